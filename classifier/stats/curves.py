@@ -1,0 +1,92 @@
+"""Figures that use the probabilities and not only the label."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from classifier.stats.intervals import Estimate, patient_numbers, proportion
+
+CALIBRATION_BINS = 10
+ROC_POINTS = 200
+
+
+@dataclass(frozen=True)
+class Roc:
+    auc: float | None
+    positives: int
+    negatives: int
+    false_positive_rates: list[float]
+    sensitivities: list[float]
+
+
+@dataclass(frozen=True)
+class CalibrationBin:
+    confidence: float
+    right: Estimate
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """What calling every film at or above `at` positive would give."""
+
+    at: float
+    sensitivity: Estimate
+    specificity: Estimate
+
+
+def roc(present: ArrayLike, scores: ArrayLike) -> Roc:
+    present = np.asarray(present, bool)
+    positives, negatives = int(present.sum()), int((~present).sum())
+    if not positives or not negatives:
+        return Roc(None, positives, negatives, [], [])
+    rank = np.unique(-np.asarray(scores, float), return_inverse=True)[1]
+    found = np.r_[0, np.bincount(rank, weights=present).cumsum()] / positives
+    false = np.r_[0, np.bincount(rank, weights=~present).cumsum()] / negatives
+    # Thinned evenly along the curve for drawing; the area uses every point.
+    kept = np.unique(np.r_[np.searchsorted(found + false, np.linspace(0, 2, ROC_POINTS)), len(found) - 1])
+    return Roc(
+        float(np.trapezoid(found, false)), positives, negatives, false[kept].tolist(), found[kept].tolist()
+    )
+
+
+def calibration(
+    probabilities: ArrayLike, confirmed: ArrayLike, patients: ArrayLike | None = None
+) -> list[CalibrationBin]:
+    """How often the likeliest class was right, in equal-width bins of its probability."""
+    probabilities = np.asarray(probabilities, float)
+    if not len(probabilities):
+        return []
+    numbers = patient_numbers(patients, len(probabilities))
+    confidence = probabilities.max(axis=1)
+    right = probabilities.argmax(axis=1) == np.asarray(confirmed)
+    bins = np.minimum((confidence * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    members = (bins == number for number in np.unique(bins))
+    return [CalibrationBin(float(confidence[m].mean()), proportion(right[m], numbers[m])) for m in members]
+
+
+def calibration_error(probabilities: ArrayLike, confirmed: ArrayLike) -> float | None:
+    """The expected calibration error: the mean gap between confidence and accuracy."""
+    bins = calibration(probabilities, confirmed)
+    if not bins:
+        return None
+    gaps = [abs(b.confidence - (b.right.value or 0)) for b in bins]
+    return float(np.average(gaps, weights=[b.right.n for b in bins]))
+
+
+def at_threshold(present: ArrayLike, scores: ArrayLike, patients: ArrayLike, at: float) -> Threshold:
+    present, called, patients = np.asarray(present, bool), np.asarray(scores) >= at, np.asarray(patients)
+    return Threshold(
+        at, proportion(called[present], patients[present]), proportion(~called[~present], patients[~present])
+    )
+
+
+def predictive_values(threshold: Threshold, prevalence: float) -> tuple[float | None, float | None]:
+    """The positive and the negative predictive value at a prevalence."""
+    sensitivity, specificity = threshold.sensitivity.value, threshold.specificity.value
+    if sensitivity is None or specificity is None:
+        return None, None
+    true_positive, true_negative = sensitivity * prevalence, specificity * (1 - prevalence)
+    positive = true_positive + (1 - specificity) * (1 - prevalence)
+    negative = true_negative + (1 - sensitivity) * prevalence
+    return (true_positive / positive if positive else None), (true_negative / negative if negative else None)

@@ -1,0 +1,65 @@
+"""95% intervals that allow for several films of one patient.
+
+Each is a Wilson interval on an effective number of films, which is the number of independent films
+that would give the variance seen between patients.
+"""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Z = 1.959963984540054
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure, its interval and the films behind it. An undefined figure is None, never 0."""
+
+    value: float | None = None
+    low: float | None = None
+    high: float | None = None
+    n: int = 0
+
+
+def patient_numbers(patients: ArrayLike | None, films: int) -> NDArray[np.intp]:
+    """Numbers the patients from 0. Without patients, each film is its own."""
+    if patients is None:
+        return np.arange(films)
+    return np.unique(np.asarray(patients), return_inverse=True)[1]
+
+
+def variance_of_mean(influence: NDArray[np.float64], patients: NDArray[np.intp]) -> float:
+    """The sandwich variance of a statistic, from each film's influence on it."""
+    totals = np.bincount(patients, weights=influence)
+    if len(totals) < 2:
+        return 0.0
+    return float(np.square(totals).sum()) / len(influence) ** 2 * len(totals) / (len(totals) - 1)
+
+
+def effective_films(share: float, variance: float, patients: NDArray[np.intp]) -> float:
+    films = len(patients)
+    if variance < 1e-15 or share in (0, 1):
+        # With no spread to learn from, assume that a patient's films all go the same way.
+        return films**2 / float(np.square(np.bincount(patients)).sum())
+    if patients.max() + 1 == films:
+        variance *= (films - 1) / films  # single films then give the textbook interval
+    return min(films, share * (1 - share) / variance)
+
+
+def wilson(share: float, films: float) -> tuple[float, float]:
+    pull = Z**2 / films
+    centre = (share + pull / 2) / (1 + pull)
+    half = Z * sqrt(share * (1 - share) / films + pull / films / 4) / (1 + pull)
+    return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
+
+
+def proportion(hits: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    outcomes = np.asarray(hits, dtype=float)
+    if not len(outcomes):
+        return Estimate()
+    numbers = patient_numbers(patients, len(outcomes))
+    share = float(outcomes.mean())
+    films = effective_films(share, variance_of_mean(outcomes - share, numbers), numbers)
+    return Estimate(share, *wilson(share, films), n=len(outcomes))
