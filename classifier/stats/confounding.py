@@ -1,38 +1,40 @@
 """Whether a fact that is not in the lungs, such as the device, gives the label away."""
 
+from dataclasses import dataclass
+from math import sqrt
+
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import chdtrc
 
-from classifier.labels import LABELS
-from classifier.stats.agreement import kappa
-from classifier.stats.intervals import Estimate
-
-WORRYING_KAPPA = 0.2
-FEWEST_FILMS = 20
+WORRYING_STRENGTH = 0.3
+SIGNIFICANCE = 0.01
 
 
-def kappa_from_group_alone(groups: ArrayLike, confirmed: ArrayLike, patients: ArrayLike) -> Estimate:
-    """The kappa of guessing the label most over-represented in a film's group.
+@dataclass(frozen=True)
+class Association:
+    strength: float
+    """Cramér's V with Bergsma's correction: 0 when unrelated, 1 when one decides the other."""
+    p_value: float
+    patients: int
 
-    The film's own patient is left out of the count, or many small groups would seem to predict anything.
-    """
-    confirmed = np.asarray(confirmed, np.intp)
-    if not len(confirmed):
-        return Estimate()
-    group = np.unique(np.asarray(groups), return_inverse=True)[1]
-    patient = np.unique(np.asarray(patients), return_inverse=True)[1]
-    patient_in_group = np.unique(patient * (group.max() + 1) + group, return_inverse=True)[1]
-
-    def label_counts(member: np.ndarray) -> np.ndarray:
-        counts = np.zeros((member.max() + 1, len(LABELS)))
-        np.add.at(counts, (member, confirmed), 1)
-        return counts[member]
-
-    others = label_counts(group) - label_counts(patient_in_group)
-    overall = np.bincount(confirmed, minlength=len(LABELS)) / len(confirmed)
-    surplus = others - others.sum(axis=1, keepdims=True) * overall
-    return kappa(confirmed, (surplus + 1e-9 * overall).argmax(axis=1), patient)
+    @property
+    def is_worrying(self) -> bool:
+        return self.strength >= WORRYING_STRENGTH and self.p_value < SIGNIFICANCE
 
 
-def is_worrying(estimate: Estimate) -> bool:
-    return estimate.n >= FEWEST_FILMS and estimate.low is not None and estimate.low > WORRYING_KAPPA
+def association(groups: ArrayLike, confirmed: ArrayLike, patients: ArrayLike) -> Association:
+    """Counts each patient's first film only, since repeat films would pass for evidence."""
+    first = np.unique(np.asarray(patients), return_index=True)[1]
+    group_names, group = np.unique(np.asarray(groups)[first], return_inverse=True)
+    label_names, label = np.unique(np.asarray(confirmed)[first], return_inverse=True)
+    n, rows, columns = len(first), len(group_names), len(label_names)
+    if min(rows, columns) < 2 or max(rows, columns) == n:
+        return Association(0.0, 1.0, n)
+    seen = np.bincount(group * columns + label, minlength=rows * columns).reshape(rows, columns)
+    expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / n
+    chi_square = float((np.square(seen - expected) / expected).sum())
+    freedom = (rows - 1) * (columns - 1)
+    effect = max(0.0, chi_square / n - freedom / (n - 1))
+    largest = min(size - 1 - (size - 1) ** 2 / (n - 1) for size in (rows, columns))
+    return Association(min(1.0, sqrt(effect / largest)), float(chdtrc(freedom, chi_square)), n)

@@ -4,7 +4,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from classifier.stats.confounding import is_worrying, kappa_from_group_alone
+from classifier.stats.confounding import association
 from classifier.stats.curves import at_threshold, calibration_error, predictive_values, roc
 
 
@@ -38,7 +38,7 @@ def test_predictive_values_follow_bayes():
 def test_a_device_that_sees_only_one_class_is_worrying():
     labels = np.repeat([0, 1, 2], 30)
 
-    assert is_worrying(kappa_from_group_alone(labels == 2, labels, np.arange(90)))
+    assert association(labels == 2, labels, np.arange(90)).is_worrying
 
 
 @pytest.mark.parametrize("devices", [1, 3, 60, 300])
@@ -47,4 +47,4 @@ def test_unrelated_devices_are_not_worrying_however_many(devices):
     patients = np.repeat(np.arange(100), 3)
     labels, device = random.integers(0, 3, 100)[patients], random.integers(0, devices, 100)[patients]
 
-    assert not is_worrying(kappa_from_group_alone(device, labels, patients))
+    assert not association(device, labels, patients).is_worrying
