@@ -1,31 +1,74 @@
-"""Bytes to a radiograph."""
+"""A file's bytes to a radiograph. Native decoders run here, so the web process must not call it."""
 
-import io
+import logging
+import threading
+import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 
-import numpy as np
-import pydicom
-from PIL import Image, ImageOps
+from classifier.imaging import image_files, sniffing
+from classifier.imaging.dicom.reading import read_dicom
+from classifier.imaging.limits import DEFAULT_LIMITS, Limits, TooLarge
+from classifier.imaging.radiograph import Damaged, Radiograph, Unreadable
+from classifier.imaging.tones import Blank
 
-from classifier.imaging.limits import Limits
-from classifier.imaging.radiograph import Facts, Radiograph, Unreadable
+_SMALLEST_SIDE = 32
+
+_READERS: dict[str, Callable[[bytes, Limits], Radiograph]] = {
+    "DICOM": read_dicom,
+    "PNG": image_files.read_png,
+    "JPEG": image_files.read_jpeg,
+    "TIFF": image_files.read_tiff,
+    "BMP": image_files.read_bmp,
+    "WebP": image_files.read_webp,
+    "HEIC": image_files.read_heic,
+}
 
 
-def decode(data: bytes, limits: Limits = Limits()) -> Radiograph:  # noqa: B008
+def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
+    """Raises only Unreadable, whose message quotes nothing from the file and nothing from a library."""
     limits.check_film_bytes(len(data))
+    kind = sniffing.film_format(data)
+    if not kind:
+        raise Unreadable(sniffing.describe_other(data))
     try:
-        if data[128:132] == b"DICM":
-            film = pydicom.dcmread(io.BytesIO(data))
-            pixels = film.pixel_array.astype(np.uint16)
-            if film.PhotometricInterpretation == "MONOCHROME1":
-                pixels = pixels.max() - pixels
-            facts = Facts(
-                patient_id=film.get("PatientID", ""),
-                accession=film.get("AccessionNumber", ""),
-                site=film.get("InstitutionName", ""),
-                view=film.get("ViewPosition", ""),
-            )
-            return Radiograph(pixels, (float(pixels.min()), float(pixels.max())), facts)
-        image = ImageOps.exif_transpose(Image.open(io.BytesIO(data)))
-        return Radiograph(np.asarray(image.convert("L")), (0, 255))
+        with _silence:
+            film = _READERS[kind](data, limits)
+    except Unreadable:
+        raise
+    except MemoryError:
+        raise TooLarge("The picture needs more memory than is free to decode it.") from None
     except Exception:
-        raise Unreadable("The file is damaged or is not a picture.") from None
+        raise Damaged(f"The {kind} file is cut short or damaged.") from None
+    if min(film.pixels.shape) < _SMALLEST_SIDE:
+        raise Unreadable(f"The picture is under {_SMALLEST_SIDE} pixels wide or high: too small for a film.")
+    if film.pixels.min() == film.pixels.max():
+        raise Blank
+    return film
+
+
+class _Silence:
+    """Mutes the readers' warnings and logs, which quote tags. Both are global, so threads share one muting."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._inside = 0
+        self._undo = ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._undo.enter_context(warnings.catch_warnings(action="ignore"))
+                for logger in map(logging.getLogger, ("pydicom", "PIL", "tifffile", "imagecodecs")):
+                    self._undo.callback(logger.setLevel, logger.level)
+                    logger.setLevel(logging.CRITICAL + 1)
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._undo.close()
+
+
+_silence = _Silence()

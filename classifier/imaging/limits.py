@@ -28,6 +28,9 @@ class Limits:
             )
 
 
+DEFAULT_LIMITS = Limits()
+
+
 def describe_bytes(size: int) -> str:
     for unit, factor in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
         if size >= factor:

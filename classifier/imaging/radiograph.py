@@ -4,14 +4,29 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 Grey = NDArray[np.uint8]
+Levels = NDArray[np.unsignedinteger[Any]]
+Window = tuple[float, float]
 
 
 class Unreadable(Exception):
     """The file gives no trustworthy picture. The message names the cause, never the patient."""
+
+
+class Damaged(Unreadable):
+    """The file's bytes contradict each other or end too soon."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"{cause} Export or copy the film again.")
+
+
+class SeveralPictures(Unreadable):
+    def __init__(self, parts: str) -> None:
+        super().__init__(f"The file holds several {parts}, and a case is one film. Export each on its own.")
 
 
 @dataclass(frozen=True)
@@ -32,8 +47,8 @@ class Facts:
 class Radiograph:
     """An upright picture with square pixels and white bone, at the file's full depth."""
 
-    pixels: NDArray[np.unsignedinteger[Any]]
-    window: tuple[float, float]
+    pixels: Levels
+    window: Window
     """The pixel values shown as black and as white."""
     facts: Facts = field(default_factory=Facts)
     objection: str = ""
@@ -44,4 +59,9 @@ class Radiograph:
         black, white = self.window
         levels = np.arange(np.iinfo(self.pixels.dtype).max + 1)
         tones = np.clip((levels - black) / (white - black), 0, 1)
-        return np.rint(tones * 255).astype(np.uint8).take(self.pixels)
+        return look_up(self.pixels, np.rint(tones * 255).astype(np.uint8))
+
+
+def look_up(levels: Levels, table: NDArray[Any]) -> NDArray[Any]:
+    """`table[levels]`, for a table of 256 or 65,536 entries, without NumPy's 8-byte copy of each index."""
+    return cv2.LUT(levels, table)

@@ -1,0 +1,1 @@
+"""DICOM files: `reading.read_dicom` is the way in."""

@@ -1,0 +1,157 @@
+"""The DICOM greyscale pipeline: padding, modality LUT or rescale, VOI LUT or window, then polarity.
+
+Each step works on a table with an entry for each possible level, so the picture itself is mapped only once.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from classifier.imaging.dicom import tags
+from classifier.imaging.dicom.stored_values import stored_values, wraps_around
+from classifier.imaging.radiograph import Radiograph, Window, look_up
+from classifier.imaging.tones import TOP_LEVEL, Blank, full_scale, natural_window, quantise, sample
+
+Table = NDArray[np.float64]
+
+_POLARITY_IN_DOUBT = "The DICOM tags disagree on whether bone is white or black, so this may be a negative."
+_WRAPPED = (
+    "The pixel values do not fit the depth or sign that the DICOM header states, so they may be garbled."
+)
+
+# A window or VOI LUT that does worse than this was written for other pixels.
+_MOST_CLIPPED_WHITE = 0.35
+_MOST_CLIPPED = 0.65
+_LEAST_CONTRAST = 0.27
+
+
+def from_greyscale(samples: NDArray[Any], film: Dataset) -> Radiograph:
+    stored = quantise(stored_values(samples, film))
+    is_padding = _padding(stored.numbers(), film)
+    seen = sample(stored.levels).ravel()
+    seen = seen[~is_padding[seen]]
+    if not seen.size:
+        raise Blank
+    is_inverse, objection = _polarity(film)
+    if stored.levels.itemsize > 1 and wraps_around(stored.levels):
+        objection = _WRAPPED
+
+    values, is_linear = _modality_values(stored.numbers(), seen, film)
+    if is_linear:  # Keep the file's own levels, and move the window to them instead.
+        levels = np.arange(len(values), dtype=np.float64)
+        is_inverse_of_levels = is_inverse != (values[1] < values[0])
+    else:
+        levels, is_inverse_of_levels = values, is_inverse
+
+    voi = tags.frame_group(film, "FrameVOILUTSequence")
+    window = _linear_window(voi)
+    curve = _voi_curve(values, seen, voi, film)
+    dtype = stored.levels.dtype if is_linear else np.dtype(np.uint16)
+    if curve is not None and _suits(curve[seen], is_inverse):
+        levels, window, dtype = curve * TOP_LEVEL, (0, TOP_LEVEL), np.dtype(np.uint16)
+        is_inverse_of_levels = is_inverse
+    elif window and _suits((values[seen] - window[0]) / (window[1] - window[0]), is_inverse):
+        if is_linear:
+            black, white = sorted(float((edge - values[0]) / (values[1] - values[0])) for edge in window)
+            window = black, white
+    else:
+        window = natural_window(levels[seen].astype(dtype))
+
+    if is_inverse_of_levels:
+        top = full_scale(levels[: int(stored.levels.max()) + 1].max())
+        levels, window = np.maximum(top - levels, 0), (top - window[1], top - window[0])
+    table = np.rint(np.where(is_padding, 0, levels)).astype(dtype)
+    return Radiograph(look_up(stored.levels, table), window, objection=objection)
+
+
+def _padding(stored: Table, film: Dataset) -> NDArray[np.bool_]:
+    edges = tags.numbers(film, "PixelPaddingValue")[:1]
+    if not edges:
+        return np.zeros(len(stored), bool)
+    edges += tags.numbers(film, "PixelPaddingRangeLimit")[:1]
+    # Devices mix up the signed and unsigned forms of these two tags.
+    lowest = -(2**15) if tags.number(film, "PixelRepresentation", 0) == 1 else 0
+    edges = [(edge - lowest) % 2**16 + lowest for edge in edges]
+    return (stored >= min(edges)) & (stored <= max(edges))
+
+
+def _polarity(film: Dataset) -> tuple[bool, str]:
+    """Whether high values are black. MONOCHROME1 and INVERSE say the same thing, so both invert once."""
+    by_colour_model = tags.text(film, "PhotometricInterpretation").upper() == "MONOCHROME1"
+    by_shape = {"IDENTITY": False, "INVERSE": True}.get(tags.text(film, "PresentationLUTShape").upper())
+    if (entries := _lut_entries(tags.item(film, "PresentationLUTSequence"), film)) is not None:
+        by_shape = bool(entries[-1] < entries[0])
+    if by_shape is None or by_shape == by_colour_model:
+        return by_colour_model, ""
+    return True, _POLARITY_IN_DOUBT
+
+
+def _modality_values(stored: Table, seen: NDArray[Any], film: Dataset) -> tuple[Table, bool]:
+    """What each level measures, and whether that is a straight line."""
+    transform = tags.frame_group(film, "PixelValueTransformationSequence")
+    lut = tags.item(transform, "ModalityLUTSequence")
+    if (entries := _lut_entries(lut, film)) is not None:
+        return _through_lut(stored, seen, lut, entries), False
+    slope = tags.number(transform, "RescaleSlope", 1) or 1
+    return stored * slope + tags.number(transform, "RescaleIntercept", 0), True
+
+
+def _linear_window(voi: Dataset) -> Window | None:
+    centres, width = tags.numbers(voi, "WindowCenter"), tags.number(voi, "WindowWidth", 0)
+    is_exact = tags.text(voi, "VOILUTFunction") in ("LINEAR_EXACT", "SIGMOID")
+    if not centres or width <= (0 if is_exact else 1):
+        return None
+    return centres[0] - width / 2, centres[0] + width / 2 - (0 if is_exact else 1)
+
+
+def _voi_curve(values: Table, seen: NDArray[Any], voi: Dataset, film: Dataset) -> Table | None:
+    """The brightness of each level from 0 to 1, if a VOI LUT or a sigmoid gives it."""
+    lut = tags.item(voi, "VOILUTSequence")
+    if (entries := _lut_entries(lut, film)) is not None:
+        # The entries themselves tell their depth: descriptors often declare 16 bits for 12.
+        return _through_lut(values, seen, lut, entries) / full_scale(entries.max())
+    window = _linear_window(voi)
+    if window and tags.text(voi, "VOILUTFunction") == "SIGMOID":
+        return (1 + np.tanh(2 * (values - sum(window) / 2) / (window[1] - window[0]))) / 2
+    return None
+
+
+def _suits(brightness: Table, is_inverse: bool) -> bool:
+    """Whether a display leaves the anatomy visible. Flat borders and raw exposure do not count against it."""
+    brightness = 1 - brightness if is_inverse else brightness
+    darkest, brightest = np.clip([brightness.min(), brightness.max()], 0, 1)
+    between = brightness[(brightness > brightness.min()) & (brightness < brightness.max())]
+    if between.size < (1 - _MOST_CLIPPED) / 2 * brightness.size:
+        return False
+    white, black = np.mean(between > 1), np.mean(between < 0)
+    return bool(
+        brightest - darkest >= _LEAST_CONTRAST
+        and white <= _MOST_CLIPPED_WHITE
+        and white + black <= _MOST_CLIPPED
+    )
+
+
+def _lut_entries(lut: Dataset, film: Dataset) -> Table | None:
+    descriptor, data = tags.values(lut, "LUTDescriptor"), tags.value(lut, "LUTData")
+    if len(descriptor) != 3 or data is None:
+        return None
+    count = descriptor[0] % 2**16 or 2**16
+    if isinstance(data, bytes):
+        is_big_endian = film.file_meta.TransferSyntaxUID == uid.ExplicitVRBigEndian
+        words = np.frombuffer(data, ">u2" if is_big_endian else "<u2", len(data) // 2)
+    else:
+        words = np.array(tags.values(lut, "LUTData"), np.int64).astype(np.uint16)
+    if descriptor[2] <= 8 and len(words) == (count + 1) // 2:  # Two entries to a word.
+        words = words.astype("<u2").view(np.uint8)
+    return words[:count].astype(np.float64) if len(words) > 1 else None
+
+
+def _through_lut(inputs: Table, seen: NDArray[Any], lut: Dataset, entries: Table) -> Table:
+    unsigned = tags.values(lut, "LUTDescriptor")[1] % 2**16
+    # The first input that it maps is signed or not, whatever its tag says: take the one nearer the pixels.
+    middle = np.median(inputs[seen])
+    first = min(unsigned, unsigned - 2**16, key=lambda first: abs(first + len(entries) / 2 - middle))
+    return entries[np.clip(np.rint(inputs - first), 0, len(entries) - 1).astype(np.intp)]

@@ -1,0 +1,101 @@
+"""What a DICOM file's own tags say against its being a frontal human chest radiograph.
+
+Only a positive statement counts: real chests come with these tags absent or in a local language.
+"""
+
+import re
+
+from pydicom.dataset import Dataset
+
+from classifier.imaging.dicom import tags
+from classifier.imaging.dicom.facts import read_view
+
+_RADIOGRAPHIC_MODALITIES = ("", "CR", "DX", "DR", "RG", "XR", "RX", "OT", "SC", "UNKNOWN")
+_MODALITY_NAMES = {
+    "CT": "a CT image",
+    "MR": "an MR image",
+    "US": "an ultrasound image",
+    "MG": "a mammogram",
+    "PT": "a PET image",
+    "NM": "a nuclear medicine image",
+    "XA": "an angiogram",
+    "RF": "a fluoroscopy image",
+}
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+_CLASS_MODALITIES = {"2": "CT", "2.1": "CT", "4": "MR", "4.1": "MR", "6.1": "US", "1.2": "MG", "128": "PT"}
+_RAW_RADIOGRAPH_CLASS = _STORAGE + "1.1.1"
+
+_CHEST = re.compile(r"CHEST|TH?ORAX|LUNG|\bCXR\b|\bRIBS?\b|HEART|PULMO")
+_OTHER_PARTS = re.compile(
+    r"\b(ABDOM\w*|KUB|PELVI\w*|HIP|SKULL|HEAD|BRAIN|FACE|JAW|MANDIBLE|SINUS\w*|ORBIT|NECK|\w*SPINE|SACRUM"
+    r"|COCCYX|SHOULDER|CLAVICLE|SCAPULA|HUMERUS|ELBOW|(FORE|UPR|LOW)?ARM|WRIST|HAND|FINGER|THUMB|EXTREMITY"
+    r"|\w*LIMB|FEMUR|THIGH|KNEE|PATELLA|TIBIA|FIBULA|LEG|CALF|ANKLE|FOOT|CALCANEUS|TOE|BREAST|TEETH|TOOTH)S?\b"
+)
+_NOT_FRONTAL = re.compile(
+    r"\b(LL|RL|X?LAT|\w*LATERAL\w*|SEITLICH|PROFIL|[LR]LD|DECUB\w*|[LR][LAP]O|OBL|OBLIQ\w*|AXIAL)\b"
+)
+_FRONTAL = re.compile(r"\b(PA|AP|FRONTAL|(2|TWO) ?(V|VIEWS?))\b")
+_ANIMAL = re.compile(
+    r"\b(CANINE|FELINE|EQUINE|BOVINE|VETERINAR\w*|VETERINAIRE|ANIMAL|TIERKLINIK|TIERARZT\w*)\b"
+)
+_HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
+
+_PROCEDURE_KEYWORDS = ("SeriesDescription", "ProtocolName", "AcquisitionDeviceProcessingDescription")
+
+
+def objection_in_tags(film: Dataset) -> str:
+    """In fixed words, since a tag's own text may name the patient."""
+    sop_class = tags.text(film, "SOPClassUID")
+    modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(film, "Modality")
+    if modality not in _RADIOGRAPHIC_MODALITIES:
+        kind = _MODALITY_NAMES.get(modality, "another kind of image")
+        return f"The DICOM tags say that this is {kind}, not a radiograph."
+    if re.search("LOCALIZER|SCOUT", _words(film, "ImageType")):
+        return "The DICOM tags say that this is a scanner's scout view, not a radiograph."
+    if _is_animal(film):
+        return "The DICOM tags say that the patient is an animal."
+    if _is_other_part(film):
+        return "The DICOM tags name another body part than the chest."
+    if _is_not_frontal(film):
+        return "The DICOM tags say that this is a lateral, oblique or decubitus view, not a frontal one."
+    if sop_class == _RAW_RADIOGRAPH_CLASS or _words(film, "PresentationIntentType") == "FOR PROCESSING":
+        return "This is the detector's raw image (FOR PROCESSING). Send the one made for presentation."
+    return ""
+
+
+def _words(holder: Dataset, *keywords: str) -> str:
+    return " ".join(tags.text(holder, keyword) for keyword in keywords).upper().replace("_", " ").strip()
+
+
+def _is_animal(film: Dataset) -> bool:
+    species = _words(film, "PatientSpeciesDescription") or _words(
+        tags.item(film, "PatientSpeciesCodeSequence"), "CodeMeaning"
+    )
+    if species:
+        return not _HUMAN.search(species)
+    described = _words(film, *_PROCEDURE_KEYWORDS, "StudyDescription", "InstitutionName")
+    has_breed = _words(film, "PatientBreedDescription") or tags.item(film, "PatientBreedCodeSequence")
+    return bool(has_breed or _ANIMAL.search(described))
+
+
+def _is_other_part(film: Dataset) -> bool:
+    anatomy = tags.item(tags.frame_group(film, "FrameAnatomySequence"), "AnatomicRegionSequence")
+    part = (
+        _words(film, "BodyPartExamined")
+        or _words(anatomy, "CodeMeaning")
+        or _words(film, *_PROCEDURE_KEYWORDS, "StudyDescription")
+    )
+    return bool(_OTHER_PARTS.search(part) and not _CHEST.search(part))
+
+
+def _is_not_frontal(film: Dataset) -> bool:
+    view = read_view(film).replace("_", " ")
+    if view:
+        return bool(_NOT_FRONTAL.search(view))
+    # A study's description is no evidence: "Chest PA and lateral" covers both of its films.
+    described = (
+        _words(film, *_PROCEDURE_KEYWORDS) + " " + _words(tags.item(film, "ViewCodeSequence"), "CodeMeaning")
+    )
+    rows_run_front_to_back = _words(film, "PatientOrientation").startswith(("A", "P"))
+    says_lateral = _NOT_FRONTAL.search(described.replace("BILATERAL", ""))
+    return rows_run_front_to_back or bool(says_lateral and not _FRONTAL.search(described))

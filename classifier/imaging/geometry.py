@@ -1,0 +1,32 @@
+"""Turning a picture upright and making its pixels square."""
+
+import cv2
+import numpy as np
+
+from classifier.imaging.limits import Limits
+from classifier.imaging.radiograph import Levels
+
+_SQUARE_ENOUGH = 1.01
+_MOST_OBLONG = 4
+
+
+def upright(pixels: Levels, orientation: object) -> Levels:
+    """Undo an EXIF or TIFF orientation, 1 to 8."""
+    if orientation in (5, 6, 7, 8):
+        pixels = cv2.transpose(pixels).astype(pixels.dtype, copy=False)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    return np.ascontiguousarray(pixels)
+
+
+def with_square_pixels(pixels: Levels, tallness: float, limits: Limits) -> Levels:
+    """Resample pixels that are `tallness` times as tall as wide. A ratio that no detector has is ignored."""
+    oblong = max(tallness, 1 / tallness) if tallness > 0 else 1
+    if not _SQUARE_ENOUGH < oblong <= _MOST_OBLONG:
+        return pixels
+    height, width = pixels.shape[0] * max(1, tallness), pixels.shape[1] * max(1, 1 / tallness)
+    size = round(width), round(height)
+    limits.check_film_pixels(*size)
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR).astype(pixels.dtype, copy=False)

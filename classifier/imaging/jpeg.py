@@ -1,0 +1,158 @@
+"""JPEG streams of every process, checked to be whole.
+
+libjpeg paints what is missing grey and only warns, and most of its wrappers drop the warning.
+"""
+
+import io
+import re
+import struct
+from dataclasses import dataclass, field
+from typing import Any
+
+import imagecodecs
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+from PIL.JpegImagePlugin import JpegImageFile
+
+from classifier.imaging.radiograph import Damaged
+
+_BROKEN = "The picture's JPEG data is cut short or damaged."
+
+_MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
+_RESTART = re.compile(rb"\xff([\xd0-\xd7])")
+_END = b"\xff\xd9"
+_SCAN, _JFIF, _EXIF, _ADOBE, _JPEG_LS = 0xDA, 0xE0, 0xE1, 0xEE, 0xF7
+_FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
+_PROGRESSIVE = (0xC2, 0xCA)
+_LOSSLESS = (0xC3, 0xCB)
+
+# Each scan is a pass over the whole picture, so thousands of tiny ones would take hours.
+_MOST_SCANS = 100
+_MOST_SEGMENTS = 10_000
+# Encoders do leave a few stray bytes after the last pixel. More means that the decoder lost its way.
+_STRAY_BYTES = 16
+
+
+@dataclass
+class Jpeg:
+    """A JPEG or JPEG-LS stream's first picture, known from its markers alone."""
+
+    body: bytes = b""
+    """Up to, and without, the end marker."""
+    process: int = 0
+    precision: int = 0
+    height: int = 0
+    width: int = 0
+    components: int = 0
+    subsampled: bool = False
+    names_colour_space: bool = False
+    exif: bytes = b""
+    tallness: float = 1
+    scans: list[bytes] = field(default_factory=list)
+    first_scan_at: int = 0
+
+    @property
+    def keeps_colour_space(self) -> bool:
+        """Whether `decode_jpeg` gives colour samples as they were stored, and not converted to RGB."""
+        return self.process in (*_LOSSLESS, _JPEG_LS)
+
+
+def parse_jpeg(stream: bytes) -> Jpeg:
+    jpeg = Jpeg(body=stream)
+    position = 2
+    for _ in range(_MOST_SEGMENTS):
+        # JPEG-LS escapes 0xFF in another way, so markers cannot be searched for past its scan's header.
+        found = None if jpeg.scans and jpeg.process == _JPEG_LS else _MARKER.search(stream, position)
+        if found is None or found[0] == _END:
+            jpeg.body = stream[: found.start()] if found else stream
+            if jpeg.process and 0 < len(jpeg.scans) <= _MOST_SCANS and jpeg.components in (1, 3, 4):
+                return jpeg
+            break
+        position = found.end() + int.from_bytes(stream[found.end() : found.end() + 2])
+        if position > len(stream):
+            break
+        _note_segment(jpeg, found[1][0], stream[found.end() + 2 : position], position)
+    raise Damaged(_BROKEN)
+
+
+def decode_jpeg(jpeg: Jpeg, *, labelled_rgb: bool = False) -> NDArray[Any]:
+    """Grey or colour samples. `labelled_rgb` is a container's claim, heeded where the stream makes none."""
+    if jpeg.process == _JPEG_LS:
+        return imagecodecs.jpegls_decode(jpeg.body)
+    if jpeg.process in _PROGRESSIVE and not _has_last_scans(jpeg):
+        raise Damaged(_BROKEN)
+    stored_as_rgb = jpeg.components == 3 and (
+        jpeg.keeps_colour_space or (labelled_rgb and not jpeg.names_colour_space and not jpeg.subsampled)
+    )
+    strict = _decode_strictly(jpeg) if jpeg.precision == 8 and not jpeg.keeps_colour_space else None
+    if jpeg.components == 4:  # Pillow knows when Adobe's inks are inverted.
+        return np.asarray(JpegImageFile(io.BytesIO(jpeg.body + _END)).convert("RGB"))
+    return strict if strict is not None and not stored_as_rgb else _decode_and_probe(jpeg, stored_as_rgb)
+
+
+def _note_segment(jpeg: Jpeg, marker: int, segment: bytes, end: int) -> None:
+    if marker in _FRAMES:
+        if jpeg.process:
+            raise Damaged(_BROKEN)
+        jpeg.process = marker
+        jpeg.precision, jpeg.height, jpeg.width, jpeg.components = struct.unpack_from(">BHHB", segment)
+        jpeg.subsampled = len(set(segment[7::3])) > 1
+    elif marker == _SCAN:
+        jpeg.scans.append(segment)
+        jpeg.first_scan_at = jpeg.first_scan_at or end
+    elif marker == _EXIF and segment.startswith(b"Exif"):
+        jpeg.exif = jpeg.exif or segment
+    elif marker == _JFIF and segment.startswith(b"JFIF"):
+        jpeg.names_colour_space = True
+        jpeg.tallness = int.from_bytes(segment[8:10]) / max(1, int.from_bytes(segment[10:12]))
+    elif marker == _ADOBE:
+        jpeg.names_colour_space = True
+
+
+def _has_last_scans(jpeg: Jpeg) -> bool:
+    """A progressive stream that ends between two scans is valid, but blurred."""
+    first_component = jpeg.scans[0][1]
+    finished: set[int] = set()
+    for scan in jpeg.scans:
+        first, last, approximation = scan[-3:]
+        if first_component in scan[1:-3:2] and approximation & 0x0F == 0:
+            finished.update(range(first, last + 1))
+    return len(finished) == 64
+
+
+def _decode_strictly(jpeg: Jpeg) -> NDArray[Any] | None:
+    """The picture if libjpeg has nothing to say, and None if what it says is no sign of damage."""
+    colour_space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[jpeg.components]
+    try:
+        samples = simplejpeg.decode_jpeg(jpeg.body + _END, colour_space, strict=True)
+    except ValueError as complaint:
+        if re.search("premature end|bad Huffman code|bad arithmetic|instead of RST", str(complaint), re.I):
+            raise Damaged(_BROKEN) from None
+        return None
+    return samples[..., 0] if jpeg.components == 1 else samples
+
+
+def _decode_and_probe(jpeg: Jpeg, stored_as_rgb: bool) -> NDArray[Any]:
+    """With no warnings to go by, test that the picture ends where the data ends."""
+
+    def decoded(body: bytes) -> NDArray[Any]:
+        space = "RGB" if stored_as_rgb else None
+        return imagecodecs.jpeg8_decode(body + _END, colorspace=space, outcolorspace=space)
+
+    body = jpeg.body.rstrip(b"\xff")
+    restarts = b"".join(_RESTART.findall(body, jpeg.first_scan_at)) if len(jpeg.scans) == 1 else b""
+    if any(marker & 7 != count & 7 for count, marker in enumerate(restarts)):
+        raise Damaged(_BROKEN)
+    samples = decoded(body)
+    # Data that ran out leaves a flat last row, which more data would change.
+    if (samples[-1] == samples[-1, 0]).all() and not np.array_equal(
+        samples, decoded(body + b"\xa5\x5a" * 64)
+    ):
+        raise Damaged(_BROKEN)
+    # Data that was left over can go without changing anything.
+    shorter = body.rstrip(b"\x00")[:-_STRAY_BYTES]
+    is_probed = jpeg.process not in _PROGRESSIVE and len(shorter) > jpeg.first_scan_at
+    if is_probed and np.array_equal(samples, decoded(shorter)):
+        raise Damaged(_BROKEN)
+    return samples
