@@ -1,0 +1,106 @@
+"""The lung outline: tracing it, judging it, and removing everything outside it."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.imaging.radiograph import Grey
+
+Point = tuple[float, float]
+Outline = Sequence[Sequence[Sequence[float]]]
+"""One polygon a lung, the leftmost first, of (x, y) as fractions of the film's width and height."""
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of the film."""
+
+WHOLE_FILM: Box = (0.0, 0.0, 1.0, 1.0)
+TRACING_SIZE = 256
+SMALLEST_LUNG = 0.01
+PLAUSIBLE_AREA = (0.08, 0.65)
+SMALLEST_LUNG_RATIO = 0.33
+# Where lungs usually lie. It is kept beside an implausible outline, which may have lost an opaque lung.
+USUAL_CHEST = [(0.32, 0.1), (0.68, 0.1), (0.85, 0.35), (0.9, 0.8), (0.1, 0.8), (0.15, 0.35)]
+SUBPIXEL_BITS = 4
+
+
+def trace(lung_logits: NDArray[np.float32]) -> list[list[Point]]:
+    """The two largest regions in which a segmenter's logits are positive."""
+    mask = cv2.resize(lung_logits, (TRACING_SIZE, TRACING_SIZE), interpolation=cv2.INTER_CUBIC) > 0
+    contours, _ = cv2.findContours(mask.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    largest = sorted(contours, key=cv2.contourArea, reverse=True)[:2]
+    polygons = [
+        (cv2.approxPolyDP(contour, 0.8, closed=True)[:, 0] + 0.5) / TRACING_SIZE
+        for contour in largest
+        if cv2.contourArea(contour) >= SMALLEST_LUNG * TRACING_SIZE**2
+    ]
+    polygons.sort(key=lambda polygon: polygon[:, 0].mean())
+    return [[(x, y) for x, y in polygon.round(4).tolist()] for polygon in polygons]
+
+
+def areas(outline: Outline) -> list[float]:
+    return [cv2.contourArea(np.asarray(lung, np.float32)) for lung in outline]
+
+
+def implausibility(outline: Outline) -> str:
+    """Why this cannot be a pair of lungs, in plain words, or an empty string."""
+    sizes = areas(outline)
+    if not sizes:
+        return "No lungs could be outlined."
+    if len(sizes) == 1:
+        return "Two separate lungs could not be outlined; one may be opaque or off the film."
+    if min(sizes) < SMALLEST_LUNG_RATIO * max(sizes):
+        return "One lung's outline is far smaller than the other's; part of it may be opaque."
+    if not PLAUSIBLE_AREA[0] <= sum(sizes) <= PLAUSIBLE_AREA[1]:
+        return "The outlined lungs cover an implausible share of the film."
+    return ""
+
+
+def kept_region(outline: Outline) -> NDArray[np.float32]:
+    """The convex hull of both lungs, which also holds consolidation that the outline skirts."""
+    polygons = [*outline, USUAL_CHEST] if implausibility(outline) else outline
+    points = np.concatenate([np.asarray(polygon, np.float32) for polygon in polygons])
+    return cv2.convexHull(points)[:, 0].astype(np.float32)
+
+
+def kept_box(outline: Outline) -> Box:
+    region = kept_region(outline)
+    (left, top), (right, bottom) = region.min(axis=0).tolist(), region.max(axis=0).tolist()
+    return left, top, right, bottom
+
+
+def fill(polygons: Sequence[NDArray[np.floating]], size: int) -> Grey:
+    """A square mask, 255 inside the polygons, whose points are fractions of its side."""
+    mask = np.zeros((size, size), np.uint8)
+    for polygon in polygons:
+        points = np.rint((polygon * size - 0.5) * 2**SUBPIXEL_BITS).astype(np.int32)
+        cv2.fillPoly(mask, [points], 255, shift=SUBPIXEL_BITS)
+    return mask
+
+
+def isolate(film: Grey, outline: Outline) -> Grey:
+    """A square film cropped to the lungs, black outside them, and contrast-stretched inside."""
+    size = len(film)
+    region = kept_region(outline)
+    corner, extent = region.min(axis=0), np.ptp(region, axis=0)
+    # The crop is not rounded to pixels, so that a small change of outline is a small change of input.
+    shift = corner * size + extent / 2 - 0.5
+    to_film = np.array([[extent[0], 0, shift[0]], [0, extent[1], shift[1]]])
+    crop = cv2.warpAffine(
+        film,
+        to_film,
+        (size, size),
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    mask = fill([(region - corner) / extent], size)
+    return _stretch(cast(Grey, crop), mask) & mask
+
+
+def _stretch(film: Grey, mask: Grey) -> Grey:
+    below = cv2.calcHist([film], [0], mask, [256], [0, 256]).ravel().cumsum()
+    black, white = np.searchsorted(below, (0.01 * below[-1], 0.99 * below[-1]))
+    # Tones start at 1: histogram equalisation then leaves the black surround out of its count.
+    tones = np.interp(np.arange(256), (black, max(white, black + 1)), (1, 255))
+    return cast(Grey, cv2.LUT(film, np.rint(tones).astype(np.uint8)))

@@ -1,0 +1,77 @@
+"""The preprocessing of one film as captioned pictures, for the case page."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.imaging import lungs
+from classifier.imaging.preprocessing import SIZE, Preprocessing, diaphragm_mask, network_input, shrink
+from classifier.imaging.radiograph import Grey
+
+HIGHLIGHT = (64, 200, 220)
+WORDS = {
+    "resized": ("Resized", "The film, averaged down to 224 by 224 pixels."),
+    "diaphragm": ("Diaphragm found", "The largest of the brightest regions, tinted. It may be no diaphragm."),
+    "removed": ("Diaphragm removed", "That region is made black. This is the first channel."),
+    "outline": ("Lungs found", "The lungs as the segmenter outlined them."),
+    "isolated": (
+        "Lungs isolated",
+        "Cropped to the lungs and what lies between them, with the contrast stretched. "
+        "This is the first channel.",
+    ),
+    "smoothed": ("Bilateral filter", "Noise is smoothed and edges are kept. This is the second channel."),
+    "equalised": ("Histogram equalisation", "The tones are spread evenly. This is the third channel."),
+    "input": ("Network input", "The three channels, shown as red, green and blue."),
+}
+ORDER = {
+    "plain": ("resized",),
+    "filters": ("resized", "smoothed", "equalised", "input"),
+    "paper": ("resized", "diaphragm", "removed", "smoothed", "equalised", "input"),
+    "lungs": ("resized", "outline", "isolated", "smoothed", "equalised", "input"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    title: str
+    caption: str
+    picture: NDArray[np.uint8]
+    """Grey or RGB."""
+
+
+def step_titles(preprocessing: Preprocessing) -> list[tuple[str, str, str]]:
+    """Each step's name, title and caption, in order."""
+    return [(name, *WORDS[name]) for name in ORDER[preprocessing]]
+
+
+def preprocessing_steps(film: Grey, preprocessing: Preprocessing, outline: lungs.Outline) -> list[Step]:
+    small = shrink(film)
+    channels = network_input(small, preprocessing, outline)
+    first, second, third = (np.ascontiguousarray(channels[..., index]) for index in range(3))
+    pictures = {
+        "resized": small,
+        "diaphragm": _tinted(small, diaphragm_mask(small)),
+        "removed": first,
+        "outline": _outlined(small, outline),
+        "isolated": first,
+        "smoothed": second,
+        "equalised": third,
+        "input": channels,
+    }
+    return [Step(name, title, caption, pictures[name]) for name, title, caption in step_titles(preprocessing)]
+
+
+def _tinted(film: Grey, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    picture = np.dstack([film] * 3)
+    picture[mask] = (picture[mask] + np.array(HIGHLIGHT)) // 2
+    return picture
+
+
+def _outlined(film: Grey, outline: lungs.Outline) -> NDArray[np.uint8]:
+    picture = np.dstack([film] * 3)
+    polygons = [(np.asarray(lung) * SIZE).astype(np.int32) for lung in outline]
+    cv2.polylines(picture, polygons, isClosed=True, color=HIGHLIGHT, lineType=cv2.LINE_AA)
+    return picture

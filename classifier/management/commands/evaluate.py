@@ -1,0 +1,64 @@
+import json
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+
+from classifier.labels import DISCLAIMER
+from classifier.management.commands._model import (
+    ModelCommand,
+    add_device_option,
+    add_model_option,
+    load_scorer,
+)
+from classifier.network import card_tables
+from classifier.training.evaluation import report, score_examples
+from classifier.training.examples import SPLITS, names_splits, read_examples
+
+
+class Command(ModelCommand):
+    help = "Measure a model on labelled films: the dashboard's figures, by source and age group too."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--data", type=Path, required=True, help="a manifest, or a folder of FOLDER/<label>/<film>"
+        )
+        parser.add_argument(
+            "--split",
+            choices=SPLITS,
+            help="default: test, or every film if the data name no splits",
+        )
+        parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+        add_model_option(parser)
+        add_device_option(parser)
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        data = options["data"]
+        split = options["split"] or ("test" if names_splits(data) else None)
+        scorer = load_scorer(options)
+        figures = report(score_examples(scorer, read_examples(data, settings.LIMITS, split)))
+        version = scorer.bundle.version
+        if options["json"]:
+            about = {
+                "model_version": version,
+                "engine": scorer.engine,
+                "split": split,
+                "disclaimer": DISCLAIMER,
+            }
+            self.stdout.write(json.dumps(about | figures, indent=1))
+            return
+        films = f"{figures['n']} films" + (f" of '{split}'" if split else "")
+        self.stdout.write(
+            f"{version} ({scorer.engine}) on {films}; {figures['held']} held, counted as wrong."
+        )
+        groups = {"all": figures, **figures["by_source"], **figures["by_age_group"]}
+        groups.pop("unknown", None)
+        for table in (
+            card_tables.confusion(figures),
+            card_tables.headline({"Value (95% interval)": figures}),
+            card_tables.classes(figures),
+            card_tables.groups(groups),
+        ):
+            self.stdout.write(f"\n{table.as_text()}")
+        self.stdout.write(f"\n{DISCLAIMER}")

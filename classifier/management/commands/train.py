@@ -1,0 +1,51 @@
+from argparse import ArgumentParser
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.management.base import CommandError
+
+from classifier.management.commands._model import ModelCommand, imagenet
+from classifier.network.card_tables import percent, ratio
+from classifier.training.corpus import Corpus
+from classifier.training.recipes import DEFAULT_RECIPE, RECIPES
+
+
+class Command(ModelCommand):
+    help = "Train a model, on a GPU if Keras has one, and write it as a bundle with its learning curves."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--data", type=Path, required=True, help="a manifest, or a folder of FOLDER/<label>/<film>"
+        )
+        parser.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
+        parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
+        parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        name, out, epochs = options["recipe"], options["out"], options["epochs"]
+        if epochs is not None and epochs < 1:
+            raise CommandError("--epochs must be 1 or more.")
+        recipe = replace(RECIPES[name], epochs=epochs) if epochs else RECIPES[name]
+        _claim(out)
+        corpus = Corpus.read(options["data"], settings.LIMITS)
+        corpus.check_trainable()
+
+        from classifier.training.pipeline import train  # Imports Keras, so bad data is reported first.
+
+        bundle = train(corpus, name, recipe, imagenet(), out)
+        self.stdout.write(f"Wrote {bundle.version} to {out}.")
+        for split, figures in bundle.manifest["results"]["splits"].items():
+            accuracy, kappa = percent(figures["accuracy"]), ratio(figures["kappa"])
+            self.stdout.write(f"{split}: {figures['n']} films, accuracy {accuracy}, kappa {kappa}")
+
+
+def _claim(out: Path) -> None:
+    """Fail now rather than after hours of training, and never overwrite a model."""
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        if any(out.iterdir()):
+            raise CommandError(f"{out} is not empty. Name a new folder with --out.")
+    except OSError as error:
+        raise CommandError(f"The folder {out} cannot be made: {error.strerror}.") from error

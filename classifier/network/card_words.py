@@ -1,0 +1,92 @@
+"""What the model card says that is no measurement: uses, credits, the paper's table and limits."""
+
+INTENDED_USE = [
+    "For research on frontal chest radiographs, by people who can read them. The model estimates whether a "
+    "film shows no pneumonia pattern, COVID-19 or another pneumonia. It is not a medical device, and its "
+    "result is not a diagnosis. Do not use it to decide a patient's care, or in place of a PCR test.",
+    "Whether the lungs look abnormal is far better founded than which kind of pneumonia it is. Measure the "
+    "model on your own confirmed films before you rely on any figure here.",
+]
+
+INPUTS = {
+    "lungs": "A small U-Net outlines the lungs. The film is cropped to their convex hull and made black "
+    "outside it, and becomes the three channels of Heidari et al. 2020: itself, its bilateral filtering "
+    "and its histogram equalisation.",
+    "paper": "As in Heidari et al. 2020, the diaphragm is removed, and the film becomes three channels: "
+    "itself, its bilateral filtering and its histogram equalisation.",
+    "filters": "The film becomes three channels: itself, its bilateral filtering and its histogram "
+    "equalisation.",
+    "plain": "The film is only resized.",
+}
+
+# Origin and terms. The labels are those of the people who published each set.
+CREDITS = {
+    "kermany": ("Kermany et al. 2018: children aged 1 to 5, Guangzhou", "CC BY 4.0"),
+    "rsna": ("RSNA Pneumonia Detection Challenge 2018, as packed in COVID-QU-Ex", "free with attribution"),
+    "nih": (
+        "NIH Clinical Center ChestX-ray, Wang et al. 2017; labels mined from reports",
+        "free with attribution",
+    ),
+    "cohen": (
+        "Cohen et al. 2020: journals and teaching sites",
+        "per image: mostly CC BY-NC-SA or not stated",
+    ),
+    "cxnet": ("COVID-CXNet, Haghanifar et al. 2020: gathered from the web", "CC BY 4.0 as a collection"),
+    "figure1": ("Figure 1 COVID-19 data initiative, Chung et al. 2020", "research only"),
+    "hannover": ("Hannover Medical School, doi 10.6084/m9.figshare.12275009", "CC BY 3.0"),
+    "teaching": ("The normal films of chestx-ray.com", "not stated: evaluation only"),
+}
+UNCREDITED = ("Supplied by whoever trained this model", "theirs")
+SCOUT_CREDITS = (
+    "The public corpus's lung masks are from COVID-QU-Ex (Tahir et al. 2021; no licence found). Its "
+    "unsuitable films are a Roboflow bone-fracture set (CC BY 4.0, per its uploader) and side views and CT "
+    "from Cohen et al."
+)
+TERMS = (
+    "The ImageNet weights are torchvision's, from timm/vgg16.tv_in1k on huggingface.co. Weights trained on "
+    "the public corpus are for non-commercial research, under CC BY-NC-SA 4.0."
+)
+
+# Accuracy and kappa on the paper's 848 test films.
+PAPER_RESULTS = {
+    "paper": ("Whole method", "93.9%, 0.88"),
+    "paper-filters": ("No diaphragm removal", "91%, 0.82"),
+    "paper-plain": ("No preprocessing", "88%, 0.75"),
+    "paper-unaugmented": ("No augmentation", "about 78%"),
+}
+
+CHANGES = {
+    "jpeg_90": "Saved again as JPEG at quality 90",
+    "gamma_0.8": "Gamma 0.8",
+    "side_marker": "A side marker added",
+    "trim_3": "3% trimmed from each edge",
+}
+SHOULD_PASS = {
+    "test": "Chests of test",
+    "external": "Chests of external",
+    "clouded": "Chests of test with simulated consolidation or white-out",
+}
+SHOULD_STOP = {
+    "limb": "Limbs",
+    "ct": "CT slices",
+    "lateral": "Side views",
+    "negative": "Chests of test as negatives",
+    "turned": "Chests of test on their side or upside down",
+}
+
+LIMITS = [
+    "The model knows three classes. A mass, an effusion, a pneumothorax or tuberculosis gets one of them, so "
+    '"No pneumonia pattern" does not mean normal.',
+    "Its probabilities are calibrated for the mix of films that it was validated on. Where COVID-19 is "
+    "rarer, they overstate it.",
+    "It sees the film at 224 by 224 pixels, and misses what is too fine for that. The heat map shows what "
+    "moved the model, at 14 by 14 cells or fewer; it does not outline disease.",
+]
+PUBLIC_CORPUS_LIMITS = [
+    "Nearly all of its COVID-19 films come from sources that give no other class, so telling COVID-19 from "
+    "other pneumonia rests partly on how those sources' films look. They date from 2020.",
+    "Most of its pneumonia films, and almost all of its children, come from one hospital. Outside kermany "
+    "and cohen, a film's age group is its source's usual one. rsna and nih are one hospital, and rsna and "
+    "half of cxnet have no patient ids, so some patients may cross splits; a re-cropped hannover film may "
+    "survive in cxnet.",
+]

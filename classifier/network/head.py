@@ -1,0 +1,68 @@
+"""The dense layers after VGG16, their calibration and their Grad-CAM, in NumPy."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.network.vgg import Floats, Weights
+
+Pooling = Literal["flatten", "average"]
+HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
+OUTPUT_LAYER = "logits"
+
+
+@dataclass(frozen=True)
+class Calibration:
+    temperature: float = 1.0
+    bias: tuple[float, ...] = (0.0, 0.0, 0.0)
+    uncertain_below: float = 0.0
+    """A result whose highest probability is below this is flagged."""
+
+    def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
+        return softmax(logits.astype(np.float64) / self.temperature + self.bias)
+
+
+def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
+    return odds / odds.sum(axis=-1, keepdims=True)
+
+
+def pool(maps: Floats, pooling: Pooling) -> Floats:
+    """One film's features: each filter's mean, or the paper's fifth pooling, flattened."""
+    if pooling == "average":
+        return maps.mean(axis=(0, 1))
+    rows, columns, filters = maps.shape
+    return maps.reshape(rows // 2, 2, columns // 2, 2, filters).max(axis=(1, 3)).ravel()
+
+
+class Head:
+    def __init__(self, weights: Weights) -> None:
+        names = (*HIDDEN_LAYERS, OUTPUT_LAYER)
+        self._layers = [(weights[f"{name}/kernel"], weights[f"{name}/bias"]) for name in names]
+
+    def logits(self, features: Floats) -> Floats:
+        return self._outputs(features)[-1]
+
+    def abnormality_gradient(self, features: Floats) -> Floats:
+        """How the log odds of either pneumonia against normal change with each feature of one film."""
+        *hidden, logits = self._outputs(features)
+        gradient = np.array([-1, *softmax(logits[1:])], np.float32)
+        for (kernel, _), output in zip(self._layers[:0:-1], hidden[::-1], strict=True):
+            gradient = np.einsum("io,o->i", kernel, gradient) * (output > 0)
+        return np.einsum("io,o->i", self._layers[0][0], gradient)
+
+    def grad_cam(self, maps: Floats, features: Floats) -> Floats:
+        """Grad-CAM (Selvaraju et al. 2017) of those log odds, with a peak of 1 unless it is empty."""
+        importance = self.abnormality_gradient(features).reshape(-1, maps.shape[-1]).mean(axis=0)
+        evidence = np.maximum(np.einsum("yxf,f->yx", maps, importance), 0)
+        return evidence / (evidence.max() or 1)
+
+    def _outputs(self, features: Floats) -> list[Floats]:
+        outputs: list[Floats] = []
+        for kernel, bias in self._layers:
+            value = np.maximum(outputs[-1], 0) if outputs else features
+            # einsum keeps out of BLAS, whose threads would spin on the engine's cores.
+            outputs.append(np.einsum("...i,io->...o", value, kernel) + bias)
+        return outputs

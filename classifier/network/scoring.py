@@ -1,0 +1,113 @@
+"""The one scoring function, shared by the worker, `predict`, `evaluate` and calibration."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from classifier.imaging import lungs
+from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
+from classifier.imaging.radiograph import Grey
+from classifier.labels import LABELS
+from classifier.network.bundle import Bundle
+from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
+from classifier.network.head import Calibration, Head, pool
+from classifier.network.imagenet import read_imagenet
+from classifier.network.results import Held, Score
+from classifier.network.scouts import Gate, Segmenter
+from classifier.network.vgg import Floats, Weights
+
+__all__ = ["NoGpu", "Scorer", "vgg16_weights"]
+
+UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
+UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
+RELEASED = "The film was held as unsuitable, and the model may never have learnt from one like it."
+
+
+@dataclass(frozen=True, eq=False)
+class _Prepared:
+    channels: Channels
+    outline: list[list[lungs.Point]]
+    box: lungs.Box
+    doubt: str
+
+
+def vgg16_weights(bundle: Bundle, imagenet: Path) -> Weights:
+    return read_imagenet(imagenet) | bundle.weights("vgg16")
+
+
+class Scorer:
+    def __init__(self, bundle: Bundle, engine: Engine) -> None:
+        manifest = bundle.manifest
+        self.bundle = bundle
+        self.engine = engine.name
+        self.batch_size = engine.batch_size
+        self.gate = Gate(bundle.weights("gate"), manifest["gate"]["hold_below"]) if manifest["gate"] else None
+        isolates_lungs = manifest["preprocessing"] == "lungs"
+        self.segmenter = Segmenter(bundle.weights("segmenter")) if isolates_lungs else None
+        self._engine = engine
+        self._head = Head(bundle.weights("head"))
+        self._calibration = Calibration(**manifest["calibration"])
+        # A GPU would wait on one core's preprocessing. OpenCV and ONNX Runtime release the GIL.
+        self._map = ThreadPoolExecutor(os.cpu_count()).map if engine.batch_size > 1 else map
+
+    @classmethod
+    def load(
+        cls,
+        bundle: Bundle,
+        imagenet: Path,
+        device: Device = "cpu",
+        engine: EngineName | None = None,
+        threads: int | None = None,
+    ) -> "Scorer":
+        """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits the int8 engine."""
+        weights = vgg16_weights(bundle, imagenet)
+        scorer = cls(bundle, load_engine(weights, bundle.manifest["int8"], device, engine, threads))
+        scorer.score([np.zeros((SIZE, SIZE), np.uint8)], released=[True])
+        return scorer
+
+    def score(self, films: Sequence[Grey], released: Sequence[bool] | None = None) -> list[Score | Held]:
+        """A result for each film, of any size, whatever the others are. A released film is never held."""
+        released = [False] * len(films) if released is None else released
+        if len(released) != len(films):
+            raise ValueError("`released` needs one entry for each film.")
+        prepared = list(self._map(self._prepare, films, released))
+        maps = iter(self._engine.maps([each.channels for each in prepared if isinstance(each, _Prepared)]))
+        return [each if isinstance(each, Held) else self._conclude(each, next(maps)) for each in prepared]
+
+    def _prepare(self, film: Grey, released: bool) -> _Prepared | Held:
+        small = shrink(film)
+        objection = self.gate.objection(small) if self.gate else ""
+        if objection and not released:
+            return Held(objection)
+        doubt = RELEASED if objection else ""
+        preprocessing = self.bundle.manifest["preprocessing"]
+        if self.segmenter is None:
+            return _Prepared(network_input(small, preprocessing), [], lungs.WHOLE_FILM, doubt)
+        outline = self.segmenter.outline(small)
+        channels = network_input(small, preprocessing, outline)
+        return _Prepared(channels, outline, lungs.kept_box(outline), doubt or lungs.implausibility(outline))
+
+    def _conclude(self, film: _Prepared, maps: Floats) -> Score:
+        features = pool(maps, self.bundle.manifest["pooling"])
+        probabilities = self._calibration.probabilities(self._head.logits(features))
+        normal, pneumonia, covid19 = probabilities.tolist()
+        doubt = film.doubt
+        if not doubt and probabilities.max() < self._calibration.uncertain_below:
+            abnormal = 1 - normal >= self._calibration.uncertain_below and probabilities.argmax() > 0
+            doubt = UNSURE_OF_KIND if abnormal else UNSURE_IF_ABNORMAL
+        return Score(
+            probabilities=(normal, pneumonia, covid19),
+            label=LABELS[probabilities.argmax()],
+            uncertain=bool(doubt),
+            doubt=doubt,
+            # Scaled, or the faintest trace on a clear film would glow like a consolidation.
+            heat_map=self._head.grad_cam(maps, features) * np.float32(1 - normal),
+            heat_box=film.box,
+            outline=film.outline,
+            network_input=film.channels,
+            features=features,
+        )

@@ -1,0 +1,130 @@
+"""The two small networks that see a film before VGG16 does: the gate and the lung segmenter.
+
+Each architecture is written once, against `Layers`. Training builds it in Keras, and every worker runs it
+on ONNX Runtime, so CPU and GPU workers hold the same films and draw the same outlines.
+"""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from classifier.imaging import lungs
+from classifier.imaging.preprocessing import shrink
+from classifier.imaging.radiograph import Grey
+from classifier.network.head import softmax
+from classifier.network.onnx_graph import Graph
+from classifier.network.vgg import Floats, Weights
+
+SCOUT_SIZE = 128
+MASK_SIZE = SCOUT_SIZE // 2
+CHEST = "chest"
+OBJECTIONS = {
+    "limb": "This looks like a limb or another part of the body, not a chest.",
+    "lateral": "This looks like a side view. Only frontal chest films can be scored.",
+    "ct": "This looks like a CT slice, not a radiograph.",
+    "negative": "This looks like a negative, with dark bones and white lungs.",
+    "turned": "This looks like a film on its side or upside down.",
+    "picture": "This looks like a photograph, a document or another picture, not a chest radiograph.",
+}
+KINDS = (CHEST, *OBJECTIONS)
+
+
+class Layers(Protocol):
+    def convolve(self, name: str, value: Any, filters: int, stride: int = 1) -> Any:
+        """3x3, then ReLU."""
+
+    def project(self, name: str, value: Any, filters: int) -> Any:
+        """1x1 and linear."""
+
+    def join(self, coarse: Any, fine: Any) -> Any:
+        """Double the size of `coarse`, and stack it on `fine`."""
+
+    def average(self, value: Any) -> Any:
+        """Each filter's mean, as a picture of one pixel."""
+
+
+Architecture = Callable[[Layers, Any], Any]
+
+
+def segmenter(layers: Layers, film: Any) -> Any:
+    """A U-Net, which gives lung logits at half its input's size."""
+    widths = (16, 32, 48, 64, 96)
+    *skipped, value = _encode(layers, film, widths)
+    for level in reversed(range(len(skipped))):
+        value = layers.convolve(f"up{level}", layers.join(value, skipped[level]), widths[level])
+    return layers.project("lungs", value, 1)
+
+
+def gate(layers: Layers, film: Any) -> Any:
+    """Logits of `KINDS`."""
+    value = _encode(layers, film, (16, 32, 64, 96, 128))[-1]
+    return layers.project("kinds", layers.average(value), len(KINDS))
+
+
+def _encode(layers: Layers, value: Any, widths: tuple[int, ...]) -> list[Any]:
+    levels = []
+    for level, width in enumerate(widths):
+        value = layers.convolve(f"down{level}", value, width, stride=2)
+        value = layers.convolve(f"level{level}", value, width)
+        levels.append(value)
+    return levels
+
+
+def scout_input(film: Grey) -> Floats:
+    small = shrink(film, SCOUT_SIZE).astype(np.float32)
+    return ((small - small.mean()) / (small.std() + 1))[..., None]
+
+
+class _OnnxScout:
+    def __init__(self, architecture: Architecture, weights: Weights) -> None:
+        self._weights = weights
+        self._graph = Graph(np.float32, (1, 1, SCOUT_SIZE, SCOUT_SIZE))
+        # Too small to gain from more threads.
+        self._session = self._graph.session([architecture(self, Graph.INPUT)], threads=1)
+
+    def __call__(self, film: Grey) -> Floats:
+        return self._session.run(None, {Graph.INPUT: scout_input(film)[None, None, ..., 0]})[0].squeeze()
+
+    def convolve(self, name: str, value: str, filters: int, stride: int = 1) -> str:
+        return self._graph.add("Relu", self._graph.convolve(value, *self._layer(name), stride))
+
+    def project(self, name: str, value: str, filters: int) -> str:
+        return self._graph.convolve(value, *self._layer(name))
+
+    def join(self, coarse: str, fine: str) -> str:
+        scales = np.array([1, 1, 2, 2], np.float32)
+        doubled = self._graph.add(
+            "Resize", coarse, "", scales, coordinate_transformation_mode="asymmetric", nearest_mode="floor"
+        )
+        return self._graph.add("Concat", doubled, fine, axis=1)
+
+    def average(self, value: str) -> str:
+        return self._graph.add("GlobalAveragePool", value)
+
+    def _layer(self, name: str) -> tuple[Floats, Floats]:
+        return self._weights[f"{name}/kernel"], self._weights[f"{name}/bias"]
+
+
+class Segmenter:
+    def __init__(self, weights: Weights) -> None:
+        self._network = _OnnxScout(segmenter, weights)
+
+    def outline(self, film: Grey) -> list[list[lungs.Point]]:
+        return lungs.trace(self._network(film))
+
+
+class Gate:
+    def __init__(self, weights: Weights, hold_below: float) -> None:
+        self._network = _OnnxScout(gate, weights)
+        self._hold_below = hold_below
+
+    def probabilities(self, film: Grey) -> dict[str, float]:
+        return dict(zip(KINDS, softmax(self._network(film)).tolist(), strict=True))
+
+    def objection(self, film: Grey) -> str:
+        """Why the film should be held, or an empty string."""
+        probabilities = self.probabilities(film)
+        if probabilities[CHEST] >= self._hold_below:
+            return ""
+        return OBJECTIONS[max(OBJECTIONS, key=probabilities.__getitem__)]

@@ -1,0 +1,38 @@
+"""VGG16's thirteen convolutions, described once for every engine."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Weights = dict[str, Floats]
+"""Tensors named "<layer>/kernel" and "<layer>/bias", in Keras's layout."""
+
+# torchvision's scaling, in grey levels. Keras's own `preprocess_input` is wrong for these weights.
+PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
+PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
+MAP_SHAPE = (14, 14, 512)
+"""The last convolution's output. The fifth pooling belongs to the head, so heat maps keep this detail."""
+
+
+@dataclass(frozen=True)
+class Convolution:
+    block: int
+    position: int
+    filters: int
+
+    @property
+    def name(self) -> str:
+        return f"block{self.block}_conv{self.position}"
+
+    @property
+    def follows_pooling(self) -> bool:
+        return self.block > 1 and self.position == 1
+
+
+CONVOLUTIONS = tuple(
+    Convolution(block, position, filters)
+    for block, (depth, filters) in enumerate([(2, 64), (2, 128), (3, 256), (3, 512), (3, 512)], start=1)
+    for position in range(1, depth + 1)
+)

@@ -1,0 +1,44 @@
+"""Everything that `train` learns from or measures on."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from classifier.imaging.limits import Limits
+from classifier.labels import LABELS
+from classifier.training.examples import BadData, Example, in_split, read_beside, read_examples
+
+
+@dataclass(frozen=True)
+class Corpus:
+    name: str
+    examples: list[Example]
+    other_findings: list[Example]
+    """Chests with another disease, from an optional other_findings.csv beside the manifest."""
+    unsuitable: list[Example]
+    """Limbs, side views and CT slices, from an optional unsuitable.csv beside the manifest."""
+
+    @classmethod
+    def read(cls, path: Path, limits: Limits) -> "Corpus":
+        return cls(
+            path.resolve().name,
+            read_examples(path, limits),
+            read_beside(path, "other_findings.csv", limits),
+            read_beside(path, "unsuitable.csv", limits),
+        )
+
+    def usable(self, split: str) -> list[Example]:
+        """Without the films whose own files say that they are no frontal chest."""
+        return [example for example in in_split(self.examples, split) if not example.objection]
+
+    def check_trainable(self) -> None:
+        train = self.usable("train")
+        if absent := [label for label in LABELS if all(example.label != label for example in train)]:
+            raise BadData(f"Training needs films of every class, and there are none of: {', '.join(absent)}.")
+        if not self.usable("val"):
+            raise BadData("No films are left for validation. A class needs films of two patients or more.")
+        held_out = {example.patient for example in self.examples if example.split != "train"}
+        if leaked := [example.name for example in train if example.patient in held_out]:
+            raise BadData(
+                f"The patient of {leaked[0]} is in 'train' and in another split, which would flatter the "
+                "results. Keep each patient's films in one split."
+            )

@@ -1,0 +1,88 @@
+"""Scores labelled films as a worker would, and turns the results into figures."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from tqdm import tqdm
+
+from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA
+from classifier.network.results import Held
+from classifier.network.scoring import Scorer
+from classifier.stats.curves import calibration_error
+from classifier.stats.intervals import proportion
+from classifier.stats.summary import summarise
+from classifier.training.examples import Example
+
+HELD = "held"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A result without its pictures, of which thousands would fill the memory."""
+
+    label: str = HELD
+    probabilities: tuple[float, ...] = ()
+    uncertain: bool = False
+
+
+Scored = tuple[Example, Outcome]
+
+
+def score_examples(scorer: Scorer, examples: Sequence[Example], title: str = "Scoring") -> list[Scored]:
+    scored = []
+    with tqdm(desc=title, total=len(examples), unit=" films") as progress:
+        for start in range(0, len(examples), scorer.batch_size):
+            batch = examples[start : start + scorer.batch_size]
+            for example, result in zip(batch, scorer.score([each.picture for each in batch]), strict=True):
+                if isinstance(result, Held) or example.objection:
+                    scored.append((example, Outcome()))
+                else:
+                    scored.append((example, Outcome(result.label, result.probabilities, result.uncertain)))
+            progress.update(len(batch))
+    return scored
+
+
+def report(scored: Sequence[Scored]) -> dict[str, Any]:
+    """`figures` for all the films, with the same for each source and each age group beside them."""
+
+    def by(key: Callable[[Example], str]) -> dict[str, Any]:
+        groups = sorted({key(example) for example, _ in scored})
+        return {group: figures([each for each in scored if key(each[0]) == group]) for group in groups}
+
+    return figures(scored) | {
+        "by_source": by(lambda example: example.source),
+        "by_age_group": by(lambda example: example.age_group),
+    }
+
+
+def figures(scored: Sequence[Scored]) -> dict[str, Any]:
+    """The dashboard's figures and a few more. A held film counts as wrong throughout.
+
+    The matrix has no column for a held film, so it enters as a missed pneumonia or, if it is normal, as a
+    false one.
+    """
+    confirmed = np.array([example.label for example, _ in scored])
+    called = np.array([outcome.label for _, outcome in scored])
+    patients = np.array([example.patient for example, _ in scored])
+    uncertain = np.array([outcome.uncertain for _, outcome in scored])
+    held = called == HELD
+    entered = np.where(held, np.where(confirmed == NORMAL, PNEUMONIA, NORMAL), called)
+    truth, predicted = (np.array([LABELS.index(each) for each in labels]) for labels in (confirmed, entered))
+    probabilities = np.reshape(
+        [each.probabilities for _, each in scored if each.probabilities], (-1, len(LABELS))
+    )
+
+    def share(hits: Any, among: Any = slice(None)) -> dict[str, Any]:
+        return asdict(proportion(hits[among], patients[among]))
+
+    return summarise(truth, predicted, patients).as_dict() | {
+        "held": int(held.sum()),
+        "normals_called_covid19": share(called == COVID19, confirmed == NORMAL),
+        "covid19_called_abnormal": share(entered != NORMAL, confirmed == COVID19),
+        "abnormality_accuracy": share((entered == NORMAL) == (confirmed == NORMAL)),
+        "calibration_error": calibration_error(probabilities, truth[~held]),
+        "uncertain": share(uncertain),
+        "sure_accuracy": share(called == confirmed, ~uncertain),
+    }

@@ -1,0 +1,201 @@
+"""Labelled films from a manifest or from FOLDER/<label>/<film>, decoded and resized as scoring does it."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tqdm import tqdm
+
+from classifier.imaging.decoding import decode
+from classifier.imaging.limits import Limits
+from classifier.imaging.preprocessing import shrink
+from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
+from classifier.imaging.sources import walk
+from classifier.label_words import UnclearWord, parse_label
+from classifier.labels import LABELS
+from classifier.tables import BadTable, Row, Table, read_table, squeeze
+
+SPLITS = ("train", "val", "test", "external")
+SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
+AGE_SPELLINGS = {"adults": "adult", "children": "child", "paediatric": "child", "pediatric": "child"}
+COLUMNS = {
+    "file": ["file name", "path", "file path", "image", "image path"],
+    "label": ["class", "diagnosis", "finding", "kind"],
+    "split": ["set", "subset", "partition"],
+    "patient": ["patient id"],
+    "source": ["site", "hospital"],
+    "age_group": [],
+    "lung_mask": ["mask"],
+}
+HELD_OUT_SHARE = 0.1
+UNKNOWN = "unknown"
+
+
+class BadData(Exception):
+    """The data cannot be used. The message names the row or file, and the cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Example:
+    name: str
+    label: str
+    """One of `LABELS`; in a table of other films, whatever kind it names."""
+    picture: Grey
+    split: str = ""
+    patient: str = ""
+    source: str = UNKNOWN
+    age_group: str = UNKNOWN
+    lung_mask: Grey | None = None
+    objection: str = ""
+    """The decoder's reason to hold the film."""
+
+
+def in_split(examples: Sequence[Example], split: str) -> list[Example]:
+    return [example for example in examples if example.split == split]
+
+
+def read_examples(path: Path, limits: Limits, split: str | None = None) -> list[Example]:
+    """Every film or one split's. Where the data name no splits, they are drawn by `assign_splits`."""
+    if path.is_dir():
+        examples = assign_splits(list(_read_folder(path, limits)))
+    else:
+        table = _read_table(path)
+        rows = [(row, _label(row), _split(row, table)) for row in table.rows]
+        # Decoding is the slow part. Without "val" rows, that split has yet to be drawn from "train".
+        if any(named == split for _, _, named in rows) and split != "train":
+            rows = [each for each in rows if each[2] == split]
+        progress = tqdm(rows, desc="Reading films")
+        examples = assign_splits(
+            [_example(row, label, named, path, limits) for row, label, named in progress]
+        )
+    chosen = examples if split is None else in_split(examples, split)
+    if not chosen:
+        raise BadData(
+            f"{path.name} holds no labelled films" + (f" in the '{split}' split." if split else ".")
+        )
+    return chosen
+
+
+def names_splits(path: Path) -> bool:
+    return not path.is_dir() and "split" in _read_table(path).columns
+
+
+def read_beside(path: Path, name: str, limits: Limits) -> list[Example]:
+    """The films of an optional table beside a manifest, whose labels are no class of the model's."""
+    beside = path.parent / name
+    if path.is_dir() or not beside.is_file():
+        return []
+    table = _read_table(beside)
+    rows = tqdm(table.rows, desc=f"Reading {name}")
+    return [
+        _example(row, row["label"].lower(), _split(row, table) or "train", beside, limits) for row in rows
+    ]
+
+
+def assign_splits(examples: Sequence[Example]) -> list[Example]:
+    """The paper's rule, by patient: of each class a tenth is "test", and a tenth of the rest "val"."""
+    named = {example.split for example in examples}
+    if named == {""}:
+        examples = _hold_out([replace(example, split="train") for example in examples], "test", at_least=0)
+    return list(examples) if "val" in named else _hold_out(examples, "val", at_least=1)
+
+
+def _hold_out(examples: Sequence[Example], split: str, at_least: int) -> list[Example]:
+    training = in_split(examples, "train")
+    chosen: set[str] = set()
+    for label in LABELS:
+        patients = sorted({each.patient for each in training if each.label == label}, key=_digest)
+        count = min(max(at_least, round(HELD_OUT_SHARE * len(patients))), len(patients) - 1)
+        chosen.update(patients[:count])
+    return [replace(e, split=split) if e.split == "train" and e.patient in chosen else e for e in examples]
+
+
+def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
+    classes = [each for each in sorted(folder.iterdir()) if each.is_dir() and each.name[0] not in "._"]
+    if not classes:
+        raise BadData(f"{folder.name} needs a folder of films for each label: {', '.join(LABELS)}.")
+    for child, label in [(child, _class(child.name, f"The folder {child.name}")) for child in classes]:
+        for entry in tqdm(walk(child, limits), desc=f"Reading {child.name}", unit=" films"):
+            if entry.skipped:
+                continue
+            name = f"{child.name}/{entry.name}"
+            if entry.refused:
+                raise BadData(f"{name}: {entry.refused}")
+            film = _decode(entry.data, limits, name)
+            yield Example(name, label, shrink(film.display()), "", _patient(film), objection=film.objection)
+
+
+def _read_table(path: Path) -> Table:
+    try:
+        return read_table(path.read_bytes(), COLUMNS, required=["file", "label"])
+    except OSError as error:
+        raise BadData(f"{path} cannot be read: {error.strerror}.") from error
+    except BadTable as error:
+        raise BadData(f"{path.name}: {error}") from error
+
+
+def _example(row: Row, label: str, split: str, table: Path, limits: Limits) -> Example:
+    def read(column: str) -> Radiograph:
+        where = f"Row {row.number} of {table.name}, '{row[column]}'"
+        try:
+            return _decode((table.parent / row[column].replace("\\", "/")).read_bytes(), limits, where)
+        except OSError as error:
+            raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
+
+    film = read("file")
+    age_group = row["age_group"].lower()
+    return Example(
+        name=row["file"],
+        label=label,
+        picture=shrink(film.display()),
+        split=split,
+        patient=row["patient"].casefold() or _patient(film),
+        source=row["source"].lower() or UNKNOWN,
+        age_group=AGE_SPELLINGS.get(age_group, age_group) or UNKNOWN,
+        lung_mask=shrink(read("lung_mask").display()) if row["lung_mask"] else None,
+        objection=film.objection,
+    )
+
+
+def _decode(data: bytes, limits: Limits, where: str) -> Radiograph:
+    try:
+        return decode(data, limits)
+    except Unreadable as error:
+        raise BadData(f"{where}: {error}") from error
+
+
+def _label(row: Row) -> str:
+    if row.overflows:
+        raise BadData(
+            f"Row {row.number} has more cells than the header. Quote any cell that holds a separator."
+        )
+    return _class(row["label"], f"Row {row.number}")
+
+
+def _class(text: str, where: str) -> str:
+    try:
+        label = parse_label(text)
+    except UnclearWord as error:
+        raise BadData(f"{where}: {error}") from error
+    if label not in LABELS:
+        raise BadData(f"{where}: '{text}' is none of the model's classes, {', '.join(LABELS)}.")
+    return label
+
+
+def _split(row: Row, table: Table) -> str:
+    split = SPLIT_SPELLINGS.get(squeeze(row["split"]), squeeze(row["split"]))
+    if "split" in table.columns and split not in SPLITS:
+        raise BadData(f"Row {row.number}: the split '{row['split']}' is none of {', '.join(SPLITS)}.")
+    return split
+
+
+def _patient(film: Radiograph) -> str:
+    """Without a patient id the pixels stand in, so that copies of a film share a split."""
+    if film.facts.patient_id:
+        return f"{film.facts.site}/{film.facts.patient_id}"
+    return hashlib.sha256(film.pixels.tobytes()).hexdigest()
+
+
+def _digest(patient: str) -> bytes:
+    return hashlib.sha256(patient.encode()).digest()

@@ -1,0 +1,76 @@
+"""What every network's training shares: seeded batches made ahead on threads, progress and history."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import count
+from typing import Any, TypeVar
+
+import keras
+import numpy as np
+from numpy.random import Generator
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+Batch = tuple[NDArray[Any], ...]
+History = dict[str, list[float]]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+THREADS = min(os.cpu_count() or 1, 6)
+
+
+def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(tqdm(pool.map(function, items), desc=title, total=len(items)))
+
+
+def random_batches(make: Callable[[Generator], Batch], seed: int) -> Iterator[Batch]:
+    """Endless. Each batch has its own generator, so threads do not change what is drawn."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        futures = (pool.submit(make, np.random.default_rng([seed, index])) for index in count())
+        ahead = deque(next(futures) for _ in range(2 * THREADS))
+        for future in futures:
+            ahead.append(future)
+            yield ahead.popleft().result()
+
+
+def stacked(samples: Sequence[Sequence[Any]]) -> Batch:
+    return tuple(np.stack(column) for column in zip(*samples, strict=True))
+
+
+def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningRateSchedule:
+    warm_up = max(1, steps // 15)
+    return keras.optimizers.schedules.CosineDecay(
+        peak / 100, max(1, steps - warm_up), warmup_target=peak, warmup_steps=warm_up
+    )
+
+
+def fit(
+    model: keras.Model, batches: Iterator[Batch], title: str, epochs: int, steps: int, **options: Any
+) -> History:
+    """`Model.fit` for `steps` batches an epoch, with one progress bar, on stderr."""
+    with tqdm(desc=title, total=epochs * steps, unit=" batches") as progress:
+
+        def counted() -> Iterator[Batch]:
+            for batch in batches:
+                progress.update(progress.n < progress.total)  # Keras reads ahead.
+                yield batch
+
+        def report(epoch: int, logs: dict[str, float]) -> None:
+            progress.set_postfix(
+                {"epoch": epoch + 1} | {k: v for k, v in logs.items() if k.startswith("val_")}
+            )
+
+        callbacks = [*options.pop("callbacks", []), keras.callbacks.LambdaCallback(on_epoch_end=report)]
+        history = model.fit(
+            counted(),
+            epochs=epochs,
+            steps_per_epoch=steps,
+            shuffle=False,
+            verbose=0,
+            callbacks=callbacks,
+            **options,
+        ).history
+    return {name: [float(f"{value:.4g}") for value in values] for name, values in history.items()}

@@ -1,0 +1,153 @@
+"""Everything that the model card reports, measured on held-out films with the engine that serves."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+import cv2
+import numpy as np
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.metrics import roc_auc_score
+
+from classifier.imaging import lungs
+from classifier.imaging.preprocessing import SIZE, shrink
+from classifier.imaging.radiograph import Grey
+from classifier.labels import COVID19, LABELS, NORMAL
+from classifier.network.scoring import Scorer
+from classifier.network.scouts import Gate, Segmenter
+from classifier.stats.intervals import proportion
+from classifier.training import impostors
+from classifier.training.augmentation import cloud, resave
+from classifier.training.corpus import Corpus
+from classifier.training.evaluation import HELD, Scored, figures, report, score_examples
+from classifier.training.examples import Example, in_split
+
+BORDER = 24
+BORDER_CELL = 8
+TRIM = round(0.03 * SIZE)
+
+
+def _with_marker(film: Grey) -> Grey:
+    film = film.copy()
+    cv2.putText(film, "L", (SIZE - 28, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2, cv2.LINE_AA)
+    return film
+
+
+HARMLESS_CHANGES: dict[str, Callable[[Grey], Grey]] = {
+    "jpeg_90": lambda film: resave(film, 90),
+    "gamma_0.8": lambda film: np.rint(255 * (film / 255) ** 0.8).astype(np.uint8),
+    "side_marker": _with_marker,
+    "trim_3": lambda film: film[TRIM:-TRIM, TRIM:-TRIM],
+}
+
+
+def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
+    """The manifest's "results". Whatever the data have no films for is left out."""
+    splits = {name: in_split(corpus.examples, name) for name in ("test", "external")}
+    scored = {
+        name: score_examples(scorer, films, f"Scoring {name}") for name, films in splits.items() if films
+    }
+    results: dict[str, Any] = {
+        "engine": scorer.engine,
+        "splits": {name: report(scored[name]) for name in scored},
+    }
+    if not splits["test"]:
+        return results
+    if adults := [each for each in scored["test"] if each[0].age_group != "child"]:
+        results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
+    results["border_control"] = border_control(corpus.usable("train"), splits["test"])
+    if others := in_split(corpus.other_findings, "test"):
+        called = np.array([outcome.label for _, outcome in score_examples(scorer, others, "Other findings")])
+        results["other_findings"] = {label: _share(called == label) for label in (*LABELS, HELD)}
+    if scorer.gate:
+        results["gate"] = _gate(scorer.gate, splits, in_split(corpus.unsuitable, "test"))
+    if scorer.segmenter:
+        results["segmenter"] = _segmenter(scorer.segmenter, splits["test"] + splits["external"])
+    return results
+
+
+def paper_row(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
+    """A `paper` bundle's own test figures, and what it calls the healthy adults of a wider corpus."""
+    healthy = [e for e in in_split(corpus.examples, "test") if (e.label, e.age_group) == (NORMAL, "adult")]
+    manifest = scorer.bundle.manifest
+    test = manifest["results"]["splits"]["test"]
+    scored = score_examples(scorer, healthy, f"Healthy adults, {manifest['recipe']}")
+    return {
+        "data": manifest["training"]["data"],
+        **{figure: test[figure] for figure in ("n", "accuracy", "kappa", "covid19")},
+        "healthy_adults_called_covid19": figures(scored)["normals_called_covid19"] if scored else _share([]),
+    }
+
+
+def border_control(train: Sequence[Example], test: Sequence[Example]) -> dict[str, Any]:
+    """How well the film's edge alone, which shows no lung, predicts the label."""
+    cells, depth = SIZE // BORDER_CELL, BORDER // BORDER_CELL
+    edge = np.pad(np.zeros((cells - 2 * depth,) * 2, bool), depth, constant_values=True)
+    known, unseen = (np.stack([shrink(each.picture, cells)[edge] for each in part]) for part in (train, test))
+    forest = ExtraTreesClassifier(random_state=0).fit(known, [each.label for each in train])
+    labels = np.array([each.label for each in test])
+    chance = forest.predict_proba(unseen)[:, list(forest.classes_).index(COVID19)]
+    has_both = 0 < (labels == COVID19).mean() < 1
+    return {
+        "accuracy": _share(forest.predict(unseen) == labels, test),
+        "covid19_auc": float(roc_auc_score(labels == COVID19, chance)) if has_both else None,
+    }
+
+
+def _share(hits: Any, examples: Sequence[Example] | None = None) -> dict[str, Any]:
+    return asdict(proportion(hits, [each.patient for each in examples] if examples else None))
+
+
+def _kept(scorer: Scorer, scored: Sequence[Scored], change: str) -> dict[str, Any]:
+    changed = [replace(each, picture=HARMLESS_CHANGES[change](each.picture)) for each, _ in scored]
+    again = score_examples(scorer, changed, f"Stability, {change}")
+    return _share([a.label == b.label != HELD for (_, a), (_, b) in zip(scored, again, strict=True)], changed)
+
+
+def _gate(gate: Gate, splits: dict[str, list[Example]], unsuitable: Sequence[Example]) -> dict[str, Any]:
+    """The share of each group that is held."""
+    rng = np.random.default_rng(0)
+    test = splits["test"]
+    groups = {
+        **{name: [each.picture for each in films] for name, films in splits.items()},
+        "clouded": [cloud(each.picture, each.lung_mask, rng) for each in test if each.lung_mask is not None],
+        **{
+            kind: [each.picture for each in unsuitable if each.label == kind]
+            for kind in sorted({each.label for each in unsuitable})
+        },
+        "negative": [255 - each.picture for each in test],
+        "turned": [impostors.turned(each.picture, rng) for each in test],
+    }
+    return {
+        name: _share([bool(gate.objection(film)) for film in films])
+        for name, films in groups.items()
+        if films
+    }
+
+
+def _segmenter(segmenter: Segmenter, examples: Sequence[Example]) -> dict[str, Any]:
+    """By class, since a segmenter that cut consolidation away would give abnormal films smaller lungs."""
+
+    def of(films: Sequence[Example]) -> dict[str, Any]:
+        outlines = [segmenter.outline(each.picture) for each in films]
+        masked = [
+            (o, each.lung_mask > 127)
+            for o, each in zip(outlines, films, strict=True)
+            if each.lung_mask is not None
+        ]
+        dice, kept = [], []
+        for outline, mask in masked:
+            found = lungs.fill([np.asarray(lung) for lung in outline], SIZE) > 0
+            dice.append(2 * (found & mask).sum() / max(found.sum() + mask.sum(), 1))
+            kept.append(
+                (mask & (lungs.fill([lungs.kept_region(outline)], SIZE) > 0)).sum() / max(mask.sum(), 1)
+            )
+        return {
+            "masks": len(masked),
+            "dice": float(np.mean(dice)) if masked else None,
+            "lung_kept": float(np.mean(kept)) if masked else None,
+            "median_area": float(np.median([sum(lungs.areas(each)) for each in outlines])),
+            "implausible": _share([bool(lungs.implausibility(each)) for each in outlines], films),
+        }
+
+    return {label: of(films) for label in LABELS if (films := [e for e in examples if e.label == label])}

@@ -1,0 +1,52 @@
+"""Trains the lung segmenter on the films that have a mask."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+from numpy.random import Generator
+
+from classifier.imaging.preprocessing import shrink
+from classifier.imaging.radiograph import Grey
+from classifier.network import scouts
+from classifier.network.vgg import Floats, Weights
+from classifier.training.augmentation import another_look, cloud, reframe, warp
+from classifier.training.fitting import Batch, fit, random_batches, stacked, warm_cosine
+from classifier.training.scout_networks import KerasScout
+
+STEPS = 2500
+BATCH_SIZE = 32
+
+
+def fit_segmenter(masked: Sequence[tuple[Grey, Grey]], seed: int, steps: int = STEPS) -> Weights:
+    """From films with their lung masks."""
+
+    def batch(rng: Generator) -> Batch:
+        return stacked([_sample(masked[index], rng) for index in rng.integers(len(masked), size=BATCH_SIZE)])
+
+    keras.utils.set_random_seed(seed)
+    network = KerasScout(scouts.segmenter)
+    network.model.compile(keras.optimizers.AdamW(warm_cosine(4e-3, steps), weight_decay=0.02), _loss)
+    fit(network.model, random_batches(batch, seed), "Training the segmenter", 1, steps)
+    return network.folded_weights()
+
+
+def _sample(masked: tuple[Grey, Grey], rng: Generator) -> tuple[Floats, Floats]:
+    film, mask = masked
+    # No COVID-19 film has a mask. Clouding a lung and keeping its mask teaches that opaque lung is lung.
+    if rng.random() < 0.5:
+        film = cloud(film, mask, rng)
+    affine, surround = reframe(rng)
+    film = another_look(shrink(warp(film, affine, surround), scouts.SCOUT_SIZE), rng)
+    target = shrink(warp(mask, affine, 0), scouts.MASK_SIZE)
+    return scouts.scout_input(film), np.divide(target[..., None], 255, dtype=np.float32)
+
+
+def _loss(mask: Any, logits: Any) -> Any:
+    """Cross-entropy plus one minus the soft Dice coefficient."""
+    pixels = (1, 2, 3)
+    found = ops.sigmoid(logits)
+    dice = 2 * ops.sum(found * mask, pixels) / (ops.sum(found + mask, pixels) + 1)
+    return ops.mean(ops.binary_crossentropy(mask, logits, from_logits=True), pixels) + 1 - dice
