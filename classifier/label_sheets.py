@@ -48,7 +48,7 @@ _KEYS = ("case_id", "accession", "file_name")
 _ANSWERS = ("confirmed_label", "label", "pcr")
 _KEY_NAMES = {"accession": "accession number", "file_name": "file name", "patient_id": "patient id"}
 
-_NO_PCR = ("na", "nan", "null", "none", "nd", "notdone", "nottested", "notperformed", "unknown", "pending")
+_NO_PCR = ("na", "nan", "null", "none", "notdone", "nottested", "notperformed", "unknown", "pending")
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+E\+?|E\+)\d+|\d+[.,]0{1,2}|#(N/A|[A-Z/0]+[!?])|#{3,}", re.IGNORECASE)
 
 

@@ -21,7 +21,7 @@ _LABELS = {
         rf"|no(findings?|abnormality(detected)?)|{squeeze(RESULT_NAMES[NORMAL])}"
     ),
     PNEUMONIA: (
-        rf"(other)?(non?{_COVID})?(viral|bacterial|fungal|lobar|broncho|aspiration|communityacquired)?{_PNEUMONIA}"
+        rf"(other)?(non{_COVID})?(viral|bacterial|fungal|lobar|broncho|aspiration|communityacquired)?{_PNEUMONIA}"
         rf"|{_PNEUMONIA}(other|viral|virus|bacterial?|fungal|no[nt]{_COVID})"
     ),
     COVID19: (
@@ -36,8 +36,8 @@ _PCR_RESULTS = {
 }
 _PCR_SIGNS = {"+": POSITIVE, "+ve": POSITIVE, "-ve": NEGATIVE}
 
-# Doubt and comparison; and a minus at either end, since "COVID-" is how people write COVID-negative.
-_HEDGE = re.compile(r"[?¿~±<>≠¬]|\+/?-|^[-!]|-\W*$")
+# Signs of doubt or denial, and a minus at either end, since "COVID-" is how people write COVID-negative.
+_HEDGE = re.compile(r"""[^\w\s.,;:/|&()\[\]'"+-]|\+/?-|^-|-\W*$""")
 
 
 class UnclearWord(ValueError):
@@ -47,10 +47,11 @@ class UnclearWord(ValueError):
 def parse_label(text: str) -> str:
     """One of LABELS, or a reader's answer that is no label: OTHER_FINDING or UNREADABLE."""
     # "Pneumonia/COVID-19" offers two labels, whereas "Pneumonia/Viral/COVID-19" narrows one down.
-    is_a_choice = len(re.findall(r"[/|+&,;]\s*\w", text)) == 1 and re.search(_COVID, squeeze(text))
-    if not is_a_choice and (label := _meaning(text, _LABELS)):
-        return label
     word = squeeze(text)
+    is_a_choice = len(re.findall(r"[/|+&,;]\s*[a-z]", text, re.I)) == 1
+    label = _meaning(text, _LABELS)
+    if label and not (label == COVID19 and is_a_choice):
+        return label
     if word.isdigit():
         why = "is a code, and data sets number their classes differently"
     elif re.fullmatch(rf"no[nt]?{_COVID}|{_COVID}?neg(ative)?|no{_PNEUMONIA}", word):

@@ -1,6 +1,6 @@
 """CSV, TSV and XLSX tables as people, Windows and spreadsheets save them.
 
-    table = read_table(data, {"file": ["file name", "path"], "label": [], "split": []}, required=["file", "label"])
+    table = read_table(data, {"file": ["path"], "label": [], "split": []}, required=["file", "label"])
     for row in table.rows:
         row.number, row["file"], row["split"]  # "" where the cell or the whole column is absent
 
@@ -24,11 +24,14 @@ __all__ = ["BadTable", "Row", "Table", "read_table", "squeeze"]
 
 _HEADER_WITHIN_ROWS = 50
 _SEPARATORS = ",;\t|"
-# Left to choose among all code pages, the detector takes short Western files for Baltic or Arabic ones.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp1251", "gb18030", "cp932"]
-_INVISIBLE = dict.fromkeys([0x00, 0x1A, 0xAD, *range(0x200B, 0x2010), *range(0x202A, 0x202F), 0x2060, 0xFEFF])
+# Given more code pages to choose from, the detector misreads even UTF-8 in tables with few accents.
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+_INVISIBLE = {
+    **dict.fromkeys([0x00, 0x1A, 0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
+    **dict.fromkeys([0xA0, 0x202F], " "),
+}
 _FOOTER = re.compile(
-    r"#|\(?\d+ rows?\b|-{3,}|(grand |sub)?totals?\b(?![\w-]*\.\w)"
+    r"#(?!\d)|\(?\d+ rows?\b|[-`=]{3,}|(grand |sub)?totals?\b(?![\w-]*\.\w)"
     r"|(sum|count|notes?|source|page|end of|(report )?(generated|exported|printed|created))([: ]|$)",
     re.IGNORECASE,
 )
@@ -143,7 +146,9 @@ def _text_sheet(data: bytes, wanted: _Wanted) -> Iterator[Cells]:
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[Cells]:
     """Rows of cells. A quotation mark left open would swallow the rows below it, which `strict` refuses."""
     end_mark = "\ue000"
-    lines = io.StringIO(re.sub(r"\r*\n|\r", "\n", text).rstrip("\n") + f"\n{end_mark}")
+    # Spreadsheets save formatted but empty rows too, up to a million of them.
+    filled = text.rstrip(f"\r\n{separator}").replace("\r\r\n", "\n")
+    lines = io.StringIO(f"{filled}\n{end_mark}", newline=None)
     number = 0
     try:
         for number, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):  # noqa: B007

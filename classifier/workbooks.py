@@ -13,38 +13,47 @@ from classifier.table_limits import MAX_BYTES, MAX_WORKBOOK_CELLS, BadTable
 
 # Spreadsheets keep 15 digits of a number and turn the rest to zeros.
 _FIRST_INEXACT_NUMBER = 10**15
+_UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
+_TOO_MANY_CELLS = f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells."
 
 
 def visible_sheets(data: bytes) -> dict[str, list[list[str]]]:
     """The rows of each sheet that is not hidden, by title. Row n of a sheet is at index n - 1."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            _check_package(data)
-            return _read(data)
+            markup = _checked_markup(data)
+            # A workbook that a script wrote has no results yet: its formulas are shown, rather than blanks.
+            return _read(data, results=not _UNCALCULATED.search(markup))
     except BadTable:
         raise
     except Exception:
         raise BadTable("The workbook is damaged. Open it and save it again, or save it as CSV.") from None
 
 
-def _check_package(data: bytes) -> None:
+def _checked_markup(data: bytes) -> bytes:
+    """Every part of the package, unpacked within the limits that openpyxl lacks."""
     package = zipfile.ZipFile(io.BytesIO(data))
     if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in package.namelist()):
         raise BadTable("This is not an .xlsx workbook. Save it as .xlsx or CSV.")
     parts = package.infolist()
     if sum(part.file_size for part in parts) > MAX_BYTES:
         raise BadTable(f"Unpacked, the workbook is larger than the limit of {MAX_BYTES // 10**6} MB.")
+    markup = bytearray()
     for part in parts:
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise zipfile.BadZipFile
         # A bounded read: a part that is larger than it claims fails its checksum here.
         with package.open(part) as stream:
-            if b"<!ENTITY" in stream.read(part.file_size + 1):
-                raise zipfile.BadZipFile
+            markup += stream.read(part.file_size + 1)
+    if b"<!ENTITY" in markup:
+        raise zipfile.BadZipFile
+    if markup.count(b"<c ") > MAX_WORKBOOK_CELLS:
+        raise BadTable(_TOO_MANY_CELLS)
+    return bytes(markup)
 
 
-def _read(data: bytes) -> dict[str, list[list[str]]]:
-    workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True, keep_links=False)
+def _read(data: bytes, *, results: bool) -> dict[str, list[list[str]]]:
+    workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
     sheets: dict[str, list[list[str]]] = {}
     cells_read = 0
     for sheet in workbook.worksheets:
@@ -53,9 +62,9 @@ def _read(data: bytes) -> dict[str, list[list[str]]]:
         sheet.reset_dimensions()  # Exporters often state a wrong size, and rows past it would be lost.
         rows = sheets[sheet.title] = []
         for cells in sheet.iter_rows():
-            cells_read += len(cells) or 1
+            cells_read += len(cells) or 1  # openpyxl fills the gaps between far-flung cells.
             if cells_read > MAX_WORKBOOK_CELLS:
-                raise BadTable(f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells.")
+                raise BadTable(_TOO_MANY_CELLS)
             rows.append([_shown(cell) for cell in cells])
         while rows and not any(rows[-1]):
             rows.pop()

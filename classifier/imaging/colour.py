@@ -23,7 +23,9 @@ def from_channels(channels: NDArray[Any], *, white_is_zero: bool = False) -> Rad
     has_alpha = channels.shape[2] in (2, 4)
     shades = quantise(channels[..., :-1] if has_alpha and channels.dtype.kind != "u" else channels).levels
     is_rgb = channels.shape[2] >= 3
-    grey = cv2.cvtColor(shades, cv2.COLOR_RGB2GRAY) if is_rgb else np.ascontiguousarray(shades[..., 0])
+    grey: NDArray[Any] = (
+        cv2.cvtColor(shades, cv2.COLOR_RGB2GRAY) if is_rgb else np.ascontiguousarray(shades[..., 0])
+    )
     seen = sample(channels[..., -1]) > 0 if has_alpha else np.False_
     seen = seen if seen.any() else np.ones(sample(grey).shape, bool)
     window = natural_window(sample(grey)[seen])

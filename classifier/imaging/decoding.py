@@ -48,7 +48,7 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
 
 
 class _Silence:
-    """Mutes the readers' warnings and logs, which quote tags. Both are global, so threads share one muting."""
+    """Mutes the readers' warnings and logs, which quote tags. Both are global, so threads share this."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

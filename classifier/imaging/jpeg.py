@@ -32,6 +32,7 @@ _MOST_SCANS = 100
 _MOST_SEGMENTS = 10_000
 # Encoders do leave a few stray bytes after the last pixel. More means that the decoder lost its way.
 _STRAY_BYTES = 16
+_FILLER = b"\xa5\x5a" * 64
 
 
 @dataclass
@@ -106,7 +107,7 @@ def _note_segment(jpeg: Jpeg, marker: int, segment: bytes, end: int) -> None:
     elif marker == _JFIF and segment.startswith(b"JFIF"):
         jpeg.names_colour_space = True
         jpeg.tallness = int.from_bytes(segment[8:10]) / max(1, int.from_bytes(segment[10:12]))
-    elif marker == _ADOBE:
+    elif marker == _ADOBE and len(segment) >= 12:  # libjpeg ignores a shorter one.
         jpeg.names_colour_space = True
 
 
@@ -146,13 +147,11 @@ def _decode_and_probe(jpeg: Jpeg, stored_as_rgb: bool) -> NDArray[Any]:
         raise Damaged(_BROKEN)
     samples = decoded(body)
     # Data that ran out leaves a flat last row, which more data would change.
-    if (samples[-1] == samples[-1, 0]).all() and not np.array_equal(
-        samples, decoded(body + b"\xa5\x5a" * 64)
-    ):
+    if (samples[-1] == samples[-1, 0]).all() and not np.array_equal(samples, decoded(body + _FILLER)):
         raise Damaged(_BROKEN)
-    # Data that was left over can go without changing anything.
+    # Data that was left over can be replaced without changing anything.
     shorter = body.rstrip(b"\x00")[:-_STRAY_BYTES]
     is_probed = jpeg.process not in _PROGRESSIVE and len(shorter) > jpeg.first_scan_at
-    if is_probed and np.array_equal(samples, decoded(shorter)):
+    if is_probed and np.array_equal(samples, decoded(shorter + _FILLER)):
         raise Damaged(_BROKEN)
     return samples

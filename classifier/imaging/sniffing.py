@@ -3,13 +3,15 @@
 import io
 import re
 import struct
+from collections.abc import Callable
 
-from PIL import BmpImagePlugin, JpegImagePlugin, PngImagePlugin
+from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 HEAD_BYTES = 4096
 """Enough of a file's start to tell its kind."""
 
 _SMALLEST_FILM_SIDE = 128
+_HEADER_REACH = 2**17
 
 _FILM_SIGNATURES = {
     "DICOM": rb".{128}DICM|DICM\x02\x00",
@@ -23,7 +25,7 @@ _FILM_SIGNATURES = {
 
 EMPTY = "The file is empty."
 OTHER_ARCHIVE = "This archive is not a ZIP. Unpack it, or pack its films as a ZIP."
-ZIP_ARCHIVE = "This is an archive, and archives inside archives are not opened. Send it on its own."
+ZIP_ARCHIVE = "This is a ZIP archive. One is opened only when it is sent as a batch, not inside another."
 SYSTEM_FILE = "This is a file that the operating system keeps for itself."
 ICON = f"This picture is under {_SMALLEST_FILM_SIDE} pixels wide or high: an icon or thumbnail."
 DICOM_INDEX = "This is a disc's DICOM index, not a film."
@@ -66,7 +68,7 @@ def film_format(data: bytes) -> str:
 
 
 def is_archive(head: bytes) -> bool:
-    """Whether this starts a ZIP of files. Pass 132 bytes or more, to tell one from a spreadsheet or a film."""
+    """Whether this starts a ZIP of files. It takes 132 bytes to tell one from a workbook or a film."""
     return (
         head.startswith((b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08"))
         and not head[30:64].startswith(_PACKAGE_MEMBERS)
@@ -113,12 +115,15 @@ def _is_bare_dicom(data: bytes) -> bool:
 
 def _is_icon(data: bytes, kind: str) -> bool:
     # These three classes read the header in plain Python.
-    header_reader = {
+    header_readers: dict[str, Callable[[io.BytesIO], Image.Image]] = {
         "PNG": PngImagePlugin.PngImageFile,
         "JPEG": JpegImagePlugin.JpegImageFile,
         "BMP": BmpImagePlugin.BmpImageFile,
-    }.get(kind)
+    }
     try:
-        return header_reader is not None and min(header_reader(io.BytesIO(data)).size) < _SMALLEST_FILM_SIDE
+        return (
+            kind in header_readers
+            and min(header_readers[kind](io.BytesIO(data[:_HEADER_REACH])).size) < _SMALLEST_FILM_SIDE
+        )
     except Exception:  # A damaged film: the decoder will name the cause.
         return False

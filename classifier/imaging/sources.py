@@ -63,7 +63,7 @@ def check_archive(file: BinaryIO, limits: Limits) -> int:
 
 
 def walk_archive(file: BinaryIO, limits: Limits, start: int = 0) -> Iterator[Entry]:
-    """An entry for each file of a ZIP from the `start`-th, one in memory at a time. Raises as `check_archive`."""
+    """A ZIP's files from the `start`-th, one in memory at a time. Raises as `check_archive` does."""
     archive, members = open_archive(file, limits)
     for member in members[start:]:
         read = partial(read_member, archive, member)
@@ -71,7 +71,7 @@ def walk_archive(file: BinaryIO, limits: Limits, start: int = 0) -> Iterator[Ent
 
 
 def walk(path: Path, limits: Limits) -> Iterator[Entry]:
-    """An entry for each file at or below `path`, named from there. Whatever goes wrong is an entry's reason."""
+    """Each file at or below `path`, named from there. Whatever goes wrong is an entry's reason."""
     if path.is_dir():
         yield from _walk_folder(path, "", limits, on_disc=False, parents=frozenset())
     else:

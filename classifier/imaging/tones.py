@@ -13,7 +13,7 @@ TOP_LEVEL = 2**16 - 1
 _SAMPLE_SIDE = 256
 _ROWS_AT_ONCE = 256
 _TAIL_PERCENT = 0.1
-_WELL_FILLED = 0.6
+_WELL_FILLED = 0.4
 
 
 class Blank(Unreadable):

@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.dataset import Dataset
 
 from classifier.imaging.dicom import tags
-from classifier.imaging.dicom.stored_values import stored_values, wraps_around
+from classifier.imaging.dicom.stored_values import some_rows, stored_values, wraps_around
 from classifier.imaging.radiograph import Radiograph, Window, look_up
 from classifier.imaging.tones import TOP_LEVEL, Blank, full_scale, natural_window, quantise, sample
 
@@ -36,7 +36,8 @@ def from_greyscale(samples: NDArray[Any], film: Dataset) -> Radiograph:
     if not seen.size:
         raise Blank
     is_inverse, objection = _polarity(film)
-    if stored.levels.itemsize > 1 and wraps_around(stored.levels):
+    rows = some_rows(stored.levels)
+    if rows.itemsize > 1 and wraps_around(np.where(is_padding[rows], seen.min(), rows)):
         objection = _WRAPPED
 
     values, is_linear = _modality_values(stored.numbers(), seen, film)
@@ -50,15 +51,18 @@ def from_greyscale(samples: NDArray[Any], film: Dataset) -> Radiograph:
     window = _linear_window(voi)
     curve = _voi_curve(values, seen, voi, film)
     dtype = stored.levels.dtype if is_linear else np.dtype(np.uint16)
-    if curve is not None and _suits(curve[seen], is_inverse):
+    if curve is not None and _suits(curve, seen, is_inverse):
         levels, window, dtype = curve * TOP_LEVEL, (0, TOP_LEVEL), np.dtype(np.uint16)
         is_inverse_of_levels = is_inverse
-    elif window and _suits((values[seen] - window[0]) / (window[1] - window[0]), is_inverse):
+    elif window and _suits((values - window[0]) / (window[1] - window[0]), seen, is_inverse):
         if is_linear:
             black, white = sorted(float((edge - values[0]) / (values[1] - values[0])) for edge in window)
             window = black, white
     else:
-        window = natural_window(levels[seen].astype(dtype))
+        # Negative padding has moved the levels' origin, though the picture itself starts at zero.
+        zero = -stored.origin if is_linear and stored.step == 1 and 0 < -stored.origin <= seen.min() else 0
+        black, white = natural_window((levels[seen] - zero).astype(dtype))
+        window = black + zero, white + zero
 
     if is_inverse_of_levels:
         top = full_scale(levels[: int(stored.levels.max()) + 1].max())
@@ -119,19 +123,14 @@ def _voi_curve(values: Table, seen: NDArray[Any], voi: Dataset, film: Dataset) -
     return None
 
 
-def _suits(brightness: Table, is_inverse: bool) -> bool:
+def _suits(brightness: Table, seen: NDArray[Any], is_inverse: bool) -> bool:
     """Whether a display leaves the anatomy visible. Flat borders and raw exposure do not count against it."""
-    brightness = 1 - brightness if is_inverse else brightness
-    darkest, brightest = np.clip([brightness.min(), brightness.max()], 0, 1)
-    between = brightness[(brightness > brightness.min()) & (brightness < brightness.max())]
-    if between.size < (1 - _MOST_CLIPPED) / 2 * brightness.size:
+    brightness = np.clip(1 - brightness if is_inverse else brightness, 0, 1)
+    shown = brightness[seen[(seen > seen.min()) & (seen < seen.max())]]
+    if not shown.size or np.ptp(shown) < _LEAST_CONTRAST:
         return False
-    white, black = np.mean(between > 1), np.mean(between < 0)
-    return bool(
-        brightest - darkest >= _LEAST_CONTRAST
-        and white <= _MOST_CLIPPED_WHITE
-        and white + black <= _MOST_CLIPPED
-    )
+    white, black = np.mean(shown == brightness.max()), np.mean(shown == brightness.min())
+    return bool(white <= _MOST_CLIPPED_WHITE and white + black <= _MOST_CLIPPED)
 
 
 def _lut_entries(lut: Dataset, film: Dataset) -> Table | None:

@@ -66,11 +66,15 @@ def read_samples(film: Dataset, limits: Limits) -> NDArray[Any]:
     if colour_model == "PALETTE COLOR":
         indices = np.arange(np.iinfo(samples.dtype).max + 1, dtype=samples.dtype)
         return through_palette(samples, apply_color_lut(indices, film))
+    if samples.ndim == 2:
+        return samples
+    if shape[2] == 1:  # Converters wrap a colour JPEG of a grey film in a monochrome header.
+        return cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY)
     return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB) if is_ybr else samples
 
 
 def _check_shape(found: Shape, stated: Shape) -> None:
-    if found != stated:
+    if found[:2] != stated[:2] or found[2] not in (1, 3):
         raise Damaged(_WRONG_SIZE)
 
 
@@ -152,7 +156,7 @@ def _run_length(frame: bytes, shape: Shape, sample_bytes: int) -> NDArray[Any]:
     return samples.reshape(shape if shape[2] > 1 else shape[:2])
 
 
-def _unpack_bits(segment: bytes, most: int) -> bytes:
+def _unpack_bits(segment: bytes, most: int) -> bytes | bytearray:
     try:
         return imagecodecs.packbits_decode(segment, out=most)
     except imagecodecs.PackbitsError:  # The byte that pads a segment to an even length reads as a new run.

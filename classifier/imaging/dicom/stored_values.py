@@ -32,7 +32,7 @@ def stored_values(samples: NDArray[Any], film: Dataset) -> NDArray[Any]:
         return picture
 
     # Headers misstate HighBit and BitsStored, so each reading is tried on a few rows first.
-    rows = _some_rows(words)
+    rows = some_rows(words)
     stated_top = min(width, max(bits, int(tags.number(film, "HighBit", 0)) + 1))
     for top in (stated_top, bits) if highest >= 2**bits else (bits,):
         if not wraps_around(extracted(rows, top)):
@@ -40,15 +40,15 @@ def stored_values(samples: NDArray[Any], film: Dataset) -> NDArray[Any]:
     return extracted(words, stated_top) if wraps_around(rows.view(kind)) else words.view(kind)
 
 
-def wraps_around(values: NDArray[Any]) -> bool:
+def wraps_around(rows: NDArray[Any]) -> bool:
     """Whether neighbours often leap from near the highest value to near the lowest."""
-    rows = _some_rows(values).astype(np.float64)
+    rows = rows.astype(np.float64)
     low, high = rows.min(), rows.max()
-    leaps = np.abs(np.diff(rows)) > 0.75 * (high - low)
+    leaps = np.abs(np.diff(rows)) > 0.9 * (high - low)
     # Text, borders and padding leap as well, but always to the same value.
     is_extreme = (rows == low) | (rows == high)
     return bool(np.mean(leaps & ~is_extreme[:, 1:] & ~is_extreme[:, :-1]) > _WRAPPING_SHARE)
 
 
-def _some_rows(values: NDArray[Any]) -> NDArray[Any]:
+def some_rows(values: NDArray[Any]) -> NDArray[Any]:
     return values[:: max(1, len(values) // _ROWS_EXAMINED)]
