@@ -1,0 +1,41 @@
+"""The embedded broker: kombu's SQLite transport, made prompt and self-cleaning."""
+
+from sqlite3 import Connection
+from typing import Any
+
+from filelock import FileLock
+from kombu.transport import sqlalchemy
+from sqlalchemy import event
+
+
+def _tune(connection: Connection, _record: Any) -> None:
+    connection.execute("PRAGMA journal_mode=WAL")
+    # A message is only a nudge, so losing the last few in a power cut costs nothing.
+    connection.execute("PRAGMA synchronous=NORMAL")
+
+
+class Channel(sqlalchemy.Channel):
+    def _engine_from_config(self) -> Any:
+        engine = super()._engine_from_config()
+        event.listen(engine, "connect", _tune)
+        # Processes that start together would race to create the tables.
+        with FileLock(f"{engine.url.database}.lock"):
+            sqlalchemy.metadata.create_all(engine)
+        return engine
+
+    def _get(self, queue: str) -> Any:
+        message = super()._get(queue)
+        self.session.query(self.message_cls).filter_by(visible=False).delete()
+        self.session.commit()
+        return message
+
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+        try:
+            super()._put(queue, payload, **kwargs)
+        finally:
+            self.session.close()
+
+
+class Transport(sqlalchemy.Transport):
+    Channel = Channel
+    polling_interval = 0.05

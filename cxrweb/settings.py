@@ -1,0 +1,257 @@
+"""The one settings file. Every variable is described in docs/configuration.md."""
+
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+from botocore.config import Config
+from platformdirs import user_data_path
+
+from classifier.imaging.limits import Limits
+from classifier.labels import DISCLAIMER
+from cxrweb.secret import stored_secret
+
+env = environ.Env()
+
+PACKAGE_DIR = Path(__file__).resolve().parent
+# The wheel holds templates/ and static/ inside the package; a checkout has them beside it.
+ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR.parent
+
+DATA_DIR = Path(env.str("CXRWEB_DATA_DIR", "") or user_data_path("cxrweb", False)).expanduser().resolve()
+DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+BUNDLE_CACHE_DIR = DATA_DIR / "cache" / "bundles"
+IMAGENET_CACHE_DIR = DATA_DIR / "cache" / "imagenet"
+IMAGENET_SOURCE_DIR = Path(folder).expanduser() if (folder := env.str("CXRWEB_IMAGENET_DIR", "")) else None
+
+SECRET_KEY = env.str("CXRWEB_SECRET_KEY", "") or stored_secret(DATA_DIR / "secret_key")
+DEBUG = False
+TIME_ZONE = env.str("CXRWEB_TIME_ZONE", "UTC")
+USE_I18N = False
+USE_TZ = True
+DATE_FORMAT = "j M Y"
+DATETIME_FORMAT = "j M Y, H:i"
+
+# Addresses and HTTPS
+
+PUBLIC_URL = env.str("CXRWEB_URL", "").rstrip("/")
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]", *env.list("CXRWEB_ALLOWED_HOSTS", default=[])]
+if PUBLIC_URL:
+    ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+HTTPS = PUBLIC_URL.startswith("https://")
+TRUSTED_PROXY = env.str("CXRWEB_TRUSTED_PROXY", "127.0.0.1") if HTTPS else None
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = HTTPS
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = HTTPS
+SECURE_HSTS_SECONDS = 365 * 24 * 3600 if HTTPS else 0
+SECURE_REDIRECT_EXEMPT = ["^healthz$", "^readyz$"]
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": ["'self'"],
+        "img-src": ["'self'", "data:"],
+        "base-uri": ["'none'"],
+        "form-action": ["'self'"],
+        "frame-ancestors": ["'none'"],
+        "object-src": ["'none'"],
+    }
+}
+
+# Django
+
+INSTALLED_APPS = [
+    "classifier",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "axes",
+    "csp",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "knox",
+    "rest_framework",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+    "cxrweb.middleware.SignInRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "cxrweb.middleware.no_store",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "cxrweb.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ASSET_DIR / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+            "builtins": ["classifier.views.template_tags", "django.contrib.humanize.templatetags.humanize"],
+        },
+    }
+]
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
+STATIC_URL = "/static/"
+STATICFILES_DIRS = [ASSET_DIR / "static"]
+# Served from where they are installed, so that there is no collectstatic step.
+WHITENOISE_USE_FINDERS = True
+
+# The database
+
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+database: dict[str, Any]
+if database_url := env.str("DATABASE_URL", ""):
+    database = env.db_url_config(database_url)
+else:
+    database = {"ENGINE": "django.db.backends.sqlite3", "NAME": DATA_DIR / "cxrweb.sqlite3"}
+if database["ENGINE"].endswith("sqlite3"):
+    database["OPTIONS"] = {
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+        # secure_delete overwrites what an erased case leaves in the file.
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA secure_delete=ON",
+    }
+else:
+    database.setdefault("OPTIONS", {}).setdefault("connect_timeout", 5)
+DATABASES = {"default": {**database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": True}}
+
+# Files
+
+files: dict[str, Any]
+if bucket := env.str("CXRWEB_S3_BUCKET", ""):
+    files = {
+        "BACKEND": "cxrweb.storage.s3.BucketStorage",
+        "OPTIONS": {
+            "bucket_name": bucket,
+            "endpoint_url": env.str("CXRWEB_S3_ENDPOINT", "") or None,
+            "client_config": Config(connect_timeout=3, read_timeout=20, retries={"max_attempts": 1}),
+        },
+    }
+else:
+    files = {"BACKEND": "cxrweb.storage.disk.DiskStorage", "OPTIONS": {"location": DATA_DIR / "files"}}
+STORAGES = {
+    "default": files,
+    "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
+}
+
+MEGA = 1_000_000
+LIMITS = Limits(
+    film_bytes=env.int("CXRWEB_MAX_FILM_MB", Limits.film_bytes // MEGA) * MEGA,
+    film_pixels=env.int("CXRWEB_MAX_FILM_MEGAPIXELS", Limits.film_pixels // MEGA) * MEGA,
+    archive_files=env.int("CXRWEB_MAX_ARCHIVE_FILES", Limits.archive_files),
+    archive_bytes=env.int("CXRWEB_MAX_ARCHIVE_MB", Limits.archive_bytes // MEGA) * MEGA,
+)
+DATA_UPLOAD_MAX_NUMBER_FILES = 500
+
+# Accounts
+
+AUTH_USER_MODEL = "classifier.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+VALIDATORS = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{VALIDATORS}.MinimumLengthValidator", "OPTIONS": {"min_length": 10}},
+    {"NAME": f"{VALIDATORS}.CommonPasswordValidator"},
+    {"NAME": f"{VALIDATORS}.NumericPasswordValidator"},
+    {"NAME": f"{VALIDATORS}.UserAttributeSimilarityValidator"},
+]
+LOGIN_URL = LOGOUT_REDIRECT_URL = "login"
+LOGIN_REDIRECT_URL = "home"
+SESSION_COOKIE_AGE = 12 * 3600
+# By name and address together: a hospital sits behind one address.
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_DISABLE_ACCESS_LOG = True
+AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
+
+# The API
+
+REST_FRAMEWORK = {
+    "DEFAULT_AUTHENTICATION_CLASSES": [
+        "knox.auth.TokenAuthentication",
+        "rest_framework.authentication.SessionAuthentication",
+    ],
+    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_PAGINATION_CLASS": "classifier.api.base.Pages",
+    "DEFAULT_SCHEMA_CLASS": "classifier.api.schema.SchemaWithErrors",
+    "EXCEPTION_HANDLER": "classifier.api.errors.explain",
+    "URL_FORMAT_OVERRIDE": None,
+}
+KNOX_TOKEN_MODEL = "classifier.ApiToken"
+REST_KNOX = {"TOKEN_TTL": None}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "CXRweb API",
+    "DESCRIPTION": f"Upload chest X-rays, confirm their labels and measure the model. {DISCLAIMER}",
+    "VERSION": "1",
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
+    "SERVE_INCLUDE_SCHEMA": False,
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SCHEMA_PATH_PREFIX": "/api/v1/",
+    "ENUM_NAME_OVERRIDES": {"Answer": "classifier.models.Answer", "Label": "classifier.labels.LABELS"},
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+}
+
+# The queue. A worker that has been silent for one lease is taken for dead.
+
+LEASE = timedelta(seconds=30)
+HEARTBEAT = LEASE / 15
+SWEEP_INTERVAL = LEASE / 10
+SCORING_SHIFT = LEASE / 2
+SCORING_TIME_LIMIT = LEASE * 10
+
+REDIS_URL = env.str("REDIS_URL", "")
+CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
+if REDIS_URL:
+    CELERY_BROKER_URL = REDIS_URL
+    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2}
+else:
+    CELERY_BROKER_URL = f"sqla+sqlite:///{DATA_DIR / 'broker.sqlite3'}"
+    CELERY_BROKER_TRANSPORT = "cxrweb.broker:Transport"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {}
+CELERY_BROKER_CONNECTION_MAX_RETRIES = None
+CELERY_BROKER_CONNECTION_RETRY_ON_STARTUP = True
+CELERY_TASK_ACKS_LATE = True
+CELERY_TASK_IGNORE_RESULT = True
+CELERY_TASK_PUBLISH_RETRY = False
+CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
+CELERY_WORKER_POOL_START_METHOD = "spawn"
+CELERY_WORKER_PREFETCH_MULTIPLIER = 1
+CELERY_WORKER_PROC_ALIVE_TIMEOUT = SCORING_TIME_LIMIT.total_seconds()
+CELERY_DB_REUSE_MAX = 1000
+
+# Logs
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"json": {"()": "cxrweb.logs.JsonFormatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "classifier": {"level": env.str("CXRWEB_LOG_LEVEL", "WARNING").upper()},
+        "django": {"level": "ERROR"},
+        "waitress.queue": {"level": "ERROR"},
+    },
+}

@@ -1,0 +1,32 @@
+import os
+import shutil
+from pathlib import Path
+from uuid import uuid4
+
+from django.core.files import File
+from django.core.files.storage import FileSystemStorage
+
+
+class DiskStorage(FileSystemStorage):
+    """Writes a file whole or not at all, and flushes it before a row can point to it."""
+
+    def __init__(self, location: Path) -> None:
+        super().__init__(location, allow_overwrite=True)
+
+    def _save(self, name: str, content: File) -> str:
+        path = Path(self.path(name))
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft = path.with_name(f".{uuid4().hex}")
+        try:
+            with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+                file.writelines(content.chunks())
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+        return name
+
+    def delete_folder(self, name: str) -> None:
+        if self.exists(name):
+            shutil.rmtree(self.path(name))

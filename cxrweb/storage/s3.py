@@ -1,0 +1,47 @@
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from botocore.exceptions import BotoCoreError, ClientError
+from django.core.files import File
+from storages.backends.s3 import S3Storage
+
+
+@contextmanager
+def _as_os_errors() -> Iterator[None]:
+    """So that callers handle a failing bucket as they do a failing disk."""
+    try:
+        yield
+    except (BotoCoreError, ClientError) as error:
+        if isinstance(error, ClientError) and error.response["Error"]["Code"] == "NoSuchKey":
+            raise FileNotFoundError from error
+        raise OSError(type(error).__name__) from error
+
+
+class _Download(File):
+    def read(self, size: int = -1) -> bytes:  # type: ignore[override]
+        with _as_os_errors():
+            return self.file.read(size if size >= 0 else None)  # type: ignore[union-attr,arg-type]
+
+
+class BucketStorage(S3Storage):
+    """One request a file, streamed: the base class would spool each to memory through a thread pool."""
+
+    def _open(self, name: str, mode: str = "rb") -> File:
+        with _as_os_errors():
+            return _Download(self.bucket.Object(name).get()["Body"], name)
+
+    def _save(self, name: str, content: Any) -> str:
+        content.seek(0)
+        with _as_os_errors():
+            self.bucket.Object(name).put(Body=content.file)
+        return name
+
+    def exists(self, name: str) -> bool:
+        with _as_os_errors():
+            return super().exists(name)
+
+    def delete_folder(self, name: str) -> None:
+        with _as_os_errors():
+            for stored in self.bucket.objects.filter(Prefix=f"{name}/"):
+                stored.delete()
