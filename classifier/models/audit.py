@@ -1,0 +1,57 @@
+from typing import Any, NoReturn
+
+from django.db import models
+from django.utils import timezone
+
+from classifier.models.accounts import User
+from classifier.models.frozen import WrittenOnce
+
+
+class Action(models.TextChoices):
+    SIGNED_IN = "signed_in", "Signed in"
+    UPLOADED = "uploaded", "Uploaded"
+    VIEWED = "viewed", "Viewed"
+    DOWNLOADED = "downloaded", "Downloaded the original"
+    REVEALED = "revealed", "Asked to see the result"
+    READ = "read", "Read"
+    UNDID = "undid", "Undid a read"
+    RELEASED = "released", "Released"
+    RETRIED = "retried", "Retried"
+    IMPORTED = "imported", "Imported a label or PCR"
+    EXPORTED = "exported", "Exported"
+    FROZE = "froze", "Froze a report"
+    ERASED = "erased", "Erased"
+    CHANGED_USER = "changed_user", "Changed an account"
+    CHANGED_SETTINGS = "changed_settings", "Changed the settings"
+    CHANGED_MODEL = "changed_model", "Changed a model"
+    BACKED_UP = "backed_up", "Took a backup"
+
+
+class AppendOnly(models.QuerySet["AuditEvent"]):
+    def update(self, **_: Any) -> NoReturn:
+        raise TypeError("The audit trail is append-only.")
+
+    def delete(self) -> NoReturn:
+        raise TypeError("The audit trail is append-only.")
+
+
+class AuditEvent(WrittenOnce):
+    """Holds no patient detail and no label, so it outlives an erased case and unblinds nobody."""
+
+    at = models.DateTimeField(default=timezone.now)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+    action = models.CharField(max_length=24, choices=Action)
+    case = models.UUIDField(null=True, db_index=True)
+    model = models.CharField(max_length=120, blank=True, db_index=True)
+    detail = models.TextField(blank=True)
+
+    objects = AppendOnly.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"{self.action} at {self.at}"
+
+    def delete(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("The audit trail is append-only.")

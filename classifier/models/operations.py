@@ -1,0 +1,72 @@
+import secrets
+from typing import Self
+
+from django.conf import settings
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Now
+from django.utils import timezone
+
+
+def random_salt() -> str:
+    return secrets.token_hex(32)
+
+
+class SiteSettings(models.Model):
+    reads_required = models.SmallIntegerField("reads a case", choices=[(1, "One"), (2, "Two")], default=1)
+    # Not the secret key: pseudonyms and the held-out patients must survive a restore or a new key.
+    pseudonym_salt = models.CharField(max_length=64, default=random_salt, editable=False)
+
+    class Meta:
+        constraints = [models.CheckConstraint(condition=Q(id=1), name="one_site")]
+
+    def __str__(self) -> str:
+        return "Site settings"
+
+    @classmethod
+    def load(cls) -> "SiteSettings":
+        return cls.objects.get_or_create(pk=1)[0]
+
+
+class WorkerQuerySet(models.QuerySet["Worker"]):
+    def with_alive(self) -> Self:
+        recent = Q(seen_at__gt=Now() - settings.LEASE)
+        return self.annotate(is_alive=models.ExpressionWrapper(recent, models.BooleanField()))
+
+    def alive(self) -> Self:
+        return self.with_alive().filter(is_alive=True)
+
+    def ready(self) -> Self:
+        return self.alive().filter(scores=True, problem="")
+
+
+class Worker(models.Model):
+    """One process of a worker's pool. Its id is the claim that it puts on the work that it takes."""
+
+    id = models.UUIDField(primary_key=True)
+    node = models.CharField(max_length=300)
+    pid = models.PositiveIntegerField()
+    scores = models.BooleanField(default=True)
+    engine = models.CharField(max_length=40, blank=True)
+    model = models.CharField(max_length=120, blank=True)
+    problem = models.TextField(blank=True)
+    started_at = models.DateTimeField(default=timezone.now)
+    seen_at = models.DateTimeField()
+
+    objects = WorkerQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["node", "pid"]
+
+    def __str__(self) -> str:
+        return f"{self.node} ({self.pid})"
+
+
+class PendingRemoval(models.Model):
+    """A folder of storage that no case owns, or may not. The sweep deletes it when it falls due."""
+
+    folder = models.CharField(max_length=100, primary_key=True)
+    due_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.folder

@@ -1,0 +1,55 @@
+from django.db import models
+from django.utils import timezone
+
+from classifier.labels import LABELS, RESULT_NAMES
+from classifier.models.choices import Label
+from classifier.models.frozen import WrittenOnce
+
+
+class Prediction(WrittenOnce):
+    case = models.ForeignKey("Case", models.CASCADE, related_name="predictions", db_index=False)
+    version = models.ForeignKey("ModelVersion", models.PROTECT, related_name="predictions")
+    label = models.CharField(max_length=16, choices=Label)
+    p_normal = models.FloatField()
+    p_pneumonia = models.FloatField()
+    p_covid19 = models.FloatField()
+    uncertain = models.BooleanField()
+    doubt = models.TextField(blank=True)
+    engine = models.CharField(max_length=40)
+    decode_ms = models.PositiveIntegerField(default=0)
+    score_ms = models.PositiveIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["case", "version"], name="one_prediction_a_version")]
+
+    def __str__(self) -> str:
+        return f"Prediction {self.pk}"
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        return dict(zip(LABELS, (self.p_normal, self.p_pneumonia, self.p_covid19), strict=True))
+
+    @property
+    def confidence(self) -> float:
+        return self.probabilities[self.label]
+
+    @property
+    def p_abnormal(self) -> float:
+        return self.p_pneumonia + self.p_covid19
+
+    @property
+    def wording(self) -> str:
+        return RESULT_NAMES[self.label]
+
+
+class Overlay(WrittenOnce):
+    """What is drawn over the film, in fractions of it. Kept apart so that figures scan narrow rows."""
+
+    prediction = models.OneToOneField(Prediction, models.CASCADE, primary_key=True, related_name="overlay")
+    heat_map = models.JSONField()
+    heat_box = models.JSONField()
+    outline = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"Overlay {self.pk}"

@@ -1,0 +1,105 @@
+from typing import Self
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from classifier.models.accounts import User
+from classifier.models.choices import Answer
+from classifier.models.frozen import WrittenOnce
+
+NOTE_LENGTH = 2000
+
+
+class Sitting(models.Model):
+    """A reviewer's run through the worklist. The model's answers are shown when it ends."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="sittings")
+    started_at = models.DateTimeField(default=timezone.now)
+    ended_at = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["user"], condition=Q(ended_at=None), name="one_open_sitting")
+        ]
+
+    def __str__(self) -> str:
+        return f"Sitting {self.pk}"
+
+
+class Assignment(models.Model):
+    """Keeps a case for one reviewer for a while, so that two do not read what needs one."""
+
+    sitting = models.ForeignKey(Sitting, models.CASCADE, related_name="assignments")
+    case = models.ForeignKey("Case", models.CASCADE, related_name="assignments")
+    until = models.DateTimeField()
+    skipped = models.BooleanField(default=False)
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["sitting", "case"], name="assigned_once")]
+
+    def __str__(self) -> str:
+        return f"Assignment {self.pk}"
+
+
+class ReadQuerySet(models.QuerySet["Read"]):
+    def current(self) -> Self:
+        return self.filter(superseded_at=None)
+
+    def answers(self) -> Self:
+        """What reviewers now say, leaving out imports."""
+        return self.current().exclude(kind=Read.Kind.IMPORT)
+
+
+class Read(models.Model):
+    """One answer for one case. A correction or an undo marks it superseded and changes nothing else."""
+
+    class Kind(models.TextChoices):
+        READ = "read"
+        ADJUDICATION = "adjudication"
+        IMPORT = "import"
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
+    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="reads")
+    sitting = models.ForeignKey(Sitting, models.SET_NULL, null=True, related_name="reads")
+    kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
+    label = models.CharField(max_length=16, choices=Answer)
+    note = models.TextField(blank=True, max_length=NOTE_LENGTH)
+    blind = models.BooleanField()
+    created_at = models.DateTimeField(default=timezone.now)
+    superseded_at = models.DateTimeField(null=True)
+    undone = models.BooleanField(default=False)
+
+    objects = ReadQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["case", "reviewer"],
+                condition=Q(superseded_at=None) & ~Q(kind="import"),
+                name="one_current_answer_a_reviewer",
+            ),
+            models.CheckConstraint(condition=Q(label__in=Answer.values), name="known_answer"),
+            models.CheckConstraint(
+                condition=~Q(kind="adjudication", note=""), name="an_adjudication_has_a_reason"
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Read {self.pk}"
+
+
+class Exposure(WrittenOnce):
+    """When a user first saw a case's result, or uploaded it and so was free to."""
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="exposures")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "case"], name="exposed_once")]
+
+    def __str__(self) -> str:
+        return f"Exposure {self.pk}"

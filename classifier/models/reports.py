@@ -1,0 +1,40 @@
+from typing import Self
+from uuid import uuid4
+
+from django.db import models
+from django.db.models import Exists, OuterRef
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.models.accounts import User
+from classifier.models.cases import Case
+from classifier.models.frozen import WrittenOnce
+
+
+class ReportQuerySet(models.QuerySet["Report"]):
+    def visible_to(self, user: User) -> Self:
+        """A report on a few cases would give their results away to a reviewer who has yet to read them."""
+        return self.exclude(Exists(Case.objects.filter(reports=OuterRef("pk")).closed_to(user)))
+
+
+class Report(WrittenOnce):
+    """A validation report, stored as finished HTML so that neither new labels nor new code change it."""
+
+    uuid = models.UUIDField(default=uuid4, unique=True)
+    title = models.CharField(max_length=200)
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    body = models.TextField()
+    figures = models.JSONField()
+    unconfirmed_cases = models.ManyToManyField(Case, related_name="reports")
+
+    objects = ReportQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return self.title
+
+    def get_absolute_url(self) -> str:
+        return reverse("report", args=[self.uuid])

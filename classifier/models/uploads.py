@@ -1,0 +1,97 @@
+from typing import Self
+from uuid import uuid4
+
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.models.accounts import User
+
+NAME_LENGTH = 500
+
+
+class BatchQuerySet(models.QuerySet["Batch"]):
+    def visible_to(self, user: User) -> Self:
+        return self if user.is_reviewer else self.filter(user=user)
+
+
+class Batch(models.Model):
+    """Files sent together. It has a number and no name, since a folder's name can give its labels away."""
+
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="batches")
+    created_at = models.DateTimeField(default=timezone.now)
+    expected = models.PositiveIntegerField(default=0)
+    blind = models.BooleanField(default=False)
+    site = models.CharField(max_length=128, blank=True)
+    of_samples = models.BooleanField(default=False)
+
+    objects = BatchQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"Batch {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("batch", args=[self.pk])
+
+
+class Upload(models.Model):
+    """One user's submission of one file. `path` often holds a patient's name."""
+
+    class Outcome(models.TextChoices):
+        NEW = "new"
+        DUPLICATE = "duplicate"
+        REFUSED = "refused"
+        SKIPPED = "skipped"
+
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="uploads")
+    batch = models.ForeignKey(Batch, models.CASCADE, null=True, related_name="uploads")
+    case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="uploads")
+    path = models.CharField(max_length=NAME_LENGTH)
+    # The path's last part, folded for matching against label sheets.
+    match_name = models.CharField(max_length=NAME_LENGTH, db_index=True)
+    sha256 = models.CharField(max_length=64, blank=True)
+    outcome = models.CharField(max_length=10, choices=Outcome)
+    reason = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    is_open: bool
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["batch", "path", "sha256"], name="a_file_counts_once_in_a_batch"),
+            models.CheckConstraint(
+                condition=Q(case__isnull=False, outcome__in=["new", "duplicate"])
+                | Q(case=None, outcome__in=["refused", "skipped"]),
+                name="an_accepted_upload_has_a_case",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return f"Upload {self.pk}"
+
+    @property
+    def shown_name(self) -> str | None:
+        return self.path if self.is_open else None
+
+    @property
+    def shown_reason(self) -> str:
+        if self.outcome == self.Outcome.DUPLICATE:
+            return "The same file was already here. It is the same case, and counts once."
+        return self.case.reason if self.case else self.reason
+
+
+class LabelSheet(models.Model):
+    """A sheet's rows between its preview and its import. They hold identifiers, so they are soon deleted."""
+
+    uuid = models.UUIDField(default=uuid4, unique=True)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    rows = models.JSONField()
+
+    def __str__(self) -> str:
+        return str(self.uuid)

@@ -1,0 +1,96 @@
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.models.accounts import User
+
+
+class ModelVersion(models.Model):
+    """A bundle, whose files are in storage beside the films, so that every worker can fetch it."""
+
+    class Origin(models.TextChoices):
+        SHIPPED = "shipped", "Shipped with CXRweb"
+        INSTALLED = "installed", "Installed by command"
+        TRAINED = "trained", "Trained at this site"
+
+    name = models.CharField(max_length=120, unique=True)
+    checksum = models.CharField(max_length=64, unique=True)
+    manifest = models.JSONField()
+    file_names = models.JSONField()
+    origin = models.CharField(max_length=16, choices=Origin)
+    parent = models.ForeignKey("self", models.PROTECT, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    active = models.BooleanField(default=False)
+    activated_at = models.DateTimeField(null=True)
+    # While the version scores past cases: the last case handed to a worker.
+    backfill_cursor = models.BigIntegerField(null=True)
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["active"], condition=Q(active=True), name="one_active_version")
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("model", args=[self.pk])
+
+    @property
+    def folder(self) -> str:
+        return f"models/{self.checksum}"
+
+    @property
+    def file_keys(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in self.file_names]
+
+
+class TrainedPatient(models.Model):
+    """A patient whom a version or its ancestors learnt from, and on whom no figure may score it."""
+
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="trained_patients")
+    patient_key = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "patient_key"], name="trained_once")]
+
+    def __str__(self) -> str:
+        return f"Trained patient {self.pk}"
+
+
+class TrainingJob(models.Model):
+    class State(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    parent = models.ForeignKey(ModelVersion, models.PROTECT, related_name="+")
+    candidate = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="jobs")
+    created_at = models.DateTimeField(default=timezone.now)
+    status = models.CharField(max_length=8, choices=State, default=State.QUEUED)
+    reason = models.TextField(blank=True)
+    stage = models.CharField(max_length=80, blank=True)
+    progress = models.FloatField(default=0)
+
+    attempts = models.SmallIntegerField(default=0)
+    claim = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [
+            models.UniqueConstraint(
+                models.Value(1), condition=Q(status__in=["queued", "running"]), name="one_job_at_a_time"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Training job {self.pk}"
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status in (self.State.QUEUED, self.State.RUNNING)
