@@ -1,9 +1,18 @@
-"""Keeps users' text from running as a formula when a CSV is opened."""
+"""Keeps users' text as text when a CSV is opened in a spreadsheet."""
+
+import re
 
 FORMULA_STARTS = ("=", "+", "-", "@")
+# Leading zeros, more digits than a spreadsheet shows, or what it takes for an exponent, a date or a time.
+ALTERED_BY_SPREADSHEETS = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+|\d+([-/.,:]\d+)+")
 
 
 def as_text(value: str) -> str:
-    return (
-        f"'{value}" if value.lstrip().startswith(FORMULA_STARTS) or value.startswith(("\t", "\r")) else value
-    )
+    """Stops a formula from running."""
+    runs = value.lstrip().startswith(FORMULA_STARTS) or value.startswith(("\t", "\r"))
+    return f"'{value}" if runs else value
+
+
+def as_identifier(value: str) -> str:
+    """Also stops an id from being turned into a number or a date."""
+    return f"'{value}" if ALTERED_BY_SPREADSHEETS.fullmatch(value) else as_text(value)

@@ -80,20 +80,25 @@ def detection(present: ArrayLike, called: ArrayLike, patients: ArrayLike) -> Det
     )
 
 
-def summarise(confirmed: ArrayLike, predicted: ArrayLike, patients: ArrayLike | None = None) -> Summary:
+def summarise(
+    confirmed: ArrayLike,
+    predicted: ArrayLike,
+    patients: ArrayLike | None = None,
+    labels: tuple[str, ...] = LABELS,
+) -> Summary:
     confirmed, predicted = np.asarray(confirmed, np.intp), np.asarray(predicted, np.intp)
     numbers = patient_numbers(patients, len(confirmed))
-    matrix = confusion_matrix(confirmed, predicted)
-    classes = [_class_figures(matrix[i, i], matrix[i].sum(), matrix[:, i].sum()) for i in range(len(LABELS))]
-    covid = LABELS.index(COVID19)
+    matrix = confusion_matrix(confirmed, predicted, len(labels))
+    classes = [_class_figures(matrix[i, i], matrix[i].sum(), matrix[:, i].sum()) for i in range(len(labels))]
+    covid = labels.index(COVID19)
     return Summary(
         n=len(confirmed),
         patients=int(numbers.max(initial=-1)) + 1,
-        labels=LABELS,
+        labels=labels,
         confusion_matrix=matrix.tolist(),
         accuracy=proportion(confirmed == predicted, numbers),
         kappa=kappa(confirmed, predicted, numbers),
-        per_class=dict(zip(LABELS, classes, strict=True)),
+        per_class=dict(zip(labels, classes, strict=True)),
         macro=_mean(classes, [1] * len(classes)),
         weighted=_mean(classes, [c.n for c in classes]),
         covid19=detection(confirmed == covid, predicted == covid, numbers),

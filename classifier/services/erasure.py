@@ -1,0 +1,40 @@
+"""Removes cases for good: rows, the original and every derived file."""
+
+from itertools import islice
+
+from django.conf import settings
+from django.db import connection, transaction
+from django.utils import timezone
+
+from classifier.models import Action, Case, CaseQuerySet, PendingRemoval, Upload, User
+from classifier.services import audit, files
+
+CHUNK = 200
+
+
+def of_same_patient(case: Case) -> CaseQuerySet:
+    return Case.objects.filter(patient_key=case.patient_key)
+
+
+def erase(user: User | None, cases: CaseQuerySet) -> int:
+    doomed = iter(list(cases.values_list("pk", flat=True)))
+    count = 0
+    while chunk := list(islice(doomed, CHUNK)):
+        with transaction.atomic():
+            rows = list(Case.objects.select_for_update().filter(pk__in=chunk))
+            # The sweep removes each folder again later, after any worker that was writing to it.
+            due_at = timezone.now() + settings.SCORING_TIME_LIMIT
+            removals = [PendingRemoval(folder=case.folder, due_at=due_at) for case in rows]
+            PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
+            audit.record_each(user, Action.ERASED, rows)
+            Upload.objects.filter(case=None, sha256__in=[case.sha256 for case in rows]).delete()
+            Case.objects.filter(pk__in=chunk).delete()
+        files.remove_folders(case.folder for case in rows)
+        count += len(rows)
+    if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        with connection.cursor() as cursor:
+            # The write-ahead log still holds the old rows. Don't hold up the site for a long reader.
+            cursor.execute("PRAGMA busy_timeout=2000")
+            cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        connection.close()
+    return count

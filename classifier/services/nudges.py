@@ -1,0 +1,29 @@
+"""Tells workers that there is work. A nudge says nothing else, and losing one only costs a sweep's wait."""
+
+import logging
+
+from classifier.models import Case, Status
+from cxrweb.celery import app
+
+logger = logging.getLogger(__name__)
+
+SCORING = "scoring"
+TRAINING = "training"
+QUEUES = (SCORING, TRAINING)
+BACKLOG = 16
+
+
+def nudge(queue: str, times: int = 1) -> None:
+    try:
+        # max_retries is kombu's, which would otherwise keep a request waiting on a dead broker.
+        with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
+            for _ in range(times):
+                app.send_task(queue, queue=queue, connection=broker)
+    except Exception as error:  # Each transport has its own errors, and none may fail an upload.
+        logger.warning("The broker took no message (%s); the sweep will try again", type(error).__name__)
+
+
+def announce_case() -> None:
+    """Behind a backlog the workers are awake already, and will come to the case in its turn."""
+    if not Case.objects.filter(status=Status.QUEUED)[BACKLOG:].exists():
+        nudge(SCORING)
