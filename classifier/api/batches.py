@@ -1,0 +1,119 @@
+from typing import Any
+
+from django.db.models import QuerySet
+from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
+from rest_framework import exceptions, mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.parsers import MultiPartParser
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from classifier.api.base import user_of, valid
+from classifier.api.case_serializers import typed_fact
+from classifier.models import Batch
+from classifier.models.uploads import NAME_LENGTH
+from classifier.services import batches, exposure
+
+
+class BatchSerializer(serializers.ModelSerializer):
+    counts = serializers.SerializerMethodField(help_text="Each file is in exactly one.")
+
+    class Meta:
+        model = Batch
+        fields = ["id", "created_at", "expected", "blind", "site", "counts"]
+
+    @extend_schema_field(
+        inline_serializer("BatchCounts", {state: serializers.IntegerField() for state in batches.STATES})
+    )
+    def get_counts(self, batch: Batch) -> dict[str, int]:
+        return batches.counts(batch)
+
+
+class BatchFileSerializer(serializers.Serializer):
+    name = serializers.CharField(
+        source="shown_name", allow_null=True, help_text="Null while the case is blinded."
+    )
+    state = serializers.ChoiceField(batches.STATES)
+    reason = serializers.CharField(source="shown_reason", allow_blank=True)
+    case = serializers.UUIDField(source="case.uuid", allow_null=True)
+
+
+class FilesSerializer(serializers.Serializer):
+    files = serializers.ListField(
+        child=serializers.FileField(allow_empty_file=True), default=list, help_text="Films or ZIPs."
+    )
+    paths = serializers.ListField(
+        child=serializers.CharField(max_length=NAME_LENGTH),
+        default=list,
+        help_text="Each file's path in its folder.",
+    )
+    too_large = serializers.ListField(
+        child=serializers.CharField(max_length=NAME_LENGTH),
+        default=list,
+        help_text="Paths of files that were too large to send, so that the batch lists them as refused.",
+    )
+    patient_id = typed_fact("For loose films that are all of one patient.")
+    accession = typed_fact("For loose films that are all of one study.")
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if given["paths"] and len(given["paths"]) != len(given["files"]):
+            raise serializers.ValidationError({"paths": "Give one path for each file, or none."})
+        return given
+
+
+class NewBatchSerializer(FilesSerializer):
+    expected = serializers.IntegerField(
+        min_value=0, max_value=10**7, default=0, help_text="Files to come in all."
+    )
+    site = typed_fact("Takes the place of the files' institution.")
+    blind = serializers.BooleanField(
+        default=False, help_text="For reviewers: withhold results until you read them."
+    )
+
+
+class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
+    """Many films at once, with counts of what became of them."""
+
+    serializer_class = BatchSerializer
+    queryset = Batch.objects.none()
+    parser_classes = [MultiPartParser]
+    lookup_value_regex = r"\d{1,18}"
+
+    def get_queryset(self) -> QuerySet[Batch]:
+        return Batch.objects.visible_to(user_of(self.request))
+
+    @extend_schema(request=NewBatchSerializer, responses={202: BatchSerializer})
+    def create(self, request: Request) -> Response:
+        """Starts a batch, with or without its first files. It answers once they are stored."""
+        if strays := set(request.FILES) - {"files"}:
+            raise exceptions.ValidationError({stray: ["Send films and ZIPs as `files`."] for stray in strays})
+        given = valid(NewBatchSerializer, request.data)
+        expected = max(given["expected"], len(given["files"]))
+        return self.add(batches.open_batch(user_of(request), expected, given["blind"], given["site"]), given)
+
+    @extend_schema(request=FilesSerializer, responses={202: BatchSerializer})
+    @action(["POST"], detail=True)
+    def files(self, request: Request, pk: str) -> Response:
+        """Adds files to a batch of yours. After an interruption, send them again: none counts twice."""
+        batch = self.get_object()
+        if batch.user != request.user:
+            raise exceptions.PermissionDenied("Only the user who started a batch can add to it.")
+        return self.add(batch, valid(FilesSerializer, request.data))
+
+    @extend_schema(responses=BatchFileSerializer(many=True))
+    @files.mapping.get
+    def list_files(self, request: Request, pk: str) -> Response:
+        """What became of each file, and why."""
+        page = self.paginate_queryset(batches.files_of(self.get_object(), user_of(request))) or []
+        exposure.note_names_seen(user_of(request), page)
+        return self.get_paginated_response(BatchFileSerializer(page, many=True).data)
+
+    def add(self, batch: Batch, given: dict[str, Any]) -> Response:
+        sender = batches.sender_of(batch, given["patient_id"], given["accession"])
+        for path, file in zip(
+            given["paths"] or [file.name for file in given["files"]], given["files"], strict=True
+        ):
+            batches.add_file(sender, path, file, file.size)
+        for path in given["too_large"]:
+            batches.add_oversized(sender, path)
+        return Response(BatchSerializer(batch).data, 202)

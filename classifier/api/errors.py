@@ -1,0 +1,32 @@
+"""Gives each way that a request can fail its status and a message."""
+
+import logging
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
+from django.db import InterfaceError, OperationalError
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from classifier.imaging.limits import TooLarge
+from classifier.services.errors import Refusal, StorageDown
+from classifier.tables import BadTable
+
+logger = logging.getLogger(__name__)
+
+STATUSES = {BadTable: 400, Refusal: 409, TooLarge: 413, StorageDown: 503}
+
+
+def explain(error: Exception, context: dict[str, Any]) -> Response | None:
+    for kind, status in STATUSES.items():
+        if isinstance(error, kind):
+            return Response({"detail": str(error)}, status)
+    if isinstance(error, TooManyFilesSent | TooManyFieldsSent | RequestDataTooBig):
+        most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
+        return Response({"detail": f"The request holds too much. Send at most {most} files at once."}, 413)
+    if isinstance(error, OperationalError | InterfaceError | OSError):
+        logger.error("A request met an outage", exc_info=error)
+        down = StorageDown() if isinstance(error, OSError) else "The database cannot be reached. Try again."
+        return Response({"detail": str(down)}, 503)
+    return exception_handler(error, context)
