@@ -1,0 +1,50 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+from tqdm import tqdm
+
+from classifier.label_sheets import read_label_sheet
+from classifier.management.label_report import label_report
+from classifier.management.site_command import SiteCommand
+from classifier.services import batches, folder_import, label_import
+from classifier.tables import BadTable
+
+
+class Command(SiteCommand):
+    help = "Imports a folder or ZIP of films as one batch. Running it again makes no doubles."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("folder", type=Path)
+        labels = parser.add_mutually_exclusive_group()
+        labels.add_argument(
+            "--labels-from-folders", action="store_true", help="as in FOLDER/covid19/film.png"
+        )
+        labels.add_argument("--manifest", type=Path, help="a label sheet with a file name column")
+        parser.add_argument("--user", help="the uploader, who will see the results; default: nobody")
+        parser.add_argument("--site", default="", help="takes the place of the files' institution")
+
+    def handle(
+        self, *, folder: Path, labels_from_folders: bool, manifest: Path | None, **options: Any
+    ) -> None:
+        if not folder.exists():
+            raise CommandError(f"{folder} does not exist.")
+        try:
+            rows = read_label_sheet(manifest.read_bytes()) if manifest else []
+        except BadTable as error:
+            raise CommandError(str(error)) from error
+        user = self.user_named(options["user"])
+        batch = batches.open_batch(user, site=options["site"])
+        uploads = folder_import.import_folder(batch, folder, rows)
+        if labels_from_folders:
+            rows = folder_import.folder_labels(tqdm(uploads, "Importing", unit=" files"))
+        else:
+            sum(1 for _ in tqdm(uploads, "Importing", unit=" files"))
+        counts = ", ".join(f"{count} {state}" for state, count in batches.counts(batch).items() if count)
+        self.say(
+            f"{batch}: {counts or 'no files'}. Its page gives each file's reason: {batch.get_absolute_url()}"
+        )
+        if rows:
+            planned = label_import.apply(user, rows, within=batch)
+            self.say(label_report(planned, applied=True, noun="Row" if manifest else "File"))

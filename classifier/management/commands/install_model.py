@@ -1,0 +1,27 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from classifier.management.site_command import SiteCommand
+from classifier.models import ModelVersion
+from classifier.network.bundle import BadBundle, Bundle
+from classifier.services import installation, versions
+
+
+class Command(SiteCommand):
+    help = "Adds a model bundle to the Models page, where an admin can compare and activate it."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("bundle", type=Path, help="a folder that `train` wrote")
+
+    def handle(self, *, bundle: Path, **_: Any) -> None:
+        installation.install_shipped_model()
+        try:
+            version = versions.install(Bundle.open(bundle), ModelVersion.Origin.INSTALLED)
+        except BadBundle as error:
+            raise CommandError(str(error)) from error
+        self.say(
+            f"{version} is installed{'' if version.active else ', and not active'}: {version.get_absolute_url()}"
+        )

@@ -1,0 +1,20 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from classifier.management.site_command import SiteCommand
+from classifier.services.restore import restore
+
+
+class Command(SiteCommand):
+    help = "Loads a backup into an empty site that is not running, on either database and either store."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", type=Path)
+
+    def handle(self, *, file: Path, **_: Any) -> None:
+        with tqdm(desc="Restoring", unit=" files") as progress:
+            rows = restore(file, progress.update)
+        self.say(f"Cases restored: {rows['classifier.case']}.")

@@ -1,0 +1,33 @@
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management import CommandError
+from django.db import connection
+
+from classifier.management.site_command import SiteCommand
+from classifier.services import installation
+from cxrweb.supervisor import supervise
+
+
+class Command(SiteCommand):
+    help = "Runs the web server, a worker and the sweep, and restarts any that dies. Ctrl-C stops all."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument("--no-worker", action="store_true", help="when workers run elsewhere")
+
+    def handle(self, *, host: str, port: int, no_worker: bool, **_: Any) -> None:
+        _check_free(host, port)
+        installation.install_shipped_model()
+        connection.close()
+        children = {"web": ["web", "--host", host, "--port", str(port)], "sweep": ["sweep"]}
+        supervise(children | ({} if no_worker else {"worker": ["worker"]}))
+
+
+def _check_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except (OSError, OverflowError) as error:
+        raise CommandError(f"CXRweb cannot listen on {host}:{port}: {error}. Try another --port.") from error

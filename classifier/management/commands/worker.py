@@ -1,0 +1,70 @@
+import os
+import secrets
+import socket
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+from django.core.management import CommandError
+from django.db import connection
+from joblib import cpu_count
+
+from classifier.management.site_command import SiteCommand
+from classifier.network.engines import Device, EngineName, gpu_obstacle
+from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.services import heartbeat, installation, nudges
+from classifier.services.worker_process import WorkerOptions
+from cxrweb.celery import app
+
+# One can train while the other scores, and one decodes while the other convolves.
+FEWEST_PROCESSES = 2
+BEHIND_THE_WEB_SERVER = 5
+
+
+class Command(SiteCommand):
+    help = "Runs one more worker."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
+        parser.add_argument(
+            "--engine", choices=["int8", "keras"], help="default: int8 on a CPU, keras on a GPU"
+        )
+        parser.add_argument("--processes", type=int, default=FEWEST_PROCESSES, help="they share the cores")
+        parser.add_argument("--queue", choices=nudges.QUEUES, help="default: both")
+
+    def handle(
+        self, *, device: Device, engine: EngineName | None, processes: int, queue: str | None, **_: Any
+    ) -> None:
+        if processes < (1 if queue else FEWEST_PROCESSES):
+            raise CommandError(
+                "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."
+            )
+        if device == "gpu" and (
+            obstacle := "The int8 engine needs --device cpu." if engine == "int8" else gpu_obstacle()
+        ):
+            raise CommandError(obstacle)
+        installation.install_shipped_model()
+        try:
+            ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
+        except WeightsUnavailable as error:
+            self.stderr.write(f"{error} Cases stay queued until then.")
+        node = f"{socket.gethostname()}/{secrets.token_hex(3)}"
+        threads = max(1, cpu_count() // processes)
+        WorkerOptions(node, device, engine, threads, scores=queue != nudges.TRAINING).hand_to_pool()
+        os.environ.update(
+            OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads), OPENCV_FOR_THREADS_NUM="1"
+        )
+        os.environ["C_FORCE_ROOT"] = (
+            "1"  # Celery's warning is about pickled messages, which it never accepts here
+        )
+        os.nice(BEHIND_THE_WEB_SERVER)
+        connection.close()
+        queues = [queue] if queue else nudges.QUEUES
+        options = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
+        worker = app.Worker(concurrency=processes, queues=queues, redirect_stdouts=False, **options)
+        try:
+            worker.start()
+        finally:
+            heartbeat.beat(node, live_pids=[])
+        if worker.exitcode:
+            raise CommandError("The worker stopped on an error.")

@@ -1,0 +1,19 @@
+from collections.abc import Sequence
+
+from classifier.services import label_import
+from classifier.services.label_import import WRITING, Effect, PlannedRow
+
+TROUBLE = (Effect.CONFLICT, Effect.UNMATCHED, Effect.PROBLEM)
+
+
+def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row") -> str:
+    """By row number alone, since a terminal's output often ends up in a log."""
+    lines = [
+        f"{noun} {each.row.number}: {each.effect.label}. {each.message}".strip()
+        for each in planned
+        if each.effect in TROUBLE or each.effect == Effect.CHANGE or (each.effect in WRITING and not applied)
+    ]
+    counts = ", ".join(f"{count} {effect}" for effect, count in label_import.tally(planned).items())
+    return "\n".join(
+        [*lines, f"{'Labels imported' if applied else 'Nothing was written. Preview'}: {counts}."]
+    )

@@ -1,0 +1,41 @@
+import sys
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management import BaseCommand, CommandError
+from django.db import OperationalError
+
+from classifier.models import User
+from classifier.services import installation
+from classifier.services.errors import Refusal, StorageDown
+
+
+class SiteCommand(BaseCommand):
+    """A command that uses the site's database, which it migrates first. Its refusals are one line."""
+
+    requires_system_checks: list[str] = []
+
+    def execute(self, *args: Any, **options: Any) -> Any:
+        try:
+            installation.migrate()
+            return super().execute(*args, **options)
+        except OperationalError as error:
+            raise CommandError(
+                f"The database cannot be used. Check DATABASE_URL and its server. {error}"
+            ) from error
+        except ValidationError as error:
+            raise CommandError(" ".join(error.messages)) from error
+        except (Refusal, StorageDown, OSError) as error:
+            raise CommandError(str(error)) from error
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+    def say(self, text: str) -> None:
+        self.stdout.write(text)
+        self.stdout.flush()
+
+    def user_named(self, name: str | None) -> User | None:
+        try:
+            return User.objects.get_by_natural_key(name) if name else None
+        except User.DoesNotExist:
+            raise CommandError(f"There is no user called {name}.") from None

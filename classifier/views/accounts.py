@@ -1,0 +1,66 @@
+"""Signing in, and each user's own password and tokens."""
+
+from typing import Any
+
+from django.contrib import messages
+from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth import views as auth
+from django.contrib.auth.decorators import login_not_required
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
+
+from classifier.models import Action, ApiToken
+from classifier.services import accounts, audit
+from classifier.views.common import Request, telling
+from classifier.views.forms import FirstAdminForm, OwnPasswordForm, SignInForm, TokenForm
+
+
+class SignIn(auth.LoginView):
+    template_name = "accounts/login.html"
+    form_class = SignInForm
+
+    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
+        return super().get_context_data(needs_first_admin=accounts.needs_first_admin(), **kwargs)
+
+    def form_valid(self, form: Any) -> HttpResponse:
+        audit.record(form.get_user(), Action.SIGNED_IN)
+        return super().form_valid(form)
+
+
+@login_not_required
+def setup(request: Request, token: str) -> HttpResponse:
+    if not accounts.is_setup_token(token):
+        raise Http404
+    form = FirstAdminForm(request.POST or None)
+    if form.is_valid():
+        with telling(request, "Your account is ready. Upload a chest X-ray to begin."):
+            admin = accounts.add_first_admin(form.cleaned_data["username"], form.cleaned_data["password1"])
+            login(request, admin, "django.contrib.auth.backends.ModelBackend")
+        return redirect("home")
+    return render(request, "accounts/setup.html", {"form": form})
+
+
+def password(request: Request) -> HttpResponse:
+    form = OwnPasswordForm(request.user, request.POST or None)
+    if form.is_valid():
+        accounts.set_password(request.user, request.user, form.cleaned_data["new_password1"])
+        update_session_auth_hash(request, request.user)
+        messages.success(request, "Your password has been changed.")
+        return redirect("account")
+    return render(request, "accounts/password.html", {"form": form})
+
+
+def account(request: Request) -> HttpResponse:
+    form, new_token = TokenForm(request.POST or None), None
+    if form.is_valid():
+        form, new_token = TokenForm(), accounts.create_token(request.user, **form.cleaned_data)
+    tokens = ApiToken.objects.filter(user=request.user).order_by("-created")
+    return render(request, "accounts/account.html", {"form": form, "new_token": new_token, "tokens": tokens})
+
+
+@require_POST
+def revoke_token(request: Request, digest: str) -> HttpResponse:
+    accounts.revoke_token(get_object_or_404(ApiToken, user=request.user, digest=digest))
+    messages.success(request, "The token has been revoked.")
+    return redirect("account")

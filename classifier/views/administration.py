@@ -1,0 +1,64 @@
+"""An admin's pages for users, the site's settings and the audit trail."""
+
+from django.contrib import messages
+from django.contrib.auth import update_session_auth_hash
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+
+from classifier.models import AuditEvent, SiteSettings, User
+from classifier.services import accounts, reading
+from classifier.views.common import Request, for_admins, page_of, telling
+from classifier.views.forms import AuditFilterForm, NewUserForm, OthersPasswordForm, SettingsForm, UserForm
+
+
+@for_admins
+def users(request: Request) -> HttpResponse:
+    form = NewUserForm(request.POST or None)
+    if form.is_valid():
+        given = form.cleaned_data
+        added = accounts.add_user(request.user, given["username"], given["role"], given["password1"])
+        messages.success(request, f"{added} can now sign in.")
+        return redirect("users")
+    return render(request, "admin/users.html", {"form": form, "users": User.objects.all()})
+
+
+@for_admins
+def user(request: Request, pk: int) -> HttpResponse:
+    person = get_object_or_404(User, pk=pk)
+    resetting = "new_password1" in request.POST
+    form = UserForm(None if resetting else request.POST or None, instance=person)
+    password_form = OthersPasswordForm(person, request.POST if resetting else None)
+    if form.is_valid():
+        with telling(request, f"{person} has been updated."):
+            accounts.change_user(request.user, person, **form.cleaned_data)
+        return redirect("users" if person != request.user else "account")
+    if password_form.is_valid():
+        accounts.set_password(request.user, person, password_form.cleaned_data["new_password1"])
+        if person == request.user:
+            update_session_auth_hash(request, person)
+        messages.success(request, f"{person} has a new password, and is not locked out.")
+        return redirect("users")
+    return render(
+        request, "admin/user.html", {"person": person, "form": form, "password_form": password_form}
+    )
+
+
+@for_admins
+def site_settings(request: Request) -> HttpResponse:
+    form = SettingsForm(request.POST or None, instance=SiteSettings.load())
+    if form.is_valid():
+        reading.set_reads_required(request.user, form.cleaned_data["reads_required"])
+        messages.success(request, "The settings have been saved.")
+        return redirect("settings")
+    return render(request, "admin/settings.html", {"form": form})
+
+
+@for_admins
+def audit_trail(request: Request) -> HttpResponse:
+    form = AuditFilterForm(request.GET)
+    events = AuditEvent.objects.select_related("user")
+    if form.is_valid():
+        events = events.filter(**{name: value for name, value in form.cleaned_data.items() if value})
+    else:
+        events = events.none()
+    return render(request, "admin/audit.html", {"form": form, "page": page_of(request, events, 50)})

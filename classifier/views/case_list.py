@@ -1,0 +1,98 @@
+"""The case list. Its filters are in the URL; its search text, which may be a patient's id, is in the session."""
+
+import secrets
+from dataclasses import dataclass
+
+from django.contrib import messages
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from classifier import filters
+from classifier.models import Case, CaseQuerySet
+from classifier.services import exposure
+from classifier.views.common import Request, page_of, visible_cases
+from classifier.views.forms import SearchForm
+
+SEARCHES_KEPT = 20
+SUGGESTIONS = 50
+WITHOUT_A_FIELD = ("search", "reference", "blind", "samples", "standing", "row", "column", "errors_only")
+
+
+@dataclass(frozen=True)
+class Listing:
+    chosen: filters.CaseFilter
+    text: str
+    cases: CaseQuerySet
+
+    @classmethod
+    def of(cls, request: Request) -> "Listing":
+        cases, key = visible_cases(request), request.GET.get("search")
+        text = request.session.get("searches", {}).get(key, "")
+        if key:
+            cases = filters.search(cases, request.user, text) if text else cases.none()
+        chosen = filters.CaseFilter(request.GET, cases)
+        return cls(chosen, text, chosen.qs if chosen.is_valid() else cases.none().order_by("pk"))
+
+    def neighbours(self, case: Case) -> tuple[Case | None, Case | None]:
+        """The cases before and after this one, even if a correction has just taken it off the list."""
+        if not self.chosen.is_valid():
+            return None, None
+        later = Q(pk__gt=case.pk) if self.chosen.ordering == ["pk"] else Q(pk__lt=case.pk)
+        if self.chosen.chosen["order"] == "confidence":
+            confidence = self.chosen.confidence_of(case)
+            later = Q(confidence__lt=confidence) | (Q(confidence=confidence) & later)
+        others = self.cases.exclude(pk=case.pk)
+        return others.exclude(later).last(), others.filter(later).first()
+
+
+def suggestions(request: Request) -> dict[str, list[str]]:
+    """The values that the text filters can take."""
+    cases = Case.objects.all() if request.user.is_reviewer else visible_cases(request)
+    return {
+        fact: list(
+            cases.filter(**{f"{fact}__gt": ""})
+            .order_by(fact)
+            .values_list(fact, flat=True)
+            .distinct()[:SUGGESTIONS]
+        )
+        for fact in ("site", "device", "view")
+    }
+
+
+def case_list(request: Request) -> HttpResponse:
+    listing = Listing.of(request)
+    page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
+    exposure.note_list_seen(request.user, page, filters.looks_at_results(request.GET))
+    context = {
+        "listing": listing,
+        "form": listing.chosen.form,
+        "page": page,
+        "suggestions": suggestions(request),
+        "carried": [(name, request.GET[name]) for name in WITHOUT_A_FIELD if request.GET.get(name)],
+        "narrowed": any(value for name, value in request.GET.items() if name != "page"),
+        "any_waiting": any(case.is_waiting for case in page),
+        "any_blinded": any(not case.is_open for case in page),
+    }
+    return render(request, "cases/list.html", context)
+
+
+@require_POST
+def search(request: Request) -> HttpResponse:
+    form, query = SearchForm(request.POST), request.GET.copy()
+    query.pop("search", None)
+    query.pop("page", None)
+    if form.is_valid() and form.cleaned_data["text"]:
+        query["search"] = secrets.token_hex(4)
+        earlier = list(request.session.get("searches", {}).items())[-SEARCHES_KEPT:]
+        request.session["searches"] = dict([*earlier, (query["search"], form.cleaned_data["text"])])
+    return redirect(reverse("cases", query=query))
+
+
+@require_POST
+def reveal_list(request: Request) -> HttpResponse:
+    count = exposure.reveal(request.user, Listing.of(request).cases)
+    messages.success(request, f"Results shown: {count}. Your reads of these cases will not count as blind.")
+    return redirect(reverse("cases", query=request.GET))

@@ -1,0 +1,71 @@
+"""What every page needs: who is asking, what they may see, and how a refusal reaches them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Page, Paginator
+from django.http import HttpRequest, HttpResponseBase
+from django.shortcuts import get_object_or_404
+from django_htmx.middleware import HtmxDetails
+
+from classifier.models import Case, CaseQuerySet, User
+from classifier.services.errors import Refusal
+
+View = Callable[..., HttpResponseBase]
+
+
+class Request(HttpRequest):
+    """A request that the middleware has let through."""
+
+    user: User
+    htmx: HtmxDetails
+
+
+def require(allowed: bool) -> None:
+    if not allowed:
+        raise PermissionDenied
+
+
+def _only_for(role: str) -> Callable[[View], View]:
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def guarded(request: Request, **kwargs: Any) -> HttpResponseBase:
+            require(getattr(request.user, role))
+            return view(request, **kwargs)
+
+        return guarded
+
+    return decorate
+
+
+for_reviewers = _only_for("is_reviewer")
+for_admins = _only_for("is_admin")
+
+
+def visible_cases(request: Request) -> CaseQuerySet:
+    return Case.objects.visible_to(request.user)
+
+
+def visible_case(request: Request, uuid: UUID) -> Case:
+    return get_object_or_404(visible_cases(request).with_results(), uuid=uuid)
+
+
+def page_of(request: Request, items: Any, size: int = 25) -> Page:
+    return Paginator(items, size).get_page(request.GET.get("page"))
+
+
+@contextmanager
+def telling(request: Request, success: str = "") -> Iterator[None]:
+    """Tells the user, on their next page, how the block went."""
+    try:
+        yield
+    except Refusal as refusal:
+        messages.error(request, str(refusal))
+    else:
+        if success:
+            messages.success(request, success)

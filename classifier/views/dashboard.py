@@ -1,0 +1,144 @@
+"""The dashboard's tabs, which share one set of filters."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import messages
+from django.db.models import F
+from django.db.models.functions import Greatest
+from django.http import Http404, HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_POST
+
+from classifier.filters import CohortFilter
+from classifier.labels import LABELS
+from classifier.models import Case, Report, Status
+from classifier.services import exposure, figures, reports, samples, worklist
+from classifier.services.cohort import Cohort
+from classifier.stats import charts
+from classifier.views.case_list import suggestions
+from classifier.views.common import Request, for_admins, for_reviewers, page_of, visible_cases
+from classifier.views.forms import OperatingPointForm, ReportForm
+
+RESULTS_SHOWN = 10
+ERRORS_SHOWN = 25
+Context = dict[str, Any]
+
+
+def _overview(request: Request, cohort: Cohort) -> Context:
+    context = {"headline": figures.headline(cohort), "to_read": worklist.awaiting(request.user).count()}
+    if request.htmx.target != "figures":
+        scored = cohort.selected.filter(status=Status.SCORED).order_by("-pk")
+        context["page"] = page = page_of(
+            request, scored.with_results().prefetch_related("uploads"), RESULTS_SHOWN
+        )
+        exposure.note_seen(request.user, page)
+    return context
+
+
+def _classes(request: Request, cohort: Cohort) -> Context:
+    return {"headline": figures.headline(cohort)}
+
+
+def _curves(request: Request, cohort: Cohort) -> Context:
+    curves = figures.curves_of(cohort)
+    return {"curves": curves, "charts": reports.curve_charts(curves, charts.SCREEN) if curves.n else {}}
+
+
+def _subgroups(request: Request, cohort: Cohort) -> Context:
+    breakdown = figures.breakdown(cohort)
+    return {
+        "breakdown": breakdown,
+        "charts": reports.trend_chart(breakdown, charts.SCREEN) if breakdown.periods else {},
+    }
+
+
+def _threshold(request: Request, cohort: Cohort) -> Context:
+    form = OperatingPointForm({"threshold": 50, "prevalence": 10, **request.GET.dict()})
+    if not form.is_valid():
+        return {"point": form}
+    threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))
+    return {"point": form, "decision": figures.decision(cohort, threshold, prevalence)}
+
+
+def _errors(request: Request, cohort: Cohort) -> Context:
+    confidence = Greatest(*(cohort.prediction(f"p_{label}") for label in LABELS))
+    errors = cohort.counted.exclude(reference=F("called")).annotate(confidence=confidence)
+    shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
+    exposure.note_seen(request.user, shown)
+    return {"errors": shown}
+
+
+def _reports(request: Request, cohort: Cohort) -> Context:
+    frozen = Report.objects.visible_to(request.user).select_related("user").defer("body", "figures")
+    return {"report_form": ReportForm(), "page": page_of(request, frozen)}
+
+
+TABS: dict[str, tuple[str, Callable[[Request, Cohort], Context]]] = {
+    "overview": ("Overview", _overview),
+    "classes": ("By class", _classes),
+    "curves": ("ROC and calibration", _curves),
+    "subgroups": ("Time and subgroups", _subgroups),
+    "threshold": ("Threshold", _threshold),
+    "errors": ("Errors", _errors),
+    "reports": ("Export and reports", _reports),
+}
+
+
+def _filters_only(request: Request) -> QueryDict:
+    query = QueryDict(mutable=True)
+    query.update({name: request.GET[name] for name in CohortFilter.base_filters if request.GET.get(name)})
+    return query
+
+
+@for_reviewers
+def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
+    if tab not in TABS:
+        raise Http404
+    chosen, query = CohortFilter(request.GET, visible_cases(request)), _filters_only(request)
+    context: Context = {
+        "tab": tab,
+        "tabs": {name: title for name, (title, _) in TABS.items()},
+        "form": chosen.form,
+        "filters": query,
+        "list_link": f"{reverse('cases')}?{query.urlencode()}{'&' if query else ''}",
+        "suggestions": suggestions(request),
+        "has_samples": Case.objects.filter(is_sample=True).exists(),
+    }
+    if not chosen.is_valid():
+        return render(request, "dashboard/base.html", context, status=400)
+    context |= {
+        "cohort": chosen.cohort,
+        "in_words": list(chosen.in_words()),
+        "samples": chosen.chosen["samples"],
+    }
+    context |= TABS[tab][1](request, chosen.cohort)
+    exposure.note_figures_seen(request.user)
+    return render(request, f"dashboard/{tab}.html", context)
+
+
+@for_reviewers
+@require_POST
+def freeze(request: Request) -> HttpResponse:
+    chosen, form = CohortFilter(request.GET, visible_cases(request)), ReportForm(request.POST)
+    if not (chosen.is_valid() and form.is_valid()):
+        messages.error(request, "Give the report a title of up to 200 characters.")
+        return redirect(reverse("dashboard-tab", args=["reports"], query=request.GET))
+    return redirect(
+        reports.freeze(request.user, chosen.cohort, list(chosen.in_words()), form.cleaned_data["title"])
+    )
+
+
+@for_reviewers
+def report(request: Request, uuid: str) -> HttpResponse:
+    frozen = get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid)
+    exposure.note_figures_seen(request.user)
+    return render(request, "reports/report.html", {"report": frozen})
+
+
+@for_admins
+@require_POST
+def remove_samples(request: Request) -> HttpResponse:
+    messages.success(request, f"Samples removed: {samples.remove(request.user)}.")
+    return redirect("dashboard")

@@ -1,0 +1,55 @@
+"""Pictures, rendered on demand from what the worker stored. Nothing here opens an uploaded file."""
+
+from uuid import UUID
+
+from django.core.files.storage import default_storage
+from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
+
+from classifier.imaging import picture, rendering
+from classifier.imaging.steps import preprocessing_steps
+from classifier.models import Case, Prediction
+from classifier.services import audit, exposure, files
+from classifier.views.common import Request, visible_case
+
+
+def _with_picture(request: Request, uuid: UUID) -> Case:
+    case = visible_case(request, uuid)
+    if not case.has_picture:
+        raise Http404
+    return case
+
+
+def _open_result(request: Request, case: Case) -> Prediction:
+    if not (case.is_open and case.result):
+        raise Http404
+    exposure.note_seen(request.user, [case])
+    return case.result
+
+
+def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
+    case = _with_picture(request, uuid)
+    assert case.width and case.height
+    return HttpResponse(rendering.thumbnail(files.small_picture(case), case.width, case.height), "image/png")
+
+
+def pixels(request: Request, uuid: UUID) -> StreamingHttpResponse:
+    case = _with_picture(request, uuid)
+    audit.record_viewing(request.user, case)
+    return StreamingHttpResponse(
+        picture.stream(default_storage.open(case.picture_key)), "application/octet-stream"
+    )
+
+
+def overlay(request: Request, uuid: UUID) -> JsonResponse:
+    drawn = _open_result(request, _with_picture(request, uuid)).overlay
+    return JsonResponse({"heat_map": drawn.heat_map, "heat_box": drawn.heat_box, "outline": drawn.outline})
+
+
+def step(request: Request, uuid: UUID, name: str) -> HttpResponse:
+    case = _with_picture(request, uuid)
+    result = _open_result(request, case)
+    preprocessing = result.version.manifest["preprocessing"]
+    for each in preprocessing_steps(files.small_picture(case), preprocessing, result.overlay.outline):
+        if each.name == name:
+            return HttpResponse(rendering.to_png(each.picture), "image/png")
+    raise Http404

@@ -1,0 +1,120 @@
+from datetime import timedelta
+from typing import Any
+
+from django import forms
+from django.contrib.auth.forms import (
+    AuthenticationForm,
+    BaseUserCreationForm,
+    PasswordChangeForm,
+    SetPasswordForm,
+)
+
+from classifier.models import Answer, Report, SiteSettings, User
+from classifier.models.reading import NOTE_LENGTH
+
+ROLE_HELP = (
+    "A clinician uploads and sees their own cases. A reviewer also sees and reads all cases and has the "
+    "dashboard. An admin also manages users and models."
+)
+
+
+class SignInForm(AuthenticationForm):
+    error_messages = {
+        **AuthenticationForm.error_messages,
+        "invalid_login": "The username or password is wrong.",
+    }
+
+    def clean_username(self) -> str:
+        """Names match in any case, so the lock-out must count them as one."""
+        return self.cleaned_data["username"].lower()
+
+
+class PasswordAdvice(forms.BaseForm):
+    """One line in place of Django's list of rules."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        for name, field in self.fields.items():
+            if name.endswith(("password1", "password2")):
+                field.help_text = (
+                    "At least 10 characters, and not a common password." if name[-1] == "1" else ""
+                )
+
+
+class OwnPasswordForm(PasswordAdvice, PasswordChangeForm):
+    pass
+
+
+class OthersPasswordForm(PasswordAdvice, SetPasswordForm):
+    pass
+
+
+class FirstAdminForm(PasswordAdvice, BaseUserCreationForm):
+    class Meta:
+        model = User
+        fields = ["username"]
+
+
+class NewUserForm(FirstAdminForm):
+    class Meta:
+        model = User
+        fields = ["username", "role"]
+        help_texts = {"role": ROLE_HELP}
+
+
+class UserForm(forms.ModelForm):
+    class Meta:
+        model = User
+        fields = ["role", "is_active"]
+        help_texts = {"role": ROLE_HELP, "is_active": "An inactive user cannot sign in or use a token."}
+
+
+class TokenForm(forms.Form):
+    name = forms.CharField(max_length=80, label="What it is for")
+    lifetime = forms.TypedChoiceField(
+        label="Expires",
+        choices=[("365", "In a year"), ("30", "In 30 days"), ("", "Never")],
+        coerce=lambda days: timedelta(days=int(days)),
+        empty_value=None,
+        required=False,
+        initial="365",
+    )
+
+
+class SettingsForm(forms.ModelForm):
+    class Meta:
+        model = SiteSettings
+        fields = ["reads_required"]
+        help_texts = {
+            "reads_required": "With two, agreement confirms the label, and a disagreement goes to a third "
+            "reviewer. Labels that are already confirmed stand."
+        }
+
+
+class ReadForm(forms.Form):
+    label = forms.ChoiceField(choices=Answer.choices)
+    note = forms.CharField(max_length=NOTE_LENGTH, required=False)
+
+
+class SearchForm(forms.Form):
+    text = forms.CharField(max_length=200, required=False)
+
+
+class SheetForm(forms.Form):
+    file = forms.FileField(label="CSV or XLSX sheet")
+
+
+class ReportForm(forms.ModelForm):
+    class Meta:
+        model = Report
+        fields = ["title"]
+
+
+class OperatingPointForm(forms.Form):
+    threshold = forms.IntegerField(min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"}))
+    prevalence = forms.FloatField(min_value=0, max_value=100, label="Prevalence of COVID-19, %")
+
+
+class AuditFilterForm(forms.Form):
+    case = forms.UUIDField(required=False, label="Case id")
+    user = forms.ModelChoiceField(User.objects.all(), required=False, empty_label="Anyone")

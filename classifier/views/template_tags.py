@@ -1,0 +1,92 @@
+"""Available in every template."""
+
+from typing import Any
+
+from django import template
+from django.urls import reverse
+from django.utils.html import format_html
+
+from classifier.labels import DISCLAIMER, LABEL_NAMES, RESULT_NAMES
+from classifier.models import Answer, Case, User
+from classifier.services import health
+from classifier.services.cohort import NOT_COVID19, Standing
+from classifier.stats.summary import Summary
+
+register = template.Library()
+
+UNDEFINED = format_html('<span class="undefined">{}</span>', "undefined")
+SHADES = 5
+
+
+@register.filter
+def share(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:.1%}"
+
+
+@register.filter
+def decimal(value: float | None) -> str:
+    return UNDEFINED if value is None else f"{value:z.2f}".replace("-", "\N{MINUS SIGN}")
+
+
+@register.filter
+def probability(value: float) -> str:
+    """A model is never certain, so this never rounds to 0% or 100%."""
+    return "<1%" if value < 0.01 else ">99%" if value > 0.99 else f"{value:.0%}"
+
+
+@register.filter
+def label_name(label: str) -> str:
+    return "Not COVID-19" if label == NOT_COVID19 else Answer(label).label
+
+
+@register.filter
+def result_name(label: str) -> str:
+    return RESULT_NAMES.get(label) or label_name(label)
+
+
+@register.filter
+def standing_name(standing: str) -> str:
+    return Standing(standing).label
+
+
+@register.filter
+def file_name_for(case: Case, user: User) -> str:
+    """The name under which this user knows the case, if they may know one."""
+    names = [upload.path for upload in case.uploads.all() if user.is_reviewer or upload.user_id == user.pk]
+    return names[0].rsplit("/", 1)[-1] if case.is_open and names else ""
+
+
+@register.inclusion_tag("parts/nav_link.html", takes_context=True)
+def nav_link(context: template.RequestContext, name: str, title: str) -> dict[str, Any]:
+    url = reverse(name)
+    return {"name": name, "title": title, "url": url, "current": context.request.path.startswith(url)}
+
+
+@register.simple_tag
+def disclaimer() -> str:
+    return DISCLAIMER
+
+
+@register.simple_tag
+def scoring_problem() -> str:
+    return health.scoring_problem()
+
+
+@register.simple_tag
+def answers() -> list[tuple[str, Any]]:
+    return Answer.choices
+
+
+@register.inclusion_tag("figures/matrix.html")
+def matrix(summary: Summary, caption: str = "Confusion matrix", link: str = "") -> dict[str, Any]:
+    """`link` is the case list's URL with the filters, to which each cell adds its row and column."""
+    by_pcr = NOT_COVID19 in summary.labels
+    row_names = ["PCR negative", "PCR positive"] if by_pcr else LABEL_NAMES.values()
+    rows = []
+    for label, name, counts in zip(summary.labels, row_names, summary.confusion_matrix, strict=True):
+        cells = [
+            {"column": column, "count": count, "shade": count and 1 + (SHADES - 1) * count // sum(counts)}
+            for column, count in zip(summary.labels, counts, strict=True)
+        ]
+        rows.append({"label": label, "name": name, "cells": cells, "total": sum(counts)})
+    return {"summary": summary, "rows": rows, "caption": caption, "link": link, "by_pcr": by_pcr}

@@ -1,0 +1,90 @@
+import os
+from pathlib import Path
+
+import pytest
+from django.test import Client
+from platformdirs import user_cache_path
+
+from classifier.models import Role, SiteSettings, User
+from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.services import installation
+from classifier.services.worker_process import WorkerOptions, WorkerProcess
+from tests import servers
+
+
+@pytest.fixture(scope="session")
+def imagenet():
+    source = os.environ.get("CXRWEB_IMAGENET_DIR")
+    try:
+        return ensure_imagenet(user_cache_path("cxrweb-tests"), Path(source) if source else None)
+    except WeightsUnavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    return servers.SHARED if servers.SHARED.is_dir() else pytest.skip("../shared is absent")
+
+
+@pytest.fixture(scope="session")
+def corpus(shared):
+    return shared / "data" / "corpus"
+
+
+@pytest.fixture
+def site(db, settings, tmp_path):
+    """An empty site in this process, with its own file store."""
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
+    settings.STORAGES = {**settings.STORAGES, "default": store}
+    return SiteSettings.load()
+
+
+class Person(Client):
+    """A signed-in user's browser, which the API accepts too."""
+
+    def __init__(self, name, role):
+        super().__init__()
+        self.user = User.objects.create(username=name, role=role)
+        self.force_login(self.user, "django.contrib.auth.backends.ModelBackend")
+
+    def text(self, path, data=None):
+        response = self.get(path, data, follow=True)
+        assert response.status_code == 200
+        return response.getvalue().decode()
+
+    def json(self, path, **parameters):
+        response = self.get(f"/api/v1/{path}", parameters)
+        assert response.status_code == 200, response.content
+        return response.json()
+
+    def read(self, case, label, note=""):
+        return self.post(
+            f"/api/v1/cases/{case.uuid}/reads/", {"label": label, "note": note}, "application/json"
+        )
+
+
+def person_fixture(name, role):
+    return pytest.fixture(name=name)(lambda site: Person(name, role))
+
+
+_clinician = person_fixture("clinician", Role.CLINICIAN)
+_outsider = person_fixture("outsider", Role.CLINICIAN)
+_reviewer = person_fixture("reviewer", Role.REVIEWER)
+_colleague = person_fixture("colleague", Role.REVIEWER)
+_admin = person_fixture("admin", Role.ADMIN)
+
+
+@pytest.fixture
+def two_reads(site):
+    SiteSettings.objects.update(reads_required=2)
+
+
+@pytest.fixture
+def worker(site, settings, imagenet):
+    """A worker's process with the shipped model, which the test steps by hand."""
+    settings.IMAGENET_CACHE_DIR = imagenet.parent
+    installation.install_shipped_model()
+    process = WorkerProcess(WorkerOptions("test"))
+    process.check_in()
+    return process

@@ -1,0 +1,54 @@
+from playwright.sync_api import expect
+
+from tests.running import PASSWORD
+
+CHROMIUM_OPTIONS = [
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-background-networking",
+    "--disable-component-update",
+]
+
+
+class Visitor:
+    def __init__(self, browser, site):
+        self.site, self.faults = site, []
+        self.page = browser.new_context(base_url=site.url, viewport={"width": 1440, "height": 900}).new_page()
+        self.page.set_default_timeout(90_000)
+        self.page.on("pageerror", lambda error: self.faults.append(error.message))
+        self.page.on("console", self._check_message)
+        self.page.on("request", self._check_request)
+
+    def _check_message(self, message):
+        if "Content Security Policy" in message.text:
+            self.faults.append(message.text)
+
+    def _check_request(self, request):
+        if not request.url.startswith((self.site.url, "data:")):
+            self.faults.append(request.url)
+
+    def sign_in(self, name):
+        self.page.goto("/login/")
+        self.page.get_by_label("Username").fill(name)
+        self.page.get_by_label("Password").fill(PASSWORD)
+        self.page.get_by_role("button", name="Sign in").click()
+        expect(self.page.get_by_role("button", name="Sign out")).to_be_visible()
+        return self.page
+
+
+def choose_files(page, films):
+    files = [
+        {"name": name, "mimeType": "application/octet-stream", "buffer": data} for name, data in films.items()
+    ]
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose files").click()
+    chooser.value.set_files(files)
+
+
+def wait_for_result(page):
+    """On a case's page. A phantom is no real chest, so the gate may hold it for a reviewer to release."""
+    release, bars = page.get_by_role("button", name="Release and score"), page.locator(".bars")
+    expect(release.or_(bars)).to_be_visible()
+    if release.is_visible():
+        release.click()
+    expect(bars).to_be_visible()

@@ -1,0 +1,81 @@
+import csv
+import secrets
+from contextlib import ExitStack, closing
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from classifier.labels import LABELS
+from tests import phantom, servers
+from tests.e2e.browsing import CHROMIUM_OPTIONS, Visitor
+from tests.running import Site
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with closing(servers.Postgres()) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with closing(servers.S3()) as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with closing(servers.Redis()) as server:
+        yield server
+
+
+@pytest.fixture
+def new_site(request, tmp_path, imagenet):
+    """Makes a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3)."""
+    with ExitStack() as sites:
+
+        def make(stack="embedded", **variables):
+            if stack != "embedded":
+                variables["REDIS_URL"] = request.getfixturevalue("redis").url
+            if stack == "hospital":
+                variables["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+                variables |= request.getfixturevalue("s3").new_bucket()
+            return sites.enter_context(Site(tmp_path / secrets.token_hex(3), imagenet, **variables))
+
+        yield make
+
+
+@pytest.fixture(scope="session")
+def labelled_films():
+    """Name, bytes and label: real radiographs where ../shared is present, and phantoms where it is not."""
+    folder = servers.SHARED / "data" / "full_size"
+    if not folder.is_dir():
+        return [(f"{n}.png", phantom.png(phantom.chest(n)), LABELS[n % 3]) for n in range(30)]
+    rows = csv.DictReader((folder / "manifest.csv").read_text().splitlines())
+    return [(row["file"], (folder / row["file"]).read_bytes(), row["label"]) for row in rows]
+
+
+@pytest.fixture(scope="package")
+def chromium():
+    path = servers.program("chromium")
+    expect.set_options(timeout=90_000)
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=CHROMIUM_OPTIONS) as browser,
+    ):
+        yield browser
+
+
+@pytest.fixture
+def visit(chromium):
+    """Opens a site in a new browser profile. A script error or a request to another host fails the test."""
+    visitors = []
+
+    def open_site(site, name=None):
+        visitors.append(Visitor(chromium, site))
+        return visitors[-1].sign_in(name) if name else visitors[-1].page
+
+    yield open_site
+    for visitor in visitors:
+        visitor.page.context.close()
+    assert [fault for visitor in visitors for fault in visitor.faults] == []
