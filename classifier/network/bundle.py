@@ -24,7 +24,7 @@ MANIFEST = "manifest.json"
 LICENCE = "LICENSE"
 NETWORKS = ("vgg16", "head", "segmenter", "gate")
 # What decides a film's result. The rest of the manifest only describes the model.
-DECISIVE = ("checksums", "preprocessing", "pooling", "int8", "calibration", "gate")
+DECISIVE = ("checksums", "preprocessing", "int8", "calibration", "gate")
 
 
 class BadBundle(Exception):

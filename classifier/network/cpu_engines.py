@@ -9,7 +9,7 @@ import numpy as np
 
 from classifier.imaging.preprocessing import SIZE, Channels
 from classifier.network.onnx_graph import Graph
-from classifier.network.vgg import CONVOLUTIONS, PIXEL_DEVIATION, PIXEL_MEAN, Floats, Weights
+from classifier.network.vgg import CONVOLUTIONS, PIXEL_DEVIATION, PIXEL_MEAN, Floats, Weights, layers_in
 
 logger = logging.getLogger(__name__)
 
@@ -44,31 +44,8 @@ class Int8Engine:
         """With `unsigned` the same sums run on slower kernels, which saturate on no CPU."""
         graph = Graph(np.uint8, (1, SIZE + 2, SIZE + 2, 3))
         value = graph.add("Transpose", Graph.INPUT, perm=[0, 3, 1, 2])
-        scale, zero = np.float32(1), np.uint8(0)
-        for layer, highest in zip(CONVOLUTIONS, ranges, strict=True):
-            kernel, bias = weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]
-            first = layer is CONVOLUTIONS[0]
-            if first:
-                # Standardising inside the first kernel lets pixels in as they are, with no rounding.
-                kernel = kernel / PIXEL_DEVIATION[:, None]
-                bias = bias - (kernel * PIXEL_MEAN[:, None]).sum(axis=(0, 1, 2))
-            if layer.follows_pooling:
-                value = graph.add("MaxPool", value, **POOLING)
-            steps = np.maximum(np.abs(kernel).max(axis=(0, 1, 2)), 1e-6) / np.float32(127)
-            offset = np.full(layer.filters, 128, np.uint8) if unsigned else np.zeros(layer.filters, np.int8)
-            levels = (np.rint(kernel / steps) + offset).astype(offset.dtype).transpose(3, 2, 0, 1)
-            sums = np.rint(bias / (scale * steps)).astype(np.int32)
-            next_scale = np.float32(highest / 255)
-            # An unsigned output that starts at zero is its own ReLU.
-            value = graph.add(
-                "QLinearConv",
-                *(value, scale, zero),
-                *(levels, steps, offset),
-                *(next_scale, zero, sums),
-                pads=[0 if first else 1] * 4,
-            )
-            scale = next_scale
-        self._scale = scale
+        value = add_int8_layers(graph, value, 1, weights, ranges, unsigned)
+        self._scale = np.float32(ranges[-1] / 255)
         self._session = graph.session([graph.add("Transpose", value, perm=[0, 2, 3, 1])], threads)
 
     def maps(self, inputs: Sequence[Channels]) -> list[Floats]:
@@ -79,6 +56,38 @@ class Int8Engine:
         rows, columns, channels = np.indices((SIZE, SIZE, 3))
         pattern = ((rows - 90) ** 2 + (columns - 130) ** 2) // 12 + 40 * channels
         return self.maps([(pattern % 256).astype(np.uint8)])[0].mean(axis=(0, 1))
+
+
+def add_int8_layers(
+    graph: Graph, value: str, step: float, weights: Weights, ranges: Sequence[float], unsigned: bool = False
+) -> str:
+    """The convolutions in `weights`, on a uint8 `value` whose unit is `step`."""
+    scale, zero = np.float32(step), np.uint8(0)
+    layers = layers_in(weights)
+    for layer, highest in zip(layers, ranges, strict=True):
+        kernel, bias = weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]
+        first = layer is CONVOLUTIONS[0]
+        if first:
+            # Standardising inside the first kernel lets pixels in as they are, with no rounding.
+            kernel = kernel / PIXEL_DEVIATION[:, None]
+            bias = bias - (kernel * PIXEL_MEAN[:, None]).sum(axis=(0, 1, 2))
+        if layer.follows_pooling and layer is not layers[0]:
+            value = graph.add("MaxPool", value, **POOLING)
+        steps = np.maximum(np.abs(kernel).max(axis=(0, 1, 2)), 1e-6) / np.float32(127)
+        offset = np.full(layer.filters, 128, np.uint8) if unsigned else np.zeros(layer.filters, np.int8)
+        levels = (np.rint(kernel / steps) + offset).astype(offset.dtype).transpose(3, 2, 0, 1)
+        sums = np.rint(bias / (scale * steps)).astype(np.int32)
+        next_scale = np.float32(highest / 255)
+        # An unsigned output that starts at zero is its own ReLU.
+        value = graph.add(
+            "QLinearConv",
+            *(value, scale, zero),
+            *(levels, steps, offset),
+            *(next_scale, zero, sums),
+            pads=[0 if first else 1] * 4,
+        )
+        scale = next_scale
+    return value
 
 
 def quantisation(weights: Weights, inputs: Sequence[Channels]) -> dict[str, list[float]]:
@@ -110,7 +119,7 @@ def _float_graph(weights: Weights) -> tuple[Graph, list[str]]:
     graph = Graph(np.float32, (1, SIZE, SIZE, 3))
     value = graph.add("Transpose", Graph.INPUT, perm=[0, 3, 1, 2])
     activations = []
-    for layer in CONVOLUTIONS:
+    for layer in layers_in(weights):
         if layer.follows_pooling:
             value = graph.add("MaxPool", value, **POOLING)
         value = graph.convolve(value, weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"])

@@ -1,14 +1,13 @@
 """The dense layers after VGG16, their calibration and their Grad-CAM, in NumPy."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classifier.network.vgg import Floats, Weights
 
-Pooling = Literal["flatten", "average"]
+FEATURES = 7 * 7 * 512
 HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
 OUTPUT_LAYER = "logits"
 
@@ -29,12 +28,15 @@ def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
     return odds / odds.sum(axis=-1, keepdims=True)
 
 
-def pool(maps: Floats, pooling: Pooling) -> Floats:
-    """One film's features: each filter's mean, or the paper's fifth pooling, flattened."""
-    if pooling == "average":
-        return maps.mean(axis=(0, 1))
+def pool(maps: Floats) -> Floats:
+    """One film's features: VGG16's fifth pooling, flattened."""
+    return halve(maps).ravel()
+
+
+def halve(maps: Floats) -> Floats:
+    """Max pooling, 2 by 2."""
     rows, columns, filters = maps.shape
-    return maps.reshape(rows // 2, 2, columns // 2, 2, filters).max(axis=(1, 3)).ravel()
+    return maps.reshape(rows // 2, 2, columns // 2, 2, filters).max(axis=(1, 3))
 
 
 class Head:

@@ -4,8 +4,16 @@ import keras
 
 from classifier.imaging.preprocessing import SIZE
 from classifier.labels import LABELS
-from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Pooling
-from classifier.network.vgg import CONVOLUTIONS, MAP_SHAPE, PIXEL_DEVIATION, PIXEL_MEAN, Weights
+from classifier.network.head import FEATURES, HIDDEN_LAYERS, OUTPUT_LAYER
+from classifier.network.vgg import (
+    CONVOLUTIONS,
+    MAP_SHAPE,
+    PIXEL_DEVIATION,
+    PIXEL_MEAN,
+    Convolution,
+    Weights,
+    layers_in,
+)
 
 
 def has_gpu() -> bool:
@@ -19,41 +27,42 @@ def has_gpu() -> bool:
     return bool(tensorflow.config.list_physical_devices("GPU"))
 
 
-def vgg16(weights: Weights, dtype: str = "float32") -> keras.Model:
+def vgg16(weights: Weights) -> keras.Model:
     """From uint8 channels to the last convolution's maps."""
-    pixels = keras.Input((SIZE, SIZE, 3), dtype="uint8")
     scale, offset = 1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION
-    value = keras.layers.Rescaling(scale.tolist(), offset.tolist())(pixels)
-    for layer in CONVOLUTIONS:
-        if layer.follows_pooling:
-            value = keras.layers.MaxPooling2D(dtype=dtype)(value)
-        value = keras.layers.Conv2D(
-            layer.filters,
-            3,
-            padding="same",
-            activation="relu",
-            kernel_initializer="zeros",  # Drawing 15 million numbers only to overwrite them is slow.
-            name=layer.name,
-            dtype=dtype,
-        )(value)
-    model = keras.Model(pixels, value, name="vgg16")
+    layers = [
+        keras.Input((SIZE, SIZE, 3), dtype="uint8"),
+        keras.layers.Rescaling(scale.tolist(), offset.tolist()),
+    ]
+    for layer in layers_in(weights):
+        layers += [keras.layers.MaxPooling2D()] if layer.follows_pooling else []
+        layers.append(_convolution(layer))
+    model = keras.Sequential(layers, name="vgg16")
     set_weights(model, weights)
     return model
 
 
-def dense_layers(features: int, dropout: float = 0.0) -> keras.Model:
+def fifth_block(weights: Weights, step: float, dtype: str) -> keras.Model:
+    """From the fourth block's pooled maps, in uint8 steps of `step`, to the head's features."""
+    model = keras.Sequential(
+        [
+            keras.Input(MAP_SHAPE, dtype="uint8"),
+            keras.layers.Rescaling(step),
+            *(_convolution(layer, dtype) for layer in CONVOLUTIONS if layer.block == 5),
+            keras.layers.MaxPooling2D(),
+            keras.layers.Flatten(),
+        ]
+    )
+    set_weights(model, weights)
+    return model
+
+
+def dense_layers(features: int = FEATURES, dropout: float = 0.0) -> keras.Model:
     """From features to logits."""
     layers = [keras.Input((features,))]
     for name, units in HIDDEN_LAYERS.items():
-        layers += [keras.layers.Dropout(dropout), keras.layers.Dense(units, activation="relu", name=name)]
+        layers += [keras.layers.Dense(units, activation="relu", name=name), keras.layers.Dropout(dropout)]
     return keras.Sequential([*layers, keras.layers.Dense(len(LABELS), name=OUTPUT_LAYER)], name="head")
-
-
-def pooling_layers(pooling: Pooling) -> keras.Model:
-    """From maps to features, as `Head.features` does it."""
-    if pooling == "average":
-        return keras.Sequential([keras.Input(MAP_SHAPE), keras.layers.GlobalAveragePooling2D()])
-    return keras.Sequential([keras.Input(MAP_SHAPE), keras.layers.MaxPooling2D(), keras.layers.Flatten()])
 
 
 def set_weights(model: keras.Model, weights: Weights) -> None:
@@ -70,3 +79,16 @@ def trained_weights(model: keras.Model) -> Weights:
         if layer.trainable_weights
         for part, tensor in zip(("kernel", "bias"), layer.get_weights(), strict=True)
     }
+
+
+def _convolution(layer: Convolution, dtype: str = "float32") -> keras.layers.Conv2D:
+    # Drawing millions of random numbers, only to overwrite them, is slow.
+    return keras.layers.Conv2D(
+        layer.filters,
+        3,
+        padding="same",
+        activation="relu",
+        kernel_initializer="zeros",
+        name=layer.name,
+        dtype=dtype,
+    )

@@ -92,7 +92,7 @@ class Scorer:
         return _Prepared(channels, outline, lungs.kept_box(outline), doubt or lungs.implausibility(outline))
 
     def _conclude(self, film: _Prepared, maps: Floats) -> Score:
-        features = pool(maps, self.bundle.manifest["pooling"])
+        features = pool(maps)
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
         doubt = film.doubt

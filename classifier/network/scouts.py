@@ -76,7 +76,7 @@ def scout_input(film: Grey) -> Floats:
     return ((small - small.mean()) / (small.std() + 1))[..., None]
 
 
-class _OnnxScout:
+class OnnxScout:
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self._weights = weights
         self._graph = Graph(np.float32, (1, 1, SCOUT_SIZE, SCOUT_SIZE))
@@ -108,7 +108,7 @@ class _OnnxScout:
 
 class Segmenter:
     def __init__(self, weights: Weights) -> None:
-        self._network = _OnnxScout(segmenter, weights)
+        self._network = OnnxScout(segmenter, weights)
 
     def outline(self, film: Grey) -> list[list[lungs.Point]]:
         return lungs.trace(self._network(film))
@@ -116,7 +116,7 @@ class Segmenter:
 
 class Gate:
     def __init__(self, weights: Weights, hold_below: float) -> None:
-        self._network = _OnnxScout(gate, weights)
+        self._network = OnnxScout(gate, weights)
         self._hold_below = hold_below
 
     def probabilities(self, film: Grey) -> dict[str, float]:

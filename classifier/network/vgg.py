@@ -36,3 +36,8 @@ CONVOLUTIONS = tuple(
     for block, (depth, filters) in enumerate([(2, 64), (2, 128), (3, 256), (3, 512), (3, 512)], start=1)
     for position in range(1, depth + 1)
 )
+
+
+def layers_in(weights: Weights) -> list[Convolution]:
+    """An engine runs as many convolutions as it is given: all to score, four blocks to train the fifth."""
+    return [layer for layer in CONVOLUTIONS if f"{layer.name}/kernel" in weights]

@@ -23,6 +23,7 @@ from classifier.network.vgg import Weights
 from classifier.training.corpus import Corpus
 from classifier.training.examples import Example, in_split
 from classifier.training.fitting import in_parallel
+from classifier.training.fixed_blocks import FixedBlocks
 from classifier.training.gate import fit_gate, threshold
 from classifier.training.paper import fit_paper_head
 from classifier.training.recipes import LungRecipe, PaperRecipe, Recipe
@@ -72,7 +73,7 @@ def _paper(corpus: Corpus, recipe: PaperRecipe, imagenet: Weights) -> Trained:
     int8 = quantisation(imagenet, typical)
     engine = load_engine(imagenet, int8, "auto")
     head, history = fit_paper_head(train, corpus.usable("val"), recipe, engine)
-    return {"head": head}, {"pooling": "flatten", "gate": None, "int8": int8}, {"history": history}
+    return {"head": head}, {"gate": None, "int8": int8}, {"history": history}
 
 
 def _lungs(corpus: Corpus, recipe: LungRecipe, imagenet: Weights) -> Trained:
@@ -98,13 +99,15 @@ def _lungs(corpus: Corpus, recipe: LungRecipe, imagenet: Weights) -> Trained:
         )
 
     films = outlined(train, segmenter)
-    tuned, head, history = tune(films, outlined(val, segmenter), recipe, imagenet)
+    typical = [network_input(films[at][0].picture, "lungs", films[at][1]) for at in _typical(len(films))]
+    tuned, head, history = tune(
+        films, outlined(val, segmenter), recipe, imagenet, FixedBlocks(imagenet, typical)
+    )
     # The int8 reference must come from the weights as the bundle will give them back.
     tuned = {name: tensor.astype(np.float16).astype(np.float32) for name, tensor in tuned.items()}
-    typical = [network_input(films[at][0].picture, "lungs", films[at][1]) for at in _typical(len(films))]
     return (
         {"vgg16": tuned, "head": head, "segmenter": segmenter, "gate": gate},
-        {"pooling": "average", "gate": gate_entry, "int8": quantisation(imagenet | tuned, typical)},
+        {"gate": gate_entry, "int8": quantisation(imagenet | tuned, typical)},
         {"history": history, "borrowed": borrowed},
     )
 

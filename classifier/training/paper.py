@@ -11,7 +11,7 @@ from tqdm import tqdm
 from classifier.imaging.preprocessing import Channels, network_input
 from classifier.labels import LABELS
 from classifier.network.engines import Engine
-from classifier.network.head import pool
+from classifier.network.head import FEATURES, pool
 from classifier.network.keras_networks import dense_layers, trained_weights
 from classifier.network.vgg import Weights
 from classifier.training.augmentation import paper_augmentation
@@ -19,7 +19,6 @@ from classifier.training.examples import Example
 from classifier.training.fitting import Batch, History, fit
 from classifier.training.recipes import PaperRecipe
 
-FEATURES = 7 * 7 * 512
 FILMS_AT_ONCE = 32
 
 
@@ -45,11 +44,12 @@ def fit_paper_head(
                 yield features[films, views].astype(np.float32), labels[films], weights[films]
 
     keras.utils.set_random_seed(recipe.seed)
-    head = dense_layers(FEATURES)
+    head = dense_layers()
     head.compile(
         keras.optimizers.Adam(recipe.learning_rate),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         metrics=["accuracy"],
+        jit_compile=True,  # Fuses Adam's passes over six million weights, which halves a CPU's time.
     )
     history = fit(
         head,
@@ -79,7 +79,7 @@ def _features(
         for start in range(0, len(examples), FILMS_AT_ONCE):
             chunk = examples[start : start + FILMS_AT_ONCE]
             maps = engine.maps([version for example in chunk for version in versions(example)])
-            pooled = [pool(each, "flatten") for each in maps]
+            pooled = [pool(each) for each in maps]
             features[start : start + len(chunk)] = np.reshape(pooled, (len(chunk), views, FEATURES))
             progress.update(len(chunk))
     return features

@@ -10,32 +10,35 @@ class PaperRecipe:
     """Heidari et al. 2020: fixed blocks and a flattened head."""
 
     preprocessing: Preprocessing
-    views: int = 8
+    views: int = 2
     """Cached versions of each film: itself, and the rest augmented."""
     epochs: int = 200
-    batch_size: int = 4
-    learning_rate: float = 1e-5
-    patience: int = 15
+    batch_size: int = 16
+    learning_rate: float = 2e-5
+    """The paper has batches of 4 at 1e-5. Four times the batch at twice the rate is three times as fast."""
+    patience: int = 10
     seed: int = 0
 
 
 @dataclass(frozen=True)
 class LungRecipe:
-    """The lungs alone, with the later blocks tuned and an averaged head."""
+    """The lungs alone, with the fifth block tuned."""
 
     preprocessing: Preprocessing = "lungs"
-    first_tuned_block: int = 3
-    epochs: int = 8
-    batch_size: int = 32
+    views: int = 3
+    """Augmented versions of a film that are cached, on average."""
+    epochs: int = 5
+    films_an_epoch: int = 2400
+    batch_size: int = 16
     """Films a step, each in two looks."""
     learning_rate: float = 1e-4
     dropout: float = 0.2
-    consistency: float = 2.0
+    consistency: float = 1.0
     """The weight of the disagreement between a film's two looks."""
-    one_sided_weight: float = 0.3
-    """How much a source without normal films teaches normal against abnormal."""
     noisy_sources: tuple[str, ...] = ("nih",)
     noisy_weight: float = 0.5
+    bfloat16: bool = False
+    """Faster on recent GPUs and on CPUs with AVX-512 BF16, and far slower elsewhere."""
     seed: int = 0
 
 

@@ -9,7 +9,7 @@ from django.core.management.base import CommandError
 from classifier.management.commands._model import ModelCommand, imagenet
 from classifier.network.card_tables import percent, ratio
 from classifier.training.corpus import Corpus
-from classifier.training.recipes import DEFAULT_RECIPE, RECIPES
+from classifier.training.recipes import DEFAULT_RECIPE, RECIPES, LungRecipe
 
 
 class Command(ModelCommand):
@@ -21,6 +21,7 @@ class Command(ModelCommand):
         )
         parser.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
         parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
+        parser.add_argument("--bfloat16", action="store_true", help="tune faster, on hardware that has it")
         parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -28,6 +29,8 @@ class Command(ModelCommand):
         if epochs is not None and epochs < 1:
             raise CommandError("--epochs must be 1 or more.")
         recipe = replace(RECIPES[name], epochs=epochs) if epochs else RECIPES[name]
+        if isinstance(recipe, LungRecipe):
+            recipe = replace(recipe, bfloat16=options["bfloat16"])
         _claim(out)
         corpus = Corpus.read(options["data"], settings.LIMITS)
         corpus.check_trainable()

@@ -1,0 +1,64 @@
+import io
+
+import pytest
+from django.core.management import CommandError, call_command
+
+from classifier.labels import LABELS
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.network.imagenet import read_imagenet
+from classifier.network.scoring import Scorer
+from tests.training.films import film, write_folder
+
+
+@pytest.fixture(autouse=True)
+def _cached_imagenet(settings, imagenet):
+    settings.IMAGENET_CACHE_DIR = imagenet.parent
+
+
+def run(*arguments):
+    output = io.StringIO()
+    call_command(*arguments, stdout=output)
+    return output.getvalue()
+
+
+def labels_of_unseen_films(bundle, imagenet):
+    scores = Scorer.load(bundle, imagenet).score([film(label, 50) for label in LABELS], released=[True] * 3)
+    return tuple(score.label for score in scores)
+
+
+def test_the_papers_recipe_learns_a_folder_and_writes_only_its_head(tmp_path, imagenet):
+    data, out = write_folder(tmp_path / "films", 6), tmp_path / "model"
+    output = run("train", "--data", data, "--recipe", "paper-unaugmented", "--epochs", "12", "--out", out)
+    bundle = Bundle.open(out)
+    assert f"Wrote {bundle.version}" in output
+    assert labels_of_unseen_films(bundle, imagenet) == LABELS
+    assert bundle.file_names == ["manifest.json", "head.safetensors"]
+    assert sum(tensor.size for tensor in bundle.weights("head").values()) == 6_456_067
+    assert (out / "learning-curves.png").read_bytes().startswith(b"\x89PNG")
+
+    card = run("model_card", "--model", out, "--paper", out, "--data", data)
+    assert "| Films | 3 |" in card
+    assert "| No augmentation (paper-unaugmented) | about 78% |" in card
+    assert "Kermany" not in card
+
+
+def test_the_default_recipe_tunes_vgg16_and_borrows_what_a_folder_cannot_teach(tmp_path, imagenet):
+    data, out = write_folder(tmp_path / "films", 3), tmp_path / "model"
+    run("train", "--data", data, "--epochs", "1", "--out", out)
+    bundle, default, original = Bundle.open(out), Bundle.open(DEFAULT_BUNDLE), read_imagenet(imagenet)
+    assert labels_of_unseen_films(bundle, imagenet) == LABELS
+    tuned = bundle.weights("vgg16")
+    assert set(tuned) == set(default.weights("vgg16"))
+    assert all((tensor != original[name].astype("float16")).any() for name, tensor in tuned.items())
+    assert f"The gate is that of {default.version}." in run("model_card", "--model", out)
+
+
+def test_a_folder_in_use_is_never_overwritten(tmp_path):
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(CommandError, match="not empty"):
+        run("train", "--data", tmp_path, "--out", tmp_path)
+
+
+def test_unusable_data_is_one_clear_line(tmp_path):
+    with pytest.raises(CommandError, match=r"lost\.csv cannot be read"):
+        run("train", "--data", tmp_path / "lost.csv", "--out", tmp_path / "model")

@@ -1,0 +1,138 @@
+import copy
+import csv
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+
+from classifier.imaging import lungs
+from classifier.imaging.steps import preprocessing_steps
+from classifier.labels import LABELS
+from classifier.network import scoring
+from classifier.network.bundle import Bundle
+from classifier.network.results import Held, Score
+from classifier.network.scoring import Scorer
+from classifier.training import impostors
+from tests.phantom import chest
+
+NOISE = np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)
+
+
+def released(scorer, film):
+    return scorer.score([film], released=[True])[0]
+
+
+def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
+    film = chest()
+    score = released(cpu_scorer, film)
+    assert sum(score.probabilities) == pytest.approx(1)
+    assert score.label == LABELS[np.argmax(score.probabilities)]
+    assert score.heat_map.min() >= 0
+    assert score.heat_map.max() <= 1 - score.probabilities[0] + 1e-6
+    points = np.concatenate(score.outline)
+    assert score.heat_box == pytest.approx((*points.min(axis=0), *points.max(axis=0)))
+    assert np.array_equal(preprocessing_steps(film, "lungs", score.outline)[-1].picture, score.network_input)
+
+
+def test_the_outline_follows_the_lungs_on_a_film_with_a_wide_margin(cpu_scorer):
+    plain = released(cpu_scorer, chest()).heat_box
+    left, top, right, bottom = released(cpu_scorer, np.pad(chest(), [(0, 0), (112, 0)])).heat_box
+    assert ((left - 0.2) / 0.8, top, (right - 0.2) / 0.8, bottom) == pytest.approx(plain, abs=0.05)
+
+
+def test_a_result_does_not_depend_on_its_batch_mates(cpu_scorer):
+    films = [chest(1), NOISE, chest(2, size=(900, 1100))]
+    first, held, last = cpu_scorer.score(films, released=[True, False, True])
+    assert isinstance(held, Held)
+    assert first.probabilities == released(cpu_scorer, films[0]).probabilities
+    assert last.probabilities == released(cpu_scorer, films[2]).probabilities != first.probabilities
+
+
+def test_the_keras_engine_agrees_on_a_cpu(cpu_scorer, shipped, imagenet):
+    keras_scorer = Scorer.load(shipped, imagenet, engine="keras")
+    films, flags = [chest(1), NOISE, chest(2), chest(3)], [True, False, True, True]
+    batched, single = keras_scorer.score(films, flags), cpu_scorer.score(films, flags)
+    assert keras_scorer.engine == "keras"
+    assert batched.pop(1) == single.pop(1)
+    for ours, theirs in zip(batched, single, strict=True):
+        assert ours.probabilities == pytest.approx(theirs.probabilities, abs=0.05)
+        assert ours.outline == theirs.outline
+
+
+@pytest.mark.parametrize(
+    ("film", "words"),
+    [
+        (255 - chest(), "negative"),
+        (np.rot90(chest()), "on its side"),
+        (chest()[::-1], "upside down"),
+        (NOISE, "another picture"),
+        (np.full((1, 1), 128, np.uint8), "another picture"),
+    ],
+)
+def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(cpu_scorer, film, words):
+    assert words in cpu_scorer.score([film])[0].reason
+    assert released(cpu_scorer, film).doubt == scoring.RELEASED
+
+
+def test_unseen_scenes_and_documents_are_held(cpu_scorer):
+    rng = np.random.default_rng(2026)
+    assert all(
+        isinstance(each, Held) for each in cpu_scorer.score([impostors.picture(rng) for _ in range(40)])
+    )
+
+
+def rescored(shipped, imagenet, film, **entries):
+    manifest = copy.deepcopy(shipped.manifest) | {"gate": None} | entries
+    return released(Scorer.load(Bundle(shipped.folder, manifest), imagenet), film)
+
+
+@pytest.mark.parametrize(
+    ("bias", "doubt"),
+    [((9, 0, 0), ""), ((1, 0, 0), scoring.UNSURE_IF_ABNORMAL), ((-9, 0, 0), scoring.UNSURE_OF_KIND)],
+)
+def test_the_doubt_says_which_decision_is_unsure(shipped, imagenet, bias, doubt):
+    calibration = {"temperature": 1e6, "bias": bias, "uncertain_below": 0.8}
+    score = rescored(shipped, imagenet, chest(), calibration=calibration)
+    assert (score.doubt, score.uncertain) == (doubt, bool(doubt))
+
+
+def test_an_implausible_outline_makes_a_confident_result_uncertain(shipped, imagenet):
+    far_away = np.pad(chest(), 900)
+    score = rescored(shipped, imagenet, far_away, calibration={"uncertain_below": 0})
+    assert score.uncertain
+    assert score.doubt == lungs.implausibility(score.outline)
+
+
+def test_real_chests_pass_either_way_round_and_mostly_get_their_label(cpu_scorer, corpus):
+    folder = corpus.parent / "full_size"
+    rows = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
+    films = [cv2.imread(str(folder / row["file"]), cv2.IMREAD_GRAYSCALE) for row in rows]
+    scores = cpu_scorer.score(films)
+    assert all(
+        isinstance(each, Score) for each in scores + cpu_scorer.score([film[:, ::-1] for film in films[::5]])
+    )
+    assert np.mean([score.label == row["label"] for score, row in zip(scores, rows, strict=True)]) > 0.6
+
+
+@pytest.mark.parametrize(
+    ("script", "unwanted"),
+    [
+        (
+            "import classifier.network.card, classifier.network.results, classifier.imaging.steps",
+            "onnxruntime",
+        ),
+        (
+            "from classifier.network import bundle, scoring;"
+            "scoring.Scorer.load(bundle.Bundle.open(bundle.DEFAULT_BUNDLE), Path(sys.argv[1]), 'auto')",
+            "keras",
+        ),
+    ],
+)
+def test_the_web_process_and_a_cpu_worker_stay_light(imagenet, script, unwanted):
+    script = (
+        f"import os, sys; from pathlib import Path; os.environ['PATH'] = ''; {script}; print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script, imagenet], text=True).split()
+    assert not {"tensorflow", unwanted} & set(loaded)

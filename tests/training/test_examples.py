@@ -1,0 +1,113 @@
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from classifier.imaging.limits import Limits
+from classifier.labels import LABELS
+from classifier.training.corpus import Corpus
+from classifier.training.examples import BadData, Example, assign_splits, read_examples
+from tests.training.films import film, write_folder
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_folder(tmp_path, 2)
+
+
+def manifest(folder, text, encoding="utf-8"):
+    (folder / "manifest.csv").write_bytes(text.encode(encoding))
+    return folder / "manifest.csv"
+
+
+def test_a_manifest_saved_by_a_spreadsheet_reads_like_a_clean_one(folder):
+    rows = [
+        "File Name;LABEL;Split;Site",
+        "covid19\\0.png; COVID-19 ;Validation;A",
+        "normal/1.png;Normal;TRAIN;a",
+    ]
+    text = "\r\n".join([*rows, ";;;"])
+    examples = read_examples(manifest(folder, text, "utf-8-sig"), Limits())
+    assert [(each.label, each.split, each.source) for each in examples] == [
+        ("covid19", "val", "a"),
+        ("normal", "train", "a"),
+    ]
+    assert np.array_equal(examples[0].picture, film("covid19", 0))
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("file,label\nnormal/0.png,2", "Row 2: '2' is a code"),
+        ("file,label\nnormal/0.png,unreadable", "Row 2: 'unreadable' is none of the model's classes"),
+        (
+            "file,label\nnormal/0.png,normal\nlost.png,normal",
+            "Row 3 of manifest.csv, 'lost.png': No such file",
+        ),
+        ("file,label\nmanifest.csv,normal", "Row 2 of manifest.csv, 'manifest.csv': This is text"),
+        ("file,label,split\nnormal/0.png,normal,", "Row 2: the split '' is none of"),
+        ("file,result\nnormal/0.png,normal", "no column named 'label'"),
+        ("file,label\n", "holds no labelled films"),
+    ],
+)
+def test_a_faulty_manifest_is_refused_with_the_row_and_cause(folder, text, words):
+    with pytest.raises(BadData, match=words):
+        read_examples(manifest(folder, text), Limits())
+
+
+def test_only_the_split_asked_for_is_decoded(folder):
+    path = manifest(folder, "file,label,split\nlost.png,normal,train\nnormal/0.png,normal,test")
+    assert [each.name for each in read_examples(path, Limits(), "test")] == ["normal/0.png"]
+
+
+def test_a_folders_names_are_its_labels_and_clutter_is_passed_over(folder):
+    (folder / "covid19").rename(folder / "COVID-19")
+    (folder / "normal" / "Thumbs.db").write_bytes(b"\0")
+    (folder / ".cache").mkdir()
+    assert Counter(each.label for each in read_examples(folder, Limits())) == dict.fromkeys(LABELS, 2)
+    (folder / "tuberculosis").mkdir()
+    with pytest.raises(BadData, match="The folder tuberculosis"):
+        read_examples(folder, Limits())
+
+
+def unsplit(pairs):
+    return [Example(str(at), label, None, patient=str(patient)) for at, (label, patient) in enumerate(pairs)]
+
+
+def test_splits_are_drawn_in_the_papers_proportions():
+    examples = assign_splits(unsplit((LABELS[at % 3], at) for at in range(300)))
+    for label in LABELS:
+        assert Counter(each.split for each in examples if each.label == label) == {
+            "test": 10,
+            "val": 9,
+            "train": 81,
+        }
+
+
+@settings(max_examples=50, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(LABELS), st.integers(0, 40)), min_size=1, max_size=120))
+def test_no_patient_crosses_splits_and_order_does_not_matter(pairs):
+    drawn = {(each.patient, each.split) for each in assign_splits(unsplit(pairs))}
+    assert len(drawn) == len(dict(drawn))
+    assert drawn == {(each.patient, each.split) for each in assign_splits(unsplit(pairs[::-1]))}
+
+
+@pytest.mark.parametrize(
+    ("extra", "words"),
+    [
+        ("", "none of: covid19"),
+        ("covid19/0.png,covid19,train,3", "No films are left for validation"),
+        (
+            "covid19/0.png,covid19,train,3\ncovid19/1.png,covid19,val,3",
+            "covid19/0.png is in 'train' and in another",
+        ),
+    ],
+)
+def test_data_that_cannot_give_an_honest_model_are_refused(folder, extra, words):
+    text = (
+        f"file,label,split,patient\nnormal/0.png,normal,train,1\npneumonia/0.png,pneumonia,train,2\n{extra}"
+    )
+    with pytest.raises(BadData, match=words):
+        Corpus.read(manifest(folder, text), Limits()).check_trainable()
