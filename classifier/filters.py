@@ -1,4 +1,4 @@
-"""The one set of filters, read from a URL by pages, the API and exports alike. None holds a patient's identity."""
+"""The one set of filters, read from a URL by pages, the API and exports. None identifies a patient."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,7 +12,7 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 
 from classifier.labels import LABELS, RESULT_NAMES
-from classifier.models import Answer, Case, CaseQuerySet, ModelVersion, Status, Upload, User
+from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, ModelVersion, Status, Upload, User
 from classifier.services.cohort import AGE_BANDS, NOT_COVID19, Cohort, Standing
 
 MATRIX_LABELS = [(label, label) for label in (*LABELS, NOT_COVID19)]
@@ -27,7 +27,7 @@ class FlagInput(forms.CheckboxInput):
 
 
 class Flag(forms.BooleanField):
-    """A checkbox that understands `0`, which Django's takes for yes, and refuses what is neither yes nor no."""
+    """A checkbox that understands `0`, which Django's takes for yes, and refuses other words."""
 
     widget = FlagInput
 
@@ -38,11 +38,11 @@ class Flag(forms.BooleanField):
 
 
 class FlagFilter(filters.BooleanFilter):
-    field_class = Flag  # type: ignore[assignment]
+    field_class = Flag
 
 
 class IdFilter(filters.NumberFilter):
-    field_class = forms.IntegerField  # type: ignore[assignment]
+    field_class = forms.IntegerField
 
 
 @extend_schema_field(OpenApiTypes.STR)
@@ -147,23 +147,23 @@ class CaseFilter(CohortFilter):
         empty_label=None,
     )
 
-    def with_result(self, cases: CaseQuerySet, _: str, label: str) -> CaseQuerySet:
+    def with_result(self, cases: AnnotatedCases, _: str, label: str) -> AnnotatedCases:
         return cases.filter(is_open=True, result__label=label)
 
-    def only_uncertain(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
+    def only_uncertain(self, cases: AnnotatedCases, _: str, wanted: bool) -> AnnotatedCases:
         return cases.filter(is_open=True, result__uncertain=True) if wanted else cases
 
     def with_label(self, cases: CaseQuerySet, _: str, label: str) -> CaseQuerySet:
         return cases.filter(confirmed_label="" if label == "none" else label)
 
     @property
-    def standing(self) -> str:
+    def wanted_standing(self) -> str:
         in_matrix = any(self.chosen.get(name) for name in ("row", "column", "errors_only"))
         return Standing.COUNTED if in_matrix else self.chosen.get("standing", "")
 
     def filter_queryset(self, queryset: QuerySet[Case]) -> QuerySet[Case]:
         cases, chosen = super().filter_queryset(queryset), self.chosen
-        standing = self.standing
+        standing = self.wanted_standing
         if standing or chosen["samples"]:
             cases = cases.filter(is_sample=chosen["samples"])
         if standing:
@@ -182,7 +182,7 @@ class CaseFilter(CohortFilter):
     def ranked(self, cases: CaseQuerySet) -> CaseQuerySet:
         if self.chosen["order"] != "confidence":
             return cases
-        cohort = self.cohort_of(cases) if self.standing else Cohort(cases)
+        cohort = self.cohort_of(cases) if self.wanted_standing else Cohort(cases)
         confidence = Greatest(*(cohort.prediction(f"p_{label}") for label in LABELS))
         known = Q(is_open=True) & Q((cohort.prediction("id__isnull"), False))
         return cases.annotate(
@@ -191,7 +191,7 @@ class CaseFilter(CohortFilter):
 
     def confidence_of(self, case: Case) -> float:
         """Where `ranked` puts this case, which need not pass the filters."""
-        version = self.chosen["version"] if self.standing else None
+        version = self.chosen["version"] if self.wanted_standing else None
         prediction = case.predictions.filter(version=version).first() if version else case.result
         return max(prediction.probabilities.values()) if prediction and case.is_open else 0.0
 

@@ -1,20 +1,26 @@
 """Celery's side of a worker. A message is only a nudge: the database says what there is to do."""
 
 import logging
+import os
+import signal
 import threading
 from contextlib import suppress
 from functools import cache
 from typing import Any
 
+import billiard
 from celery import bootsteps, signals
 from django.conf import settings
 from django.db import connection
 
-from classifier.services import heartbeat, nudges, queue, shifts, training_jobs
+from classifier.services import heartbeat, nudges, queue, shifts, training_run
 from classifier.services.worker_process import NoModel, WorkerOptions, WorkerProcess
 from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
+
+# Ignored by a process that has yet to set its handler.
+WIND_DOWN = signal.SIGURG
 
 
 @cache
@@ -25,10 +31,19 @@ def this_process() -> WorkerProcess:
 @signals.worker_process_init.connect
 def warm_up(**_: Any) -> None:
     process = this_process()
+    signal.signal(WIND_DOWN, lambda *_: setattr(process, "stopping", True))
     with suppress(NoModel, *queue.DATABASE_AWAY):
         process.check_in()
         if process.options.scores:
             process.active_model()
+
+
+@signals.worker_shutting_down.connect
+def wind_down(**_: Any) -> None:
+    """Has each process stop after the film in hand, not at the end of its shift."""
+    for child in billiard.active_children():
+        with suppress(ProcessLookupError):
+            os.kill(child.pid, WIND_DOWN)
 
 
 @app.task(name=nudges.SCORING, time_limit=settings.SCORING_TIME_LIMIT.total_seconds())
@@ -38,7 +53,7 @@ def score() -> None:
 
 @app.task(name=nudges.TRAINING)
 def train() -> None:
-    training_jobs.run_next(this_process())
+    training_run.run_next(this_process())
 
 
 class Heartbeat(bootsteps.StartStopStep):

@@ -7,6 +7,8 @@ from filelock import FileLock
 from kombu.transport import sqlalchemy
 from sqlalchemy import event
 
+PATIENCE_SECONDS = 0.1
+
 
 def _tune(connection: Connection, _record: Any) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
@@ -23,15 +25,15 @@ class Channel(sqlalchemy.Channel):
             sqlalchemy.metadata.create_all(engine)
         return engine
 
-    def _get(self, queue: str) -> Any:
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         message = super()._get(queue)
         self.session.query(self.message_cls).filter_by(visible=False).delete()
         self.session.commit()
         return message
 
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         try:
-            super()._put(queue, payload, **kwargs)
+            super()._put(queue, message, **kwargs)
         finally:
             self.session.close()
 
@@ -39,3 +41,7 @@ class Channel(sqlalchemy.Channel):
 class Transport(sqlalchemy.Transport):
     Channel = Channel
     polling_interval = 0.05
+
+    def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
+        # Celery acknowledges between drains, and until it has, its prefetch limit lets no new message in.
+        return super().drain_events(connection, min(timeout or PATIENCE_SECONDS, PATIENCE_SECONDS))

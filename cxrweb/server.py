@@ -26,6 +26,9 @@ class TooLarge(RequestEntityTooLarge):
 class Parser(HTTPRequestParser):
     """waitress spools a whole body before Django sees it, so each path's limit has to be known here."""
 
+    adj: Any
+    error: Any
+
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
         limits = settings.LIMITS
@@ -35,7 +38,7 @@ class Parser(HTTPRequestParser):
 
     def received(self, data: bytes) -> int:
         consumed = super().received(data)
-        if type(self.error) is RequestEntityTooLarge:  # type: ignore[has-type]
+        if type(self.error) is RequestEntityTooLarge:
             self.error = TooLarge(f"The upload is too large: the limit is {self.limit // 1_000_000:,} MB.")
             self.expect_continue = False  # or the client is told to send the body after all
         return consumed

@@ -30,8 +30,7 @@ DEBUG = False
 TIME_ZONE = env.str("CXRWEB_TIME_ZONE", "UTC")
 USE_I18N = False
 USE_TZ = True
-DATE_FORMAT = "j M Y"
-DATETIME_FORMAT = "j M Y, H:i"
+LANGUAGE_CODE = "en-gb"
 
 # Addresses and HTTPS
 
@@ -214,7 +213,7 @@ SPECTACULAR_SETTINGS = {
 
 # The queue. A worker that has been silent for one lease is taken for dead.
 
-LEASE = timedelta(seconds=30)
+LEASE = timedelta(seconds=env.int("CXRWEB_LEASE_SECONDS", 30))
 HEARTBEAT = LEASE / 15
 SWEEP_INTERVAL = LEASE / 10
 SCORING_SHIFT = LEASE / 2
@@ -224,7 +223,14 @@ REDIS_URL = env.str("REDIS_URL", "")
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
-    CELERY_BROKER_TRANSPORT_OPTIONS = {"socket_timeout": 2, "socket_connect_timeout": 2}
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "socket_timeout": 2,
+        "socket_connect_timeout": 2,
+        "socket_keepalive": True,
+        # An acknowledgement that finds Redis gone never frees its prefetch slot, and the worker then waits
+        # for ever. Nudges need no redelivery, so they are acknowledged without telling Redis.
+        "ack_emulation": False,
+    }
 else:
     CELERY_BROKER_URL = f"sqla+sqlite:///{DATA_DIR / 'broker.sqlite3'}"
     CELERY_BROKER_TRANSPORT = "cxrweb.broker:Transport"
@@ -235,6 +241,7 @@ CELERY_TASK_ACKS_LATE = True
 CELERY_TASK_IGNORE_RESULT = True
 CELERY_TASK_PUBLISH_RETRY = False
 CELERY_WORKER_CANCEL_LONG_RUNNING_TASKS_ON_CONNECTION_LOSS = False
+CELERY_WORKER_ENABLE_PREFETCH_COUNT_REDUCTION = False
 CELERY_WORKER_ENABLE_REMOTE_CONTROL = False
 CELERY_WORKER_POOL_START_METHOD = "spawn"
 CELERY_WORKER_PREFETCH_MULTIPLIER = 1

@@ -8,6 +8,8 @@ api_docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
     SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 )
 
+handler404 = "classifier.api.errors.not_found"
+
 urlpatterns = [
     path("", include("classifier.views.urls")),
     path("api/v1/", include("classifier.api.urls")),

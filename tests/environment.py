@@ -1,4 +1,4 @@
-"""Loaded before Django's settings, so that no test can touch a real site's data, database, broker or bucket."""
+"""Loaded before Django's settings, so that no test can touch a real site's data or servers."""
 
 import atexit
 import os
@@ -10,10 +10,9 @@ from hypothesis import settings
 
 from tests import servers
 
-for name in list(os.environ):
-    if name in ("DATABASE_URL", "REDIS_URL") or name.startswith(("CXRWEB_", "AWS_")):
-        if name != "CXRWEB_IMAGENET_DIR":
-            del os.environ[name]
+for name in set(os.environ) - {"CXRWEB_IMAGENET_DIR"}:
+    if name.startswith(("DATABASE_URL", "REDIS_URL", "CXRWEB_", "AWS_")):
+        del os.environ[name]
 os.environ["CXRWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="cxrweb-tests-")
 atexit.register(shutil.rmtree, os.environ["CXRWEB_DATA_DIR"], ignore_errors=True)
 # Playwright's event loop makes Django think that it is called from async code.

@@ -117,11 +117,11 @@ class S3:
                     socket.create_connection(("127.0.0.1", self.inner_port)),
                 )
                 for source, sink in ((near, far), (far, near)):
-                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
 
     def _relay(self, source, sink):
         with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             while (data := source.recv(1 << 16)) and self.reachable:
                 sink.sendall(data)
         for end in (source, sink):

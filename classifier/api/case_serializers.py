@@ -98,7 +98,7 @@ class NewCaseSerializer(serializers.Serializer):
     def validate_image(self, image: UploadedFile) -> UploadedFile:
         if sniffing.is_archive(image.read(sniffing.HEAD_BYTES)):
             raise serializers.ValidationError("This is a ZIP. Send it as `files` to /api/v1/batches/.")
-        settings.LIMITS.check_film_bytes(image.size)
+        settings.LIMITS.check_film_bytes(image.size or 0)
         image.seek(0)
         return image
 

@@ -117,7 +117,7 @@ class CaseViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def reveal(self, request: Request, id: str) -> Response:
-        """Shows the result before you have read the case. This is recorded, and your read will not be blind."""
+        """Shows the result before you read the case. This is recorded, and your read will not be blind."""
         case = self.case()
         exposure.reveal(user_of(request), Case.objects.filter(pk=case.pk))
         return self.present(case)

@@ -6,6 +6,8 @@ from typing import Any
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.views.defaults import page_not_found
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
@@ -16,6 +18,13 @@ from classifier.tables import BadTable
 logger = logging.getLogger(__name__)
 
 STATUSES = {BadTable: 400, Refusal: 409, TooLarge: 413, StorageDown: 503}
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    """For a path that no URL matches, which never reaches the API's own views."""
+    if request.path.startswith("/api/v1/") and "text/html" not in request.headers.get("Accept", ""):
+        return JsonResponse({"detail": "Not found."}, status=404)
+    return page_not_found(request, exception)
 
 
 def explain(error: Exception, context: dict[str, Any]) -> Response | None:

@@ -1,7 +1,7 @@
 """The stored picture: lossless, at full depth, and quick both to write and to send to the viewer.
 
-One Zstandard frame holds a line of JSON (format, width, height, bits, window) and then the rows, little-endian,
-each pixel as its difference from its left neighbour. Film compresses nearly as well so as in PNG, ten times faster.
+One Zstandard frame holds a line of JSON (format, width, height, bits, window) and then the rows,
+little-endian, each pixel as its difference from its left neighbour.
 """
 
 import json

@@ -65,6 +65,7 @@ class Migration(migrations.Migration):
                 ("patient_key", models.BigIntegerField(db_index=True)),
                 ("width", models.PositiveIntegerField(null=True)),
                 ("height", models.PositiveIntegerField(null=True)),
+                ("fingerprint", models.CharField(blank=True, max_length=16)),
                 (
                     "confirmed_label",
                     models.CharField(
@@ -630,6 +631,26 @@ class Migration(migrations.Migration):
             options={
                 "ordering": ["pk"],
             },
+        ),
+        migrations.CreateModel(
+            name="TrainedFilm",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("fingerprint", models.CharField(db_index=True, max_length=16)),
+                (
+                    "version",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="trained_films",
+                        to="classifier.modelversion",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="TrainedPatient",

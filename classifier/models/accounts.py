@@ -17,7 +17,7 @@ class UserManager(BaseUserManager["User"]):
         return self.get(username__iexact=username)
 
 
-class User(AbstractBaseUser):
+class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     """Deactivated, never deleted: reads and the audit trail keep their author."""
 
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])

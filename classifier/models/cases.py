@@ -1,5 +1,5 @@
 import secrets
-from typing import Self
+from typing import Any, Self
 from uuid import uuid4
 
 from django.db import models
@@ -84,11 +84,14 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def unconfirmed(self) -> Self:
         return self.filter(status=Status.SCORED, confirmed_label="")
 
-    def with_held_out(self) -> Self:
-        """Adds `held_out`: whether the patient is one of those whom local training never sees."""
-        return self.alias(lot=models.F("patient_key") % HELD_OUT_ONE_IN).annotate(  # type: ignore[return-value]
-            held_out=models.ExpressionWrapper(Q(lot=0), models.BooleanField())
-        )
+    def held_out(self, wanted: bool = True) -> Self:
+        """The patients whom local training never sees, or with False the others."""
+        cases = self.alias(lot=models.F("patient_key") % HELD_OUT_ONE_IN)
+        return cases.filter(lot=0) if wanted else cases.exclude(lot=0)
+
+
+# With annotations, which the type checker cannot follow from one function to the next.
+AnnotatedCases = models.QuerySet[Any]
 
 
 def random_shuffle() -> int:
@@ -130,6 +133,7 @@ class Case(models.Model):
 
     width = models.PositiveIntegerField(null=True)
     height = models.PositiveIntegerField(null=True)
+    fingerprint = models.CharField(max_length=16, blank=True)
 
     # These follow from the case's reads: see services/consensus.py.
     confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)
@@ -147,7 +151,7 @@ class Case(models.Model):
 
     objects = CaseQuerySet.as_manager()
 
-    is_open: bool
+    is_open: Any  # from `visible_to`
 
     class Meta:
         indexes = [
@@ -179,7 +183,7 @@ class Case(models.Model):
 
     @property
     def reads_for_viewer(self) -> list[Read]:
-        """The history, if the case is open to the user who fetched it. An adjudicator sees the disputed reads."""
+        """The history, if the case is open to whoever fetched it. An adjudicator sees the disputed reads."""
         reads = self.reads.select_related("reviewer")
         return list(reads if self.is_open else reads.current() if self.disputed else [])
 

@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 from uuid import uuid4
 
 from django.db import models
@@ -58,7 +58,7 @@ class Upload(models.Model):
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
-    is_open: bool
+    is_open: Any  # from `batches.files_of`
 
     class Meta:
         ordering = ["pk"]

@@ -47,6 +47,14 @@ class ModelVersion(models.Model):
         return [f"{self.folder}/{name}" for name in self.file_names]
 
 
+class TrainedFilm(models.Model):
+    version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="trained_films")
+    fingerprint = models.CharField(max_length=16, db_index=True)
+
+    def __str__(self) -> str:
+        return self.fingerprint
+
+
 class TrainedPatient(models.Model):
     """A patient whom a version or its ancestors learnt from, and on whom no figure may score it."""
 

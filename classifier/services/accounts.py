@@ -64,7 +64,7 @@ def change_user(by: User, user: User, role: str, is_active: bool) -> None:
 def set_password(by: User | None, user: User, password: str) -> None:
     user.set_password(password)
     user.save(update_fields=["password"])
-    lift_lockout(username=user.username)
+    lift_lockout(username=user.username.lower())
     audit.record(by, Action.CHANGED_USER, detail=f"New password for {user.username}")
 
 

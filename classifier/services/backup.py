@@ -70,7 +70,8 @@ def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> dict[st
         each_file()
     if missing:
         raise Refusal(
-            f"{len(missing)} stored files are missing, the first {missing[0]}. Put them back or erase their cases."
+            f"{len(missing)} stored files are missing, the first {missing[0]}. "
+            "Put them back or erase their cases."
         )
     migrations = MigrationLoader(connection).graph.leaf_nodes(APP)
     header = {

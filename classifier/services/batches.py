@@ -3,7 +3,7 @@
 import hashlib
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import IO, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 from django.conf import settings
 from django.db.models import Case as Choice
@@ -81,7 +81,7 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
         add_entry(sender, replace(entry, name=f"{path}/{entry.name}"))
 
 
-def files_of(batch: Batch, user: User) -> QuerySet[Upload]:
+def files_of(batch: Batch, user: User) -> QuerySet[Any]:
     """With `is_open`, since a file's name can give its label away.
 
     A file that made no case is named only to its sender, or to all if a command sent it.
@@ -95,7 +95,7 @@ def files_of(batch: Batch, user: User) -> QuerySet[Upload]:
     )
 
 
-def with_states(uploads: QuerySet[Upload]) -> QuerySet[Upload]:
+def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:
     """Adds `state`: the one of `STATES` that each file counts under."""
     state = Choice(
         When(~Q(outcome=Upload.Outcome.NEW), then=F("outcome")),

@@ -1,4 +1,4 @@
-"""The cases that a set of filters selects, and where each stands. Figures, lists and exports all start here."""
+"""The cases that a set of filters selects, and where each stands. Figures, lists and exports start here."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +9,7 @@ from django.db.models import Count, Exists, F, FilteredRelation, OuterRef, Q, Te
 from numpy.typing import NDArray
 
 from classifier.labels import COVID19, LABELS
-from classifier.models import Answer, CaseQuerySet, ModelVersion, Pcr, Status, TrainedPatient
+from classifier.models import AnnotatedCases, Answer, CaseQuerySet, ModelVersion, Pcr, Status, TrainedPatient
 from classifier.models.cases import WAITING
 
 NOT_COVID19 = "not_covid19"
@@ -52,7 +52,7 @@ class Cohort:
         return f"{'chosen' if self.version else 'result'}__{field}"
 
     @property
-    def cases(self) -> CaseQuerySet:
+    def cases(self) -> AnnotatedCases:
         """With `reference` and `called`, which are among `labels` where `standing` is counted."""
         cases = self.selected
         if self.version:
@@ -92,7 +92,7 @@ class Cohort:
         )
 
     @property
-    def counted(self) -> CaseQuerySet:
+    def counted(self) -> AnnotatedCases:
         return self.cases.filter(standing=Standing.COUNTED)
 
     def standings(self) -> dict[str, int]:

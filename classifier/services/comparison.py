@@ -46,15 +46,13 @@ class Comparison:
 
 
 def labelled() -> CaseQuerySet:
-    """The site's own scored cases that are confirmed as one of the three classes, with `held_out`."""
-    return Case.objects.filter(
-        status=Status.SCORED, is_sample=False, confirmed_label__in=LABELS
-    ).with_held_out()
+    """The site's own scored cases that are confirmed as one of the three classes."""
+    return Case.objects.filter(status=Status.SCORED, is_sample=False, confirmed_label__in=LABELS)
 
 
 def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:
     trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
-    cases = labelled().filter(held_out=True).exclude(patient_key__in=trained)
+    cases = labelled().held_out().exclude(patient_key__in=trained)
     before, after = (
         dict(
             Prediction.objects.filter(version=version, case__in=cases.values("pk")).values_list(

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import OuterRef, Subquery
 
 from classifier.labels import DISCLAIMER, LABELS
-from classifier.models import Action, Upload, User
+from classifier.models import Action, ModelVersion, Upload, User
 from classifier.services import audit, exposure
 from classifier.services.cohort import Cohort, age_band
 from classifier.services.patients import pseudonym
@@ -45,9 +45,7 @@ def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
         text, [*COLUMNS, *(IDENTIFIERS if identified else []), "notice"], extrasaction="ignore"
     )
     writer.writeheader()
-    predicted = {
-        name: cohort.prediction(name) for name in ("label", *PROBABILITIES, "uncertain", "version__name")
-    }
+    predicted = {name: cohort.prediction(name) for name in ("label", *PROBABILITIES, "uncertain", "version")}
     first_name = Subquery(Upload.objects.filter(case=OuterRef("pk")).values("path")[:1])
     cases = cohort.cases.annotate(file_name=first_name).order_by("pk")
     cases = cases.values(
@@ -57,7 +55,8 @@ def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
     last = 0
     while chunk := list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK]):
         exposure.note_figures_seen(user)
-        writer.writerows(_row(case, predicted) for case in chunk)
+        versions = dict(ModelVersion.objects.values_list("pk", "name"))
+        writer.writerows(_row(case, predicted, versions) for case in chunk)
         last = chunk[-1]["pk"]
         yield text.getvalue()
         text.seek(0)
@@ -65,7 +64,7 @@ def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
     yield text.getvalue()
 
 
-def _row(case: dict[str, Any], predicted: dict[str, str]) -> dict[str, Any]:
+def _row(case: dict[str, Any], predicted: dict[str, str], versions: dict[int, str]) -> dict[str, Any]:
     row = {
         "case_id": case["uuid"],
         "patient": pseudonym(case["patient_key"]),
@@ -87,7 +86,7 @@ def _row(case: dict[str, Any], predicted: dict[str, str]) -> dict[str, Any]:
         row |= {
             "predicted_label": case[predicted["label"]],
             "uncertain": {True: "yes", False: "no", None: ""}[case[predicted["uncertain"]]],
-            "model_version": case[predicted["version__name"]],
+            "model_version": versions.get(case[predicted["version"]]),
             "file_name": as_identifier(case["file_name"] or ""),
         }
     return row

@@ -6,7 +6,7 @@ from itertools import islice
 from django.db import transaction
 from django.utils import timezone
 
-from classifier.models import Action, Case, CaseQuerySet, Exposure, Status, Upload, User
+from classifier.models import Action, AnnotatedCases, Case, Exposure, Status, Upload, User
 from classifier.services import audit
 
 CHUNK = 500
@@ -38,7 +38,7 @@ def note_figures_seen(user: User) -> None:
     User.objects.filter(pk=user.pk).update(figures_seen_at=timezone.now())
 
 
-def reveal(user: User, cases: CaseQuerySet) -> int:
+def reveal(user: User, cases: AnnotatedCases) -> int:
     """The user's choice to see results before reading. Their later reads of these cases are not blind."""
     closed = iter(list(Case.objects.filter(pk__in=cases.values("pk")).closed_to(user).only("uuid")))
     count = 0

@@ -28,7 +28,7 @@ def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ())
 
 
 def _same_path(listed: str, found: str) -> bool:
-    """Either may start higher up. A bare name in a manifest could be any folder's file, so it must be at the top."""
+    """Either may start higher up. A bare name could be any folder's file, so it fits only the top one."""
     first, second = (path.replace("\\", "/").casefold().removeprefix("./") for path in (listed, found))
     return (
         first == second

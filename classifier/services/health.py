@@ -8,6 +8,7 @@ from datetime import datetime
 from django.conf import settings
 from django.db import connection
 from django.db.models import Count, Min, Q
+from django.db.models.functions import Now
 
 from classifier.models import Case, Status, Worker
 from classifier.services import files
@@ -16,7 +17,7 @@ from cxrweb.celery import app
 logger = logging.getLogger(__name__)
 
 PROBE_KEY = "probe"
-NO_WORKER = "No worker is running. Uploads are kept, and will be scored when one starts."
+NO_WORKER = "No worker is running, or the first is still starting. Uploads are kept, and scored once one is."
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,15 @@ def scoring_problem() -> str:
     if not problems:
         return NO_WORKER
     return f"Cases stay queued for now. {problems[0]}" if all(problems) else ""
+
+
+def has_worker(host: str) -> bool:
+    return Worker.objects.alive().filter(node__startswith=f"{host}/", problem="").exists()
+
+
+def is_swept() -> bool:
+    """No dead worker's case has lain for a whole lease without being queued again."""
+    return not Case.objects.filter(status=Status.RUNNING, lease_until__lt=Now() - settings.LEASE).exists()
 
 
 def backlog() -> Backlog:

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from classifier.models import Action, Batch, Case, Exposure, PendingRemoval, Priority, Status, Upload, User
 from classifier.models.uploads import NAME_LENGTH
-from classifier.services import audit, files, nudges
+from classifier.services import audit, files, nudges, provenance
 from classifier.services.errors import Refusal, StorageDown
 from classifier.services.patients import patient_key
 
@@ -83,10 +83,8 @@ def _priority(sender: Sender) -> Priority:
     if sender.batch and sender.batch.expected > FEW_FILMS:
         return Priority.BULK
     waiting = Case.objects.filter(status=Status.QUEUED, priority=Priority.SINGLE).values("pk")
-    theirs = Upload.objects.filter(case__in=waiting).values_list("user", flat=True)
-    return (
-        Priority.BULK if list(theirs).count(sender.user and sender.user.pk) >= FEW_FILMS else Priority.SINGLE
-    )
+    theirs = Upload.objects.filter(case__in=waiting, user=sender.user)
+    return Priority.BULK if theirs.count() >= FEW_FILMS else Priority.SINGLE
 
 
 def _join_known_case(sender: Sender, path: str, sha256: str) -> tuple[Upload, bool] | None:
@@ -102,6 +100,7 @@ def _join_known_case(sender: Sender, path: str, sha256: str) -> tuple[Upload, bo
             setattr(case, fact, getattr(case, fact) or getattr(sender, fact))
         case.patient_key = patient_key(case)
         case.save(update_fields=["patient_id", "accession", "site", "patient_key"])
+        provenance.note_case(case)
         earlier = case.uploads.filter(user=sender.user)
         if sender.batch:
             earlier = earlier.filter(batch=sender.batch, path=path[-NAME_LENGTH:])

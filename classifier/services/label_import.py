@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 
 from django.db import transaction
-from django.db.models import TextChoices, Value
+from django.db.models import TextChoices
 
 from classifier.label_sheets import SheetRow
 from classifier.models import Action, Answer, Batch, Case, LabelSheet, Source, User
@@ -61,11 +61,11 @@ def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
 
 
 def preview(user: User | None, rows: Sequence[SheetRow], within: Batch | None = None) -> list[PlannedRow]:
-    cases = Case.objects.visible_to(user) if user else Case.objects.annotate(is_open=Value(True))
+    cases = Case.objects.visible_to(user) if user else Case.objects.all()
     matcher = Matcher(
         cases.in_batch(within.pk) if within else cases, [row for row in rows if not row.problem]
     )
-    planned = [_plan_row(matcher, row) for row in rows]
+    planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
     _mark_contradictions(planned)
     if user:
         exposure.note_figures_seen(user)  # the messages quote confirmed labels and PCR results
@@ -94,7 +94,7 @@ def _write(user: User | None, case: Case, row: SheetRow) -> None:
         reading.import_label(user, case, row.label)
 
 
-def _plan_row(matcher: Matcher, row: SheetRow) -> PlannedRow:
+def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:
     if row.problem:
         return PlannedRow(row, Effect.PROBLEM, row.problem)
     try:
@@ -103,14 +103,14 @@ def _plan_row(matcher: Matcher, row: SheetRow) -> PlannedRow:
         return PlannedRow(row, Effect.UNMATCHED, str(error))
     except Ambiguous as error:
         return PlannedRow(row, Effect.PROBLEM, str(error))
-    effects = [effect for case in cases for effect in _effects(case, row)]
+    effects = [effect for case in cases for effect in _effects(case, row, hidden=blind and not case.is_open)]
     for weightiest in (Effect.CONFLICT, Effect.CHANGE, Effect.NEW):
         if messages := [message for effect, message in effects if effect == weightiest]:
             return PlannedRow(row, weightiest, " ".join(dict.fromkeys(messages)).strip(), cases)
     return PlannedRow(row, Effect.SAME, cases=cases)
 
 
-def _effects(case: Case, row: SheetRow) -> list[tuple[Effect, str]]:
+def _effects(case: Case, row: SheetRow, hidden: bool) -> list[tuple[Effect, str]]:
     effects = []
     if row.label and not case.confirmed_label:
         effects.append((Effect.NEW, ""))
@@ -120,7 +120,7 @@ def _effects(case: Case, row: SheetRow) -> list[tuple[Effect, str]]:
             effects.append((Effect.CHANGE, f"Replaces the imported label {before}."))
         else:
             effects.append((Effect.CONFLICT, f"Reviewers confirmed {before}. Correct it on the case's page."))
-    if row.pcr and not case.is_open:
+    if row.pcr and hidden:
         effects.append((Effect.NEW, BLIND_PCR))
     elif row.pcr and row.pcr != case.pcr:
         effects.append((Effect.CHANGE, f"Replaces PCR {case.pcr}.") if case.pcr else (Effect.NEW, ""))

@@ -91,7 +91,8 @@ class Matcher:
         best = max((shared_folders(path) for path, _ in uploads), default=0)
         if folders and not best and any("/" in path for path, _ in uploads):
             raise NoMatch(
-                "A file of this name was uploaded, but from another folder. Give the name alone if it is the same film."
+                "A file of this name was uploaded, but from another folder. "
+                "Give the name alone if it is the same film."
             )
         return list({case.pk: case for path, case in uploads if shared_folders(path) == best}.values())
 
@@ -109,7 +110,8 @@ class Matcher:
         if not films:
             if any(padded in self._by_accession for padded in _with_zeros(row.accession)):
                 raise NoMatch(
-                    "A case has this accession number only with leading zeros, which a spreadsheet may have dropped. Format the column as text and type them again."
+                    "A case has this accession number only with leading zeros, which a spreadsheet may "
+                    "have dropped. Format the column as text and type them again."
                 )
             raise NoMatch("No case has this accession number.")
         films = _of_patient(films, row)

@@ -2,6 +2,7 @@
 
 import json
 import zipfile
+import zlib
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
@@ -34,7 +35,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
                     each_file()
             with installation.alone():
                 _load_tables(archive, targets, header["rows"])
-    except (zipfile.BadZipFile, KeyError) as error:
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
         raise Refusal(f"This is not a whole CXRweb backup: {error}") from error
     installation.migrate()
     queue.put_back(Case.objects.filter(status=Status.RUNNING))

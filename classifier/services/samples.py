@@ -1,4 +1,4 @@
-"""Public films with their published labels, for a first look. They stay out of the site's figures and training."""
+"""Public films with their published labels. They stay out of the site's figures and training."""
 
 import hashlib
 import json
@@ -28,7 +28,7 @@ class Sample:
     credit: str
 
 
-def catalogue(path: Path = CATALOGUE, mirror: str = "") -> list[Sample]:
+def catalogue(mirror: str = "") -> list[Sample]:
     """`mirror` is the URL of a folder that holds the same files."""
     return [
         Sample(
@@ -39,7 +39,7 @@ def catalogue(path: Path = CATALOGUE, mirror: str = "") -> list[Sample]:
             each["site"],
             each["credit"],
         )
-        for each in json.loads(path.read_bytes())
+        for each in json.loads(CATALOGUE.read_bytes())
         for name, sha256 in each["films"].items()
     ]
 

@@ -10,11 +10,12 @@ from django.conf import settings
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.decoding import decode
+from classifier.imaging.fingerprint import fingerprint
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Facts, Grey, Unreadable
 from classifier.models import Case, Overlay, Prediction, Status
 from classifier.network.results import Held, Score
-from classifier.services import files, queue
+from classifier.services import files, provenance, queue
 from classifier.services.patients import patient_key
 
 if TYPE_CHECKING:
@@ -120,6 +121,8 @@ def _finish(film: Film, result: Score | Held, model: "LoadedModel", score_ms: in
         row.date = row.study_date or row.date
         row.patient_key = patient_key(row)
         row.height, row.width = film.shape
+        row.fingerprint = fingerprint(film.small)
+        provenance.note_case(row)
         if isinstance(result, Held):
             row.status, row.reason = Status.HELD, result.reason
         else:

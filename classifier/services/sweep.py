@@ -35,8 +35,8 @@ def sweep() -> None:
 def _wake_idle_workers() -> None:
     busy = Case.objects.filter(claim__isnull=False).values("claim")
     idle = Worker.objects.alive().exclude(pk__in=busy)
-    if queue.due().exists() or backfill.under_way() or idle.exclude(problem="").exists():
-        if count := idle.filter(scores=True).count():
-            nudges.nudge(nudges.SCORING, count)
+    wanted = queue.due().exists() or backfill.under_way() or idle.exclude(problem="").exists()
+    if wanted and (count := idle.filter(scores=True).count()):
+        nudges.nudge(nudges.SCORING, count)
     if training_jobs.queued().exists() and Worker.objects.alive().exists():
         nudges.nudge(nudges.TRAINING)

@@ -7,7 +7,7 @@ from filelock import FileLock
 
 from classifier.models import Action, ModelVersion, SiteSettings, User
 from classifier.network.bundle import BadBundle, Bundle
-from classifier.services import audit, comparison, files, nudges
+from classifier.services import audit, comparison, files, nudges, provenance
 from classifier.services.errors import Refusal
 
 
@@ -29,6 +29,7 @@ def install(
         files.write(key, (bundle.folder / name).read_bytes())
     with transaction.atomic():
         version.save()
+        provenance.note_version(version)
         audit.record(user, Action.CHANGED_MODEL, detail=origin.label, version=version)
     return version
 

@@ -61,6 +61,7 @@ class WorkerProcess:
         self.model = lru_cache(maxsize=2)(self._load)
         self._reported: dict[str, str] = {}
         self._next_try = 0.0
+        self.stopping = False
 
     def active_model(self) -> LoadedModel:
         if time.monotonic() < self._next_try:

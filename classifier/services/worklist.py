@@ -5,6 +5,7 @@ from datetime import timedelta
 
 from django.db import transaction
 from django.db.models import Exists, F, OuterRef
+from django.db.models.expressions import Combinable
 from django.utils import timezone
 
 from classifier.models import Assignment, Case, CaseQuerySet, Read, SiteSettings, Sitting, User
@@ -53,7 +54,7 @@ def next_cases(sitting: Sitting) -> list[Case]:
     return free
 
 
-def _own_order(user: User) -> object:
+def _own_order(user: User) -> Combinable:
     """Multiplying by a constant modulo a prime permutes the cases, differently for each constant."""
     return F("shuffle") * random.Random(user.pk).randrange(2, SHUFFLE_PRIME) % SHUFFLE_PRIME
 

@@ -15,8 +15,8 @@ def shortfall(labels: Sequence[str]) -> str:
     have = ", ".join(f"{LABEL_NAMES[label]} {counts[label]}" for label in LABELS)
     if len(labels) < FEWEST_FILMS:
         return (
-            f"Training needs {FEWEST_FILMS} confirmed films to learn from, and there are {len(labels)} ({have}). "
-            f"{FEWEST_FILMS - len(labels)} more are missing."
+            f"Training needs {FEWEST_FILMS} confirmed films to learn from, and there are {len(labels)} "
+            f"({have}). {FEWEST_FILMS - len(labels)} more are missing."
         )
     if sum(counts[label] >= FEWEST_OF_A_CLASS for label in LABELS) < 2:
         return f"Training needs {FEWEST_OF_A_CLASS} films each of at least two classes. There are: {have}."

@@ -1,4 +1,4 @@
-"""The case list. Its filters are in the URL; its search text, which may be a patient's id, is in the session."""
+"""The case list. Filters are in the URL; search text, which may be a patient's id, is in the session."""
 
 import secrets
 from dataclasses import dataclass

@@ -28,8 +28,8 @@ def _open_result(request: Request, case: Case) -> Prediction:
 
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
     case = _with_picture(request, uuid)
-    assert case.width and case.height
-    return HttpResponse(rendering.thumbnail(files.small_picture(case), case.width, case.height), "image/png")
+    png = rendering.thumbnail(files.small_picture(case), case.width or 1, case.height or 1)
+    return HttpResponse(png, "image/png")
 
 
 def pixels(request: Request, uuid: UUID) -> StreamingHttpResponse:

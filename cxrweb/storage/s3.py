@@ -19,7 +19,7 @@ def _as_os_errors() -> Iterator[None]:
 
 
 class _Download(File):
-    def read(self, size: int = -1) -> bytes:  # type: ignore[override]
+    def read(self, size: int = -1) -> bytes:
         with _as_os_errors():
             return self.file.read(size if size >= 0 else None)  # type: ignore[union-attr,arg-type]
 

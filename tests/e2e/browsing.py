@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.running import PASSWORD
+from tests.servers import program
 
 CHROMIUM_OPTIONS = [
     "--disable-gpu",
@@ -8,6 +9,10 @@ CHROMIUM_OPTIONS = [
     "--disable-background-networking",
     "--disable-component-update",
 ]
+
+
+def launch_chromium(playwright):
+    return playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_OPTIONS)
 
 
 class Visitor:

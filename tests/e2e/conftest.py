@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from classifier.labels import LABELS
 from tests import phantom, servers
-from tests.e2e.browsing import CHROMIUM_OPTIONS, Visitor
+from tests.e2e.browsing import Visitor, launch_chromium
 from tests.running import Site
 
 
@@ -57,12 +57,8 @@ def labelled_films():
 
 @pytest.fixture(scope="package")
 def chromium():
-    path = servers.program("chromium")
     expect.set_options(timeout=90_000)
-    with (
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=path, args=CHROMIUM_OPTIONS) as browser,
-    ):
+    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
         yield browser
 
 

@@ -22,6 +22,5 @@ class Command(SiteCommand):
             version = versions.install(Bundle.open(bundle), ModelVersion.Origin.INSTALLED)
         except BadBundle as error:
             raise CommandError(str(error)) from error
-        self.say(
-            f"{version} is installed{'' if version.active else ', and not active'}: {version.get_absolute_url()}"
-        )
+        state = "active" if version.active else "not active"
+        self.say(f"{version} is installed, and {state}: {version.get_absolute_url()}")

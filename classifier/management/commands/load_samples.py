@@ -27,8 +27,8 @@ class Command(SiteCommand):
         ]
         if failed:
             raise CommandError(
-                f"{len(failed)} of {len(catalogue)} films were not loaded. {failed[0].path}: {failed[0].reason} "
-                "Run this again to fetch the rest."
+                f"{len(failed)} of {len(catalogue)} films were not loaded. "
+                f"{failed[0].path}: {failed[0].reason} Run this again to fetch the rest."
             )
         self.say("\n".join(dict.fromkeys(sample.credit for sample in catalogue)))
         self.say(f"{len(catalogue)} samples are loaded. Once they are scored, see /dashboard/?samples=true")

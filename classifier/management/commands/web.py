@@ -26,9 +26,8 @@ class Command(SiteCommand):
         url = settings.PUBLIC_URL or f"http://{name}:{port}"
         self.say(f"CXRweb is running, with its data in {settings.DATA_DIR}. Ctrl-C stops it.")
         if accounts.needs_first_admin():
-            self.say(
-                f"Open this link to create the first admin. It works once.\n\n    {url}{accounts.setup_path()}\n\n"
-            )
+            self.say("Open this link to create the first admin. It works once.")
+            self.say(f"\n    {url}{accounts.setup_path()}\n\n")
         else:
             self.say(f"Open {url}/")
         connection.close()

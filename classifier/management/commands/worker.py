@@ -54,9 +54,6 @@ class Command(SiteCommand):
         os.environ.update(
             OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads), OPENCV_FOR_THREADS_NUM="1"
         )
-        os.environ["C_FORCE_ROOT"] = (
-            "1"  # Celery's warning is about pickled messages, which it never accepts here
-        )
         os.nice(BEHIND_THE_WEB_SERVER)
         connection.close()
         queues = [queue] if queue else nudges.QUEUES

@@ -1,0 +1,59 @@
+"""How long a single upload waits behind a backlog, and whether memory grows over 5,000 films."""
+
+import time
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from benchmarks import common
+from benchmarks.throughput import pngs
+from tests.servers import until
+
+BACKLOG = 2000
+SINGLES = 60
+FILMS = 5000
+
+
+def score_one(api: Any, data: bytes) -> None:
+    case = api.upload(data)
+    until(lambda: api.json(f"cases/{case}/")["prediction"], pause=0.02)
+
+
+def spread(seconds: list[float]) -> str:
+    return f"median {np.median(seconds):.2f} s, 95th percentile {np.percentile(seconds, 95):.2f} s"
+
+
+def main() -> None:
+    options = common.arguments(__doc__, stacks=True).parse_args()
+    supply = pngs(options.films)
+    with common.fresh_site(options.stack) as site:
+        common.serve_warm(site)
+        bulk, clinician = site.api(), site.api("clinician", "clinician")
+        idle = []
+        for data in islice(supply, 20):
+            time.sleep(0.3)
+            idle.append(common.timed(partial(score_one, clinician, data)))
+        print(f"Single upload, idle site: {spread(idle)}")
+        early: Any = None
+        with common.peak_memory(site) as peaks:
+            for _ in range(FILMS // 250):
+                bulk.upload_batch({f"{n}.png": next(supply) for n in range(250)})
+                early = early or (site.log.count("Case finished"), common.memory(site))
+            waits = [common.timed(partial(score_one, clinician, data)) for data in islice(supply, SINGLES)]
+            left = bulk.count("queued")
+            assert left >= BACKLOG
+            print(f"Single upload, {left} or more waiting: {spread(waits)}")
+            common.wait_for_outcomes(site, FILMS + SINGLES + len(idle))
+            bulk.json("metrics/")
+        for when, sizes in (
+            (f"after {early[0]} films", early[1]),
+            (f"after {FILMS}", common.memory(site)),
+            ("peak", peaks),
+        ):
+            print(f"Memory {when}: web {sizes['web']:.0f} MB, worker {sizes['worker']:.0f} MB")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,60 @@
+"""Fills a site's database with made-up cases that have no files. Run inside the site, by `scale`."""
+
+import datetime
+import random
+
+from django.db import connection, transaction
+from django.db.models import OuterRef, Subquery
+
+from classifier.labels import LABELS
+from classifier.models import Case, Exposure, ModelVersion, Prediction, Read, Upload, User
+
+
+@transaction.atomic
+def fill(count: int) -> None:
+    """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
+    dice, version = random.Random(0), ModelVersion.objects.get(active=True)
+    readers = list(User.objects.filter(role="reviewer")[:2])
+    cases = Case.objects.bulk_create(_case(number, dice) for number in range(count))
+    Prediction.objects.bulk_create(_prediction(case, version, dice) for case in cases)
+    Case.objects.filter(status="scored", result=None).update(
+        result=Subquery(Prediction.objects.filter(case=OuterRef("pk")).values("pk"))
+    )
+    Upload.objects.bulk_create(Upload(case=case, path=f"{case}.dcm", outcome="new") for case in cases)
+    read = [(case, reader) for case in cases for reader in readers[: case.readers]]
+    Read.objects.bulk_create(
+        Read(case=case, reviewer=by, label=case.confirmed_label, blind=True) for case, by in read
+    )
+    Exposure.objects.bulk_create(Exposure(case=case, user=by) for case, by in read)
+    if connection.vendor == "postgresql":
+        connection.cursor().execute("ANALYZE")  # as autovacuum would have
+
+
+def _case(number: int, dice: random.Random) -> Case:
+    case = Case(
+        sha256=f"{number:064x}",
+        status="scored",
+        patient_id=f"P{number // 2}",
+        patient_key=random.Random(number // 2).getrandbits(60),
+        accession=f"A{number}",
+        site=f"Site {dice.randrange(4)}",
+        device=f"Maker Model {dice.randrange(12)}",
+        view=dice.choice(["PA", "AP"]),
+        sex=dice.choice("FM"),
+        age=dice.randrange(90),
+        date=datetime.date(2024, 1, 1) + datetime.timedelta(dice.randrange(700)),
+        pcr=dice.choice(["", "", "positive", "negative"]),
+    )
+    if dice.random() < 0.7:
+        case.confirmed_label = case.blind_label = case.first_blind_answer = dice.choice(LABELS)
+        case.readers = 2 if dice.random() < 0.8 else 1
+        case.confirmed_by = "agreement" if case.readers == 2 else "read"
+        case.second_blind_answer = case.confirmed_label if case.readers == 2 else ""
+    return case
+
+
+def _prediction(case: Case, version: ModelVersion, dice: random.Random) -> Prediction:
+    label = case.confirmed_label if case.confirmed_label and dice.random() < 0.8 else dice.choice(LABELS)
+    top = dice.uniform(0.4, 1)
+    probabilities = {f"p_{each}": top if each == label else (1 - top) / 2 for each in LABELS}
+    return Prediction(case=case, version=version, label=label, uncertain=top < 0.6, **probabilities)

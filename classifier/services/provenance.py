@@ -1,0 +1,21 @@
+"""Which of the site's patients a version learnt from, going by the fingerprints in its manifest."""
+
+from classifier.models import Case, ModelVersion, TrainedFilm, TrainedPatient
+
+
+def note_version(version: ModelVersion) -> None:
+    fingerprints = set(version.manifest.get("fingerprints", []))
+    TrainedFilm.objects.bulk_create(TrainedFilm(version=version, fingerprint=each) for each in fingerprints)
+    cases = Case.objects.filter(fingerprint__in=version.trained_films.values("fingerprint"))
+    keys = set(cases.values_list("patient_key", flat=True))
+    if version.parent:  # who may have learnt from films that have been erased since
+        keys.update(version.parent.trained_patients.values_list("patient_key", flat=True))
+    TrainedPatient.objects.bulk_create(TrainedPatient(version=version, patient_key=key) for key in keys)
+
+
+def note_case(case: Case) -> None:
+    """For a film that comes after a version that knows it, or whose patient has only now been named."""
+    for version_id in TrainedFilm.objects.filter(fingerprint=case.fingerprint).values_list(
+        "version", flat=True
+    ):
+        TrainedPatient.objects.get_or_create(version_id=version_id, patient_key=case.patient_key)

@@ -1,0 +1,104 @@
+"""A worker's run of a training job. It makes a candidate, and activates nothing."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
+
+from classifier.labels import LABELS
+from classifier.models import Case, ModelVersion, TrainingJob
+from classifier.network.results import Score
+from classifier.services import backfill, comparison, queue, training_jobs, versions
+from classifier.services.errors import Refusal
+from classifier.services.training_jobs import MOST_FILMS, State
+from classifier.services.worker_process import LoadedModel, NoModel, WorkerProcess
+
+logger = logging.getLogger(__name__)
+
+Report = Callable[[float], None]
+
+
+class Interrupted(Exception):
+    """The worker is stopping, or the job is no longer its own."""
+
+
+def run_next(process: WorkerProcess) -> None:
+    lease = {"claim": process.id, "lease_until": Now() + settings.LEASE, "attempts": F("attempts") + 1}
+    if not training_jobs.queued().update(status=State.RUNNING, **lease):
+        return
+    run = Run(process)
+    try:
+        run.train()
+    except (Interrupted, *queue.DATABASE_AWAY):
+        run.give_up(status=State.QUEUED, attempts=F("attempts") - 1, stage="", progress=0)
+    except (Refusal, NoModel) as error:
+        run.give_up(status=State.FAILED, reason=str(error))
+    except Exception:
+        logger.exception("Training failed")
+        run.give_up(status=State.FAILED, reason="The fault is CXRweb's, and is in the worker's log.")
+
+
+class Run:
+    def __init__(self, process: WorkerProcess) -> None:
+        self.process = process
+        self.claimed = TrainingJob.objects.filter(claim=process.id)
+        self._next_report = 0.0
+
+    def give_up(self, **changes: object) -> None:
+        queue.once_database_is_back(lambda: self.claimed.update(**changes, **queue.UNCLAIMED))
+
+    def stage(self, name: str, start: float, end: float) -> Report:
+        def report(share: float) -> None:
+            if self.process.stopping:
+                raise Interrupted
+            if time.monotonic() > self._next_report:
+                self._next_report = time.monotonic() + 1
+                if not self.claimed.update(stage=name, progress=start + share * (end - start)):
+                    raise Interrupted
+
+        return report
+
+    def train(self) -> None:
+        from classifier.training.adaptation import SiteFilms, adapt  # it loads SciPy's optimisers
+
+        job = self.claimed.get()
+        if missing := training_jobs.what_is_missing():
+            raise Refusal(missing)
+        parent = self.process.model(job.parent_id)
+        cases = list(training_jobs.training_cases().order_by("-pk")[:MOST_FILMS])
+        held_out = list(comparison.labelled().held_out().order_by("-pk")[:MOST_FILMS])
+        scores = _scores(cases, parent, self.stage("Reading the confirmed films", 0, 0.55))
+        films = SiteFilms(
+            features=np.stack([score.features for score in scores]),
+            labels=np.array([LABELS.index(case.confirmed_label) for case in cases]),
+            patients=np.array([case.patient_key for case in cases]),
+            fingerprints=[case.fingerprint for case in cases],
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = adapt(parent.scorer.bundle, films, Path(folder), self.stage("Tuning", 0.55, 0.7))
+            scorer = self.process.scorer_of(bundle)
+            comparing = "Scoring the held-out patients"
+            before = _scores(held_out, parent, self.stage(comparing, 0.7, 0.85))
+            after = _scores(held_out, LoadedModel(0, scorer), self.stage(comparing, 0.85, 1))
+            # One transaction, so that a candidate never exists without its comparison.
+            with transaction.atomic():
+                candidate = versions.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
+                backfill.keep(held_out, before, parent)
+                backfill.keep(held_out, after, LoadedModel(candidate.pk, scorer))
+                if not self.claimed.update(status=State.DONE, candidate=candidate, **queue.UNCLAIMED):
+                    raise Interrupted
+
+
+def _scores(cases: Sequence[Case], model: LoadedModel, report: Report) -> list[Score]:
+    scores: list[Score] = []
+    for start in range(0, len(cases), model.scorer.batch_size):
+        report(start / len(cases))
+        scores += backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
+    return scores

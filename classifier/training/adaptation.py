@@ -1,0 +1,108 @@
+"""Tunes a model's head and calibration on one site's films, without the data that it was first trained on."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.labels import LABELS
+from classifier.network.bundle import LICENCE, NETWORKS, Bundle
+from classifier.network.head import Calibration, Head
+from classifier.network.vgg import Floats, Weights
+from classifier.training.calibration import uncertainty_threshold
+from classifier.training.head_tuning import Lesson, tuned_heads
+
+RECIPE = "site"
+FOLDS = 5
+EPOCHS = 120
+TEMPERATURES = np.geomspace(0.5, 2, 25)
+
+
+@dataclass(frozen=True, eq=False)
+class SiteFilms:
+    features: Floats
+    """From the engine that will serve the result."""
+    labels: NDArray[np.intp]
+    patients: NDArray[np.generic]
+    fingerprints: Sequence[str]
+
+
+def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float], None]) -> Bundle:
+    """Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate."""
+    head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
+    lesson = Lesson.of(films.labels, calibration.probabilities(Head(head).logits(films.features)))
+    fold = np.unique(films.patients, return_inverse=True)[1] % FOLDS
+    logits = np.zeros((EPOCHS + 1, len(fold), len(LABELS)), np.float32)
+    fitted_loss = np.zeros(EPOCHS + 1)
+
+    def epochs_on(rows: NDArray[np.bool_]) -> Iterator[tuple[Weights, float]]:
+        return tuned_heads(head, calibration, films.features[rows], lesson.only(rows))
+
+    for number in range(FOLDS):
+        left_out = fold == number
+        features = films.features[left_out]
+        for epoch, (weights, loss) in enumerate(islice(epochs_on(~left_out), EPOCHS + 1)):
+            report((number + epoch / EPOCHS) / (FOLDS + 1))
+            logits[epoch, left_out] = Head(weights).logits(features)
+            fitted_loss[epoch] += loss / FOLDS
+    left_out_loss = [lesson.loss(calibration.probabilities(each)) for each in logits]
+    best = int(np.argmin(left_out_loss))
+    for epoch, (weights, _) in enumerate(islice(epochs_on(fold >= 0), best + 1)):
+        report((FOLDS + epoch / EPOCHS) / (FOLDS + 1))
+        tuned = weights
+
+    record = {
+        "parent": parent.version,
+        "films": {label: int((films.labels == index).sum()) for index, label in enumerate(LABELS)},
+        "epochs": best,
+        "losses": {
+            "Training films": fitted_loss.round(4).tolist(),
+            "Left-out films": np.round(left_out_loss, 4).tolist(),
+        },
+    }
+    return _write(
+        parent, tuned, _calibrate(calibration, logits[best], lesson), record, films.fingerprints, out
+    )
+
+
+def _calibrate(parent: Calibration, logits: Floats, lesson: Lesson) -> Calibration:
+    """The bias is scaled along with the logits, so that no label changes."""
+
+    def cooled(factor: float) -> Calibration:
+        bias = tuple(round(float(each / factor), 4) for each in parent.bias)
+        return Calibration(round(float(parent.temperature * factor), 4), bias)
+
+    best = min(map(cooled, TEMPERATURES), key=lambda each: lesson.loss(each.probabilities(logits)))
+    probabilities = best.probabilities(logits)
+    threshold = uncertainty_threshold(
+        probabilities.max(axis=1), probabilities.argmax(axis=1) == lesson.labels
+    )
+    return replace(best, uncertain_below=round(threshold, 4))
+
+
+def _write(
+    parent: Bundle,
+    head: Weights,
+    calibration: Calibration,
+    record: dict,
+    fingerprints: Sequence[str],
+    out: Path,
+) -> Bundle:
+    # The parent's results were not measured on this model.
+    manifest = {key: value for key, value in parent.manifest.items() if key != "results"}
+    manifest |= {
+        "recipe": RECIPE,
+        "calibration": asdict(calibration),
+        "adaptation": {**record, "created": datetime.now(UTC).date().isoformat()},
+        "fingerprints": sorted({*parent.manifest.get("fingerprints", []), *fingerprints}),
+    }
+    networks = {name: weights for name in NETWORKS if (weights := parent.weights(name))}
+    bundle = Bundle.write(out, manifest, networks | {"head": head})
+    if LICENCE in parent.file_names:
+        shutil.copy(parent.folder / LICENCE, out)
+    return bundle

@@ -1,0 +1,26 @@
+# From the project's root: docker build -f docker/Dockerfile --target cpu -t cxrweb .
+
+FROM python:3.11-slim-bookworm AS base
+ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1 CXRWEB_DATA_DIR=/data
+RUN useradd --create-home --uid 10001 cxrweb && install -d -o cxrweb -g cxrweb -m 700 /data
+COPY requirements.txt /tmp/
+EXPOSE 8000
+ENTRYPOINT ["cxrweb"]
+CMD ["serve", "--host", "0.0.0.0"]
+
+FROM python:3.11-slim-bookworm AS wheel
+COPY . /source
+RUN pip wheel --no-deps --wheel-dir /wheel /source
+
+FROM base AS gpu
+# In place of tensorflow-cpu, never beside it: the two share their files.
+RUN sed -i 's/^tensorflow-cpu==/tensorflow[and-cuda]==/' /tmp/requirements.txt && pip install -r /tmp/requirements.txt
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+USER cxrweb
+VOLUME /data
+
+FROM base AS cpu
+RUN pip install -r /tmp/requirements.txt
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+USER cxrweb
+VOLUME /data

@@ -1,0 +1,93 @@
+# A department on one machine. It has no default secrets: docs/deployment.md says how to write .env.
+name: cxrweb
+
+x-cxrweb: &cxrweb
+  image: cxrweb:cpu
+  build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+  init: true
+  restart: unless-stopped
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+  volumes: ["data:/data"]
+  # Any other setting, such as a bucket's, goes in .env too.
+  env_file: [{ path: .env, required: false }]
+  environment:
+    CXRWEB_SECRET_KEY: ${CXRWEB_SECRET_KEY:?Set it in docker/.env}
+    DATABASE_URL: postgres://cxrweb:${POSTGRES_PASSWORD:?Set it in docker/.env}@postgres:5432/cxrweb
+    REDIS_URL: redis://:${REDIS_PASSWORD:?Set it in docker/.env}@redis:6379/0
+    # The proxy's address is Docker's to choose, and the port is published on loopback alone.
+    CXRWEB_TRUSTED_PROXY: "*"
+  depends_on:
+    postgres: { condition: service_healthy }
+    redis: { condition: service_healthy }
+
+x-worker-health: &worker-health
+  test: [CMD, cxrweb, check_health, worker]
+  interval: 60s
+  timeout: 30s
+  start_period: 5m
+
+services:
+  web:
+    <<: *cxrweb
+    command: [web, --host, 0.0.0.0, --port, "8000"]
+    ports: ["127.0.0.1:8000:8000"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as web; web.urlopen('http://127.0.0.1:8000/healthz')"]
+      interval: 15s
+      start_period: 1m
+
+  worker:
+    <<: *cxrweb
+    command: [worker, --device, cpu]
+    deploy: { replicas: 2 }
+    stop_grace_period: 1m
+    healthcheck: *worker-health
+
+  gpu-worker:
+    <<: *cxrweb
+    profiles: [gpu]
+    image: cxrweb:gpu
+    build: { context: .., dockerfile: docker/Dockerfile, target: gpu }
+    command: [worker, --device, gpu]
+    deploy:
+      resources:
+        reservations:
+          devices: [{ driver: nvidia, count: 1, capabilities: [gpu] }]
+    stop_grace_period: 1m
+    healthcheck: *worker-health
+
+  sweep:
+    <<: *cxrweb
+    command: [sweep]
+    healthcheck:
+      test: [CMD, cxrweb, check_health, sweep]
+      interval: 60s
+      timeout: 30s
+      start_period: 1m
+
+  postgres:
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: cxrweb
+      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in docker/.env}
+    volumes: ["postgres:/var/lib/postgresql/data"]
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, cxrweb]
+      interval: 5s
+
+  redis:
+    image: redis:7
+    restart: unless-stopped
+    # It holds only nudges, so it saves nothing.
+    command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?Set it in docker/.env}"]
+    environment:
+      REDISCLI_AUTH: ${REDIS_PASSWORD}
+    healthcheck:
+      test: [CMD-SHELL, "redis-cli ping | grep -q PONG"]
+      interval: 5s
+
+volumes:
+  data:
+  postgres:

@@ -1,0 +1,148 @@
+"""One walk through every page, for what must hold on all of them."""
+
+import re
+
+from axe_playwright_python.sync_playwright import Axe
+from django.urls import resolve
+from playwright.sync_api import expect
+
+from classifier.views.dashboard import TABS
+from tests import phantom
+from tests.e2e.browsing import choose_files
+from tests.records import film
+from tests.running import PASSWORD
+from tests.servers import SHARED
+from tests.views.test_access import ACCESS
+
+FRAGMENTS = {
+    "healthz",
+    "readyz",
+    "worker-banner",
+    "batch-progress",
+    "await-outcome",
+    "training",
+    "api-schema",
+}
+PICTURES = {"thumbnail", "pixels", "overlay", "step"}
+PAGES = (
+    {name for name, methods in ACCESS.items() if "get" in methods and ":" not in name} - FRAGMENTS - PICTURES
+)
+SECRETS = re.compile(rb"PLANTED|19610304|1961-03-04|4 Mar 1961")
+
+
+def planted_film():
+    if SHARED.is_dir():
+        return (SHARED / "intake" / "plain.dcm").read_bytes()
+    return phantom.dicom(
+        phantom.chest(), PatientName="PLANTED^NAME", PatientBirthDate="19610304", PatientID="000123"
+    )
+
+
+class Inspector:
+    def __init__(self, page):
+        self.page, self.seen, self.faults = page, {"home"}, []
+
+    def inspect(self, path=None):
+        page = self.page
+        if path:
+            page.goto(path)
+        page.wait_for_load_state()
+        path = re.match(r"http://[^/]+([^?#]*)", page.url)[1]
+        self.seen.add(resolve(path).url_name)
+        for violation in Axe().run(page).response["violations"]:
+            if violation["impact"] in ("serious", "critical"):
+                self.faults.append(
+                    (path, violation["id"], [node["html"][:120] for node in violation["nodes"][:3]])
+                )
+        if SECRETS.search(page.content().encode()):
+            self.faults.append((path, "shows a name or birth date"))
+        for width in (390, 1440):
+            page.set_viewport_size({"width": width, "height": 900})
+            if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
+                self.faults.append((path, f"is wider than {width} px"))
+
+
+def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(new_site, visit):
+    site = new_site().serve()
+    page = visit(site)
+    inspector = Inspector(page)
+    inspect = inspector.inspect
+    inspect("/login/")
+    inspect(site.setup_link)
+    page.get_by_label("Username").fill("lead")
+    for field in page.get_by_label("Password").all():
+        field.fill(PASSWORD)
+    page.get_by_role("button", name="Create admin").click()
+    inspect()
+    inspect("/cases/")
+    inspect("/dashboard/")
+
+    page.goto("/upload/")
+    ct = phantom.dicom(phantom.chest(9), Modality="CT", PatientName="PLANTED^CT")
+    choose_files(
+        page,
+        {
+            "Doe-Jane.dcm": planted_film(),
+            "a.png": film(1),
+            "b.png": film(2),
+            "cut.dcm": planted_film()[:9000],
+        },
+    )
+    expect(page.get_by_text("4 of 4")).to_be_visible()
+    inspect()
+    api = site.api("script")
+    api.upload(film(3))
+    cases = [case["id"] for case in api.scored()]
+    cases.append(api.upload(ct))
+    api.wait()
+
+    page.goto("/read/")
+    page.wait_for_selector("#room[data-showing]")
+    inspect()
+    page.keyboard.press("2")
+    expect(page.locator("#tally")).to_contain_text("1 read")
+    page.keyboard.press("e")
+    expect(page.get_by_text("You read 1 film.")).to_be_visible()
+    inspect()
+    for case in cases:
+        inspect(f"/cases/{case}/")
+    inspect("/labels/")
+    sheet = (
+        b"file,label,pcr\nDoe-Jane.dcm,normal,negative\na.png,covid,positive\nb.png,covid,\nc.png,negative,\n"
+    )
+    page.set_input_files("#id_file", {"name": "labels.csv", "mimeType": "text/csv", "buffer": sheet})
+    page.get_by_role("button", name="Preview").click()
+    inspect()
+    page.get_by_role("button", name="Import").click()
+    for tab in TABS:
+        inspect(f"/dashboard/{tab}/")
+    page.get_by_label("Title").fill("Report")
+    page.get_by_role("button", name="Freeze report").click()
+    inspect()
+    for path in ("cases", "batches", "account", "account/password", "models", "models/1", "users", "users/1"):
+        inspect(f"/{path}/")
+    for path in ("settings", "audit", "status", f"cases/{cases[0]}/erase"):
+        inspect(f"/{path}/")
+    page.goto("/api/docs/")
+    expect(page.get_by_text("/api/v1/metrics/curves/").first).to_be_visible()
+    inspect()
+
+    assert not inspector.faults, "\n".join(map(str, inspector.faults))
+    assert inspector.seen == PAGES
+    replies = [
+        api.get(path)
+        for path in ("cases/", "export/?identifiers=true", "metrics/", "reports/", "batches/1/files/")
+    ]
+    assert all(reply.ok and not SECRETS.search(reply.content) for reply in replies)
+    assert "000123" in replies[1].text
+    holders = [
+        path.name for path in site.folder.rglob("*") if path.is_file() and SECRETS.search(path.read_bytes())
+    ]
+    assert holders == ["original"] * 3
+    for path in (site.log_file, *site.data.glob("broker*")):
+        assert not re.search(rb"Doe-Jane|\b000123", path.read_bytes())
+
+    assert api.delete(f"cases/{cases[0]}/patient/").status_code == 204
+    site.query("LabelSheet.objects.all().delete()")
+    assert api.delete(f"cases/{cases[1]}/").status_code == 204
+    assert not [path for path in site.data.glob("cxrweb*") if re.search(rb"(?i)Doe-Jane", path.read_bytes())]

@@ -1,0 +1,130 @@
+import csv
+import http.client
+import json
+import resource
+import struct
+import sys
+import zipfile
+import zlib
+from io import BytesIO
+
+import pytest
+from playwright.sync_api import expect
+
+from tests import phantom
+from tests.records import film
+
+
+def png_bomb(side=40_000):
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    header = struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
+    rows = zlib.compress(bytes((side // 8 + 1) * side), 1)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+
+
+def zip_bomb(members=200):
+    """30 GB of zeros, in members that all point at the same bytes."""
+    file = BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        archive.writestr("0.png", bytes(150_000_000))
+        archive.filelist *= members
+    return file.getvalue()
+
+
+def announce_upload(site, api, path, size):
+    """The reply to a request's header alone."""
+    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
+    connection.request("POST", f"/api/v1/{path}", headers={**api.headers, "Content-Length": str(size)})
+    response = connection.getresponse()
+    return response.status, json.load(response)["detail"]
+
+
+def cap_memory(site, size=2 * 10**9):
+    for process in site.family():
+        process.rlimit(resource.RLIMIT_AS, (size, size))
+
+
+def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
+    site = new_site().serve()
+    api, folder = site.api(), shared / "intake"
+    rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
+    reference = api.upload((folder / "reference.png").read_bytes())
+    batches = {
+        row["file"]: api.upload_batch({row["file"]: (folder / row["file"]).read_bytes()}) for row in rows
+    }
+    api.wait()
+    label = api.json(f"cases/{reference}/")["prediction"]["label"]
+
+    wrong = []
+    for row in rows:
+        files = api.json(f"batches/{batches[row['file']]}/files/")["results"]
+        states, first = [file["state"] for file in files], files[0]
+        prediction = first["case"] and api.json(f"cases/{first['case']}/")["prediction"]
+        same = states == ["scored"] and prediction["label"] == label
+        stopped = first["state"] in ("held", "refused") and first["reason"] and not prediction
+        right = {
+            "same": same,
+            "same_or_stopped": same or stopped,
+            "stopped": stopped,
+            "scored": states == ["scored"],
+            "archive": sum(bool(file["case"]) for file in files)
+            == 3
+            == len(states) - states.count("skipped"),
+        }
+        wrong += [] if right[row["expect"]] else [(row["file"], states, prediction)]
+    assert (len(rows), wrong) == (51, [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process's memory")
+def test_bombs_and_oversized_uploads_are_refused_under_a_memory_cap(new_site):
+    site = new_site().serve()
+    api = site.api()
+    api.upload(film())
+    api.scored()
+    cap_memory(site)
+    processes = site.family()
+
+    picture, archive = api.upload(png_bomb()), api.upload_batch({"bomb.zip": zip_bomb()})
+
+    assert announce_upload(site, api, "cases/", 3 * 10**9) == (
+        413,
+        "The upload is too large: the limit is 200 MB.",
+    )
+    assert announce_upload(site, api, "batches/", 21 * 10**9)[0] == 413
+    assert [file["state"] for file in api.json(f"batches/{archive}/files/")["results"]] == ["refused"]
+    api.upload(film(1))
+    assert [case["status"] for case in api.scored()] == ["scored", "refused", "scored"]
+    assert "megapixels" in api.json(f"cases/{picture}/")["reason"]
+    assert site.family() == processes
+
+
+def test_a_folder_goes_in_through_the_browser_across_a_lost_connection(new_site, visit, tmp_path):
+    site = new_site(CXRWEB_MAX_FILM_MB="1").serve()
+    site.add_person("cleo", "clinician")
+    folder = tmp_path / "study"
+    files = {f"{n % 2}/IM{n // 2}": film(n) for n in range(24)}
+    files |= {
+        "cd.zip": phantom.archive({"x.png": film(30), "y.png": film(0)}),
+        "notes.txt": b"Hello",
+        "huge.dcm": bytes(1_000_001),
+    }
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    page = visit(site, "cleo")
+
+    page.get_by_label("Patient id").fill("P1")
+    page.set_input_files("#folder", folder)
+    expect(page.get_by_role("alert")).to_contain_text("would go on all 27 files")
+    page.get_by_label("Patient id").fill("")
+    page.route("**/files/", lambda route: route.abort(), times=1)
+    page.set_input_files("#folder", folder)
+
+    expect(page.get_by_role("heading", name="Batch 1")).to_be_visible()
+    expect(page.get_by_text("28 of 28")).to_be_visible()
+    counts = dict(reversed(text.split()) for text in page.locator(".counts a").all_inner_texts())
+    assert int(counts.pop("Scored")) + int(counts.pop("Held")) == 25
+    assert counts == {"Refused": "1", "Failed": "0", "Duplicate": "1", "Skipped": "1", "Waiting": "0"}
+    expect(page.get_by_role("row", name="study/huge.dcm")).to_contain_text("limit of 1 MB")

@@ -1,0 +1,89 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import requests
+from playwright.sync_api import expect
+
+from tests.e2e.crowd import crowd
+from tests.records import film
+from tests.servers import until
+
+
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
+def test_fifty_clients_at_once_meet_no_error(new_site, stack):
+    site = new_site(stack).serve()
+    site.wait_until_ready()
+
+    statuses = crowd(site, 50, lambda rounds: rounds < 3)
+
+    assert statuses.total() >= 50 * 3 * 5
+    assert set(statuses) <= {200, 201, 202, 409}
+    assert "OperationalError" not in site.log
+
+
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
+def test_schemathesis_finds_no_error_or_breach(new_site, stack, tmp_path):
+    site = new_site(stack).serve()
+    api = site.api()
+    api.upload_batch({f"{n}.png": film(n) for n in range(4)}, site="North")
+    for case, label in zip(api.scored(), ("normal", "covid19"), strict=False):
+        api.post(f"cases/{case['id']}/reads/", json={"label": label})
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        "run",
+        f"{site.url}/api/schema/",
+        "--checks",
+        checks,
+    ]
+    options = ["--header", f"Authorization: Token {api.token}", "--seed", "1", "--max-examples", "10"]
+
+    done = subprocess.run(
+        [*command, *options, "--phases", "coverage,fuzzing"], cwd=tmp_path, capture_output=True, text=True
+    )
+
+    assert done.returncode == 0, done.stdout[-6000:]
+
+
+def test_the_status_page_and_the_banner_follow_the_workers(new_site, visit):
+    site = new_site().serve("--no-worker")
+    site.add_person("lead", "admin")
+    site.api("script").upload(film())
+    page = visit(site, "lead")
+    page.goto("/status/")
+
+    def tile(name):
+        return page.locator(".tile", has=page.get_by_role("heading", name=name, exact=True))
+
+    expect(page.locator("#worker-banner")).to_contain_text("No worker is running")
+    expect(tile("Queued")).to_contain_text("1")
+    expect(tile("Workers")).to_contain_text("Down")
+    assert not site.answers("/readyz")
+
+    site.start_worker()
+
+    expect(page.locator("#worker-banner")).to_be_hidden()
+    expect(page.locator("#workers tbody tr")).to_contain_text(["int8", "int8"])
+    expect(tile("Queued")).to_contain_text("0")
+    assert site.answers("/readyz")
+    until(lambda: "Case finished" in site.log)
+    records = [json.loads(line) for line in site.log.splitlines() if line.startswith("{")]
+    assert {"time", "level", "logger", "case", "status"} <= next(r for r in records if "case" in r).keys()
+
+
+def test_behind_an_https_proxy(new_site):
+    site = new_site(CXRWEB_URL="https://cxr.example.org").serve("--no-worker")
+    proxied = {"Host": "cxr.example.org", "X-Forwarded-Proto": "https", "X-Forwarded-For": "127.0.0.9"}
+
+    def get(**headers):
+        return requests.get(f"{site.url}/login/", headers=headers, allow_redirects=False)
+
+    assert "no issues" in site.run("check", "--deploy", "--fail-level", "WARNING").stdout
+    assert "https://cxr.example.org/setup/" in site.log
+    assert get(Host="cxr.example.org").headers["Location"] == "https://cxr.example.org/login/"
+    assert "Secure" in get(**proxied).headers["Set-Cookie"]
+    assert "Strict-Transport-Security" in get(**proxied).headers
+    assert get(**proxied | {"Host": "elsewhere.example.org"}).status_code == 400

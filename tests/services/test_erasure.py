@@ -1,0 +1,36 @@
+from django.db.models.functions import Now
+
+from classifier.models import AuditEvent, Case, Overlay, PendingRemoval, Prediction, Read, Upload
+from classifier.services import files
+from classifier.services.sweep import sweep
+from tests import records
+
+
+def stored(tmp_path):
+    return {path.parent.name for path in (tmp_path / "files").glob("cases/*/*/*")}
+
+
+def test_erasing_a_patient_removes_every_row_and_file_of_theirs_alone(admin, tmp_path):
+    doomed = [records.scored(confirmed="normal", patient_id="P1", site="North") for _ in range(2)]
+    namesake = records.scored(confirmed="normal", patient_id="P1", site="South")
+    url = f"{doomed[0].get_absolute_url()}erase/"
+    assert "all 2 cases" in admin.text(url)
+
+    admin.post(url, {"scope": "patient"})
+
+    assert stored(tmp_path) == {str(namesake.uuid)}
+    assert [model.objects.count() for model in (Case, Upload, Prediction, Overlay, Read)] == [1] * 5
+    assert set(AuditEvent.objects.filter(action="erased").values_list("case", flat=True)) == {
+        case.uuid for case in doomed
+    }
+
+
+def test_what_a_worker_writes_just_after_an_erasure_is_removed_too(admin, tmp_path):
+    case, _ = (records.queued(patient_id="P1") for _ in range(2))
+    assert admin.delete(f"/api/v1/cases/{case.uuid}/").status_code == 204
+    files.write(case.picture_key, b"late")
+
+    PendingRemoval.objects.update(due_at=Now())
+    sweep()
+
+    assert stored(tmp_path) == {str(Case.objects.get().uuid)}

@@ -1,0 +1,192 @@
+"""A blind reviewer's whole view of the site must be the same, whatever the hidden facts are."""
+
+import itertools
+import re
+
+import pytest
+from django.db import transaction
+
+from classifier.filters import CaseFilter
+from classifier.labels import LABELS
+from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
+from classifier.services import batches, consensus, intake
+from classifier.views.dashboard import TABS
+from tests import records
+from tests.views.test_access import ACCESS, all_urls
+
+# What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
+NOISE = re.compile(
+    rb'csrfmiddlewaretoken" value="\w+|\d\d:\d\d(:\d\d)?(\.\d+)?|search=\w+|name="search" value="\w+'
+)
+CHOOSES_TO_SEE = {"reveal", "reveal-list", "api:case-reveal", "api:case-reveal-all"}
+WORLDS = [
+    {"label": "covid19", "p": 0.97, "uncertain": False, "pcr": "positive", "name": "covid_7.png"},
+    {"label": "normal", "p": 0.41, "uncertain": True, "pcr": "negative", "name": "healthy.png"},
+    {"label": "pneumonia", "p": 0.85, "uncertain": False, "pcr": "", "name": "a.png"},
+]
+
+
+def become(case, label, p, uncertain, pcr, name):
+    probabilities = {f"p_{each}": p if each == label else (1 - p) / 2 for each in LABELS}
+    Prediction.objects.filter(case=case).update(label=label, uncertain=uncertain, doubt=name, **probabilities)
+    Overlay.objects.filter(prediction__case=case).update(heat_map=[[p]], outline=[[[0, 0], [p, 0], [p, p]]])
+    Upload.objects.filter(case=case).update(path=name, match_name=intake.match_name(name))
+    Read.objects.filter(case=case).update(label=label, note=name)
+    Case.objects.filter(pk=case.pk).update(pcr=pcr)
+    consensus.settle(records.fresh(case))
+
+
+def every_query(batch):
+    """Each value of each filter that has a fixed set of them, alone and against PCR."""
+    single = [{}, {"batch": batch.pk}, {"version": "first"}, {"version": "second"}]
+    for name, field in CaseFilter().form.fields.items():
+        if name != "version" and not name.startswith("date"):
+            choices = [value for value, _ in getattr(field, "choices", [("true", "")]) if value]
+            single += [{name: value} for value in choices if name not in ("batch", "site", "device", "view")]
+    return [query | reference for query, reference in itertools.product(single, ({}, {"reference": "pcr"}))]
+
+
+def everything_seen(person, urls, case, batch):
+    seen = {}
+
+    def look(method, url, data=None, **query):
+        with transaction.atomic():
+            response = getattr(person, method)(url, data, query_params=query, follow=True)
+            body = NOISE.sub(b"", response.getvalue())
+            assert response.status_code < 500 or url == "/readyz"
+            assert not Exposure.objects.filter(user=person.user, case=case).exists(), url
+            seen[method, url, repr(data and list(data)), repr(query), len(seen)] = response.status_code, body
+            transaction.set_rollback(True)
+
+    for name, url in urls.items():
+        if "get" in ACCESS[name]:
+            look("get", url)
+    for name in ("worklist-resume", "worklist-skip", "worklist-undo"):
+        look("post", urls[name])
+    for query in every_query(batch):
+        for name in ("cases", "case", "api:case-list", "api:export"):
+            look("get", urls[name], **query)
+    for query in (
+        {},
+        {"reference": "pcr", "batch": batch.pk},
+        {"blind": "true"},
+        {"version": "second", "reference": "pcr"},
+    ):
+        for url in (
+            *(f"/dashboard/{tab}/" for tab in TABS),
+            *(urls[f"api:{n}"] for n in ("metrics", "curves", "breakdown", "threshold")),
+        ):
+            look("get", url, **query)
+    look("get", urls["api:export"], identifiers="true")
+    for text in ("covid", "healthy", "png"):
+        look("post", urls["search"], {"text": text})
+        look("post", urls["api:case-search"], {"text": text})
+    for pcr in ("positive", "negative"):
+        sheet = records.file_of(f"case_id,pcr\n{case.uuid},{pcr}\n".encode(), "sheet.csv")
+        look("post", urls["labels"], {"file": sheet})
+    return seen
+
+
+@pytest.mark.parametrize("role", ["reviewer", "admin"])
+def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, reviewer, colleague, clinician):
+    person = request.getfixturevalue(role)
+    # The admin is also the uploader, who asked to read blind.
+    uploader = person if role == "admin" else clinician
+    batch = batches.open_batch(uploader.user, blind=True)
+    records.scored("normal", confirmed="normal", confidence=0.6, facts={"pcr": "negative"})
+    case = records.scored(by=uploader, batch=batch, blind=True)
+    records.scored("covid19", confirmed="normal", confidence=0.9, facts={"pcr": "positive"})
+    records.predict(case, "normal", by=records.version("second"))
+    colleague.read(case, "normal")
+    urls = all_urls(case, batch, reviewer)
+
+    views = []
+    for world in WORLDS[: 3 if role == "reviewer" else 2]:
+        become(case, **world)
+        views.append(everything_seen(person, urls, case, batch))
+
+    for view in views[1:]:
+        assert [route for route in view if view[route] != views[0][route]] == []
+    assert person.read(case, "normal").json()["blind"]
+
+
+def test_the_same_probe_does_see_a_result_that_has_been_shown(reviewer):
+    case = records.scored()
+    reviewer.post(f"/cases/{case.uuid}/reveal/")
+
+    pages = []
+    for world in WORLDS[:2]:
+        become(case, **world)
+        pages.append(NOISE.sub(b"", reviewer.get(case.get_absolute_url()).content))
+
+    assert pages[0] != pages[1]
+    assert b"covid_7.png" in pages[0]
+
+
+@pytest.mark.parametrize("route", sorted(CHOOSES_TO_SEE))
+def test_choosing_to_see_is_recorded_and_unblinds_only_that_user(reviewer, colleague, admin, route):
+    batch = batches.open_batch(None)
+    case = records.scored("covid19", batch=batch)
+
+    reviewer.post(all_urls(case, batch, reviewer)[route])
+
+    assert reviewer.json(f"cases/{case.uuid}/")["prediction"]["label"] == "covid19"
+    assert colleague.json(f"cases/{case.uuid}/")["prediction"] is None
+    assert "Asked to see the result" in admin.text("/audit/", {"case": case.uuid})
+    assert not reviewer.read(case, "covid19").json()["blind"]
+
+
+def test_showing_a_list_shows_only_that_list(reviewer):
+    shown, hidden = records.scored(site="North"), records.scored(site="South")
+
+    reviewer.post("/cases/reveal/?site=North")
+
+    assert [reviewer.json(f"cases/{case.uuid}/")["blinded"] for case in (shown, hidden)] == [False, True]
+
+
+def test_an_uploader_sees_their_result_unless_they_ask_to_read_blind(reviewer, clinician):
+    def upload(person, seed, **fields):
+        return person.post("/api/v1/cases/", {"image": records.file_of(records.film(seed)), **fields}).json()
+
+    assert not upload(reviewer, 1)["blinded"]
+    assert upload(reviewer, 2, blind="true")["blinded"]
+    assert not upload(clinician, 3, blind="true")["blinded"]
+
+
+@pytest.mark.parametrize(
+    "look",
+    ["{case}", "/cases/", "/dashboard/", "/models/", "/api/v1/metrics/", "/api/v1/export/", "/api/v1/cases/"],
+)
+def test_a_correction_after_any_look_is_not_blind_and_blind_figures_keep_the_earlier_answer(reviewer, look):
+    case = records.scored("covid19")
+    reviewer.read(case, "pneumonia")
+    assert reviewer.read(case, "normal").json()["blind"]
+
+    reviewer.text(look.format(case=case.get_absolute_url()))
+    assert not reviewer.read(case, "covid19").json()["blind"]
+
+    assert reviewer.json("metrics/")["confusion_matrix"] == [[0, 0, 0], [0, 0, 0], [0, 0, 1]]
+    assert reviewer.json("metrics/")["blind_share"]["value"] == 0
+    assert reviewer.json("metrics/", blind="true")["confusion_matrix"] == [[0, 0, 1], [0, 0, 0], [0, 0, 0]]
+
+
+def test_a_report_on_unread_cases_is_kept_from_those_who_are_blind_to_them(reviewer, colleague):
+    case = records.scored("covid19", by=colleague, facts={"pcr": "positive"})
+    colleague.post("/reports/freeze/?reference=pcr", {"title": "One case"})
+    url = Report.objects.get().get_absolute_url()
+
+    assert (colleague.get(url).status_code, reviewer.get(url).status_code) == (200, 404)
+    assert reviewer.json("reports/")["count"] == 0
+    reviewer.read(case, "normal")
+    assert reviewer.get(url).status_code == 200
+
+
+def test_an_adjudicator_sees_both_reads_and_not_the_model(two_reads, reviewer, colleague, admin):
+    case = records.scored("covid19")
+    reviewer.read(case, "normal", "Clear.")
+    colleague.read(case, "pneumonia")
+
+    assert [read["label"] for read in admin.json(f"cases/{case.uuid}/reads/")] == ["normal", "pneumonia"]
+    assert admin.json(f"cases/{case.uuid}/")["prediction"] is None
+    assert admin.post("/read/resume/").json()["films"][0]["reads"][0]["note"] == "Clear."
+    assert "Result hidden" in admin.text(case.get_absolute_url())

@@ -1,0 +1,113 @@
+import io
+import json
+import re
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from classifier.models import AuditEvent, Case
+from tests import phantom, records
+
+ATTACK = "<img src=x onerror=alert(1)>"
+
+
+def listed(page):
+    return re.findall(r'<tr id="row-(\w{8})', page)
+
+
+def search(person, text):
+    response = person.post("/cases/search/", {"text": text}, follow=True)
+    assert text not in response.redirect_chain[0][0]
+    return listed(response.text)
+
+
+def test_search_finds_ids_and_names_without_putting_them_in_the_url(clinician):
+    first = records.scored(by=clinician, patient_id="000123", accession="ACC-77", name="Müller 50%.png")
+    second = records.scored(by=clinician)
+
+    for text in ("000123", "acc-77", "Müller", "50%", str(first), str(first.uuid)):
+        assert search(clinician, text) == [str(first)]
+    assert search(clinician, "' OR 1=1 --") == []
+    assert search(clinician, "film.png") == [str(second)]
+    found = clinician.post("/api/v1/cases/search/", {"text": "000123"}, "application/json").json()
+    assert [case["id"] for case in found["results"]] == [str(first.uuid)]
+
+
+def test_filters_and_pages(clinician):
+    cases = [
+        records.scored("covid19" if n < 3 else "normal", by=clinician, uncertain=n == 0) for n in range(27)
+    ]
+    held = records.stopped("held", by=clinician)
+
+    assert len(listed(clinician.text("/cases/"))) == 25
+    assert listed(clinician.text("/cases/?page=2")) == [str(case) for case in cases[2::-1]]
+    assert listed(clinician.text("/cases/?label=covid19&order=oldest")) == [str(case) for case in cases[:3]]
+    assert listed(clinician.text("/cases/?uncertain=true")) == [str(cases[0])]
+    assert listed(clinician.text("/cases/?status=held")) == [str(held)]
+    assert "A filter is not valid" in clinician.text("/cases/?date_from=yesterday")
+    assert clinician.get("/api/v1/cases/?uncertain=maybe").status_code == 400
+
+
+def test_the_page_leads_with_the_abnormality_and_never_calls_a_film_normal(clinician):
+    abnormal = clinician.text(records.scored("covid19", confidence=0.999, by=clinician).get_absolute_url())
+    clear = clinician.text(records.scored("normal", by=clinician).get_absolute_url())
+
+    assert "The lungs look abnormal" in abnormal
+    assert "&gt;99%" in abnormal
+    assert "No pneumonia pattern" in clear
+    assert "Normal" not in clear
+
+
+def test_users_text_stays_text(admin):
+    case = records.scored(by=admin, name=ATTACK, patient_id=ATTACK, accession=ATTACK, site=ATTACK)
+    admin.read(case, "normal", ATTACK)
+    report = admin.post("/reports/freeze/", {"title": ATTACK}, query_params={"site": ATTACK}).url
+
+    for path in (case.get_absolute_url(), "/cases/", "/dashboard/", "/dashboard/subgroups/", report):
+        page = admin.text(path)
+        assert "&lt;img src=x" in page
+        assert "<img src=x" not in page
+
+
+def test_the_viewer_gets_every_bit_of_the_film(clinician, worker):
+    stored = phantom.twelve_bits(phantom.chest()) // 16 * 16 + np.arange(448, dtype=np.uint16) % 16
+    clinician.post("/api/v1/cases/", {"image": records.file_of(phantom.dicom(stored))})
+    records.work(worker)
+    url = Case.objects.get().get_absolute_url()
+
+    header, steps = clinician.get(f"{url}pixels").getvalue().split(b"\n", 1)
+    assert json.loads(header)["bits"] == 16
+    assert np.array_equal(
+        np.frombuffer(steps, "<u2").reshape(512, 448).cumsum(axis=1, dtype=np.uint16), stored
+    )
+    assert Image.open(io.BytesIO(clinician.get(f"{url}thumbnail.png").content)).size == (168, 192)
+    pictures = [
+        clinician.get(src).content for src in re.findall(r'src="([^"]+/steps/[^"]+)"', clinician.text(url))
+    ]
+    assert len(set(pictures)) >= 5
+    assert {Image.open(io.BytesIO(picture)).size for picture in pictures} == {(224, 224)}
+
+
+@pytest.mark.parametrize(("others", "shown"), [(19, False), (20, True)])
+def test_the_track_record_waits_for_enough_confirmed_cases(clinician, others, shown):
+    case = records.scored("covid19", by=clinician, confirmed="covid19")
+    for number in range(others):
+        records.scored("covid19", confirmed="normal" if number < 5 else "covid19")
+    records.scored("normal", confirmed="normal")
+
+    assert ("right in <strong>75.0%</strong> of 20" in clinician.text(case.get_absolute_url())) == shown
+
+
+def test_the_audit_page_filters_by_case_and_user(clinician, reviewer, admin):
+    case, other = records.scored(by=clinician), records.scored(by=clinician)
+    for _ in range(3):
+        reviewer.get(case.get_absolute_url())
+    reviewer.read(case, "normal")
+    clinician.get(f"/api/v1/cases/{case.uuid}/original/")
+
+    actions = AuditEvent.objects.filter(case=case.uuid).values_list("action", flat=True)
+    assert list(actions) == ["downloaded", "read", "viewed", "uploaded"]
+    page = admin.text("/audit/", {"case": case.uuid, "user": reviewer.user.pk})
+    assert re.findall(r"<td>(Read|Viewed|Uploaded)</td>", page) == ["Read", "Viewed"]
+    assert str(other) not in page
