@@ -32,8 +32,8 @@ def this_process() -> WorkerProcess:
 def warm_up(**_: Any) -> None:
     process = this_process()
     signal.signal(WIND_DOWN, lambda *_: setattr(process, "stopping", True))
+    queue.once_database_is_back(process.check_in)
     with suppress(NoModel, *queue.DATABASE_AWAY):
-        process.check_in()
         if process.options.scores:
             process.active_model()
 
@@ -68,7 +68,7 @@ class Heartbeat(bootsteps.StartStopStep):
         node = WorkerOptions.inherited().node
         while not self.stopping.wait(settings.HEARTBEAT.total_seconds()):
             try:
-                heartbeat.beat(node, worker.pool.info["processes"])
+                heartbeat.beat(node, lambda: worker.pool.info["processes"])
             except Exception:
                 logger.exception("A heartbeat was missed")
                 connection.close()

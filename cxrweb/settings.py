@@ -207,6 +207,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "SCHEMA_PATH_PREFIX": "/api/v1/",
     "ENUM_NAME_OVERRIDES": {"Answer": "classifier.models.Answer", "Label": "classifier.labels.LABELS"},
+    "SWAGGER_UI_SETTINGS": {"deepLinking": False},  # its links nest in buttons, which confuses screen readers
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
 }

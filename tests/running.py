@@ -14,6 +14,7 @@ import requests
 from tests.servers import ROOT, free_port, until
 
 PASSWORD = "a long test password"
+UNGATED = (sys.executable, ROOT / "tests" / "e2e" / "launcher.py")
 
 
 class Api(requests.Session):

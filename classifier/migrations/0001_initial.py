@@ -580,6 +580,7 @@ class Migration(migrations.Migration):
                 (
                     "reviewer",
                     models.ForeignKey(
+                        db_index=False,
                         null=True,
                         on_delete=django.db.models.deletion.PROTECT,
                         related_name="reads",
@@ -833,16 +834,32 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="case",
-            index=models.Index(fields=["status", "priority", "id"], name="queue_order"),
+            index=models.Index(
+                condition=models.Q(("status", "queued")), fields=["priority", "id"], name="queued"
+            ),
         ),
         migrations.AddIndex(
             model_name="case",
-            index=models.Index(fields=["status", "confirmed_label", "shuffle"], name="worklist_order"),
+            index=models.Index(
+                condition=models.Q(("status", "running")), fields=["lease_until"], name="running"
+            ),
         ),
         migrations.AddIndex(
             model_name="case",
             index=models.Index(
                 condition=models.Q(("claim__isnull", False)), fields=["claim"], name="claimed"
+            ),
+        ),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(condition=models.Q(("is_sample", True)), fields=["id"], name="samples"),
+        ),
+        migrations.AddIndex(
+            model_name="case",
+            index=models.Index(
+                condition=models.Q(("confirmed_label", ""), ("status", "scored")),
+                fields=["id", "shuffle", "readers", "status", "confirmed_label"],
+                name="unconfirmed",
             ),
         ),
         migrations.AddConstraint(

@@ -154,10 +154,17 @@ class Case(models.Model):
     is_open: Any  # from `visible_to`
 
     class Meta:
+        # Partial, so that a planner without statistics never takes one for a scan of the scored cases.
         indexes = [
-            models.Index(fields=["status", "priority", "id"], name="queue_order"),
-            models.Index(fields=["status", "confirmed_label", "shuffle"], name="worklist_order"),
+            models.Index(fields=["priority", "id"], name="queued", condition=Q(status=Status.QUEUED)),
+            models.Index(fields=["lease_until"], name="running", condition=Q(status=Status.RUNNING)),
             models.Index(fields=["claim"], name="claimed", condition=Q(claim__isnull=False)),
+            models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
+            models.Index(
+                fields=["id", "shuffle", "readers", "status", "confirmed_label"],
+                name="unconfirmed",
+                condition=Q(status=Status.SCORED, confirmed_label=""),
+            ),
         ]
         constraints = [
             models.CheckConstraint(condition=Q(status__in=Status.values), name="known_status"),

@@ -61,7 +61,7 @@ class Read(models.Model):
         IMPORT = "import"
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
-    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="reads")
+    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="reads", db_index=False)
     sitting = models.ForeignKey(Sitting, models.SET_NULL, null=True, related_name="reads")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
     label = models.CharField(max_length=16, choices=Answer)

@@ -6,14 +6,28 @@ from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
 
-from classifier.models import Action, Case, CaseQuerySet, PendingRemoval, Upload, User
+from classifier.models import Action, Case, CaseQuerySet, LabelSheet, PendingRemoval, Upload, User
 from classifier.services import audit, files
+from classifier.services.intake import match_name
 
 CHUNK = 200
 
 
 def of_same_patient(case: Case) -> CaseQuerySet:
     return Case.objects.filter(patient_key=case.patient_key)
+
+
+def _forget_sheets_naming(cases: list[Case]) -> None:
+    names = Upload.objects.filter(case__in=cases).values_list("match_name", flat=True)
+    known = {*names, *(match_name(fact) for case in cases for fact in (case.patient_id, case.accession))} - {
+        ""
+    }
+    for sheet in LabelSheet.objects.all():
+        named = (
+            match_name(row[key]) for row in sheet.rows for key in ("patient_id", "accession", "file_name")
+        )
+        if not known.isdisjoint(named):
+            sheet.delete()
 
 
 def erase(user: User | None, cases: CaseQuerySet) -> int:
@@ -28,6 +42,7 @@ def erase(user: User | None, cases: CaseQuerySet) -> int:
             PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
             audit.record_each(user, Action.ERASED, rows)
             Upload.objects.filter(case=None, sha256__in=[case.sha256 for case in rows]).delete()
+            _forget_sheets_naming(rows)
             Case.objects.filter(pk__in=chunk).delete()
         files.remove_folders(case.folder for case in rows)
         count += len(rows)

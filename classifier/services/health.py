@@ -3,11 +3,11 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.conf import settings
 from django.db import connection
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
 from classifier.models import Case, Status, Worker
@@ -41,6 +41,10 @@ def scoring_problem() -> str:
     if not problems:
         return NO_WORKER
     return f"Cases stay queued for now. {problems[0]}" if all(problems) else ""
+
+
+def recent_workers() -> QuerySet[Worker]:
+    return Worker.objects.with_alive().filter(seen_at__gt=Now() - timedelta(days=1))
 
 
 def has_worker(host: str) -> bool:

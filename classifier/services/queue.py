@@ -61,12 +61,12 @@ def abandon(cases: CaseQuerySet) -> int:
     return cases.filter(attempts__lt=MOST_ATTEMPTS).update(status=Status.QUEUED, **UNCLAIMED)
 
 
-def once_database_is_back(give_up_claims: Callable[[], object]) -> None:
-    """A live process's leases are renewed for ever, so after an error it must not go on until it lets go."""
+def once_database_is_back(write: Callable[[], object]) -> None:
+    """For a write that a process must not go on without: its leases are renewed until it lets go of them."""
     while True:
         connection.close()
         with suppress(*DATABASE_AWAY):
-            give_up_claims()
+            write()
             return
         time.sleep(1)
 

@@ -16,6 +16,7 @@ def score_for_a_shift(process: WorkerProcess) -> None:
     """Works until nothing waits. A long backlog is handed back now and then, so other queues get a turn."""
     end = time.monotonic() + settings.SCORING_SHIFT.total_seconds()
     try:
+        process.check_in()
         while not process.stopping and (scoring.score_next(process) or backfill.score_next(process)):
             if time.monotonic() > end:
                 nudges.nudge(nudges.SCORING)

@@ -4,7 +4,7 @@ import random
 from datetime import timedelta
 
 from django.db import transaction
-from django.db.models import Exists, F, OuterRef
+from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.expressions import Combinable
 from django.utils import timezone
 
@@ -25,17 +25,19 @@ def current_sitting(user: User) -> Sitting:
 
 def awaiting(user: User) -> CaseQuerySet:
     """The cases that still need a read and have none from this reviewer."""
-    own = Read.objects.answers().filter(reviewer=user).values("case")
-    return Case.objects.unconfirmed().exclude(pk__in=own)
+    own = Read.objects.answers().filter(case=OuterRef("pk"), reviewer=user)
+    return Case.objects.unconfirmed().filter(Q(readers=0) | ~Exists(own))
 
 
 def next_cases(sitting: Sitting) -> list[Case]:
     """The same cases until they are read or skipped, so a closed browser resumes where it was."""
     user = sitting.user
     kept = sitting.assignments.filter(skipped=False)
-    skipped_or_kept = Exists(Assignment.objects.filter(sitting=sitting, case=OuterRef("pk")))
     candidates = (
-        awaiting(user).exclude(skipped_or_kept).order_by(_own_order(user)).values_list("pk", flat=True)
+        awaiting(user)
+        .exclude(pk__in=sitting.assignments.values("case"))
+        .order_by(_own_order(user))
+        .values_list("pk", flat=True)
     )
     # Found before the lock is taken, since it is the one query that grows with the site.
     wanted = [*kept.values_list("case", flat=True), *candidates[:CANDIDATES]]

@@ -1,8 +1,8 @@
 """Gradient descent on the dense head, in NumPy, so that a CPU worker can train without TensorFlow.
 
-The head answers two questions: are the lungs abnormal, and if so is it COVID-19? A site teaches each only as far
-as it has films on both sides of it. For the rest, the parent's answer is the target, so that a class that the
-site lacks is not trained away.
+The head answers two questions: are the lungs abnormal, and if so is it COVID-19? A site teaches each only as
+far as it has films on both sides of it. For the rest, the parent's answer is the target, so that a class that
+the site lacks is not trained away.
 """
 
 from collections.abc import Iterator

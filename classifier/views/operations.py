@@ -4,7 +4,7 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from classifier.models import Case, Worker
+from classifier.models import Case
 from classifier.services import health, queue
 from classifier.views.common import Request, for_admins
 
@@ -28,7 +28,7 @@ def worker_banner(request: Request) -> HttpResponse:
 
 @for_admins
 def status(request: Request) -> HttpResponse:
-    context = {"checks": health.checks(), "backlog": health.backlog(), "workers": Worker.objects.with_alive()}
+    context = {"checks": health.checks(), "backlog": health.backlog(), "workers": health.recent_workers()}
     return render(request, "admin/status.html", context)
 
 

@@ -1,4 +1,4 @@
-"""manage.py for the tests of faults.
+"""manage.py for the tests that need many scored phantoms.
 
 The decoder aborts its process on a marked file, as a native library might. The gate holds nothing, so that
 phantoms make the whole journey.

@@ -2,13 +2,12 @@
 
 import re
 
-from axe_playwright_python.sync_playwright import Axe
 from django.urls import resolve
 from playwright.sync_api import expect
 
 from classifier.views.dashboard import TABS
 from tests import phantom
-from tests.e2e.browsing import choose_files
+from tests.e2e.browsing import choose_files, serious_faults
 from tests.records import film
 from tests.running import PASSWORD
 from tests.servers import SHARED
@@ -49,11 +48,7 @@ class Inspector:
         page.wait_for_load_state()
         path = re.match(r"http://[^/]+([^?#]*)", page.url)[1]
         self.seen.add(resolve(path).url_name)
-        for violation in Axe().run(page).response["violations"]:
-            if violation["impact"] in ("serious", "critical"):
-                self.faults.append(
-                    (path, violation["id"], [node["html"][:120] for node in violation["nodes"][:3]])
-                )
+        self.faults += [(path, fault) for fault in serious_faults(page)]
         if SECRETS.search(page.content().encode()):
             self.faults.append((path, "shows a name or birth date"))
         for width in (390, 1440):
@@ -143,6 +138,4 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         assert not re.search(rb"Doe-Jane|\b000123", path.read_bytes())
 
     assert api.delete(f"cases/{cases[0]}/patient/").status_code == 204
-    site.query("LabelSheet.objects.all().delete()")
-    assert api.delete(f"cases/{cases[1]}/").status_code == 204
     assert not [path for path in site.data.glob("cxrweb*") if re.search(rb"(?i)Doe-Jane", path.read_bytes())]

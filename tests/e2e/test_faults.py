@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import psutil
 import pytest
@@ -15,6 +14,7 @@ import requests
 
 from tests import phantom
 from tests.records import film
+from tests.running import UNGATED
 from tests.servers import until
 
 BATCH = 60
@@ -95,8 +95,7 @@ class Department:
 
 @pytest.fixture
 def department(new_site, stack):
-    launcher = (sys.executable, Path(__file__).with_name("launcher.py"))
-    return Department(new_site(stack, launcher=launcher, CXRWEB_LEASE_SECONDS="10"), stack)
+    return Department(new_site(stack, launcher=UNGATED, CXRWEB_LEASE_SECONDS="10"), stack)
 
 
 @BOTH

@@ -92,6 +92,7 @@ def test_bombs_and_oversized_uploads_are_refused_under_a_memory_cap(new_site):
         413,
         "The upload is too large: the limit is 200 MB.",
     )
+    assert "200 MB" in api.post("cases/", files={"image": bytes(250 * 10**6)}).json()["detail"]
     assert announce_upload(site, api, "batches/", 21 * 10**9)[0] == 413
     assert [file["state"] for file in api.json(f"batches/{archive}/files/")["results"]] == ["refused"]
     api.upload(film(1))

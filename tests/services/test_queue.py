@@ -73,7 +73,7 @@ def test_a_heartbeat_keeps_a_live_processs_cases_and_frees_a_dead_ones(site):
     Case.objects.filter(pk=cases[1].pk).update(lease_until=LONG_AGO)
     assert health.scoring_problem() == health.NO_WORKER
 
-    heartbeat.beat("node", live_pids=[1])
+    heartbeat.beat("node", live_pids=lambda: [1])
     sweep()
 
     assert [records.fresh(cases[pid]).status for pid in (1, 2)] == ["running", "queued"]

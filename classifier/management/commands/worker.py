@@ -62,6 +62,6 @@ class Command(SiteCommand):
         try:
             worker.start()
         finally:
-            heartbeat.beat(node, live_pids=[])
+            heartbeat.beat(node, live_pids=list)
         if worker.exitcode:
             raise CommandError("The worker stopped on an error.")

@@ -1,0 +1,167 @@
+"""A simulated site: the corpus's `test` and `val` adults, given a look that hurts the shipped model.
+
+The models that this makes are thrown away.
+"""
+
+import argparse
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from benchmarks import common
+from classifier.imaging.limits import Limits
+from classifier.imaging.radiograph import Grey
+from classifier.labels import COVID19, LABELS
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.network.head import Calibration, Head
+from classifier.network.scoring import Scorer
+from classifier.stats.agreement import kappa_gain
+from classifier.training.adaptation import SiteFilms, adapt
+from classifier.training.examples import Example, read_examples
+
+SPLITS = 5
+CONFIRMED = (60, 100, 150, 250, 400)
+MAIN = 250
+COVID = LABELS.index(COVID19)
+Rows = NDArray[np.intp]
+
+
+def new_look(film: Grey) -> Grey:
+    """Another maker's processing: a steep tone curve, local contrast and strong edge enhancement."""
+    toned = 255 / (1 + np.exp(-9 * ((film / 255) ** 1.3 - 0.45)))
+    local = toned + 1.0 * (toned - cv2.GaussianBlur(toned, (0, 0), 12))
+    return (local + 2.0 * (local - cv2.GaussianBlur(local, (0, 0), 1.5))).clip(0, 255).astype(np.uint8)
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    parent: Bundle
+    old_features: Any
+    features: Any
+    labels: Rows
+    patients: Rows
+
+    def split(self, seed: int) -> tuple[Rows, Rows]:
+        """The films that may be confirmed, in a random order of patients, and the other patients' films."""
+        rank = np.random.default_rng(seed).permutation(self.patients.max() + 1)[self.patients]
+        order = np.argsort(rank, kind="stable")
+        return order[: CONFIRMED[-1]], np.flatnonzero(rank > rank[order[CONFIRMED[-1] - 1]])
+
+    def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Rows:
+        """The labels that a model adapted on `rows` gives to `test`."""
+        films = SiteFilms(
+            self.features[rows], self.labels[rows] if labels is None else labels, self.patients[rows], []
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            return called(adapt(self.parent, films, Path(folder), lambda _: None), self.features[test])
+
+    def errors(self, labels: Rows, test: Rows) -> float:
+        return float(np.mean(labels != self.labels[test]))
+
+    def sensitivity(self, labels: Rows, test: Rows) -> float:
+        return float(np.mean(labels[self.labels[test] == COVID] == COVID))
+
+
+def called(bundle: Bundle, features: Any) -> Rows:
+    logits = Head(bundle.weights("head")).logits(features)
+    return Calibration(**bundle.manifest["calibration"]).probabilities(logits).argmax(axis=1)
+
+
+def features_of(scorer: Scorer, films: list[Grey]) -> Any:
+    scores: list[Any] = [scorer.score([film], released=[True])[0] for film in tqdm(films, "Scoring")]
+    return np.stack([score.features for score in scores])
+
+
+def simulate(scorer: Scorer, adults: list[Example]) -> Site:
+    return Site(
+        scorer.bundle,
+        features_of(scorer, [each.picture for each in adults]),
+        features_of(scorer, [new_look(each.picture) for each in adults]),
+        np.array([LABELS.index(each.label) for each in adults]),
+        np.unique([each.patient for each in adults], return_inverse=True)[1],
+    )
+
+
+def recovery(site: Site, plot: Path | None) -> None:
+    table = []
+    for seed in range(SPLITS):
+        pool, test = site.split(seed)
+        answers = [called(site.parent, features[test]) for features in (site.old_features, site.features)]
+        answers += [site.adapted(pool[:count], test) for count in CONFIRMED]
+        table.append([site.errors(labels, test) for labels in answers])
+    old, new, *adapted = 100 * np.array(table).T
+    print(
+        f"Errors on about {len(test)} other films: "
+        f"{old.mean():.1f}% in the old look, {new.mean():.1f}% in the new"
+    )
+    for count, errors in zip(CONFIRMED, adapted, strict=True):
+        won = (new.mean() - errors.mean()) / (new.mean() - old.mean())
+        print(
+            f"  {count} films: {errors.mean():.1f}%, {won:.0%} won back; "
+            f"by split {((new - errors) / (new - old)).round(2)}"
+        )
+    if plot:
+        figure = Figure((6.4, 3.6), dpi=130, layout="constrained")
+        axes, curve = figure.subplots(), np.array([new, *adapted])
+        axes.fill_between(
+            [0, *CONFIRMED], curve.min(axis=1), curve.max(axis=1), alpha=0.2, label="Range of five splits"
+        )
+        axes.plot([0, *CONFIRMED], curve.mean(axis=1), "o-", label="New look, adapted")
+        axes.axhline(old.mean(), color="grey", linestyle="--", label="Old look, shipped model")
+        axes.set(xlabel="Confirmed films learnt from", ylabel="Errors on other patients, %", ylim=(0, None))
+        axes.legend(frameon=False)
+        figure.savefig(plot)
+
+
+def safety(site: Site, look: str) -> None:
+    worse, sensitivities = 0, []
+    for seed in range(SPLITS):
+        pool, test = site.split(seed)
+        before, rows = called(site.parent, site.features[test]), pool[:MAIN]
+        # As in the product, the verdict rests on one held-out film for four that are learnt from.
+        few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
+        shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
+        gain = kappa_gain(site.labels[test][few], before[few], shuffled[few], site.patients[test][few])
+        worse += gain.high is not None and gain.high < 0
+        covid, others = (pool[(site.labels[pool] == COVID) == side] for side in (True, False))
+        after = [site.adapted(np.r_[others[: MAIN - count], covid[:count]], test) for count in (0, 5)]
+        sensitivities.append([site.sensitivity(labels, test) for labels in (before, *after)])
+    before, none, five = 100 * np.array(sensitivities).T
+    print(f"{look}: shuffled labels are judged worse in {worse} of {SPLITS} splits")
+    print(
+        f"  COVID-19 sensitivity {before.mean():.1f}%; adapted with no such case {none.mean():.1f}% "
+        f"(largest fall {(before - none).max():.1f}), "
+        f"with five {five.mean():.1f}% ({(before - five).max():.1f})"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the corpus's manifest.csv")
+    parser.add_argument("--plot", type=Path)
+    options = parser.parse_args()
+    examples = [each for split in ("val", "test") for each in read_examples(options.data, Limits(), split)]
+    adults = [each for each in examples if each.age_group == "adult"]
+    scorer = Scorer.load(Bundle.open(DEFAULT_BUNDLE), common.imagenet(), threads=1)
+    site = simulate(Scorer.load(scorer.bundle, common.imagenet()), adults)
+    pool, test = site.split(0)
+    reading = common.timed(lambda: features_of(scorer, [adults[row].picture for row in pool[:MAIN]]))
+    tuning = common.timed(lambda: site.adapted(pool[:MAIN], test))
+    print(
+        f"{len(adults)} adults. Adapting on {MAIN}: "
+        f"{reading:.0f} s for features on one core, {tuning:.0f} s to tune"
+    )
+    recovery(site, options.plot)
+    safety(site, "New look")
+    safety(replace(site, features=site.old_features), "Old look")
+
+
+if __name__ == "__main__":
+    main()
