@@ -82,19 +82,15 @@ def test_a_wrong_path_or_model_is_one_clear_line(tmp_path):
         predict(tmp_path, "--model", tmp_path)
 
 
-def test_a_clinics_files_get_the_reference_label_or_none(corpus):
+def test_a_clinics_files_get_the_references_result_or_none(corpus):
     folder = corpus.parents[1] / "intake"
     rows = predict(folder)
-    reference = rows["reference.png"]["label"]
-    allowed = {
-        "same": {reference},
-        "same_or_stopped": {reference, ""},
-        "stopped": {""},
-        "scored": set(LABELS),
-    }
-    expected = csv.DictReader((folder / "expected.csv").read_text(encoding="utf-8").splitlines())
-    films = [each for each in expected if each["expect"] in allowed]
-    assert reference in LABELS
-    assert [
-        each["file"] for each in films if rows[each["file"]]["label"] not in allowed[each["expect"]]
-    ] == []
+    reference = rows["reference.png"]
+    for each in csv.DictReader((folder / "expected.csv").read_text(encoding="utf-8").splitlines()):
+        row, expect = rows.get(each["file"]), each["expect"]
+        if expect in ("same", "scored", "stopped"):
+            assert (row["status"] == "scored") is (expect != "stopped"), row
+        if expect.startswith("same") and row["label"]:
+            # This film lies on the boundary of two classes, so a lossy copy may tip it, but never unflagged.
+            assert all(abs(float(row[f"p_{x}"]) - float(reference[f"p_{x}"])) < 0.1 for x in LABELS), row
+            assert row["label"] == reference["label"] or row["uncertain"] == reference["uncertain"] == "true"
