@@ -9,7 +9,7 @@ from classifier.labels import DISCLAIMER, LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from tests.management.test_predict import predict
 from tests.phantom import chest, png
-from tests.training.films import write_folder
+from tests.training.films import film
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,10 @@ def evaluate(*arguments):
 
 
 def test_a_folders_figures_are_scikit_learns_on_predicts_labels(tmp_path):
-    rows = predict(write_folder(tmp_path, 3))
+    for seed, label in enumerate(LABELS * 3):
+        (tmp_path / label).mkdir(exist_ok=True)
+        (tmp_path / label / f"{seed}.png").write_bytes(png(film(LABELS[seed % 2], seed)))
+    rows = predict(tmp_path)
     confirmed, called = [name.split("/")[0] for name in rows], [row["label"] for row in rows.values()]
     figures = json.loads(evaluate("--data", tmp_path, "--json"))
     assert figures["confusion_matrix"] == confusion_matrix(confirmed, called, labels=LABELS).tolist()

@@ -1,4 +1,4 @@
-"""Phantoms whose label can be learnt: clear lungs, one dense patch, or both lungs hazy."""
+"""Phantoms whose label can be learnt: clear lungs, one dense patch, or spots in both."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,8 @@ from classifier.imaging.preprocessing import shrink
 from classifier.labels import LABELS
 from tests.phantom import chest, png
 
-PATCHES = {"normal": [], "pneumonia": [(66, 130, 22)], "covid19": [(55, 90, 14), (172, 90, 14), (175, 140, 14)]}
+SPOTS = [(x, y, 5) for x in (48, 66, 84, 142, 160, 178) for y in range(60, 160, 18)]
+PATCHES = {"normal": [], "pneumonia": [(66, 115, 30)], "covid19": SPOTS}
 
 
 def film(label, seed):
@@ -15,7 +16,7 @@ def film(label, seed):
     patches = np.zeros_like(picture)
     for x, y, radius in PATCHES[label]:
         cv2.circle(patches, (x, y), radius, 110, cv2.FILLED)
-    return cv2.add(picture, cv2.blur(patches, (7, 7)))
+    return cv2.add(picture, cv2.blur(patches, (3, 3)))
 
 
 def write_folder(folder, films_a_class):
