@@ -1,6 +1,6 @@
 """The int8 engine against Keras, and what the segmenter, gate and heat map add. Run it on a quiet machine.
 
-python benchmarks/engine.py [--data corpus/manifest.csv] [--device gpu]
+python -m benchmarks.engine [--data corpus/manifest.csv] [--device gpu]
 
 With --data it times that manifest's `test` films and compares the engines' labels on all of them.
 """

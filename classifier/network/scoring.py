@@ -99,6 +99,10 @@ class Scorer:
         if not doubt and probabilities.max() < self._calibration.uncertain_below:
             abnormal = 1 - normal >= self._calibration.uncertain_below and probabilities.argmax() > 0
             doubt = UNSURE_OF_KIND if abnormal else UNSURE_IF_ABNORMAL
+        if self.segmenter:
+            # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
+            shown = shrink((film.channels[..., 0] > 0) * np.uint8(255), len(maps))
+            maps = maps * (shown[..., None] / np.float32(255))
         return Score(
             probabilities=(normal, pneumonia, covid19),
             label=LABELS[probabilities.argmax()],
