@@ -102,7 +102,7 @@ class Scorer:
         if self.segmenter:
             # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
             shown = shrink((film.channels[..., 0] > 0) * np.uint8(255), len(maps))
-            maps = maps * (shown[..., None] / np.float32(255))
+            maps = maps * np.divide(shown[..., None], 255, dtype=np.float32)
         return Score(
             probabilities=(normal, pneumonia, covid19),
             label=LABELS[probabilities.argmax()],
