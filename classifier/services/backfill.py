@@ -48,7 +48,8 @@ def score_next(process: "WorkerProcess") -> bool:
         unmoved.update(backfill_cursor=0 if cursor and _any_readable(remaining) else None)
     elif unmoved.update(backfill_cursor=cases[-1].pk):
         cases = [case for case in cases if files.exists(case.small_key)]
-        keep(cases, scores_of(cases, model), model)
+        scored = zip(cases, scores_of(cases, model), strict=True)
+        keep([prediction_of(case, score, model) for case, score in scored], version_id)
     return True
 
 
@@ -63,15 +64,11 @@ def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[Score]:
 
 
 @transaction.atomic
-def keep(cases: Sequence[Case], scores: Sequence[Score], model: "LoadedModel") -> None:
-    """Stores the scores of those cases that still exist and have none from this version."""
-    locked = list(
-        Case.objects.filter(pk__in=[case.pk for case in cases])
-        .select_for_update()
-        .values_list("pk", flat=True)
-    )
-    wanted = set(unscored_by(model.version_id).filter(pk__in=locked).values_list("pk", flat=True))
-    pairs = zip(cases, scores, strict=True)
-    Prediction.objects.bulk_create(
-        prediction_of(case, score, model) for case, score in pairs if case.pk in wanted
-    )
+def keep(predictions: Sequence[Prediction], version_id: int) -> None:
+    """Stores those whose cases still exist and have none from this version."""
+    cases = Case.objects.filter(pk__in=[each.case_id for each in predictions])
+    locked = list(cases.select_for_update().values_list("pk", flat=True))
+    wanted = set(unscored_by(version_id).filter(pk__in=locked).values_list("pk", flat=True))
+    for prediction in predictions:
+        prediction.version_id = version_id
+    Prediction.objects.bulk_create(each for each in predictions if each.case_id in wanted)

@@ -20,7 +20,8 @@ def training_cases() -> CaseQuerySet:
 
 def what_is_missing() -> str:
     """Why training cannot start yet, or an empty string."""
-    if missing := shortfall(list(training_cases().values_list("confirmed_label", flat=True)[:MOST_FILMS])):
+    films = training_cases().order_by("-pk").values_list("confirmed_label", "patient_key")
+    if missing := shortfall(list(films[:MOST_FILMS])):
         return missing
     held_out = list(comparison.labelled().held_out().values_list("confirmed_label", flat=True))
     if len(held_out) < FEWEST_HELD_OUT or len(set(held_out)) < 2:

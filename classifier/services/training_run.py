@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +13,17 @@ from django.db.models import F
 from django.db.models.functions import Now
 
 from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, TrainingJob
+from classifier.models import Case, ModelVersion, Prediction, TrainingJob
 from classifier.network.results import Score
 from classifier.services import backfill, comparison, queue, training_jobs, versions
 from classifier.services.errors import Refusal
+from classifier.services.scoring import prediction_of
 from classifier.services.training_jobs import MOST_FILMS, State
 from classifier.services.worker_process import LoadedModel, NoModel, WorkerProcess
 
 logger = logging.getLogger(__name__)
 
+COMPARING = "Scoring the held-out patients"
 Report = Callable[[float], None]
 
 
@@ -74,31 +76,33 @@ class Run:
         parent = self.process.model(job.parent_id)
         cases = list(training_jobs.training_cases().order_by("-pk")[:MOST_FILMS])
         held_out = list(comparison.labelled().held_out().order_by("-pk")[:MOST_FILMS])
-        scores = _scores(cases, parent, self.stage("Reading the confirmed films", 0, 0.55))
+        scores = _scores(cases, parent, self.stage("Reading the confirmed films", 0, 0.6))
         films = SiteFilms(
-            features=np.stack([score.features for score in scores]),
+            features=(score.features for score in scores),
             labels=np.array([LABELS.index(case.confirmed_label) for case in cases]),
             patients=np.array([case.patient_key for case in cases]),
             fingerprints=[case.fingerprint for case in cases],
         )
         with tempfile.TemporaryDirectory() as folder:
-            bundle = adapt(parent.scorer.bundle, films, Path(folder), self.stage("Tuning", 0.55, 0.7))
-            scorer = self.process.scorer_of(bundle)
-            comparing = "Scoring the held-out patients"
-            before = _scores(held_out, parent, self.stage(comparing, 0.7, 0.85))
-            after = _scores(held_out, LoadedModel(0, scorer), self.stage(comparing, 0.85, 1))
+            bundle = adapt(parent.scorer.bundle, films, Path(folder), self.stage("Tuning", 0.6, 0.7))
+            unnamed = LoadedModel(0, self.process.scorer_of(bundle))
+            before = _predictions(held_out, parent, self.stage(COMPARING, 0.7, 0.85))
+            after = _predictions(held_out, unnamed, self.stage(COMPARING, 0.85, 1))
             # One transaction, so that a candidate never exists without its comparison.
             with transaction.atomic():
                 candidate = versions.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
-                backfill.keep(held_out, before, parent)
-                backfill.keep(held_out, after, LoadedModel(candidate.pk, scorer))
+                backfill.keep(before, job.parent_id)
+                backfill.keep(after, candidate.pk)
                 if not self.claimed.update(status=State.DONE, candidate=candidate, **queue.UNCLAIMED):
                     raise Interrupted
 
 
-def _scores(cases: Sequence[Case], model: LoadedModel, report: Report) -> list[Score]:
-    scores: list[Score] = []
+def _scores(cases: Sequence[Case], model: LoadedModel, report: Report) -> Iterator[Score]:
     for start in range(0, len(cases), model.scorer.batch_size):
         report(start / len(cases))
-        scores += backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
-    return scores
+        yield from backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
+
+
+def _predictions(cases: Sequence[Case], model: LoadedModel, report: Report) -> list[Prediction]:
+    scores = _scores(cases, model, report)
+    return [prediction_of(case, score, model) for case, score in zip(cases, scores, strict=True)]

@@ -1,10 +1,9 @@
 """Tunes a model's head and calibration on one site's films, without the data that it was first trained on."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +11,10 @@ from numpy.typing import NDArray
 
 from classifier.labels import LABELS
 from classifier.network.bundle import LICENCE, NETWORKS, Bundle
-from classifier.network.head import Calibration, Head
+from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
 from classifier.training.calibration import uncertainty_threshold
-from classifier.training.head_tuning import Lesson, tuned_heads
+from classifier.training.head_tuning import Inputs, Lesson, Tuner
 
 RECIPE = "site"
 FOLDS = 5
@@ -25,36 +24,38 @@ TEMPERATURES = np.geomspace(0.5, 2, 25)
 
 @dataclass(frozen=True, eq=False)
 class SiteFilms:
-    features: Floats
-    """From the engine that will serve the result."""
+    features: Iterable[Floats]
+    """From the engine that will serve the result. Each is used once and dropped, since they are large."""
     labels: NDArray[np.intp]
     patients: NDArray[np.generic]
     fingerprints: Sequence[str]
 
 
 def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float], None]) -> Bundle:
-    """Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate."""
+    """Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate.
+
+    The films must have passed `sufficiency.shortfall`.
+    """
     head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
-    lesson = Lesson.of(films.labels, calibration.probabilities(Head(head).logits(films.features)))
-    fold = np.unique(films.patients, return_inverse=True)[1] % FOLDS
-    logits = np.zeros((EPOCHS + 1, len(fold), len(LABELS)), np.float32)
+    inputs = Inputs.of(head, films.features)
+    lesson = Lesson.of(films.labels, calibration.probabilities(inputs.parent_logits))
+    patients = np.unique(films.patients, return_inverse=True)[1]
+    logits = np.zeros((EPOCHS + 1, *inputs.parent_logits.shape), np.float32)
     fitted_loss = np.zeros(EPOCHS + 1)
-
-    def epochs_on(rows: NDArray[np.bool_]) -> Iterator[tuple[Weights, float]]:
-        return tuned_heads(head, calibration, films.features[rows], lesson.only(rows))
-
-    for number in range(FOLDS):
-        left_out = fold == number
-        features = films.features[left_out]
-        for epoch, (weights, loss) in enumerate(islice(epochs_on(~left_out), EPOCHS + 1)):
-            report((number + epoch / EPOCHS) / (FOLDS + 1))
-            logits[epoch, left_out] = Head(weights).logits(features)
-            fitted_loss[epoch] += loss / FOLDS
+    for fold in range(FOLDS):
+        report(fold / (FOLDS + 1))
+        left_out = patients % FOLDS == fold
+        fitted, its_lesson, others = inputs.only(~left_out), lesson.only(~left_out), inputs.only(left_out)
+        tuner = Tuner(head, calibration, fitted, its_lesson)
+        for epoch in range(EPOCHS + 1):
+            logits[epoch, left_out] = tuner.logits(others)
+            fitted_loss[epoch] += its_lesson.loss(calibration.probabilities(tuner.logits(fitted))) / FOLDS
+            tuner.step()
     left_out_loss = [lesson.loss(calibration.probabilities(each)) for each in logits]
     best = int(np.argmin(left_out_loss))
-    for epoch, (weights, _) in enumerate(islice(epochs_on(fold >= 0), best + 1)):
-        report((FOLDS + epoch / EPOCHS) / (FOLDS + 1))
-        tuned = weights
+    tuner = Tuner(head, calibration, inputs, lesson)
+    for _ in range(best):
+        tuner.step()
 
     record = {
         "parent": parent.version,
@@ -66,7 +67,7 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
         },
     }
     return _write(
-        parent, tuned, _calibrate(calibration, logits[best], lesson), record, films.fingerprints, out
+        parent, tuner.head(), _calibrate(calibration, logits[best], lesson), record, films.fingerprints, out
     )
 
 

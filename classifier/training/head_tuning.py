@@ -5,24 +5,26 @@ far as it has films on both sides of it. For the rest, the parent's answer is th
 the site lacks is not trained away.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Calibration
-from classifier.network.vgg import Floats, Weights
+from classifier.network.vgg import MAP_SHAPE, Floats, Weights
 
 LAYERS = (*HIDDEN_LAYERS, OUTPUT_LAYER)
+FIRST = LAYERS[0]
+FILTERS = MAP_SHAPE[-1]
 RATE = 0.01
 """Adam's step, as a share of the size of a layer's weights."""
-ANCHOR = 0.02
+ANCHOR = 0.03
 """The share of the way back to the parent's weights that each step goes."""
 DROPOUT = 0.2
 ENOUGH_TO_TEACH = 25
 BALANCE = 0.5
+DOUBT_KEPT = 0.3
 Shares = NDArray[np.float64]
 
 
@@ -31,9 +33,13 @@ def _two_answers(probabilities: Shares) -> tuple[Shares, Shares]:
     return abnormal, probabilities[:, 2] / np.maximum(abnormal, 1e-30)
 
 
+def _enough(films: NDArray[np.bool_]) -> float:
+    return min(1, int(films.sum()) / ENOUGH_TO_TEACH)
+
+
 def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tuple[Shares, Shares]:
     """Each film's target and weight for one question."""
-    has_yes, has_no = (min(1, side.sum() / ENOUGH_TO_TEACH) for side in (yes, no))
+    has_yes, has_no = _enough(yes), _enough(no)
     target = np.select([yes, no], [1 - (1 - has_no) * (1 - parent), (1 - has_yes) * parent], parent)
     # Half-way to equal classes: a site's own prevalence would otherwise train its rare class down.
     share = (yes.sum() + ENOUGH_TO_TEACH) / (yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
@@ -52,9 +58,11 @@ class Lesson:
     @classmethod
     def of(cls, labels: NDArray[np.intp], parent: Shares) -> "Lesson":
         abnormal, covid = _two_answers(parent)
-        return cls(
-            labels, *_taught(labels > 0, labels == 0, abnormal), *_taught(labels == 2, labels == 1, covid)
-        )
+        target, weight = _taught(labels > 0, labels == 0, abnormal)
+        # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
+        lacking = np.array([1 - _enough(labels == kind) for kind in (1, 2)])
+        target = np.maximum(target, DOUBT_KEPT * parent[:, 1:] @ lacking)
+        return cls(labels, target, weight, *_taught(labels == 2, labels == 1, covid))
 
     def only(self, rows: NDArray[np.bool_]) -> "Lesson":
         return Lesson(*(getattr(self, field.name)[rows] for field in fields(self)))
@@ -77,39 +85,98 @@ class Lesson:
         return (by_logit / len(covid)).astype(np.float32)
 
 
-def gradients(
-    weights: Weights, calibration: Calibration, features: Floats, lesson: Lesson
-) -> tuple[Weights, float]:
-    """And the loss."""
-    inputs = [features]
-    for name in LAYERS:
-        output = inputs[-1] @ weights[f"{name}/kernel"] + weights[f"{name}/bias"]
-        inputs.append(np.maximum(output, 0))
-    probabilities = calibration.probabilities(output)
-    upstream, found = lesson.gradient(probabilities) / np.float32(calibration.temperature), {}
-    for name, given in zip(LAYERS[::-1], inputs[-2::-1], strict=True):
-        found[f"{name}/kernel"], found[f"{name}/bias"] = given.T @ upstream, upstream.sum(axis=0)
-        if given is not features:
-            upstream = upstream @ weights[f"{name}/kernel"].T * (given > 0)
-    return found, lesson.loss(probabilities)
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Films as the tuned head sees them.
+
+    The first layer has six million weights, and a site a few hundred films. So it learns one change for each
+    filter, shared by all places in the picture, which is also how another scanner's look acts on a filter.
+    """
+
+    parent_sums: Floats
+    """The parent's first layer, before its ReLU."""
+    filters: Floats
+    """Each filter's mean response."""
+    parent_logits: Floats
+
+    @classmethod
+    def of(cls, parent: Weights, features: Iterable[Floats]) -> "Inputs":
+        kernel, bias = parent[f"{FIRST}/kernel"], parent[f"{FIRST}/bias"]
+        rows = [(each @ kernel + bias, each.reshape(-1, FILTERS).mean(axis=0)) for each in features]
+        sums, filters = (np.stack(column) for column in zip(*rows, strict=True))
+        logits = sums
+        for name in LAYERS[1:]:
+            logits = np.maximum(logits, 0) @ parent[f"{name}/kernel"] + parent[f"{name}/bias"]
+        return cls(sums, filters, logits)
+
+    def only(self, rows: NDArray[np.bool_]) -> "Inputs":
+        return Inputs(self.parent_sums[rows], self.filters[rows], self.parent_logits[rows])
 
 
-def tuned_heads(
-    parent: Weights, calibration: Calibration, features: Floats, lesson: Lesson
-) -> Iterator[tuple[Weights, float]]:
-    """The parent, and then the head after each epoch of one Adam step, each with its training loss."""
-    random = np.random.default_rng(0)
-    weights = dict(parent)
-    rates = {name: RATE * float(parent[name.replace("bias", "kernel")].std()) for name in parent}
-    first, second = ({name: np.zeros_like(tensor) for name, tensor in parent.items()} for _ in range(2))
-    mean = features.mean(axis=0)
-    for step in count(1):
-        kept = random.random(features.shape, np.float32) >= DROPOUT
-        noisy = mean + (features - mean) * kept / np.float32(1 - DROPOUT)
-        found, loss = gradients(weights, calibration, noisy, lesson)
-        yield dict(weights), loss
-        for name, gradient in found.items():
-            first[name] += 0.1 * (gradient - first[name])
-            second[name] += 0.01 * (gradient**2 - second[name])
-            direction = first[name] / (1 - 0.9**step) / (np.sqrt(second[name] / (1 - 0.99**step)) + 1e-8)
-            weights[name] = weights[name] - rates[name] * direction - ANCHOR * (weights[name] - parent[name])
+class Tuner:
+    """Adam, a step an epoch, pulled back towards the parent at each."""
+
+    def __init__(self, parent: Weights, calibration: Calibration, inputs: Inputs, lesson: Lesson) -> None:
+        self._parent, self._calibration, self._inputs, self._lesson = parent, calibration, inputs, lesson
+        spread = inputs.filters.std(axis=0)
+        self._centre, self._spread = inputs.filters.mean(axis=0), spread + spread.mean() / 2 + 1e-6
+        width = len(parent[f"{FIRST}/bias"])
+        no_change = {
+            f"{FIRST}/kernel": np.zeros((FILTERS, width), np.float32),
+            f"{FIRST}/bias": np.zeros(width, np.float32),
+        }
+        self._start = parent | no_change
+        self.weights = dict(self._start)
+        sizes = {name: float(parent[f"{name}/kernel"].std()) for name in LAYERS[1:]}
+        sizes[FIRST] = float(inputs.parent_sums.std()) / FILTERS**0.5
+        self._rates = {name: RATE * sizes[name.split("/")[0]] for name in parent}
+        self._moments = {name: np.zeros((2, *each.shape), np.float32) for name, each in self._start.items()}
+        self._steps, self._random = 0, np.random.default_rng(0)
+
+    def _layers(self, inputs: Inputs, kept: Floats | float = 1) -> list[Floats]:
+        """What each layer is given, and then the logits."""
+        values = [(inputs.filters - self._centre) / self._spread * kept]
+        for name in LAYERS:
+            sums = values[-1] @ self.weights[f"{name}/kernel"] + self.weights[f"{name}/bias"]
+            sums = sums + inputs.parent_sums if name == FIRST else sums
+            values.append(sums if name == OUTPUT_LAYER else np.maximum(sums, 0))
+        return values
+
+    def logits(self, inputs: Inputs) -> Floats:
+        return self._layers(inputs)[-1]
+
+    def gradients(self, kept: Floats | float = 1) -> Weights:
+        *given, logits = self._layers(self._inputs, kept)
+        upstream = (
+            self._lesson.gradient(self._calibration.probabilities(logits)) / self._calibration.temperature
+        )
+        found = {}
+        for name, values in zip(LAYERS[::-1], given[::-1], strict=True):
+            found[f"{name}/kernel"], found[f"{name}/bias"] = values.T @ upstream, upstream.sum(axis=0)
+            if name != FIRST:
+                upstream = upstream @ self.weights[f"{name}/kernel"].T * (values > 0)
+        return found
+
+    def step(self) -> None:
+        self._steps += 1
+        kept = (self._random.random(self._inputs.filters.shape) >= DROPOUT) / np.float32(1 - DROPOUT)
+        for name, gradient in self.gradients(kept).items():
+            first, second = self._moments[name]
+            first += 0.1 * (gradient - first)
+            second += 0.01 * (gradient**2 - second)
+            direction = first / (1 - 0.9**self._steps) / (np.sqrt(second / (1 - 0.99**self._steps)) + 1e-8)
+            drift = self.weights[name] - self._start[name]
+            self.weights[name] = self.weights[name] - self._rates[name] * direction - ANCHOR * drift
+
+    def head(self) -> Weights:
+        """An ordinary head, with the change to the first layer spread over the picture's places."""
+        kernel, change = (
+            self._parent[f"{FIRST}/kernel"],
+            self.weights[f"{FIRST}/kernel"] / self._spread[:, None],
+        )
+        places = len(kernel) // FILTERS
+        bias = self._parent[f"{FIRST}/bias"] + self.weights[f"{FIRST}/bias"] - self._centre @ change
+        return self.weights | {
+            f"{FIRST}/kernel": kernel + np.tile(change / places, (places, 1)),
+            f"{FIRST}/bias": bias,
+        }

@@ -7,10 +7,12 @@ from classifier.labels import LABEL_NAMES, LABELS
 
 FEWEST_FILMS = 60
 FEWEST_OF_A_CLASS = 10
+FEWEST_PATIENTS = 20
 
 
-def shortfall(labels: Sequence[str]) -> str:
-    """What is missing, in plain words, or an empty string."""
+def shortfall(films: Sequence[tuple[str, object]]) -> str:
+    """What is missing, in plain words, or an empty string. Each film is its label and its patient."""
+    labels = [label for label, _ in films]
     counts = Counter(labels)
     have = ", ".join(f"{LABEL_NAMES[label]} {counts[label]}" for label in LABELS)
     if len(labels) < FEWEST_FILMS:
@@ -20,4 +22,6 @@ def shortfall(labels: Sequence[str]) -> str:
         )
     if sum(counts[label] >= FEWEST_OF_A_CLASS for label in LABELS) < 2:
         return f"Training needs {FEWEST_OF_A_CLASS} films each of at least two classes. There are: {have}."
+    if (patients := len({patient for _, patient in films})) < FEWEST_PATIENTS:
+        return f"Training needs the films of {FEWEST_PATIENTS} patients, and these are of {patients}."
     return ""

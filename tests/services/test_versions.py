@@ -144,8 +144,8 @@ def test_a_bundle_is_not_measured_on_patients_whose_films_it_names(worker, admin
     ],
 )
 def test_too_few_cases_say_what_is_missing(admin, trainable, held_out, missing):
-    for label in np.repeat(LABELS, trainable):
-        records.scored(confirmed=label, facts={"patient_key": TRAINABLE})
+    for number, label in enumerate(np.repeat(LABELS, trainable)):
+        records.scored(confirmed=label, facts={"patient_key": TRAINABLE + 5 * number})
     for number in range(held_out):
         records.scored(confirmed=LABELS[number % 2], facts={"patient_key": HELD_OUT})
     records.scored(confirmed="other_finding", facts={"patient_key": TRAINABLE})
