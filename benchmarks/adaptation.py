@@ -20,11 +20,12 @@ from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
 from classifier.labels import COVID19, LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from classifier.network.head import Calibration, Head
+from classifier.network.head import Calibration
 from classifier.network.scoring import Scorer
-from classifier.stats.agreement import kappa_gain
+from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
 from classifier.training.examples import Example, read_examples
+from classifier.training.head_tuning import Inputs
 
 SPLITS = 5
 CONFIRMED = (60, 100, 150, 250, 400)
@@ -54,24 +55,24 @@ class Site:
         order = np.argsort(rank, kind="stable")
         return order[: CONFIRMED[-1]], np.flatnonzero(rank > rank[order[CONFIRMED[-1] - 1]])
 
-    def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Rows:
-        """The labels that a model adapted on `rows` gives to `test`."""
+    def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Any:
+        """The probabilities that a model adapted on `rows` gives to `test`."""
         films = SiteFilms(
             self.features[rows], self.labels[rows] if labels is None else labels, self.patients[rows], []
         )
         with tempfile.TemporaryDirectory() as folder:
-            return called(adapt(self.parent, films, Path(folder), lambda _: None), self.features[test])
+            return answers_of(adapt(self.parent, films, Path(folder), lambda _: None), self.features[test])
 
-    def errors(self, labels: Rows, test: Rows) -> float:
-        return float(np.mean(labels != self.labels[test]))
+    def errors(self, probabilities: Any, test: Rows) -> float:
+        return float(np.mean(probabilities.argmax(axis=1) != self.labels[test]))
 
-    def sensitivity(self, labels: Rows, test: Rows) -> float:
-        return float(np.mean(labels[self.labels[test] == COVID] == COVID))
+    def sensitivity(self, probabilities: Any, test: Rows) -> float:
+        return float(np.mean(probabilities.argmax(axis=1)[self.labels[test] == COVID] == COVID))
 
 
-def called(bundle: Bundle, features: Any) -> Rows:
-    logits = Head(bundle.weights("head")).logits(features)
-    return Calibration(**bundle.manifest["calibration"]).probabilities(logits).argmax(axis=1)
+def answers_of(bundle: Bundle, features: Any) -> Any:
+    logits = Inputs.of(bundle.weights("head"), features).parent_logits
+    return Calibration(**bundle.manifest["calibration"]).probabilities(logits)
 
 
 def features_of(scorer: Scorer, films: list[Grey]) -> Any:
@@ -93,9 +94,9 @@ def recovery(site: Site, plot: Path | None) -> None:
     table = []
     for seed in range(SPLITS):
         pool, test = site.split(seed)
-        answers = [called(site.parent, features[test]) for features in (site.old_features, site.features)]
+        answers = [answers_of(site.parent, features[test]) for features in (site.old_features, site.features)]
         answers += [site.adapted(pool[:count], test) for count in CONFIRMED]
-        table.append([site.errors(labels, test) for labels in answers])
+        table.append([site.errors(each, test) for each in answers])
     old, new, *adapted = 100 * np.array(table).T
     print(
         f"Errors on about {len(test)} other films: "
@@ -124,15 +125,15 @@ def safety(site: Site, look: str) -> None:
     worse, sensitivities = 0, []
     for seed in range(SPLITS):
         pool, test = site.split(seed)
-        before, rows = called(site.parent, site.features[test]), pool[:MAIN]
+        before, rows = answers_of(site.parent, site.features[test]), pool[:MAIN]
         # As in the product, the verdict rests on one held-out film for four that are learnt from.
         few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
         shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
-        gain = kappa_gain(site.labels[test][few], before[few], shuffled[few], site.patients[test][few])
-        worse += gain.high is not None and gain.high < 0
+        judged = judge(site.labels[test][few], before[few], shuffled[few], site.patients[test][few])
+        worse += judged.verdict == "Worse"
         covid, others = (pool[(site.labels[pool] == COVID) == side] for side in (True, False))
         after = [site.adapted(np.r_[others[: MAIN - count], covid[:count]], test) for count in (0, 5)]
-        sensitivities.append([site.sensitivity(labels, test) for labels in (before, *after)])
+        sensitivities.append([site.sensitivity(each, test) for each in (before, *after)])
     before, none, five = 100 * np.array(sensitivities).T
     print(f"{look}: shuffled labels are judged worse in {worse} of {SPLITS} splits")
     print(

@@ -6,7 +6,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import environ
-from botocore.config import Config
 from platformdirs import user_data_path
 
 from classifier.imaging.limits import Limits
@@ -135,6 +134,8 @@ DATABASES = {"default": {**database, "CONN_MAX_AGE": 600, "CONN_HEALTH_CHECKS": 
 
 files: dict[str, Any]
 if bucket := env.str("CXRWEB_S3_BUCKET", ""):
+    from botocore.config import Config  # too large to load on a site without a bucket
+
     files = {
         "BACKEND": "cxrweb.storage.s3.BucketStorage",
         "OPTIONS": {

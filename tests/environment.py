@@ -47,7 +47,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item):
     report = yield
-    if report.skipped and item.config.option.skip_nothing:
+    if report.skipped and not hasattr(report, "wasxfail") and item.config.option.skip_nothing:
         excused = "shared" in str(report.longrepr) and not servers.SHARED.is_dir()
         if not excused:
             report.outcome, report.longrepr = "failed", f"Nothing may skip here: {report.longrepr}"

@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
 from rest_framework import exceptions, mixins, serializers, viewsets
 from rest_framework.decorators import action
-from rest_framework.parsers import MultiPartParser
+from rest_framework.parsers import FormParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -76,7 +76,7 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
 
     serializer_class = BatchSerializer
     queryset = Batch.objects.none()
-    parser_classes = [MultiPartParser]
+    parser_classes = [MultiPartParser, FormParser]
     lookup_value_regex = r"\d{1,18}"
 
     def get_queryset(self) -> QuerySet[Batch]:

@@ -38,6 +38,7 @@ def model_card(manifest: Entries) -> list[Section]:
     return [
         Section("Intended use", words.INTENDED_USE),
         _model(manifest),
+        *([_adaptation(manifest["adaptation"])] if "adaptation" in manifest else []),
         *([_data(manifest)] if films else []),
         *_results(results),
         *(section(results[name]) for name, section in optional.items() if results.get(name)),
@@ -82,6 +83,16 @@ def _model(manifest: Entries) -> Section:
     )
 
 
+def _adaptation(record: Entries) -> Section:
+    text = (
+        f"On {record['created']} the head and calibration of {record['parent']} were tuned on a site's own "
+        f"films, for {record['epochs']} epochs. The data below are those of the model that it descends from, "
+        "whose published results no longer apply."
+    )
+    counts = [f"{record['films'][label]:,}" for label in LABELS]
+    return Section("Adaptation", [text], Table(list(LABEL_NAMES.values()), [counts]))
+
+
 def _data(manifest: Entries) -> Section:
     training = manifest["training"]
     rows = [
@@ -107,7 +118,9 @@ def _data(manifest: Entries) -> Section:
 def _results(results: Entries) -> Iterator[Section]:
     splits = results.get("splits")
     if not splits:
-        yield Section("Results", ["No films were held out to measure this model, so nothing is known of it."])
+        yield Section(
+            "Results", ["This bundle records no results. Measure it on patients whom it has not seen."]
+        )
         return
     columns = {}
     for split, figures in splits.items():

@@ -1,17 +1,19 @@
 """The cases that a set of filters selects, and where each stands. Figures, lists and exports start here."""
 
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 from django.db.models import Case as Choice
-from django.db.models import Count, Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
+from django.db.models import Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
 from numpy.typing import NDArray
 
 from classifier.labels import COVID19, LABELS
 from classifier.models import AnnotatedCases, Answer, CaseQuerySet, ModelVersion, Pcr, Status, TrainedPatient
 from classifier.models.cases import WAITING
 
+ROWS_AT_ONCE = 2000
 NOT_COVID19 = "not_covid19"
 AGE_BANDS = {"0-17": (0, 17), "18-39": (18, 39), "40-64": (40, 64), "65+": (65, 150)}
 
@@ -95,22 +97,21 @@ class Cohort:
     def counted(self) -> AnnotatedCases:
         return self.cases.filter(standing=Standing.COUNTED)
 
-    def standings(self) -> dict[str, int]:
-        found = dict(self.cases.order_by().values_list("standing").annotate(Count("pk")))
-        return {standing: found.get(standing, 0) for standing in Standing.values}
-
     def films(self, *columns: str) -> "Films":
         """The counted cases, with these further columns, in one query."""
-        names = ("reference", "called", "patient_key", *columns)
-        rows = list(self.counted.order_by().values_list(*names))
-        table = np.array(rows, dtype=object).reshape(len(rows), len(names))
-        return Films(
-            labels=self.labels,
-            confirmed=class_indices(table[:, 0], self.labels),
-            predicted=class_indices(table[:, 1], self.labels),
-            patients=table[:, 2].astype(np.int64),
-            columns=dict(zip(columns, table.T[3:], strict=True)),
-        )
+        return Films.of(self.labels, columns_of(self.counted, *Films.COLUMNS, *columns))
+
+
+def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.object_]]:
+    """Read a little at a time, with equal values shared, since a large site has millions of cells."""
+    rows = cases.order_by().values_list(*names).iterator(ROWS_AT_ONCE)
+    columns: list[list[Any]] = [[] for _ in names]
+    while chunk := list(islice(rows, ROWS_AT_ONCE)):
+        for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
+            column.extend(map({}.setdefault, values, values))
+    return {
+        name: np.fromiter(column, object, len(column)) for name, column in zip(names, columns, strict=True)
+    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -120,6 +121,20 @@ class Films:
     predicted: NDArray[np.intp]
     patients: NDArray[np.int64]
     columns: dict[str, NDArray[np.object_]]
+
+    COLUMNS = ("reference", "called", "patient_key")
+
+    @classmethod
+    def of(cls, labels: tuple[str, ...], table: dict[str, NDArray[np.object_]]) -> "Films":
+        reference, called, patients = (table[name] for name in cls.COLUMNS)
+        others = {name: column for name, column in table.items() if name not in cls.COLUMNS}
+        return cls(
+            labels,
+            class_indices(reference, labels),
+            class_indices(called, labels),
+            patients.astype(np.int64),
+            others,
+        )
 
 
 def class_indices(values: NDArray[np.object_], labels: tuple[str, ...]) -> NDArray[np.intp]:

@@ -3,19 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from django.db.models import TextChoices
 
 from classifier.labels import LABELS
 from classifier.models import Case, CaseQuerySet, ModelVersion, Prediction, Status, TrainedPatient
-from classifier.stats.agreement import kappa_gain
-from classifier.stats.intervals import Estimate
 from classifier.stats.summary import Summary, summarise
-
-
-class Verdict(TextChoices):
-    BETTER = "better", "Better"
-    UNCLEAR = "unclear", "No clear difference"
-    WORSE = "worse", "Worse"
+from classifier.stats.verdict import Judgement, judge
 
 
 @dataclass(frozen=True)
@@ -31,18 +23,10 @@ class Comparison:
     baseline: ModelVersion
     before: Summary
     after: Summary
-    gain: Estimate
+    judgement: Judgement
     changes: list[Change]
     unscored: int
     """Held-out cases that one of the two has not scored."""
-
-    @property
-    def verdict(self) -> Verdict:
-        if self.gain.low is not None and self.gain.low > 0:
-            return Verdict.BETTER
-        if self.gain.high is not None and self.gain.high < 0:
-            return Verdict.WORSE
-        return Verdict.UNCLEAR
 
 
 def labelled() -> CaseQuerySet:
@@ -53,36 +37,34 @@ def labelled() -> CaseQuerySet:
 def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:
     trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
     cases = labelled().held_out().exclude(patient_key__in=trained)
-    before, after = (
-        dict(
-            Prediction.objects.filter(version=version, case__in=cases.values("pk")).values_list(
-                "case", "label"
-            )
-        )
-        for version in (baseline, candidate)
-    )
+    before, after = _probabilities(baseline, cases), _probabilities(candidate, cases)
     held_out = list(cases.order_by("pk").values_list("pk", "confirmed_label", "patient_key"))
-    paired = [
-        (Change(pk, label, before[pk], after[pk]), patient)
-        for pk, label, patient in held_out
-        if pk in before and pk in after
-    ]
-    patients = [patient for _, patient in paired]
-    confirmed, old, new = (
-        np.array([LABELS.index(getattr(film, side)) for film, _ in paired], np.intp)
-        for side in ("confirmed", "before", "after")
-    )
+    paired = [film for film in held_out if film[0] in before and film[0] in after]
+    confirmed = [LABELS.index(label) for _, label, _ in paired]
+    patients = [patient for _, _, patient in paired]
+    old, new = (np.reshape([side[pk] for pk, _, _ in paired], (-1, len(LABELS))) for side in (before, after))
+    labelled_films = zip(paired, old.argmax(axis=1), new.argmax(axis=1), strict=True)
     return Comparison(
         baseline=baseline,
-        before=summarise(confirmed, old, patients),
-        after=summarise(confirmed, new, patients),
-        gain=kappa_gain(confirmed, old, new, patients),
-        changes=[film for film, _ in paired if film.before != film.after],
+        before=summarise(confirmed, old.argmax(axis=1), patients),
+        after=summarise(confirmed, new.argmax(axis=1), patients),
+        judgement=judge(confirmed, old, new, patients),
+        changes=[
+            Change(pk, label, LABELS[was], LABELS[now])
+            for (pk, label, _), was, now in labelled_films
+            if was != now
+        ],
         unscored=len(held_out) - len(paired),
     )
+
+
+def _probabilities(version: ModelVersion, cases: CaseQuerySet) -> dict[int, list[float]]:
+    predictions = Prediction.objects.filter(version=version, case__in=cases.values("pk"))
+    rows = predictions.values_list("case", "p_normal", "p_pneumonia", "p_covid19")
+    return {case: probabilities for case, *probabilities in rows}
 
 
 def is_worse(candidate: ModelVersion) -> bool:
     """Than the active version or than its own parent, with which it always has films in common."""
     rivals = {ModelVersion.objects.filter(active=True).first(), candidate.parent}
-    return any(compare(candidate, rival).verdict == Verdict.WORSE for rival in rivals if rival)
+    return any(compare(candidate, rival).judgement.verdict == "Worse" for rival in rivals if rival)

@@ -1,16 +1,18 @@
 """A cohort's figures. The dashboard, the API and frozen reports show the same objects."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
-from django.db.models import Q
+from django.db.models import Case as Choice
+from django.db.models import Q, Value, When
 from numpy.typing import NDArray
 
 from classifier.labels import COVID19, LABELS
 from classifier.models import Case, ModelVersion, Prediction
-from classifier.services.cohort import Cohort, Films, Standing, age_band, class_indices
+from classifier.services.cohort import Cohort, Films, Standing, age_band, class_indices, columns_of
 from classifier.stats import curves
 from classifier.stats.agreement import kappa
 from classifier.stats.confounding import association
@@ -88,10 +90,18 @@ class Decision:
 
 
 def headline(cohort: Cohort) -> Headline:
-    films = cohort.films("blind_label", "site", "device")
+    # Every reviewer may see a dispute's reads, and leaving disputes out would flatter the readers.
+    may_see_both = Q(second_blind_answer__gt="") & (Q(disputed=True) | Q(is_open=True))
+    cases = cohort.cases.annotate(
+        second=Choice(When(may_see_both, then="second_blind_answer"), default=Value(""))
+    )
+    table = columns_of(
+        cases, *Films.COLUMNS, "standing", "first_blind_answer", "second", "blind_label", "site", "device"
+    )
+    standings, counted = Counter(table["standing"]), table["standing"] == Standing.COUNTED.value
+    films = Films.of(cohort.labels, {name: column[counted] for name, column in table.items()})
     blind = class_indices(films.columns["blind_label"], LABELS) == films.confirmed
-    left_out = cohort.standings()
-    del left_out[Standing.COUNTED]
+    left_out = {standing: standings[standing] for standing in Standing.values if standing != Standing.COUNTED}
     links = {
         fact: association(_codes(films.columns[fact])[1], films.confirmed, films.patients)
         for fact in ("site", "device")
@@ -100,30 +110,26 @@ def headline(cohort: Cohort) -> Headline:
         summary=summarise(films.confirmed, films.predicted, films.patients, films.labels),
         blind_share=Estimate() if cohort.by_pcr else proportion(blind, films.patients),
         left_out=left_out,
-        readers=_readers(cohort),
+        readers=_readers(table, films),
         confounders=[Confounder(fact, link.strength) for fact, link in links.items() if link.is_worrying],
     )
 
 
-def _readers(cohort: Cohort) -> Readers:
-    # Every reviewer may see a dispute's reads, and leaving disputes out would flatter the readers.
-    pairs = cohort.cases.filter(first_blind_answer__in=LABELS, second_blind_answer__in=LABELS)
-    pairs = pairs.filter(Q(is_open=True) | Q(disputed=True)).order_by()
-    columns = (
-        "first_blind_answer",
-        "second_blind_answer",
-        cohort.prediction("label"),
-        "patient_key",
-        "standing",
-    )
-    table = np.array(list(pairs.values_list(*columns)), dtype=object).reshape(-1, len(columns))
-    first, second, model = (class_indices(column, LABELS) for column in table.T[:3])
-    patients = table[:, 3].astype(np.int64)
-    counted = table[:, 4] == Standing.COUNTED.value
+def _readers(table: dict[str, NDArray[np.object_]], films: Films) -> Readers:
+    def answers(columns: dict[str, NDArray[np.object_]]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        both = np.array([class_indices(columns[name], LABELS) for name in ("first_blind_answer", "second")])
+        paired = (both >= 0).all(axis=0)
+        return both[:, paired], paired
+
+    (first, second), paired = answers(table)
+    between = kappa(first, second, table["patient_key"][paired].astype(np.int64))
+    if films.labels != LABELS:  # against PCR the model has only two classes
+        return Readers(between, Estimate())
+    both, paired = answers(films.columns)
     against_each = kappa(
-        np.r_[first[counted], second[counted]], np.tile(model[counted], 2), np.tile(patients[counted], 2)
+        both.ravel(), np.tile(films.predicted[paired], 2), np.tile(films.patients[paired], 2)
     )
-    return Readers(kappa(first, second, patients), replace(against_each, n=int(counted.sum())))
+    return Readers(between, replace(against_each, n=int(paired.sum())))
 
 
 def _with_probabilities(cohort: Cohort) -> tuple[Films, NDArray[np.float64]]:

@@ -7,6 +7,7 @@ the site lacks is not trained away.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +18,7 @@ from classifier.network.vgg import MAP_SHAPE, Floats, Weights
 LAYERS = (*HIDDEN_LAYERS, OUTPUT_LAYER)
 FIRST = LAYERS[0]
 FILTERS = MAP_SHAPE[-1]
+FILMS_AT_ONCE = 64
 RATE = 0.01
 """Adam's step, as a share of the size of a layer's weights."""
 ANCHOR = 0.03
@@ -25,6 +27,7 @@ DROPOUT = 0.2
 ENOUGH_TO_TEACH = 25
 BALANCE = 0.5
 DOUBT_KEPT = 0.3
+"""The share of the parent's probability for a lacking class that a normal film's target keeps."""
 Shares = NDArray[np.float64]
 
 
@@ -102,8 +105,10 @@ class Inputs:
     @classmethod
     def of(cls, parent: Weights, features: Iterable[Floats]) -> "Inputs":
         kernel, bias = parent[f"{FIRST}/kernel"], parent[f"{FIRST}/bias"]
-        rows = [(each @ kernel + bias, each.reshape(-1, FILTERS).mean(axis=0)) for each in features]
-        sums, filters = (np.stack(column) for column in zip(*rows, strict=True))
+        remaining, chunks = iter(features), []
+        while len(films := np.array(list(islice(remaining, FILMS_AT_ONCE)))):
+            chunks.append((films @ kernel + bias, films.reshape(len(films), -1, FILTERS).mean(axis=1)))
+        sums, filters = (np.concatenate(column) for column in zip(*chunks, strict=True))
         logits = sums
         for name in LAYERS[1:]:
             logits = np.maximum(logits, 0) @ parent[f"{name}/kernel"] + parent[f"{name}/bias"]

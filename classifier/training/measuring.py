@@ -55,7 +55,8 @@ def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
         return results
     if adults := [each for each in scored["test"] if each[0].age_group != "child"]:
         results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
-    results["border_control"] = border_control(corpus.usable("train"), splits["test"])
+    if train := corpus.usable("train"):
+        results["border_control"] = border_control(train, splits["test"])
     if others := in_split(corpus.other_findings, "test"):
         called = np.array([outcome.label for _, outcome in score_examples(scorer, others, "Other findings")])
         results["other_findings"] = {label: _share(called == label) for label in (*LABELS, HELD)}

@@ -7,6 +7,7 @@ import numpy as np
 from tqdm import tqdm
 
 from classifier.imaging import lungs
+from classifier.imaging.fingerprint import fingerprint
 from classifier.labels import LABELS
 from classifier.network.bundle import Bundle
 from classifier.network.head import Head
@@ -29,7 +30,8 @@ def train(corpus: Corpus, name: str, recipe: Recipe, imagenet: Path, out: Path) 
     draw_learning_curves({name: bundle.manifest["training"]["history"]}, out / CURVES)
     # The paper has no calibration, so its recipes get only a temperature, which changes no label.
     bundle = calibrate(bundle, corpus, imagenet, with_bias=isinstance(recipe, LungRecipe))
-    return bundle.amend(results=measure(Scorer.load(bundle, imagenet), corpus))
+    fingerprints = sorted({fingerprint(each.picture) for each in corpus.usable("train")})
+    return bundle.amend(results=measure(Scorer.load(bundle, imagenet), corpus), fingerprints=fingerprints)
 
 
 def calibrate(bundle: Bundle, corpus: Corpus, imagenet: Path, with_bias: bool) -> Bundle:

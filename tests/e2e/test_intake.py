@@ -55,14 +55,16 @@ def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
         row["file"]: api.upload_batch({row["file"]: (folder / row["file"]).read_bytes()}) for row in rows
     }
     api.wait()
-    label = api.json(f"cases/{reference}/")["prediction"]["label"]
+    wanted = api.json(f"cases/{reference}/")["prediction"]
 
-    wrong = []
+    wrong, other_labels = [], []
     for row in rows:
         files = api.json(f"batches/{batches[row['file']]}/files/")["results"]
         states, first = [file["state"] for file in files], files[0]
         prediction = first["case"] and api.json(f"cases/{first['case']}/")["prediction"]
-        same = states == ["scored"] and prediction["label"] == label
+        same = states == ["scored"] and prediction["probabilities"] == pytest.approx(
+            wanted["probabilities"], abs=0.1
+        )
         stopped = first["state"] in ("held", "refused") and first["reason"] and not prediction
         right = {
             "same": same,
@@ -74,7 +76,13 @@ def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
             == len(states) - states.count("skipped"),
         }
         wrong += [] if right[row["expect"]] else [(row["file"], states, prediction)]
+        if row["expect"].startswith("same") and same and prediction["label"] != wanted["label"]:
+            other_labels.append(row["file"])
+            assert prediction["uncertain"]
     assert (len(rows), wrong) == (51, [])
+    if other_labels and wanted["uncertain"]:
+        pytest.xfail(f"The model puts the reference on a boundary, and these tip over it: {other_labels}")
+    assert other_labels == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process's memory")

@@ -8,16 +8,9 @@ from tests.e2e.browsing import serious_faults
 from tests.records import film
 from tests.running import UNGATED, Api
 from tests.servers import until
+from tests.training.films import film as learnable_film
 
 FILMS = 150
-
-
-def phantom_with(label, seed):
-    """A haze over the lower or the upper lungs is the made-up disease that this site confirms."""
-    picture = phantom.chest(seed, (256, 224))
-    rows = {"normal": slice(0), "pneumonia": slice(130, 200), "covid19": slice(50, 120)}[label]
-    picture[rows] = picture[rows] // 2 + 100
-    return phantom.png(picture)
 
 
 def test_train_compare_activate_and_roll_back_while_uploads_go_on(new_site, visit):
@@ -25,7 +18,12 @@ def test_train_compare_activate_and_roll_back_while_uploads_go_on(new_site, visi
     site.add_person("lead", "admin")
     api, page = site.api("script"), visit(site, "lead")
     labels = {f"{seed}.png": LABELS[seed % 3] for seed in range(FILMS)}
-    api.upload_batch({name: phantom_with(label, seed) for seed, (name, label) in enumerate(labels.items())})
+    api.upload_batch(
+        {
+            name: phantom.png(learnable_film(label, seed // 3))
+            for seed, (name, label) in enumerate(labels.items())
+        }
+    )
     sheet = "file,label\n" + "".join(f"{name},{label}\n" for name, label in labels.items())
     api.post(f"label-imports/{api.post('label-imports/', files={'file': sheet}).json()['id']}/apply/")
     before = api.scored()

@@ -1,4 +1,5 @@
 import io
+import json
 
 import pytest
 from django.core.management import CommandError, call_command
@@ -51,6 +52,35 @@ def test_the_default_recipe_tunes_vgg16_and_borrows_what_a_folder_cannot_teach(t
     assert set(tuned) == set(default.weights("vgg16"))
     assert all((tensor != original[name].astype("float16")).any() for name, tensor in tuned.items())
     assert f"The gate is that of {default.version}." in run("model_card", "--model", out)
+
+
+def test_adapting_the_default_learns_a_folder_and_is_never_measured_on_it(tmp_path, imagenet):
+    data, out = write_folder(tmp_path / "films", 24), tmp_path / "model"
+    run("train", "--data", data, "--from", "default", "--out", out)
+    bundle, default = Bundle.open(out), Bundle.open(DEFAULT_BUNDLE)
+    assert labels_of_unseen_films(bundle, imagenet) == LABELS != labels_of_unseen_films(default, imagenet)
+    changed = {
+        name
+        for name, checksum in bundle.manifest["checksums"].items()
+        if checksum != default.manifest["checksums"][name]
+    }
+    assert changed == {"head.safetensors"}
+    assert f"calibration of {default.version} were tuned" in run("model_card", "--model", out)
+    figures = json.loads(run("evaluate", "--data", data, "--model", out, "--json"))
+    assert (figures["n"], figures["trained_on"]) == (6, 66)
+
+
+def test_adapting_on_too_few_films_says_what_is_missing(tmp_path):
+    with pytest.raises(CommandError, match="48 more are missing"):
+        run(
+            "train",
+            "--data",
+            write_folder(tmp_path / "films", 5),
+            "--from",
+            "default",
+            "--out",
+            tmp_path / "model",
+        )
 
 
 def test_a_folder_in_use_is_never_overwritten(tmp_path):

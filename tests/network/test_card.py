@@ -23,7 +23,7 @@ def test_the_shipped_card_credits_every_source_and_has_whole_tables(shipped):
 def test_a_bundle_that_records_nothing_claims_nothing(shipped):
     bare = {key: shipped.manifest[key] for key in (*DECISIVE, "recipe")} | {"gate": None}
     text = as_markdown(bare)
-    assert "nothing is known" in text
+    assert "records no results" in text
     assert "has no gate" in text
     assert "Kermany" not in text
 

@@ -14,7 +14,8 @@ from classifier.management.commands._model import (
 )
 from classifier.network import card_tables
 from classifier.training.evaluation import report, score_examples
-from classifier.training.examples import SPLITS, names_splits, read_examples
+from classifier.training.examples import SPLITS, BadData, names_splits, read_examples
+from classifier.training.from_parent import unseen_by
 
 
 class Command(ModelCommand):
@@ -37,13 +38,20 @@ class Command(ModelCommand):
         data = options["data"]
         split = options["split"] or ("test" if names_splits(data) else None)
         scorer = load_scorer(options)
-        figures = report(score_examples(scorer, read_examples(data, settings.LIMITS, split)))
+        examples = read_examples(data, settings.LIMITS, split)
+        unseen = examples if split in ("train", "val") else unseen_by(scorer.bundle, examples)
+        if not unseen:
+            raise BadData("The model learnt from all of these patients, so they cannot measure it.")
+        if trained_on := len(examples) - len(unseen):
+            self.stderr.write(f"{trained_on} films are left out: the model learnt from their patients.")
+        figures = report(score_examples(scorer, unseen))
         version = scorer.bundle.version
         if options["json"]:
             about = {
                 "model_version": version,
                 "engine": scorer.engine,
                 "split": split,
+                "trained_on": trained_on,
                 "disclaimer": DISCLAIMER,
             }
             self.stdout.write(json.dumps(about | figures, indent=1))

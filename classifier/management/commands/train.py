@@ -7,8 +7,10 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from classifier.management.commands._model import ModelCommand, imagenet
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.card_tables import percent, ratio
 from classifier.training.corpus import Corpus
+from classifier.training.from_parent import adapt_bundle
 from classifier.training.recipes import DEFAULT_RECIPE, RECIPES, LungRecipe
 
 
@@ -19,7 +21,9 @@ class Command(ModelCommand):
         parser.add_argument(
             "--data", type=Path, required=True, help="a manifest, or a folder of FOLDER/<label>/<film>"
         )
-        parser.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
+        start = parser.add_mutually_exclusive_group()
+        start.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
+        start.add_argument("--from", metavar="default|DIR", help="adapt this bundle's head, in minutes")
         parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
         parser.add_argument("--bfloat16", action="store_true", help="tune faster, on hardware that has it")
         parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
@@ -31,17 +35,27 @@ class Command(ModelCommand):
         recipe = replace(RECIPES[name], epochs=epochs) if epochs else RECIPES[name]
         if isinstance(recipe, LungRecipe):
             recipe = replace(recipe, bfloat16=options["bfloat16"])
+        parent = options["from"] and _parent(options)
         _claim(out)
         corpus = Corpus.read(options["data"], settings.LIMITS)
-        corpus.check_trainable()
+        if parent:
+            bundle = adapt_bundle(parent, corpus, imagenet(), out)
+        else:
+            corpus.check_trainable()
 
-        from classifier.training.pipeline import train  # Imports Keras, so bad data is reported first.
+            from classifier.training.pipeline import train  # Imports Keras, so bad data is reported first.
 
-        bundle = train(corpus, name, recipe, imagenet(), out)
+            bundle = train(corpus, name, recipe, imagenet(), out)
         self.stdout.write(f"Wrote {bundle.version} to {out}.")
         for split, figures in bundle.manifest["results"]["splits"].items():
             accuracy, kappa = percent(figures["accuracy"]), ratio(figures["kappa"])
             self.stdout.write(f"{split}: {figures['n']} films, accuracy {accuracy}, kappa {kappa}")
+
+
+def _parent(options: dict[str, Any]) -> Bundle:
+    if options["epochs"] or options["bfloat16"]:
+        raise CommandError("--from chooses its own epochs, and takes neither --epochs nor --bfloat16.")
+    return Bundle.open(DEFAULT_BUNDLE if options["from"] == "default" else Path(options["from"]))
 
 
 def _claim(out: Path) -> None:

@@ -1,0 +1,45 @@
+"""`train --from`: adaptation on a folder or manifest, in place of a site's confirmed cases."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+from tqdm import tqdm
+
+from classifier.imaging.fingerprint import fingerprint
+from classifier.labels import LABELS
+from classifier.network.bundle import Bundle
+from classifier.network.results import Score
+from classifier.network.scoring import Scorer
+from classifier.training.adaptation import SiteFilms, adapt
+from classifier.training.corpus import Corpus
+from classifier.training.examples import BadData, Example
+from classifier.training.measuring import measure
+from classifier.training.sufficiency import shortfall
+
+
+def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> Bundle:
+    """Learns from `train` and `val` together, since adaptation validates within what it is given."""
+    examples = [*corpus.usable("train"), *corpus.usable("val")]
+    if missing := shortfall([(each.label, each.patient) for each in examples]):
+        raise BadData(missing)
+    scorer = Scorer.load(parent, imagenet)
+    scores = (scorer.score([each.picture], [True])[0] for each in tqdm(examples, "Scoring", unit=" films"))
+    films = SiteFilms(
+        features=(cast(Score, score).features for score in scores),
+        labels=np.array([LABELS.index(each.label) for each in examples]),
+        patients=np.array([each.patient for each in examples]),
+        fingerprints=[fingerprint(each.picture) for each in examples],
+    )
+    bundle = adapt(parent, films, out, report=lambda _: None)
+    unseen = replace(corpus, examples=unseen_by(bundle, corpus.examples))
+    return bundle.amend(results=measure(Scorer.load(bundle, imagenet), unseen))
+
+
+def unseen_by(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
+    """Without any patient who has a film among those that the bundle says it learnt from."""
+    learnt = set(bundle.manifest.get("fingerprints", []))
+    known = {each.patient for each in examples if fingerprint(each.picture) in learnt}
+    return [each for each in examples if each.patient not in known]

@@ -1,0 +1,106 @@
+"""On made-up features: three clouds, which a site's scanner shifts."""
+
+import numpy as np
+import pytest
+
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.network.head import Calibration, Head
+from classifier.stats.verdict import judge
+from classifier.training.adaptation import SiteFilms, adapt
+from classifier.training.head_tuning import FILTERS, Inputs, Lesson, Tuner
+
+PLACES = 4
+CENTRES = np.random.default_rng(0).normal(0, 0.09, (3, FILTERS))
+
+
+def features_of(labels, seed, shift=0.0):
+    noise = np.random.default_rng(seed).normal(size=(len(labels), FILTERS))
+    return np.tile(CENTRES[labels] + shift * (CENTRES[2] - CENTRES[0]) + noise, PLACES).astype(np.float32)
+
+
+@pytest.fixture(scope="module")
+def parent(tmp_path_factory):
+    """Its first layer measures each cloud's direction both ways, and the rest add that up."""
+    first = np.tile(CENTRES.T, (PLACES, 1)) / PLACES
+    weights = {
+        "dense_256/kernel": np.hstack([first, -first]),
+        "dense_256/bias": np.zeros(6),
+        "dense_128/kernel": np.eye(6),
+        "dense_128/bias": np.zeros(6),
+        "logits/kernel": np.vstack([np.eye(3), -np.eye(3)]),
+        "logits/bias": -np.square(CENTRES).sum(axis=1) / 2,
+    }
+    plain = {"preprocessing": "plain", "gate": None, "calibration": {"temperature": 1.0, "bias": [0, 0, 0]}}
+    manifest = Bundle.open(DEFAULT_BUNDLE).manifest | plain
+    return Bundle.write(tmp_path_factory.mktemp("parent"), manifest, {"head": weights})
+
+
+def answers(bundle, features):
+    return Calibration(**bundle.manifest["calibration"]).probabilities(
+        Head(bundle.weights("head")).logits(features)
+    )
+
+
+def adapted(parent, folder, labels, features):
+    return adapt(parent, SiteFilms(features, labels, np.arange(len(labels)), ["f"]), folder, lambda _: None)
+
+
+TRAIN, TEST = np.arange(240) % 3, np.arange(600) % 3
+
+
+def test_it_wins_back_what_a_shift_cost(parent, tmp_path):
+    candidate = adapted(parent, tmp_path, TRAIN, features_of(TRAIN, 1, shift=0.8))
+    shifted = features_of(TEST, 2, shift=0.8)
+
+    usual, before, after = (
+        np.mean(answers(model, features).argmax(axis=1) != TEST)
+        for model, features in ((parent, features_of(TEST, 2)), (parent, shifted), (candidate, shifted))
+    )
+
+    assert before - after > (before - usual) / 2 > 0.05
+    assert judge(TEST, answers(parent, shifted), answers(candidate, shifted), range(600)).verdict == "Better"
+    assert "results" not in candidate.manifest
+
+
+def test_shuffled_labels_are_judged_worse_on_sixty_films(parent, tmp_path):
+    candidate = adapted(parent, tmp_path, np.random.default_rng(0).permutation(TRAIN), features_of(TRAIN, 1))
+    held_out = features_of(TEST[:60], 2)
+
+    assert (
+        judge(TEST[:60], answers(parent, held_out), answers(candidate, held_out), range(60)).verdict
+        == "Worse"
+    )
+
+
+@pytest.mark.parametrize("rare", [0, 1, 2])
+@pytest.mark.parametrize("films", [0, 4])
+def test_a_class_that_the_site_lacks_is_kept(parent, tmp_path, rare, films):
+    labels = np.r_[TRAIN[rare != TRAIN], [rare] * films].astype(int)
+    candidate = adapted(parent, tmp_path, labels, features_of(labels, 1))
+    others = features_of(np.full(400, rare), 2)
+
+    before, after = (np.mean(answers(model, others).argmax(axis=1) == rare) for model in (parent, candidate))
+
+    assert after > before - 0.1
+
+
+def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent):
+    head, calibration, features = (
+        parent.weights("head"),
+        Calibration(0.8, (0.1, 0, -0.1)),
+        features_of(TRAIN[:40], 1),
+    )
+    inputs = Inputs.of(head, features)
+    lesson = Lesson.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits))
+    tuner = Tuner(head, calibration, inputs, lesson)
+    for _ in range(3):
+        tuner.step()
+    assert Head(tuner.head()).logits(features) == pytest.approx(tuner.logits(inputs), abs=1e-4)
+
+    start = dict(tuner.weights)
+    for name, gradient in tuner.gradients().items():
+        size, losses = np.linalg.norm(gradient), []
+        for step in (1e-3, -1e-3):
+            tuner.weights = start | {name: start[name] + step * gradient / size}
+            losses.append(lesson.loss(calibration.probabilities(tuner.logits(inputs))))
+        assert (losses[0] - losses[1]) / 2e-3 == pytest.approx(size, rel=0.05), name
