@@ -234,7 +234,8 @@ if REDIS_URL:
         "ack_emulation": False,
     }
 else:
-    CELERY_BROKER_URL = f"sqla+sqlite:///{DATA_DIR / 'broker.sqlite3'}"
+    # Not "sqla+sqlite": a prefix would choose kombu's own transport over the one named here.
+    CELERY_BROKER_URL = f"sqlite:///{DATA_DIR / 'broker.sqlite3'}"
     CELERY_BROKER_TRANSPORT = "cxrweb.broker:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {}
 CELERY_BROKER_CONNECTION_MAX_RETRIES = None

@@ -46,6 +46,11 @@ def png(array):
     return saved(array, "PNG", compress_level=1)
 
 
+def film(seed=0):
+    """A small chest as a PNG file."""
+    return png(chest(seed, (256, 224)))
+
+
 def jpeg(array):
     return saved(array, "JPEG", quality=95)
 

@@ -21,10 +21,6 @@ def file_of(data, name="film.png"):
     return file
 
 
-def film(seed=0):
-    return phantom.png(phantom.chest(seed, (256, 224)))
-
-
 def version(name="first"):
     active = not ModelVersion.objects.exists()
     known = ModelVersion.objects.filter(name=name).first()

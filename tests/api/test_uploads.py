@@ -6,7 +6,8 @@ from django.core.management import call_command
 from classifier.models import Case, Upload
 from classifier.services import files
 from tests import phantom, records
-from tests.records import file_of, film
+from tests.phantom import film
+from tests.records import file_of
 
 
 def upload(person, data, name="film.png", **fields):

@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from classifier.labels import LABELS
-from tests.records import film
+from tests.phantom import film
 from tests.running import Api
 
 MAKE_CLIENTS = """

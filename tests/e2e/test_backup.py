@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from tests.records import film
+from tests.phantom import film
 from tests.running import Api
 
 FINGERPRINT = """

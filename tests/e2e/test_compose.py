@@ -5,7 +5,7 @@ import subprocess
 
 import yaml
 
-from tests.records import film
+from tests.phantom import film
 from tests.servers import ROOT, until
 
 COMPOSE = (ROOT / "docker" / "compose.yaml").read_text()

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from classifier.views.dashboard import TABS
 from tests import phantom
 from tests.e2e.browsing import choose_files, serious_faults
-from tests.records import film
+from tests.phantom import film
 from tests.running import PASSWORD
 from tests.servers import SHARED
 from tests.views.test_access import ACCESS

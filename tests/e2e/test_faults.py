@@ -13,7 +13,7 @@ import pytest
 import requests
 
 from tests import phantom
-from tests.records import film
+from tests.phantom import film
 from tests.running import UNGATED
 from tests.servers import until
 

@@ -1,5 +1,7 @@
 import base64
 import signal
+import sqlite3
+from contextlib import closing
 
 import psutil
 import pytest
@@ -8,7 +10,7 @@ from sklearn import metrics
 
 from classifier.labels import LABEL_NAMES, LABELS
 from tests.e2e.browsing import choose_files, wait_for_result
-from tests.records import film
+from tests.phantom import film
 from tests.running import PASSWORD
 from tests.servers import until
 
@@ -91,13 +93,19 @@ def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_
     assert not [runtime for runtime in ("tensorflow", "onnxruntime") if runtime in libraries]
 
 
-def test_serve_listens_on_loopback_restarts_a_child_and_stops_all_on_ctrl_c(new_site):
+def test_serve_keeps_to_loopback_keeps_no_message_restarts_a_child_and_stops_on_ctrl_c(new_site):
     site = new_site().serve()
     site.wait_until_ready()
     web = site.child("web")
     assert {each.laddr.ip for each in web.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
     assert (site.data / "secret_key").stat().st_mode & 0o077 == 0
     assert "Try another --port" in site.run("serve", "--port", site.port, check=False).stderr
+
+    api = site.api()
+    api.upload(film())
+    api.scored()
+    with closing(sqlite3.connect(site.data / "broker.sqlite3")) as broker:
+        until(lambda: broker.execute("SELECT count(*) FROM kombu_message").fetchone() == (0,))
 
     web.kill()
     until(lambda: not web.is_running() and site.answers("/healthz"))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.records import film
+from tests.phantom import film
 from tests.servers import ROOT
 
 

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import phantom
-from tests.records import film
+from tests.phantom import film
 
 
 def png_bomb(side=40_000):

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from classifier.labels import LABELS
 from tests import phantom
 from tests.e2e.browsing import serious_faults
-from tests.records import film
+from tests.phantom import film
 from tests.running import UNGATED, Api
 from tests.servers import until
 from tests.training.films import film as learnable_film

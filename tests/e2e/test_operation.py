@@ -8,7 +8,7 @@ import requests
 from playwright.sync_api import expect
 
 from tests.e2e.crowd import crowd
-from tests.records import film
+from tests.phantom import film
 from tests.servers import until
 
 

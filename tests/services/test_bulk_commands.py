@@ -11,13 +11,13 @@ from django.core.management import CommandError, call_command
 from classifier.labels import LABELS
 from classifier.models import Batch, Case, Priority, Read
 from classifier.services import comparison, samples
-from tests import records
+from tests import phantom, records
 
 
 def write_films(folder, names):
     for seed, name in enumerate(names):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_bytes(records.film(seed))
+        (folder / name).write_bytes(phantom.film(seed))
     return folder
 
 

@@ -48,7 +48,7 @@ def test_a_case_that_kills_three_workers_fails_alone(site):
 
 
 def test_a_worker_that_lost_its_claim_writes_nothing(worker, clinician, monkeypatch):
-    case, rival = upload(clinician, records.film()), uuid4()
+    case, rival = upload(clinician, phantom.film()), uuid4()
     Case.objects.update(released=True)
     scorer = worker.active_model().scorer
     score = scorer.score
@@ -83,7 +83,7 @@ def test_a_heartbeat_keeps_a_live_processs_cases_and_frees_a_dead_ones(site):
 def test_a_file_that_cannot_be_read_names_its_cause_and_harms_no_other(worker, clinician):
     cut = upload(clinician, phantom.jpeg(phantom.chest())[:5000])
     text = upload(clinician, b"a,b\n1,2\n")
-    whole = upload(clinician, records.film())
+    whole = upload(clinician, phantom.film())
 
     records.work(worker)
 
@@ -107,7 +107,7 @@ def test_a_held_film_gets_no_label_until_a_reviewer_releases_it(worker, clinicia
 
 
 def test_our_own_fault_fails_one_case_which_can_be_retried(worker, clinician, admin, monkeypatch):
-    case = upload(clinician, records.film())
+    case = upload(clinician, phantom.film())
     with monkeypatch.context() as broken:
         broken.setattr(worker.active_model().scorer, "score", lambda *_: 1 / 0)
         records.work(worker)

@@ -10,7 +10,7 @@ from classifier.models import Case, ModelVersion, Prediction, TrainedPatient, Tr
 from classifier.network.bundle import DEFAULT_BUNDLE, NETWORKS, Bundle
 from classifier.services import backfill, comparison, intake, reading, training_jobs, training_run, versions
 from classifier.services.sweep import sweep
-from tests import records
+from tests import phantom, records
 
 HELD_OUT, TRAINABLE = 5, 1  # a patient's key decides, by its remainder
 
@@ -23,7 +23,7 @@ def another_bundle(folder, **entries):
 
 
 def upload(seed, **typed):
-    return intake.submit_film(intake.Sender(None, **typed), "film.png", records.film(seed))[0].case
+    return intake.submit_film(intake.Sender(None, **typed), "film.png", phantom.film(seed))[0].case
 
 
 def compared(right_before, right_after, films=30):

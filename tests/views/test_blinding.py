@@ -11,7 +11,7 @@ from classifier.labels import LABELS
 from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
 from classifier.services import batches, consensus, intake
 from classifier.views.dashboard import TABS
-from tests import records
+from tests import phantom, records
 from tests.views.test_access import ACCESS, all_urls
 
 # What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
@@ -146,7 +146,7 @@ def test_showing_a_list_shows_only_that_list(reviewer):
 
 def test_an_uploader_sees_their_result_unless_they_ask_to_read_blind(reviewer, clinician):
     def upload(person, seed, **fields):
-        return person.post("/api/v1/cases/", {"image": records.file_of(records.film(seed)), **fields}).json()
+        return person.post("/api/v1/cases/", {"image": records.file_of(phantom.film(seed)), **fields}).json()
 
     assert not upload(reviewer, 1)["blinded"]
     assert upload(reviewer, 2, blind="true")["blinded"]
