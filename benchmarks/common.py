@@ -54,7 +54,7 @@ def serve_warm(site: Any) -> None:
 
 def pictures(folder: Path, side: int) -> list[Grey]:
     films: list[Any] = [cv2.imread(str(path), cv2.IMREAD_GRAYSCALE) for path in sorted(folder.glob("*.png"))]
-    return [cv2.resize(film, (side, side), interpolation=cv2.INTER_CUBIC) for film in films]  # type: ignore[misc]
+    return [cv2.resize(film, (side, side), interpolation=cv2.INTER_CUBIC) for film in films]
 
 
 def distinct(files: list[bytes]) -> Iterator[bytes]:

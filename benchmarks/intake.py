@@ -3,6 +3,7 @@
 import time
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,8 @@ def zip_through_browser(browser: Any, supply: Iterator[bytes], films: int) -> di
             page.set_input_files("#files", site.folder / "films.zip")
             while site.log.count("Case finished") < films:
                 waits += [
-                    common.timed(lambda path=path: colleague.request.get(path))
-                    for path in ("/cases/", "/dashboard/")
-                ]  # type: ignore[misc]
+                    common.timed(partial(colleague.request.get, path)) for path in ("/cases/", "/dashboard/")
+                ]
                 time.sleep(1)
         seconds = time.perf_counter() - started
         page.get_by_text(f"{films:,} of {films:,}").wait_for()

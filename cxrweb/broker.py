@@ -31,9 +31,9 @@ class Channel(sqlalchemy.Channel):
         self.session.commit()
         return message
 
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:  # type: ignore[override]
         try:
-            super()._put(queue, message, **kwargs)
+            super()._put(queue, payload, **kwargs)
         finally:
             self.session.close()
 
@@ -42,6 +42,6 @@ class Transport(sqlalchemy.Transport):
     Channel = Channel
     polling_interval = 0.05
 
-    def drain_events(self, connection: Any, timeout: float | None = None) -> Any:
+    def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> Any:
         # Celery acknowledges between drains, and until it has, its prefetch limit lets no new message in.
         return super().drain_events(connection, min(timeout or PATIENCE_SECONDS, PATIENCE_SECONDS))

@@ -116,7 +116,7 @@ def headline(cohort: Cohort) -> Headline:
 
 
 def _readers(table: dict[str, NDArray[np.object_]], films: Films) -> Readers:
-    def answers(columns: dict[str, NDArray[np.object_]]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+    def answers(columns: dict[str, NDArray[np.object_]]) -> tuple[NDArray[np.intp], Any]:
         both = np.array([class_indices(columns[name], LABELS) for name in ("first_blind_answer", "second")])
         paired = (both >= 0).all(axis=0)
         return both[:, paired], paired

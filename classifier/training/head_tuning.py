@@ -165,7 +165,7 @@ class Tuner:
     def step(self) -> None:
         self._steps += 1
         kept = (self._random.random(self._inputs.filters.shape) >= DROPOUT) / np.float32(1 - DROPOUT)
-        for name, gradient in self.gradients(kept).items():
+        for name, gradient in self.gradients(kept.astype(np.float32)).items():
             first, second = self._moments[name]
             first += 0.1 * (gradient - first)
             second += 0.01 * (gradient**2 - second)
