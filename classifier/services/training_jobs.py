@@ -38,7 +38,7 @@ def start(user: User) -> TrainingJob:
     try:
         with transaction.atomic():
             job = TrainingJob.objects.create(user=user, parent=ModelVersion.objects.get(active=True))
-            audit.record(user, Action.CHANGED_MODEL, detail="Started training from it", version=job.parent)
+            audit.record(user, Action.CHANGED_MODEL, detail="Started training", version=job.parent)
     except IntegrityError:
         raise Refusal("Training is already under way.") from None
     nudges.nudge(nudges.TRAINING)

@@ -66,7 +66,7 @@ def activate(user: User | None, version: ModelVersion) -> None:
         version.active, version.activated_at = True, timezone.now()
         version.save(update_fields=["active", "activated_at"])
         audit.record(
-            user, Action.CHANGED_MODEL, detail="Rolled back to" if rollback else "Activated", version=version
+            user, Action.CHANGED_MODEL, detail="Activated again" if rollback else "Activated", version=version
         )
     if user:
         nudges.nudge(nudges.SCORING)  # so that it is warm before the next film

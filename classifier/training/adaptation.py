@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from classifier.labels import LABELS
 from classifier.network.bundle import LICENCE, NETWORKS, Bundle
@@ -31,6 +32,8 @@ class SiteFilms:
     fingerprints: Sequence[str]
 
 
+# The matrices are small, and on a busy machine a second thread makes them many times slower.
+@threadpool_limits.wrap(1, "blas")
 def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float], None]) -> Bundle:
     """Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate.
 
