@@ -64,10 +64,10 @@ def abandon(cases: CaseQuerySet) -> int:
 def once_database_is_back(write: Callable[[], object]) -> None:
     """For a write that a process must not go on without: its leases are renewed until it lets go of them."""
     while True:
-        connection.close()
         with suppress(*DATABASE_AWAY):
             write()
             return
+        connection.close()
         time.sleep(1)
 
 
