@@ -17,7 +17,7 @@ from tests.phantom import film
 from tests.running import UNGATED
 from tests.servers import until
 
-BATCH = 60
+BATCH = 80
 BOTH = pytest.mark.parametrize("stack", ["embedded", "hospital"])
 
 

@@ -71,7 +71,7 @@ def test_adapting_the_default_learns_a_folder_and_is_never_measured_on_it(tmp_pa
 
 
 def test_adapting_on_too_few_films_says_what_is_missing(tmp_path):
-    with pytest.raises(CommandError, match="48 more are missing"):
+    with pytest.raises(CommandError, match="45 more are missing"):
         run(
             "train",
             "--data",
