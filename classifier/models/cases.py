@@ -66,9 +66,6 @@ class CaseQuerySet(models.QuerySet["Case"]):
         cases = self if user.is_reviewer else self.filter(pk__in=user.uploads.values("case"))
         return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()))
 
-    def open_to(self, user: User) -> Self:
-        return self.filter(open_to(user))
-
     def closed_to(self, user: User) -> Self:
         return self.exclude(open_to(user))
 
