@@ -64,3 +64,13 @@ def wait_for_result(page):
     if release.is_visible():
         release.click()
     expect(bars).to_be_visible()
+
+
+def showing(page, other_than=None):
+    """The case in the reading room, a second after it appeared.
+
+    The room takes a quick key press for a slip, so its clock stands still between these calls.
+    """
+    page.wait_for_selector(f"#room[data-showing]:not([data-showing='{other_than}'])")
+    page.evaluate("() => { const later = performance.now() + 1000; performance.now = () => later; }")
+    return page.locator("#room").get_attribute("data-showing")

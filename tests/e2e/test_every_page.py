@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from classifier.views.dashboard import TABS
 from tests import phantom
-from tests.e2e.browsing import choose_files, serious_faults
+from tests.e2e.browsing import choose_files, serious_faults, showing
 from tests.phantom import film
 from tests.running import PASSWORD
 from tests.servers import SHARED
@@ -92,7 +92,7 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     api.wait()
 
     page.goto("/read/")
-    page.wait_for_selector("#room[data-showing]")
+    showing(page)
     inspect()
     page.keyboard.press("2")
     expect(page.locator("#tally")).to_contain_text("1 read")

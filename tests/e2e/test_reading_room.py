@@ -7,18 +7,11 @@ from playwright.sync_api import expect
 
 from classifier.labels import LABELS
 from tests import phantom
-from tests.e2e.browsing import choose_files
+from tests.e2e.browsing import choose_files, showing
 from tests.servers import ROOT
 
 KEYS = dict(zip(LABELS, "123", strict=True))
 PIXEL = "([x, y]) => [...document.querySelector('canvas').getContext('2d').getImageData(x, y, 1, 1).data]"
-
-
-def showing(page, other_than=None):
-    """The case on the screen, after the moment in which a key press is taken for a slip."""
-    page.wait_for_selector(f"#room[data-showing]:not([data-showing='{other_than}'])")
-    page.wait_for_timeout(380)
-    return page.locator("#room").get_attribute("data-showing")
 
 
 @pytest.fixture
@@ -47,6 +40,7 @@ def test_two_readers_an_adjudicator_and_the_lead(site, visit, labelled_films, tm
         for page, answers, order in readers:
             order.append(showing(page, order and order[-1]))
             page.keyboard.press(KEYS[answers[order[-1]]])
+            page.wait_for_selector("#room[data-showing], #finished:visible")
             page.keyboard.press(KEYS[answers[order[-1]]])  # a slip, which must not label the next film
     assert readers[0][2] != readers[1][2]
     for page, _, _ in readers:
