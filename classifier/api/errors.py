@@ -5,7 +5,6 @@ from typing import Any
 
 from django.conf import settings
 from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.defaults import page_not_found
 from rest_framework.response import Response
@@ -13,6 +12,7 @@ from rest_framework.views import exception_handler
 
 from classifier.imaging.limits import TooLarge
 from classifier.services.errors import Refusal, StorageDown
+from classifier.services.queue import DATABASE_AWAY
 from classifier.tables import BadTable
 
 logger = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ def explain(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, TooManyFilesSent | TooManyFieldsSent | RequestDataTooBig):
         most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
         return Response({"detail": f"The request holds too much. Send at most {most} files at once."}, 413)
-    if isinstance(error, OperationalError | InterfaceError | OSError):
+    if isinstance(error, (*DATABASE_AWAY, OSError)):
         logger.error("A request met an outage", exc_info=error)
         down = StorageDown() if isinstance(error, OSError) else "The database cannot be reached. Try again."
         return Response({"detail": str(down)}, 503)

@@ -1,12 +1,12 @@
 """The cases that a set of filters selects, and where each stands. Figures, lists and exports start here."""
 
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import numpy as np
 from django.db.models import Case as Choice
 from django.db.models import Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
+from more_itertools import chunked
 from numpy.typing import NDArray
 
 from classifier.labels import COVID19, LABELS
@@ -106,7 +106,7 @@ def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.objec
     """Read a little at a time, with equal values shared, since a large site has millions of cells."""
     rows = cases.order_by().values_list(*names).iterator(ROWS_AT_ONCE)
     columns: list[list[Any]] = [[] for _ in names]
-    while chunk := list(islice(rows, ROWS_AT_ONCE)):
+    for chunk in chunked(rows, ROWS_AT_ONCE):
         for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
             column.extend(map({}.setdefault, values, values))
     return {

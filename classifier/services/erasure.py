@@ -1,13 +1,12 @@
 """Removes cases for good: rows, the original and every derived file."""
 
-from itertools import islice
-
 from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
+from more_itertools import chunked
 
 from classifier.models import Action, Case, CaseQuerySet, LabelSheet, PendingRemoval, Upload, User
-from classifier.services import audit, files
+from classifier.services import audit, files, searches
 from classifier.services.intake import match_name
 
 CHUNK = 200
@@ -17,11 +16,11 @@ def of_same_patient(case: Case) -> CaseQuerySet:
     return Case.objects.filter(patient_key=case.patient_key)
 
 
-def _forget_sheets_naming(cases: list[Case]) -> None:
-    names = Upload.objects.filter(case__in=cases).values_list("match_name", flat=True)
-    known = {*names, *(match_name(fact) for case in cases for fact in (case.patient_id, case.accession))} - {
-        ""
-    }
+def _forget_mentions_of(cases: list[Case]) -> None:
+    paths = Upload.objects.filter(case__in=cases).values_list("path", flat=True)
+    identifiers = {*paths, *(fact for case in cases for fact in (case.patient_id, case.accession))}
+    searches.forget_those_finding(identifiers)
+    known = set(map(match_name, identifiers)) - {""}
     for sheet in LabelSheet.objects.all():
         named = (
             match_name(row[key]) for row in sheet.rows for key in ("patient_id", "accession", "file_name")
@@ -31,9 +30,8 @@ def _forget_sheets_naming(cases: list[Case]) -> None:
 
 
 def erase(user: User | None, cases: CaseQuerySet) -> int:
-    doomed = iter(list(cases.values_list("pk", flat=True)))
     count = 0
-    while chunk := list(islice(doomed, CHUNK)):
+    for chunk in chunked(cases.values_list("pk", flat=True), CHUNK):
         with transaction.atomic():
             rows = list(Case.objects.select_for_update().filter(pk__in=chunk))
             # The sweep removes each folder again later, after any worker that was writing to it.
@@ -42,7 +40,7 @@ def erase(user: User | None, cases: CaseQuerySet) -> int:
             PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
             audit.record_each(user, Action.ERASED, rows)
             Upload.objects.filter(case=None, sha256__in=[case.sha256 for case in rows]).delete()
-            _forget_sheets_naming(rows)
+            _forget_mentions_of(rows)
             Case.objects.filter(pk__in=chunk).delete()
         files.remove_folders(case.folder for case in rows)
         count += len(rows)

@@ -1,10 +1,10 @@
 """Records who has seen which result. Whatever presents a result calls this first."""
 
 from collections.abc import Iterable
-from itertools import islice
 
 from django.db import transaction
 from django.utils import timezone
+from more_itertools import chunked
 
 from classifier.models import Action, AnnotatedCases, Case, Exposure, Status, Upload, User
 from classifier.services import audit
@@ -40,9 +40,9 @@ def note_figures_seen(user: User) -> None:
 
 def reveal(user: User, cases: AnnotatedCases) -> int:
     """The user's choice to see results before reading. Their later reads of these cases are not blind."""
-    closed = iter(list(Case.objects.filter(pk__in=cases.values("pk")).closed_to(user).only("uuid")))
+    closed = Case.objects.filter(pk__in=cases.values("pk")).closed_to(user).only("uuid")
     count = 0
-    while chunk := list(islice(closed, CHUNK)):
+    for chunk in chunked(closed, CHUNK):
         with transaction.atomic():
             _expose(user, {case.pk for case in chunk})
             audit.record_each(user, Action.REVEALED, chunk)

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
 
 from django.db.models.functions import Upper
+from more_itertools import chunked
 
 from classifier.label_sheets import SheetRow
 from classifier.models import Case, CaseQuerySet, Status, Upload
@@ -24,9 +24,7 @@ class Ambiguous(Exception):
 
 
 def _chunks(keys: Iterable[str]) -> Iterator[list[str]]:
-    remaining = iter(set(keys))
-    while chunk := list(islice(remaining, KEYS_A_QUERY)):
-        yield chunk
+    return chunked(set(keys), KEYS_A_QUERY)
 
 
 def _with_extensions(name: str) -> list[str]:

@@ -4,7 +4,6 @@ import json
 import zipfile
 import zlib
 from collections.abc import Callable
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 from django.db.models.functions import Now
+from more_itertools import chunked
 
 from classifier.models import Case, Status, TrainingJob, User
 from classifier.services import erasure, files, installation, queue
@@ -72,7 +72,7 @@ def _load_table(archive: zipfile.ZipFile, model: type[Model], label: str) -> Non
     for field in fields.values():
         field.auto_now_add = False  # type: ignore[attr-defined]
     with archive.open(f"tables/{label}.jsonl") as lines:
-        while rows := [json.loads(line) for line in islice(lines, ROWS_A_QUERY)]:
+        for rows in chunked(map(json.loads, lines), ROWS_A_QUERY):
             model._base_manager.bulk_create(
                 model(**{name: fields[name].to_python(value) for name, value in row.items()}) for row in rows
             )

@@ -7,9 +7,9 @@ the site lacks is not trained away.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from itertools import islice
 
 import numpy as np
+from more_itertools import chunked
 from numpy.typing import NDArray
 
 from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Calibration
@@ -105,8 +105,8 @@ class Inputs:
     @classmethod
     def of(cls, parent: Weights, features: Iterable[Floats]) -> "Inputs":
         kernel, bias = parent[f"{FIRST}/kernel"], parent[f"{FIRST}/bias"]
-        remaining, chunks = iter(features), []
-        while len(films := np.array(list(islice(remaining, FILMS_AT_ONCE)))):
+        chunks = []
+        for films in map(np.array, chunked(features, FILMS_AT_ONCE)):
             chunks.append((films @ kernel + bias, films.reshape(len(films), -1, FILTERS).mean(axis=1)))
         sums, filters = (np.concatenate(column) for column in zip(*chunks, strict=True))
         logits = sums

@@ -1,6 +1,5 @@
-"""The case list. Filters are in the URL; search text, which may be a patient's id, is in the session."""
+"""The case list. Its filters are in the URL."""
 
-import secrets
 from dataclasses import dataclass
 
 from django.contrib import messages
@@ -12,11 +11,10 @@ from django.views.decorators.http import require_POST
 
 from classifier import filters
 from classifier.models import Case, CaseQuerySet
-from classifier.services import exposure
+from classifier.services import exposure, searches
 from classifier.views.common import Request, page_of, visible_cases
 from classifier.views.forms import SearchForm
 
-SEARCHES_KEPT = 20
 SUGGESTIONS = 50
 WITHOUT_A_FIELD = ("search", "reference", "blind", "samples", "standing", "row", "column", "errors_only")
 
@@ -30,7 +28,7 @@ class Listing:
     @classmethod
     def of(cls, request: Request) -> "Listing":
         cases, key = visible_cases(request), request.GET.get("search")
-        text = request.session.get("searches", {}).get(key, "")
+        text = searches.recall(request.session, key)
         if key:
             cases = filters.search(cases, request.user, text) if text else cases.none()
         chosen = filters.CaseFilter(request.GET, cases)
@@ -85,9 +83,7 @@ def search(request: Request) -> HttpResponse:
     query.pop("search", None)
     query.pop("page", None)
     if form.is_valid() and form.cleaned_data["text"]:
-        query["search"] = secrets.token_hex(4)
-        earlier = list(request.session.get("searches", {}).items())[-SEARCHES_KEPT:]
-        request.session["searches"] = dict([*earlier, (query["search"], form.cleaned_data["text"])])
+        query["search"] = searches.remember(request.session, form.cleaned_data["text"])
     return redirect(reverse("cases", query=query))
 
 

@@ -1,3 +1,4 @@
+from django.contrib.sessions.models import Session
 from django.db.models.functions import Now
 
 from classifier.models import AuditEvent, Case, Overlay, PendingRemoval, Prediction, Read, Upload
@@ -34,3 +35,15 @@ def test_what_a_worker_writes_just_after_an_erasure_is_removed_too(admin, tmp_pa
     sweep()
 
     assert stored(tmp_path) == {str(Case.objects.get().uuid)}
+
+
+def test_erasure_takes_the_patients_id_out_of_everyones_searches(admin, reviewer):
+    case, other = records.scored(patient_id="ab-1234"), records.scored(patient_id="cd-5678")
+    for person in (admin, reviewer):
+        person.post("/cases/search/", {"text": "AB-1234"})
+    others_list = reviewer.post("/cases/search/", {"text": "cd-5678"}).url
+
+    assert admin.delete(f"/api/v1/cases/{case.uuid}/").status_code == 204
+
+    assert "AB-1234" not in str([row.get_decoded() for row in Session.objects.all()])
+    assert other.get_absolute_url() in reviewer.text(others_list)

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass
-from itertools import islice
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 from django.core.management.base import CommandError
+from more_itertools import chunked
 from PIL import Image
 from tqdm import tqdm
 
@@ -104,7 +104,7 @@ def _scored(paths: list[Path], scorer: Scorer) -> Iterator[File]:
     decoder = Decoder()
     files = (_read(entry, decoder) for path in paths for entry in walk(path, settings.LIMITS))
     try:
-        while batch := list(islice(files, scorer.batch_size)):
+        for batch in chunked(files, scorer.batch_size):
             ready = [(file, file.display) for file in batch if not file.status and file.display is not None]
             for (file, _), result in zip(ready, scorer.score([film for _, film in ready]), strict=True):
                 if isinstance(result, Held):
