@@ -29,4 +29,5 @@ def with_square_pixels(pixels: Levels, tallness: float, limits: Limits) -> Level
     height, width = pixels.shape[0] * max(1, tallness), pixels.shape[1] * max(1, 1 / tallness)
     size = round(width), round(height)
     limits.check_film_pixels(*size)
-    return cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR).astype(pixels.dtype, copy=False)
+    # Interpolating would blur the film, and fine texture is part of what the model reads.
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(pixels.dtype, copy=False)
