@@ -19,7 +19,7 @@ from classifier.imaging.preprocessing import network_input, shrink
 from classifier.imaging.radiograph import Grey
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.cpu_engines import checked_engine
-from classifier.network.head import Head, pool
+from classifier.network.head import Head
 from classifier.network.imagenet import ensure_imagenet
 from classifier.network.keras_engine import KerasEngine
 from classifier.network.keras_networks import vgg16
@@ -59,7 +59,7 @@ def one_film(bundle: Bundle, imagenet: Path, film: Grey) -> None:
             "whole score": lambda: scorer.score([film], released=[True]),
             "segmenter": lambda: segmenter.outline(film),
             "gate": lambda: gate.objection(film),
-            "heat map": lambda: head.grad_cam(maps, pool(maps)),
+            "heat map": lambda: head.grad_cam(maps, head.features(maps)),
         }
     )
     for name, milliseconds in times.items():

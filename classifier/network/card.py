@@ -56,7 +56,7 @@ def as_markdown(manifest: Entries) -> str:
 
 def _model(manifest: Entries) -> Section:
     tuned = "vgg16.safetensors" in manifest["checksums"]
-    blocks = "with its fifth block tuned" if tuned else "with ImageNet's convolutions unchanged"
+    blocks = "with its last two blocks tuned" if tuned else "with ImageNet's convolutions unchanged"
     threshold = manifest["calibration"]["uncertain_below"]
     flags = f"A result is flagged uncertain if its probability is below {threshold:.0%}"
     if manifest["preprocessing"] == "lungs":

@@ -44,7 +44,7 @@ class Int8Engine:
         """With `unsigned` the same sums run on slower kernels, which saturate on no CPU."""
         graph = Graph(np.uint8, (1, SIZE + 2, SIZE + 2, 3))
         value = graph.add("Transpose", Graph.INPUT, perm=[0, 3, 1, 2])
-        value = add_int8_layers(graph, value, 1, weights, ranges, unsigned)
+        value = _add_int8_layers(graph, value, weights, ranges, unsigned)
         self._scale = np.float32(ranges[-1] / 255)
         self._session = graph.session([graph.add("Transpose", value, perm=[0, 2, 3, 1])], threads)
 
@@ -58,20 +58,18 @@ class Int8Engine:
         return self.maps([(pattern % 256).astype(np.uint8)])[0].mean(axis=(0, 1))
 
 
-def add_int8_layers(
-    graph: Graph, value: str, step: float, weights: Weights, ranges: Sequence[float], unsigned: bool = False
+def _add_int8_layers(
+    graph: Graph, value: str, weights: Weights, ranges: Sequence[float], unsigned: bool
 ) -> str:
-    """The convolutions in `weights`, on a uint8 `value` whose unit is `step`."""
-    scale, zero = np.float32(step), np.uint8(0)
-    layers = layers_in(weights)
-    for layer, highest in zip(layers, ranges, strict=True):
+    scale, zero = np.float32(1), np.uint8(0)
+    for layer, highest in zip(layers_in(weights), ranges, strict=True):
         kernel, bias = weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]
         first = layer is CONVOLUTIONS[0]
         if first:
             # Standardising inside the first kernel lets pixels in as they are, with no rounding.
             kernel = kernel / PIXEL_DEVIATION[:, None]
             bias = bias - (kernel * PIXEL_MEAN[:, None]).sum(axis=(0, 1, 2))
-        if layer.follows_pooling and layer is not layers[0]:
+        if layer.follows_pooling:
             value = graph.add("MaxPool", value, **POOLING)
         steps = np.maximum(np.abs(kernel).max(axis=(0, 1, 2)), 1e-6) / np.float32(127)
         offset = np.full(layer.filters, 128, np.uint8) if unsigned else np.zeros(layer.filters, np.int8)

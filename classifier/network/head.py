@@ -3,11 +3,14 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from classifier.network.vgg import Floats, Weights
+from classifier.network.vgg import FILTERS, Floats, Weights
 
-FEATURES = 7 * 7 * 512
+FLAT_FEATURES = 7 * 7 * FILTERS
+ZONE_SIZE, ZONE_STRIDE = 3, 2
+ZONED_FEATURES = 3 * 3 * FILTERS
 HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
 OUTPUT_LAYER = "logits"
 
@@ -29,8 +32,14 @@ def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
 
 
 def pool(maps: Floats) -> Floats:
-    """One film's features: VGG16's fifth pooling, flattened."""
+    """The paper's features: VGG16's fifth pooling, flattened."""
     return halve(maps).ravel()
+
+
+def pool_in_zones(maps: Floats) -> Floats:
+    """That pooling, averaged in nine overlapping zones: upper, middle and lower, by side and centre."""
+    zones = sliding_window_view(halve(maps), (ZONE_SIZE, ZONE_SIZE), (0, 1))[::ZONE_STRIDE, ::ZONE_STRIDE]
+    return zones.mean(axis=(3, 4)).ravel()
 
 
 def halve(maps: Floats) -> Floats:
@@ -43,6 +52,10 @@ class Head:
     def __init__(self, weights: Weights) -> None:
         names = (*HIDDEN_LAYERS, OUTPUT_LAYER)
         self._layers = [(weights[f"{name}/kernel"], weights[f"{name}/bias"]) for name in names]
+
+    def features(self, maps: Floats) -> Floats:
+        """One film's, in the form that the first layer is wide enough for."""
+        return pool_in_zones(maps) if len(self._layers[0][0]) == ZONED_FEATURES else pool(maps)
 
     def logits(self, features: Floats) -> Floats:
         return self._outputs(features)[-1]

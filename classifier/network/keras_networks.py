@@ -4,16 +4,8 @@ import keras
 
 from classifier.imaging.preprocessing import SIZE
 from classifier.labels import LABELS
-from classifier.network.head import FEATURES, HIDDEN_LAYERS, OUTPUT_LAYER
-from classifier.network.vgg import (
-    CONVOLUTIONS,
-    MAP_SHAPE,
-    PIXEL_DEVIATION,
-    PIXEL_MEAN,
-    Convolution,
-    Weights,
-    layers_in,
-)
+from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, ZONE_SIZE, ZONE_STRIDE
+from classifier.network.vgg import PIXEL_DEVIATION, PIXEL_MEAN, Convolution, Weights, layers_in
 
 
 def has_gpu() -> bool:
@@ -30,26 +22,24 @@ def has_gpu() -> bool:
 def vgg16(weights: Weights) -> keras.Model:
     """From uint8 channels to the last convolution's maps."""
     scale, offset = 1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION
-    layers = [
+    start = [
         keras.Input((SIZE, SIZE, 3), dtype="uint8"),
         keras.layers.Rescaling(scale.tolist(), offset.tolist()),
     ]
-    for layer in layers_in(weights):
-        layers += [keras.layers.MaxPooling2D()] if layer.follows_pooling else []
-        layers.append(_convolution(layer))
-    model = keras.Sequential(layers, name="vgg16")
+    model = keras.Sequential([*start, *_blocks(weights, "float32")], name="vgg16")
     set_weights(model, weights)
     return model
 
 
-def fifth_block(weights: Weights, step: float, dtype: str) -> keras.Model:
-    """From the fourth block's pooled maps, in uint8 steps of `step`, to the head's features."""
+def later_blocks(weights: Weights, shape: tuple[int, ...], step: float, dtype: str) -> keras.Model:
+    """From the earlier blocks' pooled maps, in uint8 steps of `step`, to features in zones."""
     model = keras.Sequential(
         [
-            keras.Input(MAP_SHAPE, dtype="uint8"),
+            keras.Input(shape, dtype="uint8"),
             keras.layers.Rescaling(step),
-            *(_convolution(layer, dtype) for layer in CONVOLUTIONS if layer.block == 5),
-            keras.layers.MaxPooling2D(),
+            *_blocks(weights, dtype),
+            keras.layers.MaxPooling2D(dtype=dtype),
+            keras.layers.AveragePooling2D(ZONE_SIZE, ZONE_STRIDE),
             keras.layers.Flatten(),
         ]
     )
@@ -57,7 +47,7 @@ def fifth_block(weights: Weights, step: float, dtype: str) -> keras.Model:
     return model
 
 
-def dense_layers(features: int = FEATURES, dropout: float = 0.0) -> keras.Model:
+def dense_layers(features: int, dropout: float = 0.0) -> keras.Model:
     """From features to logits."""
     layers = [keras.Input((features,))]
     for name, units in HIDDEN_LAYERS.items():
@@ -81,7 +71,15 @@ def trained_weights(model: keras.Model) -> Weights:
     }
 
 
-def _convolution(layer: Convolution, dtype: str = "float32") -> keras.layers.Conv2D:
+def _blocks(weights: Weights, dtype: str) -> list[keras.Layer]:
+    layers: list[keras.Layer] = []
+    for layer in layers_in(weights):
+        layers += [keras.layers.MaxPooling2D(dtype=dtype)] if layers and layer.follows_pooling else []
+        layers.append(_convolution(layer, dtype))
+    return layers
+
+
+def _convolution(layer: Convolution, dtype: str) -> keras.layers.Conv2D:
     # Drawing millions of random numbers, only to overwrite them, is slow.
     return keras.layers.Conv2D(
         layer.filters,

@@ -14,7 +14,7 @@ from classifier.imaging.radiograph import Grey
 from classifier.labels import LABELS
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
-from classifier.network.head import Calibration, Head, pool
+from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
 from classifier.network.results import Held, Score
 from classifier.network.scouts import Gate, Segmenter
@@ -92,7 +92,7 @@ class Scorer:
         return _Prepared(channels, outline, lungs.kept_box(outline), doubt or lungs.implausibility(outline))
 
     def _conclude(self, film: _Prepared, maps: Floats) -> Score:
-        features = pool(maps)
+        features = self._head.features(maps)
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
         doubt = film.doubt

@@ -12,8 +12,8 @@ Weights = dict[str, Floats]
 # torchvision's scaling, in grey levels. Keras's own `preprocess_input` is wrong for these weights.
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
-MAP_SHAPE = (14, 14, 512)
-"""The last convolution's output. The fifth pooling belongs to the head, so heat maps keep this detail."""
+FILTERS = 512
+"""Of the last convolution. The fifth pooling belongs to the head, so heat maps keep 14 by 14 cells."""
 
 
 @dataclass(frozen=True)
@@ -39,5 +39,5 @@ CONVOLUTIONS = tuple(
 
 
 def layers_in(weights: Weights) -> list[Convolution]:
-    """An engine runs as many convolutions as it is given: all to score, four blocks to train the fifth."""
+    """An engine runs as many convolutions as it is given: all to score, three blocks to train the rest."""
     return [layer for layer in CONVOLUTIONS if f"{layer.name}/kernel" in weights]

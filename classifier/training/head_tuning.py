@@ -13,11 +13,10 @@ from more_itertools import chunked
 from numpy.typing import NDArray
 
 from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Calibration
-from classifier.network.vgg import MAP_SHAPE, Floats, Weights
+from classifier.network.vgg import FILTERS, Floats, Weights
 
 LAYERS = (*HIDDEN_LAYERS, OUTPUT_LAYER)
 FIRST = LAYERS[0]
-FILTERS = MAP_SHAPE[-1]
 FILMS_AT_ONCE = 64
 RATE = 0.01
 """Adam's step, as a share of the size of a layer's weights."""
@@ -92,8 +91,8 @@ class Lesson:
 class Inputs:
     """Films as the tuned head sees them.
 
-    The first layer has six million weights, and a site a few hundred films. So it learns one change for each
-    filter, shared by all places in the picture, which is also how another scanner's look acts on a filter.
+    The first layer has a million weights or more, and a site a few hundred films. So it learns one change for
+    each filter, shared by all places in the picture, which is how another scanner's look acts on a filter.
     """
 
     parent_sums: Floats

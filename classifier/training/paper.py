@@ -11,7 +11,7 @@ from tqdm import tqdm
 from classifier.imaging.preprocessing import Channels, network_input
 from classifier.labels import LABELS
 from classifier.network.engines import Engine
-from classifier.network.head import FEATURES, pool
+from classifier.network.head import FLAT_FEATURES, pool
 from classifier.network.keras_networks import dense_layers, trained_weights
 from classifier.network.vgg import Weights
 from classifier.training.augmentation import paper_augmentation
@@ -44,7 +44,7 @@ def fit_paper_head(
                 yield features[films, views].astype(np.float32), labels[films], weights[films]
 
     keras.utils.set_random_seed(recipe.seed)
-    head = dense_layers()
+    head = dense_layers(FLAT_FEATURES)
     head.compile(
         keras.optimizers.Adam(recipe.learning_rate),
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
@@ -74,12 +74,12 @@ def _features(
         channels = network_input(example.picture, recipe.preprocessing)
         return [channels, *(paper_augmentation(channels, rng) for _ in range(views - 1))]
 
-    features = np.empty((len(examples), views, FEATURES), np.float16)
+    features = np.empty((len(examples), views, FLAT_FEATURES), np.float16)
     with tqdm(desc="Computing features", total=len(examples), unit=" films") as progress:
         for start in range(0, len(examples), FILMS_AT_ONCE):
             chunk = examples[start : start + FILMS_AT_ONCE]
             maps = engine.maps([version for example in chunk for version in versions(example)])
             pooled = [pool(each) for each in maps]
-            features[start : start + len(chunk)] = np.reshape(pooled, (len(chunk), views, FEATURES))
+            features[start : start + len(chunk)] = np.reshape(pooled, (len(chunk), views, FLAT_FEATURES))
             progress.update(len(chunk))
     return features

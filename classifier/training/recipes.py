@@ -22,18 +22,17 @@ class PaperRecipe:
 
 @dataclass(frozen=True)
 class LungRecipe:
-    """The lungs alone, with the fifth block tuned."""
+    """The lungs alone, with the fourth and fifth blocks tuned."""
 
     preprocessing: Preprocessing = "lungs"
-    views: int = 3
+    views: int = 4
     """Augmented versions of a film that are cached, on average."""
-    epochs: int = 5
-    films_an_epoch: int = 2400
+    epochs: int = 6
     batch_size: int = 16
     """Films a step, each in two looks."""
     learning_rate: float = 1e-4
     dropout: float = 0.2
-    consistency: float = 1.0
+    consistency: float = 2.0
     """The weight of the disagreement between a film's two looks."""
     noisy_sources: tuple[str, ...] = ("nih",)
     noisy_weight: float = 0.5

@@ -1,7 +1,8 @@
-"""The default recipe's training: VGG16's fifth block and the head, on the lungs alone."""
+"""The default recipe's training: VGG16's last two blocks and the head, on the lungs alone."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import cycle, islice
 from math import ceil
 from typing import Any
 
@@ -14,20 +15,21 @@ from numpy.typing import NDArray
 from classifier.imaging.lungs import Outline
 from classifier.imaging.preprocessing import Channels, network_input
 from classifier.labels import LABELS
-from classifier.network.keras_networks import dense_layers, fifth_block, trained_weights
+from classifier.network.head import ZONED_FEATURES
+from classifier.network.keras_networks import dense_layers, later_blocks, trained_weights
 from classifier.network.vgg import Weights
 from classifier.training.augmentation import another_look, random_affine, warp
 from classifier.training.examples import Example
 from classifier.training.fitting import Batch, History, fit, warm_cosine
-from classifier.training.fixed_blocks import FixedBlocks
+from classifier.training.fixed_blocks import FIXED, OUTPUT_SHAPE, FixedBlocks
 from classifier.training.recipes import LungRecipe
 
 Outlined = tuple[Example, Outline]
 
 LABEL_SMOOTHING = 0.02
-MOST_VIEWS = 8
-HEAD_STEPS = 600
-HEAD_BATCH_SIZE = 64
+MOST_VIEWS = 12
+HEAD_BATCHES = 150
+HEAD_PASSES = 4
 HEAD_RATE = 3e-4
 
 
@@ -40,17 +42,23 @@ def sampling_shares(examples: Sequence[Example], recipe: LungRecipe) -> NDArray[
 
 
 def consistent_loss(target: Any, logits: Any) -> Any:
-    """Cross-entropy, plus the symmetric divergence between the results for a film's two looks.
+    """Normal against abnormal, then the kind of pneumonia, and the divergence between a film's two looks.
 
     A target is a class and that divergence's weight. A batch lists its films' first looks, and then
     their second looks in reverse.
     """
-    truth = ops.one_hot(ops.cast(target[:, 0], "int32"), len(LABELS))
-    smoothed = truth * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / len(LABELS)
+
+    def decision(truth: Any, log_odds: Any) -> Any:
+        smoothed = truth * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / 2
+        return ops.binary_crossentropy(smoothed, log_odds, from_logits=True)
+
+    abnormal, covid19 = ops.cast(target[:, 0] > 0, "float32"), ops.cast(target[:, 0] > 1, "float32")
+    first = decision(abnormal, ops.logsumexp(logits[:, 1:], axis=1) - logits[:, 0])
+    second = decision(covid19, logits[:, 2] - logits[:, 1])
     logs = ops.log_softmax(logits)
     other = ops.flip(logs, 0)
     divergence = ops.sum((ops.exp(logs) - ops.exp(other)) * (logs - other), axis=1) / 2
-    return target[:, 1] * divergence - ops.sum(smoothed * logs, axis=1)
+    return first + abnormal * second + target[:, 1] * divergence
 
 
 def accuracy(target: Any, logits: Any) -> Any:
@@ -79,7 +87,7 @@ def tune(
     imagenet: Weights,
     fixed: FixedBlocks,
 ) -> tuple[Weights, Weights, History]:
-    """The tuned fifth block, the head, and the learning curves."""
+    """The tuned blocks, the head, and the learning curves."""
     examples = [example for example, _ in train]
     shares = sampling_shares(examples, recipe)
     goals = np.array([(LABELS.index(each.label), recipe.consistency) for each in examples], np.float32)
@@ -97,36 +105,42 @@ def tune(
         "Computing features of val",
     )
 
-    def batches(inputs: NDArray[Any], size: int, seed: int) -> Iterator[Batch]:
+    batch_size = min(recipe.batch_size, len(train))
+
+    def batches(seed: int) -> Iterator[Batch]:
         rng = np.random.default_rng([recipe.seed, seed])
         while True:
-            films = rng.choice(len(train), size, p=shares)
+            films = rng.choice(len(train), batch_size, p=shares)
             one = rng.integers(views[films])
             another = (one + rng.integers(1, views[films])) % views[films]
             twice = np.concatenate([films, films[::-1]])
-            yield inputs[first_views[twice] + np.concatenate([one, another[::-1]])], goals[twice]
+            yield cached[first_views[twice] + np.concatenate([one, another[::-1]])], goals[twice]
 
     keras.utils.set_random_seed(recipe.seed)
-    block = fifth_block(imagenet, fixed.step, "mixed_bfloat16" if recipe.bfloat16 else "float32")
-    head = dense_layers(dropout=recipe.dropout)
-    # The head learns alone first, since a random head's gradients would spoil ImageNet's filters.
-    features = fixed.untuned_features(cached)
-    steps = min(HEAD_STEPS, 4 * len(train))
-    head.compile(keras.optimizers.Adam(warm_cosine(HEAD_RATE, steps)), consistent_loss)
-    fit(head, batches(features, min(HEAD_BATCH_SIZE, len(train)), seed=1), "Training the head", 1, steps)
+    later = {name: tensor for name, tensor in imagenet.items() if not name.startswith(FIXED)}
+    blocks = later_blocks(later, OUTPUT_SHAPE, fixed.step, "mixed_bfloat16" if recipe.bfloat16 else "float32")
+    head = dense_layers(ZONED_FEATURES, recipe.dropout)
+    _start_head(head, blocks, islice(batches(seed=1), min(HEAD_BATCHES, len(train))))
 
-    batch_size = min(recipe.batch_size, len(train))
-    steps = ceil(min(len(train), recipe.films_an_epoch) / batch_size)
-    model = keras.Sequential([block, head])
+    steps = ceil(len(train) / batch_size)
+    model = keras.Sequential([blocks, head])
     rate = warm_cosine(recipe.learning_rate, recipe.epochs * steps)
-    model.compile(keras.optimizers.Adam(rate), consistent_loss, metrics=[accuracy])
+    model.compile(keras.optimizers.Adam(rate, global_clipnorm=1.0), consistent_loss, metrics=[accuracy])
     val_goals = np.array([(LABELS.index(example.label), 0) for example, _ in val], np.float32)
     history = fit(
         model,
-        batches(cached, batch_size, seed=2),
-        "Tuning the fifth block",
+        batches(seed=2),
+        "Tuning VGG16",
         recipe.epochs,
         steps,
         validation_data=(val_cached, val_goals),
     )
-    return trained_weights(block), trained_weights(head), history
+    return trained_weights(blocks), trained_weights(head), history
+
+
+def _start_head(head: keras.Model, blocks: keras.Model, batches: Iterator[Batch]) -> None:
+    """The head learns alone first, since a random head's gradients would spoil ImageNet's filters."""
+    features = [(blocks.predict_on_batch(maps), goals) for maps, goals in batches]
+    steps = HEAD_PASSES * len(features)
+    head.compile(keras.optimizers.Adam(warm_cosine(HEAD_RATE, steps)), consistent_loss)
+    fit(head, cycle(features), "Training the head", 1, steps)

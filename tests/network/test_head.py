@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from classifier.network.head import Head, pool, softmax
+from classifier.network.head import FLAT_FEATURES, ZONED_FEATURES, Head, pool, softmax
 
 
 def random_head(features, seed=0):
@@ -18,6 +18,15 @@ def test_the_head_equals_kerass():
     model = dense_layers(40, dropout=0.5)
     set_weights(model, weights)
     assert Head(weights).logits(features) == pytest.approx(np.asarray(model(features)), abs=1e-5)
+
+
+def test_a_head_is_served_the_features_that_it_was_trained_on():
+    from classifier.network.keras_networks import later_blocks
+
+    maps = np.random.default_rng(0).integers(256, size=(14, 14, 512), dtype=np.uint8)
+    trained_on = np.asarray(later_blocks({}, maps.shape, 1.0, "float32")(maps[None]))[0]
+    assert Head(random_head(ZONED_FEATURES)).features(maps) == pytest.approx(trained_on, abs=1e-3)
+    assert Head(random_head(FLAT_FEATURES)).features(maps).shape == (FLAT_FEATURES,)
 
 
 @pytest.mark.parametrize("seed", range(3))
