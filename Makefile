@@ -7,7 +7,7 @@ run: .venv/runtime
 	$(BIN)/python manage.py serve $(ARGS)
 
 test: .venv/development
-	$(BIN)/pytest --numprocesses 2 --dist worksteal $(ARGS)
+	$(BIN)/pytest $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .
