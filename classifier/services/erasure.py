@@ -3,7 +3,7 @@
 from django.conf import settings
 from django.db import connection, transaction
 from django.utils import timezone
-from more_itertools import chunked
+from more_itertools import chunked, flatten
 
 from classifier.models import Action, Case, CaseQuerySet, LabelSheet, PendingRemoval, Upload, User
 from classifier.services import audit, files, searches
@@ -16,9 +16,10 @@ def of_same_patient(case: Case) -> CaseQuerySet:
     return Case.objects.filter(patient_key=case.patient_key)
 
 
-def _forget_mentions_of(cases: list[Case]) -> None:
+@transaction.atomic
+def _forget_mentions_of(cases: CaseQuerySet) -> None:
     paths = Upload.objects.filter(case__in=cases).values_list("path", flat=True)
-    identifiers = {*paths, *(fact for case in cases for fact in (case.patient_id, case.accession))}
+    identifiers = {*paths, *flatten(cases.values_list("patient_id", "accession"))}
     searches.forget_those_finding(identifiers)
     known = set(map(match_name, identifiers)) - {""}
     for sheet in LabelSheet.objects.all():
@@ -30,6 +31,8 @@ def _forget_mentions_of(cases: list[Case]) -> None:
 
 
 def erase(user: User | None, cases: CaseQuerySet) -> int:
+    # First, so that an erasure that is cut short leaves no mention of a case that is gone.
+    _forget_mentions_of(cases)
     count = 0
     for chunk in chunked(cases.values_list("pk", flat=True), CHUNK):
         with transaction.atomic():
@@ -40,7 +43,6 @@ def erase(user: User | None, cases: CaseQuerySet) -> int:
             PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
             audit.record_each(user, Action.ERASED, rows)
             Upload.objects.filter(case=None, sha256__in=[case.sha256 for case in rows]).delete()
-            _forget_mentions_of(rows)
             Case.objects.filter(pk__in=chunk).delete()
         files.remove_folders(case.folder for case in rows)
         count += len(rows)
