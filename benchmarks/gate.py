@@ -32,9 +32,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=STEPS, help="of training, for each fold")
     options = parser.parse_args()
     corpus = Corpus.read(options.data, Limits())
-    chests, val = (
-        [*corpus.usable(name), *in_split(corpus.other_findings, name)] for name in ("train", "val")
-    )
+    chests, val = corpus.chests("train"), corpus.chests("val")
     unsuitable = in_split(corpus.unsuitable, "train")
     folds = StratifiedGroupKFold(FOLDS, shuffle=True, random_state=0)
     reports = case_reports(options.data.with_name("unsuitable.csv"))

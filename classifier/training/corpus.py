@@ -30,6 +30,10 @@ class Corpus:
         """Without the films whose own files say that they are no frontal chest."""
         return [example for example in in_split(self.examples, split) if not example.objection]
 
+    def chests(self, split: str) -> list[Example]:
+        """What a gate must let through, whatever the disease."""
+        return [*self.usable(split), *in_split(self.other_findings, split)]
+
     def check_trainable(self) -> None:
         train = self.usable("train")
         if absent := [label for label in LABELS if all(example.label != label for example in train)]:

@@ -87,9 +87,8 @@ def _lungs(corpus: Corpus, recipe: LungRecipe, imagenet: Weights) -> Trained:
         default = Bundle.open(DEFAULT_BUNDLE)
         segmenter, borrowed["segmenter"] = default.weights("segmenter"), default.version
     if corpus.unsuitable:
-        chests = [*train, *in_split(corpus.other_findings, "train")]
-        gate = fit_gate(chests, in_split(corpus.unsuitable, "train"), recipe.seed)
-        gate_entry = {"hold_below": threshold(gate, [*val, *in_split(corpus.other_findings, "val")])}
+        gate = fit_gate(corpus.chests("train"), in_split(corpus.unsuitable, "train"), recipe.seed)
+        gate_entry = {"hold_below": threshold(gate, corpus.chests("val"))}
     else:
         default = Bundle.open(DEFAULT_BUNDLE)
         gate, gate_entry, borrowed["gate"] = (
