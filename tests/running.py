@@ -13,6 +13,7 @@ import requests
 
 from tests.servers import ROOT, free_port, until
 
+OUTCOMES = ("scored", "held", "refused", "failed")
 PASSWORD = "a long test password"
 UNGATED = (sys.executable, ROOT / "tests" / "e2e" / "launcher.py")
 
@@ -47,9 +48,13 @@ class Api(requests.Session):
         return self.json("cases/", status=status, page_size=1)["count"]
 
     def wait(self, seconds=180):
-        until(
-            lambda: not (self.count("queued") or self.count("running") or self.count("queued")), seconds, 0.25
-        )
+        """Counts outcomes, which only grow: a retried case can slip between counts of queued and running."""
+
+        def all_finished():
+            finished = sum(self.count(status) for status in OUTCOMES)
+            return finished == self.json("cases/", page_size=1)["count"]
+
+        until(lambda: not self.count("queued") and all_finished(), seconds, 0.25)
 
     def cases(self):
         page, found = {"next": "cases/?page_size=500&order=oldest"}, []

@@ -1,11 +1,12 @@
 """manage.py for the tests that need many scored phantoms.
 
-The decoder aborts its process on a marked file, as a native library might. The gate holds nothing, so that
-phantoms make the whole journey.
+On a marked file the decoder aborts its process, as a native library might, or waits for the test. The gate
+holds nothing, so that phantoms make the whole journey.
 """
 
 import os
 import sys
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
@@ -14,18 +15,19 @@ from classifier.imaging import decoding
 from classifier.network.scouts import Gate
 from cxrweb.cli import main
 
-MARK = b"abort the decoder"
 decode = decoding.decode
 
 
-def decode_or_abort(data, limits):
-    if data.endswith(MARK):
+def decode_as_marked(data, limits):
+    if data.endswith(b"abort the decoder"):
         os.abort()
+    while data.endswith(b"wait while paused") and Path("paused").exists():
+        time.sleep(0.05)
     return decode(data, limits)
 
 
 # A spawned pool process imports its parent's main module again, so this reaches it too.
-decoding.decode = decode_or_abort
+decoding.decode = decode_as_marked
 Gate.objection = lambda *_: ""
 
 if __name__ == "__main__":

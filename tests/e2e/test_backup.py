@@ -7,6 +7,7 @@ import pytest
 
 from tests.phantom import film
 from tests.running import Api
+from tests.servers import until
 
 FINGERPRINT = """
 from classifier.services.backup import kept_models
@@ -53,6 +54,7 @@ def test_a_backup_taken_under_load_restores_on_the_other_stack(
 
     load = threading.Thread(target=keep_working)
     load.start()
+    until(lambda: late)
     site.run("backup", tmp_path / "site.zip")
     stop.set()
     load.join()

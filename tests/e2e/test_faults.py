@@ -18,6 +18,7 @@ from tests.running import UNGATED
 from tests.servers import until
 
 BATCH = 80
+BEFORE_THE_FAULT = 20
 BOTH = pytest.mark.parametrize("stack", ["embedded", "hospital"])
 
 
@@ -40,10 +41,18 @@ class Department:
         until(lambda: self.site.log.count("Model loaded") >= 2 and self.site.answers("/readyz"))
 
     def begin_batch(self, **extra):
-        films = {f"{n}.png": film(next(self.seeds)) for n in range(BATCH)}
+        """Returns with most of the batch still to do, however fast the workers are."""
+        (pause := self.site.folder / "paused").touch()
+        films = {
+            f"{n}.png": film(next(self.seeds)) + (b"wait while paused" if n >= BEFORE_THE_FAULT else b"")
+            for n in range(BATCH)
+        }
         batch = self.api.upload_batch({"films.zip": phantom.archive(extra | films)})
         listed = self.api.json(f"batches/{batch}/files/", page_size=500)["results"]
         self.uploaded |= {file["case"] for file in listed}
+        until(lambda: self.api.count("running"))
+        assert self.api.count("queued")
+        pause.unlink()
 
     def upload_and_read(self):
         """Whether the upload was acknowledged."""
@@ -66,12 +75,11 @@ class Department:
             while not done.wait(0.4):
                 self.upload_and_read()
 
-        self.begin_batch()
         assert self.upload_and_read()
         colleague = threading.Thread(target=carry_on)
         colleague.start()
         try:
-            assert self.api.count("queued"), "The batch was over before the fault."
+            self.begin_batch()
             yield
         finally:
             done.set()
@@ -125,7 +133,6 @@ def test_redis_goes_silent_then_stops_and_comes_back_empty(department, redis):
         assert department.upload_and_read()
         redis.process.send_signal(signal.SIGCONT)
         department.begin_batch()
-        until(lambda: department.api.count("running"))
         redis.close()
         assert not department.site.answers("/readyz")
         until(lambda: not department.api.count("running"))
