@@ -1,12 +1,9 @@
 """Fits a model's calibration and its uncertainty threshold to its logits on held-out films."""
 
-from dataclasses import replace
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.head import Calibration
 
 # Pulls towards no change, with the force of a few films, so that a small `val` cannot run away.
@@ -14,9 +11,6 @@ PRIOR_WEIGHT = 2.0
 SURE_ACCURACY = 0.96
 MOST_FLAGGED = 0.22
 LOWEST_THRESHOLD = 0.6
-WANTED_SENSITIVITY = 0.85
-MOST_FALSE_ALARMS = 0.01
-LEANINGS = np.arange(0.1, 1.05, 0.1)
 
 
 def fit_calibration(
@@ -35,34 +29,11 @@ def fit_calibration(
         return float(PRIOR_WEIGHT * parameters @ parameters - np.log(right + 1e-12).sum())
 
     fitted = calibration(minimize(cost, np.zeros(1 + logits.shape[1])).x)
-    if with_bias:
-        fitted = _lean_towards_covid19(fitted, logits, labels)
     probabilities = fitted.probabilities(logits)
     confidence = np.where(doubted, 0, probabilities.max(axis=1))
     threshold = uncertainty_threshold(confidence, probabilities.argmax(axis=1) == labels)
     bias = tuple(round(each, 4) for each in fitted.bias)
     return Calibration(round(fitted.temperature, 4), bias, round(threshold, 4))
-
-
-def _lean_towards_covid19(
-    fitted: Calibration, logits: NDArray[np.floating], labels: NDArray[np.intp]
-) -> Calibration:
-    """The likeliest bias misses much of a rare class. Raise it, but not at the cost of healthy people."""
-    covid19, normal = LABELS.index(COVID19), LABELS.index(NORMAL)
-
-    def called_covid19(calibration: Calibration, label: int) -> NDArray[np.bool_]:
-        return calibration.probabilities(logits[labels == label]).argmax(axis=1) == covid19
-
-    chosen = fitted
-    for leaning in LEANINGS:
-        bolder = replace(fitted, bias=tuple((fitted.bias + leaning * np.eye(len(LABELS))[covid19]).tolist()))
-        found, false_alarms = called_covid19(chosen, covid19), called_covid19(bolder, normal)
-        if found.sum() >= WANTED_SENSITIVITY * len(found):
-            break
-        if false_alarms.sum() > MOST_FALSE_ALARMS * len(false_alarms):
-            break
-        chosen = bolder
-    return chosen
 
 
 def uncertainty_threshold(confidence: NDArray[np.float64], right: NDArray[np.bool_]) -> float:

@@ -32,18 +32,16 @@ def test_without_a_bias_no_label_changes(truth):
     assert np.array_equal(calibration.probabilities(skewed).argmax(axis=1), skewed.argmax(axis=1))
 
 
-@pytest.mark.parametrize(("mistaken_for", "leans"), [(1, True), (0, False)])
-def test_missed_covid19_raises_its_bias_unless_healthy_people_would_pay(mistaken_for, leans):
+def test_a_rare_covid19_is_not_made_likelier_than_it_is():
     rng = np.random.default_rng(0)
     logits = np.tile([-9.0, -9, -9], (3000, 1))
-    logits[:1000, 1 - mistaken_for] = logits[1000:, mistaken_for] = 0
+    logits[:1000, 0] = logits[1000:, 1] = 0
     logits[1000:, 2] = rng.normal(-1, 3, 2000)
     labels = (softmax(logits).cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
 
     calibration = fit_calibration(logits, labels, np.zeros(3000, bool), with_bias=True)
 
-    found = (calibration.probabilities(logits).argmax(axis=1) == 2)[labels == 2].mean()
-    assert (0.85 <= found < 0.87) if leans else (found < 0.83)
+    assert calibration.probabilities(logits)[:, 2].mean() == pytest.approx((labels == 2).mean(), abs=0.002)
 
 
 def test_three_right_answers_do_not_make_a_model_certain():
