@@ -85,8 +85,8 @@ LIMITS = [
 PUBLIC_CORPUS_LIMITS = [
     "Nearly all of its COVID-19 films come from sources that give no other class, so telling COVID-19 from "
     "other pneumonia rests partly on how those sources' films look. They date from 2020.",
-    "Those films are also the most varied that it has seen, so it tends to call an unfamiliar kind of film "
-    "COVID-19, often with confidence. Trained without any children, it called most healthy children so.",
+    "It tends to call an unfamiliar kind of film COVID-19, often with confidence. Trained again without "
+    "kermany and cohen, it called most of kermany's healthy children COVID-19.",
     "Most of its pneumonia films, and almost all of its children, come from one hospital. Outside kermany "
     "and cohen, a film's age group is its source's usual one. rsna and nih are one hospital, and rsna and "
     "half of cxnet have no patient ids, so some patients may cross splits; a re-cropped hannover film may "
