@@ -70,7 +70,7 @@ class Scorer:
         return scorer
 
     def score(self, films: Sequence[Grey], released: Sequence[bool] | None = None) -> list[Score | Held]:
-        """A result for each film, of any size, whatever the others are. A released film is never held."""
+        """A result for each film, of any size. A released film is never held."""
         released = [False] * len(films) if released is None else released
         if len(released) != len(films):
             raise ValueError("`released` needs one entry for each film.")

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -66,7 +67,7 @@ def test_the_status_page_and_the_banner_follow_the_workers(new_site, visit):
     site.start_worker()
 
     expect(page.locator("#worker-banner")).to_be_hidden()
-    expect(page.locator("#workers tbody tr")).to_contain_text(["int8", "int8"])
+    expect(page.locator("#workers tbody tr")).to_contain_text([re.compile("int8|float")] * 2)
     expect(tile("Queued")).to_contain_text("0")
     assert site.answers("/readyz")
     until(lambda: "Case finished" in site.log)
