@@ -9,7 +9,7 @@ import numpy as np
 
 from benchmarks import common
 from benchmarks.throughput import pngs
-from tests.servers import until
+from tests.support.servers import until
 
 BACKLOG = 2000
 SINGLES = 60

@@ -16,8 +16,8 @@ from platformdirs import user_cache_path
 
 from classifier.imaging.radiograph import Grey
 from classifier.network.imagenet import ensure_imagenet
-from tests import servers
-from tests.running import Site
+from tests.support import servers
+from tests.support.running import Site
 
 MB = 1e6
 

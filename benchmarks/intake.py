@@ -11,9 +11,9 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import common
 from benchmarks.throughput import pngs
-from tests.e2e import test_intake as hostile
-from tests.e2e.browsing import Visitor, launch_chromium
-from tests.servers import until
+from tests.support import hostile
+from tests.support.browsing import Visitor, launch_chromium
+from tests.support.servers import until
 
 
 def zip_through_browser(browser: Any, supply: Iterator[bytes], films: int) -> dict[str, float]:

@@ -4,7 +4,7 @@ import argparse
 import time
 
 from benchmarks import common
-from tests.e2e.crowd import crowd
+from tests.support.crowd import crowd
 
 CLIENTS = 50
 SECONDS = 120

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks import common
 from benchmarks.throughput import dicoms
-from tests.e2e.browsing import Visitor, launch_chromium
+from tests.support.browsing import Visitor, launch_chromium
 
 FILMS = 20
 TABS = ("overview", "classes", "curves", "subgroups", "threshold", "errors")

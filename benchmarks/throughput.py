@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from benchmarks import common
-from tests import phantom
+from tests.support import phantom
 
 ROUNDS = 3
 BASELINE_FILMS = 30

@@ -13,7 +13,7 @@ from drf_spectacular.utils import extend_schema_field
 
 from classifier.labels import LABELS, RESULT_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, ModelVersion, Status, Upload, User
-from classifier.services.cohort import AGE_BANDS, NOT_COVID19, Cohort, Standing
+from classifier.services.metrics.cohort import AGE_BANDS, NOT_COVID19, Cohort, Standing
 
 MATRIX_LABELS = [(label, label) for label in (*LABELS, NOT_COVID19)]
 

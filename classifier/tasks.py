@@ -13,8 +13,9 @@ from celery import bootsteps, signals
 from django.conf import settings
 from django.db import connection
 
-from classifier.services import heartbeat, nudges, queue, shifts, training_run
-from classifier.services.worker_process import NoModel, WorkerOptions, WorkerProcess
+from classifier.services.shared import wakeups
+from classifier.services.worker import heartbeat, queue, scoring_loop, training_run
+from classifier.services.worker.process import NoModel, WorkerOptions, WorkerProcess
 from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
@@ -46,12 +47,12 @@ def wind_down(**_: Any) -> None:
             os.kill(child.pid, WIND_DOWN)
 
 
-@app.task(name=nudges.SCORING, time_limit=settings.SCORING_TIME_LIMIT.total_seconds())
+@app.task(name=wakeups.SCORING, time_limit=settings.SCORING_TIME_LIMIT.total_seconds())
 def score() -> None:
-    shifts.score_for_a_shift(this_process())
+    scoring_loop.score_for_a_shift(this_process())
 
 
-@app.task(name=nudges.TRAINING)
+@app.task(name=wakeups.TRAINING)
 def train() -> None:
     training_run.run_next(this_process())
 

@@ -6,10 +6,11 @@ from django.test import Client
 from platformdirs import user_cache_path
 
 from classifier.models import Role, SiteSettings, User
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
-from classifier.services import installation
-from classifier.services.worker_process import WorkerOptions, WorkerProcess
-from tests import servers
+from classifier.services.site import installation
+from classifier.services.worker.process import WorkerOptions, WorkerProcess
+from tests.support import servers
 
 
 @pytest.fixture(scope="session")
@@ -88,3 +89,8 @@ def worker(site, settings, imagenet):
     process = WorkerProcess(WorkerOptions("test"))
     process.check_in()
     return process
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return Bundle.open(DEFAULT_BUNDLE)

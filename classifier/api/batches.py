@@ -12,7 +12,8 @@ from classifier.api.base import user_of, valid
 from classifier.api.case_serializers import typed_fact
 from classifier.models import Batch
 from classifier.models.uploads import NAME_LENGTH
-from classifier.services import batches, exposure
+from classifier.services.cases import batches
+from classifier.services.reading import exposure
 
 
 class BatchSerializer(serializers.ModelSerializer):

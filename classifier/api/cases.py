@@ -15,7 +15,10 @@ from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
 from classifier.models import Case, CaseQuerySet
-from classifier.services import audit, downloads, erasure, exposure, intake, queue, reading
+from classifier.services.cases import downloads, erasure, intake
+from classifier.services.reading import exposure, reads
+from classifier.services.shared import audit
+from classifier.services.worker import queue
 
 UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
 
@@ -103,7 +106,7 @@ class CaseViewSet(viewsets.GenericViewSet):
     def reads(self, request: Request, id: str) -> Response:
         """Reviewers: gives your answer, or corrects it."""
         case = self.case(IsReviewer)
-        read = reading.record_read(user_of(request), case, **valid(shapes.ReadSerializer, request.data))
+        read = reads.record_read(user_of(request), case, **valid(shapes.ReadSerializer, request.data))
         return Response(shapes.ReadSerializer(read).data, 201)
 
     @extend_schema(responses=shapes.ReadSerializer(many=True))

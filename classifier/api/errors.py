@@ -11,9 +11,9 @@ from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from classifier.imaging.limits import TooLarge
-from classifier.services.errors import Refusal, StorageDown
-from classifier.services.queue import DATABASE_AWAY
-from classifier.tables import BadTable
+from classifier.services.shared.errors import Refusal, StorageDown
+from classifier.services.worker.queue import DATABASE_AWAY
+from classifier.sheets.tables import BadTable
 
 logger = logging.getLogger(__name__)
 

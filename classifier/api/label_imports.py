@@ -8,10 +8,10 @@ from rest_framework.response import Response
 
 from classifier.api.base import IsReviewer, user_of, valid
 from classifier.api.cases import UUID_PATTERN
-from classifier.label_sheets import read_label_sheet
 from classifier.models import LabelSheet
-from classifier.services import label_import
-from classifier.services.label_import import Effect, PlannedRow
+from classifier.services.labels import label_import
+from classifier.services.labels.label_import import Effect, PlannedRow
+from classifier.sheets.label_sheets import read_label_sheet
 
 
 class SheetSerializer(serializers.Serializer):

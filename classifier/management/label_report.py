@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 
-from classifier.services import label_import
-from classifier.services.label_import import WRITING, Effect, PlannedRow
+from classifier.services.labels import label_import
+from classifier.services.labels.label_import import WRITING, Effect, PlannedRow
 
 TROUBLE = (Effect.CONFLICT, Effect.UNMATCHED, Effect.PROBLEM)
 

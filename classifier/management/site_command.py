@@ -6,8 +6,8 @@ from django.core.management import BaseCommand, CommandError
 from django.db import OperationalError
 
 from classifier.models import User
-from classifier.services import installation
-from classifier.services.errors import Refusal, StorageDown
+from classifier.services.shared.errors import Refusal, StorageDown
+from classifier.services.site import installation
 
 
 class SiteCommand(BaseCommand):

@@ -12,9 +12,9 @@ from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
 from classifier.imaging.sources import walk
-from classifier.label_words import UnclearWord, parse_label
 from classifier.labels import LABELS
-from classifier.tables import BadTable, Row, Table, read_table, squeeze
+from classifier.sheets.label_words import UnclearWord, parse_label
+from classifier.sheets.tables import BadTable, Row, Table, read_table, squeeze
 
 SPLITS = ("train", "val", "test", "external")
 SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}

@@ -11,7 +11,8 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
 from classifier.models import Action, ApiToken
-from classifier.services import accounts, audit
+from classifier.services.shared import audit
+from classifier.services.site import accounts
 from classifier.views.common import Request, telling
 from classifier.views.forms import FirstAdminForm, OwnPasswordForm, SignInForm, TokenForm
 

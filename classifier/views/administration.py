@@ -6,7 +6,8 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.models import AuditEvent, SiteSettings, User
-from classifier.services import accounts, reading
+from classifier.services.reading import reads
+from classifier.services.site import accounts
 from classifier.views.common import Request, for_admins, page_of, telling
 from classifier.views.forms import AuditFilterForm, NewUserForm, OthersPasswordForm, SettingsForm, UserForm
 
@@ -47,7 +48,7 @@ def user(request: Request, pk: int) -> HttpResponse:
 def site_settings(request: Request) -> HttpResponse:
     form = SettingsForm(request.POST or None, instance=SiteSettings.load())
     if form.is_valid():
-        reading.set_reads_required(request.user, form.cleaned_data["reads_required"])
+        reads.set_reads_required(request.user, form.cleaned_data["reads_required"])
         messages.success(request, "The settings have been saved.")
         return redirect("settings")
     return render(request, "admin/settings.html", {"form": form})

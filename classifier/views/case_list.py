@@ -11,7 +11,8 @@ from django.views.decorators.http import require_POST
 
 from classifier import filters
 from classifier.models import Case, CaseQuerySet
-from classifier.services import exposure, searches
+from classifier.services.cases import searches
+from classifier.services.reading import exposure
 from classifier.views.common import Request, page_of, visible_cases
 from classifier.views.forms import SearchForm
 

@@ -12,8 +12,12 @@ from django_htmx.http import HttpResponseClientRefresh, trigger_client_event
 from classifier import filters
 from classifier.imaging.steps import step_titles
 from classifier.models import Case
-from classifier.services import audit, downloads, erasure, exposure, figures, queue, reading
-from classifier.services.errors import Refusal
+from classifier.services.cases import downloads, erasure
+from classifier.services.metrics import metrics
+from classifier.services.reading import exposure, reads
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.worker import queue
 from classifier.views.case_list import Listing
 from classifier.views.common import Request, require, telling, visible_case
 from classifier.views.forms import ReadForm
@@ -34,7 +38,7 @@ def detail(request: Request, uuid: UUID) -> HttpResponse:
         "case": case,
         "result": result,
         "steps": step_titles(result.version.manifest["preprocessing"]) if result else [],
-        "track_record": figures.track_record(case, result) if result and not case.is_sample else None,
+        "track_record": metrics.track_record(case, result) if result and not case.is_sample else None,
         "uploads": uploads if user.is_reviewer else uploads.filter(user=user),
         "reads": case.reads_for_viewer if user.is_reviewer else [],
         "own_read": case.reads.answers().filter(reviewer=user).first(),
@@ -57,7 +61,7 @@ def read(request: Request, uuid: UUID) -> HttpResponse:
     try:
         if not form.is_valid():
             raise Refusal("Choose one of the answers.")
-        reading.record_read(request.user, case, **form.cleaned_data)
+        reads.record_read(request.user, case, **form.cleaned_data)
     except Refusal as refusal:
         error = str(refusal)
     if not request.htmx:

@@ -14,7 +14,7 @@ from django.shortcuts import get_object_or_404
 from django_htmx.middleware import HtmxDetails
 
 from classifier.models import Case, CaseQuerySet, User
-from classifier.services.errors import Refusal
+from classifier.services.shared.errors import Refusal
 
 View = Callable[..., HttpResponseBase]
 

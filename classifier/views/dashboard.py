@@ -14,8 +14,10 @@ from django.views.decorators.http import require_POST
 from classifier.filters import CohortFilter
 from classifier.labels import LABELS
 from classifier.models import Case, Report, Status
-from classifier.services import exposure, figures, reports, samples, worklist
-from classifier.services.cohort import Cohort
+from classifier.services.cases import samples
+from classifier.services.metrics import metrics, reports
+from classifier.services.metrics.cohort import Cohort
+from classifier.services.reading import exposure, worklist
 from classifier.stats import charts
 from classifier.views.case_list import suggestions
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, visible_cases
@@ -27,7 +29,7 @@ Context = dict[str, Any]
 
 
 def _overview(request: Request, cohort: Cohort) -> Context:
-    context = {"headline": figures.headline(cohort), "to_read": worklist.awaiting(request.user).count()}
+    context = {"headline": metrics.headline(cohort), "to_read": worklist.awaiting(request.user).count()}
     if request.htmx.target != "figures":
         scored = cohort.selected.filter(status=Status.SCORED).order_by("-pk")
         context["page"] = page = page_of(
@@ -38,16 +40,16 @@ def _overview(request: Request, cohort: Cohort) -> Context:
 
 
 def _classes(request: Request, cohort: Cohort) -> Context:
-    return {"headline": figures.headline(cohort)}
+    return {"headline": metrics.headline(cohort)}
 
 
 def _curves(request: Request, cohort: Cohort) -> Context:
-    curves = figures.curves_of(cohort)
+    curves = metrics.curves_of(cohort)
     return {"curves": curves, "charts": reports.curve_charts(curves, charts.SCREEN) if curves.n else {}}
 
 
 def _subgroups(request: Request, cohort: Cohort) -> Context:
-    breakdown = figures.breakdown(cohort)
+    breakdown = metrics.breakdown(cohort)
     return {
         "breakdown": breakdown,
         "charts": reports.trend_chart(breakdown, charts.SCREEN) if breakdown.periods else {},
@@ -59,7 +61,7 @@ def _threshold(request: Request, cohort: Cohort) -> Context:
     if not form.is_valid():
         return {"point": form}
     threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))
-    return {"point": form, "decision": figures.decision(cohort, threshold, prevalence)}
+    return {"point": form, "decision": metrics.decision(cohort, threshold, prevalence)}
 
 
 def _errors(request: Request, cohort: Cohort) -> Context:

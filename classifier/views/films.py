@@ -8,7 +8,8 @@ from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpRespon
 from classifier.imaging import picture, rendering
 from classifier.imaging.steps import preprocessing_steps
 from classifier.models import Case, Prediction
-from classifier.services import audit, exposure, files
+from classifier.services.reading import exposure
+from classifier.services.shared import audit, files
 from classifier.views.common import Request, visible_case
 
 

@@ -4,11 +4,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from classifier.label_sheets import read_label_sheet
 from classifier.models import LabelSheet
-from classifier.services import label_import
-from classifier.services.label_import import WRITING, Effect
-from classifier.tables import BadTable
+from classifier.services.labels import label_import
+from classifier.services.labels.label_import import WRITING, Effect
+from classifier.sheets.label_sheets import read_label_sheet
+from classifier.sheets.tables import BadTable
 from classifier.views.common import Request, for_reviewers, page_of
 from classifier.views.forms import SheetForm
 

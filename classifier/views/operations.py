@@ -5,7 +5,8 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from classifier.models import Case
-from classifier.services import health, queue
+from classifier.services.site import health
+from classifier.services.worker import queue
 from classifier.views.common import Request, for_admins
 
 

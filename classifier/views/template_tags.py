@@ -8,8 +8,8 @@ from django.utils.html import format_html
 
 from classifier.labels import DISCLAIMER, LABEL_NAMES, RESULT_NAMES
 from classifier.models import Answer, Case, User
-from classifier.services import health
-from classifier.services.cohort import NOT_COVID19, Standing
+from classifier.services.metrics.cohort import NOT_COVID19, Standing
+from classifier.services.site import health
 from classifier.stats.summary import Summary
 
 register = template.Library()
@@ -77,7 +77,7 @@ def answers() -> list[tuple[str, Any]]:
     return Answer.choices
 
 
-@register.inclusion_tag("figures/matrix.html")
+@register.inclusion_tag("metrics/matrix.html")
 def matrix(summary: Summary, caption: str = "Confusion matrix", link: str = "") -> dict[str, Any]:
     """`link` is the case list's URL with the filters, to which each cell adds its row and column."""
     by_pcr = NOT_COVID19 in summary.labels

@@ -7,8 +7,9 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.imaging.limits import describe_bytes
 from classifier.models import Batch
-from classifier.services import batches, exposure
-from classifier.services.intake import FEW_FILMS
+from classifier.services.cases import batches
+from classifier.services.cases.intake import FEW_FILMS
+from classifier.services.reading import exposure
 from classifier.views.common import Request, page_of, visible_cases
 
 

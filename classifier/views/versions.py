@@ -7,9 +7,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
+from classifier.model_card.sections import model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
-from classifier.network.card import model_card
-from classifier.services import backfill, comparison, exposure, figures, training_jobs, versions
+from classifier.services.metrics import comparison, metrics
+from classifier.services.reading import exposure
+from classifier.services.versions import registry
+from classifier.services.worker import backfill, training_jobs
 from classifier.stats import charts
 from classifier.views.common import Request, for_admins, telling, visible_cases
 
@@ -20,7 +23,7 @@ def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
     context: dict[str, Any] = {
-        "rows": [(each, figures.at_this_site(each) if reviewing else None) for each in listed]
+        "rows": [(each, metrics.at_this_site(each) if reviewing else None) for each in listed]
     }
     exposure.note_figures_seen(request.user)
     if request.user.is_admin:
@@ -52,7 +55,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     context: dict[str, Any] = {"version": version, "card": model_card(version.manifest)}
     if request.user.is_reviewer:
         context |= {
-            "at_site": figures.at_this_site(version),
+            "at_site": metrics.at_this_site(version),
             "unscored": backfill.unscored_by(version.pk).count(),
             "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
             **_against_baseline(request, version),
@@ -73,7 +76,7 @@ def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]
     return {
         "comparison": compared,
         "changes": [(change, cases[change.case_id]) for change in shown if change.case_id in cases],
-        "refused": versions.is_refused(version),
+        "refused": registry.is_refused(version),
     }
 
 
@@ -82,7 +85,7 @@ def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]
 def activate(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
     with telling(request, f"{version} now scores new films. Earlier results stay as they were."):
-        versions.activate(request.user, version)
+        registry.activate(request.user, version)
     return redirect("models")
 
 

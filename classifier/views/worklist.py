@@ -10,8 +10,8 @@ from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS
 from classifier.models import Case, Sitting
-from classifier.services import exposure, reading, worklist
-from classifier.services.errors import Refusal
+from classifier.services.reading import exposure, reads, worklist
+from classifier.services.shared.errors import Refusal
 from classifier.views.common import Request, for_reviewers, visible_case, visible_cases
 from classifier.views.forms import ReadForm
 
@@ -62,7 +62,7 @@ def answer(request: Request, uuid: UUID) -> HttpResponse:
     if not form.is_valid():
         return _state(request, sitting, "That answer or note cannot be saved.")
     try:
-        reading.record_read(request.user, visible_case(request, uuid), sitting=sitting, **form.cleaned_data)
+        reads.record_read(request.user, visible_case(request, uuid), sitting=sitting, **form.cleaned_data)
     except Refusal as refusal:
         return _state(request, sitting, str(refusal))
     return _state(request, sitting)

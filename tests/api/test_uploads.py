@@ -4,10 +4,10 @@ import pytest
 from django.core.management import call_command
 
 from classifier.models import Case, Upload
-from classifier.services import files
-from tests import phantom, records
-from tests.phantom import film
-from tests.records import file_of
+from classifier.services.shared import files
+from tests.support import phantom, records
+from tests.support.phantom import film
+from tests.support.records import file_of
 
 
 def upload(person, data, name="film.png", **fields):

@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from classifier.labels import LABELS
-from tests import phantom, servers
-from tests.e2e.browsing import Visitor, launch_chromium
-from tests.running import Site
+from tests.support import phantom, servers
+from tests.support.browsing import Visitor, launch_chromium
+from tests.support.running import Site
 
 
 @pytest.fixture(scope="session")

@@ -5,12 +5,12 @@ import zipfile
 
 import pytest
 
-from tests.phantom import film
-from tests.running import Api
-from tests.servers import until
+from tests.support.phantom import film
+from tests.support.running import Api
+from tests.support.servers import until
 
 FINGERPRINT = """
-from classifier.services.backup import kept_models
+from classifier.services.site.backup import kept_models
 import hashlib, json
 for model in kept_models():
     if model is not AuditEvent:

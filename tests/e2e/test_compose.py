@@ -5,8 +5,8 @@ import subprocess
 
 import yaml
 
-from tests.phantom import film
-from tests.servers import ROOT, until
+from tests.support.phantom import film
+from tests.support.servers import ROOT, until
 
 COMPOSE = (ROOT / "docker" / "compose.yaml").read_text()
 SERVICES = yaml.safe_load(COMPOSE)["services"]

@@ -6,12 +6,12 @@ from django.urls import resolve
 from playwright.sync_api import expect
 
 from classifier.views.dashboard import TABS
-from tests import phantom
-from tests.e2e.browsing import choose_files, serious_faults, showing
-from tests.phantom import film
-from tests.running import PASSWORD
-from tests.servers import SHARED
-from tests.views.test_access import ACCESS
+from tests.support import phantom
+from tests.support.browsing import choose_files, serious_faults, showing
+from tests.support.phantom import film
+from tests.support.routes import ACCESS
+from tests.support.running import PASSWORD
+from tests.support.servers import SHARED
 
 FRAGMENTS = {
     "healthz",

@@ -12,10 +12,10 @@ import psutil
 import pytest
 import requests
 
-from tests import phantom
-from tests.phantom import film
-from tests.running import UNGATED
-from tests.servers import until
+from tests.support import phantom
+from tests.support.phantom import film
+from tests.support.running import UNGATED
+from tests.support.servers import until
 
 BATCH = 80
 BEFORE_THE_FAULT = 20
@@ -189,7 +189,7 @@ def test_the_disk_fills_under_the_files_the_database_and_the_broker(department):
 @BOTH
 def test_messages_are_delivered_many_times(department):
     with department.in_mid_batch():
-        department.site.query("from classifier.services.nudges import nudge\nnudge('scoring', 100)")
+        department.site.query("from classifier.services.shared.wakeups import nudge\nnudge('scoring', 100)")
 
     department.assert_nothing_lost()
     finished = [

@@ -9,10 +9,10 @@ from playwright.sync_api import expect
 from sklearn import metrics
 
 from classifier.labels import LABEL_NAMES, LABELS
-from tests.e2e.browsing import choose_files, wait_for_result
-from tests.phantom import film
-from tests.running import PASSWORD
-from tests.servers import until
+from tests.support.browsing import choose_files, wait_for_result
+from tests.support.phantom import film
+from tests.support.running import PASSWORD
+from tests.support.servers import until
 
 DROP = """([name, data]) => {
     const dataTransfer = new DataTransfer();

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.phantom import film
-from tests.servers import ROOT
+from tests.support.phantom import film
+from tests.support.servers import ROOT
 
 
 def run(*command, **options):

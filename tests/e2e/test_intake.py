@@ -1,49 +1,12 @@
 import csv
-import http.client
-import json
-import resource
-import struct
 import sys
-import zipfile
-import zlib
-from io import BytesIO
 
 import pytest
 from playwright.sync_api import expect
 
-from tests import phantom
-from tests.phantom import film
-
-
-def png_bomb(side=40_000):
-    def chunk(kind, body):
-        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
-
-    header = struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0)
-    rows = zlib.compress(bytes((side // 8 + 1) * side), 1)
-    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
-
-
-def zip_bomb(members=200):
-    """30 GB of zeros, in members that all point at the same bytes."""
-    file = BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("0.png", bytes(150_000_000))
-        archive.filelist *= members
-    return file.getvalue()
-
-
-def announce_upload(site, api, path, size):
-    """The reply to a request's header alone."""
-    connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
-    connection.request("POST", f"/api/v1/{path}", headers={**api.headers, "Content-Length": str(size)})
-    response = connection.getresponse()
-    return response.status, json.load(response)["detail"]
-
-
-def cap_memory(site, size=2 * 10**9):
-    for process in site.family():
-        process.rlimit(resource.RLIMIT_AS, (size, size))
+from tests.support import phantom
+from tests.support.hostile import announce_upload, cap_memory, png_bomb, zip_bomb
+from tests.support.phantom import film
 
 
 def test_every_awkward_file_has_its_expected_outcome(new_site, shared):

@@ -3,12 +3,12 @@ import threading
 from playwright.sync_api import expect
 
 from classifier.labels import LABELS
-from tests import phantom
-from tests.e2e.browsing import serious_faults
-from tests.phantom import film
-from tests.running import UNGATED, Api
-from tests.servers import until
-from tests.training.films import film as learnable_film
+from tests.support import phantom
+from tests.support.browsing import serious_faults
+from tests.support.films import film as learnable_film
+from tests.support.phantom import film
+from tests.support.running import UNGATED, Api
+from tests.support.servers import until
 
 FILMS = 150
 

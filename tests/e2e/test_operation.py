@@ -8,9 +8,9 @@ import pytest
 import requests
 from playwright.sync_api import expect
 
-from tests.e2e.crowd import crowd
-from tests.phantom import film
-from tests.servers import until
+from tests.support.crowd import crowd
+from tests.support.phantom import film
+from tests.support.servers import until
 
 
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])

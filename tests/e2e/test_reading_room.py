@@ -6,9 +6,9 @@ import pytest
 from playwright.sync_api import expect
 
 from classifier.labels import LABELS
-from tests import phantom
-from tests.e2e.browsing import choose_files, showing
-from tests.servers import ROOT
+from tests.support import phantom
+from tests.support.browsing import choose_files, showing
+from tests.support.servers import ROOT
 
 KEYS = dict(zip(LABELS, "123", strict=True))
 PIXEL = "([x, y]) => [...document.querySelector('canvas').getContext('2d').getImageData(x, y, 1, 1).data]"

@@ -10,8 +10,8 @@ from PIL import Image
 from pydicom import uid
 
 from classifier.imaging.decoding import decode
-from tests.imaging import forms
-from tests.phantom import chest, dicom, jpeg, png, saved, twelve_bits
+from tests.support import forms
+from tests.support.phantom import chest, dicom, jpeg, png, saved, twelve_bits
 
 PICTURE = chest(size=(160, 144))
 
@@ -47,7 +47,7 @@ def test_re_encoding_never_changes_the_picture(form, seed, rows, columns):
 
 def test_heic_gives_nearly_the_picture():
     # The decoder's package cannot write HEIC, so this is PICTURE encoded once, stored turned.
-    assert difference((Path(__file__).parent / "phantom.heic").read_bytes()).mean() < 2
+    assert difference((Path(phantom.__file__).with_suffix(".heic")).read_bytes()).mean() < 2
 
 
 def test_lossless_jpeg_with_a_flat_border_is_not_taken_for_a_cut_one():

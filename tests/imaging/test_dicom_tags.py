@@ -9,8 +9,8 @@ from pydicom import uid
 
 from classifier.imaging.decoding import decode
 from classifier.imaging.radiograph import Facts
-from tests.imaging import forms
-from tests.phantom import chest, dicom
+from tests.support import forms
+from tests.support.phantom import chest, dicom
 
 PICTURE = chest(size=(96, 80))
 

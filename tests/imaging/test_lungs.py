@@ -3,7 +3,7 @@ import pytest
 
 from classifier.imaging import lungs
 from classifier.imaging.preprocessing import shrink
-from tests.phantom import chest
+from tests.support.phantom import chest
 
 
 def rectangle(left, top, right, bottom):

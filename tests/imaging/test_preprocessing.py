@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from classifier.imaging.preprocessing import PREPROCESSINGS, network_input, remove_diaphragm, shrink
-from tests.phantom import chest
+from tests.support.phantom import chest
 
 
 @pytest.fixture

@@ -17,8 +17,8 @@ from pydicom.encaps import encapsulate
 from classifier.imaging.decoding import decode
 from classifier.imaging.limits import Limits, TooLarge
 from classifier.imaging.radiograph import Unreadable
-from tests.imaging import forms
-from tests.phantom import archive, chest, dicom, jpeg, png, saved, twelve_bits
+from tests.support import forms
+from tests.support.phantom import archive, chest, dicom, jpeg, png, saved, twelve_bits
 
 PICTURE = chest(size=(96, 80))
 DEEP = twelve_bits(PICTURE)

@@ -15,8 +15,8 @@ from classifier.imaging.limits import Limits, TooLarge
 from classifier.imaging.radiograph import Unreadable
 from classifier.imaging.sniffing import is_archive, not_a_film
 from classifier.imaging.sources import check_archive, walk, walk_archive
-from tests.imaging import forms
-from tests.phantom import archive, chest, dicom, png
+from tests.support import forms
+from tests.support.phantom import archive, chest, dicom, png
 
 PICTURE = chest(size=(160, 144))
 FILM = dicom(PICTURE)

@@ -3,7 +3,7 @@ import pytest
 
 from classifier.imaging.preprocessing import PREPROCESSINGS, network_input, shrink
 from classifier.imaging.steps import preprocessing_steps, step_titles
-from tests.phantom import chest
+from tests.support.phantom import chest
 
 OUTLINE = [
     [[0.15, 0.2], [0.42, 0.2], [0.42, 0.8], [0.1, 0.8]],

@@ -7,9 +7,9 @@ from sklearn.metrics import accuracy_score, cohen_kappa_score, confusion_matrix
 
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from tests.management.test_predict import predict
-from tests.phantom import chest, png
-from tests.training.films import film
+from tests.support.commands import predict
+from tests.support.films import film
+from tests.support.phantom import chest, png
 
 
 @pytest.fixture(autouse=True)

@@ -1,28 +1,21 @@
 import csv
-import io
 import os
 
 import numpy as np
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 from PIL import Image
 
 from classifier.imaging.decoding import decode
 from classifier.labels import LABELS
 from classifier.management.commands import predict as command
-from tests.phantom import archive, chest, dicom, png
+from tests.support.commands import predict
+from tests.support.phantom import archive, chest, dicom, png
 
 
 @pytest.fixture(autouse=True)
 def _cached_imagenet(settings, imagenet):
     settings.IMAGENET_CACHE_DIR = imagenet.parent
-
-
-def predict(*arguments):
-    output = io.StringIO()
-    call_command("predict", *arguments, stdout=output, stderr=io.StringIO())
-    assert output.getvalue().startswith("file,status,label,p_normal,p_pneumonia,p_covid19,uncertain,reason\n")
-    return {row["file"]: row for row in csv.DictReader(io.StringIO(output.getvalue()))}
 
 
 def test_every_file_gets_a_row_and_only_a_scored_one_a_label(tmp_path):

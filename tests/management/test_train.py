@@ -8,7 +8,7 @@ from classifier.labels import LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import read_imagenet
 from classifier.network.scoring import Scorer
-from tests.training.films import film, write_folder
+from tests.support.films import film, write_folder
 
 
 @pytest.fixture(autouse=True)

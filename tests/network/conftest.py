@@ -1,12 +1,6 @@
 import pytest
 
-from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.scoring import Scorer
-
-
-@pytest.fixture(scope="package")
-def shipped():
-    return Bundle.open(DEFAULT_BUNDLE)
 
 
 @pytest.fixture(scope="package")

@@ -5,7 +5,7 @@ from classifier.imaging.preprocessing import network_input, shrink
 from classifier.network.cpu_engines import FloatEngine, Int8Engine, checked_engine
 from classifier.network.engines import gpu_obstacle
 from classifier.network.scoring import NoGpu, Scorer, vgg16_weights
-from tests.phantom import chest
+from tests.support.phantom import chest
 
 
 @pytest.fixture(scope="module")

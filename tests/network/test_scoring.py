@@ -15,7 +15,7 @@ from classifier.network.bundle import Bundle
 from classifier.network.results import Held, Score
 from classifier.network.scoring import Scorer
 from classifier.training import impostors
-from tests.phantom import chest
+from tests.support.phantom import chest
 
 NOISE = np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)
 
@@ -120,7 +120,7 @@ def test_real_chests_pass_either_way_round_and_mostly_get_their_label(cpu_scorer
     ("script", "unwanted"),
     [
         (
-            "import classifier.network.card, classifier.network.results, classifier.imaging.steps",
+            "import classifier.model_card.sections, classifier.network.results, classifier.imaging.steps",
             "onnxruntime",
         ),
         (

@@ -2,7 +2,7 @@ import os
 import subprocess
 import sys
 
-from tests.servers import ROOT
+from tests.support.servers import ROOT
 
 # Stops at the import, so that a failure of this test sends nothing either.
 PROBE = """

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from classifier.training.augmentation import another_look, cloud, reframe, warp
-from tests.training.films import film
+from tests.support.films import film
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -9,7 +9,7 @@ from classifier.imaging.limits import Limits
 from classifier.labels import LABELS
 from classifier.training.corpus import Corpus
 from classifier.training.examples import BadData, Example, assign_splits, read_examples
-from tests.training.films import film, write_folder
+from tests.support.films import film, write_folder
 
 
 @pytest.fixture

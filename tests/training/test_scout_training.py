@@ -7,7 +7,7 @@ from classifier.network.head import softmax
 from classifier.training import gate, segmenter
 from classifier.training.examples import BadData, Example
 from classifier.training.scout_networks import KerasScout
-from tests.training.films import film
+from tests.support.films import film
 
 
 def test_folded_onnx_scouts_compute_what_keras_trained():

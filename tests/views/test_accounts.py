@@ -5,7 +5,7 @@ import pytest
 from django.test import Client
 
 from classifier.models import ApiToken, AuditEvent, User
-from classifier.services import accounts
+from classifier.services.site import accounts
 
 PASSWORD = "a long test password"
 TWICE = {"password1": PASSWORD, "password2": PASSWORD}

@@ -9,10 +9,11 @@ from django.db import transaction
 from classifier.filters import CaseFilter
 from classifier.labels import LABELS
 from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
-from classifier.services import batches, consensus, intake
+from classifier.services.cases import batches, intake
+from classifier.services.reading import consensus
 from classifier.views.dashboard import TABS
-from tests import phantom, records
-from tests.views.test_access import ACCESS, all_urls
+from tests.support import phantom, records
+from tests.support.routes import ACCESS, all_urls
 
 # What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
 NOISE = re.compile(

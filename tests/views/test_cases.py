@@ -7,13 +7,10 @@ import pytest
 from PIL import Image
 
 from classifier.models import AuditEvent, Case
-from tests import phantom, records
+from tests.support import phantom, records
+from tests.support.pages import listed
 
 ATTACK = "<img src=x onerror=alert(1)>"
-
-
-def listed(page):
-    return re.findall(r'<tr id="row-(\w{8})', page)
 
 
 def search(person, text):

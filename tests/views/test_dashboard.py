@@ -8,10 +8,10 @@ import pytest
 
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.models import Case, Report, TrainedPatient
-from classifier.services import batches
+from classifier.services.cases import batches
 from classifier.views.dashboard import TABS
-from tests import records
-from tests.views.test_cases import listed
+from tests.support import records
+from tests.support.pages import listed
 
 
 def export(person, **query):

@@ -1,7 +1,7 @@
 from django.utils import timezone
 
 from classifier.models import Assignment, Read
-from tests import records
+from tests.support import records
 
 
 def step(person, url="/read/resume/", **fields):

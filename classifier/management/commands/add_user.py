@@ -7,7 +7,7 @@ from django.core.management import CommandError
 
 from classifier.management.site_command import SiteCommand
 from classifier.models import Role, User
-from classifier.services import accounts
+from classifier.services.site import accounts
 
 
 class Command(SiteCommand):

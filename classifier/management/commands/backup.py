@@ -5,7 +5,7 @@ from typing import Any
 from tqdm import tqdm
 
 from classifier.management.site_command import SiteCommand
-from classifier.services.backup import back_up
+from classifier.services.site.backup import back_up
 
 
 class Command(SiteCommand):

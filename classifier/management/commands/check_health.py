@@ -4,7 +4,7 @@ from typing import Any
 
 from django.core.management import BaseCommand, CommandError
 
-from classifier.services import health
+from classifier.services.site import health
 
 
 class Command(BaseCommand):

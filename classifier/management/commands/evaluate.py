@@ -12,7 +12,7 @@ from classifier.management.commands._model import (
     add_model_option,
     load_scorer,
 )
-from classifier.network import card_tables
+from classifier.model_card import tables
 from classifier.training.evaluation import report, score_examples
 from classifier.training.examples import SPLITS, BadData, names_splits, read_examples
 from classifier.training.from_parent import unseen_by
@@ -63,10 +63,10 @@ class Command(ModelCommand):
         groups = {"all": figures, **figures["by_source"], **figures["by_age_group"]}
         groups.pop("unknown", None)
         for table in (
-            card_tables.confusion(figures),
-            card_tables.headline({"Value (95% interval)": figures}),
-            card_tables.classes(figures),
-            card_tables.groups(groups),
+            tables.confusion(figures),
+            tables.headline({"Value (95% interval)": figures}),
+            tables.classes(figures),
+            tables.groups(groups),
         ):
             self.stdout.write(f"\n{table.as_text()}")
         self.stdout.write(f"\n{DISCLAIMER}")

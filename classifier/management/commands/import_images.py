@@ -5,11 +5,12 @@ from typing import Any
 from django.core.management import CommandError
 from tqdm import tqdm
 
-from classifier.label_sheets import read_label_sheet
 from classifier.management.label_report import label_report
 from classifier.management.site_command import SiteCommand
-from classifier.services import batches, folder_import, label_import
-from classifier.tables import BadTable
+from classifier.services.cases import batches, folder_import
+from classifier.services.labels import label_import
+from classifier.sheets.label_sheets import read_label_sheet
+from classifier.sheets.tables import BadTable
 
 
 class Command(SiteCommand):

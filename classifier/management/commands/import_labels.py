@@ -4,11 +4,11 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from classifier.label_sheets import read_label_sheet
 from classifier.management.label_report import TROUBLE, label_report
 from classifier.management.site_command import SiteCommand
-from classifier.services import label_import
-from classifier.tables import BadTable
+from classifier.services.labels import label_import
+from classifier.sheets.label_sheets import read_label_sheet
+from classifier.sheets.tables import BadTable
 
 
 class Command(SiteCommand):

@@ -7,7 +7,8 @@ from django.core.management import CommandError
 from classifier.management.site_command import SiteCommand
 from classifier.models import ModelVersion
 from classifier.network.bundle import BadBundle, Bundle
-from classifier.services import installation, versions
+from classifier.services.site import installation
+from classifier.services.versions import registry
 
 
 class Command(SiteCommand):
@@ -19,7 +20,7 @@ class Command(SiteCommand):
     def handle(self, *, bundle: Path, **_: Any) -> None:
         installation.install_shipped_model()
         try:
-            version = versions.install(Bundle.open(bundle), ModelVersion.Origin.INSTALLED)
+            version = registry.install(Bundle.open(bundle), ModelVersion.Origin.INSTALLED)
         except BadBundle as error:
             raise CommandError(str(error)) from error
         state = "active" if version.active else "not active"

@@ -5,7 +5,7 @@ from django.core.management import CommandError
 from tqdm import tqdm
 
 from classifier.management.site_command import SiteCommand
-from classifier.services import samples
+from classifier.services.cases import samples
 
 
 class Command(SiteCommand):

@@ -6,8 +6,8 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from classifier.management.commands._model import ModelCommand, add_model_option, imagenet
+from classifier.model_card.sections import as_markdown
 from classifier.network.bundle import Bundle
-from classifier.network.card import as_markdown
 from classifier.network.scoring import Scorer
 from classifier.training.corpus import Corpus
 

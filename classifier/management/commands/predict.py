@@ -27,7 +27,7 @@ from classifier.management.commands._model import (
 )
 from classifier.network.results import Held, Score
 from classifier.network.scoring import Scorer
-from classifier.spreadsheet import as_text
+from classifier.sheets.escaping import as_text
 
 COLUMNS = ["file", "status", "label", *(f"p_{label}" for label in LABELS), "uncertain", "reason"]
 

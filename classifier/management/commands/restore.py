@@ -5,7 +5,7 @@ from typing import Any
 from tqdm import tqdm
 
 from classifier.management.site_command import SiteCommand
-from classifier.services.restore import restore
+from classifier.services.site.restore import restore
 
 
 class Command(SiteCommand):

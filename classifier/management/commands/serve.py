@@ -6,7 +6,7 @@ from django.core.management import CommandError
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
-from classifier.services import installation
+from classifier.services.site import installation
 from cxrweb.supervisor import supervise
 
 

@@ -5,7 +5,7 @@ from django.conf import settings
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
-from classifier.services.sweep import sweep
+from classifier.services.worker.sweep import sweep
 from cxrweb.supervisor import stop_requested
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from classifier.management.commands._model import ModelCommand, imagenet
+from classifier.model_card.tables import percent, ratio
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from classifier.network.card_tables import percent, ratio
 from classifier.training.corpus import Corpus
 from classifier.training.from_parent import adapt_bundle
 from classifier.training.recipes import DEFAULT_RECIPE, RECIPES, LungRecipe

@@ -6,7 +6,7 @@ from django.conf import settings
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
-from classifier.services import accounts
+from classifier.services.site import accounts
 from cxrweb import server
 
 EVERY_ADDRESS = ("0.0.0.0", "::")

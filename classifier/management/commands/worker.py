@@ -12,8 +12,10 @@ from joblib import cpu_count
 from classifier.management.site_command import SiteCommand
 from classifier.network.engines import Device, EngineName, gpu_obstacle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
-from classifier.services import heartbeat, installation, nudges
-from classifier.services.worker_process import WorkerOptions
+from classifier.services.shared import wakeups
+from classifier.services.site import installation
+from classifier.services.worker import heartbeat
+from classifier.services.worker.process import WorkerOptions
 from cxrweb.celery import app
 
 # One can train while the other scores, and one decodes while the other convolves.
@@ -30,7 +32,7 @@ class Command(SiteCommand):
             "--engine", choices=["int8", "keras"], help="default: int8 on a CPU, keras on a GPU"
         )
         parser.add_argument("--processes", type=int, default=FEWEST_PROCESSES, help="they share the cores")
-        parser.add_argument("--queue", choices=nudges.QUEUES, help="default: both")
+        parser.add_argument("--queue", choices=wakeups.QUEUES, help="default: both")
 
     def handle(
         self, *, device: Device, engine: EngineName | None, processes: int, queue: str | None, **_: Any
@@ -50,13 +52,13 @@ class Command(SiteCommand):
             self.stderr.write(f"{error} Cases stay queued until then.")
         node = f"{socket.gethostname()}/{secrets.token_hex(3)}"
         threads = max(1, cpu_count() // processes)
-        WorkerOptions(node, device, engine, threads, scores=queue != nudges.TRAINING).hand_to_pool()
+        WorkerOptions(node, device, engine, threads, scores=queue != wakeups.TRAINING).hand_to_pool()
         os.environ.update(
             OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads), OPENCV_FOR_THREADS_NUM="1"
         )
         os.nice(BEHIND_THE_WEB_SERVER)
         connection.close()
-        queues = [queue] if queue else nudges.QUEUES
+        queues = [queue] if queue else wakeups.QUEUES
         options = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
         worker = app.Worker(concurrency=processes, queues=queues, redirect_stdouts=False, **options)
         try:

@@ -1,0 +1,1 @@
+"""A model's card, from its manifest alone. No Django."""

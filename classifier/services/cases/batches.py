@@ -1,0 +1,139 @@
+"""Many files at once. Sending any of them again, to the same batch or another, makes no second case."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import IO, Any, BinaryIO, cast
+
+from django.conf import settings
+from django.db.models import Case as Choice
+from django.db.models import Count, F, Q, QuerySet, Value, When
+from django.utils import timezone
+
+from classifier.imaging import sniffing, sources
+from classifier.imaging.limits import describe_bytes
+from classifier.imaging.radiograph import Unreadable
+from classifier.models import Batch, Upload, User
+from classifier.models.cases import WAITING, open_to
+from classifier.services.cases.intake import Sender, submit_film, turn_away
+from classifier.services.shared.errors import Refusal
+
+STATES = ("scored", "held", "refused", "failed", "duplicate", "skipped", "waiting")
+STALLED_AFTER = timedelta(minutes=10)
+
+
+def open_batch(user: User | None, expected: int = 0, blind: bool = False, site: str = "") -> Batch:
+    return Batch.objects.create(user=user, expected=expected, blind=blind, site=site)
+
+
+def sender_of(batch: Batch, patient_id: str = "", accession: str = "") -> Sender:
+    return Sender(batch.user, batch, batch.blind, patient_id, accession, batch.site)
+
+
+def add_file(sender: Sender, path: str, file: IO[bytes], size: int) -> None:
+    """Adds a film, or each file of a ZIP."""
+    head = file.read(sniffing.HEAD_BYTES)
+    file.seek(0)
+    try:
+        if sniffing.is_archive(head):
+            _add_archive(sender, path, cast(BinaryIO, file))
+        else:
+            settings.LIMITS.check_film_bytes(size)
+            add_entry(sender, sources.triage(path, file.read(), on_disc="/" in path))
+    except Unreadable as error:
+        turn_away(sender, path, Upload.Outcome.REFUSED, str(error))
+
+
+def add_oversized(sender: Sender, path: str) -> None:
+    """Lists a file that its sender did not try to send."""
+    film, archive = (
+        describe_bytes(size) for size in (settings.LIMITS.film_bytes, settings.LIMITS.archive_bytes)
+    )
+    reason = f"The file is larger than the limit of {film} a film or {archive} an archive."
+    turn_away(sender, path, Upload.Outcome.REFUSED, reason)
+
+
+def add_entry(sender: Sender, entry: sources.Entry) -> Upload:
+    if entry.skipped:
+        return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped)
+    if entry.refused:
+        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, entry.refused)
+    try:
+        return submit_film(sender, entry.name, entry.data)[0]
+    except Refusal as refusal:
+        sha256 = hashlib.sha256(entry.data).hexdigest()
+        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, str(refusal), sha256)
+
+
+def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
+    batch = cast(Batch, sender.batch)
+    members = sources.check_archive(file, settings.LIMITS)
+    if not members:
+        raise Unreadable("The archive is empty.")
+    if sender.patient_id or sender.accession:
+        raise Unreadable(
+            "A typed patient id or accession fits one film, not an archive. Send it without them."
+        )
+    expected = batch.uploads.exclude(path__startswith=f"{path}/").count() + members
+    Batch.objects.filter(pk=batch.pk, expected__lt=expected).update(expected=expected)
+    batch.refresh_from_db()
+    for entry in sources.walk_archive(file, settings.LIMITS):
+        add_entry(sender, replace(entry, name=f"{path}/{entry.name}"))
+
+
+def files_of(batch: Batch, user: User) -> QuerySet[Any]:
+    """With `is_open`, since a file's name can give its label away.
+
+    A file that made no case is named only to its sender, or to all if a command sent it.
+    """
+    own_without_case = Q(case=None, user=user) | Q(case=None, user=None)
+    is_open = Choice(When(own_without_case | open_to(user, "case"), then=True), default=False)
+    files = with_states(batch.uploads.all()).annotate(is_open=is_open).select_related("case")
+    # A blind reader could otherwise tell a hidden name from its neighbours in the folder.
+    return files.order_by(
+        Choice(When(is_open=True, then="pk"), default=None).asc(nulls_last=True), "case__shuffle", "pk"
+    )
+
+
+def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:
+    """Adds `state`: the one of `STATES` that each file counts under."""
+    state = Choice(
+        When(~Q(outcome=Upload.Outcome.NEW), then=F("outcome")),
+        When(case__status__in=WAITING, then=Value("waiting")),
+        default=F("case__status"),
+    )
+    return uploads.annotate(state=state)
+
+
+def counts(batch: Batch) -> dict[str, int]:
+    found = dict(with_states(batch.uploads.order_by()).values_list("state").annotate(Count("pk")))
+    return {state: found.get(state, 0) for state in STATES}
+
+
+@dataclass(frozen=True)
+class Progress:
+    counts: dict[str, int]
+    received: int
+    missing: int
+    """Files that were announced and have not come."""
+    arriving: bool
+
+    @property
+    def total(self) -> int:
+        return self.received + self.missing
+
+    @property
+    def done(self) -> int:
+        return self.received - self.counts["waiting"]
+
+    @property
+    def is_moving(self) -> bool:
+        return self.arriving or bool(self.counts["waiting"])
+
+
+def progress(batch: Batch) -> Progress:
+    found = counts(batch)
+    received = sum(found.values())
+    missing = max(0, batch.expected - received)
+    latest = batch.uploads.values_list("created_at", flat=True).last() or batch.created_at
+    return Progress(found, received, missing, bool(missing) and timezone.now() - latest < STALLED_AFTER)

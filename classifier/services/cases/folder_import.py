@@ -1,0 +1,55 @@
+"""Imports a folder or ZIP from this machine's disk, with labels if it has them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from django.conf import settings
+
+from classifier.imaging import sources
+from classifier.models import Batch, Upload
+from classifier.services.cases import batches
+from classifier.services.cases.intake import FEW_FILMS, match_name
+from classifier.sheets.label_sheets import SheetRow
+from classifier.sheets.label_words import UnclearWord, parse_label
+
+
+def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ()) -> Iterator[Upload]:
+    """A manifest's patient ids and accession numbers go to the films that it names."""
+    batch.expected = FEW_FILMS + 1  # not saved: it gives bulk priority without walking the folder twice
+    named: defaultdict[str, list[SheetRow]] = defaultdict(list)
+    for row in manifest:
+        named[match_name(row.file_name)].append(row)
+    for entry in sources.walk(folder, settings.LIMITS):
+        rows = [row for row in named.get(match_name(entry.name), []) if _same_path(row.file_name, entry.name)]
+        ids = {(row.patient_id, row.accession) for row in rows}
+        yield batches.add_entry(batches.sender_of(batch, *(ids.pop() if len(ids) == 1 else ())), entry)
+
+
+def _same_path(listed: str, found: str) -> bool:
+    """Either may start higher up. A bare name could be any folder's file, so it fits only the top one."""
+    first, second = (path.replace("\\", "/").casefold().removeprefix("./") for path in (listed, found))
+    return (
+        first == second
+        or ("/" in first and f"/{second}".endswith(f"/{first}"))
+        or first.endswith(f"/{second}")
+    )
+
+
+def folder_labels(uploads: Iterable[Upload]) -> list[SheetRow]:
+    """The labels that the films' folders give, as the rows of a label sheet."""
+    rows = []
+    for number, upload in enumerate(uploads, start=1):
+        labels = set()
+        for folder in upload.path.split("/")[:-1]:
+            with suppress(UnclearWord):
+                labels.add(parse_label(folder))
+        if upload.case and len(labels) == 1:
+            rows.append(SheetRow(number, str(upload.case.uuid), label=labels.pop()))
+        elif upload.case:
+            problem = (
+                "Its folders name more than one class." if labels else "None of its folders names a class."
+            )
+            rows.append(SheetRow(number, problem=problem))
+    return rows

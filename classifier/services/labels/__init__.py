@@ -1,0 +1,1 @@
+"""Importing labels and PCR results from sheets."""

@@ -1,0 +1,133 @@
+"""Finds the cases that a row of a label sheet means, or says why it cannot."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+
+from django.db.models.functions import Upper
+from more_itertools import chunked
+
+from classifier.models import Case, CaseQuerySet, Status, Upload
+from classifier.services.cases.intake import match_name
+from classifier.sheets.label_sheets import SheetRow
+
+EXTENSIONS = (".dcm", ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".heic")
+LONGEST_ACCESSION = 16
+KEYS_A_QUERY = 5000
+
+
+class NoMatch(Exception):
+    pass
+
+
+class Ambiguous(Exception):
+    pass
+
+
+def _chunks(keys: Iterable[str]) -> Iterator[list[str]]:
+    return chunked(set(keys), KEYS_A_QUERY)
+
+
+def _with_extensions(name: str) -> list[str]:
+    return [] if name.endswith(EXTENSIONS) else [name + extension for extension in EXTENSIONS]
+
+
+def _with_zeros(accession: str) -> list[str]:
+    return (
+        [accession.zfill(width) for width in range(len(accession) + 1, LONGEST_ACCESSION + 1)]
+        if accession.isdigit()
+        else []
+    )
+
+
+class Matcher:
+    """Looks a whole sheet's keys up at once."""
+
+    def __init__(self, cases: CaseQuerySet, rows: Sequence[SheetRow]) -> None:
+        self._by_id: dict[str, Case] = {}
+        self._by_accession: defaultdict[str, list[Case]] = defaultdict(list)
+        self._by_name: defaultdict[str, list[tuple[str, Case]]] = defaultdict(list)
+        for ids in _chunks(row.case_id for row in rows if row.case_id):
+            self._by_id |= {str(case.uuid): case for case in cases.filter(uuid__in=ids)}
+        accessions = {row.accession.upper() for row in rows if row.accession}
+        for keys in _chunks([*accessions, *(padded for each in accessions for padded in _with_zeros(each))]):
+            for case in cases.alias(key=Upper("accession")).filter(key__in=keys):
+                self._by_accession[case.accession.upper()].append(case)
+        names = {match_name(row.file_name) for row in rows if row.file_name}
+        for keys in _chunks([*names, *(longer for name in names for longer in _with_extensions(name))]):
+            uploads = Upload.objects.filter(match_name__in=keys)
+            found = {case.pk: case for case in cases.filter(pk__in=uploads.values("case"))}
+            for name, path, case_id in uploads.values_list("match_name", "path", "case"):
+                if case_id in found:
+                    self._by_name[name].append((path.casefold(), found[case_id]))
+
+    def cases(self, row: SheetRow) -> list[Case]:
+        if row.case_id:
+            if row.case_id not in self._by_id:
+                raise NoMatch("No case has this id.")
+            found = _of_patient([self._by_id[row.case_id]], row)
+        elif named := self._named(row.file_name):
+            found = self._one_film(_of_patient(named, row), row)
+        elif row.accession:
+            found = self._study(row)
+        else:
+            raise NoMatch("No upload has this file name.")
+        if not (usable := [case for case in found if case.status != Status.REFUSED]):
+            raise NoMatch("Its file was refused, so there is no film to label.")
+        return usable
+
+    def _named(self, file_name: str) -> list[Case]:
+        name = match_name(file_name)
+        uploads = self._by_name.get(name) or [
+            each for n in _with_extensions(name) for each in self._by_name.get(n, [])
+        ]
+        folders = file_name.replace("\\", "/").casefold().split("/")[-2::-1]
+
+        def shared_folders(path: str) -> int:
+            pairs = list(zip(folders, path.split("/")[-2::-1], strict=False))
+            return next((depth for depth, (ours, theirs) in enumerate(pairs) if ours != theirs), len(pairs))
+
+        best = max((shared_folders(path) for path, _ in uploads), default=0)
+        if folders and not best and any("/" in path for path, _ in uploads):
+            raise NoMatch(
+                "A file of this name was uploaded, but from another folder. "
+                "Give the name alone if it is the same film."
+            )
+        return list({case.pk: case for path, case in uploads if shared_folders(path) == best}.values())
+
+    def _one_film(self, named: list[Case], row: SheetRow) -> list[Case]:
+        if row.accession:
+            named = [case for case in named if case.accession.upper() in ("", row.accession.upper())]
+            if not named:
+                raise Ambiguous("The film with this file name has another accession number.")
+        if len(named) > 1:
+            raise Ambiguous(f"This file name fits {len(named)} films. Add its folder or a patient id.")
+        return named
+
+    def _study(self, row: SheetRow) -> list[Case]:
+        films = self._by_accession.get(row.accession.upper())
+        if not films:
+            if any(padded in self._by_accession for padded in _with_zeros(row.accession)):
+                raise NoMatch(
+                    "A case has this accession number only with leading zeros, which a spreadsheet may "
+                    "have dropped. Format the column as text and type them again."
+                )
+            raise NoMatch("No case has this accession number.")
+        films = _of_patient(films, row)
+        patients = {case.patient_key for case in films if case.patient_id}
+        if len(patients) > 1 or len({case.site.casefold() for case in films if case.site}) > 1:
+            raise Ambiguous(
+                "This accession number fits more than one patient. Add a patient id or site column."
+            )
+        if not (scored := [case for case in films if case.status == Status.SCORED]):
+            raise NoMatch("No film with this accession number has been scored.")
+        return scored
+
+
+def _of_patient(cases: list[Case], row: SheetRow) -> list[Case]:
+    if row.patient_id:
+        cases = [case for case in cases if case.patient_id == row.patient_id] or [
+            c for c in cases if not c.patient_id
+        ]
+        if not cases:
+            raise Ambiguous("The matching film has another patient id.")
+    return [case for case in cases if row.site and case.site.casefold() == row.site.casefold()] or cases

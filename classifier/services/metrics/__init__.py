@@ -1,0 +1,1 @@
+"""Cohorts, their metrics, comparisons, exports and reports."""

@@ -1,0 +1,61 @@
+"""Freezes a cohort's figures as a validation report."""
+
+from dataclasses import asdict
+
+from django.db import transaction
+from django.template.loader import render_to_string
+
+from classifier.models import Action, ModelVersion, Report, User
+from classifier.services.metrics import metrics
+from classifier.services.metrics.cohort import Cohort
+from classifier.services.reading import exposure
+from classifier.services.shared import audit
+from classifier.services.shared.snapshot import snapshot
+from classifier.stats import charts
+
+
+def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: str) -> Report:
+    """`filters` are the names and values that made the cohort, in words."""
+    with snapshot():
+        headline, curves, breakdown = (
+            metrics.headline(cohort),
+            metrics.curves_of(cohort),
+            metrics.breakdown(cohort),
+        )
+        used = cohort.counted.order_by().values_list(cohort.prediction("version"), flat=True).distinct()
+        versions = list(ModelVersion.objects.filter(pk__in=list(used)).defer("manifest"))
+        unconfirmed = list(cohort.counted.filter(confirmed_label="").values_list("pk", flat=True))
+    exposure.note_figures_seen(user)
+    context = {
+        "cohort": cohort,
+        "filters": filters,
+        "versions": versions,
+        "headline": headline,
+        "curves": curves,
+        "breakdown": breakdown,
+        "charts": curve_charts(curves, charts.PAPER) | trend_chart(breakdown, charts.PAPER),
+    }
+    body = render_to_string("reports/body.html", context)
+    numbers = {
+        "filters": dict(filters),
+        "models": {version.name: version.checksum for version in versions},
+        **headline.as_dict(),
+        "curves": asdict(curves),
+        **asdict(breakdown),
+    }
+    with transaction.atomic():
+        report = Report.objects.create(user=user, title=title, body=body, figures=numbers)
+        report.unconfirmed_cases.set(unconfirmed)
+        audit.record(user, Action.FROZE, detail=str(report.uuid))
+    return report
+
+
+def curve_charts(curves: metrics.Curves, theme: charts.Theme) -> dict[str, str]:
+    return {
+        "roc": charts.roc(curves.roc, theme),
+        "calibration": charts.calibration(curves.calibration, theme),
+    }
+
+
+def trend_chart(breakdown: metrics.Breakdown, theme: charts.Theme) -> dict[str, str]:
+    return {"trend": charts.trend({period.name: period.kappa for period in breakdown.periods}, theme)}

@@ -1,0 +1,1 @@
+"""Reviewers' answers, the confirmed label, blinding and the worklist."""

@@ -1,0 +1,1 @@
+"""What every other service stands on: audit, errors, files, locks and leased jobs."""

@@ -1,0 +1,1 @@
+"""Accounts, health, installation, backup and restore."""

@@ -1,0 +1,110 @@
+"""A consistent copy of a running site, in one ZIP that suits either database and either store.
+
+It holds backup.json (the format and the migration), tables/<model>.jsonl and files/<storage key>.
+"""
+
+import json
+import os
+import shutil
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from django.apps import apps
+from django.core.files.storage import default_storage
+from django.db import connection
+from django.db.migrations.loader import MigrationLoader
+from django.db.models import Model
+from django.utils import timezone
+
+from classifier.models import Action, Case, ModelVersion
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.snapshot import snapshot
+
+FORMAT_VERSION = 1
+HEADER = "backup.json"
+APP = "classifier"
+# They describe running processes and half-finished steps, which a restored site does not have.
+PASSING = ("worker", "assignment", "labelsheet", "pendingremoval")
+ROWS_A_QUERY = 2000
+
+
+def kept_models() -> list[type[Model]]:
+    models = apps.get_app_config(APP).get_models(include_auto_created=True)
+    return [model for model in models if model._meta.model_name not in PASSING]
+
+
+def back_up(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
+    """Returns the rows of each table."""
+    if path.exists():
+        raise Refusal(f"{path} exists. Choose another name.")
+    draft = path.with_name(f"{path.name}.partial")
+    try:
+        with open(draft, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                rows = _write(archive, each_file)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    audit.record(None, Action.BACKED_UP)
+    return rows
+
+
+def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> dict[str, int]:
+    with snapshot():
+        rows = {model._meta.label_lower: _write_table(archive, model) for model in kept_models()}
+        keys = [key for version in ModelVersion.objects.all() for key in version.file_keys]
+        cases = [(case.uuid, case.file_keys) for case in Case.objects.only("uuid", "width").iterator()]
+    # Stored files never change, so copying them after the snapshot is safe, unless one is erased meanwhile.
+    missing = [key for key in keys if not _write_file(archive, key)]
+    erased = []
+    for uuid, keys in cases:
+        absent = [key for key in keys if not _write_file(archive, key)]
+        if absent and not Case.objects.filter(uuid=uuid).exists():
+            erased.append(str(uuid))
+        else:
+            missing += absent
+        each_file()
+    if missing:
+        raise Refusal(
+            f"{len(missing)} stored files are missing, the first {missing[0]}. "
+            "Put them back or erase their cases."
+        )
+    migrations = MigrationLoader(connection).graph.leaf_nodes(APP)
+    header = {
+        "format": FORMAT_VERSION,
+        "taken": timezone.now(),
+        "migrations": migrations,
+        "rows": rows,
+        "erased": erased,
+    }
+    archive.writestr(HEADER, json.dumps(header, indent=1, default=str))
+    return rows
+
+
+def _rows(model: type[Model]) -> Iterator[dict]:
+    return model._base_manager.order_by("pk").values().iterator(ROWS_A_QUERY)
+
+
+def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> int:
+    entry = zipfile.ZipInfo(f"tables/{model._meta.label_lower}.jsonl")
+    entry.compress_type = zipfile.ZIP_DEFLATED
+    count = 0
+    with archive.open(entry, "w", force_zip64=True) as table:
+        for row in _rows(model):
+            table.write(json.dumps(row, default=str).encode() + b"\n")
+            count += 1
+    return count
+
+
+def _write_file(archive: zipfile.ZipFile, key: str) -> bool:
+    try:
+        stored = default_storage.open(key)
+    except FileNotFoundError:
+        return False
+    with stored, archive.open(f"files/{key}", "w", force_zip64=True) as copy:
+        shutil.copyfileobj(stored, copy)
+    return True

@@ -1,0 +1,81 @@
+"""Loads a backup into an empty site: at the backup's own migration first, and then forward."""
+
+import json
+import zipfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from django.core.management.color import no_style
+from django.db import connection, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
+from django.db.models.functions import Now
+from more_itertools import chunked
+
+from classifier.models import Case, Status, TrainingJob, User
+from classifier.services.cases import erasure
+from classifier.services.shared import files
+from classifier.services.shared.errors import Refusal
+from classifier.services.site import installation
+from classifier.services.site.backup import FORMAT_VERSION, HEADER, ROWS_A_QUERY
+from classifier.services.worker import queue
+
+
+def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
+    """Returns the rows of each table. If it fails, the database is left empty."""
+    installation.migrate()
+    if User.objects.exists() or Case.objects.exists():
+        raise Refusal("This site has users or cases already. Restore into an empty data folder or database.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            header = json.loads(archive.read(HEADER))
+            targets = _known_migrations(header)
+            for name in archive.namelist():
+                if name.startswith("files/"):
+                    files.write(name.removeprefix("files/"), archive.read(name))
+                    each_file()
+            with installation.alone():
+                _load_tables(archive, targets, header["rows"])
+    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
+        raise Refusal(f"This is not a whole CXRweb backup: {error}") from error
+    installation.migrate()
+    queue.put_back(Case.objects.filter(status=Status.RUNNING))
+    TrainingJob.objects.exclude(claim=None).update(lease_until=Now(), claim=None)
+    erasure.erase(None, Case.objects.filter(uuid__in=header["erased"]))
+    return header["rows"]
+
+
+def _known_migrations(header: dict[str, Any]) -> list[tuple[str, str]]:
+    targets = [(app, name) for app, name in header["migrations"]]
+    known = MigrationExecutor(connection).loader.graph.nodes
+    if header["format"] > FORMAT_VERSION or any(target not in known for target in targets):
+        raise Refusal("This backup is from a later CXRweb. Upgrade, and restore it again.")
+    return targets
+
+
+def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], tables: dict[str, int]) -> None:
+    executor = MigrationExecutor(connection)
+    executor.migrate(targets)
+    apps_then = executor.loader.project_state(targets).apps
+    models = [apps_then.get_model(label) for label in tables]
+    with transaction.atomic(), connection.cursor() as cursor:
+        for model in models:
+            # An empty site may have its settings and the shipped model. Foreign keys are checked at commit.
+            cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
+        for model, label in zip(models, tables, strict=True):
+            _load_table(archive, model, label)
+        for statement in connection.ops.sequence_reset_sql(no_style(), models):
+            cursor.execute(statement)
+
+
+def _load_table(archive: zipfile.ZipFile, model: type[Model], label: str) -> None:
+    fields = {field.attname: field for field in model._meta.concrete_fields}
+    for field in fields.values():
+        field.auto_now_add = False  # type: ignore[attr-defined]
+    with archive.open(f"tables/{label}.jsonl") as lines:
+        for rows in chunked(map(json.loads, lines), ROWS_A_QUERY):
+            model._base_manager.bulk_create(
+                model(**{name: fields[name].to_python(value) for name, value in row.items()}) for row in rows
+            )

@@ -1,0 +1,1 @@
+"""Installing and activating model versions, and whom they learnt from."""

@@ -1,0 +1,74 @@
+"""Installing model bundles, and choosing which one scores."""
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from filelock import FileLock
+
+from classifier.models import Action, ModelVersion, SiteSettings, User
+from classifier.network.bundle import BadBundle, Bundle
+from classifier.services.metrics import comparison
+from classifier.services.shared import audit, files, wakeups
+from classifier.services.shared.errors import Refusal
+from classifier.services.versions import provenance
+
+
+def install(
+    bundle: Bundle, origin: ModelVersion.Origin, user: User | None = None, parent: ModelVersion | None = None
+) -> ModelVersion:
+    """Copies the bundle into storage. Installing it again changes nothing."""
+    if known := ModelVersion.objects.filter(checksum=bundle.checksum).first():
+        return known
+    version = ModelVersion(
+        name=bundle.version,
+        checksum=bundle.checksum,
+        manifest=bundle.manifest,
+        file_names=bundle.file_names,
+        origin=origin,
+        parent=parent,
+    )
+    for name, key in zip(bundle.file_names, version.file_keys, strict=True):
+        files.write(key, (bundle.folder / name).read_bytes())
+    with transaction.atomic():
+        version.save()
+        provenance.note_version(version)
+        audit.record(user, Action.CHANGED_MODEL, detail=origin.label, version=version)
+    return version
+
+
+def local_bundle(version: ModelVersion) -> Bundle:
+    """The version's bundle in this machine's cache, fetched from storage if need be."""
+    folder = settings.BUNDLE_CACHE_DIR / version.checksum
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder.with_suffix(".lock")):
+        try:
+            return Bundle.open(folder)
+        except BadBundle:
+            for name, key in zip(version.file_names, version.file_keys, strict=True):
+                (folder / name).write_bytes(files.read(key))
+            return Bundle.open(folder)
+
+
+def is_refused(version: ModelVersion) -> bool:
+    """Going back to a version that has been active is always allowed."""
+    return version.activated_at is None and comparison.is_worse(version)
+
+
+def activate(user: User | None, version: ModelVersion) -> None:
+    """Workers switch at their next case."""
+    with transaction.atomic():
+        SiteSettings.objects.select_for_update().first()
+        version.refresh_from_db()
+        if version.active:
+            return
+        rollback = version.activated_at is not None
+        if is_refused(version):
+            raise Refusal(f"{version.name} did worse on the held-out patients, so it cannot be activated.")
+        ModelVersion.objects.filter(active=True).update(active=False)
+        version.active, version.activated_at = True, timezone.now()
+        version.save(update_fields=["active", "activated_at"])
+        audit.record(
+            user, Action.CHANGED_MODEL, detail="Activated again" if rollback else "Activated", version=version
+        )
+    if user:
+        wakeups.nudge(wakeups.SCORING)  # so that it is warm before the next film

@@ -1,0 +1,1 @@
+"""What workers and the sweep do: scoring, backfill and training."""

@@ -1,0 +1,110 @@
+"""One process of a worker's pool: its identity, and the models that it has loaded and warmed."""
+
+import json
+import logging
+import os
+import time
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from uuid import uuid4
+
+from django.conf import settings
+from django.db.models.functions import Now
+
+from classifier.models import ModelVersion, Worker
+from classifier.network.bundle import BadBundle, Bundle
+from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.services.versions import registry
+
+if TYPE_CHECKING:
+    from classifier.network.engines import Device, EngineName
+    from classifier.network.scoring import Scorer
+
+logger = logging.getLogger(__name__)
+
+OPTIONS_VARIABLE = "_CXRWEB_WORKER_OPTIONS"
+
+
+class NoModel(Exception):
+    """The model cannot be loaded for now. Cases stay queued, and pages say why."""
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    node: str
+    device: "Device" = "cpu"
+    engine: "EngineName | None" = None
+    threads: int | None = None
+    scores: bool = True
+
+    def hand_to_pool(self) -> None:
+        """The pool's processes are spawned, and inherit only the environment."""
+        os.environ[OPTIONS_VARIABLE] = json.dumps(asdict(self))
+
+    @classmethod
+    def inherited(cls) -> "WorkerOptions":
+        return cls(**json.loads(os.environ[OPTIONS_VARIABLE]))
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
+    version_id: int
+    scorer: "Scorer"
+
+
+class WorkerProcess:
+    def __init__(self, options: WorkerOptions) -> None:
+        self.id = uuid4()
+        self.options = options
+        # The active version, and one that is scoring past cases.
+        self.model = lru_cache(maxsize=2)(self._load)
+        self._reported: dict[str, str] = {}
+        self._next_try = 0.0
+        self.stopping = False
+
+    def active_model(self) -> LoadedModel:
+        if time.monotonic() < self._next_try:
+            raise NoModel
+        try:
+            model = self.model(ModelVersion.objects.values_list("pk", flat=True).get(active=True))
+        except NoModel as error:
+            self._next_try = time.monotonic() + settings.SCORING_SHIFT.total_seconds()
+            self.report(problem=str(error))
+            raise
+        self.report(engine=model.scorer.engine, model=model.scorer.bundle.version, problem="")
+        return model
+
+    def report(self, **state: str) -> None:
+        if state != self._reported:
+            self.check_in(**state)
+            self._reported = state
+
+    def check_in(self, **state: str) -> None:
+        """Also brings back a row that the sweep dropped while this machine slept."""
+        identity = {"node": self.options.node, "pid": os.getpid(), "scores": self.options.scores}
+        Worker.objects.update_or_create(
+            id=self.id, defaults={**identity, "seen_at": Now(), **(state or self._reported)}
+        )
+
+    def scorer_of(self, bundle: Bundle) -> "Scorer":
+        from classifier.network.scoring import NoGpu, Scorer  # the web process must not load a runtime
+
+        try:
+            imagenet = ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
+            scorer = Scorer.load(
+                bundle, imagenet, self.options.device, self.options.engine, self.options.threads
+            )
+        except (WeightsUnavailable, NoGpu) as error:
+            logger.error("The model cannot be loaded: %s", error)
+            raise NoModel(str(error)) from error
+        logger.info("Model loaded", extra={"model": bundle.version, "engine": scorer.engine})
+        return scorer
+
+    def _load(self, version_id: int) -> LoadedModel:
+        try:
+            bundle = registry.local_bundle(ModelVersion.objects.get(pk=version_id))
+        except (OSError, BadBundle) as error:
+            logger.exception("The model cannot be fetched")
+            raise NoModel("The model's files are missing from the file store, or damaged there.") from error
+        return LoadedModel(version_id, self.scorer_of(bundle))

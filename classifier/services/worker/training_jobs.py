@@ -1,0 +1,60 @@
+"""Asking for the active version to be tuned on the site's confirmed cases."""
+
+from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
+from django.db.models.functions import Now
+
+from classifier.models import Action, CaseQuerySet, ModelVersion, TrainingJob, User
+from classifier.services.metrics import comparison
+from classifier.services.shared import audit, wakeups
+from classifier.services.shared.errors import Refusal
+from classifier.services.worker import queue
+from classifier.training.sufficiency import shortfall
+
+State = TrainingJob.State
+MOST_FILMS = 5000
+FEWEST_HELD_OUT = 10
+
+
+def training_cases() -> CaseQuerySet:
+    return comparison.labelled().held_out(False)
+
+
+def what_is_missing() -> str:
+    """Why training cannot start yet, or an empty string."""
+    films = training_cases().order_by("-pk").values_list("confirmed_label", "patient_key")
+    if missing := shortfall(list(films[:MOST_FILMS])):
+        return missing
+    held_out = list(comparison.labelled().held_out().values_list("confirmed_label", flat=True))
+    if len(held_out) < FEWEST_HELD_OUT or len(set(held_out)) < 2:
+        return (
+            f"A candidate is judged on the held-out fifth of patients, which needs {FEWEST_HELD_OUT} "
+            f"confirmed cases of at least two classes. It has {len(held_out)}. Confirm more patients."
+        )
+    return ""
+
+
+def start(user: User) -> TrainingJob:
+    if missing := what_is_missing():
+        raise Refusal(missing)
+    try:
+        with transaction.atomic():
+            job = TrainingJob.objects.create(user=user, parent=ModelVersion.objects.get(active=True))
+            audit.record(user, Action.CHANGED_MODEL, detail="Started training", version=job.parent)
+    except IntegrityError:
+        raise Refusal("Training is already under way.") from None
+    wakeups.nudge(wakeups.TRAINING)
+    return job
+
+
+def queued() -> QuerySet[TrainingJob]:
+    return TrainingJob.objects.filter(status=State.QUEUED)
+
+
+def recover() -> None:
+    """A job whose worker died starts again."""
+    lapsed = TrainingJob.objects.filter(status=State.RUNNING, lease_until__lte=Now())
+    if lapsed.exists():
+        spent = lapsed.filter(attempts__gte=queue.MOST_ATTEMPTS)
+        spent.update(status=State.FAILED, reason="Its worker stopped three times.", **queue.UNCLAIMED)
+        lapsed.update(status=State.QUEUED, stage="", progress=0, **queue.UNCLAIMED)

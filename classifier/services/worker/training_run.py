@@ -1,0 +1,110 @@
+"""A worker's run of a training job. It makes a candidate, and activates nothing."""
+
+import logging
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from django.conf import settings
+from django.db import transaction
+from django.db.models import F
+from django.db.models.functions import Now
+
+from classifier.labels import LABELS
+from classifier.models import Case, ModelVersion, Prediction, TrainingJob
+from classifier.network.results import Score
+from classifier.services.metrics import comparison
+from classifier.services.shared.errors import Refusal
+from classifier.services.versions import registry
+from classifier.services.worker import backfill, queue, training_jobs
+from classifier.services.worker.process import LoadedModel, NoModel, WorkerProcess
+from classifier.services.worker.scoring import prediction_of
+from classifier.services.worker.training_jobs import MOST_FILMS, State
+
+logger = logging.getLogger(__name__)
+
+COMPARING = "Scoring the held-out patients"
+Report = Callable[[float], None]
+
+
+class Interrupted(Exception):
+    """The worker is stopping, or the job is no longer its own."""
+
+
+def run_next(process: WorkerProcess) -> None:
+    lease = {"claim": process.id, "lease_until": Now() + settings.LEASE, "attempts": F("attempts") + 1}
+    if not training_jobs.queued().update(status=State.RUNNING, **lease):
+        return
+    run = Run(process)
+    try:
+        run.train()
+    except (Interrupted, *queue.DATABASE_AWAY):
+        run.give_up(status=State.QUEUED, attempts=F("attempts") - 1, stage="", progress=0)
+    except (Refusal, NoModel) as error:
+        run.give_up(status=State.FAILED, reason=str(error))
+    except Exception:
+        logger.exception("Training failed")
+        run.give_up(status=State.FAILED, reason="The fault is CXRweb's, and is in the worker's log.")
+
+
+class Run:
+    def __init__(self, process: WorkerProcess) -> None:
+        self.process = process
+        self.claimed = TrainingJob.objects.filter(claim=process.id)
+        self._next_report = 0.0
+
+    def give_up(self, **changes: object) -> None:
+        queue.once_database_is_back(lambda: self.claimed.update(**changes, **queue.UNCLAIMED))
+
+    def stage(self, name: str, start: float, end: float) -> Report:
+        def report(share: float) -> None:
+            if self.process.stopping:
+                raise Interrupted
+            if time.monotonic() > self._next_report:
+                self._next_report = time.monotonic() + 1
+                if not self.claimed.update(stage=name, progress=start + share * (end - start)):
+                    raise Interrupted
+
+        return report
+
+    def train(self) -> None:
+        from classifier.training.adaptation import SiteFilms, adapt  # it loads SciPy's optimisers
+
+        job = self.claimed.get()
+        if missing := training_jobs.what_is_missing():
+            raise Refusal(missing)
+        parent = self.process.model(job.parent_id)
+        cases = list(training_jobs.training_cases().order_by("-pk")[:MOST_FILMS])
+        held_out = list(comparison.labelled().held_out().order_by("-pk")[:MOST_FILMS])
+        scores = _scores(cases, parent, self.stage("Reading the confirmed films", 0, 0.6))
+        films = SiteFilms(
+            features=(score.features for score in scores),
+            labels=np.array([LABELS.index(case.confirmed_label) for case in cases]),
+            patients=np.array([case.patient_key for case in cases]),
+            fingerprints=[case.fingerprint for case in cases],
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            bundle = adapt(parent.scorer.bundle, films, Path(folder), self.stage("Tuning", 0.6, 0.7))
+            unnamed = LoadedModel(0, self.process.scorer_of(bundle))
+            before = _predictions(held_out, parent, self.stage(COMPARING, 0.7, 0.85))
+            after = _predictions(held_out, unnamed, self.stage(COMPARING, 0.85, 1))
+            # One transaction, so that a candidate never exists without its comparison.
+            with transaction.atomic():
+                candidate = registry.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
+                backfill.keep(before, job.parent_id)
+                backfill.keep(after, candidate.pk)
+                if not self.claimed.update(status=State.DONE, candidate=candidate, **queue.UNCLAIMED):
+                    raise Interrupted
+
+
+def _scores(cases: Sequence[Case], model: LoadedModel, report: Report) -> Iterator[Score]:
+    for start in range(0, len(cases), model.scorer.batch_size):
+        report(start / len(cases))
+        yield from backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
+
+
+def _predictions(cases: Sequence[Case], model: LoadedModel, report: Report) -> list[Prediction]:
+    scores = _scores(cases, model, report)
+    return [prediction_of(case, score, model) for case, score in zip(cases, scores, strict=True)]

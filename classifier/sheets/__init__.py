@@ -1,0 +1,1 @@
+"""CSV and XLSX, in and out. No Django."""

@@ -1,0 +1,165 @@
+import io
+
+import openpyxl
+import pytest
+from django.core.management import CommandError, call_command
+
+from classifier.models import AuditEvent, Case, Read
+from tests.support import records
+
+
+def preview(person, sheet):
+    data = sheet if isinstance(sheet, bytes) else sheet.encode()
+    return person.post("/api/v1/label-imports/", {"file": records.file_of(data, "sheet")}).json()
+
+
+def apply(person, sheet):
+    return person.post(f"/api/v1/label-imports/{preview(person, sheet)['id']}/apply/").json()
+
+
+def effects(reply):
+    return [row["effect"] for row in reply["rows"]]
+
+
+def labels(*cases):
+    return [records.fresh(case).confirmed_label for case in cases]
+
+
+def workbook(rows):
+    book, file = openpyxl.Workbook(), io.BytesIO()
+    for row in rows:
+        book.active.append(row)
+    book.save(file)
+    return file.getvalue()
+
+
+def test_a_preview_writes_nothing_and_a_second_import_changes_nothing(reviewer):
+    by_id, by_accession, by_name = (
+        records.scored(),
+        records.scored(accession="007"),
+        records.scored(name="Röntgen.PNG"),
+    )
+    sheet = f"case_id,accession,file,label,pcr\n{by_id.uuid},,,covid,positive\n"
+    sheet += ",007,,No Finding,\n,,röntgen,Viral Pneumonia,neg\n"
+
+    assert effects(preview(reviewer, sheet)) == ["new"] * 3
+    assert not Read.objects.exists()
+    assert not Case.objects.exclude(pcr="").exists()
+
+    apply(reviewer, sheet)
+    assert labels(by_id, by_accession, by_name) == ["covid19", "normal", "pneumonia"]
+    assert list(Case.objects.order_by("pk").values_list("pcr", "confirmed_by")) == [
+        ("positive", "import"),
+        ("", "import"),
+        ("negative", "import"),
+    ]
+
+    written = Read.objects.count(), AuditEvent.objects.count()
+    assert effects(apply(reviewer, sheet)) == ["same"] * 3
+    assert (Read.objects.count(), AuditEvent.objects.count()) == written
+
+
+@pytest.mark.parametrize(
+    "sheet",
+    [
+        "Labels, May\r\n\r\nAccession No.;Diagnosis\r\n\r\n007;COVID-19\r\n".encode("cp1252"),
+        "Accession\tLabel\r\n007\tcovid\r\n".encode("utf-16"),
+        workbook([["Our labels"], [], ["Accession", "Label"], ["007", "Covid 19"]]),
+    ],
+    ids=["semicolons", "utf-16", "xlsx"],
+)
+def test_sheets_as_people_save_them_keep_leading_zeros(reviewer, sheet):
+    wanted, other = records.scored(accession="007"), records.scored(accession="7")
+
+    apply(reviewer, sheet)
+
+    assert labels(wanted, other) == ["covid19", ""]
+
+
+def test_zeros_that_a_spreadsheet_dropped_are_named_and_not_guessed(reviewer):
+    records.scored(accession="007")
+
+    row = apply(reviewer, "accession,label\n7,covid\n")["rows"][0]
+
+    assert row["effect"] == "unmatched"
+    assert "leading zeros" in row["message"]
+
+
+def test_an_accession_labels_all_its_scored_films(reviewer):
+    study = {"accession": "A1", "patient_id": "P1"}
+    films = [records.scored(**study), records.scored(**study), records.stopped("held", **study)]
+
+    apply(reviewer, "accession,label\na1,pneumonia\n")
+
+    assert labels(*films) == ["pneumonia", "pneumonia", ""]
+
+
+def test_a_key_that_fits_two_patients_names_its_row_until_it_is_narrowed(reviewer):
+    cases = [records.scored(accession="A1", patient_id=f"P{n}", name=f"cd/{n}/IM1") for n in (1, 2)]
+
+    reply = apply(reviewer, "accession,file,label\nA1,,covid\n,IM1,covid\n")
+    assert [(row["row"], row["effect"]) for row in reply["rows"]] == [(2, "problem"), (3, "problem")]
+    assert labels(*cases) == ["", ""]
+
+    apply(reviewer, "accession,file,patient id,label\nA1,,P1,covid\n,D:\\2\\IM1,,normal\n")
+    assert labels(*cases) == ["covid19", "normal"]
+
+
+@pytest.mark.parametrize("row", ["A1,,P2,covid", "A2,x/a.png,,covid", ",y/a.png,,covid", "A1,,,negative"])
+def test_a_row_that_does_not_fit_its_film_writes_nothing(reviewer, row):
+    case = records.scored(accession="A1", patient_id="P1", name="x/a.png")
+
+    reply = apply(reviewer, f"accession,file,patient id,label\n{row}\n")
+
+    assert labels(case) == [""]
+    assert reply["rows"][0]["message"]
+
+
+def test_an_import_replaces_an_import_but_never_a_reviewer(reviewer):
+    imported, read = records.scored(accession="A1", confirmed="normal"), records.scored(accession="A2")
+    reviewer.read(read, "normal")
+
+    assert effects(apply(reviewer, "accession,label\nA1,covid\nA2,covid\n")) == ["change", "conflict"]
+    assert labels(imported, read) == ["covid19", "normal"]
+
+
+def test_rows_that_contradict_each_other_are_both_held_back(reviewer):
+    case = records.scored(accession="A1", name="a.png")
+
+    reply = apply(reviewer, "accession,file,label\nA1,,covid\n,a.png,normal\n")
+
+    assert [row["message"][:5] for row in reply["rows"]] == ["Row 3", "Row 2"]
+    assert labels(case) == [""]
+
+
+def test_our_own_export_imports_without_taking_predictions_for_labels(reviewer):
+    cases = [records.scored("covid19", by=reviewer), records.scored("covid19", "normal")]
+
+    assert effects(apply(reviewer, reviewer.text("/api/v1/export/"))) == ["same", "same"]
+    assert labels(*cases) == ["", "normal"]
+
+
+def test_the_browser_previews_and_then_imports(reviewer):
+    case = records.scored(accession="A1")
+    assert "column" in reviewer.post("/labels/", {"file": records.file_of(b"a,b\n1,2\n")}).text
+
+    url = reviewer.post("/labels/", {"file": records.file_of(b"accession,label\nA1,covid\nA9,covid\n")}).url
+    assert "Import 1 row" in reviewer.text(url)
+    assert labels(case) == [""]
+
+    assert "Rows imported: 1 of 2" in reviewer.post(url, follow=True).text
+    assert labels(case) == ["covid19"]
+
+
+def test_the_command_names_rows_that_need_attention_and_no_patient(site, tmp_path, capsys):
+    case = records.scored(accession="A1")
+    (sheet := tmp_path / "labels.csv").write_text("accession,label,pcr\nA1,covid,positive\nSECRET,covid,\n")
+
+    for options, expected in ((["--preview"], ""), ([], "covid19")):
+        with pytest.raises(CommandError, match="attention"):
+            call_command("import_labels", sheet, *options)
+        assert labels(case) == [expected]
+
+    printed = capsys.readouterr().out
+    assert "Row 3: No match" in printed
+    assert "SECRET" not in printed

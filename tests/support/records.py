@@ -1,0 +1,87 @@
+"""Cases with chosen results, for tests of what is done with a result."""
+
+import io
+import secrets
+
+from classifier.imaging import picture, rendering
+from classifier.imaging.preprocessing import shrink
+from classifier.imaging.radiograph import Radiograph
+from classifier.labels import LABELS
+from classifier.models import Case, ModelVersion, Overlay, Prediction, Status
+from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.services.cases import intake
+from classifier.services.reading import reads
+from classifier.services.shared import files
+from classifier.services.worker import scoring_loop
+from tests.support import phantom
+
+SMALL_FILM = phantom.chest(size=(64, 56))
+
+
+def file_of(data, name="film.png"):
+    file = io.BytesIO(data)
+    file.name = name
+    return file
+
+
+def version(name="first"):
+    active = not ModelVersion.objects.exists()
+    known = ModelVersion.objects.filter(name=name).first()
+    return known or ModelVersion.objects.create(
+        name=name,
+        checksum=secrets.token_hex(32),
+        manifest=Bundle.open(DEFAULT_BUNDLE).manifest,
+        file_names=[],
+        origin="installed",
+        active=active,
+    )
+
+
+def predict(case, label, confidence=0.8, by=None, **details):
+    probabilities = {f"p_{each}": confidence if each == label else (1 - confidence) / 2 for each in LABELS}
+    details = {"uncertain": False, "engine": "int8", **probabilities, **details}
+    return Prediction.objects.create(case=case, version=by or version(), label=label, **details)
+
+
+def queued(by=None, name="film.png", batch=None, blind=False, **typed):
+    sender = intake.Sender(by and by.user, batch, blind, **typed)
+    return intake.submit_film(sender, name, phantom.png(SMALL_FILM) + secrets.token_bytes(8))[0].case
+
+
+def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=False, **upload):
+    case = queued(**upload)
+    files.write(case.picture_key, picture.pack(Radiograph(SMALL_FILM, (0, 255))))
+    files.write(case.small_key, rendering.to_png(shrink(SMALL_FILM)))
+    result = predict(case, label, confidence, uncertain=uncertain)
+    lung = [[0.2, 0.2], [0.45, 0.2], [0.45, 0.8], [0.2, 0.8]]
+    Overlay.objects.create(
+        prediction=result, heat_map=[[0, confidence]], heat_box=[0, 0, 1, 1], outline=[lung]
+    )
+    Case.objects.filter(pk=case.pk).update(
+        status=Status.SCORED, result=result, width=56, height=64, **facts or {}
+    )
+    if confirmed:
+        reads.import_label(None, case, confirmed)
+    return fresh(case)
+
+
+def stopped(status, **upload):
+    case = queued(**upload)
+    Case.objects.filter(pk=case.pk).update(status=status, reason="A reason.")
+    return fresh(case)
+
+
+def fresh(case):
+    return Case.objects.get(pk=case.pk)
+
+
+def work(worker):
+    """Scores whatever waits, as if a reviewer had released it: a phantom is no real chest."""
+    Case.objects.waiting().update(released=True)
+    work_with_gate(worker)
+
+
+def work_with_gate(worker):
+    while Case.objects.filter(status=Status.QUEUED, not_before=None).exists():
+        assert worker.active_model()
+        scoring_loop.score_for_a_shift(worker)

@@ -1,0 +1,132 @@
+"""Every URL, and whom it lets in."""
+
+from django.urls import URLResolver, get_resolver, reverse
+from django.utils import timezone
+
+from classifier.models import ApiToken, LabelSheet, Report, Sitting
+from classifier.services.site import accounts
+from tests.support import records
+
+ROLES = ("stranger", "outsider", "clinician", "reviewer", "admin")
+ANYONE, USERS, CASE, REVIEWERS, ADMINS = (set(ROLES[first:]) for first in range(len(ROLES)))
+UPLOADER = {"clinician"}
+NOBODY = set()
+
+# Whom each URL lets in, by GET and by POST or DELETE. The clinician uploaded the case and started the batch;
+# the outsider is another clinician. The token, sheet and sitting are the reviewer's.
+ACCESS = {
+    "healthz": {"get": ANYONE},
+    "readyz": {"get": ANYONE},
+    "login": {"get": ANYONE, "post": ANYONE},
+    "setup": {"get": NOBODY, "post": NOBODY},
+    "logout": {"post": USERS},
+    "home": {"get": USERS},
+    "worker-banner": {"get": USERS},
+    "account": {"get": USERS, "post": USERS},
+    "password": {"get": USERS, "post": USERS},
+    "revoke-token": {"post": {"reviewer"}},
+    "upload": {"get": USERS},
+    "batches": {"get": USERS},
+    "batch": {"get": CASE},
+    "batch-progress": {"get": CASE},
+    "cases": {"get": USERS},
+    "search": {"post": USERS},
+    "reveal-list": {"post": USERS},
+    "case": {"get": CASE},
+    "await-outcome": {"get": CASE},
+    "read": {"post": REVIEWERS},
+    "reveal": {"post": CASE},
+    "release": {"post": REVIEWERS},
+    "retry": {"post": CASE},
+    "erase": {"get": ADMINS, "post": ADMINS},
+    "thumbnail": {"get": CASE},
+    "pixels": {"get": CASE},
+    "overlay": {"get": CASE},
+    "step": {"get": CASE},
+    "worklist": {"get": REVIEWERS},
+    "worklist-resume": {"post": REVIEWERS},
+    "worklist-answer": {"post": REVIEWERS},
+    "worklist-skip": {"post": REVIEWERS},
+    "worklist-undo": {"post": REVIEWERS},
+    "worklist-finish": {"post": REVIEWERS},
+    "sitting": {"get": {"reviewer"}},
+    "labels": {"get": REVIEWERS, "post": REVIEWERS},
+    "label-preview": {"get": {"reviewer"}, "post": {"reviewer"}},
+    "dashboard": {"get": REVIEWERS},
+    "dashboard-tab": {"get": REVIEWERS},
+    "remove-samples": {"post": ADMINS},
+    "freeze": {"post": REVIEWERS},
+    "report": {"get": REVIEWERS},
+    "models": {"get": USERS},
+    "model": {"get": USERS},
+    "training": {"get": ADMINS, "post": ADMINS},
+    "activate": {"post": ADMINS},
+    "score-past": {"post": ADMINS},
+    "users": {"get": ADMINS, "post": ADMINS},
+    "user": {"get": ADMINS, "post": ADMINS},
+    "settings": {"get": ADMINS, "post": ADMINS},
+    "audit": {"get": ADMINS},
+    "status": {"get": ADMINS},
+    "retry-failed": {"post": ADMINS},
+    "api-schema": {"get": USERS},
+    "api-docs": {"get": USERS},
+    "api:case-list": {"get": USERS, "post": USERS},
+    "api:case-search": {"post": USERS},
+    "api:case-reveal-all": {"post": USERS},
+    "api:case-detail": {"get": CASE, "delete": ADMINS},
+    "api:case-patient": {"delete": ADMINS},
+    "api:case-reads": {"get": REVIEWERS, "post": REVIEWERS},
+    "api:case-reveal": {"post": CASE},
+    "api:case-release": {"post": REVIEWERS},
+    "api:case-retry": {"post": CASE},
+    "api:case-original": {"get": UPLOADER | ADMINS},
+    "api:batch-list": {"get": USERS, "post": USERS},
+    "api:batch-detail": {"get": CASE},
+    "api:batch-files": {"get": CASE, "post": UPLOADER},
+    "api:label-import-list": {"post": REVIEWERS},
+    "api:label-import-apply": {"post": {"reviewer"}},
+    "api:report-list": {"get": REVIEWERS, "post": REVIEWERS},
+    "api:report-detail": {"get": REVIEWERS},
+    "api:metrics": {"get": REVIEWERS},
+    "api:curves": {"get": REVIEWERS},
+    "api:breakdown": {"get": REVIEWERS},
+    "api:threshold": {"get": REVIEWERS},
+    "api:export": {"get": REVIEWERS},
+}
+
+
+def all_routes(resolver=None, prefix=""):
+    """Each URL's name, and the names of its arguments."""
+    for entry in (resolver or get_resolver()).url_patterns:
+        if isinstance(entry, URLResolver):
+            yield from all_routes(entry, f"{entry.namespace}:" if entry.namespace else prefix)
+        else:
+            yield f"{prefix}{entry.name}", list(entry.pattern.regex.groupindex)
+
+
+def all_urls(case, batch, reviewer):
+    accounts.create_token(reviewer.user, "token")
+    sheet = LabelSheet.objects.create(user=reviewer.user, rows=[])
+    report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
+    sitting = Sitting.objects.create(user=reviewer.user, ended_at=timezone.now())
+    keys = {
+        "batch": batch.pk,
+        "sitting": sitting.pk,
+        "user": reviewer.user.pk,
+        "label": sheet.uuid,
+        "report": report.uuid,
+    }
+    values = {
+        "uuid": case.uuid,
+        "id": case.uuid,
+        "pk": records.version().pk,
+        "token": accounts.setup_path().split("/")[2],
+        "digest": ApiToken.objects.get(user=reviewer.user).digest,
+        "name": "resized",
+        "tab": "errors",
+    }
+    urls = {}
+    for name, arguments in all_routes():
+        own = keys.get(name.removeprefix("api:").split("-")[0])
+        urls[name] = reverse(name, args=[own or values[argument] for argument in arguments])
+    return urls

@@ -1,0 +1,149 @@
+"""Throwaway PostgreSQL, Redis and S3 servers on loopback, which tests may stop and start."""
+
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+SHARED = ROOT.parent / "shared"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def until(condition, seconds=120, pause=0.1):
+    """The condition's first true value. The limit only ends a hang: no test times anything."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still false after {seconds} s: {condition}"
+        time.sleep(pause)
+    return value
+
+
+def listens(port):
+    with suppress(OSError), socket.create_connection(("127.0.0.1", port), 1):
+        return True
+    return False
+
+
+def program(name, *folders):
+    found = shutil.which(name, path=os.pathsep.join([*map(str, folders), os.environ["PATH"]]))
+    return found or pytest.skip(f"{name} is not installed")
+
+
+class Redis:
+    def __init__(self):
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}/0"
+        self.start()
+
+    def start(self):
+        """Always empty: it saves nothing."""
+        options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
+        self.process = subprocess.Popen([program("redis-server"), *options], **QUIET)
+        until(lambda: listens(self.port))
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+
+class Postgres:
+    def __init__(self):
+        self.bin = Path(
+            program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
+        ).parent
+        self.port = free_port()
+        self.folder = tempfile.mkdtemp(prefix="cxrweb-postgres-")
+        self.user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL will not run as root
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        self._run(
+            "initdb", "-D", self.folder, "-U", "cxrweb", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N"
+        )
+        self.start()
+
+    def _run(self, name, *arguments):
+        subprocess.run([self.bin / name, *arguments], user=self.user, cwd=self.folder, check=True, **QUIET)
+
+    def start(self):
+        self._run(
+            "pg_ctl", "start", "-w", "-D", self.folder, "-o", f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
+        )
+
+    def crash(self):
+        self._run("pg_ctl", "stop", "-w", "-D", self.folder, "-m", "immediate")
+
+    def new_database(self):
+        name = f"site_{secrets.token_hex(4)}"
+        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "cxrweb", name)
+        return f"postgres://cxrweb@127.0.0.1:{self.port}/{name}"
+
+    def close(self):
+        self.crash()
+        shutil.rmtree(self.folder)
+
+
+class S3:
+    """moto, behind a relay that can be cut without losing what the buckets hold."""
+
+    def __init__(self):
+        self.port, self.inner_port = free_port(), free_port()
+        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(self.inner_port)]
+        self.process = subprocess.Popen(command, **QUIET)
+        self.reachable = True
+        self.listener = socket.create_server(("127.0.0.1", self.port))
+        threading.Thread(target=self._accept, daemon=True).start()
+        until(lambda: listens(self.inner_port))
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                near, far = (
+                    self.listener.accept()[0],
+                    socket.create_connection(("127.0.0.1", self.inner_port)),
+                )
+                for source, sink in ((near, far), (far, near)):
+                    threading.Thread(target=self._relay, args=(source, sink), daemon=True).start()
+
+    def _relay(self, source, sink):
+        with suppress(OSError):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            while (data := source.recv(1 << 16)) and self.reachable:
+                sink.sendall(data)
+        for end in (source, sink):
+            with suppress(OSError):
+                end.shutdown(socket.SHUT_RDWR)
+        source.close()
+
+    def new_bucket(self):
+        import boto3
+
+        name, endpoint = f"films-{secrets.token_hex(4)}", f"http://127.0.0.1:{self.port}"
+        keys = {"aws_access_key_id": "test", "aws_secret_access_key": "test"}
+        boto3.client("s3", "us-east-1", endpoint_url=endpoint, **keys).create_bucket(Bucket=name)
+        return {
+            "CXRWEB_S3_BUCKET": name,
+            "CXRWEB_S3_ENDPOINT": endpoint,
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            **{key.upper(): value for key, value in keys.items()},
+        }
+
+    def close(self):
+        self.listener.close()
+        self.process.kill()
+        self.process.wait()
