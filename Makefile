@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint
+.PHONY: run test test-all lint
 
 run: .venv/runtime
 	$(BIN)/python manage.py serve $(ARGS)
 
 test: .venv/development
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto -m "not slow" $(ARGS)
+
+test-all: .venv/development
+	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)
 
 lint: .venv/development
 	$(BIN)/ruff check .

@@ -58,7 +58,7 @@ def one_film(bundle: Bundle, imagenet: Path, film: Grey) -> None:
             engine.name: lambda: engine.maps([channels]),
             "whole score": lambda: scorer.score([film], released=[True]),
             "segmenter": lambda: segmenter.outline(film),
-            "gate": lambda: gate.objection(film),
+            "gate": lambda: gate.hold_reason(film),
             "heat map": lambda: head.grad_cam(maps, head.features(maps)),
         }
     )

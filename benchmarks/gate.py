@@ -12,7 +12,7 @@ from pathlib import Path
 from sklearn.model_selection import StratifiedGroupKFold
 
 from classifier.imaging.limits import Limits
-from classifier.network.scouts import Gate
+from classifier.network.small_networks import Gate
 from classifier.training.corpus import Corpus
 from classifier.training.examples import in_split
 from classifier.training.gate import STEPS, fit_gate, threshold
@@ -42,8 +42,8 @@ def main() -> None:
         weights = fit_gate(chests, [unsuitable[at] for at in known], seed, options.steps)
         gate = Gate(weights, threshold(weights, val))
         for at in unseen:
-            held[unsuitable[at].label].append(bool(gate.objection(unsuitable[at].picture)))
-        held["chests of val, in each fold"] += [bool(gate.objection(each.picture)) for each in val]
+            held[unsuitable[at].label].append(bool(gate.hold_reason(unsuitable[at].picture)))
+        held["chests of val, in each fold"] += [bool(gate.hold_reason(each.picture)) for each in val]
     for kind, outcomes in held.items():
         print(f"{kind}: {sum(outcomes)} of {len(outcomes)} held")
 

@@ -1,4 +1,4 @@
-"""Celery's side of a worker. A message is only a nudge: the database says what there is to do."""
+"""Celery's side of a worker. A message is only a wake-up: the database says what there is to do."""
 
 import logging
 import os
@@ -41,7 +41,7 @@ def warm_up(**_: Any) -> None:
 
 @signals.worker_shutting_down.connect
 def wind_down(**_: Any) -> None:
-    """Has each process stop after the film in hand, not at the end of its shift."""
+    """Has each process stop after the film in hand, not at the end of its turn."""
     for child in billiard.active_children():
         with suppress(ProcessLookupError):
             os.kill(child.pid, WIND_DOWN)
@@ -49,7 +49,7 @@ def wind_down(**_: Any) -> None:
 
 @app.task(name=wakeups.SCORING, time_limit=settings.SCORING_TIME_LIMIT.total_seconds())
 def score() -> None:
-    scoring_loop.score_for_a_shift(this_process())
+    scoring_loop.score_for_a_turn(this_process())
 
 
 @app.task(name=wakeups.TRAINING)

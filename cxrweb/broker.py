@@ -12,7 +12,7 @@ PATIENCE_SECONDS = 0.1
 
 def _tune(connection: Connection, _record: Any) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
-    # A message is only a nudge, so losing the last few in a power cut costs nothing.
+    # A message is only a wake-up, so losing the last few in a power cut costs nothing.
     connection.execute("PRAGMA synchronous=NORMAL")
 
 

@@ -218,7 +218,7 @@ SPECTACULAR_SETTINGS = {
 LEASE = timedelta(seconds=env.int("CXRWEB_LEASE_SECONDS", 30))
 HEARTBEAT = LEASE / 15
 SWEEP_INTERVAL = LEASE / 10
-SCORING_SHIFT = LEASE / 2
+SCORING_TURN = LEASE / 2
 SCORING_TIME_LIMIT = LEASE * 10
 
 REDIS_URL = env.str("REDIS_URL", "")
@@ -230,7 +230,7 @@ if REDIS_URL:
         "socket_connect_timeout": 2,
         "socket_keepalive": True,
         # An acknowledgement that finds Redis gone never frees its prefetch slot, and the worker then waits
-        # for ever. Nudges need no redelivery, so they are acknowledged without telling Redis.
+        # for ever. Wake-ups need no redelivery, so they are acknowledged without telling Redis.
         "ack_emulation": False,
     }
 else:

@@ -34,7 +34,7 @@ def from_channels(channels: NDArray[Any], *, white_is_zero: bool = False) -> Rad
     if has_alpha:
         grey = _over_black(grey, channels[..., -1])
     is_colourful = is_rgb and _is_colourful(sample(shades)[seen][:, :3])
-    return Radiograph(grey, window, objection=_COLOURFUL if is_colourful else "")
+    return Radiograph(grey, window, hold_reason=_COLOURFUL if is_colourful else "")
 
 
 def through_palette(indices: NDArray[Any], palette: NDArray[Any]) -> NDArray[Any]:

@@ -33,18 +33,18 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
         raise Unreadable(sniffing.describe_other(data))
     try:
         with _silence:
-            film = _READERS[kind](data, limits)
+            radiograph = _READERS[kind](data, limits)
     except Unreadable:
         raise
     except MemoryError:
         raise TooLarge("The picture needs more memory than is free to decode it.") from None
     except Exception:
         raise Damaged(f"The {kind} file is cut short or damaged.") from None
-    if min(film.pixels.shape) < _SMALLEST_SIDE:
+    if min(radiograph.pixels.shape) < _SMALLEST_SIDE:
         raise Unreadable(f"The picture is under {_SMALLEST_SIDE} pixels wide or high: too small for a film.")
-    if film.pixels.min() == film.pixels.max():
+    if radiograph.pixels.min() == radiograph.pixels.max():
         raise Blank
-    return film
+    return radiograph
 
 
 class _Silence:

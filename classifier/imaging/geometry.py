@@ -21,12 +21,15 @@ def upright(pixels: Levels, orientation: object) -> Levels:
     return np.ascontiguousarray(pixels)
 
 
-def with_square_pixels(pixels: Levels, tallness: float, limits: Limits) -> Levels:
-    """Resample pixels that are `tallness` times as tall as wide. A ratio that no detector has is ignored."""
-    oblong = max(tallness, 1 / tallness) if tallness > 0 else 1
+def with_square_pixels(pixels: Levels, pixel_aspect_ratio: float, limits: Limits) -> Levels:
+    """The ratio is a pixel's height to its width. One that no detector has is ignored."""
+    oblong = max(pixel_aspect_ratio, 1 / pixel_aspect_ratio) if pixel_aspect_ratio > 0 else 1
     if not _SQUARE_ENOUGH < oblong <= _MOST_OBLONG:
         return pixels
-    height, width = pixels.shape[0] * max(1, tallness), pixels.shape[1] * max(1, 1 / tallness)
+    height, width = (
+        pixels.shape[0] * max(1, pixel_aspect_ratio),
+        pixels.shape[1] * max(1, 1 / pixel_aspect_ratio),
+    )
     size = round(width), round(height)
     limits.check_film_pixels(*size)
     # Interpolating would blur the film, and fine texture is part of what the model reads.

@@ -13,6 +13,7 @@ import tifffile
 from numpy.typing import NDArray
 from PIL import ExifTags, Image
 from PIL.BmpImagePlugin import BmpImageFile
+from PIL.WebPImagePlugin import WebPImageFile
 
 from classifier.imaging.colour import from_channels, through_palette
 from classifier.imaging.geometry import upright, with_square_pixels
@@ -30,14 +31,16 @@ def read_png(data: bytes, limits: Limits) -> Radiograph:
         raise SeveralPictures("frames")
     across, down = struct.unpack_from(">II", chunks.get(b"pHYs", bytes(8)))
     # libpng, unlike Pillow, keeps 16-bit colour, verifies checksums and notices missing rows.
-    film = from_channels(imagecodecs.png_decode(data))
-    return _arranged(film, limits, _orientation(chunks.get(b"eXIf", b"")), across / max(1, down))
+    radiograph = from_channels(imagecodecs.png_decode(data))
+    return _arranged(radiograph, limits, _orientation(chunks.get(b"eXIf", b"")), across / max(1, down))
 
 
 def read_jpeg(data: bytes, limits: Limits) -> Radiograph:
     jpeg = parse_jpeg(data)
     limits.check_film_pixels(jpeg.width, jpeg.height)
-    return _arranged(from_channels(decode_jpeg(jpeg)), limits, _orientation(jpeg.exif), jpeg.tallness)
+    return _arranged(
+        from_channels(decode_jpeg(jpeg)), limits, _orientation(jpeg.exif), jpeg.pixel_aspect_ratio
+    )
 
 
 def read_bmp(data: bytes, limits: Limits) -> Radiograph:
@@ -47,12 +50,11 @@ def read_bmp(data: bytes, limits: Limits) -> Radiograph:
 
 
 def read_webp(data: bytes, limits: Limits) -> Radiograph:
-    chunks = dict(_riff_chunks(data))
-    if b"ANMF" in chunks:
+    image = WebPImageFile(io.BytesIO(data))
+    if image.n_frames > 1:
         raise SeveralPictures("frames")
-    limits.check_film_pixels(*_webp_size(chunks))
-    film = from_channels(imagecodecs.webp_decode(data))
-    return _arranged(film, limits, _orientation(chunks.get(b"EXIF", b"")))
+    limits.check_film_pixels(*image.size)
+    return _arranged(from_channels(np.asarray(image)), limits, _orientation(image.info.get("exif", b"")))
 
 
 def read_heic(data: bytes, limits: Limits) -> Radiograph:
@@ -69,18 +71,20 @@ def read_tiff(data: bytes, limits: Limits) -> Radiograph:
         page = _only_page(tiff)
         limits.check_film_pixels(page.imagewidth, page.imagelength)
         limits.check_film_pixels(page.tilewidth * page.tiledepth, page.tilelength)
-        film = from_channels(_tiff_channels(page, data), white_is_zero=page.photometric == 0)
+        radiograph = from_channels(_tiff_channels(page, data), white_is_zero=page.photometric == 0)
         across, down = page.resolution
-        return _arranged(film, limits, page.tags.valueof("Orientation"), across / down if down else 1)
+        return _arranged(radiograph, limits, page.tags.valueof("Orientation"), across / down if down else 1)
 
 
-def _arranged(film: Radiograph, limits: Limits, orientation: object, tallness: float = 1) -> Radiograph:
-    pixels = film.pixels
+def _arranged(
+    radiograph: Radiograph, limits: Limits, orientation: object, pixel_aspect_ratio: float = 1
+) -> Radiograph:
+    pixels = radiograph.pixels
     shape = pixels.shape[0] / pixels.shape[1]
     # Editors leave stale resolutions behind, so one is believed only if it makes the film less oblong.
-    if tallness > 0 and abs(np.log(shape * tallness)) < abs(np.log(shape)):
-        pixels = with_square_pixels(pixels, tallness, limits)
-    return replace(film, pixels=upright(pixels, orientation))
+    if pixel_aspect_ratio > 0 and abs(np.log(shape * pixel_aspect_ratio)) < abs(np.log(shape)):
+        pixels = with_square_pixels(pixels, pixel_aspect_ratio, limits)
+    return replace(radiograph, pixels=upright(pixels, orientation))
 
 
 def _orientation(exif: bytes | memoryview) -> object:
@@ -100,27 +104,6 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes | memoryview]]:
             return
         yield kind, memoryview(data)[position + 8 : position + 8 + length]
         position += length + 12
-
-
-def _riff_chunks(data: bytes) -> Iterator[tuple[bytes, bytes | memoryview]]:
-    position = 12
-    while position + 8 <= len(data):
-        kind, length = struct.unpack_from("<4sI", data, position)
-        if not kind.strip().isalnum():
-            return
-        yield kind, memoryview(data)[position + 8 : position + 8 + length]
-        position += 8 + length + length % 2
-
-
-def _webp_size(chunks: dict[bytes, bytes | memoryview]) -> tuple[int, int]:
-    kind, header = next(iter(chunks.items()))
-    if kind == b"VP8X":
-        return int.from_bytes(header[4:7], "little") + 1, int.from_bytes(header[7:10], "little") + 1
-    if kind == b"VP8L":
-        packed = int.from_bytes(header[1:5], "little")
-        return (packed & 0x3FFF) + 1, (packed >> 14 & 0x3FFF) + 1
-    width, height = struct.unpack_from("<HH", header, 6)
-    return width & 0x3FFF, height & 0x3FFF
 
 
 def _only_page(tiff: tifffile.TiffFile) -> tifffile.TiffPage:

@@ -49,7 +49,7 @@ class Jpeg:
     subsampled: bool = False
     names_colour_space: bool = False
     exif: bytes = b""
-    tallness: float = 1
+    pixel_aspect_ratio: float = 1
     scans: list[bytes] = field(default_factory=list)
     first_scan_at: int = 0
 
@@ -106,7 +106,7 @@ def _note_segment(jpeg: Jpeg, marker: int, segment: bytes, end: int) -> None:
         jpeg.exif = jpeg.exif or segment
     elif marker == _JFIF and segment.startswith(b"JFIF"):
         jpeg.names_colour_space = True
-        jpeg.tallness = int.from_bytes(segment[8:10]) / max(1, int.from_bytes(segment[10:12]))
+        jpeg.pixel_aspect_ratio = int.from_bytes(segment[8:10]) / max(1, int.from_bytes(segment[10:12]))
     elif marker == _ADOBE and len(segment) >= 12:  # libjpeg ignores a shorter one.
         jpeg.names_colour_space = True
 

@@ -79,16 +79,16 @@ def fill(polygons: Sequence[NDArray[np.floating]], size: int) -> Grey:
     return mask
 
 
-def isolate(film: Grey, outline: Outline) -> Grey:
+def isolate(picture: Grey, outline: Outline) -> Grey:
     """A square film cropped to the lungs, black outside them, and contrast-stretched inside."""
-    size = len(film)
+    size = len(picture)
     region = kept_region(outline)
     corner, extent = region.min(axis=0), np.ptp(region, axis=0)
     # The crop is not rounded to pixels, so that a small change of outline is a small change of input.
     shift = corner * size + extent / 2 - 0.5
     to_film = np.array([[extent[0], 0, shift[0]], [0, extent[1], shift[1]]])
     crop = cv2.warpAffine(
-        film,
+        picture,
         to_film,
         (size, size),
         flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
@@ -98,9 +98,9 @@ def isolate(film: Grey, outline: Outline) -> Grey:
     return _stretch(cast(Grey, crop), mask) & mask
 
 
-def _stretch(film: Grey, mask: Grey) -> Grey:
-    below = cv2.calcHist([film], [0], mask, [256], [0, 256]).ravel().cumsum()
+def _stretch(picture: Grey, mask: Grey) -> Grey:
+    below = cv2.calcHist([picture], [0], mask, [256], [0, 256]).ravel().cumsum()
     black, white = np.searchsorted(below, (0.01 * below[-1], 0.99 * below[-1]))
     # Tones start at 1: histogram equalisation then leaves the black surround out of its count.
     tones = np.interp(np.arange(256), (black, max(white, black + 1)), (1, 255))
-    return cast(Grey, cv2.LUT(film, np.rint(tones).astype(np.uint8)))
+    return cast(Grey, cv2.LUT(picture, np.rint(tones).astype(np.uint8)))

@@ -17,20 +17,20 @@ BAND_ROWS = 256
 CHUNK_BYTES = 1 << 18
 
 
-def pack(film: Radiograph) -> bytes:
-    height, width = film.pixels.shape
-    depth = film.pixels.dtype.newbyteorder("<")
+def pack(radiograph: Radiograph) -> bytes:
+    height, width = radiograph.pixels.shape
+    depth = radiograph.pixels.dtype.newbyteorder("<")
     header = {
         "format": FORMAT_VERSION,
         "width": width,
         "height": height,
         "bits": 8 * depth.itemsize,
-        "window": [float(level) for level in film.window],
+        "window": [float(level) for level in radiograph.window],
     }
     compressor = zstandard.ZstdCompressor(level=1, write_checksum=True).compressobj()
     parts = [compressor.compress(json.dumps(header).encode() + b"\n")]
     for top in range(0, height, BAND_ROWS):
-        band = film.pixels[top : top + BAND_ROWS]
+        band = radiograph.pixels[top : top + BAND_ROWS]
         steps = band.astype(depth, order="C")
         steps[:, 1:] -= band[:, :-1]
         parts.append(compressor.compress(steps.data))

@@ -21,42 +21,42 @@ BILATERAL_SIGMA = 75
 KERNEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
-def shrink(film: Grey, size: int = SIZE) -> Grey:
+def shrink(picture: Grey, size: int = SIZE) -> Grey:
     """Area-resize to a square without keeping proportions, as the training corpus was."""
-    return cast(Grey, cv2.resize(film, (size, size), interpolation=cv2.INTER_AREA))
+    return cast(Grey, cv2.resize(picture, (size, size), interpolation=cv2.INTER_AREA))
 
 
-def diaphragm_mask(film: Grey) -> NDArray[np.bool_]:
+def diaphragm_mask(picture: Grey) -> NDArray[np.bool_]:
     """The largest region within the brightest tenth of the film's range, with its holes filled."""
-    darkest, brightest = int(film.min()), int(film.max())
-    bright = (film > darkest + DIAPHRAGM_LEVEL * (brightest - darkest)).astype(np.uint8)
+    darkest, brightest = int(picture.min()), int(picture.max())
+    bright = (picture > darkest + DIAPHRAGM_LEVEL * (brightest - darkest)).astype(np.uint8)
     for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE, cv2.MORPH_DILATE):
         bright = cast(Grey, cv2.morphologyEx(bright, operation, KERNEL))
     contours, _ = cv2.findContours(bright, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    mask = np.zeros_like(film)
+    mask = np.zeros_like(picture)
     if contours:
         cv2.drawContours(mask, [max(contours, key=cv2.contourArea)], 0, 1, cv2.FILLED)
     return mask.astype(bool)
 
 
-def remove_diaphragm(film: Grey) -> Grey:
-    return np.where(diaphragm_mask(film), np.uint8(0), film)
+def remove_diaphragm(picture: Grey) -> Grey:
+    return np.where(diaphragm_mask(picture), np.uint8(0), picture)
 
 
-def three_channels(film: Grey) -> Channels:
+def three_channels(picture: Grey) -> Channels:
     """The film, its bilateral filtering and its histogram equalisation."""
-    smoothed = cv2.bilateralFilter(film, BILATERAL_DIAMETER, BILATERAL_SIGMA, BILATERAL_SIGMA)
-    return cast(Channels, cv2.merge([film, smoothed, cv2.equalizeHist(film)]))
+    smoothed = cv2.bilateralFilter(picture, BILATERAL_DIAMETER, BILATERAL_SIGMA, BILATERAL_SIGMA)
+    return cast(Channels, cv2.merge([picture, smoothed, cv2.equalizeHist(picture)]))
 
 
-def network_input(film: Grey, preprocessing: Preprocessing, outline: lungs.Outline = ()) -> Channels:
+def network_input(picture: Grey, preprocessing: Preprocessing, outline: lungs.Outline = ()) -> Channels:
     """What VGG16 is shown of a film that `shrink` has resized. Only "lungs" uses the outline."""
     match preprocessing:
         case "plain":
-            return np.dstack([film] * 3)
+            return np.dstack([picture] * 3)
         case "filters":
-            return three_channels(film)
+            return three_channels(picture)
         case "paper":
-            return three_channels(remove_diaphragm(film))
+            return three_channels(remove_diaphragm(picture))
         case "lungs":
-            return three_channels(lungs.isolate(film, outline))
+            return three_channels(lungs.isolate(picture, outline))

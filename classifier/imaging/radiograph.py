@@ -51,7 +51,7 @@ class Radiograph:
     window: Window
     """The pixel values shown as black and as white."""
     facts: Facts = field(default_factory=Facts)
-    objection: str = ""
+    hold_reason: str = ""
     """Why the file itself suggests that this is no frontal chest film, if it does."""
 
     def display(self) -> Grey:

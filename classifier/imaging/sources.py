@@ -62,10 +62,10 @@ def check_archive(file: BinaryIO, limits: Limits) -> int:
     return len(open_archive(file, limits)[1])
 
 
-def walk_archive(file: BinaryIO, limits: Limits, start: int = 0) -> Iterator[Entry]:
-    """A ZIP's files from the `start`-th, one in memory at a time. Raises as `check_archive` does."""
+def walk_archive(file: BinaryIO, limits: Limits) -> Iterator[Entry]:
+    """A ZIP's files, one in memory at a time. Raises as `check_archive` does."""
     archive, members = open_archive(file, limits)
-    for member in members[start:]:
+    for member in members:
         read = partial(read_member, archive, member)
         yield _among_others(_printable(member_name(member)), member.file_size, read, limits, on_disc=True)
 

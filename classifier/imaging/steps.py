@@ -47,8 +47,8 @@ def step_titles(preprocessing: Preprocessing) -> list[tuple[str, str, str]]:
     return [(name, *WORDS[name]) for name in ORDER[preprocessing]]
 
 
-def preprocessing_steps(film: Grey, preprocessing: Preprocessing, outline: lungs.Outline) -> list[Step]:
-    small = shrink(film)
+def preprocessing_steps(grey: Grey, preprocessing: Preprocessing, outline: lungs.Outline) -> list[Step]:
+    small = shrink(grey)
     channels = network_input(small, preprocessing, outline)
     first, second, third = (np.ascontiguousarray(channels[..., index]) for index in range(3))
     pictures = {
@@ -64,14 +64,14 @@ def preprocessing_steps(film: Grey, preprocessing: Preprocessing, outline: lungs
     return [Step(name, title, caption, pictures[name]) for name, title, caption in step_titles(preprocessing)]
 
 
-def _tinted(film: Grey, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
-    picture = np.dstack([film] * 3)
+def _tinted(grey: Grey, mask: NDArray[np.bool_]) -> NDArray[np.uint8]:
+    picture = np.dstack([grey] * 3)
     picture[mask] = (picture[mask] + np.array(HIGHLIGHT)) // 2
     return picture
 
 
-def _outlined(film: Grey, outline: lungs.Outline) -> NDArray[np.uint8]:
-    picture = np.dstack([film] * 3)
+def _outlined(grey: Grey, outline: lungs.Outline) -> NDArray[np.uint8]:
+    picture = np.dstack([grey] * 3)
     polygons = [(np.asarray(lung) * SIZE).astype(np.int32) for lung in outline]
     cv2.polylines(picture, polygons, isClosed=True, color=HIGHLIGHT, lineType=cv2.LINE_AA)
     return picture

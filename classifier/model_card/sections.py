@@ -6,10 +6,10 @@ from typing import Any
 
 from classifier.labels import LABEL_NAMES, LABELS, RESULT_NAMES
 from classifier.model_card import tables, words
-from classifier.model_card.tables import Table, count, number, percent, ratio
+from classifier.model_card.tables import TextTable, count, number, percent, ratio
 from classifier.network.bundle import version_of
 
-__all__ = ["Section", "Table", "as_markdown", "model_card"]
+__all__ = ["Section", "TextTable", "as_markdown", "model_card"]
 
 Entries = Mapping[str, Any]
 
@@ -18,7 +18,7 @@ Entries = Mapping[str, Any]
 class Section:
     title: str
     paragraphs: list[str]
-    table: Table | None = None
+    table: TextTable | None = None
 
 
 def model_card(manifest: Entries) -> list[Section]:
@@ -89,7 +89,7 @@ def _adaptation(record: Entries) -> Section:
         "whose published results no longer apply."
     )
     counts = [f"{record['films'][label]:,}" for label in LABELS]
-    return Section("Adaptation", [text], Table(list(LABEL_NAMES.values()), [counts]))
+    return Section("Adaptation", [text], TextTable(list(LABEL_NAMES.values()), [counts]))
 
 
 def _data(manifest: Entries) -> Section:
@@ -111,7 +111,7 @@ def _data(manifest: Entries) -> Section:
         *([words.SCOUT_CREDITS] if manifest["gate"] else []),
         words.TERMS,
     ]
-    return Section("Data", paragraphs, Table(["Source", "Origin", "Terms", *LABEL_NAMES.values()], rows))
+    return Section("Data", paragraphs, TextTable(["Source", "Origin", "Terms", *LABEL_NAMES.values()], rows))
 
 
 def _results(results: Entries) -> Iterator[Section]:
@@ -156,7 +156,7 @@ def _results(results: Entries) -> Iterator[Section]:
 def _stability(kept: Entries) -> Section:
     rows = [[words.CHANGES[change], percent(share)] for change, share in kept.items()]
     text = "Films of test, without the children's, changed at 224 pixels in ways that should not matter."
-    return Section("Stability", [text], Table(["Change", "Label kept"], rows))
+    return Section("Stability", [text], TextTable(["Change", "Label kept"], rows))
 
 
 def _border_control(control: Entries) -> Section:
@@ -178,7 +178,7 @@ def _other_findings(called: Entries) -> Section:
         "What the model says of the test films of other_findings.csv: chests with another disease, such as "
         "an effusion or a mass. No label is right for them."
     )
-    return Section("Other diseases", [text], Table(["Result", "Films", "Share"], rows))
+    return Section("Other diseases", [text], TextTable(["Result", "Films", "Share"], rows))
 
 
 def _gate(held: Entries) -> Section:
@@ -193,7 +193,7 @@ def _gate(held: Entries) -> Section:
         for group, share in held.items()
     ]
     text = "Photographs and documents were learnt from synthetic pictures only, and are not measured here."
-    return Section("Gate", [text], Table(["Films", "Should", "Held", "Share"], rows))
+    return Section("Gate", [text], TextTable(["Films", "Should", "Held", "Share"], rows))
 
 
 def _segmenter(classes: Entries) -> Section:
@@ -213,7 +213,7 @@ def _segmenter(classes: Entries) -> Section:
         "Dice, and the share of the true lung that reaches VGG16, need a published mask."
     )
     header = ["Class", "Masks", "Dice", "Lung kept", "Median share of the film", "Implausible outline"]
-    return Section("Lung outlines", [text], Table(header, rows))
+    return Section("Lung outlines", [text], TextTable(header, rows))
 
 
 def _paper(recipes: Entries) -> Section:
@@ -245,4 +245,4 @@ def _paper(recipes: Entries) -> Section:
         "COVID-19 sensitivity",
         "Healthy adults called COVID-19",
     ]
-    return Section("The paper, reproduced", [text], Table(header, rows))
+    return Section("The paper, reproduced", [text], TextTable(header, rows))

@@ -11,7 +11,7 @@ UNDEFINED = "undefined"
 
 
 @dataclass(frozen=True)
-class Table:
+class TextTable:
     header: list[str]
     rows: list[list[str]]
 
@@ -54,7 +54,7 @@ def _with_interval(estimate: Figures, scale: int, form: str, unit: str) -> str:
     return f"{value} ({scale * estimate['low']:{form}} to {scale * estimate['high']:{form}})"
 
 
-def headline(columns: Mapping[str, Figures]) -> Table:
+def headline(columns: Mapping[str, Figures]) -> TextTable:
     def cells(figures: Figures) -> dict[str, str]:
         covid19 = figures["covid19"]
         return {
@@ -75,10 +75,10 @@ def headline(columns: Mapping[str, Figures]) -> Table:
         }
 
     table = [cells(figures) for figures in columns.values()]
-    return Table(["Figure", *columns], [[name, *(column[name] for column in table)] for name in table[0]])
+    return TextTable(["Figure", *columns], [[name, *(column[name] for column in table)] for name in table[0]])
 
 
-def groups(named: Mapping[str, Figures]) -> Table:
+def groups(named: Mapping[str, Figures]) -> TextTable:
     header = ["Group", "Films", "Accuracy", "Kappa", "COVID-19 sensitivity", "Normals called COVID-19"]
 
     def cells(figures: Figures) -> Sequence[str]:
@@ -92,20 +92,20 @@ def groups(named: Mapping[str, Figures]) -> Table:
             percent(figures["normals_called_covid19"]),
         )
 
-    return Table(header, [[name, *cells(figures)] for name, figures in named.items()])
+    return TextTable(header, [[name, *cells(figures)] for name, figures in named.items()])
 
 
-def confusion(figures: Figures) -> Table:
+def confusion(figures: Figures) -> TextTable:
     names = [LABEL_NAMES[label] for label in LABELS]
     rows = [[name, *map(str, row)] for name, row in zip(names, figures["confusion_matrix"], strict=True)]
-    return Table(["Confirmed", *(f"Called {label}" for label in LABELS)], rows)
+    return TextTable(["Confirmed", *(f"Called {label}" for label in LABELS)], rows)
 
 
-def classes(figures: Figures) -> Table:
+def classes(figures: Figures) -> TextTable:
     named = {LABEL_NAMES[label]: figures["per_class"][label] for label in LABELS}
     named |= {"Macro mean": figures["macro"], "Weighted mean": figures["weighted"]}
     rows = [
         [name, *(number(each[figure]) for figure in ("precision", "recall", "f1")), f"{each['n']:,}"]
         for name, each in named.items()
     ]
-    return Table(["Class", "Precision", "Recall", "F1", "Films"], rows)
+    return TextTable(["Class", "Precision", "Recall", "F1", "Films"], rows)

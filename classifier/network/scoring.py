@@ -17,7 +17,7 @@ from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_e
 from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
 from classifier.network.results import Held, Score
-from classifier.network.scouts import Gate, Segmenter
+from classifier.network.small_networks import Gate, Segmenter
 from classifier.network.vgg import Floats, Weights
 
 __all__ = ["NoGpu", "Scorer", "vgg16_weights"]
@@ -80,10 +80,10 @@ class Scorer:
 
     def _prepare(self, film: Grey, released: bool) -> _Prepared | Held:
         small = shrink(film)
-        objection = self.gate.objection(small) if self.gate else ""
-        if objection and not released:
-            return Held(objection)
-        doubt = RELEASED if objection else ""
+        hold_reason = self.gate.hold_reason(small) if self.gate else ""
+        if hold_reason and not released:
+            return Held(hold_reason)
+        doubt = RELEASED if hold_reason else ""
         preprocessing = self.bundle.manifest["preprocessing"]
         if self.segmenter is None:
             return _Prepared(network_input(small, preprocessing), [], lungs.WHOLE_FILM, doubt)

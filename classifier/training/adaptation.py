@@ -15,7 +15,7 @@ from classifier.network.bundle import LICENCE, NETWORKS, Bundle
 from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
 from classifier.training.calibration import uncertainty_threshold
-from classifier.training.head_tuning import Inputs, Lesson, Tuner
+from classifier.training.head_tuning import Inputs, Targets, Tuner
 
 RECIPE = "site"
 FOLDS = 5
@@ -41,22 +41,22 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     """
     head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
     inputs = Inputs.of(head, films.features)
-    lesson = Lesson.of(films.labels, calibration.probabilities(inputs.parent_logits))
+    targets = Targets.of(films.labels, calibration.probabilities(inputs.parent_logits))
     patients = np.unique(films.patients, return_inverse=True)[1]
     logits = np.zeros((EPOCHS + 1, *inputs.parent_logits.shape), np.float32)
     fitted_loss = np.zeros(EPOCHS + 1)
     for fold in range(FOLDS):
         report(fold / (FOLDS + 1))
         left_out = patients % FOLDS == fold
-        fitted, its_lesson, others = inputs.only(~left_out), lesson.only(~left_out), inputs.only(left_out)
-        tuner = Tuner(head, calibration, fitted, its_lesson)
+        fitted, its_targets, others = inputs.only(~left_out), targets.only(~left_out), inputs.only(left_out)
+        tuner = Tuner(head, calibration, fitted, its_targets)
         for epoch in range(EPOCHS + 1):
             logits[epoch, left_out] = tuner.logits(others)
-            fitted_loss[epoch] += its_lesson.loss(calibration.probabilities(tuner.logits(fitted))) / FOLDS
+            fitted_loss[epoch] += its_targets.loss(calibration.probabilities(tuner.logits(fitted))) / FOLDS
             tuner.step()
-    left_out_loss = [lesson.loss(calibration.probabilities(each)) for each in logits]
+    left_out_loss = [targets.loss(calibration.probabilities(each)) for each in logits]
     best = int(np.argmin(left_out_loss))
-    tuner = Tuner(head, calibration, inputs, lesson)
+    tuner = Tuner(head, calibration, inputs, targets)
     for _ in range(best):
         tuner.step()
 
@@ -70,21 +70,21 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
         },
     }
     return _write(
-        parent, tuner.head(), _calibrate(calibration, logits[best], lesson), record, films.fingerprints, out
+        parent, tuner.head(), _calibrate(calibration, logits[best], targets), record, films.fingerprints, out
     )
 
 
-def _calibrate(parent: Calibration, logits: Floats, lesson: Lesson) -> Calibration:
+def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:
     """The bias is scaled along with the logits, so that no label changes."""
 
     def cooled(factor: float) -> Calibration:
         bias = tuple(round(float(each / factor), 4) for each in parent.bias)
         return Calibration(round(float(parent.temperature * factor), 4), bias)
 
-    best = min(map(cooled, TEMPERATURES), key=lambda each: lesson.loss(each.probabilities(logits)))
+    best = min(map(cooled, TEMPERATURES), key=lambda each: targets.loss(each.probabilities(logits)))
     probabilities = best.probabilities(logits)
     threshold = uncertainty_threshold(
-        probabilities.max(axis=1), probabilities.argmax(axis=1) == lesson.labels
+        probabilities.max(axis=1), probabilities.argmax(axis=1) == targets.labels
     )
     return replace(best, uncertain_below=round(threshold, 4))
 

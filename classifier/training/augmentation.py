@@ -46,7 +46,7 @@ def reframe(rng: Generator) -> tuple[Affine, int | None]:
     return affine, (None, None, 0, 0, 255, int(rng.integers(256)))[rng.integers(6)]
 
 
-def another_look(film: Grey, rng: Generator) -> Grey:
+def another_look(grey: Grey, rng: Generator) -> Grey:
     """The film as another detector, vendor's processing or journal might have left it."""
     changes = (
         (0.25, _annotate),
@@ -58,13 +58,13 @@ def another_look(film: Grey, rng: Generator) -> Grey:
     )
     for chance, change in changes:
         if rng.random() < chance:
-            film = change(film, rng)
-    return film
+            grey = change(grey, rng)
+    return grey
 
 
-def cloud(film: Grey, lung_mask: Grey, rng: Generator) -> Grey:
+def cloud(grey: Grey, lung_mask: Grey, rng: Generator) -> Grey:
     """Simulated consolidation: patches, the lower zones or one whole lung, up to a white-out."""
-    size = len(film)
+    size = len(grey)
     rows, columns = np.indices((8, 8), np.float32) / 7
     side = columns if rng.random() < 0.5 else 1 - columns
     shape = (
@@ -75,9 +75,9 @@ def cloud(film: Grey, lung_mask: Grey, rng: Generator) -> Grey:
     zone = cv2.resize(np.clip(shape, 0, 1).astype(np.float32), (size, size))
     inside = cv2.blur(cv2.dilate(lung_mask, np.ones((7, 7), np.uint8)), (9, 9))
     opacity = zone * inside * np.float32(min(rng.uniform(0.4, 1.15), 1) / 255)
-    soft_tissue = np.percentile(film[::4, ::4], rng.uniform(60, 90))
-    shade = np.maximum(soft_tissue - cv2.blur(film, (7, 7)).astype(np.float32), 0)
-    return to_grey(film + opacity * shade)
+    soft_tissue = np.percentile(grey[::4, ::4], rng.uniform(60, 90))
+    shade = np.maximum(soft_tissue - cv2.blur(grey, (7, 7)).astype(np.float32), 0)
+    return to_grey(grey + opacity * shade)
 
 
 def smooth_noise(rng: Generator, cells: int, size: int) -> Any:
@@ -89,50 +89,50 @@ def to_grey(picture: NDArray[Any]) -> Any:
     return cv2.convertScaleAbs(np.maximum(picture, 0))
 
 
-def resave(film: Grey, quality: int) -> Any:
+def resave(grey: Grey, quality: int) -> Any:
     return cv2.imdecode(
-        cv2.imencode(".jpg", film, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_GRAYSCALE
+        cv2.imencode(".jpg", grey, [cv2.IMWRITE_JPEG_QUALITY, quality])[1], cv2.IMREAD_GRAYSCALE
     )
 
 
-def _annotate(film: Grey, rng: Generator) -> Grey:
-    film, size = film.copy(), len(film)
+def _annotate(grey: Grey, rng: Generator) -> Grey:
+    grey, size = grey.copy(), len(grey)
     for _ in range(rng.integers(1, 4)):
         start = rng.integers(size, size=2)
         shade = 255 if rng.random() < 0.8 else 0
         if rng.random() < 0.7:
             text, scale = MARKERS[rng.integers(len(MARKERS))], rng.uniform(0.2, 0.6) * size / 224
-            cv2.putText(film, text, start.tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, shade, 1, cv2.LINE_AA)
+            cv2.putText(grey, text, start.tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, shade, 1, cv2.LINE_AA)
         else:
             end = start + rng.integers(-size // 12, size // 12, 2)
-            cv2.arrowedLine(film, start.tolist(), end.tolist(), shade, 1, cv2.LINE_AA, tipLength=0.3)
-    return film
+            cv2.arrowedLine(grey, start.tolist(), end.tolist(), shade, 1, cv2.LINE_AA, tipLength=0.3)
+    return grey
 
 
-def _retone(film: Grey, rng: Generator) -> Any:
+def _retone(grey: Grey, rng: Generator) -> Any:
     knots = np.concatenate([[0], np.exp(rng.uniform(-0.45, 0.45, 5)).cumsum()])
     levels = np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.45, 0.45))
     tones = np.interp(levels, np.linspace(0, 1, len(knots)), knots / knots[-1])
     black, white = rng.uniform(-25, 30), rng.uniform(215, 275)
-    return cv2.LUT(film, np.clip(black + tones * (white - black), 0, 255).round().astype(np.uint8))
+    return cv2.LUT(grey, np.clip(black + tones * (white - black), 0, 255).round().astype(np.uint8))
 
 
-def _equalise_locally(film: Grey, rng: Generator) -> Any:
+def _equalise_locally(grey: Grey, rng: Generator) -> Any:
     tiles, share = int(rng.integers(2, 7)), rng.uniform(0.3, 1)
-    equalised = cv2.createCLAHE(rng.uniform(1, 2.5), (tiles, tiles)).apply(film)
-    return cv2.addWeighted(equalised, share, film, 1 - share, 0)
+    equalised = cv2.createCLAHE(rng.uniform(1, 2.5), (tiles, tiles)).apply(grey)
+    return cv2.addWeighted(equalised, share, grey, 1 - share, 0)
 
 
-def _lose_resolution(film: Grey, rng: Generator) -> Any:
-    size = int(len(film) * rng.uniform(0.55, 0.95))
-    small = cv2.resize(film, (size, size), interpolation=cv2.INTER_AREA)
-    return cv2.resize(small, film.shape[::-1], interpolation=cv2.INTER_CUBIC)
+def _lose_resolution(grey: Grey, rng: Generator) -> Any:
+    size = int(len(grey) * rng.uniform(0.55, 0.95))
+    small = cv2.resize(grey, (size, size), interpolation=cv2.INTER_AREA)
+    return cv2.resize(small, grey.shape[::-1], interpolation=cv2.INTER_CUBIC)
 
 
-def _reprocess(film: Grey, rng: Generator) -> Any:
+def _reprocess(grey: Grey, rng: Generator) -> Any:
     """A gain for each band of detail, as vendors' multi-frequency processing has; then shading and noise."""
-    size = len(film)
-    finer: NDArray[Any] = film.astype(np.float32)
+    size = len(grey)
+    finer: NDArray[Any] = grey.astype(np.float32)
     result = finer
     for width, most in ((3, 0.7), (7, 0.45), (25, 0.3)):
         coarser = cv2.blur(finer, (width, width))
@@ -144,5 +144,5 @@ def _reprocess(film: Grey, rng: Generator) -> Any:
     return to_grey(result)
 
 
-def _compress(film: Grey, rng: Generator) -> Grey:
-    return resave(film, int(rng.integers(55, 99)))
+def _compress(grey: Grey, rng: Generator) -> Grey:
+    return resave(grey, int(rng.integers(55, 99)))

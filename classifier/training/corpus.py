@@ -28,7 +28,7 @@ class Corpus:
 
     def usable(self, split: str) -> list[Example]:
         """Without the films whose own files say that they are no frontal chest."""
-        return [example for example in in_split(self.examples, split) if not example.objection]
+        return [example for example in in_split(self.examples, split) if not example.hold_reason]
 
     def chests(self, split: str) -> list[Example]:
         """What a gate must let through, whatever the disease."""

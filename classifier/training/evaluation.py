@@ -36,7 +36,7 @@ def score_examples(scorer: Scorer, examples: Sequence[Example], title: str = "Sc
         for start in range(0, len(examples), scorer.batch_size):
             batch = examples[start : start + scorer.batch_size]
             for example, result in zip(batch, scorer.score([each.picture for each in batch]), strict=True):
-                if isinstance(result, Held) or example.objection:
+                if isinstance(result, Held) or example.hold_reason:
                     scored.append((example, Outcome()))
                 else:
                     scored.append((example, Outcome(result.label, result.probabilities, result.uncertain)))

@@ -47,7 +47,7 @@ class Example:
     source: str = UNKNOWN
     age_group: str = UNKNOWN
     lung_mask: Grey | None = None
-    objection: str = ""
+    hold_reason: str = ""
     """The decoder's reason to hold the film."""
 
 
@@ -122,8 +122,15 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
             name = f"{child.name}/{entry.name}"
             if entry.refused:
                 raise BadData(f"{name}: {entry.refused}")
-            film = _decode(entry.data, limits, name)
-            yield Example(name, label, shrink(film.display()), "", _patient(film), objection=film.objection)
+            radiograph = _decode(entry.data, limits, name)
+            yield Example(
+                name,
+                label,
+                shrink(radiograph.display()),
+                "",
+                _patient(radiograph),
+                hold_reason=radiograph.hold_reason,
+            )
 
 
 def _read_table(path: Path) -> Table:
@@ -143,18 +150,18 @@ def _example(row: Row, label: str, split: str, table: Path, limits: Limits) -> E
         except OSError as error:
             raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
 
-    film = read("file")
+    radiograph = read("file")
     age_group = row["age_group"].lower()
     return Example(
         name=row["file"],
         label=label,
-        picture=shrink(film.display()),
+        picture=shrink(radiograph.display()),
         split=split,
-        patient=row["patient"].casefold() or _patient(film),
+        patient=row["patient"].casefold() or _patient(radiograph),
         source=row["source"].lower() or UNKNOWN,
         age_group=AGE_SPELLINGS.get(age_group, age_group) or UNKNOWN,
         lung_mask=shrink(read("lung_mask").display()) if row["lung_mask"] else None,
-        objection=film.objection,
+        hold_reason=radiograph.hold_reason,
     )
 
 
@@ -190,11 +197,11 @@ def _split(row: Row, table: Table) -> str:
     return split
 
 
-def _patient(film: Radiograph) -> str:
+def _patient(radiograph: Radiograph) -> str:
     """Without a patient id the pixels stand in, so that copies of a film share a split."""
-    if film.facts.patient_id:
-        return f"{film.facts.site}/{film.facts.patient_id}"
-    return hashlib.sha256(film.pixels.tobytes()).hexdigest()
+    if radiograph.facts.patient_id:
+        return f"{radiograph.facts.site}/{radiograph.facts.patient_id}"
+    return hashlib.sha256(radiograph.pixels.tobytes()).hexdigest()
 
 
 def _digest(patient: str) -> bytes:

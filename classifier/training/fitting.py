@@ -13,7 +13,7 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-Batch = tuple[NDArray[Any], ...]
+Minibatch = tuple[NDArray[Any], ...]
 History = dict[str, list[float]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,7 +26,7 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], title
         return list(tqdm(pool.map(function, items), desc=title, total=len(items)))
 
 
-def random_batches(make: Callable[[Generator], Batch], seed: int) -> Iterator[Batch]:
+def random_batches(make: Callable[[Generator], Minibatch], seed: int) -> Iterator[Minibatch]:
     """Endless. Each batch has its own generator, so threads do not change what is drawn."""
     with ThreadPoolExecutor(THREADS) as pool:
         futures = (pool.submit(make, np.random.default_rng([seed, index])) for index in count())
@@ -36,7 +36,7 @@ def random_batches(make: Callable[[Generator], Batch], seed: int) -> Iterator[Ba
             yield ahead.popleft().result()
 
 
-def stacked(samples: Sequence[Sequence[Any]]) -> Batch:
+def stacked(samples: Sequence[Sequence[Any]]) -> Minibatch:
     return tuple(np.stack(column) for column in zip(*samples, strict=True))
 
 
@@ -48,12 +48,12 @@ def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningR
 
 
 def fit(
-    model: keras.Model, batches: Iterator[Batch], title: str, epochs: int, steps: int, **options: Any
+    model: keras.Model, batches: Iterator[Minibatch], title: str, epochs: int, steps: int, **options: Any
 ) -> History:
     """`Model.fit` for `steps` batches an epoch, with one progress bar, on stderr."""
     with tqdm(desc=title, total=epochs * steps, unit=" batches") as progress:
 
-        def counted() -> Iterator[Batch]:
+        def counted() -> Iterator[Minibatch]:
             for batch in batches:
                 progress.update(progress.n < progress.total)  # Keras reads ahead.
                 yield batch

@@ -9,19 +9,19 @@ from numpy.random import Generator
 
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey
-from classifier.network import scouts
+from classifier.network import small_networks
 from classifier.network.vgg import Floats, Weights
-from classifier.training import impostors
+from classifier.training import synthetic_negatives
 from classifier.training.augmentation import another_look, cloud, reframe, warp
 from classifier.training.examples import BadData, Example
-from classifier.training.fitting import Batch, fit, random_batches, stacked, warm_cosine
-from classifier.training.scout_networks import KerasScout
+from classifier.training.fitting import Minibatch, fit, random_batches, stacked, warm_cosine
+from classifier.training.keras_small_networks import KerasNetwork
 
 STEPS = 2500
 BATCH_SIZE = 64
 REAL_KINDS = ("limb", "lateral", "ct")
 SHARES = {
-    scouts.CHEST: 0.45,
+    small_networks.CHEST: 0.45,
     "limb": 0.12,
     "lateral": 0.12,
     "ct": 0.05,
@@ -43,13 +43,13 @@ def fit_gate(
     sizes = Counter(each.source for each in chests)
     shares = np.array([sizes[each.source] ** -0.5 for each in chests])
 
-    def batch(rng: Generator) -> Batch:
+    def batch(rng: Generator) -> Minibatch:
         kinds = rng.choice(list(SHARES), BATCH_SIZE, p=list(SHARES.values()))
         chosen = rng.choice(len(chests), BATCH_SIZE, p=shares / shares.sum())
         return stacked([_sample(kind, chests[at], real, rng) for kind, at in zip(kinds, chosen, strict=True)])
 
     keras.utils.set_random_seed(seed)
-    network = KerasScout(scouts.gate)
+    network = KerasNetwork(small_networks.gate)
     network.model.compile(
         keras.optimizers.AdamW(warm_cosine(3e-3, steps), weight_decay=0.05),
         keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.01),
@@ -60,38 +60,38 @@ def fit_gate(
 
 def threshold(weights: Weights, val_chests: Sequence[Example]) -> float:
     """Hold a film that is more likely no chest than a chest, unless that holds too many of `val`."""
-    gate = scouts.Gate(weights, hold_below=0)
-    chances = [gate.probabilities(each.picture)[scouts.CHEST] for each in val_chests]
+    gate = small_networks.Gate(weights, hold_below=0)
+    chances = [gate.probabilities(each.picture)[small_networks.CHEST] for each in val_chests]
     return round(min(float(np.quantile(chances, HELD_VAL_SHARE)), HIGHEST_THRESHOLD), 4)
 
 
 def _sample(kind: str, chest: Example, real: dict[str, list[Grey]], rng: Generator) -> tuple[Floats, Floats]:
-    film = _picture_of(kind, chest, real, rng)
+    grey = _picture_of(kind, chest, real, rng)
     if rng.random() < 0.8:
-        film = warp(film, *reframe(rng))
-    film = another_look(shrink(film, scouts.SCOUT_SIZE), rng)
-    target = np.array([kind == each for each in scouts.KINDS], np.float32)
-    return scouts.scout_input(film), target[None, None]
+        grey = warp(grey, *reframe(rng))
+    grey = another_look(shrink(grey, small_networks.INPUT_SIZE), rng)
+    target = np.array([kind == each for each in small_networks.KINDS], np.float32)
+    return small_networks.standardised_input(grey), target[None, None]
 
 
 def _picture_of(kind: str, chest: Example, real: dict[str, list[Grey]], rng: Generator) -> Grey:
-    film = chest.picture
+    grey = chest.picture
     if chest.lung_mask is not None and rng.random() < 0.4:
-        film = cloud(film, chest.lung_mask, rng)
+        grey = cloud(grey, chest.lung_mask, rng)
     match kind:
-        case scouts.CHEST:
-            return film
+        case small_networks.CHEST:
+            return grey
         case "negative":
-            return 255 - film
+            return 255 - grey
         case "turned":
-            return impostors.turned(film, rng)
+            return synthetic_negatives.turned(grey, rng)
         case "picture":
-            return impostors.picture(rng)
+            return synthetic_negatives.picture(rng)
         case "limb" if rng.random() < 0.3:
-            return impostors.fragment(film, rng)
+            return synthetic_negatives.fragment(grey, rng)
         case "lateral" if rng.random() < 0.3:
-            return impostors.mock_lateral(chest.picture, rng)
-    film = real[kind][rng.integers(len(real[kind]))]
+            return synthetic_negatives.mock_lateral(chest.picture, rng)
+    grey = real[kind][rng.integers(len(real[kind]))]
     if rng.random() < (0.6 if kind == "limb" else 0.2):
-        film = impostors.turned(film, rng)
-    return 255 - film if rng.random() < 0.08 else film
+        grey = synthetic_negatives.turned(grey, rng)
+    return 255 - grey if rng.random() < 0.08 else grey

@@ -50,7 +50,7 @@ def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tu
 
 
 @dataclass(frozen=True, eq=False)
-class Lesson:
+class Targets:
     labels: NDArray[np.intp]
     abnormal: Shares
     abnormal_weight: Shares
@@ -58,7 +58,7 @@ class Lesson:
     covid_weight: Shares
 
     @classmethod
-    def of(cls, labels: NDArray[np.intp], parent: Shares) -> "Lesson":
+    def of(cls, labels: NDArray[np.intp], parent: Shares) -> "Targets":
         abnormal, covid = _two_answers(parent)
         target, weight = _taught(labels > 0, labels == 0, abnormal)
         # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
@@ -66,8 +66,8 @@ class Lesson:
         target = np.maximum(target, DOUBT_KEPT * parent[:, 1:] @ lacking)
         return cls(labels, target, weight, *_taught(labels == 2, labels == 1, covid))
 
-    def only(self, rows: NDArray[np.bool_]) -> "Lesson":
-        return Lesson(*(getattr(self, field.name)[rows] for field in fields(self)))
+    def only(self, rows: NDArray[np.bool_]) -> "Targets":
+        return Targets(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def loss(self, probabilities: Shares) -> float:
         def cross_entropy(target: Shares, answer: Shares) -> Shares:
@@ -120,8 +120,8 @@ class Inputs:
 class Tuner:
     """Adam, a step an epoch, pulled back towards the parent at each."""
 
-    def __init__(self, parent: Weights, calibration: Calibration, inputs: Inputs, lesson: Lesson) -> None:
-        self._parent, self._calibration, self._inputs, self._lesson = parent, calibration, inputs, lesson
+    def __init__(self, parent: Weights, calibration: Calibration, inputs: Inputs, targets: Targets) -> None:
+        self._parent, self._calibration, self._inputs, self._targets = parent, calibration, inputs, targets
         spread = inputs.filters.std(axis=0)
         self._centre, self._spread = inputs.filters.mean(axis=0), spread + spread.mean() / 2 + 1e-6
         width = len(parent[f"{FIRST}/bias"])
@@ -152,7 +152,7 @@ class Tuner:
     def gradients(self, kept: Floats | float = 1) -> Weights:
         *given, logits = self._layers(self._inputs, kept)
         upstream = (
-            self._lesson.gradient(self._calibration.probabilities(logits)) / self._calibration.temperature
+            self._targets.gradient(self._calibration.probabilities(logits)) / self._calibration.temperature
         )
         found = {}
         for name, values in zip(LAYERS[::-1], given[::-1], strict=True):

@@ -14,9 +14,9 @@ from classifier.imaging.preprocessing import SIZE, shrink
 from classifier.imaging.radiograph import Grey
 from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.scoring import Scorer
-from classifier.network.scouts import Gate, Segmenter
+from classifier.network.small_networks import Gate, Segmenter
 from classifier.stats.intervals import proportion
-from classifier.training import impostors
+from classifier.training import synthetic_negatives
 from classifier.training.augmentation import cloud, resave
 from classifier.training.corpus import Corpus
 from classifier.training.evaluation import HELD, Scored, figures, report, score_examples
@@ -27,17 +27,17 @@ BORDER_CELL = 8
 TRIM = round(0.03 * SIZE)
 
 
-def _with_marker(film: Grey) -> Grey:
-    film = film.copy()
-    cv2.putText(film, "L", (SIZE - 28, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2, cv2.LINE_AA)
-    return film
+def _with_marker(picture: Grey) -> Grey:
+    picture = picture.copy()
+    cv2.putText(picture, "L", (SIZE - 28, 28), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2, cv2.LINE_AA)
+    return picture
 
 
 HARMLESS_CHANGES: dict[str, Callable[[Grey], Grey]] = {
-    "jpeg_90": lambda film: resave(film, 90),
-    "gamma_0.8": lambda film: np.rint(255 * (film / 255) ** 0.8).astype(np.uint8),
+    "jpeg_90": lambda picture: resave(picture, 90),
+    "gamma_0.8": lambda picture: np.rint(255 * (picture / 255) ** 0.8).astype(np.uint8),
     "side_marker": _with_marker,
-    "trim_3": lambda film: film[TRIM:-TRIM, TRIM:-TRIM],
+    "trim_3": lambda picture: picture[TRIM:-TRIM, TRIM:-TRIM],
 }
 
 
@@ -117,10 +117,10 @@ def _gate(gate: Gate, splits: dict[str, list[Example]], unsuitable: Sequence[Exa
             for kind in sorted({each.label for each in unsuitable})
         },
         "negative": [255 - each.picture for each in test],
-        "turned": [impostors.turned(each.picture, rng) for each in test],
+        "turned": [synthetic_negatives.turned(each.picture, rng) for each in test],
     }
     return {
-        name: _share([bool(gate.objection(film)) for film in films])
+        name: _share([bool(gate.hold_reason(picture)) for picture in films])
         for name, films in groups.items()
         if films
     }

@@ -18,7 +18,7 @@ from classifier.network.cpu_engines import quantisation
 from classifier.network.engines import load_engine
 from classifier.network.head import Calibration
 from classifier.network.keras_networks import has_gpu
-from classifier.network.scouts import Segmenter
+from classifier.network.small_networks import Segmenter
 from classifier.network.vgg import Weights
 from classifier.training.corpus import Corpus
 from classifier.training.examples import Example, in_split

@@ -16,7 +16,7 @@ from classifier.network.keras_networks import dense_layers, trained_weights
 from classifier.network.vgg import Weights
 from classifier.training.augmentation import paper_augmentation
 from classifier.training.examples import Example
-from classifier.training.fitting import Batch, History, fit
+from classifier.training.fitting import History, Minibatch, fit
 from classifier.training.recipes import PaperRecipe
 
 FILMS_AT_ONCE = 32
@@ -37,7 +37,7 @@ def fit_paper_head(
     weights = class_weights(labels)[labels]
     steps = ceil(len(train) / recipe.batch_size)
 
-    def batches() -> Iterator[Batch]:
+    def batches() -> Iterator[Minibatch]:
         while True:
             for films in np.resize(rng.permutation(len(train)), (steps, recipe.batch_size)):
                 views = rng.integers(recipe.views, size=len(films))

@@ -10,11 +10,11 @@ from numpy.random import Generator
 
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey
-from classifier.network import scouts
+from classifier.network import small_networks
 from classifier.network.vgg import Floats, Weights
 from classifier.training.augmentation import another_look, cloud, reframe, warp
-from classifier.training.fitting import Batch, fit, random_batches, stacked, warm_cosine
-from classifier.training.scout_networks import KerasScout
+from classifier.training.fitting import Minibatch, fit, random_batches, stacked, warm_cosine
+from classifier.training.keras_small_networks import KerasNetwork
 
 STEPS = 2500
 BATCH_SIZE = 32
@@ -23,25 +23,25 @@ BATCH_SIZE = 32
 def fit_segmenter(masked: Sequence[tuple[Grey, Grey]], seed: int, steps: int = STEPS) -> Weights:
     """From films with their lung masks."""
 
-    def batch(rng: Generator) -> Batch:
+    def batch(rng: Generator) -> Minibatch:
         return stacked([_sample(masked[index], rng) for index in rng.integers(len(masked), size=BATCH_SIZE)])
 
     keras.utils.set_random_seed(seed)
-    network = KerasScout(scouts.segmenter)
+    network = KerasNetwork(small_networks.segmenter)
     network.model.compile(keras.optimizers.AdamW(warm_cosine(4e-3, steps), weight_decay=0.02), _loss)
     fit(network.model, random_batches(batch, seed), "Training the segmenter", 1, steps)
     return network.folded_weights()
 
 
 def _sample(masked: tuple[Grey, Grey], rng: Generator) -> tuple[Floats, Floats]:
-    film, mask = masked
+    grey, mask = masked
     # No COVID-19 film has a mask. Clouding a lung and keeping its mask teaches that opaque lung is lung.
     if rng.random() < 0.5:
-        film = cloud(film, mask, rng)
+        grey = cloud(grey, mask, rng)
     affine, surround = reframe(rng)
-    film = another_look(shrink(warp(film, affine, surround), scouts.SCOUT_SIZE), rng)
-    target = shrink(warp(mask, affine, 0), scouts.MASK_SIZE)
-    return scouts.scout_input(film), np.divide(target[..., None], 255, dtype=np.float32)
+    grey = another_look(shrink(warp(grey, affine, surround), small_networks.INPUT_SIZE), rng)
+    target = shrink(warp(mask, affine, 0), small_networks.MASK_SIZE)
+    return small_networks.standardised_input(grey), np.divide(target[..., None], 255, dtype=np.float32)
 
 
 def _loss(mask: Any, logits: Any) -> Any:

@@ -20,7 +20,7 @@ from classifier.network.keras_networks import dense_layers, later_blocks, traine
 from classifier.network.vgg import Weights
 from classifier.training.augmentation import another_look, random_affine, warp
 from classifier.training.examples import Example
-from classifier.training.fitting import Batch, History, fit, warm_cosine
+from classifier.training.fitting import History, Minibatch, fit, warm_cosine
 from classifier.training.fixed_blocks import FIXED, OUTPUT_SHAPE, FixedBlocks
 from classifier.training.recipes import LungRecipe
 
@@ -107,7 +107,7 @@ def tune(
 
     batch_size = min(recipe.batch_size, len(train))
 
-    def batches(seed: int) -> Iterator[Batch]:
+    def batches(seed: int) -> Iterator[Minibatch]:
         rng = np.random.default_rng([recipe.seed, seed])
         while True:
             films = rng.choice(len(train), batch_size, p=shares)
@@ -138,7 +138,7 @@ def tune(
     return trained_weights(blocks), trained_weights(head), history
 
 
-def _start_head(head: keras.Model, blocks: keras.Model, batches: Iterator[Batch]) -> None:
+def _start_head(head: keras.Model, blocks: keras.Model, batches: Iterator[Minibatch]) -> None:
     """The head learns alone first, since a random head's gradients would spoil ImageNet's filters."""
     features = [(blocks.predict_on_batch(maps), goals) for maps, goals in batches]
     steps = HEAD_PASSES * len(features)

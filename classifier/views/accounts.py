@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 from classifier.models import Action, ApiToken
 from classifier.services.shared import audit
 from classifier.services.site import accounts
-from classifier.views.common import Request, telling
+from classifier.views.common import Request, reporting_outcome
 from classifier.views.forms import FirstAdminForm, OwnPasswordForm, SignInForm, TokenForm
 
 
@@ -35,7 +35,7 @@ def setup(request: Request, token: str) -> HttpResponse:
         raise Http404
     form = FirstAdminForm(request.POST or None)
     if form.is_valid():
-        with telling(request, "Your account is ready. Upload a chest X-ray to begin."):
+        with reporting_outcome(request, "Your account is ready. Upload a chest X-ray to begin."):
             admin = accounts.add_first_admin(form.cleaned_data["username"], form.cleaned_data["password1"])
             login(request, admin, "django.contrib.auth.backends.ModelBackend")
         return redirect("home")

@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from classifier.models import AuditEvent, SiteSettings, User
 from classifier.services.reading import reads
 from classifier.services.site import accounts
-from classifier.views.common import Request, for_admins, page_of, telling
+from classifier.views.common import Request, for_admins, page_of, reporting_outcome
 from classifier.views.forms import AuditFilterForm, NewUserForm, OthersPasswordForm, SettingsForm, UserForm
 
 
@@ -30,7 +30,7 @@ def user(request: Request, pk: int) -> HttpResponse:
     form = UserForm(None if resetting else request.POST or None, instance=person)
     password_form = OthersPasswordForm(person, request.POST if resetting else None)
     if form.is_valid():
-        with telling(request, f"{person} has been updated."):
+        with reporting_outcome(request, f"{person} has been updated."):
             accounts.change_user(request.user, person, **form.cleaned_data)
         return redirect("users" if person != request.user else "account")
     if password_form.is_valid():

@@ -19,7 +19,7 @@ from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
 from classifier.views.case_list import Listing
-from classifier.views.common import Request, require, telling, visible_case
+from classifier.views.common import Request, reporting_outcome, require, visible_case
 from classifier.views.forms import ReadForm
 
 
@@ -86,7 +86,7 @@ def reveal(request: Request, uuid: UUID) -> HttpResponse:
 def release(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     require(request.user.is_reviewer)
-    with telling(request):
+    with reporting_outcome(request):
         queue.release(request.user, case)
     return _back_to(request, case)
 
@@ -94,7 +94,7 @@ def release(request: Request, uuid: UUID) -> HttpResponse:
 @require_POST
 def retry(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
-    with telling(request):
+    with reporting_outcome(request):
         queue.retry(request.user, case)
     return _back_to(request, case)
 

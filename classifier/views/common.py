@@ -60,7 +60,7 @@ def page_of(request: Request, items: Any, size: int = 25) -> Page:
 
 
 @contextmanager
-def telling(request: Request, success: str = "") -> Iterator[None]:
+def reporting_outcome(request: Request, success: str = "") -> Iterator[None]:
     """Tells the user, on their next page, how the block went."""
     try:
         yield

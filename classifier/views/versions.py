@@ -14,7 +14,7 @@ from classifier.services.reading import exposure
 from classifier.services.versions import registry
 from classifier.services.worker import backfill, training_jobs
 from classifier.stats import charts
-from classifier.views.common import Request, for_admins, telling, visible_cases
+from classifier.views.common import Request, for_admins, reporting_outcome, visible_cases
 
 CHANGES_SHOWN = 100
 
@@ -41,7 +41,7 @@ def _training() -> dict[str, Any]:
 @for_admins
 def training(request: Request) -> HttpResponse:
     if request.method == "POST":
-        with telling(request):
+        with reporting_outcome(request):
             training_jobs.start(request.user)
         return redirect("models")
     context = _training()
@@ -84,7 +84,7 @@ def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]
 @require_POST
 def activate(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
-    with telling(request, f"{version} now scores new films. Earlier results stay as they were."):
+    with reporting_outcome(request, f"{version} now scores new films. Earlier results stay as they were."):
         registry.activate(request.user, version)
     return redirect("models")
 

@@ -1,7 +1,5 @@
 """However a film is encoded, it decodes to the same picture."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -12,13 +10,14 @@ from pydicom import uid
 from classifier.imaging.decoding import decode
 from tests.support import forms
 from tests.support.phantom import chest, dicom, jpeg, png, saved, twelve_bits
+from tests.support.servers import ROOT
 
 PICTURE = chest(size=(160, 144))
 
 
 def difference(data, picture=PICTURE):
     film = decode(data)
-    assert not film.objection
+    assert not film.hold_reason
     assert film.display().shape == picture.shape
     return np.abs(film.display().astype(int) - picture)
 
@@ -47,7 +46,7 @@ def test_re_encoding_never_changes_the_picture(form, seed, rows, columns):
 
 def test_heic_gives_nearly_the_picture():
     # The decoder's package cannot write HEIC, so this is PICTURE encoded once, stored turned.
-    assert difference((Path(phantom.__file__).with_suffix(".heic")).read_bytes()).mean() < 2
+    assert difference((ROOT / "tests" / "support" / "phantom.heic").read_bytes()).mean() < 2
 
 
 def test_lossless_jpeg_with_a_flat_border_is_not_taken_for_a_cut_one():
@@ -157,15 +156,15 @@ def test_broken_exif_does_not_cost_the_picture():
     assert difference(saved(PICTURE, "JPEG", exif=b"Exif\x00\x00nonsense")).mean() < 2
 
 
-def test_a_tint_or_a_small_mark_is_no_objection():
+def test_a_tint_or_a_small_mark_is_no_hold_reason():
     tinted = (forms.rgb(PICTURE) * [0.6, 0.8, 1.0]).astype(np.uint8)
     marked = forms.rgb(PICTURE)
     marked[10:40, 10:60] = (255, 0, 0)
     for picture in (tinted, marked):
         film = decode(jpeg(picture))
-        assert not film.objection
+        assert not film.hold_reason
         assert np.corrcoef(film.display().ravel(), PICTURE.ravel())[0, 1] > 0.97
 
 
 def test_a_colourful_picture_is_objected_to():
-    assert "colour" in decode(png(np.dstack([PICTURE, PICTURE[::-1], 255 - PICTURE]))).objection
+    assert "colour" in decode(png(np.dstack([PICTURE, PICTURE[::-1], 255 - PICTURE]))).hold_reason

@@ -1,4 +1,4 @@
-"""What a DICOM file's tags may tell: the allow-listed facts, and objections in fixed words."""
+"""What a DICOM file's tags may tell: the allow-listed facts, and hold_reasons in fixed words."""
 
 import logging
 import warnings
@@ -84,10 +84,10 @@ def test_a_fact_is_tidied(tags, fact, expected):
         ({"PixelRepresentation": 0, "PixelData": forms.signed(PICTURE).tobytes()}, "garbled"),
     ],
 )
-def test_the_objection_names_the_cause_and_quotes_no_tag(tags, cause):
-    objection = decode(dicom(PICTURE, **tags)).objection
-    assert cause in objection
-    assert "PLANTED" not in objection
+def test_the_hold_reason_names_the_cause_and_quotes_no_tag(tags, cause):
+    hold_reason = decode(dicom(PICTURE, **tags)).hold_reason
+    assert cause in hold_reason
+    assert "PLANTED" not in hold_reason
 
 
 @pytest.mark.parametrize(
@@ -103,7 +103,7 @@ def test_the_objection_names_the_cause_and_quotes_no_tag(tags, cause):
     ],
 )
 def test_a_real_chest_is_not_objected_to(tags):
-    assert decode(dicom(PICTURE, **tags)).objection == ""
+    assert decode(dicom(PICTURE, **tags)).hold_reason == ""
 
 
 def test_no_warning_or_log_record_escapes(caplog):

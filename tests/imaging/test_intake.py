@@ -31,7 +31,7 @@ def decoded(name):
 @pytest.mark.parametrize("name", expecting("same", "same_or_stopped"))
 def test_a_form_gives_the_reference(name):
     film, reference = decoded(name), decoded("reference.png").display()
-    assert bool(film.objection) == (name == "polarity_conflict.dcm")
+    assert bool(film.hold_reason) == (name == "polarity_conflict.dcm")
     assert film.pixels.shape == reference.shape
     assert np.corrcoef(film.display().ravel(), reference.ravel())[0, 1] >= 0.99
     assert "PLANTED" not in repr(film)
@@ -40,7 +40,7 @@ def test_a_form_gives_the_reference(name):
 @pytest.mark.parametrize("name", expecting("stopped"))
 def test_a_bad_file_is_stopped(name):
     try:
-        cause = decoded(name).objection
+        cause = decoded(name).hold_reason
     except Unreadable as error:
         cause = str(error)
     assert cause
@@ -51,7 +51,7 @@ def test_a_real_chest_has_dark_lungs(name):
     film = decoded(name)
     rows, columns = film.pixels.shape
     across = film.display()[rows * 3 // 10 : rows // 2].mean(axis=0)
-    assert not film.objection
+    assert not film.hold_reason
     assert across[columns * 3 // 10] < across[columns // 2] - 20
 
 
@@ -59,4 +59,4 @@ def test_the_folder_skips_no_listed_file_and_the_disc_all_but_its_films():
     entries = list(walk(INTAKE, Limits()))
     on_disc = [entry for entry in entries if entry.name.startswith("hospital_cd.zip/")]
     assert not {entry.name for entry in entries if entry.skipped} & {row["file"] for row in ROWS}
-    assert [decode(entry.data).objection for entry in on_disc if not entry.skipped] == [""] * 3
+    assert [decode(entry.data).hold_reason for entry in on_disc if not entry.skipped] == [""] * 3

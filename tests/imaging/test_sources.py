@@ -33,8 +33,8 @@ def outcomes(entries):
     }
 
 
-def unzipped(data, limits=LIMITS, start=0):
-    return list(walk_archive(io.BytesIO(data), limits, start))
+def unzipped(data, limits=LIMITS):
+    return list(walk_archive(io.BytesIO(data), limits))
 
 
 def with_directory_field(data, offset, layout, *values):
@@ -67,7 +67,6 @@ def test_a_disc_gives_its_films_and_a_reason_for_everything_else():
     assert outcomes(unzipped(data)) == {name: outcome for name, (_, outcome) in members.items()}
     assert check_archive(io.BytesIO(data), LIMITS) == len(members)
     assert unzipped(data)[0].data == FILM
-    assert unzipped(data, start=3) == unzipped(data)[3:]
 
 
 @pytest.mark.parametrize("form", forms.FORMS)

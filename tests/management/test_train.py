@@ -10,6 +10,8 @@ from classifier.network.imagenet import read_imagenet
 from classifier.network.scoring import Scorer
 from tests.support.films import film, write_folder
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _cached_imagenet(settings, imagenet):

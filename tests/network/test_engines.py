@@ -27,6 +27,7 @@ def error(maps, exact):
     return np.linalg.norm(np.array(maps) - exact) / np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 def test_keras_computes_the_same_network_whatever_fills_the_batch(weights, inputs, exact):
     from classifier.network.keras_engine import KerasEngine
 

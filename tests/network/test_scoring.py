@@ -14,7 +14,7 @@ from classifier.network import scoring
 from classifier.network.bundle import Bundle
 from classifier.network.results import Held, Score
 from classifier.network.scoring import Scorer
-from classifier.training import impostors
+from classifier.training import synthetic_negatives
 from tests.support.phantom import chest
 
 NOISE = np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)
@@ -79,7 +79,8 @@ def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(cpu_scorer
 def test_unseen_scenes_and_documents_are_held(cpu_scorer):
     rng = np.random.default_rng(2026)
     assert all(
-        isinstance(each, Held) for each in cpu_scorer.score([impostors.picture(rng) for _ in range(40)])
+        isinstance(each, Held)
+        for each in cpu_scorer.score([synthetic_negatives.picture(rng) for _ in range(40)])
     )
 
 

@@ -14,7 +14,7 @@ def watch(event, arguments):
 
 sys.addaudithook(watch)
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from classifier.network.scouts import Segmenter
+from classifier.network.small_networks import Segmenter
 Segmenter(Bundle.open(DEFAULT_BUNDLE).weights("segmenter"))
 assert "onnxruntime" in sys.modules
 """

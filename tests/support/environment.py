@@ -15,6 +15,8 @@ for name in set(os.environ) - {"CXRWEB_IMAGENET_DIR"}:
         del os.environ[name]
 os.environ["CXRWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="cxrweb-tests-")
 atexit.register(shutil.rmtree, os.environ["CXRWEB_DATA_DIR"], ignore_errors=True)
+# The tests run a process a core.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Playwright's event loop makes Django think that it is called from async code.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
@@ -39,7 +41,11 @@ def pytest_load_initial_conftests(early_config):
         os.environ["DATABASE_URL"] = server.new_database()
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if "e2e" in item.path.parts:
+            item.add_marker(pytest.mark.slow)
     if config.option.postgresql:
         items[:] = [item for item in items if {"db", "transactional_db"} & set(item.fixturenames)]
 

@@ -12,7 +12,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from classifier.imaging import decoding
-from classifier.network.scouts import Gate
+from classifier.network.small_networks import Gate
 from cxrweb.cli import main
 
 decode = decoding.decode
@@ -28,7 +28,7 @@ def decode_as_marked(data, limits):
 
 # A spawned pool process imports its parent's main module again, so this reaches it too.
 decoding.decode = decode_as_marked
-Gate.objection = lambda *_: ""
+Gate.hold_reason = lambda *_: ""
 
 if __name__ == "__main__":
     main()

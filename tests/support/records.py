@@ -84,4 +84,4 @@ def work(worker):
 def work_with_gate(worker):
     while Case.objects.filter(status=Status.QUEUED, not_before=None).exists():
         assert worker.active_model()
-        scoring_loop.score_for_a_shift(worker)
+        scoring_loop.score_for_a_turn(worker)

@@ -7,7 +7,7 @@ from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration, Head
 from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
-from classifier.training.head_tuning import FILTERS, Inputs, Lesson, Tuner
+from classifier.training.head_tuning import FILTERS, Inputs, Targets, Tuner
 
 PLACES = 4
 CENTRES = np.random.default_rng(0).normal(0, 0.09, (3, FILTERS))
@@ -91,8 +91,8 @@ def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent)
         features_of(TRAIN[:40], 1),
     )
     inputs = Inputs.of(head, features)
-    lesson = Lesson.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits))
-    tuner = Tuner(head, calibration, inputs, lesson)
+    targets = Targets.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits))
+    tuner = Tuner(head, calibration, inputs, targets)
     for _ in range(3):
         tuner.step()
     assert Head(tuner.head()).logits(features) == pytest.approx(tuner.logits(inputs), abs=1e-4)
@@ -102,5 +102,5 @@ def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent)
         size, losses = np.linalg.norm(gradient), []
         for step in (1e-3, -1e-3):
             tuner.weights = start | {name: start[name] + step * gradient / size}
-            losses.append(lesson.loss(calibration.probabilities(tuner.logits(inputs))))
+            losses.append(targets.loss(calibration.probabilities(tuner.logits(inputs))))
         assert (losses[0] - losses[1]) / 2e-3 == pytest.approx(size, rel=0.05), name

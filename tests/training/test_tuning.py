@@ -8,6 +8,8 @@ from classifier.training.paper import class_weights
 from classifier.training.recipes import LungRecipe
 from classifier.training.tuning import consistent_loss, sampling_shares
 
+pytestmark = pytest.mark.slow
+
 LOGITS = np.array([[2, 0, -1], [0, 1, 0.5], [0.5, -1, 1]], np.float32)
 
 

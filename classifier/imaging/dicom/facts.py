@@ -22,25 +22,27 @@ _VIEWS = {
 }
 
 
-def read_facts(film: Dataset) -> Facts:
-    maker, model = tags.text(film, "Manufacturer"), tags.text(film, "ManufacturerModelName")
-    study_date = _date(film, "StudyDate") or _date(film, "AcquisitionDate") or _date(film, "ContentDate")
-    sex = tags.text(film, "PatientSex").upper()
+def read_facts(dataset: Dataset) -> Facts:
+    maker, model = tags.text(dataset, "Manufacturer"), tags.text(dataset, "ManufacturerModelName")
+    study_date = (
+        _date(dataset, "StudyDate") or _date(dataset, "AcquisitionDate") or _date(dataset, "ContentDate")
+    )
+    sex = tags.text(dataset, "PatientSex").upper()
     return Facts(
-        patient_id=_short(tags.text(film, "PatientID")),
-        accession=_short(tags.text(film, "AccessionNumber")),
+        patient_id=_short(tags.text(dataset, "PatientID")),
+        accession=_short(tags.text(dataset, "AccessionNumber")),
         study_date=study_date,
-        age=_age(film, study_date),
+        age=_age(dataset, study_date),
         sex=sex[0] if sex in ("F", "M", "O", "FEMALE", "MALE", "OTHER") else "",
-        view=read_view(film),
+        view=read_view(dataset),
         device=_short(model if model.upper().startswith(maker.upper()) else f"{maker} {model}"),
-        site=_short(tags.text(film, "InstitutionName")),
+        site=_short(tags.text(dataset, "InstitutionName")),
     )
 
 
-def read_view(film: Dataset) -> str:
-    position = tags.text(film, "ViewPosition").upper()
-    stated = position or tags.text(tags.item(film, "ViewCodeSequence"), "CodeMeaning").upper()
+def read_view(dataset: Dataset) -> str:
+    position = tags.text(dataset, "ViewPosition").upper()
+    stated = position or tags.text(tags.item(dataset, "ViewCodeSequence"), "CodeMeaning").upper()
     known = next((view for view, words in _VIEWS.items() if re.match(words, stated)), "")
     return known or (position if re.fullmatch(r"[A-Z0-9_ ]{1,16}", position) else "")
 
@@ -49,8 +51,8 @@ def _short(text: str) -> str:
     return text[:_LONGEST_TEXT].strip()
 
 
-def _date(film: Dataset, keyword: str) -> date | None:
-    parts = re.fullmatch(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", tags.text(film, keyword))
+def _date(dataset: Dataset, keyword: str) -> date | None:
+    parts = re.fullmatch(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", tags.text(dataset, keyword))
     try:
         found = date(*map(int, parts.groups())) if parts else None
     except ValueError:
@@ -59,14 +61,14 @@ def _date(film: Dataset, keyword: str) -> date | None:
     return found if found and found.year >= 1880 else None
 
 
-def _age(film: Dataset, study_date: date | None) -> int | None:
-    stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", tags.text(film, "PatientAge").upper())
+def _age(dataset: Dataset, study_date: date | None) -> int | None:
+    stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", tags.text(dataset, "PatientAge").upper())
     if stated and stated[2] in _DAYS_IN:
         return int(int(stated[1]) * _DAYS_IN[stated[2]] / 365.25)
     # 000Y is an anonymiser's blank: an infant's age is given in days, weeks or months.
     if stated and int(stated[1]):
         return min(int(stated[1]), _OLDEST)
-    born = _date(film, "PatientBirthDate")
+    born = _date(dataset, "PatientBirthDate")
     if not born or not study_date or born > study_date:
         return None
     before_birthday = (study_date.month, study_date.day) < (born.month, born.day)

@@ -15,7 +15,7 @@ from classifier.imaging.dicom.stored_values import some_rows, stored_values, wra
 from classifier.imaging.radiograph import Radiograph, Window, look_up
 from classifier.imaging.tones import TOP_LEVEL, Blank, full_scale, natural_window, quantise, sample
 
-Table = NDArray[np.float64]
+LookUpTable = NDArray[np.float64]
 
 _POLARITY_IN_DOUBT = "The DICOM tags disagree on whether bone is white or black, so this may be a negative."
 _WRAPPED = (
@@ -28,28 +28,28 @@ _MOST_CLIPPED = 0.65
 _LEAST_CONTRAST = 0.27
 
 
-def from_greyscale(samples: NDArray[Any], film: Dataset) -> Radiograph:
-    stored = quantise(stored_values(samples, film))
-    is_padding = _padding(stored.numbers(), film)
+def from_greyscale(samples: NDArray[Any], dataset: Dataset) -> Radiograph:
+    stored = quantise(stored_values(samples, dataset))
+    is_padding = _padding(stored.numbers(), dataset)
     seen = sample(stored.levels).ravel()
     seen = seen[~is_padding[seen]]
     if not seen.size:
         raise Blank
-    is_inverse, objection = _polarity(film)
+    is_inverse, hold_reason = _polarity(dataset)
     rows = some_rows(stored.levels)
     if rows.itemsize > 1 and wraps_around(np.where(is_padding[rows], seen.min(), rows)):
-        objection = _WRAPPED
+        hold_reason = _WRAPPED
 
-    values, is_linear = _modality_values(stored.numbers(), seen, film)
+    values, is_linear = _modality_values(stored.numbers(), seen, dataset)
     if is_linear:  # Keep the file's own levels, and move the window to them instead.
         levels = np.arange(len(values), dtype=np.float64)
         is_inverse_of_levels = is_inverse != (values[1] < values[0])
     else:
         levels, is_inverse_of_levels = values, is_inverse
 
-    voi = tags.frame_group(film, "FrameVOILUTSequence")
+    voi = tags.frame_group(dataset, "FrameVOILUTSequence")
     window = _linear_window(voi)
-    curve = _voi_curve(values, seen, voi, film)
+    curve = _voi_curve(values, seen, voi, dataset)
     dtype = stored.levels.dtype if is_linear else np.dtype(np.uint16)
     if curve is not None and _suits(curve, seen, is_inverse):
         levels, window, dtype = curve * TOP_LEVEL, (0, TOP_LEVEL), np.dtype(np.uint16)
@@ -68,36 +68,36 @@ def from_greyscale(samples: NDArray[Any], film: Dataset) -> Radiograph:
         top = full_scale(levels[: int(stored.levels.max()) + 1].max())
         levels, window = np.maximum(top - levels, 0), (top - window[1], top - window[0])
     table = np.rint(np.where(is_padding, 0, levels)).astype(dtype)
-    return Radiograph(look_up(stored.levels, table), window, objection=objection)
+    return Radiograph(look_up(stored.levels, table), window, hold_reason=hold_reason)
 
 
-def _padding(stored: Table, film: Dataset) -> NDArray[np.bool_]:
-    edges = tags.numbers(film, "PixelPaddingValue")[:1]
+def _padding(stored: LookUpTable, dataset: Dataset) -> NDArray[np.bool_]:
+    edges = tags.numbers(dataset, "PixelPaddingValue")[:1]
     if not edges:
         return np.zeros(len(stored), bool)
-    edges += tags.numbers(film, "PixelPaddingRangeLimit")[:1]
+    edges += tags.numbers(dataset, "PixelPaddingRangeLimit")[:1]
     # Devices mix up the signed and unsigned forms of these two tags.
-    lowest = -(2**15) if tags.number(film, "PixelRepresentation", 0) == 1 else 0
+    lowest = -(2**15) if tags.number(dataset, "PixelRepresentation", 0) == 1 else 0
     edges = [(edge - lowest) % 2**16 + lowest for edge in edges]
     return (stored >= min(edges)) & (stored <= max(edges))
 
 
-def _polarity(film: Dataset) -> tuple[bool, str]:
+def _polarity(dataset: Dataset) -> tuple[bool, str]:
     """Whether high values are black. MONOCHROME1 and INVERSE say the same thing, so both invert once."""
-    by_colour_model = tags.text(film, "PhotometricInterpretation").upper() == "MONOCHROME1"
-    by_shape = {"IDENTITY": False, "INVERSE": True}.get(tags.text(film, "PresentationLUTShape").upper())
-    if (entries := _lut_entries(tags.item(film, "PresentationLUTSequence"), film)) is not None:
+    by_colour_model = tags.text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
+    by_shape = {"IDENTITY": False, "INVERSE": True}.get(tags.text(dataset, "PresentationLUTShape").upper())
+    if (entries := _lut_entries(tags.item(dataset, "PresentationLUTSequence"), dataset)) is not None:
         by_shape = bool(entries[-1] < entries[0])
     if by_shape is None or by_shape == by_colour_model:
         return by_colour_model, ""
     return True, _POLARITY_IN_DOUBT
 
 
-def _modality_values(stored: Table, seen: NDArray[Any], film: Dataset) -> tuple[Table, bool]:
+def _modality_values(stored: LookUpTable, seen: NDArray[Any], dataset: Dataset) -> tuple[LookUpTable, bool]:
     """What each level measures, and whether that is a straight line."""
-    transform = tags.frame_group(film, "PixelValueTransformationSequence")
+    transform = tags.frame_group(dataset, "PixelValueTransformationSequence")
     lut = tags.item(transform, "ModalityLUTSequence")
-    if (entries := _lut_entries(lut, film)) is not None:
+    if (entries := _lut_entries(lut, dataset)) is not None:
         return _through_lut(stored, seen, lut, entries), False
     slope = tags.number(transform, "RescaleSlope", 1) or 1
     return stored * slope + tags.number(transform, "RescaleIntercept", 0), True
@@ -111,10 +111,10 @@ def _linear_window(voi: Dataset) -> Window | None:
     return centres[0] - width / 2, centres[0] + width / 2 - (0 if is_exact else 1)
 
 
-def _voi_curve(values: Table, seen: NDArray[Any], voi: Dataset, film: Dataset) -> Table | None:
+def _voi_curve(values: LookUpTable, seen: NDArray[Any], voi: Dataset, dataset: Dataset) -> LookUpTable | None:
     """The brightness of each level from 0 to 1, if a VOI LUT or a sigmoid gives it."""
     lut = tags.item(voi, "VOILUTSequence")
-    if (entries := _lut_entries(lut, film)) is not None:
+    if (entries := _lut_entries(lut, dataset)) is not None:
         # The entries themselves tell their depth: descriptors often declare 16 bits for 12.
         return _through_lut(values, seen, lut, entries) / full_scale(entries.max())
     window = _linear_window(voi)
@@ -123,7 +123,7 @@ def _voi_curve(values: Table, seen: NDArray[Any], voi: Dataset, film: Dataset) -
     return None
 
 
-def _suits(brightness: Table, seen: NDArray[Any], is_inverse: bool) -> bool:
+def _suits(brightness: LookUpTable, seen: NDArray[Any], is_inverse: bool) -> bool:
     """Whether a display leaves the anatomy visible. Flat borders and raw exposure do not count against it."""
     brightness = np.clip(1 - brightness if is_inverse else brightness, 0, 1)
     shown = brightness[seen[(seen > seen.min()) & (seen < seen.max())]]
@@ -133,13 +133,13 @@ def _suits(brightness: Table, seen: NDArray[Any], is_inverse: bool) -> bool:
     return bool(white <= _MOST_CLIPPED_WHITE and white + black <= _MOST_CLIPPED)
 
 
-def _lut_entries(lut: Dataset, film: Dataset) -> Table | None:
+def _lut_entries(lut: Dataset, dataset: Dataset) -> LookUpTable | None:
     descriptor, data = tags.values(lut, "LUTDescriptor"), tags.value(lut, "LUTData")
     if len(descriptor) != 3 or data is None:
         return None
     count = descriptor[0] % 2**16 or 2**16
     if isinstance(data, bytes):
-        is_big_endian = film.file_meta.TransferSyntaxUID == uid.ExplicitVRBigEndian
+        is_big_endian = dataset.file_meta.TransferSyntaxUID == uid.ExplicitVRBigEndian
         words = np.frombuffer(data, ">u2" if is_big_endian else "<u2", len(data) // 2)
     else:
         words = np.array(tags.values(lut, "LUTData"), np.int64).astype(np.uint16)
@@ -148,7 +148,7 @@ def _lut_entries(lut: Dataset, film: Dataset) -> Table | None:
     return words[:count].astype(np.float64) if len(words) > 1 else None
 
 
-def _through_lut(inputs: Table, seen: NDArray[Any], lut: Dataset, entries: Table) -> Table:
+def _through_lut(inputs: LookUpTable, seen: NDArray[Any], lut: Dataset, entries: LookUpTable) -> LookUpTable:
     unsigned = tags.values(lut, "LUTDescriptor")[1] % 2**16
     # The first input that it maps is signed or not, whatever its tag says: take the one nearer the pixels.
     middle = np.median(inputs[seen])

@@ -13,7 +13,7 @@ from classifier.imaging.colour import from_channels
 from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.facts import read_facts
 from classifier.imaging.dicom.greyscale import from_greyscale
-from classifier.imaging.dicom.objections import objection_in_tags
+from classifier.imaging.dicom.hold_reasons import hold_reason_in_tags
 from classifier.imaging.dicom.samples import PIXEL_KEYWORDS, read_samples
 from classifier.imaging.geometry import with_square_pixels
 from classifier.imaging.limits import Limits, TooLarge, describe_bytes
@@ -26,17 +26,17 @@ _MOST_READS = 200_000
 def read_dicom(data: bytes, limits: Limits) -> Radiograph:
     if reason := sniffing.dicom_without_film(data):
         raise Unreadable(reason)
-    film = _parse(data, limits)
-    if not any(keyword in film for keyword in PIXEL_KEYWORDS):
+    dataset = _parse(data, limits)
+    if not any(keyword in dataset for keyword in PIXEL_KEYWORDS):
         # pydicom gives an empty data set for a compressed file that ends too soon.
         raise Damaged("The DICOM file holds no picture, or is cut short before the picture's end.")
-    samples = read_samples(film, limits)
-    picture = from_channels(samples) if samples.ndim == 3 else from_greyscale(samples, film)
+    samples = read_samples(dataset, limits)
+    picture = from_channels(samples) if samples.ndim == 3 else from_greyscale(samples, dataset)
     return replace(
         picture,
-        pixels=with_square_pixels(picture.pixels, _pixel_tallness(film), limits),
-        facts=read_facts(film),
-        objection=objection_in_tags(film) or picture.objection,
+        pixels=with_square_pixels(picture.pixels, _pixel_aspect_ratio(dataset), limits),
+        facts=read_facts(dataset),
+        hold_reason=hold_reason_in_tags(dataset) or picture.hold_reason,
     )
 
 
@@ -57,17 +57,17 @@ def _parse(data: bytes, limits: Limits) -> Dataset:
     read_preamble(file, force=True)
     meta = read_dataset(file, False, True, stop_when=lambda tag, vr, length: tag.group != 2)
     if tags.text(meta, "TransferSyntaxUID") == uid.DeflatedExplicitVRLittleEndian:
-        film = read_dataset(_BoundedFile(_inflate(file.read(), limits)), False, True)
-        film.file_meta = FileMetaDataset(meta)
-        return film
+        dataset = read_dataset(_BoundedFile(_inflate(file.read(), limits)), False, True)
+        dataset.file_meta = FileMetaDataset(meta)
+        return dataset
     file.seek(0)
-    film = dcmread(file, force=True)
-    if not tags.text(film.file_meta, "TransferSyntaxUID"):
-        is_little_endian = film.original_encoding[1]
-        film.file_meta.TransferSyntaxUID = (
+    dataset = dcmread(file, force=True)
+    if not tags.text(dataset.file_meta, "TransferSyntaxUID"):
+        is_little_endian = dataset.original_encoding[1]
+        dataset.file_meta.TransferSyntaxUID = (
             uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
         )
-    return film
+    return dataset
 
 
 def _inflate(deflated: bytes, limits: Limits) -> bytes:
@@ -81,13 +81,13 @@ def _inflate(deflated: bytes, limits: Limits) -> bytes:
     return inflated
 
 
-def _pixel_tallness(film: Dataset) -> float:
-    measures = tags.frame_group(film, "PixelMeasuresSequence")
+def _pixel_aspect_ratio(dataset: Dataset) -> float:
+    measures = tags.frame_group(dataset, "PixelMeasuresSequence")
     for holder, keyword in (
         (measures, "PixelSpacing"),
-        (tags.frame_group(film, "FramePixelDataPropertiesSequence"), "ImagerPixelSpacing"),
-        (film, "NominalScannedPixelSpacing"),
-        (film, "PixelAspectRatio"),
+        (tags.frame_group(dataset, "FramePixelDataPropertiesSequence"), "ImagerPixelSpacing"),
+        (dataset, "NominalScannedPixelSpacing"),
+        (dataset, "PixelAspectRatio"),
     ):
         spacing = tags.numbers(holder, keyword)
         if len(spacing) == 2 and min(spacing) > 0:

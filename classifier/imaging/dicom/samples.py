@@ -35,26 +35,26 @@ _WRONG_SIZE = "The picture's data does not have the size that the DICOM header s
 Shape = tuple[int, int, int]
 
 
-def read_samples(film: Dataset, limits: Limits) -> NDArray[Any]:
+def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
     """Rows x columns of stored grey values, unused bits and all, or rows x columns x RGB."""
-    if tags.number(film, "NumberOfFrames", 1) > 1:
+    if tags.number(dataset, "NumberOfFrames", 1) > 1:
         raise SeveralPictures("frames")
-    shape = (film.Rows, film.Columns, int(tags.number(film, "SamplesPerPixel", 1)))
-    limits.check_film_pixels(film.Columns, film.Rows)
-    colour_model = tags.text(film, "PhotometricInterpretation").upper()
+    shape = (dataset.Rows, dataset.Columns, int(tags.number(dataset, "SamplesPerPixel", 1)))
+    limits.check_film_pixels(dataset.Columns, dataset.Rows)
+    colour_model = tags.text(dataset, "PhotometricInterpretation").upper()
     if _CHANNELS.get(colour_model) != shape[2]:
         raise Unreadable("The DICOM header names no supported colour model, so black and white are unknown.")
 
-    syntax = film.file_meta.TransferSyntaxUID
+    syntax = dataset.file_meta.TransferSyntaxUID
     is_ybr = colour_model.startswith("YBR_FULL")
     if syntax in uid.UncompressedTransferSyntaxes:
-        samples = _uncompressed(film, shape, colour_model)
+        samples = _uncompressed(dataset, shape, colour_model)
     elif syntax == uid.RLELossless:
-        samples = _run_length(_only_frame(film), shape, film.BitsAllocated // 8)
+        samples = _run_length(_only_frame(dataset), shape, dataset.BitsAllocated // 8)
     elif syntax not in _JPEG_FAMILY:
         raise Unreadable("This DICOM compression is not supported. Export the film uncompressed.")
     # Archives relabel these syntaxes wrongly, so the stream's own start picks the decoder.
-    elif (stream := _only_frame(film)).startswith(_JPEG_START):
+    elif (stream := _only_frame(dataset)).startswith(_JPEG_START):
         jpeg = parse_jpeg(stream)
         _check_shape((jpeg.height, jpeg.width, jpeg.components), shape)
         samples = decode_jpeg(jpeg, labelled_rgb=colour_model == "RGB")
@@ -65,7 +65,7 @@ def read_samples(film: Dataset, limits: Limits) -> NDArray[Any]:
 
     if colour_model == "PALETTE COLOR":
         indices = np.arange(np.iinfo(samples.dtype).max + 1, dtype=samples.dtype)
-        return through_palette(samples, apply_color_lut(indices, film))
+        return through_palette(samples, apply_color_lut(indices, dataset))
     if samples.ndim == 2:
         return samples
     if shape[2] == 1:  # Converters wrap a colour JPEG of a grey film in a monochrome header.
@@ -78,10 +78,10 @@ def _check_shape(found: Shape, stated: Shape) -> None:
         raise Damaged(_WRONG_SIZE)
 
 
-def _uncompressed(film: Dataset, shape: Shape, colour_model: str) -> NDArray[Any]:
-    data = next(film[keyword].value for keyword in PIXEL_KEYWORDS if keyword in film) or b""
+def _uncompressed(dataset: Dataset, shape: Shape, colour_model: str) -> NDArray[Any]:
+    data = next(dataset[keyword].value for keyword in PIXEL_KEYWORDS if keyword in dataset) or b""
     channels = 2 if colour_model == "YBR_FULL_422" else shape[2]
-    expected = shape[0] * shape[1] * channels * film.BitsAllocated // 8
+    expected = shape[0] * shape[1] * channels * dataset.BitsAllocated // 8
     excess = len(data) - expected
     if excess < 0:
         raise Damaged("The DICOM file is cut short: part of the picture is missing.")
@@ -90,23 +90,23 @@ def _uncompressed(film: Dataset, shape: Shape, colour_model: str) -> NDArray[Any
     # Anything more than padding means that the rows are not as long as stated, and would be sheared.
     if excess > _BLOCK_PADDING_BYTES or (excess >= min(shape[:2]) and any(data[expected:])):
         raise Damaged(_WRONG_SIZE)
-    film.PhotometricInterpretation = colour_model
-    film.SamplesPerPixel = shape[2]
-    film.NumberOfFrames = 1
+    dataset.PhotometricInterpretation = colour_model
+    dataset.SamplesPerPixel = shape[2]
+    dataset.NumberOfFrames = 1
     samples = pixel_array(
-        film,
+        dataset,
         raw=True,
         view_only=True,
         correct_unused_bits=False,
-        bits_stored=film.BitsAllocated,
-        pixel_representation=int(tags.number(film, "PixelRepresentation", 0)),
-        planar_configuration=int(tags.number(film, "PlanarConfiguration", 0)),
+        bits_stored=dataset.BitsAllocated,
+        pixel_representation=int(tags.number(dataset, "PixelRepresentation", 0)),
+        planar_configuration=int(tags.number(dataset, "PlanarConfiguration", 0)),
     )
     return np.ascontiguousarray(samples, samples.dtype.newbyteorder("="))
 
 
-def _only_frame(film: Dataset) -> bytes:
-    _offset_table, *fragments = generate_fragments(film.PixelData)
+def _only_frame(dataset: Dataset) -> bytes:
+    _offset_table, *fragments = generate_fragments(dataset.PixelData)
     if sum(fragment.startswith((_JPEG_START, _JPEG_2000_START)) for fragment in fragments) > 1:
         raise SeveralPictures("frames")
     return b"".join(fragments)

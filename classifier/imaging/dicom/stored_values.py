@@ -13,13 +13,13 @@ _ROWS_EXAMINED = 64
 _WRAPPING_SHARE = 0.002
 
 
-def stored_values(samples: NDArray[Any], film: Dataset) -> NDArray[Any]:
+def stored_values(samples: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
     """The samples without overlays or garbage in their unused bits, and signed if the header says so."""
     if samples.dtype.kind == "f":
         return samples
     width = samples.dtype.itemsize * 8
-    bits = min(width, int(tags.number(film, "BitsStored", width))) or width
-    is_signed = tags.number(film, "PixelRepresentation", 0) == 1
+    bits = min(width, int(tags.number(dataset, "BitsStored", width))) or width
+    is_signed = tags.number(dataset, "PixelRepresentation", 0) == 1
     words = samples.view(f"u{samples.dtype.itemsize}")
     kind = f"{'i' if is_signed else 'u'}{samples.dtype.itemsize}"
     highest = int(words.max())
@@ -33,7 +33,7 @@ def stored_values(samples: NDArray[Any], film: Dataset) -> NDArray[Any]:
 
     # Headers misstate HighBit and BitsStored, so each reading is tried on a few rows first.
     rows = some_rows(words)
-    stated_top = min(width, max(bits, int(tags.number(film, "HighBit", 0)) + 1))
+    stated_top = min(width, max(bits, int(tags.number(dataset, "HighBit", 0)) + 1))
     for top in (stated_top, bits) if highest >= 2**bits else (bits,):
         if not wraps_around(extracted(rows, top)):
             return extracted(words, top)

@@ -49,9 +49,9 @@ def item(tags: Dataset, keyword: str) -> Dataset:
     return next((found for found in values(tags, keyword) if isinstance(found, Dataset)), Dataset())
 
 
-def frame_group(film: Dataset, keyword: str) -> Dataset:
+def frame_group(dataset: Dataset, keyword: str) -> Dataset:
     """Where an enhanced object keeps this group of tags; an ordinary one has them at its top level."""
     for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        if group := item(item(film, groups), keyword):
+        if group := item(item(dataset, groups), keyword):
             return group
-    return film
+    return dataset

@@ -123,7 +123,7 @@ def _read(entry: Entry, decoder: Decoder) -> File:
         film = decoder.decode(entry.data)
     except Unreadable as error:
         return File(entry.name, "refused", str(error))
-    return File(entry.name, "held" if film.objection else "", film.objection, film.display())
+    return File(entry.name, "held" if film.hold_reason else "", film.hold_reason, film.display())
 
 
 def _safe_name(name: str, taken: set[str]) -> str:

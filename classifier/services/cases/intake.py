@@ -1,4 +1,4 @@
-"""Takes one film in: store the file, commit the row, then nudge a worker."""
+"""Takes one film in: store the file, commit the row, then wake a worker."""
 
 import hashlib
 import logging

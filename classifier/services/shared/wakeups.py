@@ -1,4 +1,4 @@
-"""Tells workers that there is work. A nudge says nothing else, and losing one only costs a sweep's wait."""
+"""Tells workers that there is work. A wake-up says nothing else, and losing one only costs a sweep's wait."""
 
 import logging
 
@@ -13,7 +13,7 @@ QUEUES = (SCORING, TRAINING)
 BACKLOG = 16
 
 
-def nudge(queue: str, times: int = 1) -> None:
+def wake(queue: str, times: int = 1) -> None:
     try:
         # max_retries is kombu's, which would otherwise keep a request waiting on a dead broker.
         with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
@@ -26,4 +26,4 @@ def nudge(queue: str, times: int = 1) -> None:
 def announce_case() -> None:
     """Behind a backlog the workers are awake already, and will come to the case in its turn."""
     if not Case.objects.filter(status=Status.QUEUED)[BACKLOG:].exists():
-        nudge(SCORING)
+        wake(SCORING)

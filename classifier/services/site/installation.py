@@ -17,7 +17,7 @@ ADVISORY_LOCK = 0x435852
 
 
 @contextmanager
-def alone() -> Iterator[None]:
+def install_lock() -> Iterator[None]:
     """Keeps out other processes that start at the same moment, on any machine."""
     if connection.vendor == "sqlite":
         with FileLock(settings.DATA_DIR / "install.lock"):
@@ -32,7 +32,7 @@ def alone() -> Iterator[None]:
 
 
 def migrate() -> None:
-    with alone():
+    with install_lock():
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):
             call_command("migrate", verbosity=0, interactive=False, skip_checks=True)
@@ -41,7 +41,7 @@ def migrate() -> None:
 
 def install_shipped_model() -> None:
     """An upgrade's model is listed beside the active one, for an admin to choose."""
-    with alone():
+    with install_lock():
         shipped = registry.install(Bundle.open(DEFAULT_BUNDLE), ModelVersion.Origin.SHIPPED)
         if not ModelVersion.objects.filter(active=True).exists():
             registry.activate(None, shipped)

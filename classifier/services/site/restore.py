@@ -36,7 +36,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
                 if name.startswith("files/"):
                     files.write(name.removeprefix("files/"), archive.read(name))
                     each_file()
-            with installation.alone():
+            with installation.install_lock():
                 _load_tables(archive, targets, header["rows"])
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
         raise Refusal(f"This is not a whole CXRweb backup: {error}") from error

@@ -71,4 +71,4 @@ def activate(user: User | None, version: ModelVersion) -> None:
             user, Action.CHANGED_MODEL, detail="Activated again" if rollback else "Activated", version=version
         )
     if user:
-        wakeups.nudge(wakeups.SCORING)  # so that it is warm before the next film
+        wakeups.wake(wakeups.SCORING)  # so that it is warm before the next film

@@ -21,7 +21,7 @@ def unscored_by(version_id: int) -> CaseQuerySet:
 def start(user: User, version: ModelVersion) -> None:
     ModelVersion.objects.filter(pk=version.pk).update(backfill_cursor=0)
     audit.record(user, Action.CHANGED_MODEL, detail="Started to score past cases", version=version)
-    wakeups.nudge(wakeups.SCORING)
+    wakeups.wake(wakeups.SCORING)
 
 
 def stop(user: User, version: ModelVersion) -> None:
@@ -49,7 +49,7 @@ def score_next(process: "WorkerProcess") -> bool:
     elif unmoved.update(backfill_cursor=cases[-1].pk):
         cases = [case for case in cases if files.exists(case.small_key)]
         scored = zip(cases, scores_of(cases, model), strict=True)
-        keep([prediction_of(case, score, model) for case, score in scored], version_id)
+        save_predictions([prediction_of(case, score, model) for case, score in scored], version_id)
     return True
 
 
@@ -64,7 +64,7 @@ def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[Score]:
 
 
 @transaction.atomic
-def keep(predictions: Sequence[Prediction], version_id: int) -> None:
+def save_predictions(predictions: Sequence[Prediction], version_id: int) -> None:
     """Stores those whose cases still exist and have none from this version."""
     cases = Case.objects.filter(pk__in=[each.case_id for each in predictions])
     locked = list(cases.select_for_update().values_list("pk", flat=True))

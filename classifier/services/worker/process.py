@@ -69,7 +69,7 @@ class WorkerProcess:
         try:
             model = self.model(ModelVersion.objects.values_list("pk", flat=True).get(active=True))
         except NoModel as error:
-            self._next_try = time.monotonic() + settings.SCORING_SHIFT.total_seconds()
+            self._next_try = time.monotonic() + settings.SCORING_TURN.total_seconds()
             self.report(problem=str(error))
             raise
         self.report(engine=model.scorer.engine, model=model.scorer.bundle.version, problem="")

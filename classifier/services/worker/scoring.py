@@ -37,7 +37,7 @@ class Film:
     small: Grey
     shape: tuple[int, ...]
     facts: Facts
-    objection: str
+    hold_reason: str
     decode_ms: int
 
 
@@ -47,9 +47,9 @@ def score_next(process: "WorkerProcess") -> bool:
     cases = queue.claim(process.id, model.scorer.batch_size)
     films = [film for case in cases if (film := _decode(case))]
     for film in films:
-        if film.objection:
-            _finish(film, Held(film.objection), model, 0)
-    if suitable := [film for film in films if not film.objection]:
+        if film.hold_reason:
+            _finish(film, Held(film.hold_reason), model, 0)
+    if suitable := [film for film in films if not film.hold_reason]:
         _score(suitable, model)
     return bool(cases)
 
@@ -75,8 +75,8 @@ def _decode(case: Case) -> Film | None:
     except Exception:
         _fail(case)
     else:
-        objection = "" if case.released else film.objection
-        return Film(case, small, film.pixels.shape, film.facts, objection, _elapsed_ms(started))
+        hold_reason = "" if case.released else film.hold_reason
+        return Film(case, small, film.pixels.shape, film.facts, hold_reason, _elapsed_ms(started))
     return None
 
 

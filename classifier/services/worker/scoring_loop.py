@@ -1,4 +1,4 @@
-"""What a worker does on a nudge."""
+"""What a worker does on a wake-up."""
 
 import logging
 import time
@@ -13,18 +13,18 @@ from classifier.services.worker.process import NoModel, WorkerProcess
 logger = logging.getLogger(__name__)
 
 
-def score_for_a_shift(process: WorkerProcess) -> None:
+def score_for_a_turn(process: WorkerProcess) -> None:
     """Works until nothing waits. A long backlog is handed back now and then, so other queues get a turn."""
-    end = time.monotonic() + settings.SCORING_SHIFT.total_seconds()
+    end = time.monotonic() + settings.SCORING_TURN.total_seconds()
     try:
         process.check_in()
         while not process.stopping and (scoring.score_next(process) or backfill.score_next(process)):
             if time.monotonic() > end:
-                wakeups.nudge(wakeups.SCORING)
+                wakeups.wake(wakeups.SCORING)
                 return
     except NoModel:
         pass
     except Exception as error:
-        logger.exception("A shift was cut short")
+        logger.exception("A scoring turn was cut short")
         give_up = queue.put_back if isinstance(error, queue.DATABASE_AWAY) else queue.abandon
         queue.once_database_is_back(lambda: give_up(Case.objects.filter(claim=process.id)))

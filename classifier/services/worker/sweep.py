@@ -38,6 +38,6 @@ def _wake_idle_workers() -> None:
     idle = Worker.objects.alive().exclude(pk__in=busy)
     wanted = queue.due().exists() or backfill.under_way() or idle.exclude(problem="").exists()
     if wanted and (count := idle.filter(scores=True).count()):
-        wakeups.nudge(wakeups.SCORING, count)
+        wakeups.wake(wakeups.SCORING, count)
     if training_jobs.queued().exists() and Worker.objects.alive().exists():
-        wakeups.nudge(wakeups.TRAINING)
+        wakeups.wake(wakeups.TRAINING)

@@ -43,7 +43,7 @@ def start(user: User) -> TrainingJob:
             audit.record(user, Action.CHANGED_MODEL, detail="Started training", version=job.parent)
     except IntegrityError:
         raise Refusal("Training is already under way.") from None
-    wakeups.nudge(wakeups.TRAINING)
+    wakeups.wake(wakeups.TRAINING)
     return job
 
 

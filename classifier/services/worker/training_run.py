@@ -26,7 +26,7 @@ from classifier.services.worker.training_jobs import MOST_FILMS, State
 logger = logging.getLogger(__name__)
 
 COMPARING = "Scoring the held-out patients"
-Report = Callable[[float], None]
+ShowProgress = Callable[[float], None]
 
 
 class Interrupted(Exception):
@@ -58,7 +58,7 @@ class Run:
     def give_up(self, **changes: object) -> None:
         queue.once_database_is_back(lambda: self.claimed.update(**changes, **queue.UNCLAIMED))
 
-    def stage(self, name: str, start: float, end: float) -> Report:
+    def stage(self, name: str, start: float, end: float) -> ShowProgress:
         def report(share: float) -> None:
             if self.process.stopping:
                 raise Interrupted
@@ -93,18 +93,18 @@ class Run:
             # One transaction, so that a candidate never exists without its comparison.
             with transaction.atomic():
                 candidate = registry.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
-                backfill.keep(before, job.parent_id)
-                backfill.keep(after, candidate.pk)
+                backfill.save_predictions(before, job.parent_id)
+                backfill.save_predictions(after, candidate.pk)
                 if not self.claimed.update(status=State.DONE, candidate=candidate, **queue.UNCLAIMED):
                     raise Interrupted
 
 
-def _scores(cases: Sequence[Case], model: LoadedModel, report: Report) -> Iterator[Score]:
+def _scores(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> Iterator[Score]:
     for start in range(0, len(cases), model.scorer.batch_size):
         report(start / len(cases))
         yield from backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
 
 
-def _predictions(cases: Sequence[Case], model: LoadedModel, report: Report) -> list[Prediction]:
+def _predictions(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> list[Prediction]:
     scores = _scores(cases, model, report)
     return [prediction_of(case, score, model) for case, score in zip(cases, scores, strict=True)]

@@ -158,6 +158,7 @@ def test_too_few_cases_say_what_is_missing(admin, trainable, held_out, missing):
     assert not TrainingJob.objects.exists()
 
 
+@pytest.mark.slow
 def test_training_survives_restarts_and_learns_from_no_held_out_patient(worker, admin, monkeypatch):
     cases = [upload(seed) for seed in range(72)]
     records.work(worker)

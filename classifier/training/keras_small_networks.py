@@ -5,14 +5,14 @@ from typing import Any
 import keras
 import numpy as np
 
-from classifier.network.scouts import SCOUT_SIZE, Architecture
+from classifier.network.small_networks import INPUT_SIZE, Architecture
 from classifier.network.vgg import Weights
 
 
-class KerasScout:
+class KerasNetwork:
     def __init__(self, architecture: Architecture) -> None:
         self._layers: list[tuple[keras.layers.Conv2D, keras.layers.BatchNormalization | None]] = []
-        film = keras.Input((SCOUT_SIZE, SCOUT_SIZE, 1))
+        film = keras.Input((INPUT_SIZE, INPUT_SIZE, 1))
         self.model = keras.Model(film, architecture(self, film))
 
     def convolve(self, name: str, value: Any, filters: int, stride: int = 1) -> Any:

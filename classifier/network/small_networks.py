@@ -16,10 +16,10 @@ from classifier.network.head import softmax
 from classifier.network.onnx_graph import Graph
 from classifier.network.vgg import Floats, Weights
 
-SCOUT_SIZE = 128
-MASK_SIZE = SCOUT_SIZE // 2
+INPUT_SIZE = 128
+MASK_SIZE = INPUT_SIZE // 2
 CHEST = "chest"
-OBJECTIONS = {
+HOLD_REASONS = {
     "limb": "This looks like a limb or another part of the body, not a chest.",
     "lateral": "This looks like a side view. Only frontal chest films can be scored.",
     "ct": "This looks like a CT slice, not a radiograph.",
@@ -27,7 +27,7 @@ OBJECTIONS = {
     "turned": "This looks like a film on its side or upside down.",
     "picture": "This looks like a photograph, a document or another picture, not a chest radiograph.",
 }
-KINDS = (CHEST, *OBJECTIONS)
+KINDS = (CHEST, *HOLD_REASONS)
 
 
 class Layers(Protocol):
@@ -47,18 +47,18 @@ class Layers(Protocol):
 Architecture = Callable[[Layers, Any], Any]
 
 
-def segmenter(layers: Layers, film: Any) -> Any:
+def segmenter(layers: Layers, picture: Any) -> Any:
     """A U-Net, which gives lung logits at half its input's size."""
     widths = (16, 32, 48, 64, 96)
-    *skipped, value = _encode(layers, film, widths)
+    *skipped, value = _encode(layers, picture, widths)
     for level in reversed(range(len(skipped))):
         value = layers.convolve(f"up{level}", layers.join(value, skipped[level]), widths[level])
     return layers.project("lungs", value, 1)
 
 
-def gate(layers: Layers, film: Any) -> Any:
+def gate(layers: Layers, picture: Any) -> Any:
     """Logits of `KINDS`."""
-    value = _encode(layers, film, (16, 32, 64, 96, 128))[-1]
+    value = _encode(layers, picture, (16, 32, 64, 96, 128))[-1]
     return layers.project("kinds", layers.average(value), len(KINDS))
 
 
@@ -71,20 +71,22 @@ def _encode(layers: Layers, value: Any, widths: tuple[int, ...]) -> list[Any]:
     return levels
 
 
-def scout_input(film: Grey) -> Floats:
-    small = shrink(film, SCOUT_SIZE).astype(np.float32)
+def standardised_input(picture: Grey) -> Floats:
+    small = shrink(picture, INPUT_SIZE).astype(np.float32)
     return ((small - small.mean()) / (small.std() + 1))[..., None]
 
 
-class OnnxScout:
+class OnnxNetwork:
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self._weights = weights
-        self._graph = Graph(np.float32, (1, 1, SCOUT_SIZE, SCOUT_SIZE))
+        self._graph = Graph(np.float32, (1, 1, INPUT_SIZE, INPUT_SIZE))
         # Too small to gain from more threads.
         self._session = self._graph.session([architecture(self, Graph.INPUT)], threads=1)
 
-    def __call__(self, film: Grey) -> Floats:
-        return self._session.run(None, {Graph.INPUT: scout_input(film)[None, None, ..., 0]})[0].squeeze()
+    def __call__(self, picture: Grey) -> Floats:
+        return self._session.run(None, {Graph.INPUT: standardised_input(picture)[None, None, ..., 0]})[
+            0
+        ].squeeze()
 
     def convolve(self, name: str, value: str, filters: int, stride: int = 1) -> str:
         return self._graph.add("Relu", self._graph.convolve(value, *self._layer(name), stride))
@@ -108,23 +110,23 @@ class OnnxScout:
 
 class Segmenter:
     def __init__(self, weights: Weights) -> None:
-        self._network = OnnxScout(segmenter, weights)
+        self._network = OnnxNetwork(segmenter, weights)
 
-    def outline(self, film: Grey) -> list[list[lungs.Point]]:
-        return lungs.trace(self._network(film))
+    def outline(self, picture: Grey) -> list[list[lungs.Point]]:
+        return lungs.trace(self._network(picture))
 
 
 class Gate:
     def __init__(self, weights: Weights, hold_below: float) -> None:
-        self._network = OnnxScout(gate, weights)
+        self._network = OnnxNetwork(gate, weights)
         self._hold_below = hold_below
 
-    def probabilities(self, film: Grey) -> dict[str, float]:
-        return dict(zip(KINDS, softmax(self._network(film)).tolist(), strict=True))
+    def probabilities(self, picture: Grey) -> dict[str, float]:
+        return dict(zip(KINDS, softmax(self._network(picture)).tolist(), strict=True))
 
-    def objection(self, film: Grey) -> str:
+    def hold_reason(self, picture: Grey) -> str:
         """Why the film should be held, or an empty string."""
-        probabilities = self.probabilities(film)
+        probabilities = self.probabilities(picture)
         if probabilities[CHEST] >= self._hold_below:
             return ""
-        return OBJECTIONS[max(OBJECTIONS, key=probabilities.__getitem__)]
+        return HOLD_REASONS[max(HOLD_REASONS, key=probabilities.__getitem__)]

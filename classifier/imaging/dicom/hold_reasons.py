@@ -43,22 +43,22 @@ _HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
 _PROCEDURE_KEYWORDS = ("SeriesDescription", "ProtocolName", "AcquisitionDeviceProcessingDescription")
 
 
-def objection_in_tags(film: Dataset) -> str:
+def hold_reason_in_tags(dataset: Dataset) -> str:
     """In fixed words, since a tag's own text may name the patient."""
-    sop_class = tags.text(film, "SOPClassUID")
-    modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(film, "Modality")
+    sop_class = tags.text(dataset, "SOPClassUID")
+    modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(dataset, "Modality")
     if modality not in _RADIOGRAPHIC_MODALITIES:
         kind = _MODALITY_NAMES.get(modality, "another kind of image")
         return f"The DICOM tags say that this is {kind}, not a radiograph."
-    if re.search("LOCALIZER|SCOUT", _words(film, "ImageType")):
+    if re.search("LOCALIZER|SCOUT", _words(dataset, "ImageType")):
         return "The DICOM tags say that this is a scanner's scout view, not a radiograph."
-    if _is_animal(film):
+    if _is_animal(dataset):
         return "The DICOM tags say that the patient is an animal."
-    if _is_other_part(film):
+    if _is_other_part(dataset):
         return "The DICOM tags name another body part than the chest."
-    if _is_not_frontal(film):
+    if _is_not_frontal(dataset):
         return "The DICOM tags say that this is a lateral, oblique or decubitus view, not a frontal one."
-    if sop_class == _RAW_RADIOGRAPH_CLASS or _words(film, "PresentationIntentType") == "FOR PROCESSING":
+    if sop_class == _RAW_RADIOGRAPH_CLASS or _words(dataset, "PresentationIntentType") == "FOR PROCESSING":
         return "This is the detector's raw image (FOR PROCESSING). Send the one made for presentation."
     return ""
 
@@ -67,35 +67,37 @@ def _words(holder: Dataset, *keywords: str) -> str:
     return " ".join(tags.text(holder, keyword) for keyword in keywords).upper().replace("_", " ").strip()
 
 
-def _is_animal(film: Dataset) -> bool:
-    species = _words(film, "PatientSpeciesDescription") or _words(
-        tags.item(film, "PatientSpeciesCodeSequence"), "CodeMeaning"
+def _is_animal(dataset: Dataset) -> bool:
+    species = _words(dataset, "PatientSpeciesDescription") or _words(
+        tags.item(dataset, "PatientSpeciesCodeSequence"), "CodeMeaning"
     )
     if species:
         return not _HUMAN.search(species)
-    described = _words(film, *_PROCEDURE_KEYWORDS, "StudyDescription", "InstitutionName")
-    has_breed = _words(film, "PatientBreedDescription") or tags.item(film, "PatientBreedCodeSequence")
+    described = _words(dataset, *_PROCEDURE_KEYWORDS, "StudyDescription", "InstitutionName")
+    has_breed = _words(dataset, "PatientBreedDescription") or tags.item(dataset, "PatientBreedCodeSequence")
     return bool(has_breed or _ANIMAL.search(described))
 
 
-def _is_other_part(film: Dataset) -> bool:
-    anatomy = tags.item(tags.frame_group(film, "FrameAnatomySequence"), "AnatomicRegionSequence")
+def _is_other_part(dataset: Dataset) -> bool:
+    anatomy = tags.item(tags.frame_group(dataset, "FrameAnatomySequence"), "AnatomicRegionSequence")
     part = (
-        _words(film, "BodyPartExamined")
+        _words(dataset, "BodyPartExamined")
         or _words(anatomy, "CodeMeaning")
-        or _words(film, *_PROCEDURE_KEYWORDS, "StudyDescription")
+        or _words(dataset, *_PROCEDURE_KEYWORDS, "StudyDescription")
     )
     return bool(_OTHER_PARTS.search(part) and not _CHEST.search(part))
 
 
-def _is_not_frontal(film: Dataset) -> bool:
-    view = read_view(film).replace("_", " ")
+def _is_not_frontal(dataset: Dataset) -> bool:
+    view = read_view(dataset).replace("_", " ")
     if view:
         return bool(_NOT_FRONTAL.search(view))
     # A study's description is no evidence: "Chest PA and lateral" covers both of its films.
     described = (
-        _words(film, *_PROCEDURE_KEYWORDS) + " " + _words(tags.item(film, "ViewCodeSequence"), "CodeMeaning")
+        _words(dataset, *_PROCEDURE_KEYWORDS)
+        + " "
+        + _words(tags.item(dataset, "ViewCodeSequence"), "CodeMeaning")
     )
-    rows_run_front_to_back = _words(film, "PatientOrientation").startswith(("A", "P"))
+    rows_run_front_to_back = _words(dataset, "PatientOrientation").startswith(("A", "P"))
     says_lateral = _NOT_FRONTAL.search(described.replace("BILATERAL", ""))
     return rows_run_front_to_back or bool(says_lateral and not _FRONTAL.search(described))
