@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from benchmarks import common
+from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
 from classifier.labels import COVID19, LABELS
@@ -76,7 +77,7 @@ def answers_of(bundle: Bundle, features: Any) -> Any:
 
 
 def features_of(scorer: Scorer, films: list[Grey]) -> Any:
-    scores: list[Any] = [scorer.score([film], released=[True])[0] for film in tqdm(films, "Scoring")]
+    scores: list[Any] = [scorer.score([Film(film, released=True)])[0] for film in tqdm(films, "Scoring")]
     return np.stack([score.features for score in scores])
 
 

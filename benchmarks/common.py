@@ -16,7 +16,7 @@ from platformdirs import user_cache_path
 
 from classifier.imaging.radiograph import Grey
 from classifier.network.imagenet import ensure_imagenet
-from tests.support import servers
+from tests.support import phantom, servers
 from tests.support.running import Site
 
 MB = 1e6
@@ -57,9 +57,10 @@ def pictures(folder: Path, side: int) -> list[Grey]:
     return [cv2.resize(film, (side, side), interpolation=cv2.INTER_CUBIC) for film in films]
 
 
-def distinct(files: list[bytes]) -> Iterator[bytes]:
-    """The same PNGs over and over, each with its own checksum. What follows a PNG's end is never decoded."""
-    return (data + b"%d" % number for number, data in enumerate(itertools.cycle(files)))
+def distinct(films: list[Grey]) -> Iterator[bytes]:
+    """These films over and over as PNGs, each with a few pixels of its own, so that none is a copy."""
+    for number, film in enumerate(itertools.cycle(films)):
+        yield cv2.imencode(".png", phantom.marked(film, number))[1].tobytes()
 
 
 def timed(action: Callable[[], object]) -> float:

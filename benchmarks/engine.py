@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
+from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import network_input, shrink
 from classifier.imaging.radiograph import Grey
@@ -30,6 +31,10 @@ from classifier.training.examples import read_examples
 ROUNDS = 12
 CALLS = 5
 GPU_BATCHES = (1, 8, 32, 64)
+
+
+def released(pictures: Sequence[Grey]) -> list[Film]:
+    return [Film(picture, released=True) for picture in pictures]
 
 
 def median_milliseconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
@@ -56,7 +61,7 @@ def one_film(bundle: Bundle, imagenet: Path, film: Grey) -> None:
         {
             "Keras model.predict": lambda: model.predict(channels[None], verbose=0),
             engine.name: lambda: engine.maps([channels]),
-            "whole score": lambda: scorer.score([film], released=[True]),
+            "whole score": lambda: scorer.score([Film(film, released=True)]),
             "segmenter": lambda: segmenter.outline(film),
             "gate": lambda: gate.hold_reason(film),
             "heat map": lambda: head.grad_cam(maps, head.features(maps)),
@@ -76,14 +81,14 @@ def throughput(bundle: Bundle, imagenet: Path, films: Sequence[Grey]) -> None:
             [films[at % len(films)] for at in range(start, start + size)]
             for start in range(0, len(films), size)
         )
-        times = median_milliseconds({"batch": lambda: scorer.score(next(batches), [True] * size)})  # noqa: B023
+        times = median_milliseconds({"batch": lambda: scorer.score(released(next(batches)))})  # noqa: B023
         print(f"GPU, batches of {size:2}: {1000 * size / times['batch']:.0f} films a second")
 
 
 def agreement(first: Scorer, second: Scorer, films: Sequence[Grey]) -> None:
     def probabilities(scorer: Scorer) -> np.ndarray:
         batches = (films[start : start + 32] for start in range(0, len(films), 32))
-        scores = (score for batch in batches for score in scorer.score(batch, [True] * len(batch)))
+        scores = (score for batch in batches for score in scorer.score(released(batch)))
         return np.array([score.probabilities for score in scores if isinstance(score, Score)])
 
     ours, theirs = probabilities(first), probabilities(second)

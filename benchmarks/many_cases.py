@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.db.models import OuterRef, Subquery
 
 from classifier.labels import LABELS
-from classifier.models import Case, Exposure, ModelVersion, Prediction, Read, Upload, User
+from classifier.models import Case, Exposure, ModelVersion, Patient, Prediction, Read, Upload, User
 
 
 @transaction.atomic
@@ -15,7 +15,9 @@ def fill(count: int) -> None:
     """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
     dice, version = random.Random(0), ModelVersion.objects.get(active=True)
     readers = list(User.objects.filter(role="reviewer")[:2])
-    cases = Case.objects.bulk_create(_case(number, dice) for number in range(count))
+    cases = [_case(number, dice) for number in range(count)]
+    Patient.objects.bulk_create(Patient(key) for key in {case.patient_key for case in cases})
+    Case.objects.bulk_create(cases)
     Prediction.objects.bulk_create(_prediction(case, version, dice) for case in cases)
     Case.objects.filter(status="scored", result=None).update(
         result=Subquery(Prediction.objects.filter(case=OuterRef("pk")).values("pk"))

@@ -9,7 +9,6 @@ from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 
 from benchmarks import common
@@ -21,9 +20,7 @@ FILES_A_REQUEST = {"png": 20, "dcm": 1}  # as the upload page groups them
 
 
 def pngs(folder: Path) -> Iterator[bytes]:
-    return common.distinct(
-        [cv2.imencode(".png", film)[1].tobytes() for film in common.pictures(folder, 1024)]
-    )
+    return common.distinct(common.pictures(folder, 1024))
 
 
 def dicoms(folder: Path) -> Iterator[bytes]:

@@ -12,10 +12,18 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 
 from classifier.labels import LABELS, RESULT_NAMES
-from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, ModelVersion, Status, Upload, User
+from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, ModelVersion, Status
 from classifier.services.metrics.cohort import AGE_BANDS, NOT_COVID19, Cohort, Standing
 
 MATRIX_LABELS = [(label, label) for label in (*LABELS, NOT_COVID19)]
+ORDERINGS = {
+    "newest": ["-pk"],
+    "oldest": ["pk"],
+    "date": ["-date", "-pk"],
+    "patient": ["known_patient_id", "-date", "-pk"],
+    "accession": ["known_accession", "-pk"],
+    "confidence": ["-confidence", "-pk"],
+}
 
 
 class FlagInput(forms.CheckboxInput):
@@ -61,7 +69,7 @@ class CohortFilter(filters.FilterSet):
         empty_label="As each case shows",
     )
     batch = IdFilter(method="in_batch", label="Batch", min_value=1, max_value=2**31)
-    site = filters.CharFilter(label="Site", widget=forms.TextInput({"list": "known-site"}))
+    site = filters.CharFilter("known_site", label="Site", widget=forms.TextInput({"list": "known-site"}))
     device = filters.CharFilter(label="Device", widget=forms.TextInput({"list": "known-device"}))
     view = filters.CharFilter(label="View", widget=forms.TextInput({"list": "known-view"}))
     sex = filters.ChoiceFilter(
@@ -140,6 +148,9 @@ class CaseFilter(CohortFilter):
         choices=[
             ("newest", "Newest first"),
             ("oldest", "Oldest first"),
+            ("date", "Study date, latest first"),
+            ("patient", "Patient id"),
+            ("accession", "Accession number"),
             ("confidence", "Most confident first"),
         ],
         method="shapes_cohort",
@@ -197,17 +208,9 @@ class CaseFilter(CohortFilter):
 
     @property
     def ordering(self) -> list[str]:
-        return {"oldest": ["pk"], "confidence": ["-confidence", "-pk"]}.get(self.chosen["order"], ["-pk"])
+        return ORDERINGS[self.chosen["order"] or "newest"]
 
 
 def looks_at_results(parameters: Mapping[str, Any]) -> bool:
     by_result = ("label", "uncertain", "row", "column", "errors_only", "standing")
     return any(parameters.get(name) for name in by_result) or parameters.get("order") == "confidence"
-
-
-def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
-    """By patient id, accession, file name or the start of the case id. The text never travels in a URL."""
-    uploads = Upload.objects.all() if user.is_reviewer else user.uploads.all()
-    named = Q(is_open=True, pk__in=uploads.filter(path__icontains=text).values("case"))
-    found = Q(patient_id__icontains=text) | Q(accession__icontains=text) | Q(uuid__istartswith=text) | named
-    return cases.filter(found)

@@ -13,8 +13,8 @@ from celery import bootsteps, signals
 from django.conf import settings
 from django.db import connection
 
-from classifier.services.shared import wakeups
-from classifier.services.worker import heartbeat, queue, scoring_loop, training_run
+from classifier.services.shared import jobs, wakeups
+from classifier.services.worker import heartbeat, scoring_loop, training_run
 from classifier.services.worker.process import NoModel, WorkerOptions, WorkerProcess
 from cxrweb.celery import app
 
@@ -33,8 +33,8 @@ def this_process() -> WorkerProcess:
 def warm_up(**_: Any) -> None:
     process = this_process()
     signal.signal(WIND_DOWN, lambda *_: setattr(process, "stopping", True))
-    queue.once_database_is_back(process.check_in)
-    with suppress(NoModel, *queue.DATABASE_AWAY):
+    jobs.once_database_is_back(process.check_in)
+    with suppress(NoModel, *jobs.DATABASE_AWAY):
         if process.options.scores:
             process.active_model()
 

@@ -1,10 +1,15 @@
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
-from django.http import HttpRequest, HttpResponse
+from django.core.exceptions import ObjectDoesNotExist
+from django.http import Http404, HttpRequest, HttpResponse
 from django.utils.cache import add_never_cache_headers
+from django.utils.deprecation import MiddlewareMixin
 from django_htmx.http import HttpResponseClientRefresh
+
+logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -26,3 +31,12 @@ def no_store(get_response: View) -> View:
         return response
 
     return middleware
+
+
+class GoneMiddleware(MiddlewareMixin):
+    """A file or row that was erased while the request ran is not found, and is no fault of the server's."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> None:
+        if isinstance(error, FileNotFoundError | ObjectDoesNotExist):
+            logger.warning("A request missed a file or row", exc_info=error)
+            raise Http404 from error

@@ -87,6 +87,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "cxrweb.middleware.no_store",
+    "cxrweb.middleware.GoneMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "cxrweb.urls"
@@ -159,6 +160,10 @@ LIMITS = Limits(
     archive_bytes=env.int("CXRWEB_MAX_ARCHIVE_MB", Limits.archive_bytes // MEGA) * MEGA,
 )
 DATA_UPLOAD_MAX_NUMBER_FILES = 500
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "cxrweb.uploads.NamelessFileUploadHandler",
+]
 
 # Accounts
 

@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from django.db import transaction
 from django.test import Client
 from platformdirs import user_cache_path
 
@@ -33,11 +34,14 @@ def corpus(shared):
 
 
 @pytest.fixture
-def site(db, settings, tmp_path):
+def site(db, settings, tmp_path, request, monkeypatch):
     """An empty site in this process, with its own file store."""
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}
+    if "transactional_db" not in request.fixturenames:
+        # The test's own transaction never commits.
+        monkeypatch.setattr(transaction, "on_commit", lambda action: action())
     return SiteSettings.load()
 
 

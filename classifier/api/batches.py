@@ -8,12 +8,11 @@ from rest_framework.parsers import FormParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from classifier.api.base import user_of, valid
+from classifier.api.base import IsAdmin, user_of, valid
 from classifier.api.case_serializers import typed_fact
 from classifier.models import Batch
 from classifier.models.uploads import NAME_LENGTH
-from classifier.services.cases import batches
-from classifier.services.reading import exposure
+from classifier.services.cases import batches, erasure
 
 
 class BatchSerializer(serializers.ModelSerializer):
@@ -55,6 +54,9 @@ class FilesSerializer(serializers.Serializer):
     )
     patient_id = typed_fact("For loose films that are all of one patient.")
     accession = typed_fact("For loose films that are all of one study.")
+    same_patient = serializers.BooleanField(
+        default=False, help_text="Confirms `patient_id` for files whose own tags name different patients."
+    )
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         if given["paths"] and len(given["paths"]) != len(given["files"]):
@@ -70,6 +72,11 @@ class NewBatchSerializer(FilesSerializer):
     blind = serializers.BooleanField(
         default=False, help_text="For reviewers: withhold results until you read them."
     )
+
+
+def _check_one_patient(given: dict[str, Any], batch: Batch | None) -> None:
+    if not given["same_patient"]:
+        batches.check_one_patient(given["patient_id"], given["files"], batch)
 
 
 class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
@@ -89,6 +96,7 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
         if strays := set(request.FILES) - {"files"}:
             raise exceptions.ValidationError({stray: ["Send films and ZIPs as `files`."] for stray in strays})
         given = valid(NewBatchSerializer, request.data)
+        _check_one_patient(given, None)
         expected = max(given["expected"], len(given["files"]))
         return self.add(batches.open_batch(user_of(request), expected, given["blind"], given["site"]), given)
 
@@ -99,14 +107,24 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
         batch = self.get_object()
         if batch.user != request.user:
             raise exceptions.PermissionDenied("Only the user who started a batch can add to it.")
-        return self.add(batch, valid(FilesSerializer, request.data))
+        given = valid(FilesSerializer, request.data)
+        _check_one_patient(given, batch)
+        return self.add(batch, given)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        """Admins: erases the batch, its list of files and the cases that it brought, for good."""
+        batch = self.get_object()
+        if not user_of(request).is_admin:
+            raise exceptions.PermissionDenied(IsAdmin.message)
+        erasure.erase_batch(user_of(request), batch)
+        return Response(status=204)
 
     @extend_schema(responses=BatchFileSerializer(many=True))
     @files.mapping.get
     def list_files(self, request: Request, pk: str) -> Response:
         """What became of each file, and why."""
         page = self.paginate_queryset(batches.files_of(self.get_object(), user_of(request))) or []
-        exposure.note_names_seen(user_of(request), page)
+        batches.disclose_names(user_of(request), page)
         return self.get_paginated_response(BatchFileSerializer(page, many=True).data)
 
     def add(self, batch: Batch, given: dict[str, Any]) -> Response:

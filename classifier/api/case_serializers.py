@@ -7,9 +7,10 @@ from rest_framework import serializers
 
 from classifier.imaging import sniffing
 from classifier.labels import DISCLAIMER, LABELS
-from classifier.models import Answer, Case, Pcr, Read, Source
-from classifier.models.cases import FACT_LENGTH
+from classifier.models import Answer, Case, ConfirmedBy, Pcr, Read
+from classifier.models.patients import FACT_LENGTH, pseudonym
 from classifier.models.reading import NOTE_LENGTH
+from classifier.services.cases import copies
 
 
 def typed_fact(help_text: str) -> serializers.CharField:
@@ -58,8 +59,15 @@ class CaseSerializer(serializers.ModelSerializer):
     )
     prediction = PredictionSerializer(source="result", allow_null=True)
     confirmed_label = OptionalChoice(Answer.choices)
-    confirmed_by = OptionalChoice(Source.choices)
+    confirmed_by = OptionalChoice(ConfirmedBy.choices)
     pcr = OptionalChoice(Pcr.choices)
+    patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
+    patient_id = serializers.CharField(source="known_patient_id", allow_blank=True)
+    accession = serializers.CharField(source="known_accession", allow_blank=True)
+    site = serializers.CharField(source="known_site", allow_blank=True)
+    in_conflict = serializers.BooleanField(
+        source="conflicts_with_id", help_text="The same image is here under another patient id."
+    )
 
     class Meta:
         model = Case
@@ -75,15 +83,68 @@ class CaseSerializer(serializers.ModelSerializer):
                 "disputed",
                 "pcr",
             ),
+            *("patient", "in_conflict"),
             *("patient_id", "accession", "site", "study_date", "age", "sex", "view", "device"),
             *("is_sample", "created_at"),
         ]
 
     def get_blinded(self, case: Case) -> bool:
-        return not case.is_open
+        return not case.disclosed
+
+    def get_patient(self, case: Case) -> str:
+        return pseudonym(case.patient_key)
 
     def to_representation(self, case: Case) -> dict[str, Any]:
-        return super().to_representation(case) | ({} if case.is_open else {"prediction": None, "pcr": None})
+        hidden = {} if case.disclosed else {"prediction": None, "pcr": None}
+        return super().to_representation(case) | {"in_conflict": bool(case.conflicts_with_id)} | hidden
+
+
+class SingleCaseSerializer(CaseSerializer):
+    kept = serializers.SerializerMethodField(
+        help_text="If you sent a film that was here already: which of your facts it did not take."
+    )
+
+    class Meta(CaseSerializer.Meta):
+        fields = [*CaseSerializer.Meta.fields, "kept"]
+
+    def get_kept(self, case: Case) -> str:
+        return copies.kept_from(self.context["request"].user, case)
+
+
+class CaseUnderIdSerializer(CaseSerializer):
+    same_patient = serializers.SerializerMethodField(help_text="Erasing the patient erases it unasked.")
+
+    class Meta(CaseSerializer.Meta):
+        fields = [*CaseSerializer.Meta.fields, "same_patient"]
+
+    def get_same_patient(self, case: Case) -> bool:
+        return case.pk in self.context["same_patient"]
+
+
+class CorrectionSerializer(serializers.Serializer):
+    patient_id = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
+    accession = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
+    site = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
+
+
+class ResolutionSerializer(serializers.Serializer):
+    patient = serializers.ChoiceField(["this", "other"], help_text="Which case has the right patient.")
+
+
+class MergeSerializer(serializers.Serializer):
+    case = serializers.UUIDField(help_text="A case of the other patient.")
+
+
+class SplitSerializer(serializers.Serializer):
+    cases = serializers.ListField(
+        child=serializers.UUIDField(), max_length=1000, help_text="Those that are another patient's."
+    )
+
+
+class AlsoSerializer(serializers.Serializer):
+    also = serializers.ListField(
+        child=serializers.UUIDField(), default=list, help_text="More of the cases under this id to erase."
+    )
 
 
 class NewCaseSerializer(serializers.Serializer):
@@ -109,11 +170,12 @@ class ReadSerializer(serializers.ModelSerializer):
         max_length=NOTE_LENGTH, allow_blank=True, default="", help_text="Needed to adjudicate."
     )
     reviewer = serializers.CharField(source="reviewer.username", read_only=True, allow_null=True)
+    kind = serializers.ChoiceField([*Read.Kind.values, ConfirmedBy.IMPORT.value], read_only=True)
 
     class Meta:
         model = Read
         fields = ["label", "note", "reviewer", "kind", "blind", "created_at", "superseded_at", "undone"]
-        read_only_fields = ["kind", "blind", "created_at", "superseded_at", "undone"]
+        read_only_fields = ["blind", "created_at", "superseded_at", "undone"]
 
 
 class SearchSerializer(serializers.Serializer):

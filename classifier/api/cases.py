@@ -1,4 +1,5 @@
 from typing import Any
+from uuid import UUID
 
 from django.http import HttpResponseBase
 from django_filters.rest_framework import DjangoFilterBackend
@@ -15,8 +16,8 @@ from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
 from classifier.models import Case, CaseQuerySet
-from classifier.services.cases import downloads, erasure, intake
-from classifier.services.reading import exposure, reads
+from classifier.services.cases import copies, corrections, downloads, erasure, intake, patients, searches
+from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
 from classifier.services.worker import queue
 
@@ -24,7 +25,7 @@ UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
 
 
 class CaseViewSet(viewsets.GenericViewSet):
-    serializer_class = shapes.CaseSerializer
+    serializer_class = shapes.SingleCaseSerializer
     queryset = Case.objects.none()
     filter_backends = [DjangoFilterBackend]
     filterset_class = filters.CaseFilter
@@ -39,25 +40,32 @@ class CaseViewSet(viewsets.GenericViewSet):
         uploading = self.action_map.get("post") == "create"
         return [MultiPartParser()] if uploading else super().get_parsers()
 
+    @property
+    def asked_for(self) -> UUID:
+        try:
+            return UUID(self.kwargs["id"])
+        except ValueError:
+            raise exceptions.NotFound from None
+
     def case(self, role: type[IsReviewer | IsAdmin] | None = None) -> Case:
         """Looked up before the role is checked, so that another's case is a 404 on every route."""
-        case = get_object_or_404(self.get_queryset(), uuid=self.kwargs["id"])
+        case = get_object_or_404(self.get_queryset().with_id(self.asked_for))
         if role and not role().has_permission(self.request, self):
             raise exceptions.PermissionDenied(role.message)
         return case
 
     def present(self, case: Case, status: int = 200) -> Response:
-        case = get_object_or_404(self.get_queryset(), pk=case.pk)
-        exposure.note_seen(user_of(self.request), [case])
-        return Response(shapes.CaseSerializer(case).data, status)
+        case = get_object_or_404(self.get_queryset().with_id(case.uuid))
+        exposure.disclose(user_of(self.request), [case])
+        return Response(self.get_serializer(case).data, status)
 
     def present_page(self, cases: CaseQuerySet) -> Response:
-        page = self.paginate_queryset(self.filter_queryset(cases)) or []
-        exposure.note_list_seen(
-            user_of(self.request), page, filters.looks_at_results(self.request.query_params)
-        )
+        user = user_of(self.request)
+        with exposure.disclosing_all(user, filters.looks_at_results(self.request.query_params)):
+            page = exposure.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
 
+    @extend_schema(responses=shapes.CaseSerializer(many=True))
     def list(self, request: Request) -> Response:
         """The cases that you may see, newest first."""
         return self.present_page(self.get_queryset())
@@ -67,10 +75,11 @@ class CaseViewSet(viewsets.GenericViewSet):
     def search(self, request: Request) -> Response:
         """The list, narrowed by text. It is a POST so that a patient's id stays out of URLs and logs."""
         text = valid(shapes.SearchSerializer, request.data)["text"]
-        return self.present_page(filters.search(self.get_queryset(), user_of(request), text))
+        return self.present_page(searches.search(self.get_queryset(), user_of(request), text))
 
     @extend_schema(
-        request=shapes.NewCaseSerializer, responses={202: shapes.CaseSerializer, 200: shapes.CaseSerializer}
+        request=shapes.NewCaseSerializer,
+        responses={202: shapes.SingleCaseSerializer, 200: shapes.SingleCaseSerializer},
     )
     def create(self, request: Request) -> Response:
         """Uploads one film. Sending the same file again gives 200 and the same case."""
@@ -83,23 +92,70 @@ class CaseViewSet(viewsets.GenericViewSet):
         return self.present(upload.case, 202 if is_new else 200)
 
     def retrieve(self, request: Request, id: str) -> Response:
-        """One case. Poll it until its status is no longer `queued` or `running`."""
+        """One case. Poll it while it is `queued` or `running`. A copy's id gives the case that it joined."""
         case = self.case()
         audit.record_viewing(user_of(request), case)
-        exposure.note_seen(user_of(request), [case])
-        return Response(shapes.CaseSerializer(case).data)
+        return Response(self.get_serializer(exposure.disclose(user_of(request), [case])[0]).data)
+
+    @extend_schema(request=shapes.CorrectionSerializer)
+    def partial_update(self, request: Request, id: str) -> Response:
+        """Corrects the patient id, accession number or site. A later sender corrects only their own view."""
+        case = self.case()
+        return self.present(
+            corrections.correct(user_of(request), case, valid(shapes.CorrectionSerializer, request.data))
+        )
 
     def destroy(self, request: Request, id: str) -> Response:
         """Admins: erases the case and all its files, for good."""
         erasure.erase(user_of(request), Case.objects.filter(pk=self.case(IsAdmin).pk))
         return Response(status=204)
 
-    @extend_schema(responses={204: None})
-    @action(["DELETE"], detail=True)
+    @extend_schema(responses=shapes.CaseUnderIdSerializer(many=True))
+    @action(["GET"], detail=True, pagination_class=None, filter_backends=[])
     def patient(self, request: Request, id: str) -> Response:
-        """Admins: erases every case of this case's patient, for good."""
-        erasure.erase(user_of(request), erasure.of_same_patient(self.case(IsAdmin)))
+        """Admins: this patient's cases, and any others under the same id."""
+        case = self.case(IsAdmin)
+        listed = self.get_queryset().filter(pk__in=erasure.under_same_id(case)).order_by("pk")
+        context = {"same_patient": set(erasure.of_same_patient(case).values_list("pk", flat=True))}
+        cases = exposure.disclose(user_of(request), listed)
+        return Response(shapes.CaseUnderIdSerializer(cases, many=True, context=context).data)
+
+    @extend_schema(parameters=[shapes.AlsoSerializer], responses={204: None})
+    @patient.mapping.delete
+    def erase_patient(self, request: Request, id: str) -> Response:
+        """Admins: erases every case of this case's patient, and their files that made no case, for good."""
+        case = self.case(IsAdmin)
+        also = erasure.under_same_id(case).with_id(
+            *valid(shapes.AlsoSerializer, request.query_params)["also"]
+        )
+        erasure.erase(user_of(request), erasure.of_same_patient(case) | also)
         return Response(status=204)
+
+    @extend_schema(request=shapes.ResolutionSerializer)
+    @action(["POST"], detail=True)
+    def resolve(self, request: Request, id: str) -> Response:
+        """Reviewers: says whose image it is, when it is here under two patient ids. One case remains."""
+        case = self.case(IsReviewer)
+        whose = valid(shapes.ResolutionSerializer, request.data)["patient"]
+        return self.present(copies.resolve_conflict(user_of(request), case, whose == "this"))
+
+    @extend_schema(request=shapes.MergeSerializer)
+    @action(["POST"], detail=True)
+    def merge(self, request: Request, id: str) -> Response:
+        """Admins: makes another case's patient and this one's the same patient."""
+        case = self.case(IsAdmin)
+        other = get_object_or_404(Case.objects.with_id(valid(shapes.MergeSerializer, request.data)["case"]))
+        corrections.merge_patients(user_of(request), case, other)
+        return self.present(case)
+
+    @extend_schema(request=shapes.SplitSerializer)
+    @action(["POST"], detail=True)
+    def split(self, request: Request, id: str) -> Response:
+        """Admins: makes some of this patient's cases another patient's."""
+        case = self.case(IsAdmin)
+        leaving = Case.objects.with_id(*valid(shapes.SplitSerializer, request.data)["cases"])
+        patients.split(user_of(request), case, leaving)
+        return self.present(case)
 
     @extend_schema(request=shapes.ReadSerializer, responses={201: shapes.ReadSerializer})
     @action(["POST"], detail=True, pagination_class=None, filter_backends=[])
@@ -114,8 +170,8 @@ class CaseViewSet(viewsets.GenericViewSet):
     def history(self, request: Request, id: str) -> Response:
         """Reviewers: the case's reads. Empty while the case is blinded, unless it awaits adjudication."""
         case = self.case(IsReviewer)
-        exposure.note_seen(user_of(request), [case])
-        return Response(shapes.ReadSerializer(case.reads_for_viewer, many=True).data)
+        exposure.disclose(user_of(request), [case])
+        return Response(shapes.ReadSerializer(references.history(case), many=True).data)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
@@ -135,7 +191,7 @@ class CaseViewSet(viewsets.GenericViewSet):
             {"count": exposure.reveal(user_of(request), self.filter_queryset(self.get_queryset()))}
         )
 
-    @extend_schema(request=None, responses={202: shapes.CaseSerializer})
+    @extend_schema(request=None, responses={202: shapes.SingleCaseSerializer})
     @action(["POST"], detail=True)
     def release(self, request: Request, id: str) -> Response:
         """Reviewers: has a held film scored after all."""
@@ -143,7 +199,7 @@ class CaseViewSet(viewsets.GenericViewSet):
         queue.release(user_of(request), case)
         return self.present(case, 202)
 
-    @extend_schema(request=None, responses={202: shapes.CaseSerializer})
+    @extend_schema(request=None, responses={202: shapes.SingleCaseSerializer})
     @action(["POST"], detail=True)
     def retry(self, request: Request, id: str) -> Response:
         """Queues a failed case again."""
@@ -155,4 +211,4 @@ class CaseViewSet(viewsets.GenericViewSet):
     @action(["GET"], detail=True)
     def original(self, request: Request, id: str) -> HttpResponseBase:
         """The file as it was uploaded, with all its tags. Only for its uploaders and admins."""
-        return downloads.original(user_of(request), self.case())
+        return downloads.download(user_of(request), self.case(), self.asked_for)

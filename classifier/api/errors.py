@@ -4,15 +4,15 @@ import logging
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.core.exceptions import ObjectDoesNotExist, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.views.defaults import page_not_found
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
 from classifier.imaging.limits import TooLarge
-from classifier.services.shared.errors import Refusal, StorageDown
-from classifier.services.worker.queue import DATABASE_AWAY
+from classifier.services.shared.errors import Question, Refusal, StorageDown
+from classifier.services.shared.jobs import DATABASE_AWAY
 from classifier.sheets.tables import BadTable
 
 logger = logging.getLogger(__name__)
@@ -28,6 +28,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 
 
 def explain(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, Question):
+        return Response({"detail": str(error), "confirm_with": error.confirm_with}, 409)
+    if isinstance(error, FileNotFoundError | ObjectDoesNotExist):  # It was erased just now.
+        error = Http404()
     for kind, status in STATUSES.items():
         if isinstance(error, kind):
             return Response({"detail": str(error)}, status)

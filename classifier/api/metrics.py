@@ -1,3 +1,5 @@
+from collections.abc import Callable
+
 from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils import timezone
@@ -14,6 +16,7 @@ from classifier.api.cases import UUID_PATTERN
 from classifier.filters import CohortFilter
 from classifier.models import Case, Report
 from classifier.services.metrics import export, metrics, reports
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.reading import exposure
 
 
@@ -30,9 +33,10 @@ class CohortView(generics.GenericAPIView):
     filter_backends = [DjangoFilterBackend]
     filterset_class = CohortFilter
 
-    def present(self, shown: object) -> Response:
-        exposure.note_figures_seen(user_of(self.request))
-        return Response(self.get_serializer(shown).data)
+    def present(self, measure: Callable[[Cohort], object]) -> Response:
+        cohort = selection(self.request).cohort
+        with exposure.disclosing_all(user_of(self.request)):
+            return Response(self.get_serializer(measure(cohort)).data)
 
 
 class MetricsView(CohortView):
@@ -41,7 +45,7 @@ class MetricsView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """The dashboard's matrix, kappa and other main figures."""
-        return self.present(metrics.headline(selection(request).cohort).as_dict())
+        return self.present(lambda cohort: metrics.headline(cohort).as_dict())
 
 
 class CurvesView(CohortView):
@@ -50,7 +54,7 @@ class CurvesView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """ROC curves and calibration."""
-        return self.present(metrics.curves_of(selection(request).cohort))
+        return self.present(metrics.curves_of)
 
 
 class BreakdownView(CohortView):
@@ -59,7 +63,7 @@ class BreakdownView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """Figures by subgroup and over time."""
-        return self.present(metrics.breakdown(selection(request).cohort))
+        return self.present(metrics.breakdown)
 
 
 class ThresholdView(CohortView):
@@ -69,7 +73,7 @@ class ThresholdView(CohortView):
     def get(self, request: Request) -> Response:
         """What calling COVID-19 at or above a probability would give."""
         point = valid(shapes.OperatingPointSerializer, request.query_params)
-        return self.present(metrics.decision(selection(request).cohort, **point))
+        return self.present(lambda cohort: metrics.decision(cohort, **point))
 
 
 class ExportOptionsSerializer(serializers.Serializer):
@@ -114,8 +118,8 @@ class ReportViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.G
     lookup_value_regex = UUID_PATTERN
 
     def get_queryset(self) -> QuerySet[Report]:
-        exposure.note_figures_seen(user_of(self.request))
-        return Report.objects.visible_to(user_of(self.request)).defer("body")
+        with exposure.disclosing_all(user_of(self.request)):
+            return Report.objects.visible_to(user_of(self.request)).defer("body")
 
     @extend_schema(responses={201: ReportSerializer})
     def create(self, request: Request) -> Response:

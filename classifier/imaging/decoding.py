@@ -1,15 +1,12 @@
 """A file's bytes to a radiograph. Native decoders run here, so the web process must not call it."""
 
-import logging
-import threading
-import warnings
 from collections.abc import Callable
-from contextlib import ExitStack
 
 from classifier.imaging import image_files, sniffing
 from classifier.imaging.dicom.reading import read_dicom
 from classifier.imaging.limits import DEFAULT_LIMITS, Limits, TooLarge
 from classifier.imaging.radiograph import Damaged, Radiograph, Unreadable
+from classifier.imaging.silence import silence
 from classifier.imaging.tones import Blank
 
 _SMALLEST_SIDE = 32
@@ -32,7 +29,7 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
     if not kind:
         raise Unreadable(sniffing.describe_other(data))
     try:
-        with _silence:
+        with silence:
             radiograph = _READERS[kind](data, limits)
     except Unreadable:
         raise
@@ -45,30 +42,3 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
     if radiograph.pixels.min() == radiograph.pixels.max():
         raise Blank
     return radiograph
-
-
-class _Silence:
-    """Mutes the readers' warnings and logs, which quote tags. Both are global, so threads share this."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._inside = 0
-        self._undo = ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._inside:
-                self._undo.enter_context(warnings.catch_warnings(action="ignore"))
-                for logger in map(logging.getLogger, ("pydicom", "PIL", "tifffile", "imagecodecs")):
-                    self._undo.callback(logger.setLevel, logger.level)
-                    logger.setLevel(logging.CRITICAL + 1)
-            self._inside += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            if not self._inside:
-                self._undo.close()
-
-
-_silence = _Silence()

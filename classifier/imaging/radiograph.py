@@ -1,7 +1,7 @@
 """A decoded film: what every reader produces and everything downstream consumes."""
 
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, time
 from typing import Any
 
 import cv2
@@ -41,6 +41,13 @@ class Facts:
     view: str = ""
     device: str = ""
     site: str = ""
+    issuer: str = ""
+    study_time: time | None = None
+    study_uid: str = ""
+    series_uid: str = ""
+    sop_uid: str = ""
+    birth_date: date | None = field(default=None, repr=False)
+    """Stored only as a keyed hash, which tells patients apart."""
 
 
 @dataclass(frozen=True, eq=False)

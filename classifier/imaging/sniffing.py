@@ -9,9 +9,10 @@ from PIL import BmpImagePlugin, Image, JpegImagePlugin, PngImagePlugin
 
 HEAD_BYTES = 4096
 """Enough of a file's start to tell its kind."""
+HEADER_REACH = 2**17
+"""Enough to hold its header."""
 
 _SMALLEST_FILM_SIDE = 128
-_HEADER_REACH = 2**17
 
 _FILM_SIGNATURES = {
     "DICOM": rb".{128}DICM|DICM\x02\x00",
@@ -123,7 +124,7 @@ def _is_icon(data: bytes, kind: str) -> bool:
     try:
         return (
             kind in header_readers
-            and min(header_readers[kind](io.BytesIO(data[:_HEADER_REACH])).size) < _SMALLEST_FILM_SIDE
+            and min(header_readers[kind](io.BytesIO(data[:HEADER_REACH])).size) < _SMALLEST_FILM_SIDE
         )
     except Exception:  # A damaged film: the decoder will name the cause.
         return False

@@ -35,6 +35,8 @@ class Entry:
     data: bytes = field(default=b"", repr=False)
     skipped: str = ""
     refused: str = ""
+    head: bytes = field(default=b"", repr=False)
+    """The start of a file that is skipped or refused, whose header may still name a patient."""
 
 
 def triage(name: str, data: bytes, *, on_disc: bool = False) -> Entry:
@@ -42,6 +44,11 @@ def triage(name: str, data: bytes, *, on_disc: bool = False) -> Entry:
 
     `on_disc` says that it came in an archive or below a DICOMDIR, where reports are to be expected.
     """
+    entry = _sorted(name, data, on_disc)
+    return entry if entry.data else replace(entry, head=data[: sniffing.HEADER_REACH])
+
+
+def _sorted(name: str, data: bytes, on_disc: bool) -> Entry:
     if _SYSTEM_PATH.search(name):
         return Entry(name, skipped=sniffing.SYSTEM_FILE)
     is_dicom = sniffing.film_format(data) == "DICOM"
@@ -123,14 +130,15 @@ def _walk_file(
 def _among_others(
     name: str, size: int, read: Callable[[int], bytes], limits: Limits, *, on_disc: bool
 ) -> Entry:
+    data = b""
     try:
         # An oversized file's start is enough to tell a viewer's installer from a film.
-        data = read(size + 1 if size <= limits.film_bytes else sniffing.HEAD_BYTES)
+        data = read(size + 1 if size <= limits.film_bytes else sniffing.HEADER_REACH)
         entry = triage(name, data, on_disc=on_disc)
         if entry.data:
             limits.check_film_bytes(size)
     except Unreadable as error:
-        return Entry(name, refused=str(error))
+        return Entry(name, refused=str(error), head=data)
     return entry
 
 

@@ -1,12 +1,16 @@
 from classifier.models.accounts import ApiToken, Role, User
 from classifier.models.audit import Action, AuditEvent
-from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Pcr, Priority, Source, Status
+from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
+from classifier.models.jobs import Backfill, Job, JobStatus
 from classifier.models.operations import PendingRemoval, SiteSettings, Worker
+from classifier.models.originals import Copy, Original
+from classifier.models.patients import Patient, Study
 from classifier.models.predictions import Overlay, Prediction
-from classifier.models.reading import Assignment, Exposure, Read, Sitting
+from classifier.models.reading import Assignment, Exposure, Read, ReadingSession
+from classifier.models.references import ConfirmedBy, Pcr, Reference
 from classifier.models.reports import Report
-from classifier.models.uploads import Batch, LabelSheet, Upload
+from classifier.models.uploads import Batch, LabelSheet, Search, Upload
 from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient, TrainingJob
 
 __all__ = [
@@ -16,25 +20,34 @@ __all__ = [
     "ApiToken",
     "Assignment",
     "AuditEvent",
+    "Backfill",
     "Batch",
     "Case",
     "CaseQuerySet",
+    "ConfirmedBy",
+    "Copy",
     "Exposure",
+    "Job",
+    "JobStatus",
     "Label",
     "LabelSheet",
     "ModelVersion",
+    "Original",
     "Overlay",
+    "Patient",
     "Pcr",
     "PendingRemoval",
     "Prediction",
     "Priority",
     "Read",
+    "ReadingSession",
+    "Reference",
     "Report",
     "Role",
+    "Search",
     "SiteSettings",
-    "Sitting",
-    "Source",
     "Status",
+    "Study",
     "TrainedFilm",
     "TrainedPatient",
     "TrainingJob",

@@ -24,8 +24,8 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     role = models.CharField(max_length=16, choices=Role, default=Role.CLINICIAN)
     is_active = models.BooleanField("active", default=True)
     created_at = models.DateTimeField(default=timezone.now)
-    # Figures and exports reveal every result that is open to their reader. One time records them all.
-    figures_seen_at = models.DateTimeField(null=True, editable=False)
+    # When the user last saw metrics or an export, which disclose every result that was open to them then.
+    metrics_seen_at = models.DateTimeField(null=True, editable=False)
 
     objects = UserManager()
 

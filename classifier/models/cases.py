@@ -1,20 +1,25 @@
+import datetime
 import secrets
 from typing import Any, Self
-from uuid import uuid4
+from uuid import UUID
 
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
+from django.utils.formats import date_format
 
 from classifier.models.accounts import User
 from classifier.models.choices import Answer
+from classifier.models.fields import FoldedField, KeyedForeignKey
+from classifier.models.jobs import Job
+from classifier.models.originals import Copy, Original, id_range
+from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, UID_LENGTH, Patient, Study
 from classifier.models.reading import Exposure, Read
-from classifier.models.uploads import Upload
+from classifier.models.references import ConfirmedBy, Pcr
+from classifier.models.uploads import TYPED_FACTS, Upload
 
-FACT_LENGTH = 128
 SHUFFLE_PRIME = 2**31 - 1
-HELD_OUT_ONE_IN = 5
 
 
 class Status(models.TextChoices):
@@ -34,18 +39,6 @@ class Priority(models.IntegerChoices):
     BULK = 1
 
 
-class Source(models.TextChoices):
-    READ = "read", "one read"
-    AGREEMENT = "agreement", "two readers' agreement"
-    ADJUDICATION = "adjudication", "adjudication"
-    IMPORT = "import", "an import"
-
-
-class Pcr(models.TextChoices):
-    POSITIVE = "positive"
-    NEGATIVE = "negative"
-
-
 def open_to(user: User, case: str = "") -> Q:
     """Whether this user may learn a case's result, reads, PCR and file names: the one rule of blinding.
 
@@ -56,15 +49,38 @@ def open_to(user: User, case: str = "") -> Q:
         Q(**{f"{via}confirmed_label__gt": ""})
         | Q(**{f"{via}status": Status.REFUSED})
         | Q(Exists(Exposure.objects.filter(case=key, user=user)))
-        | Q(Exists(Read.objects.answers().filter(case=key, reviewer=user)))
+        | Q(Exists(Read.objects.current().filter(case=key, reviewer=user)))
     )
 
 
 class CaseQuerySet(models.QuerySet["Case"]):
     def visible_to(self, user: User) -> Self:
-        """Every case that this user may know of, with `is_open` on each."""
+        """Every case that this user may know of, with `is_open`, and `known_…` for each of `TYPED_FACTS`.
+
+        A clinician knows a film by what they sent with it, and not by what a colleague typed.
+        """
         cases = self if user.is_reviewer else self.filter(pk__in=user.uploads.values("case"))
-        return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()))
+        own = Upload.objects.filter(case=OuterRef("pk"), user=user).order_by("pk")
+        known = {
+            f"known_{fact}": F(fact) if user.is_reviewer else Subquery(own.values(fact)[:1])
+            for fact in TYPED_FACTS
+        }
+        return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()), **known)
+
+    def with_id(self, *uuids: UUID | str) -> Self:
+        """By a case's own id, or that of a copy that was joined to it."""
+        return self._with_original(uuid__in=uuids)
+
+    def with_short_id(self, start: str) -> Self:
+        return self._with_original(uuid__range=id_range(start))
+
+    def with_file(self, sha256: str) -> Self:
+        return self._with_original(sha256=sha256)
+
+    def _with_original(self, **where: object) -> Self:
+        # One statement, or a case that is being joined would be found in neither table.
+        own, joined = Case.objects.filter(**where).values("pk"), Copy.objects.filter(**where).values("case")
+        return self.filter(pk__in=own.union(joined))
 
     def closed_to(self, user: User) -> Self:
         return self.exclude(open_to(user))
@@ -95,60 +111,68 @@ def random_shuffle() -> int:
     return secrets.randbelow(SHUFFLE_PRIME)
 
 
-class Case(models.Model):
-    """One film. Outside the database it is known only by `uuid`."""
+class Case(Original, Job):
+    """One image, however often it was sent. Scoring it is a job."""
 
-    uuid = models.UUIDField(default=uuid4, unique=True, editable=False)
-    sha256 = models.CharField(max_length=64, unique=True)
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
     is_sample = models.BooleanField(default=False)
     credit = models.TextField(blank=True)
 
     status = models.CharField(max_length=8, choices=Status, default=Status.QUEUED)
-    reason = models.TextField(blank=True)
+    priority = models.SmallIntegerField(choices=Priority, default=Priority.SINGLE)
     released = models.BooleanField(default=False)
     result = models.OneToOneField("Prediction", models.SET_NULL, null=True, related_name="shown_on")
+    # The same pixels under another patient id, until a reviewer says whose they are.
+    conflicts_with = models.ForeignKey("self", models.SET_NULL, null=True, related_name="conflicts")
 
-    priority = models.SmallIntegerField(choices=Priority, default=Priority.SINGLE)
-    not_before = models.DateTimeField(null=True)
-    attempts = models.SmallIntegerField(default=0)
-    claim = models.UUIDField(null=True)
-    lease_until = models.DateTimeField(null=True)
-
+    patient = KeyedForeignKey(Patient, models.PROTECT, related_name="cases")
+    study = models.ForeignKey(Study, models.SET_NULL, null=True, related_name="cases")
+    # False for a case from release 0.1.0, until a worker has read its original again.
+    identified = models.BooleanField(default=True)
     patient_id = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
+    issuer = models.CharField(max_length=FACT_LENGTH, blank=True)
+    birth_key = models.CharField(max_length=16, blank=True)
     accession = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
+    folded_ids = FoldedField(of=("patient_id", "accession"))
+    study_uid = models.CharField(max_length=UID_LENGTH, blank=True)
+    series_uid = models.CharField(max_length=UID_LENGTH, blank=True)
     site = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     device = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     view = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     sex = models.CharField(max_length=1, blank=True)
     age = models.PositiveSmallIntegerField(null=True)
     study_date = models.DateField(null=True)
+    study_time = models.TimeField(null=True)
     # What figures file the case under: the study date, or else the day of upload.
     date = models.DateField(default=timezone.localdate)
-    # A keyed hash of site and patient id, or of the film where there is no id.
-    patient_key = models.BigIntegerField(db_index=True)
 
     width = models.PositiveIntegerField(null=True)
     height = models.PositiveIntegerField(null=True)
     fingerprint = models.CharField(max_length=16, blank=True)
 
-    # These follow from the case's reads: see services/consensus.py.
+    # These follow from the case's reads and references: see services/reading/references.py.
     confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)
-    confirmed_by = models.CharField(max_length=16, choices=Source, blank=True)
-    first_confirmed_at = models.DateTimeField(null=True)
+    confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
+    confirmed_since = models.DateTimeField(null=True)
     blind_label = models.CharField(max_length=16, choices=Answer, blank=True)
     first_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)
     second_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)
     disputed = models.BooleanField(default=False)
     readers = models.SmallIntegerField(default=0)
     reads_required = models.SmallIntegerField(null=True)
-
     pcr = models.CharField(max_length=8, choices=Pcr, blank=True)
+
     shuffle = models.BigIntegerField(default=random_shuffle)
 
     objects = CaseQuerySet.as_manager()
 
-    is_open: Any  # from `visible_to`
+    patient_key: int
+    # From `visible_to`.
+    is_open: Any
+    known_patient_id: Any
+    known_accession: Any
+    known_site: Any
+    # Pages and replies show a result only once `exposure.disclose` has set this.
+    disclosed = False
 
     class Meta:
         # Partial, so that a planner without statistics never takes one for a scan of the scored cases.
@@ -156,6 +180,8 @@ class Case(models.Model):
             models.Index(fields=["priority", "id"], name="queued", condition=Q(status=Status.QUEUED)),
             models.Index(fields=["lease_until"], name="running", condition=Q(status=Status.RUNNING)),
             models.Index(fields=["claim"], name="claimed", condition=Q(claim__isnull=False)),
+            models.Index(fields=["id"], name="unidentified", condition=Q(identified=False)),
+            models.Index(fields=["created_at"], name="with_original", condition=Q(original_removed=False)),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
                 fields=["id", "shuffle", "readers", "status", "confirmed_label"],
@@ -170,26 +196,24 @@ class Case(models.Model):
             ),
             models.CheckConstraint(
                 condition=Q(confirmed_label="", confirmed_by="")
-                | Q(confirmed_label__in=Answer.values, confirmed_by__in=Source.values),
+                | Q(confirmed_label__in=Answer.values, confirmed_by__in=ConfirmedBy.values),
                 name="a_confirmed_label_has_a_source",
             ),
         ]
-
-    def __str__(self) -> str:
-        return self.uuid.hex[:8]
 
     def get_absolute_url(self) -> str:
         return reverse("case", args=[self.uuid])
 
     @property
-    def is_waiting(self) -> bool:
-        return self.status in WAITING
+    def upload_date(self) -> datetime.date:
+        return timezone.localdate(self.created_at)
 
     @property
-    def reads_for_viewer(self) -> list[Read]:
-        """The history, if the case is open to whoever fetched it. An adjudicator sees the disputed reads."""
-        reads = self.reads.select_related("reviewer")
-        return list(reads if self.is_open else reads.current() if self.disputed else [])
+    def title(self) -> str:
+        """What the user who fetched it knows it by."""
+        date = date_format(self.study_date) if self.study_date else ""
+        ids = [self.known_accession, self.known_patient_id]
+        return " \N{MIDDLE DOT} ".join(filter(None, [*(ids if any(ids) else [f"Case {self}"]), date]))
 
     @property
     def summary(self) -> str:
@@ -202,14 +226,6 @@ class Case(models.Model):
         return self.width is not None
 
     @property
-    def folder(self) -> str:
-        return f"cases/{self.uuid.hex[:2]}/{self.uuid}"
-
-    @property
-    def original_key(self) -> str:
-        return f"{self.folder}/original"
-
-    @property
     def picture_key(self) -> str:
         return f"{self.folder}/picture.zst"
 
@@ -219,4 +235,4 @@ class Case(models.Model):
 
     @property
     def file_keys(self) -> list[str]:
-        return [self.original_key, *([self.picture_key, self.small_key] if self.has_picture else [])]
+        return [*super().file_keys, *([self.picture_key, self.small_key] if self.has_picture else [])]

@@ -2,6 +2,7 @@ import secrets
 from typing import Self
 
 from django.conf import settings
+from django.core.validators import MinValueValidator
 from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Now
@@ -14,6 +15,11 @@ def random_salt() -> str:
 
 class SiteSettings(models.Model):
     reads_required = models.SmallIntegerField("reads a case", choices=[(1, "One"), (2, "Two")], default=1)
+    keep_originals_days = models.PositiveSmallIntegerField(
+        "days to keep originals", null=True, blank=True, validators=[MinValueValidator(1)]
+    )
+    # Until SQLite has been able to empty its write-ahead log after an erasure.
+    log_holds_erased = models.BooleanField(default=False, editable=False)
     # Not the secret key: pseudonyms and the held-out patients must survive a restore or a new key.
     pseudonym_salt = models.CharField(max_length=64, default=random_salt, editable=False)
 
@@ -63,10 +69,10 @@ class Worker(models.Model):
 
 
 class PendingRemoval(models.Model):
-    """A folder of storage that no case owns, or may not. The sweep deletes it when it falls due."""
+    """The start of storage keys that no case owns, or may not. The sweep deletes them when it falls due."""
 
-    folder = models.CharField(max_length=100, primary_key=True)
+    prefix = models.CharField(max_length=100, primary_key=True)
     due_at = models.DateTimeField()
 
     def __str__(self) -> str:
-        return self.folder
+        return self.prefix

@@ -11,33 +11,33 @@ from classifier.models.frozen import WrittenOnce
 NOTE_LENGTH = 2000
 
 
-class Sitting(models.Model):
+class ReadingSession(models.Model):
     """A reviewer's run through the worklist. The model's answers are shown when it ends."""
 
-    user = models.ForeignKey(User, models.PROTECT, related_name="sittings")
+    user = models.ForeignKey(User, models.PROTECT, related_name="reading_sessions")
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["user"], condition=Q(ended_at=None), name="one_open_sitting")
+            models.UniqueConstraint(fields=["user"], condition=Q(ended_at=None), name="one_open_session")
         ]
 
     def __str__(self) -> str:
-        return f"Sitting {self.pk}"
+        return f"Reading session {self.pk}"
 
 
 class Assignment(models.Model):
     """Keeps a case for one reviewer for a while, so that two do not read what needs one."""
 
-    sitting = models.ForeignKey(Sitting, models.CASCADE, related_name="assignments")
+    session = models.ForeignKey(ReadingSession, models.CASCADE, related_name="assignments")
     case = models.ForeignKey("Case", models.CASCADE, related_name="assignments")
     until = models.DateTimeField()
     skipped = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["pk"]
-        constraints = [models.UniqueConstraint(fields=["sitting", "case"], name="assigned_once")]
+        constraints = [models.UniqueConstraint(fields=["session", "case"], name="assigned_once")]
 
     def __str__(self) -> str:
         return f"Assignment {self.pk}"
@@ -47,10 +47,6 @@ class ReadQuerySet(models.QuerySet["Read"]):
     def current(self) -> Self:
         return self.filter(superseded_at=None)
 
-    def answers(self) -> Self:
-        """What reviewers now say, leaving out imports."""
-        return self.current().exclude(kind=Read.Kind.IMPORT)
-
 
 class Read(models.Model):
     """One answer for one case. A correction or an undo marks it superseded and changes nothing else."""
@@ -58,11 +54,10 @@ class Read(models.Model):
     class Kind(models.TextChoices):
         READ = "read"
         ADJUDICATION = "adjudication"
-        IMPORT = "import"
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
-    reviewer = models.ForeignKey(User, models.PROTECT, null=True, related_name="reads", db_index=False)
-    sitting = models.ForeignKey(Sitting, models.SET_NULL, null=True, related_name="reads")
+    reviewer = models.ForeignKey(User, models.PROTECT, related_name="reads", db_index=False)
+    session = models.ForeignKey(ReadingSession, models.SET_NULL, null=True, related_name="reads")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
     label = models.CharField(max_length=16, choices=Answer)
     note = models.TextField(blank=True, max_length=NOTE_LENGTH)
@@ -78,7 +73,7 @@ class Read(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["case", "reviewer"],
-                condition=Q(superseded_at=None) & ~Q(kind="import"),
+                condition=Q(superseded_at=None),
                 name="one_current_answer_a_reviewer",
             ),
             models.CheckConstraint(condition=Q(label__in=Answer.values), name="known_answer"),

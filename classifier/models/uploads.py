@@ -7,8 +7,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from classifier.models.accounts import User
+from classifier.models.fields import FoldedField
+from classifier.models.patients import FACT_LENGTH
 
 NAME_LENGTH = 500
+TYPED_FACTS = ("patient_id", "accession", "site")
 
 
 class BatchQuerySet(models.QuerySet["Batch"]):
@@ -23,7 +26,7 @@ class Batch(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     expected = models.PositiveIntegerField(default=0)
     blind = models.BooleanField(default=False)
-    site = models.CharField(max_length=128, blank=True)
+    site = models.CharField(max_length=FACT_LENGTH, blank=True)
     of_samples = models.BooleanField(default=False)
 
     objects = BatchQuerySet.as_manager()
@@ -53,8 +56,17 @@ class Upload(models.Model):
     path = models.CharField(max_length=NAME_LENGTH)
     # The path's last part, folded for matching against label sheets.
     match_name = models.CharField(max_length=NAME_LENGTH, db_index=True)
+    folded_path = FoldedField(of=("path",))
     sha256 = models.CharField(max_length=64, blank=True)
+    # As this sender knows them: typed, or else the file's own.
+    patient_id = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
+    accession = models.CharField(max_length=FACT_LENGTH, blank=True)
+    site = models.CharField(max_length=FACT_LENGTH, blank=True)
+    folded_ids = FoldedField(of=("patient_id", "accession"))
+    # A keyed hash of the patient id in the file, which a typed one may have replaced.
+    tagged_id_key = models.CharField(max_length=16, blank=True, db_index=True)
     outcome = models.CharField(max_length=10, choices=Outcome)
+    # Why it made no case or, for a duplicate, which of its facts were not taken.
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -76,12 +88,12 @@ class Upload(models.Model):
 
     @property
     def shown_name(self) -> str | None:
-        return self.path if self.is_open else None
+        return self.path if (self.case.disclosed if self.case else self.is_open) else None
 
     @property
     def shown_reason(self) -> str:
         if self.outcome == self.Outcome.DUPLICATE:
-            return "The same file was already here. It is the same case, and counts once."
+            return f"This film was already here. It is the same case, and counts once. {self.reason}".strip()
         return self.case.reason if self.case else self.reason
 
 
@@ -95,3 +107,19 @@ class LabelSheet(models.Model):
 
     def __str__(self) -> str:
         return str(self.uuid)
+
+    @property
+    def cells(self) -> set[str]:
+        return {cell for row in self.rows for cell in row.values() if isinstance(cell, str)}
+
+
+class Search(models.Model):
+    """Search text may be a patient's id, so a URL holds only this row's key, and the row is soon deleted."""
+
+    key = models.CharField(max_length=16, unique=True)
+    user = models.ForeignKey(User, models.CASCADE, related_name="searches")
+    text = models.CharField(max_length=200)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.key

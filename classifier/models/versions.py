@@ -4,6 +4,7 @@ from django.urls import reverse
 from django.utils import timezone
 
 from classifier.models.accounts import User
+from classifier.models.jobs import Job
 
 
 class ModelVersion(models.Model):
@@ -23,8 +24,6 @@ class ModelVersion(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     active = models.BooleanField(default=False)
     activated_at = models.DateTimeField(null=True)
-    # While the version scores past cases: the last case handed to a worker.
-    backfill_cursor = models.BigIntegerField(null=True)
 
     class Meta:
         ordering = ["-pk"]
@@ -68,25 +67,13 @@ class TrainedPatient(models.Model):
         return f"Trained patient {self.pk}"
 
 
-class TrainingJob(models.Model):
-    class State(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        DONE = "done"
-        FAILED = "failed"
-
+class TrainingJob(Job):
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     parent = models.ForeignKey(ModelVersion, models.PROTECT, related_name="+")
     candidate = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="jobs")
     created_at = models.DateTimeField(default=timezone.now)
-    status = models.CharField(max_length=8, choices=State, default=State.QUEUED)
-    reason = models.TextField(blank=True)
     stage = models.CharField(max_length=80, blank=True)
     progress = models.FloatField(default=0)
-
-    attempts = models.SmallIntegerField(default=0)
-    claim = models.UUIDField(null=True)
-    lease_until = models.DateTimeField(null=True)
 
     class Meta:
         ordering = ["-pk"]
@@ -98,7 +85,3 @@ class TrainingJob(models.Model):
 
     def __str__(self) -> str:
         return f"Training job {self.pk}"
-
-    @property
-    def is_waiting(self) -> bool:
-        return self.status in (self.State.QUEUED, self.State.RUNNING)

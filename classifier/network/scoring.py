@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from classifier.imaging import lungs
+from classifier.imaging.film import Film
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
-from classifier.imaging.radiograph import Grey
 from classifier.labels import LABELS
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
@@ -66,22 +66,21 @@ class Scorer:
         """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits the int8 engine."""
         weights = vgg16_weights(bundle, imagenet)
         scorer = cls(bundle, load_engine(weights, bundle.manifest["int8"], device, engine, threads))
-        scorer.score([np.zeros((SIZE, SIZE), np.uint8)], released=[True])
+        scorer.score([Film(np.zeros((SIZE, SIZE), np.uint8), released=True)])
         return scorer
 
-    def score(self, films: Sequence[Grey], released: Sequence[bool] | None = None) -> list[Score | Held]:
-        """A result for each film, of any size. A released film is never held."""
-        released = [False] * len(films) if released is None else released
-        if len(released) != len(films):
-            raise ValueError("`released` needs one entry for each film.")
-        prepared = list(self._map(self._prepare, films, released))
+    def score(self, films: Sequence[Film]) -> list[Score | Held]:
+        """Holds or scores each film."""
+        prepared = list(self._map(self._prepare, films))
         maps = iter(self._engine.maps([each.channels for each in prepared if isinstance(each, _Prepared)]))
         return [each if isinstance(each, Held) else self._conclude(each, next(maps)) for each in prepared]
 
-    def _prepare(self, film: Grey, released: bool) -> _Prepared | Held:
-        small = shrink(film)
+    def _prepare(self, film: Film) -> _Prepared | Held:
+        if film.hold_reason and not film.released:
+            return Held(film.hold_reason)
+        small = shrink(film.small)
         hold_reason = self.gate.hold_reason(small) if self.gate else ""
-        if hold_reason and not released:
+        if hold_reason and not film.released:
             return Held(hold_reason)
         doubt = RELEASED if hold_reason else ""
         preprocessing = self.bundle.manifest["preprocessing"]

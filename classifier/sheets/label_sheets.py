@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from uuid import UUID
 
+from classifier.identifiers import identifier
 from classifier.sheets.label_words import UnclearWord, parse_label, parse_pcr
 from classifier.sheets.tables import BadTable, Row, Table, read_table, squeeze
 
@@ -92,6 +93,7 @@ def _label_column(table: Table) -> str:
 
 def _sheet_row(row: Row, label_column: str) -> SheetRow:
     keys = {name: row[name] for name in (*_KEYS, "patient_id", "site")}
+    keys |= {name: identifier(keys[name]) for name in ("accession", "patient_id")}
     mangled = [name for name in _KEY_NAMES if _MANGLED_NUMBER.fullmatch(row[name])]
     with contextlib.suppress(ValueError):
         # A case id is enough, whatever a spreadsheet has done to the numbers beside it.
@@ -107,6 +109,8 @@ def _sheet_row(row: Row, label_column: str) -> SheetRow:
             f"A spreadsheet has turned the {_KEY_NAMES[mangled[0]]} into '{row[mangled[0]][:40]}'. "
             "Format the column as text and enter it again."
         )
+    elif row["accession"] and not any(keys[name] for name in _KEYS):
+        problem = "The accession number is a placeholder, which could be anyone's."
     elif not any(keys[name] for name in _KEYS):
         problem = "The row has no case id, accession number or file name."
     else:

@@ -35,8 +35,8 @@ def score_examples(scorer: Scorer, examples: Sequence[Example], title: str = "Sc
     with tqdm(desc=title, total=len(examples), unit=" films") as progress:
         for start in range(0, len(examples), scorer.batch_size):
             batch = examples[start : start + scorer.batch_size]
-            for example, result in zip(batch, scorer.score([each.picture for each in batch]), strict=True):
-                if isinstance(result, Held) or example.hold_reason:
+            for example, result in zip(batch, scorer.score([each.film() for each in batch]), strict=True):
+                if isinstance(result, Held):
                     scored.append((example, Outcome()))
                 else:
                     scored.append((example, Outcome(result.label, result.probabilities, result.uncertain)))

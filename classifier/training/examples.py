@@ -8,6 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from classifier.imaging.decoding import decode
+from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
@@ -49,6 +50,9 @@ class Example:
     lung_mask: Grey | None = None
     hold_reason: str = ""
     """The decoder's reason to hold the film."""
+
+    def film(self, released: bool = False) -> Film:
+        return Film(self.picture, self.hold_reason, released)
 
 
 def in_split(examples: Sequence[Example], split: str) -> list[Example]:
@@ -126,7 +130,7 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
             yield Example(
                 name,
                 label,
-                shrink(radiograph.display()),
+                Film.of(radiograph).small,
                 "",
                 _patient(radiograph),
                 hold_reason=radiograph.hold_reason,
@@ -155,7 +159,7 @@ def _example(row: Row, label: str, split: str, table: Path, limits: Limits) -> E
     return Example(
         name=row["file"],
         label=label,
-        picture=shrink(radiograph.display()),
+        picture=Film.of(radiograph).small,
         split=split,
         patient=row["patient"].casefold() or _patient(radiograph),
         source=row["source"].lower() or UNKNOWN,

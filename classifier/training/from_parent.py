@@ -26,7 +26,9 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
     if missing := shortfall([(each.label, each.patient) for each in examples]):
         raise BadData(missing)
     scorer = Scorer.load(parent, imagenet)
-    scores = (scorer.score([each.picture], [True])[0] for each in tqdm(examples, "Scoring", unit=" films"))
+    scores = (
+        scorer.score([each.film(released=True)])[0] for each in tqdm(examples, "Scoring", unit=" films")
+    )
     films = SiteFilms(
         features=(cast(Score, score).features for score in scores),
         labels=np.array([LABELS.index(each.label) for each in examples]),

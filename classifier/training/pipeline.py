@@ -40,7 +40,7 @@ def calibrate(bundle: Bundle, corpus: Corpus, imagenet: Path, with_bias: bool) -
     val = corpus.usable("val")
     logits, doubted = [], []
     for example in tqdm(val, desc="Calibrating", unit=" films"):
-        (score,) = scorer.score([example.picture], released=[True])
+        (score,) = scorer.score([example.film(released=True)])
         assert isinstance(score, Score)
         logits.append(head.logits(score.features))
         doubted.append(bool(scorer.segmenter and lungs.implausibility(score.outline)))

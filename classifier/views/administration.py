@@ -6,6 +6,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.models import AuditEvent, SiteSettings, User
+from classifier.services.cases import retention
 from classifier.services.reading import reads
 from classifier.services.site import accounts
 from classifier.views.common import Request, for_admins, page_of, reporting_outcome
@@ -49,6 +50,7 @@ def site_settings(request: Request) -> HttpResponse:
     form = SettingsForm(request.POST or None, instance=SiteSettings.load())
     if form.is_valid():
         reads.set_reads_required(request.user, form.cleaned_data["reads_required"])
+        retention.set_period(request.user, form.cleaned_data["keep_originals_days"])
         messages.success(request, "The settings have been saved.")
         return redirect("settings")
     return render(request, "admin/settings.html", {"form": form})

@@ -29,9 +29,9 @@ class Listing:
     @classmethod
     def of(cls, request: Request) -> "Listing":
         cases, key = visible_cases(request), request.GET.get("search")
-        text = searches.recall(request.session, key)
+        text = searches.recall(request.user, key) if key else ""
         if key:
-            cases = filters.search(cases, request.user, text) if text else cases.none()
+            cases = searches.search(cases, request.user, text) if text else cases.none()
         chosen = filters.CaseFilter(request.GET, cases)
         return cls(chosen, text, chosen.qs if chosen.is_valid() else cases.none().order_by("pk"))
 
@@ -39,32 +39,36 @@ class Listing:
         """The cases before and after this one, even if a correction has just taken it off the list."""
         if not self.chosen.is_valid():
             return None, None
-        later = Q(pk__gt=case.pk) if self.chosen.ordering == ["pk"] else Q(pk__lt=case.pk)
         if self.chosen.chosen["order"] == "confidence":
-            confidence = self.chosen.confidence_of(case)
-            later = Q(confidence__lt=confidence) | (Q(confidence=confidence) & later)
+            case.confidence = self.chosen.confidence_of(case)  # type: ignore[attr-defined]
+        later = Q(pk__in=[])
+        for field in reversed(self.chosen.ordering):
+            name, lookup = field.lstrip("-"), "lt" if field.startswith("-") else "gt"
+            value = getattr(case, name)
+            later = Q((f"{name}__{lookup}", value)) | (Q((name, value)) & later)
         others = self.cases.exclude(pk=case.pk)
         return others.exclude(later).last(), others.filter(later).first()
 
 
 def suggestions(request: Request) -> dict[str, list[str]]:
     """The values that the text filters can take."""
-    cases = Case.objects.all() if request.user.is_reviewer else visible_cases(request)
+    cases = visible_cases(request)
     return {
         fact: list(
-            cases.filter(**{f"{fact}__gt": ""})
-            .order_by(fact)
-            .values_list(fact, flat=True)
+            cases.filter(**{f"{field}__gt": ""})
+            .order_by(field)
+            .values_list(field, flat=True)
             .distinct()[:SUGGESTIONS]
         )
-        for fact in ("site", "device", "view")
+        for fact, field in {"site": "known_site", "device": "device", "view": "view"}.items()
     }
 
 
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
-    page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
-    exposure.note_list_seen(request.user, page, filters.looks_at_results(request.GET))
+    with exposure.disclosing_all(request.user, filters.looks_at_results(request.GET)):
+        page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
+        exposure.disclose(request.user, page)
     context = {
         "listing": listing,
         "form": listing.chosen.form,
@@ -84,7 +88,7 @@ def search(request: Request) -> HttpResponse:
     query.pop("search", None)
     query.pop("page", None)
     if form.is_valid() and form.cleaned_data["text"]:
-        query["search"] = searches.remember(request.session, form.cleaned_data["text"])
+        query["search"] = searches.remember(request.user, form.cleaned_data["text"])
     return redirect(reverse("cases", query=query))
 
 

@@ -9,11 +9,13 @@ from uuid import UUID
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
-from django.http import HttpRequest, HttpResponseBase
-from django.shortcuts import get_object_or_404
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
+from django.shortcuts import get_object_or_404, redirect
+from django.urls import reverse
 from django_htmx.middleware import HtmxDetails
 
 from classifier.models import Case, CaseQuerySet, User
+from classifier.services.reading import exposure
 from classifier.services.shared.errors import Refusal
 
 View = Callable[..., HttpResponseBase]
@@ -52,7 +54,16 @@ def visible_cases(request: Request) -> CaseQuerySet:
 
 
 def visible_case(request: Request, uuid: UUID) -> Case:
-    return get_object_or_404(visible_cases(request).with_results(), uuid=uuid)
+    return get_object_or_404(visible_cases(request).with_results().with_id(uuid))
+
+
+def disclosed_case(request: Request, uuid: UUID) -> Case:
+    return exposure.disclose(request.user, [visible_case(request, uuid)])[0]
+
+
+def back_to(request: Request, case: Case) -> HttpResponse:
+    """The case's page, with the list's filters that rode along in the query."""
+    return redirect(reverse("case", args=[case.uuid], query=request.GET))
 
 
 def page_of(request: Request, items: Any, size: int = 25) -> Page:

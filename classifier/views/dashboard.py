@@ -35,7 +35,7 @@ def _overview(request: Request, cohort: Cohort) -> Context:
         context["page"] = page = page_of(
             request, scored.with_results().prefetch_related("uploads"), RESULTS_SHOWN
         )
-        exposure.note_seen(request.user, page)
+        exposure.disclose(request.user, page)
     return context
 
 
@@ -68,8 +68,7 @@ def _errors(request: Request, cohort: Cohort) -> Context:
     confidence = Greatest(*(cohort.prediction(f"p_{label}") for label in LABELS))
     errors = cohort.counted.exclude(reference=F("called")).annotate(confidence=confidence)
     shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
-    exposure.note_seen(request.user, shown)
-    return {"errors": shown}
+    return {"errors": exposure.disclose(request.user, shown)}
 
 
 def _reports(request: Request, cohort: Cohort) -> Context:
@@ -115,8 +114,8 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
     }
-    context |= TABS[tab][1](request, chosen.cohort)
-    exposure.note_figures_seen(request.user)
+    with exposure.disclosing_all(request.user):
+        context |= TABS[tab][1](request, chosen.cohort)
     return render(request, f"dashboard/{tab}.html", context)
 
 
@@ -134,8 +133,8 @@ def freeze(request: Request) -> HttpResponse:
 
 @for_reviewers
 def report(request: Request, uuid: str) -> HttpResponse:
-    frozen = get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid)
-    exposure.note_figures_seen(request.user)
+    with exposure.disclosing_all(request.user):
+        frozen = get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid)
     return render(request, "reports/report.html", {"report": frozen})
 
 

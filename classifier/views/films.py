@@ -4,37 +4,36 @@ from uuid import UUID
 
 from django.core.files.storage import default_storage
 from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.shortcuts import get_object_or_404
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.steps import preprocessing_steps
-from classifier.models import Case, Prediction
-from classifier.services.reading import exposure
+from classifier.models import Case, Overlay, Prediction
 from classifier.services.shared import audit, files
-from classifier.views.common import Request, visible_case
+from classifier.views.common import Request, disclosed_case, visible_case
 
 
-def _with_picture(request: Request, uuid: UUID) -> Case:
-    case = visible_case(request, uuid)
+def _with_picture(case: Case) -> Case:
     if not case.has_picture:
         raise Http404
     return case
 
 
-def _open_result(request: Request, case: Case) -> Prediction:
-    if not (case.is_open and case.result):
+def _with_overlay(request: Request, uuid: UUID) -> tuple[Case, Prediction, Overlay]:
+    case = _with_picture(disclosed_case(request, uuid))
+    if not (case.disclosed and case.result):
         raise Http404
-    exposure.note_seen(request.user, [case])
-    return case.result
+    return case, case.result, get_object_or_404(Overlay, prediction=case.result)
 
 
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
-    case = _with_picture(request, uuid)
+    case = _with_picture(visible_case(request, uuid))
     png = rendering.thumbnail(files.small_picture(case), case.width or 1, case.height or 1)
     return HttpResponse(png, "image/png")
 
 
 def pixels(request: Request, uuid: UUID) -> StreamingHttpResponse:
-    case = _with_picture(request, uuid)
+    case = _with_picture(visible_case(request, uuid))
     audit.record_viewing(request.user, case)
     return StreamingHttpResponse(
         picture.stream(default_storage.open(case.picture_key)), "application/octet-stream"
@@ -42,15 +41,14 @@ def pixels(request: Request, uuid: UUID) -> StreamingHttpResponse:
 
 
 def overlay(request: Request, uuid: UUID) -> JsonResponse:
-    drawn = _open_result(request, _with_picture(request, uuid)).overlay
+    drawn = _with_overlay(request, uuid)[2]
     return JsonResponse({"heat_map": drawn.heat_map, "heat_box": drawn.heat_box, "outline": drawn.outline})
 
 
 def step(request: Request, uuid: UUID, name: str) -> HttpResponse:
-    case = _with_picture(request, uuid)
-    result = _open_result(request, case)
+    case, result, drawn = _with_overlay(request, uuid)
     preprocessing = result.version.manifest["preprocessing"]
-    for each in preprocessing_steps(files.small_picture(case), preprocessing, result.overlay.outline):
+    for each in preprocessing_steps(files.small_picture(case), preprocessing, drawn.outline):
         if each.name == name:
             return HttpResponse(rendering.to_png(each.picture), "image/png")
     raise Http404

@@ -1,5 +1,6 @@
 from datetime import timedelta
 from typing import Any
+from uuid import UUID
 
 from django import forms
 from django.contrib.auth.forms import (
@@ -9,7 +10,9 @@ from django.contrib.auth.forms import (
     SetPasswordForm,
 )
 
-from classifier.models import Answer, Report, SiteSettings, User
+from classifier.models import Answer, Case, Report, SiteSettings, User
+from classifier.models.originals import is_short_id
+from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
 
 ROLE_HELP = (
@@ -84,16 +87,56 @@ class TokenForm(forms.Form):
 class SettingsForm(forms.ModelForm):
     class Meta:
         model = SiteSettings
-        fields = ["reads_required"]
+        fields = ["reads_required", "keep_originals_days"]
         help_texts = {
             "reads_required": "With two, agreement confirms the label, and a disagreement goes to a third "
-            "reviewer. Labels that are already confirmed stand."
+            "reviewer. Labels that are already confirmed stand.",
+            "keep_originals_days": "After this many days the file as it was sent, with all its tags, is "
+            "removed for good. Its picture, results and labels stay. Leave it empty to keep originals.",
         }
 
 
 class ReadForm(forms.Form):
     label = forms.ChoiceField(choices=Answer.choices)
     note = forms.CharField(max_length=NOTE_LENGTH, required=False)
+
+
+class CorrectionForm(forms.Form):
+    patient_id = forms.CharField(max_length=FACT_LENGTH, required=False, show_hidden_initial=True)
+    accession = forms.CharField(max_length=FACT_LENGTH, required=False, show_hidden_initial=True)
+    site = forms.CharField(max_length=FACT_LENGTH, required=False, show_hidden_initial=True)
+
+
+class ShortIdField(forms.CharField):
+    """A case's id, whole or as pages show it."""
+
+    def validate(self, value: str) -> None:
+        super().validate(value)
+        if value and not is_short_id(value):
+            raise forms.ValidationError("Enter a case id, such as 3fa85f64.")
+
+
+class MergeForm(forms.Form):
+    other = ShortIdField(label="Id of one of their cases")
+
+    def clean_other(self) -> Case:
+        found = list(Case.objects.with_short_id(self.cleaned_data["other"])[:2])
+        if len(found) != 1:
+            raise forms.ValidationError(
+                "Several cases start so. Give more of the id." if found else "No case has this id."
+            )
+        return found[0]
+
+
+class CaseIdsField(forms.Field):
+    widget = forms.MultipleHiddenInput
+
+    def to_python(self, value: Any) -> list[UUID | None]:
+        return [forms.UUIDField().clean(each) for each in value or []]
+
+
+class ChosenCasesForm(forms.Form):
+    cases = CaseIdsField(required=False)
 
 
 class SearchForm(forms.Form):

@@ -53,7 +53,7 @@ def standing_name(standing: str) -> str:
 def file_name_for(case: Case, user: User) -> str:
     """The name under which this user knows the case, if they may know one."""
     names = [upload.path for upload in case.uploads.all() if user.is_reviewer or upload.user_id == user.pk]
-    return names[0].rsplit("/", 1)[-1] if case.is_open and names else ""
+    return names[0].rsplit("/", 1)[-1] if case.disclosed and names else ""
 
 
 @register.inclusion_tag("parts/nav_link.html", takes_context=True)

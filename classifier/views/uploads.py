@@ -9,7 +9,6 @@ from classifier.imaging.limits import describe_bytes
 from classifier.models import Batch
 from classifier.services.cases import batches
 from classifier.services.cases.intake import FEW_FILMS
-from classifier.services.reading import exposure
 from classifier.views.common import Request, page_of, visible_cases
 
 
@@ -45,7 +44,7 @@ def batch(request: Request, pk: int) -> HttpResponse:
     state = request.GET.get("state", "")
     files = batches.files_of(batch, request.user)
     page = page_of(request, files.filter(state=state) if state in batches.STATES else files, 50)
-    exposure.note_names_seen(request.user, page)
+    batches.disclose_names(request.user, page)
     context = {"batch": batch, "progress": batches.progress(batch), "state": state, "page": page}
     return render(request, "uploads/batch.html", context)
 

@@ -22,10 +22,9 @@ CHANGES_SHOWN = 100
 def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
-    context: dict[str, Any] = {
-        "rows": [(each, metrics.at_this_site(each) if reviewing else None) for each in listed]
-    }
-    exposure.note_figures_seen(request.user)
+    with exposure.disclosing_all(request.user, reviewing):
+        rows = [(each, metrics.at_this_site(each) if reviewing else None) for each in listed]
+    context: dict[str, Any] = {"rows": rows}
     if request.user.is_admin:
         context |= _training()
     return render(request, "models/list.html", context)
@@ -54,13 +53,14 @@ def detail(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
     context: dict[str, Any] = {"version": version, "card": model_card(version.manifest)}
     if request.user.is_reviewer:
-        context |= {
-            "at_site": metrics.at_this_site(version),
-            "unscored": backfill.unscored_by(version.pk).count(),
-            "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
-            **_against_baseline(request, version),
-        }
-        exposure.note_figures_seen(request.user)
+        with exposure.disclosing_all(request.user):
+            context |= {
+                "at_site": metrics.at_this_site(version),
+                "unscored": backfill.unscored_by(version.pk).count(),
+                "scoring_past": backfill.under_way(version),
+                "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
+                **_against_baseline(request, version),
+            }
     if losses := version.manifest.get("adaptation", {}).get("losses"):
         context["learning_chart"] = charts.learning(losses, charts.SCREEN)
     return render(request, "models/detail.html", context)

@@ -1,5 +1,7 @@
-"""The reading room. Its replies hold no result: those wait for the end of the sitting."""
+"""The reading room. Its replies hold no result: those wait for the end of the session."""
 
+from contextlib import suppress
+from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
@@ -9,21 +11,23 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS
-from classifier.models import Case, Sitting
+from classifier.models import Case, ReadingSession
+from classifier.services.cases import studies
 from classifier.services.reading import exposure, reads, worklist
-from classifier.services.shared.errors import Refusal
+from classifier.services.shared.errors import Gone, Refusal
 from classifier.views.common import Request, for_reviewers, visible_case, visible_cases
 from classifier.views.forms import ReadForm
 
 
 def _film(request: Request, case: Case) -> dict[str, Any]:
-    disputed = case.reads.answers().select_related("reviewer") if case.disputed else []
+    disputed = case.reads.current().select_related("reviewer") if case.disputed else []
     return {
         "id": case.uuid,
         "name": f"Case {case}",
         "facts": case.summary,
         "seen": exposure.has_seen(request.user, case),
         "pixels": reverse("pixels", args=[case.uuid]),
+        "companions": [asdict(each) for each in studies.companions(request.user, case)],
         "answer": reverse("worklist-answer", args=[case.uuid]),
         "skip": reverse("worklist-skip", args=[case.uuid]),
         "reads": [
@@ -33,11 +37,11 @@ def _film(request: Request, case: Case) -> dict[str, Any]:
     }
 
 
-def _state(request: Request, sitting: Sitting, error: str = "") -> JsonResponse:
+def _state(request: Request, session: ReadingSession, error: str = "") -> JsonResponse:
     state = {
-        "films": [_film(request, case) for case in worklist.next_cases(sitting)],
-        "done": sitting.reads.current().count(),
-        "skipped": sitting.assignments.filter(skipped=True).count(),
+        "films": [_film(request, case) for case in worklist.next_cases(session)],
+        "done": session.reads.current().count(),
+        "skipped": session.assignments.filter(skipped=True).count(),
         "remaining": worklist.awaiting(request.user).count(),
         "error": error,
     }
@@ -52,57 +56,60 @@ def room(request: Request) -> HttpResponse:
 @for_reviewers
 @require_POST
 def resume(request: Request) -> HttpResponse:
-    return _state(request, worklist.current_sitting(request.user))
+    return _state(request, worklist.current_session(request.user))
 
 
 @for_reviewers
 @require_POST
 def answer(request: Request, uuid: UUID) -> HttpResponse:
-    sitting, form = worklist.current_sitting(request.user), ReadForm(request.POST)
+    session, form = worklist.current_session(request.user), ReadForm(request.POST)
     if not form.is_valid():
-        return _state(request, sitting, "That answer or note cannot be saved.")
+        return _state(request, session, "That answer or note cannot be saved.")
     try:
-        reads.record_read(request.user, visible_case(request, uuid), sitting=sitting, **form.cleaned_data)
+        reads.record_read(request.user, visible_case(request, uuid), session=session, **form.cleaned_data)
     except Refusal as refusal:
-        return _state(request, sitting, str(refusal))
-    return _state(request, sitting)
+        return _state(request, session, str(refusal))
+    return _state(request, session)
 
 
 @for_reviewers
 @require_POST
 def skip(request: Request, uuid: UUID) -> HttpResponse:
-    sitting = worklist.current_sitting(request.user)
-    worklist.skip(sitting, visible_case(request, uuid))
-    return _state(request, sitting)
+    session = worklist.current_session(request.user)
+    with suppress(Gone):
+        worklist.skip(session, visible_case(request, uuid))
+    return _state(request, session)
 
 
 @for_reviewers
 @require_POST
 def undo(request: Request) -> HttpResponse:
-    sitting = worklist.current_sitting(request.user)
+    session = worklist.current_session(request.user)
     try:
-        worklist.undo(sitting)
+        worklist.undo(session)
     except Refusal as refusal:
-        return _state(request, sitting, str(refusal))
-    return _state(request, sitting)
+        return _state(request, session, str(refusal))
+    return _state(request, session)
 
 
 @for_reviewers
 @require_POST
 def finish(request: Request) -> HttpResponse:
-    sitting = worklist.current_sitting(request.user)
-    worklist.finish(sitting)
-    return redirect("sitting", sitting.pk)
+    session = worklist.current_session(request.user)
+    worklist.finish(session)
+    return redirect("reading-session", session.pk)
 
 
 @for_reviewers
 def summary(request: Request, pk: int) -> HttpResponse:
-    sitting = get_object_or_404(request.user.sittings.exclude(ended_at=None), pk=pk)
-    reads = list(sitting.reads.filter(undone=False))
+    session = get_object_or_404(request.user.reading_sessions.exclude(ended_at=None), pk=pk)
+    reads = list(session.reads.filter(undone=False))
     cases = visible_cases(request).with_results().in_bulk([read.case_id for read in reads])
-    exposure.note_seen(request.user, cases.values())
+    exposure.disclose(request.user, cases.values())
     rows = [
-        (read, cases[read.case_id]) for read in reads if read.case_id in cases and cases[read.case_id].is_open
+        (read, cases[read.case_id])
+        for read in reads
+        if read.case_id in cases and cases[read.case_id].disclosed
     ]
     comparable = [
         read.label == case.result.label for read, case in rows if read.label in LABELS and case.result

@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from uuid import uuid4
 
@@ -27,6 +28,8 @@ class DiskStorage(FileSystemStorage):
             draft.unlink(missing_ok=True)
         return name
 
-    def delete_folder(self, name: str) -> None:
-        if self.exists(name):
-            shutil.rmtree(self.path(name))
+    def delete_all(self, name: str) -> None:
+        """A file, or a folder with all that is in it."""
+        path = Path(self.path(name))
+        with suppress(FileNotFoundError):  # Another process may be removing it too.
+            shutil.rmtree(path) if path.is_dir() else path.unlink()

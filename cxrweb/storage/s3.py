@@ -41,7 +41,14 @@ class BucketStorage(S3Storage):
         with _as_os_errors():
             return super().exists(name)
 
-    def delete_folder(self, name: str) -> None:
+    def delete_all(self, name: str) -> None:
+        """Every key that starts so. In a versioned bucket a plain delete would only hide them."""
         with _as_os_errors():
-            for stored in self.bucket.objects.filter(Prefix=f"{name}/"):
+            for stored in self.bucket.objects.filter(Prefix=name):
                 stored.delete()
+            try:
+                for version in self.bucket.object_versions.filter(Prefix=name):
+                    version.delete()
+            except ClientError as error:
+                if error.response["Error"]["Code"] != "NotImplemented":  # by a store without versions
+                    raise

@@ -1,3 +1,4 @@
+import { Companions } from "./companions.js";
 import { loadOverlay } from "./overlay.js";
 import { loadPicture } from "./picture.js";
 import { Viewer } from "./viewer.js";
@@ -10,4 +11,5 @@ if (root) {
     (picture) => viewer.show(picture),
     (error) => viewer.say(`${error.message} Reload the page to try again.`),
   );
+  new Companions().list(JSON.parse(document.getElementById("companions").textContent));
 }

@@ -1,5 +1,6 @@
 // The reading room. An answer shows the next film at once, and is saved behind it, in order.
 
+import { Companions } from "./companions.js";
 import { loadPicture } from "./picture.js";
 import { Viewer } from "./viewer.js";
 
@@ -10,6 +11,7 @@ const NOT_SAVED = "Your last answer was not saved: the server did not reply, or 
 const part = (id) => document.getElementById(id);
 const room = part("room");
 const viewer = new Viewer(part("viewer"));
+const companions = new Companions();
 const pictures = new Map();
 const unsaved = new Set();
 let state = { films: [], done: 0, skipped: 0, remaining: 0 };
@@ -48,7 +50,7 @@ function render() {
   part("finished-text").textContent = leftOver();
   part("finish-button").classList.toggle("primary", finished);
   part("skip").disabled = !current;
-  part("tally").textContent = `${state.done} read in this sitting · ${state.remaining} to go`;
+  part("tally").textContent = `${state.done} read in this session · ${state.remaining} to go`;
   Object.assign(part("progress"), { max: state.done + state.remaining || 1, value: state.done });
   if (!current) viewer.say(finished ? "" : "Loading the next film…");
 }
@@ -69,6 +71,7 @@ async function present(film) {
   [current, chosen] = [film, null];
   delete room.dataset.showing;
   part("current").hidden = !film;
+  companions.list(film?.companions ?? []);
   if (!film) return;
   part("name").textContent = film.name;
   part("facts").textContent = film.facts;

@@ -12,12 +12,13 @@ const form = part("upload");
 const site = form.dataset;
 let busy = false;
 let resume = null;
+let confirmed = [];
 
 class Refused extends Error {}
 
 function post(url, fields, onProgress) {
   const body = new FormData(form);
-  for (const [name, value] of fields) body.append(name, value);
+  for (const [name, value] of [...fields, ...confirmed]) body.append(name, value);
   return new Promise((resolve, reject) => {
     // fetch() cannot report an upload's progress.
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
@@ -26,6 +27,8 @@ function post(url, fields, onProgress) {
     request.onload = () => {
       if (request.status < 300) return resolve(request.response);
       if (request.status === 401) return reject(new Error("You are signed out. Sign in again in another tab."));
+      const { detail, confirm_with: confirmWith } = request.response ?? {};
+      if (confirmWith) return reject(Object.assign(new Refused(detail), { confirmWith }));
       const message = Object.values(request.response ?? {}).flat().join(" ") || `The server answered ${request.status}.`;
       reject(request.status < 500 ? new Refused(message) : new Error(message));
     };
@@ -116,7 +119,7 @@ async function run(chosen) {
   if (busy) return;
   setBusy(true);
   try {
-    if (chosen) resume = null;
+    if (chosen) [resume, confirmed] = [null, []];
     resume ??= await plan(await chosen);
     const page = await resume();
     busy = false;
@@ -125,6 +128,7 @@ async function run(chosen) {
     setBusy(false);
     part("trouble-text").textContent = error.message;
     part("again").hidden = error instanceof Refused || !resume;
+    Object.assign(part("confirm"), { hidden: !error.confirmWith, value: error.confirmWith });
     part("trouble").hidden = false;
   }
 }
@@ -147,6 +151,10 @@ for (const button of form.querySelectorAll("[data-picks]")) {
   });
 }
 part("again").addEventListener("click", () => run());
+part("confirm").addEventListener("click", ({ target }) => {
+  confirmed = [[target.value, "true"]];
+  run();
+});
 form.addEventListener("submit", (event) => event.preventDefault());
 for (const type of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(type, (event) => {

@@ -1,4 +1,4 @@
-// Window and level, zoom, pan and invert, on a canvas.
+// Window and level, zoom, pan, rotation and invert, on a canvas.
 
 import { drawOverlay } from "./overlay.js";
 import { crop, toneTable } from "./picture.js";
@@ -8,7 +8,9 @@ const MOST_ZOOM = 40;
 const DRAG_FOR_WHOLE_WINDOW = 400;
 const KEY_STEP = 30;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-const KEYS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", i: "invert", r: "reset" };
+const KEYS = { "+": "zoomIn", "=": "zoomIn", "-": "zoomOut", a: "actualSize", w: "nextPreset", t: "rotate", i: "invert", r: "reset" };
+// Level and width as shares of the film's own window, since a radiograph's values have no fixed scale.
+const PRESETS = { default: [0.5, 1], lung: [0.35, 0.65], mediastinum: [0.75, 0.55], bone: [0.65, 0.75] };
 
 export class Viewer {
   #pointers = new Map();
@@ -45,8 +47,22 @@ export class Viewer {
   }
 
   reset() {
-    const [black, white] = this.picture.window;
-    this.view = { level: (black + white) / 2, width: white - black, inverted: false, zoom: 1, x: 0, y: 0 };
+    this.view = { inverted: false, zoom: 1, turns: 0, x: 0, y: 0 };
+    this.#preset("default");
+  }
+
+  nextPreset() {
+    const names = Object.keys(PRESETS);
+    this.#preset(names[(names.indexOf(this.#part("preset").value) + 1) % names.length]);
+  }
+
+  rotate() {
+    this.view.turns = (this.view.turns + 1) % 4;
+    this.#redraw();
+  }
+
+  actualSize() {
+    this.view.zoom = 1 / this.#fit();
     this.#redraw();
   }
 
@@ -78,8 +94,30 @@ export class Viewer {
     return this.root.querySelector(`[data-${name}]`);
   }
 
+  #preset(name) {
+    const [[black, white], [level, width]] = [this.picture.window, PRESETS[name]];
+    Object.assign(this.view, { level: black + level * (white - black), width: width * (white - black) });
+    this.#part("preset").value = name;
+    this.#redraw();
+  }
+
+  /** The canvas's width and height along the film's own axes. */
+  #room() {
+    const { width, height } = this.canvas;
+    return this.view.turns % 2 ? { width: height, height: width } : { width, height };
+  }
+
+  #fit() {
+    const room = this.#room();
+    return Math.min(room.width / this.picture.width, room.height / this.picture.height);
+  }
+
   #listenToTools() {
-    this.root.addEventListener("input", () => this.#redraw());
+    this.root.addEventListener("input", ({ target }) => {
+      if (target !== this.#part("preset")) return this.#redraw();
+      if (this.picture) this.#preset(target.value);
+      this.canvas.focus(); // or the next key would choose another preset
+    });
     this.root.addEventListener("click", ({ target }) => {
       if (target.dataset.do && this.picture) this[target.dataset.do]();
       if (!target.dataset.tool) return;
@@ -121,6 +159,7 @@ export class Viewer {
     const view = this.view;
     view.width = Math.min(2 ** (this.picture.bits + 2), Math.max(1, view.width * 2 ** (x / (DRAG_FOR_WHOLE_WINDOW / 2))));
     view.level += (y * view.width) / DRAG_FOR_WHOLE_WINDOW;
+    this.#part("preset").value = "";
     this.#redraw();
   }
 
@@ -153,30 +192,34 @@ export class Viewer {
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
     this.#part("readout").textContent = "";
     if (!picture) return;
-    const scale = view.zoom * Math.min(canvas.width / picture.width, canvas.height / picture.height);
+    const [scale, room, angle] = [view.zoom * this.#fit(), this.#room(), (view.turns * Math.PI) / 2];
+    const panned = new DOMMatrix().rotate(-90 * view.turns).scale(devicePixelRatio).transformPoint({ x: view.x, y: view.y });
     const film = { width: picture.width * scale, height: picture.height * scale };
-    film.left = (canvas.width - film.width) / 2 + view.x * devicePixelRatio;
-    film.top = (canvas.height - film.height) / 2 + view.y * devicePixelRatio;
+    film.left = Math.round((room.width - film.width) / 2 + panned.x);
+    film.top = Math.round((room.height - film.height) / 2 + panned.y);
     const context = canvas.getContext("2d");
-    this.#drawFilm(context, film);
+    context.translate(canvas.width / 2, canvas.height / 2);
+    context.rotate(angle);
+    context.translate(-room.width / 2, -room.height / 2);
+    this.#drawFilm(context, film, room);
     if (this.overlay) {
       context.imageSmoothingQuality = "high";
       drawOverlay(context, this.overlay, film, this.#part("heat").value / 100, this.#part("outline").checked);
     }
     this.root.querySelector('[data-do="invert"]').ariaPressed = view.inverted;
     const [width, level, percent] = [view.width, view.level, 100 * scale].map(Math.round);
-    this.#part("readout").textContent = `W ${width} · L ${level} · ${percent}%`;
+    this.#part("readout").textContent = `W ${width} · L ${level} · ${percent}%${view.turns ? ` · turned ${90 * view.turns}°` : ""}`;
   }
 
   /** Tones only what is in view, from the smallest copy that still has a pixel for each on the screen. */
-  #drawFilm(context, film) {
-    const { canvas, picture, view } = this;
+  #drawFilm(context, film, room) {
+    const { picture, view } = this;
     const source = picture.levels.findLast((level) => level.width >= film.width) ?? picture.levels[0];
     const [across, down] = [film.width / source.width, film.height / source.height];
     const left = Math.max(0, Math.floor(-film.left / across));
     const top = Math.max(0, Math.floor(-film.top / down));
-    const columns = Math.min(source.width, Math.ceil((canvas.width - film.left) / across)) - left;
-    const rows = Math.min(source.height, Math.ceil((canvas.height - film.top) / down)) - top;
+    const columns = Math.min(source.width, Math.ceil((room.width - film.left) / across)) - left;
+    const rows = Math.min(source.height, Math.ceil((room.height - film.top) / down)) - top;
     if (!(columns > 0 && rows > 0)) return;
     const tones = toneTable(picture.bits, view.level, view.width, view.inverted);
     Object.assign(this.#scratch, { width: columns, height: rows });

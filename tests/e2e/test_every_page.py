@@ -116,7 +116,14 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     inspect()
     for path in ("cases", "batches", "account", "account/password", "models", "models/1", "users", "users/1"):
         inspect(f"/{path}/")
-    for path in ("settings", "audit", "status", f"cases/{cases[0]}/erase"):
+    for path in (
+        "settings",
+        "audit",
+        "status",
+        f"cases/{cases[0]}/erase",
+        f"cases/{cases[0]}/patient",
+        "batches/1/erase",
+    ):
         inspect(f"/{path}/")
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/metrics/curves/").first).to_be_visible()

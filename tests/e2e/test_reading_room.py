@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -8,6 +9,8 @@ from playwright.sync_api import expect
 from classifier.labels import LABELS
 from tests.support import phantom
 from tests.support.browsing import choose_files, showing
+from tests.support.resending import image, tags_of
+from tests.support.running import UNGATED
 from tests.support.servers import ROOT
 
 KEYS = dict(zip(LABELS, "123", strict=True))
@@ -127,7 +130,7 @@ def test_blind_upload_the_other_keys_and_the_viewer(site, visit):
     page.goto("/read/")
     assert showing(page) == second
     page.keyboard.press("u")
-    expect(page.locator("#tally")).to_contain_text("2 read in this sitting · 1 to go")
+    expect(page.locator("#tally")).to_contain_text("2 read in this session · 1 to go")
 
     page.route("**/answer/", lambda route: route.abort())
     assert showing(page, second) == third
@@ -166,3 +169,37 @@ def test_blind_upload_the_other_keys_and_the_viewer(site, visit):
     assert changes(page.get_by_role("button", name="Zoom in").click)
     page.get_by_role("button", name="Reset").click()
     expect(readout).to_have_text(start)
+
+
+def test_other_films_side_by_side_presets_rotation_and_a_printout(new_site, visit):
+    site = new_site(launcher=UNGATED).serve()
+    site.add_person("ada", "reviewer")
+    api, page = site.api(), visit(site, "ada")
+    api.upload(image(0, Modality="CT"))
+    case = api.upload(image(1))
+    api.upload(image(5, **tags_of(1, SOPInstanceUID="2.25.77", ViewPosition="LL")))
+    api.wait()
+
+    page.goto("/read/")
+    assert showing(page) == case
+    expect(page.locator(".strip button")).to_have_text(["This study · LL", "1 May 2021 · PA"])
+    expect(page.locator(".viewer + .viewer .readout").last).to_contain_text("W 4095")
+    page.keyboard.press("1")
+    expect(page.locator(".viewer")).to_have_count(1)
+    expect(page.locator("#tally")).to_contain_text("1 read")
+
+    page.goto(f"/cases/{case}/")
+    page.get_by_role("button", name="1 May 2021").click()
+    expect(page.locator("[data-caption]")).to_have_text("1 May 2021 · PA")
+    viewer = page.locator("#viewer")
+    expect(viewer).to_contain_text("Evidence for pneumonia")
+    viewer.get_by_label("Window preset").select_option("Lung")
+    viewer.get_by_role("button", name="1:1").click()
+    viewer.get_by_role("button", name="Rotate").click()
+    expect(viewer.locator("[data-readout]")).to_have_text("W 2662 · L 1433 · 100% · turned 90°")
+
+    page.emulate_media(media="print")
+    expect(page.get_by_role("navigation", name="Main")).to_be_hidden()
+    expect(page.locator("h1")).to_have_css("color", "rgb(24, 33, 44)")
+    for paper in ("A4", "Letter"):
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1

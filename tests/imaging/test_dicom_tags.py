@@ -1,4 +1,4 @@
-"""What a DICOM file's tags may tell: the allow-listed facts, and hold_reasons in fixed words."""
+"""What a DICOM file's tags may tell: the allow-listed facts, and hold reasons in fixed words."""
 
 import logging
 import warnings
@@ -8,6 +8,7 @@ import pytest
 from pydicom import uid
 
 from classifier.imaging.decoding import decode
+from classifier.imaging.headers import facts_of
 from classifier.imaging.radiograph import Facts
 from tests.support import forms
 from tests.support.phantom import chest, dicom
@@ -22,6 +23,7 @@ def test_only_allow_listed_facts_leave_the_file():
         PICTURE,
         PatientName="PLANTED^NAME",
         PatientID="000123",
+        SOPInstanceUID="2.25.7",
         PatientBirthDate="19610507",
         PatientSex="F",
         StudyDate="20210506",
@@ -31,8 +33,21 @@ def test_only_allow_listed_facts_leave_the_file():
         InstitutionName="Hôpital Nord",
         RequestAttributesSequence=forms.item(RequestingPhysician="PLANTED^NESTED"),
     )
-    assert decode(data).facts == Facts(
-        "000123", "A0042", date(2021, 5, 6), 59, "F", "PA", "Acme DR 9", "Hôpital Nord"
+    assert (
+        decode(data).facts
+        == facts_of(data[:2000])
+        == Facts(
+            "000123",
+            "A0042",
+            date(2021, 5, 6),
+            59,
+            "F",
+            "PA",
+            "Acme DR 9",
+            "Hôpital Nord",
+            sop_uid="2.25.7",
+            birth_date=date(1961, 5, 7),
+        )
     )
 
 
@@ -47,6 +62,20 @@ def test_only_allow_listed_facts_leave_the_file():
         ({"PatientAge": "000Y"}, "age", None),
         ({"PatientBirthDate": "19200101", "StudyDate": "20210101"}, "age", 90),
         ({"PatientBirthDate": "20300101", "StudyDate": "20210101"}, "age", None),
+        ({"PatientAge": "999Y"}, "age", None),
+        ({"PatientBirthDate": "19000101", "StudyDate": "20210101"}, "age", None),
+        ({"PatientBirthDate": "18991230", "StudyDate": "20210101"}, "age", None),
+        ({"PatientBirthDate": "20210101", "StudyDate": "20210101"}, "age", None),
+        ({"PatientBirthDate": "21100101", "StudyDate": "21600101"}, "age", 50),
+        ({"StudyDate": "21600101"}, "study_date", None),
+        ({"StudyDate": "19700101"}, "study_date", None),
+        ({"StudyDate": "19000101", "ContentDate": "20210506"}, "study_date", date(2021, 5, 6)),
+        *(
+            ({"PatientID": text}, "patient_id", "")
+            for text in ("Anonymous", "UNKNOWN", "000", "n/a", "XXXX", "-")
+        ),
+        *(({"PatientID": text}, "patient_id", text) for text in ("ANON123", "007", "X1")),
+        ({"AccessionNumber": "anonymized"}, "accession", ""),
         ({"StudyDate": "20211345"}, "study_date", None),
         ({"PatientSex": "U"}, "sex", ""),
         ({"ViewPosition": "ap supine"}, "view", "AP"),

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from classifier.imaging import lungs
+from classifier.imaging.film import Film
 from classifier.imaging.steps import preprocessing_steps
 from classifier.labels import LABELS
 from classifier.network import scoring
@@ -20,8 +21,12 @@ from tests.support.phantom import chest
 NOISE = np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)
 
 
+def films_of(pictures, released):
+    return [Film(picture, released=flag) for picture, flag in zip(pictures, released, strict=True)]
+
+
 def released(scorer, film):
-    return scorer.score([film], released=[True])[0]
+    return scorer.score([Film(film, released=True)])[0]
 
 
 def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
@@ -44,7 +49,7 @@ def test_the_outline_follows_the_lungs_on_a_film_with_a_wide_margin(cpu_scorer):
 
 def test_a_result_does_not_depend_on_its_batch_mates(cpu_scorer):
     films = [chest(1), NOISE, chest(2, size=(900, 1100))]
-    first, held, last = cpu_scorer.score(films, released=[True, False, True])
+    first, held, last = cpu_scorer.score(films_of(films, [True, False, True]))
     assert isinstance(held, Held)
     assert first.probabilities == released(cpu_scorer, films[0]).probabilities
     assert last.probabilities == released(cpu_scorer, films[2]).probabilities != first.probabilities
@@ -53,7 +58,7 @@ def test_a_result_does_not_depend_on_its_batch_mates(cpu_scorer):
 def test_the_keras_engine_agrees_on_a_cpu(cpu_scorer, shipped, imagenet):
     keras_scorer = Scorer.load(shipped, imagenet, engine="keras")
     films, flags = [chest(1), NOISE, chest(2), chest(3)], [True, False, True, True]
-    batched, single = keras_scorer.score(films, flags), cpu_scorer.score(films, flags)
+    batched, single = keras_scorer.score(films_of(films, flags)), cpu_scorer.score(films_of(films, flags))
     assert keras_scorer.engine == "keras"
     assert batched.pop(1) == single.pop(1)
     for ours, theirs in zip(batched, single, strict=True):
@@ -72,7 +77,7 @@ def test_the_keras_engine_agrees_on_a_cpu(cpu_scorer, shipped, imagenet):
     ],
 )
 def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(cpu_scorer, film, words):
-    assert words in cpu_scorer.score([film])[0].reason
+    assert words in cpu_scorer.score([Film(film)])[0].reason
     assert released(cpu_scorer, film).doubt == scoring.RELEASED
 
 
@@ -80,7 +85,7 @@ def test_unseen_scenes_and_documents_are_held(cpu_scorer):
     rng = np.random.default_rng(2026)
     assert all(
         isinstance(each, Held)
-        for each in cpu_scorer.score([synthetic_negatives.picture(rng) for _ in range(40)])
+        for each in cpu_scorer.score([Film(synthetic_negatives.picture(rng)) for _ in range(40)])
     )
 
 
@@ -110,9 +115,10 @@ def test_real_chests_pass_either_way_round_and_mostly_get_their_label(cpu_scorer
     folder = corpus.parent / "full_size"
     rows = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
     films = [cv2.imread(str(folder / row["file"]), cv2.IMREAD_GRAYSCALE) for row in rows]
-    scores = cpu_scorer.score(films)
+    scores = cpu_scorer.score(list(map(Film, films)))
     assert all(
-        isinstance(each, Score) for each in scores + cpu_scorer.score([film[:, ::-1] for film in films[::5]])
+        isinstance(each, Score)
+        for each in scores + cpu_scorer.score([Film(film[:, ::-1]) for film in films[::5]])
     )
     assert np.mean([score.label == row["label"] for score, row in zip(scores, rows, strict=True)]) > 0.6
 

@@ -5,7 +5,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from classifier.labels import LABELS
-from tests.support.phantom import film
+from tests.support.phantom import chest, marked, png
 from tests.support.running import Api
 
 MAKE_CLIENTS = """
@@ -18,7 +18,7 @@ for number in range({}):
 def crowd(site, clients, carry_on):
     """Counts the replies by status. Each client works for as long as `carry_on(rounds done)` says."""
     make = MAKE_CLIENTS.format(clients)
-    films = [film(seed) for seed in range(20)]
+    films = [chest(seed, (256, 224)) for seed in range(20)]
 
     def work(token):
         api, dice, statuses, rounds = Api(site, token), random.Random(token), Counter(), 0
@@ -26,7 +26,7 @@ def crowd(site, clients, carry_on):
         while carry_on(rounds):
             rounds += 1
             # One file in four is the same as someone else's.
-            data = dice.choice(films) + (dice.randbytes(8) if dice.random() < 0.75 else b"")
+            data = png(marked(dice.choice(films), dice.getrandbits(32) if dice.random() < 0.75 else 0))
             case = api.post("cases/", files={"image": data}).json().get("id")
             api.get(f"cases/{case}/")
             for other in api.get("cases/?page_size=5").json().get("results", [])[:2]:

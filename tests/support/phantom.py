@@ -34,6 +34,13 @@ def chest(seed=0, size=(512, 448)):
     return np.clip(picture * 255 + random.integers(-2, 3, size), 0, 255).astype(np.uint8)
 
 
+def marked(picture, number):
+    """Another image for each number, which looks the same."""
+    picture = picture.copy()
+    picture[len(picture) // 2, 8:12] = np.frombuffer(number.to_bytes(4), np.uint8)
+    return picture
+
+
 def saved(array, kind, **options):
     """An array or a Pillow image, in any format that Pillow writes."""
     image = array if isinstance(array, Image.Image) else Image.fromarray(array)

@@ -1,20 +1,22 @@
 """Cases with chosen results, for tests of what is done with a result."""
 
 import io
+import itertools
 import secrets
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Radiograph
 from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, Overlay, Prediction, Status
+from classifier.models import Backfill, Case, ModelVersion, Overlay, Patient, Prediction, Status
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.services.cases import intake
-from classifier.services.reading import reads
+from classifier.services.reading import references
 from classifier.services.shared import files
 from classifier.services.worker import scoring_loop
 from tests.support import phantom
 
+NUMBERS = itertools.count()
 SMALL_FILM = phantom.chest(size=(64, 56))
 
 
@@ -45,7 +47,7 @@ def predict(case, label, confidence=0.8, by=None, **details):
 
 def queued(by=None, name="film.png", batch=None, blind=False, **typed):
     sender = intake.Sender(by and by.user, batch, blind, **typed)
-    return intake.submit_film(sender, name, phantom.png(SMALL_FILM) + secrets.token_bytes(8))[0].case
+    return intake.submit_film(sender, name, phantom.png(phantom.marked(SMALL_FILM, next(NUMBERS))))[0].case
 
 
 def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=False, **upload):
@@ -57,12 +59,26 @@ def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=F
     Overlay.objects.create(
         prediction=result, heat_map=[[0, confidence]], heat_box=[0, 0, 1, 1], outline=[lung]
     )
-    Case.objects.filter(pk=case.pk).update(
-        status=Status.SCORED, result=result, width=56, height=64, **facts or {}
-    )
+    facts = dict(facts or {})
+    if "patient_key" in facts:
+        give_key(case, facts.pop("patient_key"))
+    if "pcr" in facts:
+        references.import_reference(None, case, "pcr", facts.pop("pcr"))
+    Case.objects.filter(pk=case.pk).update(status=Status.SCORED, result=result, width=56, height=64, **facts)
     if confirmed:
-        reads.import_label(None, case, confirmed)
+        references.import_label(None, case, confirmed)
     return fresh(case)
+
+
+def give_key(case, key):
+    Case.objects.filter(pk=case.pk).update(patient=Patient.objects.get_or_create(key=key)[0])
+
+
+def upload(by, data, name="film.dcm", **fields):
+    """Through the API. Returns the id that the client is given."""
+    reply = by.post("/api/v1/cases/", {"image": file_of(data, name), **fields})
+    assert reply.status_code in (200, 202), reply.text
+    return reply.json()["id"]
 
 
 def stopped(status, **upload):
@@ -82,6 +98,6 @@ def work(worker):
 
 
 def work_with_gate(worker):
-    while Case.objects.filter(status=Status.QUEUED, not_before=None).exists():
+    while any(kind.objects.filter(status="queued", not_before=None).exists() for kind in (Case, Backfill)):
         assert worker.active_model()
         scoring_loop.score_for_a_turn(worker)

@@ -3,7 +3,7 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
-from classifier.models import ApiToken, LabelSheet, Report, Sitting
+from classifier.models import ApiToken, LabelSheet, ReadingSession, Report
 from classifier.services.site import accounts
 from tests.support import records
 
@@ -13,7 +13,7 @@ UPLOADER = {"clinician"}
 NOBODY = set()
 
 # Whom each URL lets in, by GET and by POST or DELETE. The clinician uploaded the case and started the batch;
-# the outsider is another clinician. The token, sheet and sitting are the reviewer's.
+# the outsider is another clinician. The token, sheet and session are the reviewer's.
 ACCESS = {
     "healthz": {"get": ANYONE},
     "readyz": {"get": ANYONE},
@@ -39,6 +39,10 @@ ACCESS = {
     "release": {"post": REVIEWERS},
     "retry": {"post": CASE},
     "erase": {"get": ADMINS, "post": ADMINS},
+    "correct": {"post": CASE},
+    "resolve": {"post": REVIEWERS},
+    "patient": {"get": ADMINS, "post": ADMINS},
+    "batch-erase": {"get": ADMINS, "post": ADMINS},
     "thumbnail": {"get": CASE},
     "pixels": {"get": CASE},
     "overlay": {"get": CASE},
@@ -49,7 +53,7 @@ ACCESS = {
     "worklist-skip": {"post": REVIEWERS},
     "worklist-undo": {"post": REVIEWERS},
     "worklist-finish": {"post": REVIEWERS},
-    "sitting": {"get": {"reviewer"}},
+    "reading-session": {"get": {"reviewer"}},
     "labels": {"get": REVIEWERS, "post": REVIEWERS},
     "label-preview": {"get": {"reviewer"}, "post": {"reviewer"}},
     "dashboard": {"get": REVIEWERS},
@@ -73,15 +77,18 @@ ACCESS = {
     "api:case-list": {"get": USERS, "post": USERS},
     "api:case-search": {"post": USERS},
     "api:case-reveal-all": {"post": USERS},
-    "api:case-detail": {"get": CASE, "delete": ADMINS},
-    "api:case-patient": {"delete": ADMINS},
+    "api:case-detail": {"get": CASE, "patch": CASE, "delete": ADMINS},
+    "api:case-patient": {"get": ADMINS, "delete": ADMINS},
+    "api:case-resolve": {"post": REVIEWERS},
+    "api:case-merge": {"post": ADMINS},
+    "api:case-split": {"post": ADMINS},
     "api:case-reads": {"get": REVIEWERS, "post": REVIEWERS},
     "api:case-reveal": {"post": CASE},
     "api:case-release": {"post": REVIEWERS},
     "api:case-retry": {"post": CASE},
     "api:case-original": {"get": UPLOADER | ADMINS},
     "api:batch-list": {"get": USERS, "post": USERS},
-    "api:batch-detail": {"get": CASE},
+    "api:batch-detail": {"get": CASE, "delete": ADMINS},
     "api:batch-files": {"get": CASE, "post": UPLOADER},
     "api:label-import-list": {"post": REVIEWERS},
     "api:label-import-apply": {"post": {"reviewer"}},
@@ -108,10 +115,10 @@ def all_urls(case, batch, reviewer):
     accounts.create_token(reviewer.user, "token")
     sheet = LabelSheet.objects.create(user=reviewer.user, rows=[])
     report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
-    sitting = Sitting.objects.create(user=reviewer.user, ended_at=timezone.now())
+    session = ReadingSession.objects.create(user=reviewer.user, ended_at=timezone.now())
     keys = {
         "batch": batch.pk,
-        "sitting": sitting.pk,
+        "reading": session.pk,
         "user": reviewer.user.pk,
         "label": sheet.uuid,
         "report": report.uuid,

@@ -92,6 +92,9 @@ class Postgres:
         self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "cxrweb", name)
         return f"postgres://cxrweb@127.0.0.1:{self.port}/{name}"
 
+    def dump(self, url):
+        return subprocess.check_output([self.bin / "pg_dump", url])
+
     def close(self):
         self.crash()
         shutil.rmtree(self.folder)

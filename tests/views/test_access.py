@@ -26,9 +26,7 @@ def outcome(response):
 
 
 def test_every_url_as_a_stranger_and_as_each_role(outsider, clinician, reviewer, admin, monkeypatch):
-    monkeypatch.setattr(
-        "classifier.services.shared.files.remove_folders", list
-    )  # a rollback cannot bring files back
+    monkeypatch.setattr("classifier.services.shared.files.remove", list)  # a rollback cannot bring files back
     clients = dict(zip(ROLES, (Client(), outsider, clinician, reviewer, admin), strict=True))
     batch = batches.open_batch(clinician.user)
     case = records.scored(by=clinician, batch=batch, confirmed="normal")

@@ -8,9 +8,9 @@ from django.db import transaction
 
 from classifier.filters import CaseFilter
 from classifier.labels import LABELS
-from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
+from classifier.models import Exposure, Overlay, Prediction, Read, Report, Upload
 from classifier.services.cases import batches, intake
-from classifier.services.reading import consensus
+from classifier.services.reading import references
 from classifier.views.dashboard import TABS
 from tests.support import phantom, records
 from tests.support.routes import ACCESS, all_urls
@@ -31,10 +31,12 @@ def become(case, label, p, uncertain, pcr, name):
     probabilities = {f"p_{each}": p if each == label else (1 - p) / 2 for each in LABELS}
     Prediction.objects.filter(case=case).update(label=label, uncertain=uncertain, doubt=name, **probabilities)
     Overlay.objects.filter(prediction__case=case).update(heat_map=[[p]], outline=[[[0, 0], [p, 0], [p, p]]])
-    Upload.objects.filter(case=case).update(path=name, match_name=intake.match_name(name))
+    Upload.objects.filter(case=case).update(path=name, folded_path=name, match_name=intake.match_name(name))
     Read.objects.filter(case=case).update(label=label, note=name)
-    Case.objects.filter(pk=case.pk).update(pcr=pcr)
-    consensus.settle(records.fresh(case))
+    case.references.all().delete()
+    if pcr:
+        case.references.create(source="pcr", label=pcr)
+    references.settle(records.fresh(case))
 
 
 def every_query(batch):

@@ -31,7 +31,7 @@ def test_each_reviewer_gets_every_case_in_their_own_order(two_reads, reviewer, c
     assert len(set(map(tuple, orders))) == 3
 
 
-def test_a_sitting_resumes_at_the_same_film_whatever_has_been_uploaded_since(reviewer):
+def test_a_session_resumes_at_the_same_film_whatever_has_been_uploaded_since(reviewer):
     for _ in range(6):
         records.scored()
     state = step(reviewer, step(reviewer)["films"][0]["answer"], label="normal")
@@ -50,7 +50,7 @@ def test_two_reviewers_are_not_handed_a_case_that_needs_one_read(reviewer, colle
     mine, theirs = ({film["id"] for film in step(person)["films"]} for person in (reviewer, colleague))
     assert (len(mine), len(theirs), mine & theirs) == (3, 2, set())
 
-    Assignment.objects.filter(sitting__user=reviewer.user).update(until=timezone.now())
+    Assignment.objects.filter(session__user=reviewer.user).update(until=timezone.now())
     assert len(read_all(colleague)) == 5
     assert step(reviewer)["films"] == []
 
@@ -86,7 +86,7 @@ def test_a_blind_read_cannot_be_undone_once_the_result_is_seen(reviewer):
     assert records.fresh(case).blind_label == "covid19"
 
 
-def test_the_model_speaks_when_the_sitting_ends_and_skipped_cases_come_back(reviewer):
+def test_the_model_speaks_when_the_session_ends_and_skipped_cases_come_back(reviewer):
     for _ in range(2):
         records.scored("covid19")
     state = step(reviewer, step(reviewer)["films"][0]["answer"], label="normal")

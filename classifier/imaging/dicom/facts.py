@@ -1,16 +1,21 @@
 """The allow-listed facts: the only values that leave a DICOM file's tags."""
 
 import re
-from datetime import date
+from datetime import UTC, date, datetime, time
 
 from pydicom.dataset import Dataset
 
+from classifier.identifiers import identifier
 from classifier.imaging.dicom import tags
 from classifier.imaging.radiograph import Facts
 
 _LONGEST_TEXT = 128
 # Greater ages are rare enough to identify a patient.
 _OLDEST = 90
+_OLDEST_BELIEVED = 120
+# Anonymisers and databases write their calendar's first day for "no date": 1858, 1899, 1900, 1901 or 1970.
+_FIRST_BIRTH = date(1901, 1, 2)
+_FIRST_STUDY = date(1970, 1, 2)
 _DAYS_IN = {"D": 1, "W": 7, "M": 365.25 / 12}
 
 _VIEWS = {
@@ -24,19 +29,31 @@ _VIEWS = {
 
 def read_facts(dataset: Dataset) -> Facts:
     maker, model = tags.text(dataset, "Manufacturer"), tags.text(dataset, "ManufacturerModelName")
-    study_date = (
-        _date(dataset, "StudyDate") or _date(dataset, "AcquisitionDate") or _date(dataset, "ContentDate")
+    dates = (
+        _date(dataset, keyword, _FIRST_STUDY) for keyword in ("StudyDate", "AcquisitionDate", "ContentDate")
     )
+    taken = next(filter(None, dates), None)
+    born = _date(dataset, "PatientBirthDate", _FIRST_BIRTH)
+    # A birth on the day of the study is an anonymiser's, and a newborn's film states its age in days.
+    born = None if born and taken and born >= taken else born
+    # Dates that were shifted into the future still give an age, but say nothing of when.
+    study_date = taken if taken and taken.year <= datetime.now(UTC).year + 1 else None
     sex = tags.text(dataset, "PatientSex").upper()
     return Facts(
-        patient_id=_short(tags.text(dataset, "PatientID")),
-        accession=_short(tags.text(dataset, "AccessionNumber")),
+        patient_id=_identifier(dataset, "PatientID"),
+        accession=_identifier(dataset, "AccessionNumber"),
         study_date=study_date,
-        age=_age(dataset, study_date),
+        age=_age(dataset, born, taken),
         sex=sex[0] if sex in ("F", "M", "O", "FEMALE", "MALE", "OTHER") else "",
         view=read_view(dataset),
         device=_short(model if model.upper().startswith(maker.upper()) else f"{maker} {model}"),
         site=_short(tags.text(dataset, "InstitutionName")),
+        issuer=_identifier(dataset, "IssuerOfPatientID"),
+        study_time=_time(dataset) if study_date else None,
+        study_uid=_uid(dataset, "StudyInstanceUID"),
+        series_uid=_uid(dataset, "SeriesInstanceUID"),
+        sop_uid=_uid(dataset, "SOPInstanceUID"),
+        birth_date=born,
     )
 
 
@@ -51,25 +68,38 @@ def _short(text: str) -> str:
     return text[:_LONGEST_TEXT].strip()
 
 
-def _date(dataset: Dataset, keyword: str) -> date | None:
+def _identifier(dataset: Dataset, keyword: str) -> str:
+    return identifier(_short(tags.text(dataset, keyword)))
+
+
+def _uid(dataset: Dataset, keyword: str) -> str:
+    text = tags.text(dataset, keyword)
+    return text if re.fullmatch(r"[\d.]{1,64}", text) and identifier(text) else ""
+
+
+def _date(dataset: Dataset, keyword: str, earliest: date) -> date | None:
     parts = re.fullmatch(r"(\d{4})[.-]?(\d\d)[.-]?(\d\d)", tags.text(dataset, keyword))
     try:
         found = date(*map(int, parts.groups())) if parts else None
     except ValueError:
         return None
-    # Anonymisers write 00010101 or 18581117 for "no date".
-    return found if found and found.year >= 1880 else None
+    return found if found and found >= earliest and found.year < date.max.year else None
 
 
-def _age(dataset: Dataset, study_date: date | None) -> int | None:
+def _time(dataset: Dataset) -> time | None:
+    parts = re.match(r"([01]\d|2[0-3]):?([0-5]\d):?([0-5]\d)?", tags.text(dataset, "StudyTime"))
+    return time(int(parts[1]), int(parts[2]), int(parts[3] or 0)) if parts else None
+
+
+def _age(dataset: Dataset, born: date | None, taken: date | None) -> int | None:
     stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", tags.text(dataset, "PatientAge").upper())
     if stated and stated[2] in _DAYS_IN:
         return int(int(stated[1]) * _DAYS_IN[stated[2]] / 365.25)
     # 000Y is an anonymiser's blank: an infant's age is given in days, weeks or months.
     if stated and int(stated[1]):
-        return min(int(stated[1]), _OLDEST)
-    born = _date(dataset, "PatientBirthDate")
-    if not born or not study_date or born > study_date:
+        years = int(stated[1])
+    elif born and taken:
+        years = taken.year - born.year - ((taken.month, taken.day) < (born.month, born.day))
+    else:
         return None
-    before_birthday = (study_date.month, study_date.day) < (born.month, born.day)
-    return min(study_date.year - born.year - before_birthday, _OLDEST)
+    return min(years, _OLDEST) if years < _OLDEST_BELIEVED else None

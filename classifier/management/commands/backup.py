@@ -15,6 +15,6 @@ class Command(SiteCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **_: Any) -> None:
-        with tqdm(desc="Copying", unit=" cases") as progress:
+        with tqdm(desc="Copying", unit=" files") as progress:
             rows = back_up(file, progress.update)
         self.say(f"Cases backed up to {file}: {rows['classifier.case']}.")

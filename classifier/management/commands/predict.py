@@ -16,6 +16,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from classifier.imaging.decoding import decode
+from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
 from classifier.imaging.sources import Entry, walk
 from classifier.labels import DISCLAIMER, LABELS
@@ -38,6 +39,7 @@ class File:
     status: str = ""
     reason: str = ""
     display: Grey | None = None
+    film: Film | None = None
     score: Score | None = None
 
     def row(self) -> list[str]:
@@ -105,7 +107,7 @@ def _scored(paths: list[Path], scorer: Scorer) -> Iterator[File]:
     files = (_read(entry, decoder) for path in paths for entry in walk(path, settings.LIMITS))
     try:
         for batch in chunked(files, scorer.batch_size):
-            ready = [(file, file.display) for file in batch if not file.status and file.display is not None]
+            ready = [(file, file.film) for file in batch if file.film]
             for (file, _), result in zip(ready, scorer.score([film for _, film in ready]), strict=True):
                 if isinstance(result, Held):
                     file.status, file.reason = "held", result.reason
@@ -120,10 +122,10 @@ def _read(entry: Entry, decoder: Decoder) -> File:
     if entry.skipped or entry.refused:
         return File(entry.name, "skipped" if entry.skipped else "refused", entry.skipped or entry.refused)
     try:
-        film = decoder.decode(entry.data)
+        radiograph = decoder.decode(entry.data)
     except Unreadable as error:
         return File(entry.name, "refused", str(error))
-    return File(entry.name, "held" if film.hold_reason else "", film.hold_reason, film.display())
+    return File(entry.name, display=radiograph.display(), film=Film.of(radiograph))
 
 
 def _safe_name(name: str, taken: set[str]) -> str:

@@ -1,6 +1,6 @@
 """Many files at once. Sending any of them again, to the same batch or another, makes no second case."""
 
-import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import IO, Any, BinaryIO, cast
@@ -10,13 +10,17 @@ from django.db.models import Case as Choice
 from django.db.models import Count, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
+from classifier.identifiers import identifier
 from classifier.imaging import sniffing, sources
+from classifier.imaging.headers import facts_of
 from classifier.imaging.limits import describe_bytes
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import Batch, Upload, User
 from classifier.models.cases import WAITING, open_to
 from classifier.services.cases.intake import Sender, submit_film, turn_away
-from classifier.services.shared.errors import Refusal
+from classifier.services.reading import exposure
+from classifier.services.shared import keys
+from classifier.services.shared.errors import Question, Refusal
 
 STATES = ("scored", "held", "refused", "failed", "duplicate", "skipped", "waiting")
 STALLED_AFTER = timedelta(minutes=10)
@@ -30,9 +34,26 @@ def sender_of(batch: Batch, patient_id: str = "", accession: str = "") -> Sender
     return Sender(batch.user, batch, batch.blind, patient_id, accession, batch.site)
 
 
+def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch | None) -> None:
+    """A typed id takes the place of the files' own, so it must not make several patients one unasked."""
+    if not (patient_id := identifier(patient_id)):
+        return
+    tagged = set(
+        batch.uploads.filter(patient_id=patient_id).values_list("tagged_id_key", flat=True) if batch else []
+    )
+    for file in sent:
+        tagged.add(keys.key_of(facts_of(file.read(sniffing.HEADER_REACH)).patient_id))
+        file.seek(0)
+    if (count := len(tagged - {""})) > 1:
+        raise Question(
+            f"These files name {count} different patients, and the id that you typed would make them one.",
+            "same_patient",
+        )
+
+
 def add_file(sender: Sender, path: str, file: IO[bytes], size: int) -> None:
     """Adds a film, or each file of a ZIP."""
-    head = file.read(sniffing.HEAD_BYTES)
+    head = file.read(sniffing.HEADER_REACH)
     file.seek(0)
     try:
         if sniffing.is_archive(head):
@@ -41,7 +62,7 @@ def add_file(sender: Sender, path: str, file: IO[bytes], size: int) -> None:
             settings.LIMITS.check_film_bytes(size)
             add_entry(sender, sources.triage(path, file.read(), on_disc="/" in path))
     except Unreadable as error:
-        turn_away(sender, path, Upload.Outcome.REFUSED, str(error))
+        turn_away(sender, path, Upload.Outcome.REFUSED, str(error), head)
 
 
 def add_oversized(sender: Sender, path: str) -> None:
@@ -55,14 +76,13 @@ def add_oversized(sender: Sender, path: str) -> None:
 
 def add_entry(sender: Sender, entry: sources.Entry) -> Upload:
     if entry.skipped:
-        return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped)
+        return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped, entry.head)
     if entry.refused:
-        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, entry.refused)
+        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, entry.refused, entry.head)
     try:
         return submit_film(sender, entry.name, entry.data)[0]
     except Refusal as refusal:
-        sha256 = hashlib.sha256(entry.data).hexdigest()
-        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, str(refusal), sha256)
+        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, str(refusal), entry.data)
 
 
 def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
@@ -76,7 +96,7 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
         )
     expected = batch.uploads.exclude(path__startswith=f"{path}/").count() + members
     Batch.objects.filter(pk=batch.pk, expected__lt=expected).update(expected=expected)
-    batch.refresh_from_db()
+    batch.expected = max(batch.expected, expected)
     for entry in sources.walk_archive(file, settings.LIMITS):
         add_entry(sender, replace(entry, name=f"{path}/{entry.name}"))
 
@@ -93,6 +113,14 @@ def files_of(batch: Batch, user: User) -> QuerySet[Any]:
     return files.order_by(
         Choice(When(is_open=True, then="pk"), default=None).asc(nulls_last=True), "case__shuffle", "pk"
     )
+
+
+def disclose_names(user: User, page: Iterable[Upload]) -> None:
+    """For a page of `files_of`."""
+    for upload in page:
+        if upload.case:
+            upload.case.is_open = upload.is_open
+    exposure.disclose(user, [upload.case for upload in page if upload.case])
 
 
 def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:

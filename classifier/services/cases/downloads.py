@@ -1,28 +1,34 @@
 """The original file, which alone may hold a patient's name."""
 
+from uuid import UUID
+
 from django.core.files.storage import default_storage
 from django.http import FileResponse, Http404
 
 from classifier.imaging import sniffing
-from classifier.models import Action, Case, User
-from classifier.services.shared import audit
+from classifier.models import Action, Case, Original, User
+from classifier.services.shared import audit, files
 
 EXTENSIONS = {"DICOM": "dcm", "JPEG": "jpg", "": "bin"}
 
 
-def may_download(user: User, case: Case) -> bool:
-    return user.is_admin or case.uploads.filter(user=user).exists()
+def original_for(user: User, case: Case, asked_for: UUID | None = None) -> Original | None:
+    """The file that the user sent, since another's copy may name a patient whom theirs does not."""
+    sent = {upload.sha256 for upload in case.uploads.all() if upload.user_id == user.pk}
+    allowed = [each for each in (case, *case.copies.order_by("pk")) if user.is_admin or each.sha256 in sent]
+    return next((each for each in allowed if each.uuid == asked_for), allowed[0] if allowed else None)
 
 
-def original(user: User, case: Case) -> FileResponse:
-    if not may_download(user, case):
+def download(user: User, case: Case, asked_for: UUID) -> FileResponse:
+    if not (original := original_for(user, case, asked_for)):
         raise Http404
-    with default_storage.open(case.original_key) as file:
-        kind = sniffing.film_format(file.read(sniffing.HEAD_BYTES))
+    if original.original_removed:
+        raise Http404("The original was removed at the end of its retention period.")
+    kind = sniffing.film_format(files.read_start(original.original_key, sniffing.HEAD_BYTES))
     audit.record(user, Action.DOWNLOADED, case)
     return FileResponse(
-        default_storage.open(case.original_key),
+        default_storage.open(original.original_key),
         as_attachment=True,
-        filename=f"case-{case}.{EXTENSIONS.get(kind, kind.lower())}",
+        filename=f"case-{original}.{EXTENSIONS.get(kind, kind.lower())}",
         content_type="application/octet-stream",
     )

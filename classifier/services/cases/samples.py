@@ -13,7 +13,7 @@ from django.conf import settings
 from classifier.models import Batch, Case, Upload, User
 from classifier.services.cases import erasure
 from classifier.services.cases.intake import Sender, submit_film, turn_away
-from classifier.services.reading import reads
+from classifier.services.reading import references
 
 CATALOGUE = Path(__file__).with_name("samples.json")
 TIMEOUT_SECONDS = 30
@@ -47,10 +47,7 @@ def catalogue(mirror: str = "") -> list[Sample]:
 
 def load(samples: list[Sample]) -> Iterator[Upload]:
     """Fetches those that are not here yet."""
-    here = set(
-        Case.objects.filter(sha256__in=[sample.sha256 for sample in samples]).values_list("sha256", flat=True)
-    )
-    if missing := [sample for sample in samples if sample.sha256 not in here]:
+    if missing := [sample for sample in samples if not Case.objects.with_file(sample.sha256).exists()]:
         batch = Batch.objects.create(of_samples=True, expected=len(missing))
         for sample in missing:
             yield _load(Sender(None, batch, site=sample.site), sample)
@@ -69,7 +66,7 @@ def _load(sender: Sender, sample: Sample) -> Upload:
     upload = submit_film(sender, sample.name, data)[0]
     if upload.case and upload.case.is_sample:
         Case.objects.filter(pk=upload.case.pk).update(credit=sample.credit)
-        reads.import_label(None, upload.case, sample.label)
+        references.import_label(None, upload.case, sample.label)
     return upload
 
 

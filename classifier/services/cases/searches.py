@@ -1,33 +1,30 @@
-"""Search text may be a patient's id, so it is kept in the session, and a URL holds only its key."""
+"""Finding cases by text, which may be a patient's id and so never travels in a URL."""
 
 import secrets
-from collections.abc import Iterable
 
-from django.contrib.sessions.backends.base import SessionBase
-from django.contrib.sessions.backends.db import SessionStore
-from django.contrib.sessions.models import Session
+from django.db.models import Q
 
-ENTRY = "searches"
-KEPT = 20
+from classifier.identifiers import fold
+from classifier.models import Case, CaseQuerySet, Search, Upload, User
+from classifier.models.originals import is_short_id
 
 
-def remember(session: SessionBase, text: str) -> str:
-    key = secrets.token_hex(4)
-    session[ENTRY] = dict([*list(session.get(ENTRY, {}).items())[-KEPT:], (key, text)])
-    return key
+def remember(user: User, text: str) -> str:
+    return Search.objects.create(user=user, text=text, key=secrets.token_hex(8)).key
 
 
-def recall(session: SessionBase, key: str | None) -> str:
-    return str(session.get(ENTRY, {}).get(key, ""))
+def recall(user: User, key: str) -> str:
+    return user.searches.filter(key=key).values_list("text", flat=True).first() or ""
 
 
-def forget_those_finding(identifiers: Iterable[str]) -> None:
-    """In everyone's sessions."""
-    findable = "\n".join(identifiers).casefold()
-    for row in Session.objects.select_for_update().order_by("pk"):
-        session = row.get_decoded()
-        searches = session.get(ENTRY, {})
-        kept = {key: text for key, text in searches.items() if text.casefold() not in findable}
-        if kept != searches:
-            row.session_data = SessionStore().encode(session | {ENTRY: kept})
-            row.save(update_fields=["session_data"])
+def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
+    """By patient id, accession, file name or the start of a case id, whatever the case and accents."""
+    folded = fold(text)
+    uploads = Upload.objects.all() if user.is_reviewer else user.uploads.all()
+    found = Q(pk__in=uploads.filter(folded_ids__contains=folded).values("case"))
+    found |= Q(is_open=True, pk__in=uploads.filter(folded_path__contains=folded).values("case"))
+    if user.is_reviewer:
+        found |= Q(folded_ids__contains=folded)
+    if is_short_id(folded):
+        found |= Q(pk__in=Case.objects.with_short_id(folded).values("pk"))
+    return cases.filter(found)

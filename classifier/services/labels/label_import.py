@@ -2,15 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 
-from django.db import transaction
 from django.db.models import TextChoices
 
-from classifier.models import Action, Answer, Batch, Case, LabelSheet, Source, User
+from classifier.models import Answer, Batch, Case, ConfirmedBy, LabelSheet, Reference, User
 from classifier.services.labels.label_matching import Ambiguous, Matcher, NoMatch
-from classifier.services.reading import exposure, reads
-from classifier.services.shared import audit
+from classifier.services.reading import exposure, references
+from classifier.services.shared.locks import case_lock, fresh
 from classifier.sheets.label_sheets import SheetRow
 
 BLIND_PCR = (
@@ -66,10 +66,10 @@ def preview(user: User | None, rows: Sequence[SheetRow], within: Batch | None = 
     matcher = Matcher(
         cases.in_batch(within.pk) if within else cases, [row for row in rows if not row.problem]
     )
-    planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
+    # The messages quote confirmed labels and PCR results.
+    with exposure.disclosing_all(user) if user else nullcontext():
+        planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
     _mark_contradictions(planned)
-    if user:
-        exposure.note_figures_seen(user)  # the messages quote confirmed labels and PCR results
     return planned
 
 
@@ -83,16 +83,15 @@ def apply(user: User | None, rows: Sequence[SheetRow], within: Batch | None = No
     return planned
 
 
-@transaction.atomic
+@case_lock()
 def _write(user: User | None, case: Case, row: SheetRow) -> None:
-    case = reads.locked(case)
+    case = fresh(case)
     if row.pcr:
         if user:
             exposure.reveal(user, Case.objects.filter(pk=case.pk))
-        if Case.objects.filter(pk=case.pk).exclude(pcr=row.pcr).update(pcr=row.pcr):
-            audit.record(user, Action.IMPORTED, case)
-    if row.label and row.label != case.confirmed_label and case.confirmed_by in ("", Source.IMPORT):
-        reads.import_label(user, case, row.label)
+        references.import_reference(user, case, Reference.Source.PCR, row.pcr)
+    if row.label and row.label != case.confirmed_label and case.confirmed_by in ("", ConfirmedBy.IMPORT):
+        references.import_label(user, case, row.label)
 
 
 def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:
@@ -117,7 +116,7 @@ def _effects(case: Case, row: SheetRow, hidden: bool) -> list[tuple[Effect, str]
         effects.append((Effect.NEW, ""))
     elif row.label and row.label != case.confirmed_label:
         before = Answer(case.confirmed_label).label
-        if case.confirmed_by == Source.IMPORT:
+        if case.confirmed_by == ConfirmedBy.IMPORT:
             effects.append((Effect.CHANGE, f"Replaces the imported label {before}."))
         else:
             effects.append((Effect.CONFLICT, f"Reviewers confirmed {before}. Correct it on the case's page."))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from django.db.models.functions import Upper
 from more_itertools import chunked
 
-from classifier.models import Case, CaseQuerySet, Status, Upload
+from classifier.models import Case, CaseQuerySet, Copy, Status, Upload
 from classifier.services.cases.intake import match_name
 from classifier.sheets.label_sheets import SheetRow
 
@@ -48,6 +48,9 @@ class Matcher:
         self._by_name: defaultdict[str, list[tuple[str, Case]]] = defaultdict(list)
         for ids in _chunks(row.case_id for row in rows if row.case_id):
             self._by_id |= {str(case.uuid): case for case in cases.filter(uuid__in=ids)}
+            joined = dict(Copy.objects.filter(uuid__in=ids).values_list("uuid", "case"))
+            found = cases.in_bulk(joined.values())
+            self._by_id |= {str(uuid): found[pk] for uuid, pk in joined.items() if pk in found}
         accessions = {row.accession.upper() for row in rows if row.accession}
         for keys in _chunks([*accessions, *(padded for each in accessions for padded in _with_zeros(each))]):
             for case in cases.alias(key=Upper("accession")).filter(key__in=keys):

@@ -30,6 +30,7 @@ class Standing(TextChoices):
     NO_PCR = "no_pcr", "No PCR result"
     TRAINED_ON = "trained_on", "Patient used in training"
     NOT_SCORED = "not_scored", "Not scored by this version"
+    CONFLICT = "conflict", "Under two patient ids"
     HELD = "held", "Held"
     REFUSED = "refused", "Refused"
     FAILED = "failed", "Failed"
@@ -81,6 +82,7 @@ class Cohort:
         )
         first_that_fits = [
             (Q(status__in=WAITING), Value(Standing.WAITING)),
+            (Q(conflicts_with__isnull=False), Value(Standing.CONFLICT)),
             (~Q(status=Status.SCORED), F("status")),
             (Q(disputed=True) & unconfirmed, Value(Standing.DISPUTED)),
             (unconfirmed, Value(Standing.UNREAD)),

@@ -31,7 +31,9 @@ class Comparison:
 
 def labelled() -> CaseQuerySet:
     """The site's own scored cases that are confirmed as one of the three classes."""
-    return Case.objects.filter(status=Status.SCORED, is_sample=False, confirmed_label__in=LABELS)
+    return Case.objects.filter(
+        status=Status.SCORED, is_sample=False, conflicts_with=None, confirmed_label__in=LABELS
+    )
 
 
 def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:

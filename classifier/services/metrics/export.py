@@ -9,10 +9,10 @@ from django.db.models import OuterRef, Subquery
 
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.models import Action, ModelVersion, Upload, User
+from classifier.models.patients import pseudonym
 from classifier.services.metrics.cohort import Cohort, age_band
 from classifier.services.reading import exposure
 from classifier.services.shared import audit
-from classifier.services.shared.patients import pseudonym
 from classifier.sheets.escaping import as_identifier, as_text
 
 PROBABILITIES = [f"p_{label}" for label in LABELS]
@@ -54,8 +54,11 @@ def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
         *(*FACTS, *READING, *IDENTIFIERS, *predicted.values()),
     )
     last = 0
-    while chunk := list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK]):
-        exposure.note_figures_seen(user)
+    while True:
+        with exposure.disclosing_all(user):
+            chunk = list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK])
+        if not chunk:
+            break
         versions = dict(ModelVersion.objects.values_list("pk", "name"))
         writer.writerows(_row(case, predicted, versions) for case in chunk)
         last = chunk[-1]["pk"]

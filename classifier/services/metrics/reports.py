@@ -2,21 +2,21 @@
 
 from dataclasses import asdict
 
-from django.db import transaction
 from django.template.loader import render_to_string
 
-from classifier.models import Action, ModelVersion, Report, User
+from classifier.models import Action, Case, ModelVersion, Report, User
 from classifier.services.metrics import metrics
 from classifier.services.metrics.cohort import Cohort
 from classifier.services.reading import exposure
 from classifier.services.shared import audit
+from classifier.services.shared.locks import case_lock
 from classifier.services.shared.snapshot import snapshot
 from classifier.stats import charts
 
 
 def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: str) -> Report:
     """`filters` are the names and values that made the cohort, in words."""
-    with snapshot():
+    with exposure.disclosing_all(user), snapshot():
         headline, curves, breakdown = (
             metrics.headline(cohort),
             metrics.curves_of(cohort),
@@ -25,7 +25,6 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         used = cohort.counted.order_by().values_list(cohort.prediction("version"), flat=True).distinct()
         versions = list(ModelVersion.objects.filter(pk__in=list(used)).defer("manifest"))
         unconfirmed = list(cohort.counted.filter(confirmed_label="").values_list("pk", flat=True))
-    exposure.note_figures_seen(user)
     context = {
         "cohort": cohort,
         "filters": filters,
@@ -43,9 +42,9 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         "curves": asdict(curves),
         **asdict(breakdown),
     }
-    with transaction.atomic():
+    with case_lock():
         report = Report.objects.create(user=user, title=title, body=body, figures=numbers)
-        report.unconfirmed_cases.set(unconfirmed)
+        report.unconfirmed_cases.set(Case.objects.filter(pk__in=unconfirmed))
         audit.record(user, Action.FROZE, detail=str(report.uuid))
     return report
 

@@ -1,41 +1,48 @@
-"""Records who has seen which result. Whatever presents a result calls this first."""
+"""Blinding: showing a result and recording who has seen it are one step, and it is here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
-from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 from more_itertools import chunked
 
-from classifier.models import Action, AnnotatedCases, Case, Exposure, Status, Upload, User
+from classifier.models import Action, AnnotatedCases, Case, Exposure, Status, User
 from classifier.services.shared import audit
+from classifier.services.shared.locks import case_lock
 
 CHUNK = 500
 
 
-def note_seen(user: User, cases: Iterable[Case]) -> None:
-    """For cases from `visible_to` that a page or reply is about to show."""
-    _note(user, {case.pk for case in cases if case.is_open and case.status != Status.REFUSED})
+def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
+    """Lets pages and replies show the results of those of these cases that are open to the user.
+
+    The cases are from `visible_to`. One that has not been through here shows nothing.
+    """
+    cases = list(cases)
+    for case in cases:
+        case.disclosed = bool(case.is_open)
+    shown = {case.pk for case in cases if case.disclosed and case.status != Status.REFUSED}
+    known = Exposure.objects.filter(user=user, case__in=shown).values_list("case", flat=True)
+    if unseen := shown - set(known):
+        expose(user, [case for case in cases if case.pk in unseen])
+    return cases
 
 
-def note_list_seen(user: User, page: Iterable[Case], by_result: bool) -> None:
-    """A list that is filtered or sorted by result tells of cases beyond its page, as figures do."""
-    note_seen(user, page)
-    if by_result:
-        note_figures_seen(user)
+@contextmanager
+def disclosing_all(user: User, wanted: bool = True) -> Iterator[None]:
+    """Around whatever tells of results beyond those that it lists: metrics, exports, a list sorted by result.
 
+    The time is noted on both sides, since a case can open or close while they are worked out.
+    """
 
-def note_names_seen(user: User, uploads: Iterable[Upload]) -> None:
-    _note(user, {upload.case_id for upload in uploads if upload.case_id and upload.is_open})
+    def note_time() -> None:
+        if wanted:
+            User.objects.filter(pk=user.pk).update(metrics_seen_at=timezone.now())
 
-
-def _note(user: User, shown: set[int]) -> None:
-    unseen = shown - set(Exposure.objects.filter(user=user, case__in=shown).values_list("case", flat=True))
-    if unseen:
-        _expose(user, unseen)
-
-
-def note_figures_seen(user: User) -> None:
-    User.objects.filter(pk=user.pk).update(figures_seen_at=timezone.now())
+    note_time()
+    yield
+    note_time()
 
 
 def reveal(user: User, cases: AnnotatedCases) -> int:
@@ -43,27 +50,37 @@ def reveal(user: User, cases: AnnotatedCases) -> int:
     closed = Case.objects.filter(pk__in=cases.values("pk")).closed_to(user).only("uuid")
     count = 0
     for chunk in chunked(closed, CHUNK):
-        with transaction.atomic():
-            _expose(user, {case.pk for case in chunk})
+        with case_lock():
+            expose(user, chunk)
             audit.record_each(user, Action.REVEALED, chunk)
         count += len(chunk)
     return count
 
 
-def has_seen(user: User, case: Case) -> bool:
-    if Exposure.objects.filter(user=user, case=case).exists():
-        return True
-    seen_at = User.objects.values_list("figures_seen_at", flat=True).get(pk=user.pk)
-    if seen_at is None:
-        return False
-    # The case was in those figures if it was open to the user by then.
-    confirmed_then = case.first_confirmed_at is not None and case.first_confirmed_at <= seen_at
-    return confirmed_then or case.reads.filter(reviewer=user, created_at__lte=seen_at, undone=False).exists()
-
-
-@transaction.atomic
-def _expose(user: User, case_ids: set[int]) -> None:
-    still_here = Case.objects.filter(pk__in=case_ids).values_list("pk", flat=True)
+@case_lock()
+def expose(user: User, cases: Iterable[Case]) -> None:
+    still_here = Case.objects.with_id(*(case.uuid for case in cases)).values_list("pk", flat=True)
     Exposure.objects.bulk_create(
         [Exposure(user=user, case_id=pk) for pk in still_here], ignore_conflicts=True
     )
+
+
+def witnesses(case: Case) -> QuerySet[User]:
+    """Those who could have seen the case's result: directly, or in metrics while it was open to them."""
+    had_read = case.reads.filter(
+        reviewer=OuterRef("pk"), created_at__lte=OuterRef("metrics_seen_at"), undone=False
+    )
+    saw = Q(Exists(case.exposures.filter(user=OuterRef("pk")))) | Q(Exists(had_read))
+    if case.confirmed_since:
+        saw |= Q(metrics_seen_at__gte=case.confirmed_since)
+    return User.objects.filter(saw)
+
+
+def has_seen(user: User, case: Case) -> bool:
+    return witnesses(case).filter(pk=user.pk).exists()
+
+
+def keep_witnesses(case: Case) -> None:
+    """Under the lock, before a change after which `witnesses` could no longer work them out."""
+    exposures = [Exposure(user=user, case=case) for user in witnesses(case)]
+    Exposure.objects.bulk_create(exposures, ignore_conflicts=True)

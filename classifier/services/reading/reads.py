@@ -1,34 +1,33 @@
 """Reviewers' answers."""
 
-from django.db import transaction
 from django.utils import timezone
 
-from classifier.models import Action, Assignment, Case, Read, SiteSettings, Sitting, Status, User
-from classifier.services.reading import consensus, exposure
+from classifier.models import Action, Assignment, Case, Read, ReadingSession, SiteSettings, Status, User
+from classifier.services.reading import exposure, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock, fresh
 
 NEEDS_REASON = (
     "Other readers have answered differently, so yours decides the case. Give a reason in the note."
 )
 
 
-def locked(case: Case) -> Case:
-    """The case's fresh row, held until the transaction ends."""
-    row = Case.objects.select_for_update().filter(pk=case.pk).first()
-    if row is None:
-        raise Refusal("This case has been erased.")
-    row.reads_required = row.reads_required or SiteSettings.load().reads_required
-    return row
+def _with_requirement(case: Case) -> Case:
+    case = fresh(case)
+    case.reads_required = case.reads_required or SiteSettings.load().reads_required
+    return case
 
 
-@transaction.atomic
-def record_read(user: User, case: Case, label: str, note: str = "", sitting: Sitting | None = None) -> Read:
+@case_lock()
+def record_read(
+    user: User, case: Case, label: str, note: str = "", session: ReadingSession | None = None
+) -> Read:
     """Saying the same thing twice makes one read."""
-    case = locked(case)
+    case = _with_requirement(case)
     if case.status != Status.SCORED and not case.is_waiting:
         raise Refusal(f"A {case.status} case cannot be read.")
-    own = case.reads.answers().filter(reviewer=user).first()
+    own = case.reads.current().filter(reviewer=user).first()
     adjudicates = _adjudicates(case, own, label)
     overruled = (adjudicates or case.reads_required == 1) and case.confirmed_label != label
     if own and own.label == label and note in ("", own.note) and not overruled:
@@ -40,14 +39,14 @@ def record_read(user: User, case: Case, label: str, note: str = "", sitting: Sit
     read = Read.objects.create(
         case=case,
         reviewer=user,
-        sitting=sitting,
+        session=session,
         kind=Read.Kind.ADJUDICATION if adjudicates else Read.Kind.READ,
         label=label,
         note=note,
         blind=not exposure.has_seen(user, case),
     )
-    consensus.settle(case)
-    Assignment.objects.filter(case=case, sitting__user=user).delete()
+    references.settle(case)
+    Assignment.objects.filter(case=case, session__user=user).delete()
     audit.record(user, Action.READ, case)
     return read
 
@@ -60,33 +59,24 @@ def _adjudicates(case: Case, own: Read | None, label: str) -> bool:
     return case.disputed or case.confirmed_label not in ("", label)
 
 
-@transaction.atomic
+@case_lock()
 def undo_read(user: User, read: Read) -> None:
-    case = locked(read.case)
+    case = _with_requirement(read.case)
     if read.blind and exposure.has_seen(user, case):
         raise Refusal(
             "You have seen this result since, so the blind read stands. Correct it on the case's page."
         )
     if Read.objects.current().filter(pk=read.pk).update(superseded_at=timezone.now(), undone=True):
-        consensus.settle(case)
+        references.settle(case)
         audit.record(user, Action.UNDID, case)
 
 
-@transaction.atomic
-def import_label(user: User | None, case: Case, label: str) -> None:
-    case = locked(case)
-    case.reads.current().filter(kind=Read.Kind.IMPORT).update(superseded_at=timezone.now())
-    Read.objects.create(case=case, reviewer=user, kind=Read.Kind.IMPORT, label=label, blind=False)
-    consensus.settle(case)
-    audit.record(user, Action.IMPORTED, case)
-
-
-@transaction.atomic
+@case_lock()
 def set_reads_required(user: User, required: int) -> None:
     """Confirmed labels stand. Going down to one read confirms the cases that have one."""
     SiteSettings.objects.filter(pk=SiteSettings.load().pk).update(reads_required=required)
     unsettled = Case.objects.filter(confirmed_label="", disputed=False).exclude(reads_required=None)
-    for case in unsettled.exclude(reads_required=required).select_for_update():
+    for case in unsettled.exclude(reads_required=required):
         case.reads_required = required
-        consensus.settle(case)
+        references.settle(case)
     audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads a case: {required}")

@@ -3,15 +3,15 @@
 import random
 from datetime import timedelta
 
-from django.db import transaction
 from django.db.models import Exists, F, OuterRef, Q
 from django.db.models.expressions import Combinable
 from django.utils import timezone
 
-from classifier.models import Assignment, Case, CaseQuerySet, Read, SiteSettings, Sitting, User
+from classifier.models import Assignment, Case, CaseQuerySet, Read, ReadingSession, SiteSettings, User
 from classifier.models.cases import SHUFFLE_PRIME
 from classifier.services.reading import reads
 from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock, fresh
 
 # The film on the screen and two that are loading behind it.
 AHEAD = 3
@@ -19,39 +19,39 @@ KEPT_FOR = timedelta(minutes=10)
 CANDIDATES = 50
 
 
-def current_sitting(user: User) -> Sitting:
-    return Sitting.objects.get_or_create(user=user, ended_at=None)[0]
+def current_session(user: User) -> ReadingSession:
+    return ReadingSession.objects.get_or_create(user=user, ended_at=None)[0]
 
 
 def awaiting(user: User) -> CaseQuerySet:
     """The cases that still need a read and have none from this reviewer."""
-    own = Read.objects.answers().filter(case=OuterRef("pk"), reviewer=user)
-    return Case.objects.unconfirmed().filter(Q(readers=0) | ~Exists(own))
+    own = Read.objects.current().filter(case=OuterRef("pk"), reviewer=user)
+    return Case.objects.unconfirmed().filter(Q(readers=0) | ~Exists(own), conflicts_with=None)
 
 
-def next_cases(sitting: Sitting) -> list[Case]:
+def next_cases(session: ReadingSession) -> list[Case]:
     """The same cases until they are read or skipped, so a closed browser resumes where it was."""
-    user = sitting.user
-    kept = sitting.assignments.filter(skipped=False)
+    user = session.user
+    kept = session.assignments.filter(skipped=False)
     candidates = (
         awaiting(user)
-        .exclude(pk__in=sitting.assignments.values("case"))
+        .exclude(pk__in=session.assignments.values("case"))
         .order_by(_own_order(user))
         .values_list("pk", flat=True)
     )
     # Found before the lock is taken, since it is the one query that grows with the site.
     wanted = [*kept.values_list("case", flat=True), *candidates[:CANDIDATES]]
-    with transaction.atomic():
-        site = SiteSettings.objects.select_for_update().get()
+    with case_lock():
+        site = SiteSettings.load()
         cases = awaiting(user).in_bulk(wanted)
         others = Assignment.objects.filter(case__in=wanted, skipped=False, until__gt=timezone.now())
-        taken = list(others.exclude(sitting=sitting).values_list("case", flat=True))
+        taken = list(others.exclude(session=session).values_list("case", flat=True))
         free = [cases[pk] for pk in wanted if pk in cases and taken.count(pk) < _places(cases[pk], site)][
             :AHEAD
         ]
         kept.delete()
         until = timezone.now() + KEPT_FOR
-        assignments = [Assignment(sitting=sitting, case=case, until=until) for case in free]
+        assignments = [Assignment(session=session, case=case, until=until) for case in free]
         Assignment.objects.bulk_create(assignments, ignore_conflicts=True)
     return free
 
@@ -65,34 +65,35 @@ def _places(case: Case, site: SiteSettings) -> int:
     return 1 if case.disputed else (case.reads_required or site.reads_required) - case.readers
 
 
-def skip(sitting: Sitting, case: Case) -> None:
-    """Until the sitting ends."""
+@case_lock()
+def skip(session: ReadingSession, case: Case) -> None:
+    """Until the session ends."""
     Assignment.objects.update_or_create(
-        sitting=sitting, case=case, defaults={"skipped": True, "until": timezone.now()}
+        session=session, case=fresh(case), defaults={"skipped": True, "until": timezone.now()}
     )
 
 
-@transaction.atomic
-def undo(sitting: Sitting) -> None:
-    """Takes back the sitting's last read or skip, and makes that case the next."""
-    read = sitting.reads.current().last()
-    skipped = sitting.assignments.filter(skipped=True).order_by("until").last()
+@case_lock()
+def undo(session: ReadingSession) -> None:
+    """Takes back the session's last read or skip, and makes that case the next."""
+    read = session.reads.current().last()
+    skipped = session.assignments.filter(skipped=True).order_by("until").last()
     if skipped and not (read and read.created_at > skipped.until):
         case = skipped.case
     elif read:
-        reads.undo_read(sitting.user, read)
+        reads.undo_read(session.user, read)
         case = read.case
     else:
         raise Refusal("There is nothing to undo.")
-    later = list(sitting.assignments.filter(skipped=False).exclude(case=case).values_list("case", flat=True))
-    sitting.assignments.filter(case__in=[case.pk, *later]).delete()
+    later = list(session.assignments.filter(skipped=False).exclude(case=case).values_list("case", flat=True))
+    session.assignments.filter(case__in=[case.pk, *later]).delete()
     until = timezone.now() + KEPT_FOR
     Assignment.objects.bulk_create(
-        Assignment(sitting=sitting, case_id=pk, until=until) for pk in [case.pk, *later]
+        Assignment(session=session, case_id=pk, until=until) for pk in [case.pk, *later]
     )
 
 
-@transaction.atomic
-def finish(sitting: Sitting) -> None:
-    sitting.assignments.all().delete()
-    Sitting.objects.filter(pk=sitting.pk).update(ended_at=timezone.now())
+@case_lock()
+def finish(session: ReadingSession) -> None:
+    session.assignments.all().delete()
+    ReadingSession.objects.filter(pk=session.pk).update(ended_at=timezone.now())

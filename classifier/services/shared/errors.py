@@ -2,6 +2,19 @@ class Refusal(Exception):
     """The request cannot be met as things stand. The message is for the user, and is never logged."""
 
 
+class Question(Refusal):
+    """The request is met only if it is sent again with `confirm_with` set."""
+
+    def __init__(self, message: str, confirm_with: str) -> None:
+        super().__init__(message)
+        self.confirm_with = confirm_with
+
+
+class Gone(Refusal):
+    def __init__(self) -> None:
+        super().__init__("This case has just been erased.")
+
+
 class StorageDown(Exception):
     def __init__(self) -> None:
         super().__init__(

@@ -1,12 +1,16 @@
 """A case's files. Any failure of the store is an OSError, on a disk or in a bucket."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+from django.conf import settings
 from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
+from django.db import transaction
+from django.utils import timezone
 
 from classifier.imaging import rendering
+from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Grey
 from classifier.models import Case, PendingRemoval
 
@@ -22,6 +26,11 @@ def read(key: str) -> bytes:
         return file.read()
 
 
+def read_start(key: str, size: int) -> bytes:
+    with default_storage.open(key) as file:
+        return file.read(size)
+
+
 def exists(key: str) -> bool:
     return default_storage.exists(key)
 
@@ -31,17 +40,34 @@ def small_picture(case: Case) -> Grey:
     return rendering.from_png(read(case.small_key))
 
 
-def remove_folders(folders: Iterable[str]) -> list[str]:
+def film(case: Case, released: bool) -> Film:
+    return Film(small_picture(case), released=released)
+
+
+def schedule_removal(prefixes: Iterable[str]) -> None:
+    """In the transaction that disowns them. They fall due after any worker that was writing there is done."""
+    due_at = timezone.now() + settings.SCORING_TIME_LIMIT
+    removals = [PendingRemoval(prefix=prefix, due_at=due_at) for prefix in prefixes]
+    PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
+
+
+def discard(prefixes: Collection[str]) -> None:
+    """Removes files or folders once the transaction has committed, and has the sweep make sure of it."""
+    schedule_removal(prefixes)
+    transaction.on_commit(lambda: remove(prefixes))
+
+
+def remove(prefixes: Iterable[str]) -> list[str]:
     """Returns those that are gone. The rest stay pending, for the sweep."""
     removed = []
     try:
-        for folder in folders:
-            default_storage.delete_folder(folder)  # type: ignore[attr-defined]
-            removed.append(folder)
+        for prefix in prefixes:
+            default_storage.delete_all(prefix)  # type: ignore[attr-defined]
+            removed.append(prefix)
     except OSError:
         logger.exception("Files could not be removed yet")
     return removed
 
 
 def remove_due(due: Iterable[PendingRemoval]) -> None:
-    PendingRemoval.objects.filter(pk__in=remove_folders(each.folder for each in due)).delete()
+    PendingRemoval.objects.filter(pk__in=remove(each.prefix for each in due)).delete()

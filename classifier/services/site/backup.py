@@ -8,16 +8,18 @@ import os
 import shutil
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from django.apps import apps
 from django.core.files.storage import default_storage
 from django.db import connection
 from django.db.migrations.loader import MigrationLoader
-from django.db.models import Model
+from django.db.models import Max, Model, Q
 from django.utils import timezone
 
-from classifier.models import Action, Case, ModelVersion
+from classifier.models import Action, AuditEvent, Case, CaseQuerySet, Copy, ModelVersion
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.snapshot import snapshot
@@ -26,8 +28,13 @@ FORMAT_VERSION = 1
 HEADER = "backup.json"
 APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
-PASSING = ("worker", "assignment", "labelsheet", "pendingremoval")
+PASSING = ("worker", "assignment", "labelsheet", "search", "pendingremoval")
 ROWS_A_QUERY = 2000
+MOST_ATTEMPTS = 5
+
+
+class _Outdated(Exception):
+    """A case was erased or joined after the snapshot."""
 
 
 def kept_models() -> list[type[Model]]:
@@ -41,11 +48,7 @@ def back_up(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
         raise Refusal(f"{path} exists. Choose another name.")
     draft = path.with_name(f"{path.name}.partial")
     try:
-        with open(draft, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                rows = _write(archive, each_file)
-            file.flush()
-            os.fsync(file.fileno())
+        rows = _write_until_whole(draft, each_file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
@@ -53,33 +56,54 @@ def back_up(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
     return rows
 
 
+def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> dict[str, int]:
+    for _ in range(MOST_ATTEMPTS):
+        with (
+            open(draft, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file,
+            suppress(_Outdated),
+        ):
+            with zipfile.ZipFile(file, "w") as archive:
+                rows = _write(archive, each_file)
+            file.flush()
+            os.fsync(file.fileno())
+            return rows
+    raise Refusal("Cases kept being erased while the backup ran, and it must not hold them. Try again.")
+
+
+def _keys_of(cases: CaseQuerySet) -> list[str]:
+    originals = chain(cases.iterator(), Copy.objects.filter(case__in=cases).iterator())
+    return [key for original in originals for key in original.file_keys]
+
+
 def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> dict[str, int]:
     with snapshot():
         rows = {model._meta.label_lower: _write_table(archive, model) for model in kept_models()}
         keys = [key for version in ModelVersion.objects.all() for key in version.file_keys]
-        cases = [(case.uuid, case.file_keys) for case in Case.objects.only("uuid", "width").iterator()]
-    # Stored files never change, so copying them after the snapshot is safe, unless one is erased meanwhile.
-    missing = [key for key in keys if not _write_file(archive, key)]
-    erased = []
-    for uuid, keys in cases:
-        absent = [key for key in keys if not _write_file(archive, key)]
-        if absent and not Case.objects.filter(uuid=uuid).exists():
-            erased.append(str(uuid))
-        else:
-            missing += absent
+        keys += _keys_of(Case.objects.all())
+        last_event = AuditEvent.objects.aggregate(last=Max("pk", filter=Q(action=Action.ERASED)))["last"]
+    erased_since = AuditEvent.objects.filter(pk__gt=last_event or 0, action=Action.ERASED)
+    # Stored files never change, so copying them after the snapshot is safe unless one goes meanwhile.
+    missing = []
+    for key in keys:
+        missing += [] if _write_file(archive, key) else [key]
         each_file()
+    if erased_since.exists():
+        raise _Outdated
     if missing:
-        raise Refusal(
-            f"{len(missing)} stored files are missing, the first {missing[0]}. "
-            "Put them back or erase their cases."
-        )
+        wanted = {*_keys_of(Case.objects.all()), *(key for key in keys if key.startswith("models/"))}
+        if lost := [key for key in missing if key in wanted]:
+            raise Refusal(
+                f"{len(lost)} stored files are missing, the first {lost[0]}. "
+                "Put them back or erase their cases."
+            )
+        if not all(key.endswith("/original") for key in missing):  # Retention may have taken those.
+            raise _Outdated
     migrations = MigrationLoader(connection).graph.leaf_nodes(APP)
     header = {
         "format": FORMAT_VERSION,
         "taken": timezone.now(),
         "migrations": migrations,
         "rows": rows,
-        "erased": erased,
     }
     archive.writestr(HEADER, json.dumps(header, indent=1, default=str))
     return rows

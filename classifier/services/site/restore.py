@@ -11,16 +11,14 @@ from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
-from django.db.models.functions import Now
 from more_itertools import chunked
 
-from classifier.models import Case, Status, TrainingJob, User
+from classifier.models import Case, User
 from classifier.services.cases import erasure
-from classifier.services.shared import files
+from classifier.services.shared import files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.site import installation
 from classifier.services.site.backup import FORMAT_VERSION, HEADER, ROWS_A_QUERY
-from classifier.services.worker import queue
 
 
 def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
@@ -41,9 +39,10 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
         raise Refusal(f"This is not a whole CXRweb backup: {error}") from error
     installation.migrate()
-    queue.put_back(Case.objects.filter(status=Status.RUNNING))
-    TrainingJob.objects.exclude(claim=None).update(lease_until=Now(), claim=None)
-    erasure.erase(None, Case.objects.filter(uuid__in=header["erased"]))
+    for claimed in jobs.running():
+        jobs.put_back(claimed)
+    # Release 0.1.0 kept the rows of cases that were erased while it ran, and listed them.
+    erasure.erase(None, Case.objects.filter(uuid__in=header.get("erased", [])))
     return header["rows"]
 
 

@@ -1,5 +1,7 @@
 """Which of the site's patients a version learnt from, going by the fingerprints in its manifest."""
 
+from collections.abc import Collection
+
 from classifier.models import Case, ModelVersion, TrainedFilm, TrainedPatient
 
 
@@ -19,3 +21,10 @@ def note_case(case: Case) -> None:
         "version", flat=True
     ):
         TrainedPatient.objects.get_or_create(version_id=version_id, patient_key=case.patient_key)
+
+
+def inherit(heir: int, patient_keys: Collection[int]) -> None:
+    """Having been trained on follows a patient's films through a merge or a split."""
+    versions = TrainedPatient.objects.filter(patient_key__in=patient_keys).values_list("version", flat=True)
+    marks = [TrainedPatient(version_id=version, patient_key=heir) for version in set(versions)]
+    TrainedPatient.objects.bulk_create(marks, ignore_conflicts=True)

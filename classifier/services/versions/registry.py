@@ -10,6 +10,7 @@ from classifier.network.bundle import BadBundle, Bundle
 from classifier.services.metrics import comparison
 from classifier.services.shared import audit, files, wakeups
 from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
 from classifier.services.versions import provenance
 
 
@@ -29,7 +30,7 @@ def install(
     )
     for name, key in zip(bundle.file_names, version.file_keys, strict=True):
         files.write(key, (bundle.folder / name).read_bytes())
-    with transaction.atomic():
+    with case_lock():
         version.save()
         provenance.note_version(version)
         audit.record(user, Action.CHANGED_MODEL, detail=origin.label, version=version)

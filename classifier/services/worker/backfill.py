@@ -1,13 +1,31 @@
-"""Scores past cases with another version, for comparison. The cases go on showing their own results."""
+"""Passes over past cases, behind all live work: scoring them with another version, or identifying them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
-from django.db import transaction
+from django.conf import settings
+from django.db.models import Max
 
-from classifier.models import Action, Case, CaseQuerySet, ModelVersion, Prediction, Status, User
+from classifier.imaging.decoding import decode
+from classifier.imaging.fingerprint import pixel_sha256
+from classifier.imaging.headers import facts_of
+from classifier.imaging.radiograph import Unreadable
+from classifier.models import (
+    Action,
+    Backfill,
+    Case,
+    CaseQuerySet,
+    JobStatus,
+    ModelVersion,
+    Prediction,
+    Status,
+    User,
+)
 from classifier.network.results import Score
-from classifier.services.shared import audit, files, wakeups
+from classifier.services.cases import copies, patients
+from classifier.services.shared import audit, files, jobs, wakeups
+from classifier.services.shared.locks import case_lock
 from classifier.services.worker.scoring import prediction_of
 
 if TYPE_CHECKING:
@@ -19,56 +37,80 @@ def unscored_by(version_id: int) -> CaseQuerySet:
 
 
 def start(user: User, version: ModelVersion) -> None:
-    ModelVersion.objects.filter(pk=version.pk).update(backfill_cursor=0)
-    audit.record(user, Action.CHANGED_MODEL, detail="Started to score past cases", version=version)
+    """In ranges, so that several workers can share it. The last has no end."""
+    with case_lock():
+        version.backfills.all().delete()
+        starts = range(0, (Case.objects.aggregate(last=Max("pk"))["last"] or 0) + 1, Backfill.RANGE)
+        Backfill.objects.bulk_create(
+            Backfill(version=version, after=at, last=None if at == starts[-1] else at + Backfill.RANGE)
+            for at in starts
+        )
+        audit.record(user, Action.CHANGED_MODEL, detail="Started to score past cases", version=version)
     wakeups.wake(wakeups.SCORING)
 
 
+@case_lock()
 def stop(user: User, version: ModelVersion) -> None:
-    ModelVersion.objects.filter(pk=version.pk).update(backfill_cursor=None)
+    version.backfills.all().delete()
     audit.record(user, Action.CHANGED_MODEL, detail="Stopped scoring past cases", version=version)
 
 
-def under_way() -> bool:
-    return ModelVersion.objects.exclude(backfill_cursor=None).exists()
+def under_way(version: ModelVersion) -> bool:
+    return version.backfills.exclude(status=JobStatus.FAILED).exists()
 
 
-def score_next(process: "WorkerProcess") -> bool:
-    """Scores one engine batch, so that live work never waits longer than that. False if nothing is left."""
-    job = ModelVersion.objects.exclude(backfill_cursor=None).values_list("pk", "backfill_cursor").last()
-    if not job:
-        return False
-    version_id, cursor = job
-    model = process.model(version_id)
-    unmoved = ModelVersion.objects.filter(pk=version_id, backfill_cursor=cursor)
-    remaining = unscored_by(version_id).order_by("pk")
-    cases = list(remaining.filter(pk__gt=cursor)[: model.scorer.batch_size])
-    if not cases:
-        # One more pass picks up what a dying worker dropped.
-        unmoved.update(backfill_cursor=0 if cursor and _any_readable(remaining) else None)
-    elif unmoved.update(backfill_cursor=cases[-1].pk):
-        cases = [case for case in cases if files.exists(case.small_key)]
-        scored = zip(cases, scores_of(cases, model), strict=True)
-        save_predictions([prediction_of(case, score, model) for case, score in scored], version_id)
-    return True
+def work_next(process: "WorkerProcess") -> bool:
+    """Does one engine batch, so that live work never waits longer than that. False if nothing is left."""
+    for job in jobs.claim(Backfill.objects.order_by("pk"), process.id):
+        in_range = Case.objects.filter(pk__gt=job.after, **({"pk__lte": job.last} if job.last else {}))
+        if job.version_id:
+            model = process.model(job.version_id)
+            cases = list((in_range & unscored_by(job.version_id)).order_by("pk")[: model.scorer.batch_size])
+            present = [case for case in cases if files.exists(case.small_key)]
+            with suppress(FileNotFoundError):  # One was erased just now.
+                scored = zip(present, scores_of(present, model), strict=True)
+                save_predictions(
+                    [prediction_of(case, score, model) for case, score in scored], job.version_id
+                )
+        else:
+            cases = list(in_range.filter(identified=False).order_by("pk")[:1])
+            for case in cases:
+                _identify(case)
+        with case_lock():
+            if cases:
+                jobs.put_back(jobs.while_claimed(job), after=cases[-1].pk)
+            else:
+                jobs.while_claimed(job).delete()
+        return True
+    return False
 
 
-def _any_readable(cases: CaseQuerySet) -> bool:
-    return any(files.exists(case.small_key) for case in cases.iterator())
+def _identify(case: Case) -> None:
+    data, pixels = b"", ""
+    with suppress(FileNotFoundError, Unreadable):
+        data = files.read(case.original_key)
+        if case.has_picture:
+            pixels = pixel_sha256(decode(data, settings.LIMITS).pixels)
+    facts = facts_of(data) if data else patients.stored_facts(case)
+    with case_lock():
+        for row in Case.objects.filter(pk=case.pk, identified=False):
+            row.pixel_sha256 = "" if row.is_waiting else pixels
+            patients.identify(row, facts)
+            row.conflicts_with = copies.rival_of(row)
+            row.save()
+            copies.join_twins(row)
 
 
 def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[Score]:
     # They passed the gate once, and versions can only be compared on the same films.
-    scores = model.scorer.score([files.small_picture(case) for case in cases], released=[True] * len(cases))
-    return cast(list[Score], scores)
+    return cast(list[Score], model.scorer.score([files.film(case, released=True) for case in cases]))
 
 
-@transaction.atomic
+@case_lock()
 def save_predictions(predictions: Sequence[Prediction], version_id: int) -> None:
     """Stores those whose cases still exist and have none from this version."""
-    cases = Case.objects.filter(pk__in=[each.case_id for each in predictions])
-    locked = list(cases.select_for_update().values_list("pk", flat=True))
-    wanted = set(unscored_by(version_id).filter(pk__in=locked).values_list("pk", flat=True))
+    unscored = unscored_by(version_id).filter(pk__in=[each.case_id for each in predictions])
+    wanted = set(unscored.values_list("pk", flat=True))
     for prediction in predictions:
         prediction.version_id = version_id
     Prediction.objects.bulk_create(each for each in predictions if each.case_id in wanted)

@@ -1,15 +1,15 @@
 """Run by a worker's main process, which decodes nothing and so cannot be held up by a slow film."""
 
 from collections.abc import Callable, Collection
+from datetime import timedelta
 
 from django.conf import settings
-from django.db import transaction
 from django.db.models.functions import Now
 
-from classifier.models import Case, TrainingJob, Worker
+from classifier.models import Worker
+from classifier.services.shared import jobs
 
 
-@transaction.atomic
 def beat(node: str, live_pids: Callable[[], Collection[int]]) -> None:
     """Renews the leases of this node's live processes, and ends those of its dead ones at once."""
     # In this order, or a process that starts in between would be taken for dead.
@@ -18,7 +18,6 @@ def beat(node: str, live_pids: Callable[[], Collection[int]]) -> None:
     live = {pk for pk, pid in known.items() if pid in pids}
     dead = set(known) - live
     Worker.objects.filter(pk__in=live).update(seen_at=Now())
-    for work in (Case.objects, TrainingJob.objects):
-        work.filter(claim__in=live).update(lease_until=Now() + settings.LEASE)
-        work.filter(claim__in=dead).update(lease_until=Now())
+    jobs.extend_leases(live, settings.LEASE)
+    jobs.extend_leases(dead, timedelta())
     Worker.objects.filter(pk__in=dead).delete()

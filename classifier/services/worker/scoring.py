@@ -2,23 +2,23 @@
 
 import logging
 import time
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from django.conf import settings
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.decoding import decode
-from classifier.imaging.fingerprint import fingerprint
-from classifier.imaging.preprocessing import shrink
-from classifier.imaging.radiograph import Facts, Grey, Unreadable
+from classifier.imaging.film import Film
+from classifier.imaging.fingerprint import fingerprint, pixel_sha256
+from classifier.imaging.radiograph import Facts, Unreadable
 from classifier.models import Case, Overlay, Prediction, Status
 from classifier.network.results import Held, Score
-from classifier.services.shared import files
-from classifier.services.shared.patients import patient_key
+from classifier.services.cases import copies, patients
+from classifier.services.shared import files, jobs
 from classifier.services.versions import provenance
-from classifier.services.worker import queue
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess
@@ -30,27 +30,23 @@ FILE_MISSING = "The stored file is missing. Restore it from a backup and retry, 
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
-    """What is kept of a decoded film while its batch-mates are decoded."""
+class Decoded:
+    """What is kept of a decoded case while its batch-mates are decoded."""
 
     case: Case
-    small: Grey
-    shape: tuple[int, ...]
-    facts: Facts
-    hold_reason: str
-    decode_ms: int
+    film: Film
+    measures: dict[str, Any]
+    """The case's fields that follow from its pixels."""
+    facts: Facts | None = None
+    decode_ms: int = 0
 
 
 def score_next(process: "WorkerProcess") -> bool:
     """Takes the next cases to their outcomes. False if none was waiting."""
     model = process.active_model()
-    cases = queue.claim(process.id, model.scorer.batch_size)
-    films = [film for case in cases if (film := _decode(case))]
-    for film in films:
-        if film.hold_reason:
-            _finish(film, Held(film.hold_reason), model, 0)
-    if suitable := [film for film in films if not film.hold_reason]:
-        _score(suitable, model)
+    cases = jobs.claim(Case.objects.order_by("priority", "pk"), process.id, model.scorer.batch_size)
+    if decoded := [each for case in cases if (each := _decode(case))]:
+        _score(decoded, model)
     return bool(cases)
 
 
@@ -58,47 +54,61 @@ def _elapsed_ms(since: float) -> int:
     return round(1000 * (time.perf_counter() - since))
 
 
-def _decode(case: Case) -> Film | None:
+def _decode(case: Case) -> Decoded | None:
+    if case.original_removed and case.has_picture:
+        return _attempt(case, lambda: Decoded(case, files.film(case, case.released), {}))
+    return _attempt(case, lambda: _from_original(case))
+
+
+def _from_original(case: Case) -> Decoded:
     started = time.perf_counter()
+    radiograph = decode(files.read(case.original_key), settings.LIMITS)
+    film = Film.of(radiograph, case.released)
+    files.write(case.picture_key, picture.pack(radiograph))
+    files.write(case.small_key, rendering.to_png(film.small))
+    measures = {
+        "height": radiograph.pixels.shape[0],
+        "width": radiograph.pixels.shape[1],
+        "pixel_sha256": pixel_sha256(radiograph.pixels),
+        "fingerprint": fingerprint(film.small),
+    }
+    return Decoded(case, film, measures, radiograph.facts, _elapsed_ms(started))
+
+
+def _attempt(case: Case, read: Callable[[], Decoded]) -> Decoded | None:
     try:
-        film = decode(files.read(case.original_key), settings.LIMITS)
-        small = shrink(film.display())
-        files.write(case.picture_key, picture.pack(film))
-        files.write(case.small_key, rendering.to_png(small))
+        return read()
     except Unreadable as error:
         _stop(case, Status.REFUSED, str(error))
     except FileNotFoundError:
         _stop(case, Status.FAILED, FILE_MISSING)
     except OSError:
         logger.exception("Storage failed; the case will wait", extra={"case": case.uuid})
-        queue.put_back(Case.objects.filter(pk=case.pk, claim=case.claim), settings.SWEEP_INTERVAL)
+        jobs.put_back(jobs.while_claimed(case), settings.SWEEP_INTERVAL)
     except Exception:
         _fail(case)
-    else:
-        hold_reason = "" if case.released else film.hold_reason
-        return Film(case, small, film.pixels.shape, film.facts, hold_reason, _elapsed_ms(started))
     return None
 
 
-def _score(films: list[Film], model: "LoadedModel") -> None:
+def _score(decoded: list[Decoded], model: "LoadedModel") -> None:
     started = time.perf_counter()
     try:
-        results = model.scorer.score([film.small for film in films], [film.case.released for film in films])
+        results = model.scorer.score([each.film for each in decoded])
     except Exception:
-        if len(films) == 1:
-            _fail(films[0].case)
+        if len(decoded) == 1:
+            _fail(decoded[0].case)
         else:
-            for film in films:
-                _score([film], model)
+            for each in decoded:
+                _score([each], model)
         return
-    score_ms = _elapsed_ms(started) // len(films)
-    for film, result in zip(films, results, strict=True):
+    score_ms = _elapsed_ms(started) // len(decoded)
+    for each, result in zip(decoded, results, strict=True):
         try:
-            _finish(film, result, model, score_ms)
-        except queue.DATABASE_AWAY:
+            _finish(each, result, model, score_ms)
+        except jobs.DATABASE_AWAY:
             raise
         except Exception:
-            _fail(film.case)
+            _fail(each.case)
 
 
 def _fail(case: Case) -> None:
@@ -107,33 +117,34 @@ def _fail(case: Case) -> None:
 
 
 def _stop(case: Case, status: Status, reason: str) -> None:
-    with queue.finishing(case) as row:
-        if row:
-            row.status, row.reason = status, reason
+    jobs.finish(case, status, reason)
     logger.info("Case finished", extra={"case": case.uuid, "status": status})
 
 
-def _finish(film: Film, result: Score | Held, model: "LoadedModel", score_ms: int) -> None:
-    with queue.finishing(film.case) as row:
-        if not row:
+def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_ms: int) -> None:
+    with jobs.finishing(decoded.case) as case:
+        if not case:
+            if not Case.objects.filter(pk=decoded.case.pk).exists():  # It went while its picture was written.
+                files.discard([decoded.case.picture_key, decoded.case.small_key])
             return
-        for fact, value in asdict(film.facts).items():
-            if getattr(row, fact) in ("", None):
-                setattr(row, fact, value)
-        row.date = row.study_date or row.date
-        row.patient_key = patient_key(row)
-        row.height, row.width = film.shape
-        row.fingerprint = fingerprint(film.small)
-        provenance.note_case(row)
+        for name, value in decoded.measures.items():
+            setattr(case, name, value)
+        if decoded.facts and not case.identified:
+            patients.identify(case, decoded.facts)
+        provenance.note_case(case)
+        case.conflicts_with = copies.rival_of(case)
+        if case.conflicts_with:
+            result = Held(copies.CONFLICT)
         if isinstance(result, Held):
-            row.status, row.reason = Status.HELD, result.reason
+            case.status, case.reason = Status.HELD, result.reason
         else:
-            row.status = Status.SCORED
-            prediction = prediction_of(row, result, model, film.decode_ms, score_ms)
+            prediction = prediction_of(case, result, model, decoded.decode_ms, score_ms)
             prediction.save()
             _store_overlay(prediction, result)
-            row.result = prediction
-    logger.info("Case finished", extra={"case": row.uuid, "status": row.status})
+            case.status, case.result = Status.SCORED, prediction
+        case.save()
+        copies.join_twins(case)
+    logger.info("Case finished", extra={"case": case.uuid, "status": case.status})
 
 
 def prediction_of(

@@ -2,12 +2,14 @@
 
 import logging
 import time
+from collections.abc import Callable
+from functools import partial
 
 from django.conf import settings
+from django.db.models import QuerySet
 
-from classifier.models import Case
-from classifier.services.shared import wakeups
-from classifier.services.worker import backfill, queue, scoring
+from classifier.services.shared import jobs, wakeups
+from classifier.services.worker import backfill, scoring
 from classifier.services.worker.process import NoModel, WorkerProcess
 
 logger = logging.getLogger(__name__)
@@ -18,13 +20,22 @@ def score_for_a_turn(process: WorkerProcess) -> None:
     end = time.monotonic() + settings.SCORING_TURN.total_seconds()
     try:
         process.check_in()
-        while not process.stopping and (scoring.score_next(process) or backfill.score_next(process)):
+        while not process.stopping and (scoring.score_next(process) or backfill.work_next(process)):
             if time.monotonic() > end:
                 wakeups.wake(wakeups.SCORING)
                 return
-    except NoModel:
-        pass
-    except Exception as error:
+    except (NoModel, OSError, *jobs.DATABASE_AWAY) as error:
+        if not isinstance(error, NoModel):
+            logger.exception("A scoring turn met an outage")
+        _let_go(process, partial(jobs.put_back, pause=settings.SWEEP_INTERVAL))
+    except Exception:
         logger.exception("A scoring turn was cut short")
-        give_up = queue.put_back if isinstance(error, queue.DATABASE_AWAY) else queue.abandon
-        queue.once_database_is_back(lambda: give_up(Case.objects.filter(claim=process.id)))
+        _let_go(process, jobs.abandon)
+
+
+def _let_go(process: WorkerProcess, give_up: Callable[[QuerySet], None]) -> None:
+    def let_go() -> None:
+        for claimed in jobs.running(claim=process.id):
+            give_up(claimed)
+
+    jobs.once_database_is_back(let_go)

@@ -1,17 +1,13 @@
 """Asking for the active version to be tuned on the site's confirmed cases."""
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
-from django.db.models.functions import Now
 
 from classifier.models import Action, CaseQuerySet, ModelVersion, TrainingJob, User
 from classifier.services.metrics import comparison
 from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
-from classifier.services.worker import queue
 from classifier.training.sufficiency import shortfall
 
-State = TrainingJob.State
 MOST_FILMS = 5000
 FEWEST_HELD_OUT = 10
 
@@ -45,16 +41,3 @@ def start(user: User) -> TrainingJob:
         raise Refusal("Training is already under way.") from None
     wakeups.wake(wakeups.TRAINING)
     return job
-
-
-def queued() -> QuerySet[TrainingJob]:
-    return TrainingJob.objects.filter(status=State.QUEUED)
-
-
-def recover() -> None:
-    """A job whose worker died starts again."""
-    lapsed = TrainingJob.objects.filter(status=State.RUNNING, lease_until__lte=Now())
-    if lapsed.exists():
-        spent = lapsed.filter(attempts__gte=queue.MOST_ATTEMPTS)
-        spent.update(status=State.FAILED, reason="Its worker stopped three times.", **queue.UNCLAIMED)
-        lapsed.update(status=State.QUEUED, stage="", progress=0, **queue.UNCLAIMED)

@@ -7,21 +7,19 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-from django.conf import settings
-from django.db import transaction
-from django.db.models import F
-from django.db.models.functions import Now
 
 from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, Prediction, TrainingJob
+from classifier.models import Case, JobStatus, ModelVersion, Prediction, TrainingJob
 from classifier.network.results import Score
 from classifier.services.metrics import comparison
+from classifier.services.shared import jobs
 from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
 from classifier.services.versions import registry
-from classifier.services.worker import backfill, queue, training_jobs
+from classifier.services.worker import backfill, training_jobs
 from classifier.services.worker.process import LoadedModel, NoModel, WorkerProcess
 from classifier.services.worker.scoring import prediction_of
-from classifier.services.worker.training_jobs import MOST_FILMS, State
+from classifier.services.worker.training_jobs import MOST_FILMS
 
 logger = logging.getLogger(__name__)
 
@@ -30,33 +28,34 @@ ShowProgress = Callable[[float], None]
 
 
 class Interrupted(Exception):
-    """The worker is stopping, or the job is no longer its own."""
+    """The worker is stopping, the job is no longer its own, or one of its cases has been erased."""
 
 
 def run_next(process: WorkerProcess) -> None:
-    lease = {"claim": process.id, "lease_until": Now() + settings.LEASE, "attempts": F("attempts") + 1}
-    if not training_jobs.queued().update(status=State.RUNNING, **lease):
-        return
-    run = Run(process)
-    try:
-        run.train()
-    except (Interrupted, *queue.DATABASE_AWAY):
-        run.give_up(status=State.QUEUED, attempts=F("attempts") - 1, stage="", progress=0)
-    except (Refusal, NoModel) as error:
-        run.give_up(status=State.FAILED, reason=str(error))
-    except Exception:
-        logger.exception("Training failed")
-        run.give_up(status=State.FAILED, reason="The fault is CXRweb's, and is in the worker's log.")
+    for job in jobs.claim(TrainingJob.objects.all(), process.id):
+        run = Run(process, job)
+        try:
+            run.train()
+        except (Interrupted, *jobs.DATABASE_AWAY):
+            jobs.once_database_is_back(run.start_again)
+        except (Refusal, NoModel) as error:
+            run.fail(str(error))
+        except Exception:
+            logger.exception("Training failed")
+            run.fail("The fault is CXRweb's, and is in the worker's log.")
 
 
 class Run:
-    def __init__(self, process: WorkerProcess) -> None:
-        self.process = process
-        self.claimed = TrainingJob.objects.filter(claim=process.id)
+    def __init__(self, process: WorkerProcess, job: TrainingJob) -> None:
+        self.process, self.job = process, job
+        self.claimed = jobs.while_claimed(job)
         self._next_report = 0.0
 
-    def give_up(self, **changes: object) -> None:
-        queue.once_database_is_back(lambda: self.claimed.update(**changes, **queue.UNCLAIMED))
+    def start_again(self) -> None:
+        jobs.put_back(self.claimed, stage="", progress=0)
+
+    def fail(self, reason: str) -> None:
+        jobs.once_database_is_back(lambda: jobs.finish(self.job, JobStatus.FAILED, reason))
 
     def stage(self, name: str, start: float, end: float) -> ShowProgress:
         def report(share: float) -> None:
@@ -72,7 +71,7 @@ class Run:
     def train(self) -> None:
         from classifier.training.adaptation import SiteFilms, adapt  # it loads SciPy's optimisers
 
-        job = self.claimed.get()
+        job = self.job
         if missing := training_jobs.what_is_missing():
             raise Refusal(missing)
         parent = self.process.model(job.parent_id)
@@ -91,18 +90,30 @@ class Run:
             before = _predictions(held_out, parent, self.stage(COMPARING, 0.7, 0.85))
             after = _predictions(held_out, unnamed, self.stage(COMPARING, 0.85, 1))
             # One transaction, so that a candidate never exists without its comparison.
-            with transaction.atomic():
+            with case_lock():
+                _check_still_here(cases)
                 candidate = registry.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
                 backfill.save_predictions(before, job.parent_id)
                 backfill.save_predictions(after, candidate.pk)
-                if not self.claimed.update(status=State.DONE, candidate=candidate, **queue.UNCLAIMED):
+                if not self.claimed.update(status=JobStatus.DONE, candidate=candidate, **jobs.UNCLAIMED):
                     raise Interrupted
 
 
 def _scores(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> Iterator[Score]:
     for start in range(0, len(cases), model.scorer.batch_size):
         report(start / len(cases))
-        yield from backfill.scores_of(cases[start : start + model.scorer.batch_size], model)
+        some = cases[start : start + model.scorer.batch_size]
+        try:
+            yield from backfill.scores_of(some, model)
+        except FileNotFoundError:
+            _check_still_here(some)
+            raise
+
+
+def _check_still_here(cases: Sequence[Case]) -> None:
+    """Nothing may be learnt from a patient who has been erased, so the run starts again without them."""
+    if Case.objects.filter(pk__in=[case.pk for case in cases]).count() < len(cases):
+        raise Interrupted
 
 
 def _predictions(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> list[Prediction]:

@@ -9,7 +9,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from classifier.labels import LABELS
-from classifier.models import Batch, Case, Priority, Read
+from classifier.models import Batch, Case, Priority, Reference
 from classifier.services.cases import samples
 from classifier.services.metrics import comparison
 from tests.support import phantom, records
@@ -30,12 +30,12 @@ def test_class_folders_give_labels_once_and_only_when_asked(site, tmp_path):
     folder = write_films(tmp_path / "in", ["train/COVID-19/a.png", "No Finding/a.png", "negative/b.png"])
 
     call_command("import_images", folder)
-    assert not Read.objects.exists()
+    assert not Reference.objects.exists()
     for _ in range(2):
         call_command("import_images", folder, "--labels-from-folders")
 
     assert labels() == {"train/COVID-19/a.png": "covid19", "No Finding/a.png": "normal", "negative/b.png": ""}
-    assert Read.objects.count() == 2
+    assert Reference.objects.count() == 2
     assert set(Case.objects.values_list("priority", flat=True)) == {Priority.BULK}
 
 

@@ -1,10 +1,25 @@
-from django.contrib.sessions.models import Session
-from django.db.models.functions import Now
+from datetime import timedelta
 
-from classifier.models import AuditEvent, Case, Overlay, PendingRemoval, Prediction, Read, Upload
+from django.db.models.functions import Now
+from django.utils import timezone
+
+from classifier.models import (
+    AuditEvent,
+    Case,
+    Copy,
+    Overlay,
+    Patient,
+    PendingRemoval,
+    Prediction,
+    Reference,
+    Search,
+    Upload,
+)
 from classifier.services.shared import files
 from classifier.services.worker.sweep import sweep
-from tests.support import records
+from tests.support import phantom, records
+from tests.support.records import file_of, upload
+from tests.support.resending import image
 
 
 def stored(tmp_path):
@@ -15,12 +30,15 @@ def test_erasing_a_patient_removes_every_row_and_file_of_theirs_alone(admin, tmp
     doomed = [records.scored(confirmed="normal", patient_id="P1", site="North") for _ in range(2)]
     namesake = records.scored(confirmed="normal", patient_id="P1", site="South")
     url = f"{doomed[0].get_absolute_url()}erase/"
-    assert "all 2 cases" in admin.text(url)
+    page = admin.get(url).context
+    assert (set(page["cases"]), page["ticked"]) == ({*doomed, namesake}, {case.pk for case in doomed})
 
-    admin.post(url, {"scope": "patient"})
+    admin.post(url, {"scope": "chosen", "cases": [case.uuid for case in doomed]})
 
     assert stored(tmp_path) == {str(namesake.uuid)}
-    assert [model.objects.count() for model in (Case, Upload, Prediction, Overlay, Read)] == [1] * 5
+    assert [model.objects.count() for model in (Case, Upload, Prediction, Overlay, Reference, Patient)] == [
+        1
+    ] * 6
     assert set(AuditEvent.objects.filter(action="erased").values_list("case", flat=True)) == {
         case.uuid for case in doomed
     }
@@ -45,5 +63,89 @@ def test_erasure_takes_the_patients_id_out_of_everyones_searches(admin, reviewer
 
     assert admin.delete(f"/api/v1/cases/{case.uuid}/").status_code == 204
 
-    assert "AB-1234" not in str([row.get_decoded() for row in Session.objects.all()])
+    assert "AB-1234" not in str(Search.objects.values())
     assert other.get_absolute_url() in reviewer.text(others_list)
+
+
+def send(person, members, **fields):
+    zipped = file_of(phantom.archive(members), "disc.zip")
+    return person.post("/api/v1/batches/", {"files": [zipped], **fields}).json()["id"]
+
+
+def test_a_patients_refused_queued_and_siteless_cases_go_and_a_namesake_only_if_chosen(admin, worker):
+    case = upload(admin, image(0, InstitutionName="North"))
+    upload(admin, image(1)[:2000])
+    records.work(worker)
+    upload(admin, image(1, InstitutionName="North ICU"))
+    upload(admin, phantom.film(), patient_id="MRN0000")
+    neighbour = upload(admin, image(2))
+    assert admin.delete(f"/api/v1/cases/{case}/patient/").status_code == 204
+    assert [str(each.uuid) for each in Case.objects.all()] == [neighbour]
+
+    namesake = upload(admin, image(3, PatientBirthDate="19990909"))
+    assert [each["same_patient"] for each in admin.json(f"cases/{neighbour}/patient/")] == [True, False]
+    admin.delete(f"/api/v1/cases/{neighbour}/patient/?also={namesake}")
+    assert not Case.objects.exists()
+
+
+def test_their_name_leaves_the_list_of_files_and_the_batch_does_not_ask_for_them(admin):
+    name = {"PatientName": "Müller^Jörg"}
+    batch = send(
+        admin,
+        {
+            "a/IM1": image(0, **name),
+            "a/viewer/readme.txt": b"Hello",
+            "reports/SR1": image(0, SOPClassUID="1.2.840.10008.5.1.4.1.1.88.11"),
+            "Muller letter.txt": b"Dear",
+            "with JORG MULLER/IM1": image(2),
+            "with JORG MULLER/notes.txt": b"Hello",
+            "b/IM1": image(3),
+            "b/readme.txt": b"Hello",
+            "autorun.inf": b"Hello",
+        },
+    )
+    send(admin, {"scans/MRN0000.pdf": b"%PDF"})
+    case = Case.objects.first()
+    assert "Muller letter.txt" in admin.text(f"/cases/{case.uuid}/erase/")
+
+    admin.delete(f"/api/v1/cases/{case.uuid}/patient/")
+
+    assert [path.removeprefix("disc.zip/") for path in Upload.objects.values_list("path", flat=True)] == [
+        "[erased]/IM1",
+        "b/IM1",
+        "b/readme.txt",
+        "autorun.inf",
+    ]
+    assert admin.get(f"/batches/{batch}/").context["progress"].missing == 0
+
+
+def test_a_batch_goes_with_the_cases_that_it_brought(admin, worker, tmp_path):
+    earlier = upload(admin, image(0))
+    batch = send(admin, {"IM1": image(0, "JPEG 2000"), "IM2": image(2), "Doe.txt": b"Hello"})
+    records.work(worker)
+    assert "<strong>1 case</strong>" in admin.text(f"/batches/{batch}/erase/")
+
+    admin.post(f"/batches/{batch}/erase/")
+
+    assert (stored(tmp_path), Upload.objects.count(), admin.json("batches/")["count"]) == ({earlier}, 1, 0)
+
+
+def test_after_the_retention_period_originals_go_and_pictures_stay(admin, worker, tmp_path):
+    held, _ = upload(admin, image(0, Modality="CT")), upload(admin, image(0, "new UIDs", Modality="CT"))
+    records.work_with_gate(worker)
+    waiting = upload(admin, image(2))
+    for model in (Case, Copy):
+        model.objects.update(created_at=timezone.now() - timedelta(days=31))
+    young = upload(admin, image(3))
+    sweep()
+    assert len(list(tmp_path.glob("files/cases/*/*/original"))) == 4
+
+    admin.post("/settings/", {"reads_required": 1, "keep_originals_days": 30})
+    sweep()
+
+    assert {path.parent.name for path in tmp_path.glob("files/cases/*/*/original")} == {waiting, young}
+    assert "retention" in admin.get(f"/api/v1/cases/{held}/original/").json()["detail"]
+    assert admin.get(f"/cases/{held}/pixels").status_code == 200
+    admin.post(f"/api/v1/cases/{held}/release/")
+    records.work(worker)
+    assert admin.json(f"cases/{held}/")["prediction"]

@@ -1,7 +1,7 @@
 import pytest
 
 from classifier.models import Read
-from classifier.services.reading import reads
+from classifier.services.reading import references
 from tests.support import records
 
 
@@ -72,7 +72,7 @@ def test_changing_the_setting_keeps_confirmed_labels(reviewer, colleague, admin)
 
 def test_a_reviewer_can_correct_an_import(reviewer):
     case = records.scored()
-    reads.import_label(None, case, "normal")
+    references.import_label(None, case, "normal")
 
     reviewer.read(case, "other_finding")
 

@@ -10,7 +10,7 @@ from classifier.models import Case, ModelVersion, Prediction, TrainedPatient, Tr
 from classifier.network.bundle import DEFAULT_BUNDLE, NETWORKS, Bundle
 from classifier.services.cases import intake
 from classifier.services.metrics import comparison
-from classifier.services.reading import reads
+from classifier.services.reading import references
 from classifier.services.versions import registry
 from classifier.services.worker import backfill, training_jobs, training_run
 from classifier.services.worker.sweep import sweep
@@ -104,7 +104,7 @@ def test_an_installed_version_scores_past_cases_without_showing_on_them(worker, 
     assert order[1:] == [(case.pk, version.pk) for case in (*past, live)]
     assert set(version.predictions.values_list("label", flat=True)) == {"covid19"}
     assert admin.json("cases/")["results"][1:] == shown["results"]
-    assert not backfill.under_way()
+    assert not backfill.under_way(version)
 
     admin.post(f"/models/{version.pk}/activate/")
     later = upload(10)
@@ -131,7 +131,7 @@ def test_a_bundle_is_not_measured_on_patients_whose_films_it_names(worker, admin
     cases = [known, same_patient, upload(3, patient_id="P3"), upload(4)]
     records.work(worker)
     for case in cases:
-        reads.import_label(None, case, "normal")
+        references.import_label(None, case, "normal")
 
     figures = admin.json("metrics/", version=version.name)
 
@@ -163,15 +163,17 @@ def test_training_survives_restarts_and_learns_from_no_held_out_patient(worker, 
     cases = [upload(seed) for seed in range(72)]
     records.work(worker)
     for number, case in enumerate(cases):
-        reads.import_label(None, case, LABELS[number % 2])
-        Case.objects.filter(pk=case.pk).update(patient_key=5 * number + (number >= 11))
+        references.import_label(None, case, LABELS[number % 2])
+        records.give_key(case, 5 * number + (number >= 11))
     job = training_jobs.start(admin.user)
     assert "already under way" in admin.post("/models/training/", follow=True).text
 
     with monkeypatch.context() as stopping:
         stopping.setattr(worker, "stopping", True)
         training_run.run_next(worker)
-    assert training_jobs.queued().update(status="running", attempts=1, lease_until=Now())  # and then a crash
+    assert TrainingJob.objects.filter(status="queued").update(
+        status="running", attempts=1, lease_until=Now()
+    )  # and then a crash
     sweep()
     training_run.run_next(worker)
 

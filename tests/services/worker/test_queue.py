@@ -6,9 +6,9 @@ from django.db.models.functions import Now
 
 from classifier.models import Case, PendingRemoval, Prediction, Worker
 from classifier.services.cases import batches
-from classifier.services.shared import files
+from classifier.services.shared import files, jobs
 from classifier.services.site import health
-from classifier.services.worker import heartbeat, queue, scoring
+from classifier.services.worker import heartbeat, scoring
 from classifier.services.worker.sweep import sweep
 from tests.support import phantom, records
 
@@ -21,6 +21,10 @@ def upload(person, data, **fields):
     )
 
 
+def claim(worker, most):
+    return jobs.claim(Case.objects.order_by("priority", "pk"), worker, most)
+
+
 def worker_dies():
     Case.objects.filter(status="running").update(lease_until=LONG_AGO)
     sweep()
@@ -31,23 +35,23 @@ def test_single_uploads_go_before_bulk_however_the_bulk_was_sent(clinician, outs
     one_by_one = [records.queued(clinician) for _ in range(7)]
     single = records.queued(outsider)
 
-    order = [queue.claim(uuid4(), 1)[0] for _ in range(9)]
+    order = [claim(uuid4(), 1)[0] for _ in range(9)]
 
     assert order == [*one_by_one[:5], single, in_batch, *one_by_one[5:]]
-    assert queue.claim(uuid4(), 1) == []
+    assert claim(uuid4(), 1) == []
 
 
 def test_a_case_that_kills_three_workers_fails_alone(site):
     killer, *mates = (records.queued() for _ in range(3))
 
-    assert queue.claim(uuid4(), 8) == [killer, *mates]
+    assert claim(uuid4(), 8) == [killer, *mates]
     for _ in range(2):
         worker_dies()
-        assert queue.claim(uuid4(), 8) == [killer]
+        assert claim(uuid4(), 8) == [killer]
     worker_dies()
 
     assert [records.fresh(case).status for case in (killer, *mates)] == ["failed", "queued", "queued"]
-    assert queue.claim(uuid4(), 8) == mates[:1]
+    assert claim(uuid4(), 8) == mates[:1]
 
 
 def test_a_worker_that_lost_its_claim_writes_nothing(worker, clinician, monkeypatch):
@@ -58,7 +62,7 @@ def test_a_worker_that_lost_its_claim_writes_nothing(worker, clinician, monkeypa
 
     def score_too_slowly(*films):
         worker_dies()
-        queue.claim(rival, 1)
+        claim(rival, 1)
         return score(*films)
 
     monkeypatch.setattr(scorer, "score", score_too_slowly)
@@ -72,7 +76,7 @@ def test_a_heartbeat_keeps_a_live_processs_cases_and_frees_a_dead_ones(site):
     for pid in (1, 2):
         records.queued()
         process = Worker.objects.create(id=uuid4(), node="node", pid=pid, seen_at=LONG_AGO)
-        cases[pid] = queue.claim(process.id, 1)[0]
+        cases[pid] = claim(process.id, 1)[0]
     Case.objects.filter(pk=cases[1].pk).update(lease_until=LONG_AGO)
     assert health.scoring_problem() == health.NO_WORKER
 
@@ -147,7 +151,7 @@ def test_the_sweep_removes_a_file_whose_case_never_committed(site, monkeypatch):
     monkeypatch.setattr("classifier.services.cases.intake._record", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         records.queued()
-    stray = f"{PendingRemoval.objects.get().folder}/original"
+    stray = f"{PendingRemoval.objects.get().prefix}/original"
     sweep()
     assert files.exists(stray)
 

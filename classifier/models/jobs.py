@@ -1,0 +1,40 @@
+from django.db import models
+
+
+class JobStatus(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Job(models.Model):
+    """Work that one worker at a time holds under a lease: see services/shared/jobs.py."""
+
+    status = models.CharField(max_length=8, choices=JobStatus, default=JobStatus.QUEUED)
+    reason = models.TextField(blank=True)
+    not_before = models.DateTimeField(null=True)
+    attempts = models.SmallIntegerField(default=0)
+    claim = models.UUIDField(null=True)
+    lease_until = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.status in (JobStatus.QUEUED, JobStatus.RUNNING)
+
+
+class Backfill(Job):
+    """A pass over the past cases in a range of keys. It is deleted when it is done."""
+
+    RANGE = 500
+
+    # The version to score them with. Without one, the pass reads their originals' identities.
+    version = models.ForeignKey("ModelVersion", models.CASCADE, null=True, related_name="backfills")
+    after = models.BigIntegerField()
+    last = models.BigIntegerField(null=True)
+
+    def __str__(self) -> str:
+        return f"Backfill {self.pk}"

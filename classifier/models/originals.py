@@ -1,0 +1,55 @@
+import re
+from uuid import UUID, uuid4
+
+from django.db import models
+from django.utils import timezone
+
+from classifier.models.patients import UID_LENGTH
+
+SHORT_ID = re.compile(r"[0-9a-f]{4,32}")
+
+
+def is_short_id(text: str) -> bool:
+    return bool(SHORT_ID.fullmatch(text.lower().replace("-", "")))
+
+
+def id_range(start: str) -> tuple[UUID, UUID]:
+    """The first and the last id that start so."""
+    digits = start.replace("-", "")
+    return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
+
+
+class Original(models.Model):
+    """A file as it was sent. Outside the database it is known only by `uuid`."""
+
+    uuid = models.UUIDField(default=uuid4, unique=True, editable=False)
+    sha256 = models.CharField(max_length=64, unique=True)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+    sop_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
+    # Empty until a worker has decoded it.
+    pixel_sha256 = models.CharField(max_length=64, blank=True, db_index=True)
+    original_removed = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+    def __str__(self) -> str:
+        return self.uuid.hex[:8]
+
+    @property
+    def folder(self) -> str:
+        return f"cases/{self.uuid.hex[:2]}/{self.uuid}"
+
+    @property
+    def original_key(self) -> str:
+        return f"{self.folder}/original"
+
+    @property
+    def file_keys(self) -> list[str]:
+        return [] if self.original_removed else [self.original_key]
+
+
+class Copy(Original):
+    """Another file of a case's image. Its id, which its sender was given, leads to that case."""
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="copies")

@@ -1,0 +1,39 @@
+from django.db import models
+
+from classifier.models.fields import KeyedForeignKey
+
+FACT_LENGTH = 128
+UID_LENGTH = 64
+HELD_OUT_ONE_IN = 5
+
+
+class Patient(models.Model):
+    """One person. The ids that they are known by are on their cases, and are erased with those."""
+
+    # Gives the pseudonym, and by its remainder whether local training may see the patient.
+    key = models.BigIntegerField(primary_key=True)
+    # An admin has split this patient from another, so no later film may merge them again.
+    kept_apart = models.BooleanField(default=False)
+
+    def __str__(self) -> str:
+        return pseudonym(self.key)
+
+
+def pseudonym(key: int) -> str:
+    return f"P{key:015X}"
+
+
+class Study(models.Model):
+    """One patient's films of one visit."""
+
+    patient = KeyedForeignKey(Patient, models.CASCADE, related_name="studies")
+    uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
+    accession = models.CharField(max_length=FACT_LENGTH, blank=True)
+
+    patient_key: int
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["patient", "uid", "accession"], name="one_study")]
+
+    def __str__(self) -> str:
+        return f"Study {self.pk}"

@@ -1,0 +1,39 @@
+"""Removes originals, which alone hold names, once the site's retention period is over. Pictures stay."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+
+from classifier.models import Action, Case, Copy, SiteSettings, Status, User
+from classifier.services.shared import audit, files
+from classifier.services.shared.locks import case_lock
+
+AT_ONCE = 200
+
+
+@case_lock()
+def set_period(user: User, days: int | None) -> None:
+    if SiteSettings.load().keep_originals_days != days:
+        SiteSettings.objects.update(keep_originals_days=days)
+        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Days to keep originals: {days or 'no limit'}")
+
+
+def past_period(days: int) -> list[Any]:
+    """The cases and the copies. One that has yet to be decoded still needs its original."""
+    old = {"original_removed": False, "created_at__lt": timezone.now() - timedelta(days=days)}
+    decoded = Case.objects.filter(status__in=[Status.SCORED, Status.HELD, Status.REFUSED], identified=True)
+    return [decoded.filter(**old), Copy.objects.filter(**old).select_related("case")]
+
+
+def remove_old_originals() -> None:
+    days = SiteSettings.load().keep_originals_days
+    for originals in past_period(days) if days else []:
+        if originals.exists():
+            with case_lock():
+                due = list(originals[:AT_ONCE])
+                originals.filter(pk__in=[each.pk for each in due]).update(original_removed=True)
+                audit.record_each(
+                    None, Action.REMOVED_ORIGINAL, [getattr(each, "case", each) for each in due]
+                )
+                files.discard([each.original_key for each in due])

@@ -1,0 +1,22 @@
+import tempfile
+from typing import Any
+
+from django.core.files.uploadedfile import UploadedFile
+from django.core.files.uploadhandler import FileUploadHandler
+
+
+class NamelessFileUploadHandler(FileUploadHandler):
+    """Spools a large upload to a file without a name, which no kind of stop can leave behind."""
+
+    def new_file(self, *args: Any, **kwargs: Any) -> None:
+        super().new_file(*args, **kwargs)
+        spool = tempfile.TemporaryFile()  # noqa: SIM115 (Django closes it with the request)
+        self.file = UploadedFile(spool, self.file_name, self.content_type, 0, self.charset)
+
+    def receive_data_chunk(self, raw_data: bytes, start: int) -> None:
+        self.file.write(raw_data)
+
+    def file_complete(self, file_size: int) -> UploadedFile:
+        self.file.seek(0)
+        self.file.size = file_size
+        return self.file
