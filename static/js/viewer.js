@@ -57,7 +57,9 @@ export class Viewer {
   }
 
   rotate() {
+    const scale = this.view.zoom * this.#fit();
     this.view.turns = (this.view.turns + 1) % 4;
+    if (this.view.zoom !== 1) this.view.zoom = scale / this.#fit();
     this.#redraw();
   }
 

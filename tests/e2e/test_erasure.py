@@ -1,5 +1,4 @@
 import re
-import signal
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -85,17 +84,14 @@ def test_nothing_of_a_patient_is_left_and_a_neighbour_is_untouched(
     page.locator("a.film").last.click()
     backup = site.start("shell", "--no-imports", "-c", SLOW_BACKUP)
     until((site.folder / "backing up").exists)
+    (paused := site.folder / "scoring paused").touch()
     site.query(TRAIN)
-    trainers = site.pool_processes()
-    for process in trainers:
-        process.send_signal(signal.SIGSTOP)
     api.upload(image(4, **IDENTITY, InstitutionName="Elsewhere"), "Zimmerfeld.dcm")
 
     page.get_by_role("link", name="Erase…").click()
     page.get_by_role("button", name="Erase the ticked cases").click()
     page.get_by_text("Cases erased, with all their files: 3.").wait_for()
-    for process in trainers:
-        process.send_signal(signal.SIGCONT)
+    paused.unlink()
     (site.folder / "go on").touch()
 
     assert backup.wait(120) == 0

@@ -27,7 +27,6 @@ def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     api, dice = site.api(), random.Random(0)
     sendings = [(number, form) for number in range(4) for form in (*FORMS, "first", "PNG")]
     dice.shuffle(sendings)
-    site.wait_until_ready()
 
     ids = at_once([lambda each=each: Api(site, api.token).upload(image(*each)) for each in sendings])
     api.wait()

@@ -1,7 +1,7 @@
 """manage.py for the tests that need many scored phantoms.
 
-On a marked file the decoder aborts its process, as a native library might, or waits for the test. The gate
-holds nothing, so that phantoms make the whole journey.
+On a marked file the decoder aborts its process, as a native library might, or waits for the test.
+Scoring can be paused too. The gate holds nothing, so that phantoms make the whole journey.
 """
 
 import os
@@ -12,10 +12,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
 from classifier.imaging import decoding
+from classifier.network.scoring import Scorer
 from classifier.network.small_networks import Gate
 from cxrweb.cli import main
 
-decode = decoding.decode
+decode, score = decoding.decode, Scorer.score
 
 
 def decode_as_marked(data, limits):
@@ -26,8 +27,15 @@ def decode_as_marked(data, limits):
     return decode(data, limits)
 
 
+def score_unless_paused(scorer, films):
+    while Path("scoring paused").exists():
+        time.sleep(0.05)
+    return score(scorer, films)
+
+
 # A spawned pool process imports its parent's main module again, so this reaches it too.
 decoding.decode = decode_as_marked
+Scorer.score = score_unless_paused
 Gate.hold_reason = lambda *_: ""
 
 if __name__ == "__main__":
