@@ -1,11 +1,15 @@
 """A ZIP's directory, checked before anything in it is unpacked."""
 
-import contextlib
+import copy
 import io
+import re
 import struct
 import zipfile
+import zlib
 from itertools import pairwise
 from typing import BinaryIO
+
+import inflate64
 
 from classifier.imaging.limits import Limits, TooLarge, describe_bytes
 from classifier.imaging.radiograph import Unreadable
@@ -19,6 +23,10 @@ _END_RECORD_REACH = 2**16 + 128
 _LOCAL_HEADER_BYTES = 30
 _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
+_UNICODE_PATH = 0x7075
+_DEFLATE64 = 9
+# Deflate64 can grow 30,000 times, and its decoder takes no bound.
+_DEFLATE64_STEP = 1024
 
 _DAMAGED = "The archive is damaged or incomplete. Pack or copy it again."
 
@@ -45,22 +53,53 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) ->
     if member.flag_bits & _ENCRYPTED_FLAG:
         raise Unreadable("The file is protected by a password. Pack it again without one.")
     # zipfile puts no bound on what bzip2 and LZMA expand to.
-    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, _DEFLATE64):
         raise Unreadable("The file is packed by an unsupported method. Pack it again with ordinary Deflate.")
     try:
+        if member.compress_type == _DEFLATE64:
+            return _inflate64(archive, member, most)
         with archive.open(member) as stream:
             return stream.read(most)
     except Exception:
         raise Unreadable("The file is damaged inside the archive.") from None
 
 
+def _inflate64(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
+    """Windows packs large folders this way, and zipfile can only hand over the packed bytes."""
+    packed = copy.copy(member)
+    packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
+    del packed.CRC
+    inflater, data = inflate64.Inflater(), bytearray()
+    with archive.open(packed) as stream:
+        while len(data) < most and (step := stream.read(_DEFLATE64_STEP)):
+            data += inflater.inflate(step)
+    if most > member.file_size and (len(data), zlib.crc32(data)) != (member.file_size, member.CRC):
+        raise zipfile.BadZipFile
+    return bytes(data[:most])
+
+
+def _unicode_path(member: zipfile.ZipInfo, stored: bytes) -> bytes | None:
+    """Info-ZIP's field, which holds as long as nobody has renamed the member since."""
+    extra = member.extra
+    while len(extra) >= 4:
+        kind, length = struct.unpack_from("<HH", extra)
+        if kind == _UNICODE_PATH and extra[4:9] == struct.pack("<BI", 1, zlib.crc32(stored)):
+            return extra[9 : 4 + length]
+        extra = extra[4 + length :]
+    return None
+
+
 def member_name(member: zipfile.ZipInfo) -> str:
     """A relative path with forward slashes, which cannot climb out of a folder that it is joined to."""
     name = member.filename
     if not member.flag_bits & _UTF8_FLAG:
-        # macOS and Linux write UTF-8 without saying so.
-        with contextlib.suppress(UnicodeError):
-            name = name.encode("cp437").decode()
+        stored = name.encode("cp437")
+        try:
+            # macOS and Linux write UTF-8 without saying so.
+            name = (_unicode_path(member, stored) or stored).decode()
+        except UnicodeError:
+            # In East Asian code pages a backslash can be a letter's second byte.
+            name = re.sub(r"(?<=[^\x00-\x7f])\\", "_", name)
     parts = name.replace("\\", "/").replace(":", "_").split("/")
     return "/".join(part for part in parts if part.strip(". ")) or "unnamed"
 

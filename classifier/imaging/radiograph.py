@@ -16,6 +16,10 @@ Window = tuple[float, float]
 class Unreadable(Exception):
     """The file gives no trustworthy picture. The message names the cause, never the patient."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For its way back from another process. Pickle would hand a subclass its message as its cause."""
+        return Unreadable, (str(self),)
+
 
 class Damaged(Unreadable):
     """The file's bytes contradict each other or end too soon."""

@@ -30,6 +30,8 @@ ZIP_ARCHIVE = "This is a ZIP archive. One is opened only when it is sent as a ba
 SYSTEM_FILE = "This is a file that the operating system keeps for itself."
 ICON = f"This picture is under {_SMALLEST_FILM_SIDE} pixels wide or high: an icon or thumbnail."
 DICOM_INDEX = "This is a disc's DICOM index, not a film."
+UNSUPPORTED = "This picture format is not supported. Send the film as DICOM, PNG, JPEG or TIFF."
+GIF = "This is a GIF, which is not supported. Send the film as DICOM, PNG, JPEG or TIFF."
 _UNKNOWN = "This is not a DICOM, PNG, JPEG, TIFF, BMP, WebP or HEIC file, or its start is damaged."
 
 _OTHER_SIGNATURES = {
@@ -38,9 +40,8 @@ _OTHER_SIGNATURES = {
     rb"%PDF": "This is a PDF document, not a film.",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "This is an office document or part of a program, not a film.",
     rb"MZ|\x7fELF|\xca\xfe\xba\xbe|\xcf\xfa\xed\xfe": "This is a program, not a film.",
-    rb"GIF8|.{4}ftyp(?:avi[fs]|mif1)|.{4}(?:jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a": (
-        "This picture format is not supported. Send the film as DICOM, PNG, JPEG or TIFF."
-    ),
+    rb"GIF8": GIF,
+    rb".{4}ftyp(?:avi[fs]|mif1)|.{4}(?:jP  |JXL )|\xff\x4f\xff\x51|\xff\x0a": UNSUPPORTED,
     rb".{4}ftyp|RIFF": "This is a video or a sound, not a film.",
     rb"\xff\xfe|\xfe\xff|[^\x00-\x08\x0e-\x19]+\Z": "This is text, not a film.",
 }

@@ -59,7 +59,12 @@ def _sorted(name: str, data: bytes, on_disc: bool) -> Entry:
         return Entry(name, data)
     if reason in (sniffing.SYSTEM_FILE, sniffing.ICON, sniffing.DICOM_INDEX) or (is_dicom and on_disc):
         return Entry(name, skipped=reason)
-    if reason in (sniffing.ZIP_ARCHIVE, sniffing.OTHER_ARCHIVE) or _FILM_NAME.fullmatch(name.split("/")[-1]):
+    is_picture = reason == sniffing.UNSUPPORTED or (reason == sniffing.GIF and not on_disc)
+    if (
+        is_picture
+        or reason in (sniffing.ZIP_ARCHIVE, sniffing.OTHER_ARCHIVE)
+        or _FILM_NAME.fullmatch(name.split("/")[-1])
+    ):
         return Entry(name, refused=reason)
     return Entry(name, skipped=reason)
 

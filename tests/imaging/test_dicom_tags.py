@@ -4,6 +4,7 @@ import logging
 import warnings
 from datetime import date
 
+import numpy as np
 import pytest
 from pydicom import uid
 
@@ -14,6 +15,7 @@ from tests.support import forms
 from tests.support.phantom import chest, dicom
 
 PICTURE = chest(size=(96, 80))
+EXPOSURE = np.rint(4000 * np.exp(PICTURE / -50)).astype(np.uint16)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*VR [A-Z]{2}")  # The builder's own, on values made wrong.
 
@@ -101,13 +103,16 @@ def test_a_fact_is_tidied(tags, fact, expected):
         ({"Modality": "PLANTED"}, "another kind"),
         ({"Modality": "OT", "ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]}, "scout"),
         ({"BodyPartExamined": "LSPINE"}, "body part"),
-        ({"BodyPartExamined": None, "StudyDescription": "PLANTED's left knee"}, "body part"),
         ({"ViewPosition": "LL"}, "lateral"),
-        ({"ViewPosition": None, "SeriesDescription": "Chest lat"}, "lateral"),
+        (
+            {"ViewPosition": None, "ViewCodeSequence": forms.item(CodeMeaning="postero-anterior oblique")},
+            "lateral",
+        ),
         ({"ViewPosition": None, "PatientOrientation": ["A", "F"]}, "lateral"),
         ({"PatientSpeciesDescription": "Felis catus"}, "animal"),
         ({"AcquisitionDeviceProcessingDescription": "CANINE THORAX"}, "animal"),
         ({"PresentationIntentType": "FOR PROCESSING"}, "raw"),
+        ({**forms.MONOCHROME1, "PixelIntensityRelationship": "LIN", "PixelData": EXPOSURE.tobytes()}, "raw"),
         ({**forms.MONOCHROME1, "PresentationLUTShape": "IDENTITY"}, "negative"),
         ({"PresentationLUTShape": "INVERSE"}, "negative"),
         ({"PixelRepresentation": 0, "PixelData": forms.signed(PICTURE).tobytes()}, "garbled"),
@@ -127,6 +132,17 @@ def test_the_hold_reason_names_the_cause_and_quotes_no_tag(tags, cause):
         {"BodyPartExamined": "BRUSTKORB"},
         {"StudyDescription": "Hip, before surgery"},
         {"ViewPosition": None, "StudyDescription": "Chest lateral", "ProtocolName": "Chest PA and lateral"},
+        *(
+            {"BodyPartExamined": None, "ViewPosition": None, keyword: words}
+            for keyword in ("StudyDescription", "SeriesDescription", "ProtocolName")
+            for words in (
+                "POUMONS FACE",
+                "Thorax p.a. und seitlich",
+                "Torace, arm fracture",
+                "Animal bite, lat",
+            )
+        ),
+        {"PixelIntensityRelationship": "LIN"},
         {"InstitutionName": "Veterans Hospital"},
         {"PatientSpeciesDescription": "Homo sapiens"},
     ],

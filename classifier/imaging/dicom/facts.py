@@ -19,6 +19,7 @@ _FIRST_STUDY = date(1970, 1, 2)
 _DAYS_IN = {"D": 1, "W": 7, "M": 365.25 / 12}
 
 _VIEWS = {
+    "OBLIQUE": r".*OBLIQ",
     "PA": r"P[ /.-]?A\b|POSTERO?.{0,4}ANTERIOR",
     "AP": r"A[ /.-]?P\b|ANTERO?.{0,4}POSTERIOR",
     "LL": r"LEFT LAT",

@@ -1,14 +1,19 @@
 """What a DICOM file's own tags say against its being a frontal human chest radiograph.
 
-Only a positive statement counts: real chests come with these tags absent or in a local language.
+Only a coded statement counts. Descriptions are free text in any language ("poumons face" is a frontal chest),
+so without a code the gate judges the pixels.
 """
 
 import re
+from dataclasses import replace
 
+import numpy as np
 from pydicom.dataset import Dataset
 
 from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.facts import read_view
+from classifier.imaging.radiograph import Radiograph
+from classifier.imaging.tones import sample
 
 _RADIOGRAPHIC_MODALITIES = ("", "CR", "DX", "DR", "RG", "XR", "RX", "OT", "SC", "UNKNOWN")
 _MODALITY_NAMES = {
@@ -21,6 +26,7 @@ _MODALITY_NAMES = {
     "XA": "an angiogram",
     "RF": "a fluoroscopy image",
 }
+RAW = "This is the detector's raw image. Send the one made for presentation."
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _CLASS_MODALITIES = {"2": "CT", "2.1": "CT", "4": "MR", "4.1": "MR", "6.1": "US", "1.2": "MG", "128": "PT"}
 _RAW_RADIOGRAPH_CLASS = _STORAGE + "1.1.1"
@@ -34,13 +40,11 @@ _OTHER_PARTS = re.compile(
 _NOT_FRONTAL = re.compile(
     r"\b(LL|RL|X?LAT|\w*LATERAL\w*|SEITLICH|PROFIL|[LR]LD|DECUB\w*|[LR][LAP]O|OBL|OBLIQ\w*|AXIAL)\b"
 )
-_FRONTAL = re.compile(r"\b(PA|AP|FRONTAL|(2|TWO) ?(V|VIEWS?))\b")
-_ANIMAL = re.compile(
-    r"\b(CANINE|FELINE|EQUINE|BOVINE|VETERINAR\w*|VETERINAIRE|ANIMAL|TIERKLINIK|TIERARZT\w*)\b"
-)
+# A veterinary device's own list of procedures, and a veterinary clinic's name.
+_ANIMAL_PROCEDURE = re.compile(r"(CANINE|FELINE|EQUINE)\b")
+_ANIMAL_CLINIC = re.compile(r"\b(VETERINAR\w*|VETERINAIRE|ANIMAL|TIERKLINIK|TIERARZT\w*)\b")
+_WASHED_OUT = 0.15
 _HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
-
-_PROCEDURE_KEYWORDS = ("SeriesDescription", "ProtocolName", "AcquisitionDeviceProcessingDescription")
 
 
 def hold_reason_in_tags(dataset: Dataset) -> str:
@@ -59,8 +63,18 @@ def hold_reason_in_tags(dataset: Dataset) -> str:
     if _is_not_frontal(dataset):
         return "The DICOM tags say that this is a lateral, oblique or decubitus view, not a frontal one."
     if sop_class == _RAW_RADIOGRAPH_CLASS or _words(dataset, "PresentationIntentType") == "FOR PROCESSING":
-        return "This is the detector's raw image (FOR PROCESSING). Send the one made for presentation."
+        return RAW
     return ""
+
+
+def looks_raw(dataset: Dataset, radiograph: Radiograph) -> bool:
+    """Values in proportion to exposure leave the whole body near white. Processed films say LIN too."""
+    is_linear = _words(dataset, "PixelIntensityRelationship") == "LIN"
+    if not is_linear or _words(dataset, "PresentationIntentType") == "FOR PRESENTATION":
+        return False
+    shown = replace(radiograph, pixels=np.ascontiguousarray(sample(radiograph.pixels))).display()
+    darkest, middle, brightest = np.percentile(shown, [1, 50, 99])
+    return bool(brightest - middle < _WASHED_OUT * (brightest - darkest))
 
 
 def _words(holder: Dataset, *keywords: str) -> str:
@@ -73,31 +87,20 @@ def _is_animal(dataset: Dataset) -> bool:
     )
     if species:
         return not _HUMAN.search(species)
-    described = _words(dataset, *_PROCEDURE_KEYWORDS, "StudyDescription", "InstitutionName")
     has_breed = _words(dataset, "PatientBreedDescription") or tags.item(dataset, "PatientBreedCodeSequence")
-    return bool(has_breed or _ANIMAL.search(described))
+    procedure = _ANIMAL_PROCEDURE.match(_words(dataset, "AcquisitionDeviceProcessingDescription"))
+    return bool(has_breed or procedure or _ANIMAL_CLINIC.search(_words(dataset, "InstitutionName")))
 
 
 def _is_other_part(dataset: Dataset) -> bool:
     anatomy = tags.item(tags.frame_group(dataset, "FrameAnatomySequence"), "AnatomicRegionSequence")
-    part = (
-        _words(dataset, "BodyPartExamined")
-        or _words(anatomy, "CodeMeaning")
-        or _words(dataset, *_PROCEDURE_KEYWORDS, "StudyDescription")
-    )
+    part = _words(dataset, "BodyPartExamined") or _words(anatomy, "CodeMeaning")
     return bool(_OTHER_PARTS.search(part) and not _CHEST.search(part))
 
 
 def _is_not_frontal(dataset: Dataset) -> bool:
-    view = read_view(dataset).replace("_", " ")
-    if view:
-        return bool(_NOT_FRONTAL.search(view))
-    # A study's description is no evidence: "Chest PA and lateral" covers both of its films.
-    described = (
-        _words(dataset, *_PROCEDURE_KEYWORDS)
-        + " "
-        + _words(tags.item(dataset, "ViewCodeSequence"), "CodeMeaning")
+    view = read_view(dataset).replace("_", " ") or _words(
+        tags.item(dataset, "ViewCodeSequence"), "CodeMeaning"
     )
     rows_run_front_to_back = _words(dataset, "PatientOrientation").startswith(("A", "P"))
-    says_lateral = _NOT_FRONTAL.search(described.replace("BILATERAL", ""))
-    return rows_run_front_to_back or bool(says_lateral and not _FRONTAL.search(described))
+    return bool(_NOT_FRONTAL.search(view)) if view else rows_run_front_to_back

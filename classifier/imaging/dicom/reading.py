@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 from pydicom.dataset import Dataset
 
 from classifier.imaging import sniffing
@@ -9,8 +10,9 @@ from classifier.imaging.colour import from_channels
 from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.facts import read_facts
 from classifier.imaging.dicom.greyscale import from_greyscale
-from classifier.imaging.dicom.hold_reasons import hold_reason_in_tags
+from classifier.imaging.dicom.hold_reasons import RAW, hold_reason_in_tags, looks_raw
 from classifier.imaging.dicom.parsing import parse
+from classifier.imaging.dicom.presentation import as_seen_from_the_front, within_shutter
 from classifier.imaging.dicom.samples import PIXEL_KEYWORDS, read_samples
 from classifier.imaging.geometry import with_square_pixels
 from classifier.imaging.limits import Limits
@@ -24,13 +26,17 @@ def read_dicom(data: bytes, limits: Limits) -> Radiograph:
     if not any(keyword in dataset for keyword in PIXEL_KEYWORDS):
         # pydicom gives an empty data set for a compressed file that ends too soon.
         raise Damaged("The DICOM file holds no picture, or is cut short before the picture's end.")
-    samples = read_samples(dataset, limits)
+    samples, covered = within_shutter(read_samples(dataset, limits), dataset)
     picture = from_channels(samples) if samples.ndim == 3 else from_greyscale(samples, dataset)
+    pixels = picture.pixels if covered is None else np.where(covered, 0, picture.pixels)
+    pixels = with_square_pixels(pixels, _pixel_aspect_ratio(dataset), limits)
     return replace(
         picture,
-        pixels=with_square_pixels(picture.pixels, _pixel_aspect_ratio(dataset), limits),
+        pixels=as_seen_from_the_front(pixels, dataset),
         facts=read_facts(dataset),
-        hold_reason=hold_reason_in_tags(dataset) or picture.hold_reason,
+        hold_reason=hold_reason_in_tags(dataset)
+        or picture.hold_reason
+        or (RAW if looks_raw(dataset, picture) else ""),
     )
 
 

@@ -28,7 +28,10 @@ _CHANNELS = {
 _JPEG_FAMILY = (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes, *uid.JPEG2000TransferSyntaxes)
 _JPEG_START = b"\xff\xd8\xff"
 _JPEG_2000_START = b"\xff\x4f\xff\x51"
-_BLOCK_PADDING_BYTES = 4096
+_BLOCK_BYTES = 4096
+_ITEM = b"\xfe\xff\x00\xe0"
+_PLAIN = uid.ExplicitVRLittleEndian
+_ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 
 _WRONG_SIZE = "The picture's data does not have the size that the DICOM header states."
 
@@ -47,13 +50,17 @@ def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
 
     syntax = dataset.file_meta.TransferSyntaxUID
     is_ybr = colour_model.startswith("YBR_FULL")
-    if syntax in uid.UncompressedTransferSyntaxes:
+    # Archives relabel syntaxes wrongly, so the data's own form picks the decoder.
+    if "PixelData" not in dataset or not (dataset.PixelData or b"").startswith(_ITEM):
+        dataset.file_meta.TransferSyntaxUID = syntax if syntax in uid.UncompressedTransferSyntaxes else _PLAIN
+        samples = _uncompressed(dataset, shape, colour_model)
+    elif syntax == _ENCAPSULATED_UNCOMPRESSED:
+        dataset.PixelData, dataset.file_meta.TransferSyntaxUID = _only_frame(dataset), _PLAIN
         samples = _uncompressed(dataset, shape, colour_model)
     elif syntax == uid.RLELossless:
         samples = _run_length(_only_frame(dataset), shape, dataset.BitsAllocated // 8)
-    elif syntax not in _JPEG_FAMILY:
+    elif syntax not in (*_JPEG_FAMILY, *uid.UncompressedTransferSyntaxes):
         raise Unreadable("This DICOM compression is not supported. Export the film uncompressed.")
-    # Archives relabel these syntaxes wrongly, so the stream's own start picks the decoder.
     elif (stream := _only_frame(dataset)).startswith(_JPEG_START):
         jpeg = parse_jpeg(stream)
         _check_shape((jpeg.height, jpeg.width, jpeg.components), shape)
@@ -79,17 +86,20 @@ def _check_shape(found: Shape, stated: Shape) -> None:
 
 
 def _uncompressed(dataset: Dataset, shape: Shape, colour_model: str) -> NDArray[Any]:
-    data = next(dataset[keyword].value for keyword in PIXEL_KEYWORDS if keyword in dataset) or b""
+    keyword = next(keyword for keyword in PIXEL_KEYWORDS if keyword in dataset)
+    data = dataset[keyword].value or b""
     channels = 2 if colour_model == "YBR_FULL_422" else shape[2]
     expected = shape[0] * shape[1] * channels * dataset.BitsAllocated // 8
     excess = len(data) - expected
     if excess < 0:
         raise Damaged("The DICOM file is cut short: part of the picture is missing.")
-    if excess >= expected > 0 and excess % expected < 2:
-        raise SeveralPictures("frames")
-    # Anything more than padding means that the rows are not as long as stated, and would be sheared.
-    if excess > _BLOCK_PADDING_BYTES or (excess >= min(shape[:2]) and any(data[expected:])):
-        raise Damaged(_WRONG_SIZE)
+    # Zeros are padding. Anything else means that the rows are not as long as stated, and would be sheared.
+    fits_longer_rows = _BLOCK_BYTES < excess < expected and excess % shape[0] == 0
+    if fits_longer_rows or (excess >= min(shape[:2]) and data.count(0, expected) < excess):
+        is_frames = excess >= expected > 0 and excess % expected < 2
+        raise SeveralPictures("frames") if is_frames else Damaged(_WRONG_SIZE)
+    if excess > 1:
+        dataset[keyword].value = data[:expected]
     dataset.PhotometricInterpretation = colour_model
     dataset.SamplesPerPixel = shape[2]
     dataset.NumberOfFrames = 1
