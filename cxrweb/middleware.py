@@ -1,25 +1,49 @@
 import logging
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import ObjectDoesNotExist
 from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
-from django_htmx.http import HttpResponseClientRefresh
+from django.views import csrf
 
 logger = logging.getLogger(__name__)
 
 View = Callable[[HttpRequest], HttpResponse]
 
 
+def to_sign_in(request: HttpRequest, is_page: bool) -> HttpResponse:
+    """Signing in leads back to the page that was asked for, or else to the one that the user was on."""
+    back = request.get_full_path()
+    if not is_page:
+        came_from = urlsplit(request.headers.get("HX-Current-URL") or request.headers.get("Referer", ""))
+        is_ours = came_from.netloc == request.get_host()
+        back = urlunsplit(("", "", came_from.path, came_from.query, "")) if is_ours else reverse("home")
+    url = reverse("login", query={"next": back} | ({"unsent": "true"} if request.method == "POST" else {}))
+    # A fragment would otherwise draw the sign-in page inside itself.
+    return (
+        HttpResponse(status=401, headers={"HX-Redirect": url})
+        if "HX-Request" in request.headers
+        else redirect(url)
+    )
+
+
 class SignInRequiredMiddleware(LoginRequiredMiddleware):
     def handle_no_permission(self, request: HttpRequest, view_func: Any) -> Any:
-        # A polling fragment would otherwise draw the sign-in page inside itself.
-        if "HX-Request" in request.headers:
-            return HttpResponseClientRefresh()
-        return super().handle_no_permission(request, view_func)
+        return to_sign_in(request, is_page=request.method == "GET" and "HX-Request" not in request.headers)
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    """A form that outlived its session needs a sign-in, whatever its token."""
+    is_open_to_all = request.resolver_match and request.resolver_match.url_name in {"login", "setup"}
+    if request.user.is_authenticated or is_open_to_all:
+        return csrf.csrf_failure(request, reason)
+    return to_sign_in(request, is_page=False)
 
 
 def no_store(get_response: View) -> View:

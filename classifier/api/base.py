@@ -1,5 +1,6 @@
 from typing import Any
 
+from rest_framework.exceptions import ValidationError
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.permissions import IsAuthenticated
 from rest_framework.request import Request
@@ -12,6 +13,13 @@ class Pages(PageNumberPagination):
     page_size = 50
     page_size_query_param = "page_size"
     max_page_size = 500
+
+    def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
+        if not getattr(view, "filterset_class", None) and (
+            unknown := request.query_params.keys() - {"page", "page_size"}
+        ):
+            raise ValidationError({name: ["This list has no filters."] for name in unknown})
+        return super().paginate_queryset(queryset, request, view)
 
 
 class IsReviewer(IsAuthenticated):

@@ -66,7 +66,7 @@ class FilesSerializer(serializers.Serializer):
 
 class NewBatchSerializer(FilesSerializer):
     expected = serializers.IntegerField(
-        min_value=0, max_value=10**7, default=0, help_text="Files to come in all."
+        min_value=0, max_value=10**7, default=0, help_text="Files to come in all. A ZIP counts as one."
     )
     site = typed_fact("Takes the place of the files' institution.")
     blind = serializers.BooleanField(

@@ -57,10 +57,14 @@ class CaseSerializer(serializers.ModelSerializer):
     blinded = serializers.SerializerMethodField(
         help_text="The result and PCR are withheld until you read the case."
     )
-    prediction = PredictionSerializer(source="result", allow_null=True)
+    prediction = PredictionSerializer(
+        source="counted_result", allow_null=True, help_text="In a list with `version`, that version's."
+    )
     confirmed_label = OptionalChoice(Answer.choices)
     confirmed_by = OptionalChoice(ConfirmedBy.choices)
     pcr = OptionalChoice(Pcr.choices)
+    state = serializers.CharField(help_text="Send it with a read, to have a stale one refused.")
+    blind_label = OptionalChoice(Answer.choices, help_text="What blind reads alone give.")
     patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
     patient_id = serializers.CharField(source="known_patient_id", allow_blank=True)
     accession = serializers.CharField(source="known_accession", allow_blank=True)
@@ -83,7 +87,7 @@ class CaseSerializer(serializers.ModelSerializer):
                 "disputed",
                 "pcr",
             ),
-            *("patient", "in_conflict"),
+            *("state", "blind_label", "patient", "in_conflict"),
             *("patient_id", "accession", "site", "study_date", "age", "sex", "view", "device"),
             *("is_sample", "created_at"),
         ]
@@ -95,7 +99,7 @@ class CaseSerializer(serializers.ModelSerializer):
         return pseudonym(case.patient_key)
 
     def to_representation(self, case: Case) -> dict[str, Any]:
-        hidden = {} if case.disclosed else {"prediction": None, "pcr": None}
+        hidden = {} if case.disclosed else {"prediction": None, "pcr": None, "blind_label": None}
         return super().to_representation(case) | {"in_conflict": bool(case.conflicts_with_id)} | hidden
 
 
@@ -170,11 +174,26 @@ class ReadSerializer(serializers.ModelSerializer):
         max_length=NOTE_LENGTH, allow_blank=True, default="", help_text="Needed to adjudicate."
     )
     reviewer = serializers.CharField(source="reviewer.username", read_only=True, allow_null=True)
+    state = serializers.CharField(
+        write_only=True,
+        default="",
+        help_text="The case's `state` as you saw it. If it has changed since: 409.",
+    )
     kind = serializers.ChoiceField([*Read.Kind.values, ConfirmedBy.IMPORT.value], read_only=True)
 
     class Meta:
         model = Read
-        fields = ["label", "note", "reviewer", "kind", "blind", "created_at", "superseded_at", "undone"]
+        fields = [
+            "label",
+            "note",
+            "state",
+            "reviewer",
+            "kind",
+            "blind",
+            "created_at",
+            "superseded_at",
+            "undone",
+        ]
         read_only_fields = ["blind", "created_at", "superseded_at", "undone"]
 
 

@@ -15,6 +15,7 @@ from rest_framework.response import Response
 from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
+from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
 from classifier.services.cases import copies, corrections, downloads, erasure, intake, patients, searches
 from classifier.services.reading import exposure, reads, references
@@ -56,13 +57,16 @@ class CaseViewSet(viewsets.GenericViewSet):
 
     def present(self, case: Case, status: int = 200) -> Response:
         case = get_object_or_404(self.get_queryset().with_id(case.uuid))
-        exposure.disclose(user_of(self.request), [case])
+        if not only_uploads(self.request):
+            exposure.disclose(user_of(self.request), [case])
         return Response(self.get_serializer(case).data, status)
 
     def present_page(self, cases: CaseQuerySet) -> Response:
         user = user_of(self.request)
         with exposure.disclosing_all(user, filters.looks_at_results(self.request.query_params)):
             page = exposure.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
+        chosen = filters.CaseFilter(self.request.query_params, cases)
+        chosen.cohort_of(cases).present(page)
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
 
     @extend_schema(responses=shapes.CaseSerializer(many=True))

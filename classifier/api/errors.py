@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.exceptions import ObjectDoesNotExist, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.views.defaults import page_not_found
+from rest_framework.exceptions import NotAuthenticated
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
@@ -14,6 +15,7 @@ from classifier.imaging.limits import TooLarge
 from classifier.services.shared.errors import Question, Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
 from classifier.sheets.tables import BadTable
+from cxrweb.middleware import to_sign_in
 
 logger = logging.getLogger(__name__)
 
@@ -27,7 +29,10 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     return page_not_found(request, exception)
 
 
-def explain(error: Exception, context: dict[str, Any]) -> Response | None:
+def explain(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
+    request = context["request"]
+    if isinstance(error, NotAuthenticated) and "text/html" in request.headers.get("Accept", ""):
+        return to_sign_in(request._request, is_page=False)  # A page's link to a download.
     if isinstance(error, Question):
         return Response({"detail": str(error), "confirm_with": error.confirm_with}, 409)
     if isinstance(error, FileNotFoundError | ObjectDoesNotExist):  # It was erased just now.

@@ -1,3 +1,5 @@
+from typing import Any
+
 from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
@@ -11,11 +13,43 @@ from classifier.api.cases import UUID_PATTERN
 from classifier.models import LabelSheet
 from classifier.services.labels import label_import
 from classifier.services.labels.label_import import Effect, PlannedRow
-from classifier.sheets.label_sheets import read_label_sheet
+from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
+from classifier.sheets.label_sheets import DEFAULT_DAYS, MEANINGS, MOST_DAYS, NOTHING, Choices, Sheet
 
 
 class SheetSerializer(serializers.Serializer):
     file = serializers.FileField(help_text="CSV or XLSX.")
+    columns = serializers.JSONField(
+        binary=True,
+        default=dict,
+        help_text='The header for each column, or "" for none: {"pcr": "PCR (swab)"}.',
+    )
+    words = serializers.JSONField(
+        binary=True,
+        default=dict,
+        help_text='What unknown words mean: {"pcr": {"Y": "positive", "?": "nothing"}}.',
+    )
+    days = serializers.IntegerField(
+        min_value=0,
+        max_value=MOST_DAYS,
+        default=DEFAULT_DAYS,
+        help_text="Between a dated test and a film, at most.",
+    )
+    date_order = serializers.ChoiceField([DAY_FIRST, MONTH_FIRST], default="")
+
+    def validate_columns(self, columns: Any) -> dict[str, str]:
+        return serializers.DictField(child=serializers.CharField(allow_blank=True)).run_validation(columns)
+
+    def validate_words(self, words: Any) -> dict[str, dict[str, str]]:
+        given = serializers.DictField().run_validation(words)
+        if not given.keys() <= MEANINGS.keys():
+            raise serializers.ValidationError("Give words for `label` or `pcr`.")
+        return {
+            column: serializers.DictField(
+                child=serializers.ChoiceField([*MEANINGS[column], NOTHING])
+            ).run_validation(each)
+            for column, each in given.items()
+        }
 
 
 class RowSerializer(serializers.Serializer):
@@ -34,13 +68,24 @@ class RowSerializer(serializers.Serializer):
 class LabelImportSerializer(serializers.Serializer):
     id = serializers.UUIDField()
     applied = serializers.BooleanField()
+    columns = serializers.DictField(child=serializers.CharField(), help_text="The headers that are used.")
+    ignored_columns = serializers.ListField(child=serializers.CharField())
+    unknown_words = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))
     counts = serializers.DictField(child=serializers.IntegerField())
     rows = RowSerializer(many=True)
 
 
-def _reply(sheet: LabelSheet, rows: list[PlannedRow], applied: bool, status: int) -> Response:
-    reply = {"id": sheet.uuid, "applied": applied, "counts": label_import.tally(rows), "rows": rows}
-    return Response(LabelImportSerializer(reply).data, status)
+def _reply(stored: LabelSheet, sheet: Sheet, rows: list[PlannedRow], applied: bool) -> Response:
+    reply = {
+        "id": stored.uuid,
+        "applied": applied,
+        "columns": sheet.columns,
+        "ignored_columns": sheet.ignored,
+        "unknown_words": sheet.unclear,
+        "counts": label_import.tally(rows),
+        "rows": rows,
+    }
+    return Response(LabelImportSerializer(reply).data, 200 if applied else 201)
 
 
 class LabelImportViewSet(viewsets.GenericViewSet):
@@ -58,13 +103,16 @@ class LabelImportViewSet(viewsets.GenericViewSet):
     @extend_schema(request=SheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
         """Previews a sheet of labels and PCR results. No case changes."""
-        rows = read_label_sheet(valid(SheetSerializer, request.data)["file"].read())
-        user = user_of(request)
-        return _reply(label_import.keep_for_preview(user, rows), label_import.preview(user, rows), False, 201)
+        user, given = user_of(request), valid(SheetSerializer, request.data)
+        sheet = Sheet.read(given.pop("file").read(), Choices(**given))
+        stored = label_import.keep_for_preview(user, sheet.table, sheet.choices)
+        return _reply(stored, sheet, label_import.preview(user, sheet.rows, sheet.choices.days), False)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def apply(self, request: Request, id: str) -> Response:
         """Writes the new and changed rows of a sheet that you previewed within the last hour."""
-        sheet = self.get_object()
-        return _reply(sheet, label_import.apply(user_of(request), label_import.rows_of(sheet)), True, 200)
+        sheet = label_import.sheet_of(stored := self.get_object())
+        return _reply(
+            stored, sheet, label_import.apply(user_of(request), sheet.rows, sheet.choices.days), True
+        )

@@ -23,11 +23,30 @@ class ClassFiguresSerializer(serializers.Serializer):
     n = serializers.IntegerField()
 
 
+class OneClassSerializer(ClassFiguresSerializer):
+    sensitivity = EstimateSerializer(help_text="The recall, with its interval.")
+    specificity = EstimateSerializer()
+    ppv = EstimateSerializer(help_text="The precision, with its interval.")
+    f1_interval = EstimateSerializer()
+
+
 class DetectionSerializer(serializers.Serializer):
     sensitivity = EstimateSerializer()
     specificity = EstimateSerializer()
+    ppv = EstimateSerializer()
+    npv = EstimateSerializer()
     accuracy = EstimateSerializer()
     f1 = figure()
+
+
+class OverallSerializer(serializers.Serializer):
+    n = serializers.IntegerField()
+    accuracy = EstimateSerializer()
+    kappa = EstimateSerializer()
+
+
+def for_two_sides() -> EstimateSerializer:
+    return EstimateSerializer(allow_null=True, help_text="For the targets `pneumonia` and `covid19`.")
 
 
 class ReadersSerializer(serializers.Serializer):
@@ -50,10 +69,23 @@ class MetricsSerializer(serializers.Serializer):
     )
     accuracy = EstimateSerializer()
     kappa = EstimateSerializer()
-    per_class = serializers.DictField(child=ClassFiguresSerializer())
+    per_class = serializers.DictField(child=OneClassSerializer())
     macro = ClassFiguresSerializer()
     weighted = ClassFiguresSerializer()
-    covid19 = DetectionSerializer()
+    covid19 = DetectionSerializer(allow_null=True)
+    any_pneumonia = DetectionSerializer(allow_null=True)
+    sensitivity = for_two_sides()
+    specificity = for_two_sides()
+    ppv = for_two_sides()
+    npv = for_two_sides()
+    auc = for_two_sides()
+    scored_only = OverallSerializer(help_text="As `accuracy` and `kappa` are.")
+    held_as_wrong = OverallSerializer(
+        help_text="With the held films that have a reference, each as an error."
+    )
+    versions = serializers.DictField(
+        child=serializers.IntegerField(), help_text="The counted results of each."
+    )
     blind_share = EstimateSerializer()
     left_out = serializers.DictField(
         child=serializers.IntegerField(), help_text="The cases that are not in `n`."
@@ -65,6 +97,7 @@ class MetricsSerializer(serializers.Serializer):
 
 class RocSerializer(serializers.Serializer):
     auc = figure()
+    auc_interval = EstimateSerializer()
     positives = serializers.IntegerField()
     negatives = serializers.IntegerField()
     false_positive_rates = serializers.ListField(child=serializers.FloatField())
@@ -89,11 +122,15 @@ class GroupSerializer(serializers.Serializer):
     small = serializers.BooleanField()
     kappa = EstimateSerializer()
     accuracy = EstimateSerializer()
-    sensitivity = EstimateSerializer(help_text="For COVID-19.")
-    specificity = EstimateSerializer(help_text="For COVID-19.")
+    sensitivity = EstimateSerializer(help_text="For COVID-19, or any pneumonia if that is the target.")
+    specificity = EstimateSerializer(help_text="For COVID-19, or any pneumonia if that is the target.")
+    weak = serializers.ListField(
+        child=serializers.CharField(), help_text="Figures clearly below the cohort's."
+    )
 
 
 class BreakdownSerializer(serializers.Serializer):
+    overall = GroupSerializer()
     subgroups = serializers.DictField(child=GroupSerializer(many=True))
     periods = GroupSerializer(many=True)
 

@@ -15,13 +15,16 @@ from classifier.api.base import IsReviewer, user_of, valid
 from classifier.api.cases import UUID_PATTERN
 from classifier.filters import CohortFilter
 from classifier.models import Case, Report
-from classifier.services.metrics import export, metrics, reports
+from classifier.services.metrics import export, reports
 from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.headline import headline
+from classifier.services.metrics.scores import curves_of, decision
+from classifier.services.metrics.subgroups import breakdown
 from classifier.services.reading import exposure
 
 
-def selection(request: Request) -> CohortFilter:
-    chosen = CohortFilter(request.query_params, Case.objects.visible_to(user_of(request)))
+def selection(request: Request, *also: str) -> CohortFilter:
+    chosen = CohortFilter(request.query_params, Case.objects.visible_to(user_of(request)), also=also)
     if not chosen.is_valid():
         raise exceptions.ValidationError(chosen.errors)
     return chosen
@@ -33,8 +36,8 @@ class CohortView(generics.GenericAPIView):
     filter_backends = [DjangoFilterBackend]
     filterset_class = CohortFilter
 
-    def present(self, measure: Callable[[Cohort], object]) -> Response:
-        cohort = selection(self.request).cohort
+    def present(self, measure: Callable[[Cohort], object], *also: str) -> Response:
+        cohort = selection(self.request, *also).cohort
         with exposure.disclosing_all(user_of(self.request)):
             return Response(self.get_serializer(measure(cohort)).data)
 
@@ -45,7 +48,7 @@ class MetricsView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """The dashboard's matrix, kappa and other main figures."""
-        return self.present(lambda cohort: metrics.headline(cohort).as_dict())
+        return self.present(lambda cohort: headline(cohort).as_dict())
 
 
 class CurvesView(CohortView):
@@ -54,7 +57,7 @@ class CurvesView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """ROC curves and calibration."""
-        return self.present(metrics.curves_of)
+        return self.present(curves_of)
 
 
 class BreakdownView(CohortView):
@@ -63,7 +66,7 @@ class BreakdownView(CohortView):
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
         """Figures by subgroup and over time."""
-        return self.present(metrics.breakdown)
+        return self.present(breakdown)
 
 
 class ThresholdView(CohortView):
@@ -71,9 +74,9 @@ class ThresholdView(CohortView):
 
     @extend_schema(filters=True, parameters=[shapes.OperatingPointSerializer])
     def get(self, request: Request) -> Response:
-        """What calling COVID-19 at or above a probability would give."""
+        """What calling the target at or above a probability would give."""
         point = valid(shapes.OperatingPointSerializer, request.query_params)
-        return self.present(lambda cohort: metrics.decision(cohort, **point))
+        return self.present(lambda cohort: decision(cohort, **point), *point)
 
 
 class ExportOptionsSerializer(serializers.Serializer):
@@ -90,9 +93,10 @@ class ExportView(CohortView):
         identified = valid(ExportOptionsSerializer, request.query_params)["identifiers"]
         if identified and not user.is_admin:
             raise exceptions.PermissionDenied("Only an admin can export identifiers.")
+        chosen = selection(request, "identifiers")
         name = f"cxrweb-{timezone.localdate()}{'-identified' if identified else ''}.csv"
         return StreamingHttpResponse(
-            export.export_csv(user, selection(request).cohort, identified),
+            export.export_csv(user, chosen.cohort, list(chosen.in_words()), identified),
             content_type="text/csv; charset=utf-8",
             headers={"Content-Disposition": f'attachment; filename="{name}"'},
         )

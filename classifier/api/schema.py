@@ -28,7 +28,7 @@ class SchemaWithErrors(AutoSchema):
 
 
 class TokenScheme(OpenApiAuthenticationExtension):
-    target_class = "knox.auth.TokenAuthentication"
+    target_class = "classifier.api.tokens.ScopedTokenAuthentication"
     name = "token"
     priority = 1
 

@@ -1,9 +1,7 @@
 from collections.abc import Sequence
 
 from classifier.services.labels import label_import
-from classifier.services.labels.label_import import WRITING, Effect, PlannedRow
-
-TROUBLE = (Effect.CONFLICT, Effect.UNMATCHED, Effect.PROBLEM)
+from classifier.services.labels.label_import import Effect, PlannedRow
 
 
 def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row") -> str:
@@ -11,7 +9,7 @@ def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row"
     lines = [
         f"{noun} {each.row.number}: {each.effect.label}. {each.message}".strip()
         for each in planned
-        if each.effect in TROUBLE or each.effect == Effect.CHANGE or (each.effect in WRITING and not applied)
+        if each.effect not in (Effect.SAME, Effect.NEW) or (each.effect == Effect.NEW and not applied)
     ]
     counts = ", ".join(f"{count} {effect}" for effect, count in label_import.tally(planned).items())
     return "\n".join(

@@ -78,6 +78,18 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
     return TextTable(["Figure", *columns], [[name, *(column[name] for column in table)] for name in table[0]])
 
 
+def with_and_without_held(figures: Figures) -> TextTable:
+    named = {
+        "Scored films only": figures["scored_only"],
+        "Held films counted as wrong": figures["held_as_wrong"],
+    }
+    rows = [
+        [name, f"{each['n']:,}", percent(each["accuracy"]), ratio(each["kappa"])]
+        for name, each in named.items()
+    ]
+    return TextTable(["Counting", "Films", "Accuracy", "Kappa"], rows)
+
+
 def groups(named: Mapping[str, Figures]) -> TextTable:
     header = ["Group", "Films", "Accuracy", "Kappa", "COVID-19 sensitivity", "Normals called COVID-19"]
 
@@ -108,4 +120,4 @@ def classes(figures: Figures) -> TextTable:
         [name, *(number(each[figure]) for figure in ("precision", "recall", "f1")), f"{each['n']:,}"]
         for name, each in named.items()
     ]
-    return TextTable(["Class", "Precision", "Recall", "F1", "Films"], rows)
+    return TextTable(["Class", "Precision (PPV)", "Recall (sensitivity)", "F1", "Films"], rows)

@@ -1,9 +1,9 @@
-from classifier.models.accounts import ApiToken, Role, User
-from classifier.models.audit import Action, AuditEvent
+from classifier.models.accounts import ApiToken, Role, Scope, User
+from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
 from classifier.models.jobs import Backfill, Job, JobStatus
-from classifier.models.operations import PendingRemoval, SiteSettings, Worker
+from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
 from classifier.models.predictions import Overlay, Prediction
@@ -20,6 +20,7 @@ __all__ = [
     "ApiToken",
     "Assignment",
     "AuditEvent",
+    "AuditedCases",
     "Backfill",
     "Batch",
     "Case",
@@ -44,10 +45,12 @@ __all__ = [
     "Reference",
     "Report",
     "Role",
+    "Scope",
     "Search",
     "SiteSettings",
     "Status",
     "Study",
+    "Submission",
     "TrainedFilm",
     "TrainedPatient",
     "TrainingJob",

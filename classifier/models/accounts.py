@@ -1,8 +1,11 @@
+import unicodedata
+
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
 from django.db.models.functions import Lower
 from django.utils import timezone
+from django.utils.crypto import salted_hmac
 from knox.models import AbstractAuthToken
 
 
@@ -12,9 +15,21 @@ class Role(models.TextChoices):
     ADMIN = "admin"
 
 
+def name_key(username: str) -> str:
+    """Names match in any case. The database's own folding may know only ASCII."""
+    return unicodedata.normalize("NFKC", username).strip().casefold()
+
+
 class UserManager(BaseUserManager["User"]):
+    def named(self, username: str) -> list[str]:
+        """Release 0.1.0 let names differ by case alone, so an exact match comes first."""
+        alike = (
+            name for name in self.values_list("username", flat=True) if name_key(name) == name_key(username)
+        )
+        return sorted(alike, key=lambda name: name != username)
+
     def get_by_natural_key(self, username: str | None) -> "User":
-        return self.get(username__iexact=username)
+        return self.get(username__in=self.named(username or "")[:1])
 
 
 class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
@@ -26,6 +41,8 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     created_at = models.DateTimeField(default=timezone.now)
     # When the user last saw metrics or an export, which disclose every result that was open to them then.
     metrics_seen_at = models.DateTimeField(null=True, editable=False)
+    # Raised to end every session that the user has.
+    sign_outs = models.PositiveIntegerField(default=0, editable=False)
 
     objects = UserManager()
 
@@ -39,6 +56,12 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
             )
         ]
 
+    def get_session_auth_hash(self) -> str:
+        by_password = super().get_session_auth_hash()
+        if not self.sign_outs:
+            return by_password
+        return salted_hmac("sign-outs", f"{by_password} {self.sign_outs}", algorithm="sha256").hexdigest()
+
     @property
     def is_reviewer(self) -> bool:
         return self.role in (Role.REVIEWER, Role.ADMIN)
@@ -48,5 +71,12 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
         return self.role == Role.ADMIN
 
 
+class Scope(models.TextChoices):
+    ALL = "all", "All that you can do"
+    READ = "read", "Read only"
+    UPLOAD = "upload", "Upload only"
+
+
 class ApiToken(AbstractAuthToken):
     name = models.CharField(max_length=80)
+    scope = models.CharField(max_length=8, choices=Scope, default=Scope.ALL)

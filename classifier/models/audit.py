@@ -33,6 +33,8 @@ class Action(models.TextChoices):
 
 
 class AppendOnly(models.QuerySet["AuditEvent"]):
+    """The database refuses these too: see the migration that adds its triggers."""
+
     def update(self, **_: Any) -> NoReturn:
         raise TypeError("The audit trail is append-only.")
 
@@ -60,3 +62,14 @@ class AuditEvent(WrittenOnce):
 
     def delete(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("The audit trail is append-only.")
+
+
+class AuditedCases(WrittenOnce):
+    """Some of the cases of an event that has many, such as an export. A row each would bury the trail."""
+
+    event = models.ForeignKey(AuditEvent, models.PROTECT, related_name="cases")
+    # Each id in hexadecimal, after a space.
+    ids = models.TextField()
+
+    def __str__(self) -> str:
+        return f"Cases of event {self.event_id}"

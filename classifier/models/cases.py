@@ -8,6 +8,7 @@ from django.db.models import Exists, F, OuterRef, Q, Subquery
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.formats import date_format
+from django.utils.functional import cached_property
 
 from classifier.models.accounts import User
 from classifier.models.choices import Answer
@@ -15,6 +16,7 @@ from classifier.models.fields import FoldedField, KeyedForeignKey
 from classifier.models.jobs import Job
 from classifier.models.originals import Copy, Original, id_range
 from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, UID_LENGTH, Patient, Study
+from classifier.models.predictions import Prediction
 from classifier.models.reading import Exposure, Read
 from classifier.models.references import ConfirmedBy, Pcr
 from classifier.models.uploads import TYPED_FACTS, Upload
@@ -88,8 +90,8 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def with_results(self) -> Self:
         return self.select_related("result__version").defer("result__version__manifest")
 
-    def in_batch(self, batch: int) -> Self:
-        return self.filter(pk__in=Upload.objects.filter(batch=batch).values("case"))
+    def in_batch(self, *batches: int) -> Self:
+        return self.filter(pk__in=Upload.objects.filter(batch__in=batches).values("case"))
 
     def waiting(self) -> Self:
         return self.filter(status__in=WAITING)
@@ -173,6 +175,8 @@ class Case(Original, Job):
     known_site: Any
     # Pages and replies show a result only once `exposure.disclose` has set this.
     disclosed = False
+    # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
+    counted_blind = counted_pcr = False
 
     class Meta:
         # Partial, so that a planner without statistics never takes one for a scan of the scored cases.
@@ -203,6 +207,15 @@ class Case(Original, Job):
 
     def get_absolute_url(self) -> str:
         return reverse("case", args=[self.uuid])
+
+    @cached_property
+    def counted_result(self) -> Prediction | None:
+        return self.result
+
+    @property
+    def state(self) -> str:
+        """How far its reading has come, in terms that a blind reader may know. An answer names this."""
+        return "disputed" if self.disputed else self.confirmed_label or "unconfirmed"
 
     @property
     def upload_date(self) -> datetime.date:

@@ -68,6 +68,18 @@ class Worker(models.Model):
         return f"{self.node} ({self.pid})"
 
 
+class Submission(models.Model):
+    """A form that has been acted on, so that a double click or a reload does not act again."""
+
+    key = models.CharField(max_length=64, primary_key=True)
+    # Where its reply led. Empty while the first is still being handled.
+    location = models.TextField(blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    def __str__(self) -> str:
+        return self.key
+
+
 class PendingRemoval(models.Model):
     """The start of storage keys that no case owns, or may not. The sweep deletes them when it falls due."""
 

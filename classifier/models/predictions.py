@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from classifier.labels import LABELS, RESULT_NAMES
+from classifier.labels import LABELS, NORMAL, PNEUMONIA, RESULT_NAMES
 from classifier.models.choices import Label
 from classifier.models.frozen import WrittenOnce
 
@@ -37,6 +37,17 @@ class Prediction(WrittenOnce):
     @property
     def p_abnormal(self) -> float:
         return self.p_pneumonia + self.p_covid19
+
+    @property
+    def headline(self) -> str:
+        if self.label != NORMAL:
+            return "The lungs look abnormal"
+        # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
+        return self.wording if self.p_normal >= 0.5 else "The model is undecided"
+
+    @property
+    def kind_is_unclear(self) -> bool:
+        return self.label == PNEUMONIA and self.p_covid19 > self.p_pneumonia
 
     @property
     def wording(self) -> str:

@@ -25,6 +25,8 @@ class Batch(models.Model):
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="batches")
     created_at = models.DateTimeField(default=timezone.now)
     expected = models.PositiveIntegerField(default=0)
+    # Keyed hashes of the paths of the archives whose members `expected` includes.
+    archives = models.JSONField(default=list)
     blind = models.BooleanField(default=False)
     site = models.CharField(max_length=FACT_LENGTH, blank=True)
     of_samples = models.BooleanField(default=False)
@@ -92,25 +94,34 @@ class Upload(models.Model):
 
     @property
     def shown_reason(self) -> str:
-        if self.outcome == self.Outcome.DUPLICATE:
-            return f"This film was already here. It is the same case, and counts once. {self.reason}".strip()
-        return self.case.reason if self.case else self.reason
+        if not self.case:
+            return self.reason
+        is_copy = self.outcome == self.Outcome.DUPLICATE and self.case.status not in ("refused", "failed")
+        known = "This film was already here. It is the same case, and counts once." if is_copy else ""
+        return " ".join(filter(None, [known, self.case.reason, self.reason]))
 
 
 class LabelSheet(models.Model):
-    """A sheet's rows between its preview and its import. They hold identifiers, so they are soon deleted."""
+    """A sheet between its preview and its import. It holds identifiers, so it is soon deleted."""
 
     uuid = models.UUIDField(default=uuid4, unique=True)
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
     created_at = models.DateTimeField(default=timezone.now)
+    header = models.JSONField(default=list)
+    header_row = models.PositiveIntegerField(default=1)
     rows = models.JSONField()
+    choices = models.JSONField(default=dict)
 
     def __str__(self) -> str:
         return str(self.uuid)
 
     @property
     def cells(self) -> set[str]:
-        return {cell for row in self.rows for cell in row.values() if isinstance(cell, str)}
+        return {
+            *self.header,
+            *(cell for _, cells in self.rows for cell in cells),
+            *(" ".join(cells) for _, cells in self.rows),
+        }
 
 
 class Search(models.Model):

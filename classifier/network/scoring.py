@@ -11,7 +11,7 @@ import numpy as np
 from classifier.imaging import lungs
 from classifier.imaging.film import Film
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
-from classifier.labels import LABELS
+from classifier.labels import LABELS, NORMAL, label_of
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
 from classifier.network.head import Calibration, Head
@@ -95,8 +95,9 @@ class Scorer:
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
         doubt = film.doubt
-        if not doubt and probabilities.max() < self._calibration.uncertain_below:
-            abnormal = 1 - normal >= self._calibration.uncertain_below and probabilities.argmax() > 0
+        label = label_of((normal, pneumonia, covid19))
+        if not doubt and probabilities[LABELS.index(label)] < self._calibration.uncertain_below:
+            abnormal = 1 - normal >= self._calibration.uncertain_below and label != NORMAL
             doubt = UNSURE_OF_KIND if abnormal else UNSURE_IF_ABNORMAL
         if self.segmenter:
             # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
@@ -104,7 +105,7 @@ class Scorer:
             maps = maps * np.divide(shown[..., None], 255, dtype=np.float32)
         return Score(
             probabilities=(normal, pneumonia, covid19),
-            label=LABELS[probabilities.argmax()],
+            label=label,
             uncertain=bool(doubt),
             doubt=doubt,
             # Scaled, or the faintest trace on a clear film would glow like a consolidation.

@@ -3,13 +3,15 @@
 import re
 import unicodedata
 
-from classifier.labels import COVID19, NORMAL, PNEUMONIA, RESULT_NAMES
+from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA, RESULT_NAMES
 from classifier.sheets.tables import squeeze
 
 OTHER_FINDING = "other_finding"
 UNREADABLE = "unreadable"
 POSITIVE = "positive"
 NEGATIVE = "negative"
+ANSWERS = (*LABELS, OTHER_FINDING, UNREADABLE)
+PCR_RESULTS = (POSITIVE, NEGATIVE)
 
 _COVID = r"(covid(19|2019)?|sarscov2|2019ncov|ncov|corona(virus)?(disease)?(19|2019)?)"
 _PNEUMONIA = r"(pneumonias?|pneumonie|neumonia|polmonite)"
@@ -30,10 +32,11 @@ _LABELS = {
     OTHER_FINDING: r"otherfindings?",
     UNREADABLE: r"unreadable|nondiagnostic|uninterpretable",
 }
-_PCR_RESULTS = {
+_PCR_WORDS = {
     POSITIVE: rf"{_COVID}?(rt)?(pcr)?(pos|positiv[eoa]?|positif|detected|reactive)",
     NEGATIVE: rf"{_COVID}?(rt)?(pcr)?(neg|negativ[eoa]?|negatif|(not|non|un)(detected|reactive))",
 }
+_NO_PCR = ("na", "nan", "null", "none", "notdone", "nottested", "notperformed", "unknown", "pending")
 _PCR_SIGNS = {"+": POSITIVE, "+ve": POSITIVE, "-ve": NEGATIVE}
 
 # Signs of doubt or denial, and a minus at either end, since "COVID-" is how people write COVID-negative.
@@ -56,7 +59,7 @@ def parse_label(text: str) -> str:
         why = "is a code, and data sets number their classes differently"
     elif re.fullmatch(rf"no[nt]?{_COVID}|{_COVID}?neg(ative)?|no{_PNEUMONIA}", word):
         why = "says only what the film is not"
-    elif _meaning(text, _PCR_RESULTS):
+    elif _meaning(text, _PCR_WORDS):
         why = "reads as a test's result, which belongs in a 'pcr' column"
     else:
         why = "is not clearly one label"
@@ -64,8 +67,10 @@ def parse_label(text: str) -> str:
 
 
 def parse_pcr(text: str) -> str:
-    """POSITIVE or NEGATIVE. "Yes", 1 and a lone dash are unclear: they may say whether a test was done."""
-    if result := _PCR_SIGNS.get(_plain(text).lower()) or _meaning(text, _PCR_RESULTS):
+    """POSITIVE, NEGATIVE or "". "Yes", 1 and a lone dash are unclear: they may say that a test was done."""
+    if squeeze(text) in _NO_PCR:
+        return ""
+    if result := _PCR_SIGNS.get(_plain(text).lower()) or _meaning(text, _PCR_WORDS):
         return result
     raise UnclearWord(
         f"{_quoted(text)} is not a clear PCR result. Write positive or negative, or leave it empty."

@@ -1,26 +1,20 @@
-"""CSV, TSV and XLSX tables as people, Windows and spreadsheets save them.
-
-    table = read_table(data, {"file": ["path"], "label": [], "split": []}, required=["file", "label"])
-    for row in table.rows:
-        row.number, row["file"], row["split"]  # "" where the cell or the whole column is absent
-
-Each column is asked for by a name, with its other spellings; case, spaces and punctuation in a header do not
-matter. The header is the first row that has the required columns, so titles above it are passed over.
-"""
+"""CSV, TSV and XLSX tables as people, Windows and spreadsheets save them. No row with text is dropped."""
 
 import csv
 import io
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import cached_property
+from itertools import chain, islice
 
 from charset_normalizer import from_bytes
+from more_itertools import rstrip
 
 from classifier.sheets.limits import MAX_BYTES, MAX_ROWS, BadTable
 
-__all__ = ["BadTable", "Row", "Table", "read_table", "squeeze"]
+__all__ = ["BadTable", "Table", "read_table", "squeeze"]
 
 _HEADER_WITHIN_ROWS = 50
 _SEPARATORS = ",;\t|"
@@ -30,32 +24,26 @@ _INVISIBLE = {
     **dict.fromkeys([0x00, 0x1A, 0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
     **dict.fromkeys([0xA0, 0x202F], " "),
 }
-_FOOTER = re.compile(
-    r"#(?!\d)|\(?\d+ rows?\b|[-`=]{3,}|(grand |sub)?totals?\b(?![\w-]*\.\w)"
-    r"|(sum|count|notes?|source|page|end of|(report )?(generated|exported|printed|created))([: ]|$)",
-    re.IGNORECASE,
-)
 
 Cells = list[str]
-
-
-@dataclass(frozen=True)
-class Row:
-    number: int
-    """As a spreadsheet shows it, counting from 1 with the title, the header and blank rows."""
-    cells: Mapping[str, str]
-    overflows: bool = False
-    """Whether it has cells past the header's last, as when a name holds an unquoted separator."""
-
-    def __getitem__(self, column: str) -> str:
-        return self.cells[column]
+Fit = Callable[[Cells], float]
+"""The share of the needed columns that a row would name, if it were the header."""
 
 
 @dataclass(frozen=True)
 class Table:
-    columns: frozenset[str]
-    """The columns asked for that the table has."""
-    rows: list[Row]
+    header: Cells
+    rows: list[tuple[int, Cells]]
+    """Each with its number in a spreadsheet, which counts titles, the header and blank rows."""
+    header_row: int = 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        """The header, with a name for each blank column and none twice."""
+        names: dict[str, None] = {}
+        for number, name in enumerate(self.header, 1):
+            names[name if name and name not in names else f"{name} (column {number})".strip()] = None
+        return list(names)
 
 
 def squeeze(text: str) -> str:
@@ -63,67 +51,53 @@ def squeeze(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))
 
 
-def read_table(
-    data: bytes, columns: Mapping[str, Iterable[str]], required: Iterable[str | Collection[str]] = ()
-) -> Table:
-    """The named columns as trimmed text. A tuple in `required` asks for any one of its columns.
-
-    Raises BadTable, whose message names the cause.
-    """
+def read_table(data: bytes, fit: Fit) -> Table:
+    """Trimmed text. Titles above the header are passed over. Raises BadTable, which names the cause."""
     if len(data) > MAX_BYTES:
         raise BadTable(f"The file is larger than the limit of {MAX_BYTES // 10**6} MB for a table.")
-    wanted = _Wanted(
-        {squeeze(spelling): name for name, spellings in columns.items() for spelling in (name, *spellings)},
-        [(need,) if isinstance(need, str) else tuple(need) for need in required],
-    )
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadTable(
             "This is an old .xls workbook, or has a password. Save it as .xlsx or CSV without one."
         )
-    sheet = _workbook_sheet(data, wanted) if data.startswith(b"PK\x03\x04") else _text_sheet(data, wanted)
-    return _table(sheet, wanted)
+    numbered = enumerate(
+        _workbook_sheet(data, fit) if data.startswith(b"PK\x03\x04") else _text_sheet(data, fit), 1
+    )
+    top = list(islice(numbered, _HEADER_WITHIN_ROWS))
+    header_row, header = max(top, key=lambda row: _rank(row[1], fit), default=(0, []))
+    if not any(map(_tidy, header)):
+        raise BadTable("The table is empty.")
+    rows = []
+    for number, raw in chain(top[header_row:], numbered):
+        if number > MAX_ROWS:
+            raise BadTable(f"The table has more than the limit of {MAX_ROWS:,} rows.")
+        if cells := list(rstrip(map(_tidy, raw), lambda cell: not cell)):
+            rows.append((number, cells))
+    return Table(list(map(_tidy, header)), rows, header_row)
 
 
-@dataclass(frozen=True)
-class _Wanted:
-    names_by_spelling: Mapping[str, str]
-    required: Sequence[Sequence[str]]
-
-    def names(self, cells: Cells) -> list[str]:
-        return [self.names_by_spelling.get(squeeze(cell), "") for cell in cells]
-
-    def missing(self, cells: Cells) -> list[Sequence[str]]:
-        names = self.names(cells)
-        return [need for need in self.required if not any(name in names for name in need)]
-
-    def is_header(self, cells: Cells) -> bool:
-        return any(self.names(cells)) and not self.missing(cells)
-
-    def no_header(self, rows: list[Cells]) -> BadTable:
-        if not any(cell.strip() for cells in rows for cell in cells):
-            return BadTable("The table is empty.")
-        missing = min(map(self.missing, rows), key=len) or [sorted(set(self.names_by_spelling.values()))]
-        named = " and none named ".join(" or ".join(f"'{name}'" for name in need) for need in missing)
-        return BadTable(f"The table has no column named {named}. Put the columns' names in its first row.")
+def _rank(cells: Cells, fit: Fit) -> tuple[float, int]:
+    """The header is the first row that names all the needed columns, or else the fullest that names most."""
+    share = fit(cells)
+    return share, 0 if share == 1 else sum(bool(cell.strip()) for cell in cells)
 
 
-def _workbook_sheet(data: bytes, wanted: _Wanted) -> list[Cells]:
+def _best_rank(rows: Iterable[Cells], fit: Fit) -> tuple[float, int]:
+    return max((_rank(cells, fit) for cells in islice(rows, _HEADER_WITHIN_ROWS)), default=(0, 0))
+
+
+def _workbook_sheet(data: bytes, fit: Fit) -> list[Cells]:
     from classifier.sheets.workbooks import visible_sheets  # openpyxl is slow to import.
 
     sheets = visible_sheets(data)
-    fitting = [
-        title for title, rows in sheets.items() if any(map(wanted.is_header, rows[:_HEADER_WITHIN_ROWS]))
-    ]
-    if not fitting:
-        raise wanted.no_header([cells for rows in sheets.values() for cells in rows[:_HEADER_WITHIN_ROWS]])
-    if len(fitting) > 1:
+    ranks = {title: _best_rank(rows, fit) for title, rows in sheets.items()}
+    if len(fitting := [title for title, rank in ranks.items() if rank[0] == 1]) > 1:
         raise BadTable(
             f"The sheets '{fitting[0]}' and '{fitting[1]}' both have these columns. Keep only one."
         )
-    return sheets[fitting[0]]
+    return sheets[max(ranks, key=ranks.__getitem__)] if sheets else []
 
 
-def _text_sheet(data: bytes, wanted: _Wanted) -> Iterator[Cells]:
+def _text_sheet(data: bytes, fit: Fit) -> Iterator[Cells]:
     decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
     if decoded is None:
         raise BadTable("This is not a CSV or XLSX table. Save it as CSV UTF-8 or as .xlsx.")
@@ -132,15 +106,9 @@ def _text_sheet(data: bytes, wanted: _Wanted) -> Iterator[Cells]:
     if declared := re.match(r'"?sep=(.)"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE):
         # Spreadsheets hide this line, so it has no row number.
         separators, text = declared[1], text[declared.end() :]
-    tops = {
-        separator: list(islice(_records(text, separator, strict=False), _HEADER_WITHIN_ROWS))
-        for separator in separators
-    }
-    # The separator is the one that makes a header: no guessing from the counts of commas.
-    for separator, top in tops.items():
-        if any(map(wanted.is_header, top)):
-            return _records(text, separator, strict=True)
-    raise wanted.no_header([cells for top in tops.values() for cells in top])
+    # The separator is the one that makes the best header: no guessing from the counts of commas.
+    separator = max(separators, key=lambda each: _best_rank(_records(text, each, strict=False), fit))
+    return _records(text, separator, strict=True)
 
 
 def _records(text: str, separator: str, *, strict: bool) -> Iterator[Cells]:
@@ -159,38 +127,6 @@ def _records(text: str, separator: str, *, strict: bool) -> Iterator[Cells]:
         number += 1
     if strict:
         raise BadTable(f"Row {number} opens a quotation mark that is never closed.")
-
-
-def _table(sheet: Iterable[Cells], wanted: _Wanted) -> Table:
-    numbered = enumerate(sheet, 1)
-    header = [_tidy(cell) for cell in next(cells for _, cells in numbered if wanted.is_header(cells))]
-    places: dict[str, int] = {}
-    for place, name in enumerate(wanted.names(header)):
-        if name and places.setdefault(name, place) != place:
-            raise BadTable(
-                f"The columns '{header[places[name]]}' and '{header[place]}' could both be '{name}'. "
-                "Remove or rename one."
-            )
-    absent = dict.fromkeys(wanted.names_by_spelling.values(), "")
-    rows = []
-    for number, raw in numbered:
-        if number > MAX_ROWS:
-            raise BadTable(f"The table has more than the limit of {MAX_ROWS:,} rows.")
-        cells = {name: _tidy(raw[place]) for name, place in places.items() if place < len(raw)}
-        is_header_again = all(cells.get(name) == header[place] for name, place in places.items())
-        if any(cells.values()) and not is_header_again and not _is_remark(raw, absent | cells, wanted):
-            rows.append(Row(number, absent | cells, any(cell.strip() for cell in raw[len(header) :])))
-    return Table(frozenset(places), rows)
-
-
-def _is_remark(raw: Cells, cells: Mapping[str, str], wanted: _Wanted) -> bool:
-    """A total, a comment or a report's footer. It starts like one, and has no words where a record must."""
-    first = next(cell.strip() for cell in raw if cell.strip())
-    if not _FOOTER.match(first):
-        return False
-    worded = {name for name, cell in cells.items() if any(map(str.isalpha, cell)) and cell != first}
-    is_complete = all(any(cells[name] for name in need) for need in wanted.required)
-    return not (worded and is_complete)
 
 
 def _tidy(cell: str) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from classifier.labels import LABEL_NAMES, LABELS
+import numpy as np
+
+from classifier.labels import ANY_PNEUMONIA, LABEL_NAMES, LABELS, PNEUMONIA, SIDE_NAMES
 from classifier.stats.curves import CalibrationBin, Roc
 from classifier.stats.intervals import Estimate
 
@@ -75,8 +77,12 @@ def roc(curves: Mapping[str, Roc], theme: Theme) -> str:
         _unit_square(axes, theme, "1 \N{MINUS SIGN} specificity", "Sensitivity")
         drawn = {label: curve for label, curve in curves.items() if curve.auc is not None}
         for label, curve in drawn.items():
-            index = LABELS.index(label)
-            style = {"color": theme.classes[index], "linestyle": DASHES[index], "label": LABEL_NAMES[label]}
+            index = LABELS.index(PNEUMONIA if label == ANY_PNEUMONIA else label)
+            style = {
+                "color": theme.classes[index],
+                "linestyle": DASHES[index],
+                "label": (LABEL_NAMES | SIDE_NAMES)[label],
+            }
             axes.plot(curve.false_positive_rates, curve.sensitivities, **style)  # type: ignore[arg-type]
         if drawn:
             axes.legend(loc="lower right")
@@ -92,13 +98,22 @@ def calibration(bins: Sequence[CalibrationBin], theme: Theme) -> str:
     return _chart(theme, SQUARE, draw)
 
 
+def period_axis(periods: Sequence[str]) -> list[str]:
+    """Every month ("2021-05") or year from the first of these to the last, so that gaps show as gaps."""
+    if not periods:
+        return []
+    unit = np.array(sorted(periods), "datetime64")
+    return np.arange(unit[0], unit[-1] + 1).astype(str).tolist()
+
+
 def trend(periods: Mapping[str, Estimate], theme: Theme) -> str:
     def draw(axes: "Axes") -> None:
-        _with_intervals(axes, theme, list(enumerate(periods.values())))
-        step = len(periods) // MOST_TICKS + 1
-        axes.set_xticks(range(0, len(periods), step), list(periods)[::step])
+        axis = period_axis(list(periods))
+        _with_intervals(axes, theme, [(axis.index(period), kappa) for period, kappa in periods.items()])
+        step = len(axis) // MOST_TICKS + 1
+        axes.set_xticks(range(0, len(axis), step), axis[::step])
         lowest = min([0.0, *(kappa.low for kappa in periods.values() if kappa.low is not None)])
-        axes.set(xlim=(-0.5, max(len(periods), 1) - 0.5), ylim=(lowest - 0.03, 1.03), ylabel="Kappa")
+        axes.set(xlim=(-0.5, max(len(axis), 1) - 0.5), ylim=(lowest - 0.03, 1.03), ylabel="Kappa")
 
     return _chart(theme, WIDE, draw)
 

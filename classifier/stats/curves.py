@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from classifier.stats.intervals import Estimate, patient_numbers, proportion
+from classifier.stats.intervals import Estimate, patient_numbers, proportion, variance_of_mean, wilson
 
 CALIBRATION_BINS = 10
 ROC_POINTS = 200
@@ -14,6 +14,7 @@ ROC_POINTS = 200
 @dataclass(frozen=True)
 class Roc:
     auc: float | None
+    auc_interval: Estimate
     positives: int
     negatives: int
     false_positive_rates: list[float]
@@ -35,19 +36,42 @@ class Threshold:
     specificity: Estimate
 
 
-def roc(present: ArrayLike, scores: ArrayLike) -> Roc:
+def auc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """With DeLong's variance, taken between patients as Obuchowski (1997) does."""
+    present = np.asarray(present, bool)
+    positives, films = int(present.sum()), len(present)
+    if positives in (0, films):
+        return Estimate(n=films)
+    rank = np.unique(np.asarray(scores, float), return_inverse=True)[1]
+
+    def share_below(among: NDArray[np.bool_]) -> NDArray[np.float64]:
+        counts = np.bincount(rank, weights=among)
+        return (counts.cumsum() - counts / 2)[rank] / counts.sum()
+
+    # For each film, the share of its pairs with the other class that are in the right order.
+    placed = np.where(present, share_below(~present), 1 - share_below(present))
+    value, numbers = float(placed[present].mean()), patient_numbers(patients, films)
+    influence = (placed - value) * films / np.where(present, positives, films - positives)
+    variance = variance_of_mean(influence, numbers)
+    if variance < 1e-15:  # With no spread to learn from, the smaller class is all the evidence.
+        effective: float = min(len(np.unique(numbers[side])) for side in (present, ~present))
+    else:
+        effective = value * (1 - value) / variance
+    return Estimate(value, *wilson(value, effective), n=films)
+
+
+def roc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Roc:
     present = np.asarray(present, bool)
     positives, negatives = int(present.sum()), int((~present).sum())
     if not positives or not negatives:
-        return Roc(None, positives, negatives, [], [])
+        return Roc(None, Estimate(n=len(present)), positives, negatives, [], [])
     rank = np.unique(-np.asarray(scores, float), return_inverse=True)[1]
     found = np.r_[0, np.bincount(rank, weights=present).cumsum()] / positives
     false = np.r_[0, np.bincount(rank, weights=~present).cumsum()] / negatives
     # Thinned evenly along the curve for drawing; the area uses every point.
     kept = np.unique(np.r_[np.searchsorted(found + false, np.linspace(0, 2, ROC_POINTS)), len(found) - 1])
-    return Roc(
-        float(np.trapezoid(found, false)), positives, negatives, false[kept].tolist(), found[kept].tolist()
-    )
+    area = auc(present, scores, patients)
+    return Roc(area.value, area, positives, negatives, false[kept].tolist(), found[kept].tolist())
 
 
 def calibration(

@@ -27,7 +27,10 @@ def patient_numbers(patients: ArrayLike | None, films: int) -> NDArray[np.intp]:
     """Numbers the patients from 0. Without patients, each film is its own."""
     if patients is None:
         return np.arange(films)
-    return np.unique(np.asarray(patients), return_inverse=True)[1]
+    patients = np.asarray(patients)
+    if patients.dtype.kind == "i" and 0 <= patients.min(initial=0) <= patients.max(initial=0) < 8 * films:
+        return (np.bincount(patients) > 0).cumsum()[patients] - 1  # Numbered already, and this needs no sort.
+    return np.unique(patients, return_inverse=True)[1]
 
 
 def variance_of_mean(influence: NDArray[np.float64], patients: NDArray[np.intp]) -> float:

@@ -4,9 +4,9 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from classifier.labels import COVID19, LABELS
+from classifier.labels import COVID19, LABELS, NOT_COVID19
 from classifier.stats.agreement import confusion_matrix, kappa
 from classifier.stats.intervals import Estimate, patient_numbers, proportion
 
@@ -25,8 +25,28 @@ class Detection:
 
     sensitivity: Estimate
     specificity: Estimate
+    ppv: Estimate
+    npv: Estimate
     accuracy: Estimate
     f1: float | None
+    f1_interval: Estimate
+
+
+@dataclass(frozen=True)
+class OneClass(ClassFigures):
+    """With the same figures under their clinical names, and their intervals."""
+
+    sensitivity: Estimate
+    specificity: Estimate
+    ppv: Estimate
+    f1_interval: Estimate
+
+
+@dataclass(frozen=True)
+class Overall:
+    n: int
+    accuracy: Estimate
+    kappa: Estimate
 
 
 @dataclass(frozen=True)
@@ -37,10 +57,12 @@ class Summary:
     confusion_matrix: list[list[int]]
     accuracy: Estimate
     kappa: Estimate
-    per_class: dict[str, ClassFigures]
+    per_class: dict[str, OneClass]
     macro: ClassFigures
     weighted: ClassFigures
-    covid19: Detection
+    covid19: Detection | None
+    any_pneumonia: Detection | None
+    """Each is None where the labels do not tell it apart."""
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -50,16 +72,20 @@ def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole else None
 
 
-def _class_figures(hits: int, confirmed: int, predicted: int) -> ClassFigures:
-    return ClassFigures(
-        precision=_ratio(hits, predicted),
-        recall=_ratio(hits, confirmed),
-        f1=_ratio(2 * hits, confirmed + predicted),
-        n=int(confirmed),
+def _one_class(found: Detection) -> OneClass:
+    return OneClass(
+        found.ppv.value,
+        found.sensitivity.value,
+        found.f1,
+        found.sensitivity.n,
+        found.sensitivity,
+        found.specificity,
+        found.ppv,
+        found.f1_interval,
     )
 
 
-def _mean(classes: list[ClassFigures], weights: list[int]) -> ClassFigures:
+def _mean(classes: list[OneClass], weights: list[int]) -> ClassFigures:
     """Leaves out a class whose figure is undefined, as scikit-learn does with zero_division=nan."""
 
     def over(figure: str) -> float | None:
@@ -72,12 +98,31 @@ def _mean(classes: list[ClassFigures], weights: list[int]) -> ClassFigures:
 
 def detection(present: ArrayLike, called: ArrayLike, patients: ArrayLike) -> Detection:
     present, called, patients = np.asarray(present, bool), np.asarray(called, bool), np.asarray(patients)
+    either = present | called
+    # F1 is 2J / (1 + J), where J is the share of hits among the films that are present or called.
+    overlap = proportion((present & called)[either], patients[either])
+    f1, low, high = (
+        None if each is None else 2 * each / (1 + each) for each in (overlap.value, overlap.low, overlap.high)
+    )
     return Detection(
         sensitivity=proportion(called[present], patients[present]),
         specificity=proportion(~called[~present], patients[~present]),
+        ppv=proportion(present[called], patients[called]),
+        npv=proportion(~present[~called], patients[~called]),
         accuracy=proportion(called == present, patients),
-        f1=_ratio(2 * (present & called).sum(), present.sum() + called.sum()),
+        f1=f1,
+        f1_interval=Estimate(f1, low, high, overlap.n),
     )
+
+
+def overall(confirmed: ArrayLike, predicted: ArrayLike, patients: ArrayLike) -> Overall:
+    right = np.asarray(confirmed) == np.asarray(predicted)
+    return Overall(len(right), proportion(right, patients), kappa(confirmed, predicted, patients))
+
+
+def entered_if_held(confirmed: ArrayLike) -> NDArray[np.intp]:
+    """A matrix has no column for a held film. Counted as wrong, it is a miss or else a false alarm."""
+    return (np.asarray(confirmed) == 0).astype(np.intp)
 
 
 def summarise(
@@ -89,8 +134,8 @@ def summarise(
     confirmed, predicted = np.asarray(confirmed, np.intp), np.asarray(predicted, np.intp)
     numbers = patient_numbers(patients, len(confirmed))
     matrix = confusion_matrix(confirmed, predicted, len(labels))
-    classes = [_class_figures(matrix[i, i], matrix[i].sum(), matrix[:, i].sum()) for i in range(len(labels))]
-    covid = labels.index(COVID19)
+    found = {label: detection(confirmed == at, predicted == at, numbers) for at, label in enumerate(labels)}
+    classes = list(map(_one_class, found.values()))
     return Summary(
         n=len(confirmed),
         patients=int(numbers.max(initial=-1)) + 1,
@@ -101,5 +146,6 @@ def summarise(
         per_class=dict(zip(labels, classes, strict=True)),
         macro=_mean(classes, [1] * len(classes)),
         weighted=_mean(classes, [c.n for c in classes]),
-        covid19=detection(confirmed == covid, predicted == covid, numbers),
+        covid19=found.get(COVID19),
+        any_pneumonia=None if NOT_COVID19 in labels else detection(confirmed > 0, predicted > 0, numbers),
     )

@@ -1,5 +1,6 @@
 """Whether one model is better than another on the same films."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import sqrt
 from typing import Literal
@@ -7,7 +8,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from classifier.labels import LABELS
+from classifier.labels import LABELS, label_of
 from classifier.stats.agreement import kappa_gain
 from classifier.stats.intervals import Estimate, Z, patient_numbers, variance_of_mean
 
@@ -30,17 +31,26 @@ class Judgement:
         return "No clear difference"
 
 
-def judge(confirmed: ArrayLike, before: ArrayLike, after: ArrayLike, patients: ArrayLike) -> Judgement:
-    """`before` and `after` are each film's probabilities."""
+def judge(
+    confirmed: ArrayLike,
+    before: ArrayLike,
+    after: ArrayLike,
+    patients: ArrayLike,
+    labels: Sequence[ArrayLike] = (),
+) -> Judgement:
+    """`before` and `after` are each film's probabilities, and `labels` any that were stored with them."""
     confirmed = np.asarray(confirmed, np.intp)
     numbers = patient_numbers(patients, len(confirmed))
     if numbers.max(initial=0) < 1:  # one patient says nothing of the next
         return Judgement(Estimate(n=len(confirmed)), Estimate(n=len(confirmed)))
     old, new, truth = np.asarray(before, float), np.asarray(after, float), np.eye(len(LABELS))[confirmed]
     gains = np.square(old - truth).sum(axis=1) - np.square(new - truth).sum(axis=1)
+    old_labels, new_labels = labels or (
+        [LABELS.index(label_of(film)) for film in side] for side in (old, new)
+    )
     gain = float(gains.mean())
     half = Z * sqrt(variance_of_mean(gains - gain, numbers))
     return Judgement(
-        kappa_gain(confirmed, old.argmax(axis=1), new.argmax(axis=1), numbers),
+        kappa_gain(confirmed, old_labels, new_labels, numbers),
         Estimate(gain, gain - half, gain + half, len(gains)),
     )

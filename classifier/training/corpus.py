@@ -5,6 +5,7 @@ from pathlib import Path
 
 from classifier.imaging.limits import Limits
 from classifier.labels import LABELS
+from classifier.sheets.label_sheets import Choices
 from classifier.training.examples import BadData, Example, in_split, read_beside, read_examples
 
 
@@ -18,10 +19,10 @@ class Corpus:
     """Limbs, side views and CT slices, from an optional unsuitable.csv beside the manifest."""
 
     @classmethod
-    def read(cls, path: Path, limits: Limits) -> "Corpus":
+    def read(cls, path: Path, limits: Limits, choices: Choices | None = None) -> "Corpus":
         return cls(
             path.resolve().name,
-            read_examples(path, limits),
+            read_examples(path, limits, choices=choices),
             read_beside(path, "other_findings.csv", limits),
             read_beside(path, "unsuitable.csv", limits),
         )

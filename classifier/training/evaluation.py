@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA
+from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.results import Held
 from classifier.network.scoring import Scorer
 from classifier.stats.curves import calibration_error
 from classifier.stats.intervals import proportion
-from classifier.stats.summary import summarise
+from classifier.stats.summary import entered_if_held, overall, summarise
 from classifier.training.examples import Example
 
 HELD = "held"
@@ -58,18 +58,15 @@ def report(scored: Sequence[Scored]) -> dict[str, Any]:
 
 
 def figures(scored: Sequence[Scored]) -> dict[str, Any]:
-    """The dashboard's figures and a few more. A held film counts as wrong throughout.
-
-    The matrix has no column for a held film, so it enters as a missed pneumonia or, if it is normal, as a
-    false one.
-    """
+    """The dashboard's figures and a few more. A held film counts as wrong, but for "scored_only"."""
     confirmed = np.array([example.label for example, _ in scored])
     called = np.array([outcome.label for _, outcome in scored])
     patients = np.array([example.patient for example, _ in scored])
     uncertain = np.array([outcome.uncertain for _, outcome in scored])
     held = called == HELD
-    entered = np.where(held, np.where(confirmed == NORMAL, PNEUMONIA, NORMAL), called)
-    truth, predicted = (np.array([LABELS.index(each) for each in labels]) for labels in (confirmed, entered))
+    truth = np.array([LABELS.index(each) for each in confirmed])
+    named = np.array([LABELS.index(each) if each != HELD else -1 for each in called])
+    predicted = np.where(held, entered_if_held(truth), named)
     probabilities = np.reshape(
         [each.probabilities for _, each in scored if each.probabilities], (-1, len(LABELS))
     )
@@ -79,9 +76,11 @@ def figures(scored: Sequence[Scored]) -> dict[str, Any]:
 
     return summarise(truth, predicted, patients).as_dict() | {
         "held": int(held.sum()),
+        "scored_only": asdict(overall(truth[~held], predicted[~held], patients[~held])),
+        "held_as_wrong": asdict(overall(truth, predicted, patients)),
         "normals_called_covid19": share(called == COVID19, confirmed == NORMAL),
-        "covid19_called_abnormal": share(entered != NORMAL, confirmed == COVID19),
-        "abnormality_accuracy": share((entered == NORMAL) == (confirmed == NORMAL)),
+        "covid19_called_abnormal": share(predicted > 0, confirmed == COVID19),
+        "abnormality_accuracy": share((predicted > 0) == (truth > 0)),
         "calibration_error": calibration_error(probabilities, truth[~held]),
         "uncertain": share(uncertain),
         "sure_accuracy": share(called == confirmed, ~uncertain),

@@ -1,6 +1,8 @@
 """Labelled films from a manifest or from FOLDER/<label>/<film>, decoded and resized as scoring does it."""
 
 import hashlib
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,18 +16,20 @@ from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
 from classifier.imaging.sources import walk
 from classifier.labels import LABELS
+from classifier.sheets import label_sheets
+from classifier.sheets.label_sheets import Choices, Sheet, SheetRow
 from classifier.sheets.label_words import UnclearWord, parse_label
-from classifier.sheets.tables import BadTable, Row, Table, read_table, squeeze
+from classifier.sheets.tables import BadTable, squeeze
 
 SPLITS = ("train", "val", "test", "external")
 SPLIT_SPELLINGS = {"training": "train", "valid": "val", "validation": "val", "dev": "val", "testing": "test"}
 AGE_SPELLINGS = {"adults": "adult", "children": "child", "paediatric": "child", "pediatric": "child"}
 COLUMNS = {
-    "file": ["file name", "path", "file path", "image", "image path"],
-    "label": ["class", "diagnosis", "finding", "kind"],
+    **label_sheets.COLUMNS,
+    "label": [*label_sheets.COLUMNS["label"], "kind"],
+    "patient_id": [*label_sheets.COLUMNS["patient_id"], "patient"],
+    "site": [*label_sheets.COLUMNS["site"], "source"],
     "split": ["set", "subset", "partition"],
-    "patient": ["patient id"],
-    "source": ["site", "hospital"],
     "age_group": [],
     "lung_mask": ["mask"],
 }
@@ -59,13 +63,15 @@ def in_split(examples: Sequence[Example], split: str) -> list[Example]:
     return [example for example in examples if example.split == split]
 
 
-def read_examples(path: Path, limits: Limits, split: str | None = None) -> list[Example]:
+def read_examples(
+    path: Path, limits: Limits, split: str | None = None, choices: Choices | None = None
+) -> list[Example]:
     """Every film or one split's. Where the data name no splits, they are drawn by `assign_splits`."""
     if path.is_dir():
         examples = assign_splits(list(_read_folder(path, limits)))
     else:
-        table = _read_table(path)
-        rows = [(row, _label(row), _split(row, table)) for row in table.rows]
+        sheet = _read_sheet(path, choices)
+        rows = [(row, row.label, _split(row, sheet)) for row in _labelled(sheet, path)]
         # Decoding is the slow part. Without "val" rows, that split has yet to be drawn from "train".
         if any(named == split for _, _, named in rows) and split != "train":
             rows = [each for each in rows if each[2] == split]
@@ -81,8 +87,8 @@ def read_examples(path: Path, limits: Limits, split: str | None = None) -> list[
     return chosen
 
 
-def names_splits(path: Path) -> bool:
-    return not path.is_dir() and "split" in _read_table(path).columns
+def names_splits(path: Path, choices: Choices | None = None) -> bool:
+    return not path.is_dir() and "split" in _read_sheet(path, choices).columns
 
 
 def read_beside(path: Path, name: str, limits: Limits) -> list[Example]:
@@ -90,10 +96,11 @@ def read_beside(path: Path, name: str, limits: Limits) -> list[Example]:
     beside = path.parent / name
     if path.is_dir() or not beside.is_file():
         return []
-    table = _read_table(beside)
-    rows = tqdm(table.rows, desc=f"Reading {name}")
+    sheet = _read_sheet(beside, None)
+    rows = tqdm([row for row in sheet.rows if not row.is_remark], desc=f"Reading {name}")
     return [
-        _example(row, row["label"].lower(), _split(row, table) or "train", beside, limits) for row in rows
+        _example(row, row.cells["label"].lower(), _split(row, sheet) or "train", beside, limits)
+        for row in rows
     ]
 
 
@@ -137,34 +144,58 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
             )
 
 
-def _read_table(path: Path) -> Table:
+def _read_sheet(path: Path, choices: Choices | None) -> Sheet:
+    # A manifest's films are its files, whatever other keys it has.
+    choices = replace(
+        choices or Choices(), columns={"case_id": "", "accession": "", **(choices.columns if choices else {})}
+    )
     try:
-        return read_table(path.read_bytes(), COLUMNS, required=["file", "label"])
+        sheet = Sheet.read(path.read_bytes(), choices, COLUMNS)
     except OSError as error:
         raise BadData(f"{path} cannot be read: {error.strerror}.") from error
     except BadTable as error:
         raise BadData(f"{path.name}: {error}") from error
+    if missing := {"file_name", "label"} - sheet.columns.keys():
+        raise BadData(f"{path.name} has no column named '{min(missing)}'. {sheet.summary}")
+    return sheet
 
 
-def _example(row: Row, label: str, split: str, table: Path, limits: Limits) -> Example:
+def _labelled(sheet: Sheet, path: Path) -> list[SheetRow]:
+    """The rows in one of the model's classes. The others are named, and one that is unclear stops it."""
+    for row in sheet.rows:
+        names_no_file = row.is_remark and not os.path.isfile(_path_in(path, row.file_name))  # noqa: PTH113
+        if row.problem and not names_no_file:
+            raise BadData(f"Row {row.number}: {row.problem}")
+    left_out = [str(row.number) for row in sheet.rows if row.label not in LABELS]
+    tqdm.write(sheet.summary, sys.stderr)
+    if left_out:
+        tqdm.write(f"Rows in none of the three classes are left out: {', '.join(left_out)}.", sys.stderr)
+    return [row for row in sheet.rows if row.label in LABELS]
+
+
+def _path_in(table: Path, cell: str) -> Path:
+    return table.parent / cell.replace("\\", "/")
+
+
+def _example(row: SheetRow, label: str, split: str, table: Path, limits: Limits) -> Example:
     def read(column: str) -> Radiograph:
-        where = f"Row {row.number} of {table.name}, '{row[column]}'"
+        where = f"Row {row.number} of {table.name}, '{row.cells[column]}'"
         try:
-            return _decode((table.parent / row[column].replace("\\", "/")).read_bytes(), limits, where)
+            return _decode(_path_in(table, row.cells[column]).read_bytes(), limits, where)
         except OSError as error:
             raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
 
-    radiograph = read("file")
-    age_group = row["age_group"].lower()
+    radiograph = read("file_name")
+    age_group = row.cells["age_group"].lower()
     return Example(
-        name=row["file"],
+        name=row.file_name,
         label=label,
         picture=Film.of(radiograph).small,
         split=split,
-        patient=row["patient"].casefold() or _patient(radiograph),
-        source=row["source"].lower() or UNKNOWN,
+        patient=row.patient_id.casefold() or _patient(radiograph),
+        source=row.site.lower() or UNKNOWN,
         age_group=AGE_SPELLINGS.get(age_group, age_group) or UNKNOWN,
-        lung_mask=shrink(read("lung_mask").display()) if row["lung_mask"] else None,
+        lung_mask=shrink(read("lung_mask").display()) if row.cells["lung_mask"] else None,
         hold_reason=radiograph.hold_reason,
     )
 
@@ -174,14 +205,6 @@ def _decode(data: bytes, limits: Limits, where: str) -> Radiograph:
         return decode(data, limits)
     except Unreadable as error:
         raise BadData(f"{where}: {error}") from error
-
-
-def _label(row: Row) -> str:
-    if row.overflows:
-        raise BadData(
-            f"Row {row.number} has more cells than the header. Quote any cell that holds a separator."
-        )
-    return _class(row["label"], f"Row {row.number}")
 
 
 def _class(text: str, where: str) -> str:
@@ -194,10 +217,10 @@ def _class(text: str, where: str) -> str:
     return label
 
 
-def _split(row: Row, table: Table) -> str:
-    split = SPLIT_SPELLINGS.get(squeeze(row["split"]), squeeze(row["split"]))
-    if "split" in table.columns and split not in SPLITS:
-        raise BadData(f"Row {row.number}: the split '{row['split']}' is none of {', '.join(SPLITS)}.")
+def _split(row: SheetRow, sheet: Sheet) -> str:
+    split = SPLIT_SPELLINGS.get(squeeze(row.cells["split"]), squeeze(row.cells["split"]))
+    if "split" in sheet.columns and split not in SPLITS:
+        raise BadData(f"Row {row.number}: the split '{row.cells['split']}' is none of {', '.join(SPLITS)}.")
     return split
 
 

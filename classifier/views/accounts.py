@@ -15,6 +15,7 @@ from classifier.services.shared import audit
 from classifier.services.site import accounts
 from classifier.views.common import Request, reporting_outcome
 from classifier.views.forms import FirstAdminForm, OwnPasswordForm, SignInForm, TokenForm
+from classifier.views.repeats import once
 
 
 class SignIn(auth.LoginView):
@@ -30,6 +31,7 @@ class SignIn(auth.LoginView):
 
 
 @login_not_required
+@once
 def setup(request: Request, token: str) -> HttpResponse:
     if not accounts.is_setup_token(token):
         raise Http404
@@ -38,10 +40,12 @@ def setup(request: Request, token: str) -> HttpResponse:
         with reporting_outcome(request, "Your account is ready. Upload a chest X-ray to begin."):
             admin = accounts.add_first_admin(form.cleaned_data["username"], form.cleaned_data["password1"])
             login(request, admin, "django.contrib.auth.backends.ModelBackend")
+            audit.record(admin, Action.SIGNED_IN)
         return redirect("home")
     return render(request, "accounts/setup.html", {"form": form})
 
 
+@once
 def password(request: Request) -> HttpResponse:
     form = OwnPasswordForm(request.user, request.POST or None)
     if form.is_valid():
@@ -52,15 +56,22 @@ def password(request: Request) -> HttpResponse:
     return render(request, "accounts/password.html", {"form": form})
 
 
+@once
 def account(request: Request) -> HttpResponse:
     form, new_token = TokenForm(request.POST or None), None
     if form.is_valid():
         form, new_token = TokenForm(), accounts.create_token(request.user, **form.cleaned_data)
     tokens = ApiToken.objects.filter(user=request.user).order_by("-created")
-    return render(request, "accounts/account.html", {"form": form, "new_token": new_token, "tokens": tokens})
+    response = render(
+        request, "accounts/account.html", {"form": form, "new_token": new_token, "tokens": tokens}
+    )
+    if new_token:  # It is stored nowhere, so it cannot wait for a redirect.
+        response["Content-Location"] = request.path
+    return response
 
 
 @require_POST
+@once
 def revoke_token(request: Request, digest: str) -> HttpResponse:
     accounts.revoke_token(get_object_or_404(ApiToken, user=request.user, digest=digest))
     messages.success(request, "The token has been revoked.")

@@ -2,29 +2,35 @@
 
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
+from django.db.models import QuerySet
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from classifier.models import AuditEvent, SiteSettings, User
 from classifier.services.cases import retention
 from classifier.services.reading import reads
+from classifier.services.shared import audit
 from classifier.services.site import accounts
 from classifier.views.common import Request, for_admins, page_of, reporting_outcome
 from classifier.views.forms import AuditFilterForm, NewUserForm, OthersPasswordForm, SettingsForm, UserForm
+from classifier.views.repeats import once
 
 
 @for_admins
+@once
 def users(request: Request) -> HttpResponse:
     form = NewUserForm(request.POST or None)
     if form.is_valid():
         given = form.cleaned_data
-        added = accounts.add_user(request.user, given["username"], given["role"], given["password1"])
-        messages.success(request, f"{added} can now sign in.")
+        with reporting_outcome(request, f"{given['username']} can now sign in."):
+            accounts.add_user(request.user, given["username"], given["role"], given["password1"])
         return redirect("users")
     return render(request, "admin/users.html", {"form": form, "users": User.objects.all()})
 
 
 @for_admins
+@once
 def user(request: Request, pk: int) -> HttpResponse:
     person = get_object_or_404(User, pk=pk)
     resetting = "new_password1" in request.POST
@@ -53,15 +59,34 @@ def site_settings(request: Request) -> HttpResponse:
         retention.set_period(request.user, form.cleaned_data["keep_originals_days"])
         messages.success(request, "The settings have been saved.")
         return redirect("settings")
-    return render(request, "admin/settings.html", {"form": form})
+    half_read = reads.half_read().count() if SiteSettings.load().reads_required == 1 else 0
+    return render(request, "admin/settings.html", {"form": form, "half_read": half_read})
+
+
+@for_admins
+@require_POST
+@once
+def confirm_half_read(request: Request) -> HttpResponse:
+    expected = request.POST.get("count", "")
+    with reporting_outcome(request, f"Cases confirmed on their one read: {expected}."):
+        reads.confirm_half_read(request.user, int(expected) if expected.isdecimal() else -1)
+    return redirect("settings")
 
 
 @for_admins
 def audit_trail(request: Request) -> HttpResponse:
     form = AuditFilterForm(request.GET)
-    events = AuditEvent.objects.select_related("user")
+    events: QuerySet[AuditEvent] = AuditEvent.objects.none()
     if form.is_valid():
-        events = events.filter(**{name: value for name, value in form.cleaned_data.items() if value})
-    else:
-        events = events.none()
+        given = form.cleaned_data
+        events = audit.events_of_case(given["case"]) if given["case"] else AuditEvent.objects.all()
+        lookups = {
+            "user": "user",
+            "action": "action",
+            "date_from": "at__date__gte",
+            "date_to": "at__date__lte",
+        }
+        events = events.filter(
+            **{lookups[name]: given[name] for name in lookups if given[name]}
+        ).select_related("user")
     return render(request, "admin/audit.html", {"form": form, "page": page_of(request, events, 50)})

@@ -14,10 +14,21 @@ from classifier.models import Case, CaseQuerySet
 from classifier.services.cases import searches
 from classifier.services.reading import exposure
 from classifier.views.common import Request, page_of, visible_cases
-from classifier.views.forms import SearchForm
+from classifier.views.forms import ChosenCasesForm, SearchForm
+from classifier.views.repeats import once
 
 SUGGESTIONS = 50
-WITHOUT_A_FIELD = ("search", "reference", "blind", "samples", "standing", "row", "column", "errors_only")
+WITHOUT_A_FIELD = (
+    "search",
+    "reference",
+    "target",
+    "blind",
+    "samples",
+    "standing",
+    "row",
+    "column",
+    "errors_only",
+)
 
 
 @dataclass(frozen=True)
@@ -32,8 +43,12 @@ class Listing:
         text = searches.recall(request.user, key) if key else ""
         if key:
             cases = searches.search(cases, request.user, text) if text else cases.none()
-        chosen = filters.CaseFilter(request.GET, cases)
+        chosen = filters.CaseFilter(request.GET, cases, also=("page", "search"))
         return cls(chosen, text, chosen.qs if chosen.is_valid() else cases.none().order_by("pk"))
+
+    def present(self, cases: list[Case]) -> None:
+        if self.chosen.is_valid():
+            self.chosen.cohort_of(self.cases).present(cases)
 
     def neighbours(self, case: Case) -> tuple[Case | None, Case | None]:
         """The cases before and after this one, even if a correction has just taken it off the list."""
@@ -68,18 +83,25 @@ def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
     with exposure.disclosing_all(request.user, filters.looks_at_results(request.GET)):
         page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
-        exposure.disclose(request.user, page)
+        listing.present(exposure.disclose(request.user, page))
+    hidden = [case for case in page if not case.disclosed]
     context = {
         "listing": listing,
         "form": listing.chosen.form,
         "page": page,
         "suggestions": suggestions(request),
-        "carried": [(name, request.GET[name]) for name in WITHOUT_A_FIELD if request.GET.get(name)],
+        "carried": [
+            (name, value) for name in WITHOUT_A_FIELD for value in request.GET.getlist(name) if value
+        ],
         "narrowed": any(value for name, value in request.GET.items() if name != "page"),
         "any_waiting": any(case.is_waiting for case in page),
-        "any_blinded": any(not case.is_open for case in page),
+        "hidden": hidden,
+        "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),
+        "all_hidden": listing.cases.closed_to(request.user).count()
+        if hidden and page.has_other_pages()
+        else 0,
     }
-    return render(request, "cases/list.html", context)
+    return render(request, "cases/list.html", context, status=200 if listing.chosen.is_valid() else 400)
 
 
 @require_POST
@@ -93,7 +115,16 @@ def search(request: Request) -> HttpResponse:
 
 
 @require_POST
+@once
 def reveal_list(request: Request) -> HttpResponse:
-    count = exposure.reveal(request.user, Listing.of(request).cases)
-    messages.success(request, f"Results shown: {count}. Your reads of these cases will not count as blind.")
+    """The cases that the form names or, if there are as many as it says, all that the filters select."""
+    hidden, form = Listing.of(request).cases.closed_to(request.user), ChosenCasesForm(request.POST)
+    if "all" in request.POST and request.POST["all"] != str(hidden.count()):
+        messages.error(request, "The list has changed, so no result was shown. Look at its number again.")
+    elif form.is_valid():
+        chosen = hidden if "all" in request.POST else hidden.with_id(*form.cleaned_data["cases"])
+        count = exposure.reveal(request.user, chosen)
+        messages.success(
+            request, f"Results shown: {count}. Your reads of these cases will not count as blind."
+        )
     return redirect(reverse("cases", query=request.GET))

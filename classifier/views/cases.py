@@ -14,7 +14,7 @@ from classifier.imaging.steps import step_titles
 from classifier.models import Case
 from classifier.models.uploads import TYPED_FACTS
 from classifier.services.cases import copies, downloads, studies
-from classifier.services.metrics import metrics
+from classifier.services.metrics.headline import track_record
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
@@ -30,33 +30,40 @@ from classifier.views.common import (
     visible_cases,
 )
 from classifier.views.forms import CorrectionForm, ReadForm
+from classifier.views.repeats import once
 
 
-def detail(request: Request, uuid: UUID) -> HttpResponse:
+def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     user, case = request.user, disclosed_case(request, uuid)
-    if case.uuid != uuid:
+    if case.uuid != uuid and not refusal:
         return back_to(request, case)
     audit.record_viewing(user, case)
     result = case.result if case.disclosed else None
     uploads = [
         each for each in case.uploads.select_related("user", "batch") if user.is_reviewer or each.user == user
     ]
+    listing = Listing.of(request)
     with exposure.disclosing_all(user, filters.looks_at_results(request.GET)):
-        previous, following = Listing.of(request).neighbours(case)
+        previous, following = listing.neighbours(case)
+    listing.present([case])
+    own_read = case.reads.current().filter(reviewer=user).first()
     original = downloads.original_for(user, case)
     context = {
         "case": case,
         "result": result,
         "steps": step_titles(result.version.manifest["preprocessing"]) if result else [],
-        "track_record": metrics.track_record(case, result) if result and not case.is_sample else None,
+        "track_record": track_record(case, result) if result and not case.is_sample else None,
         "uploads": uploads,
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],
-        "own_read": case.reads.current().filter(reviewer=user).first(),
+        "own_read": own_read,
+        "is_party": own_read and case.disputed,
         "original": original,
         "companions": [asdict(each) for each in studies.companions(user, case)],
         "rival": visible_cases(request).filter(conflicts=case).first() if user.is_reviewer else None,
         "correction": CorrectionForm(initial={fact: getattr(case, f"known_{fact}") for fact in TYPED_FACTS}),
+        "refusal": refusal,
+        "note": request.POST.get("note", ""),
         "previous": previous,
         "next": following,
     }
@@ -68,34 +75,38 @@ def await_outcome(request: Request, uuid: UUID) -> HttpResponse:
     return HttpResponse(status=204) if visible_case(request, uuid).is_waiting else HttpResponseClientRefresh()
 
 
-@require_POST
+def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:
+    """One of the dashboard's rows, under the filters in the query."""
+    chosen, case = filters.CohortFilter(request.GET, visible_cases(request)), disclosed_case(request, uuid)
+    if chosen.is_valid():
+        chosen.cohort.present([case])
+    return render(request, "cases/row.html", {"case": case, "confirming": True, **context})
+
+
 def read(request: Request, uuid: UUID) -> HttpResponse:
-    case, form, error = visible_case(request, uuid), ReadForm(request.POST), ""
+    case = visible_case(request, uuid)
     require(request.user.is_reviewer)
-    try:
-        if not form.is_valid():
-            raise Refusal("Choose one of the answers.")
-        reads.record_read(request.user, case, **form.cleaned_data)
-    except Refusal as refusal:
-        error = str(refusal)
-    if not request.htmx:
-        (messages.error if error else messages.success)(request, error or "Your read has been recorded.")
+    if request.method != "POST":  # A refused answer's page has this address.
         return back_to(request, case)
-    case = disclosed_case(request, uuid)
-    row = render(request, "cases/row.html", {"case": case, "error": error, "confirming": True})
-    return trigger_client_event(row, "read-recorded")
+    try:
+        reads.record_read(request.user, case, **ReadForm(request.POST).answer())
+    except Refusal as refusal:
+        return _row(request, uuid, error=refusal) if request.htmx else detail(request, uuid, str(refusal))
+    if request.htmx:
+        return trigger_client_event(_row(request, uuid), "read-recorded")
+    messages.success(request, "Your read has been recorded.")
+    return back_to(request, case)
 
 
 @require_POST
 def reveal(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     exposure.reveal(request.user, Case.objects.filter(pk=case.pk))
-    if request.htmx:
-        return render(request, "cases/row.html", {"case": disclosed_case(request, uuid), "confirming": True})
-    return back_to(request, case)
+    return _row(request, uuid) if request.htmx else back_to(request, case)
 
 
 @require_POST
+@once
 def release(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     require(request.user.is_reviewer)
@@ -105,6 +116,7 @@ def release(request: Request, uuid: UUID) -> HttpResponse:
 
 
 @require_POST
+@once
 def retry(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     with reporting_outcome(request):

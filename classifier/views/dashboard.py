@@ -1,27 +1,31 @@
 """The dashboard's tabs, which share one set of filters."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.contrib import messages
 from django.db.models import F
-from django.db.models.functions import Greatest
 from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
-from classifier.labels import LABELS
 from classifier.models import Case, Report, Status
 from classifier.services.cases import samples
-from classifier.services.metrics import metrics, reports
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics import reports
+from classifier.services.metrics.cohort import Cohort, Target
+from classifier.services.metrics.headline import headline
+from classifier.services.metrics.scores import curves_of, decision
+from classifier.services.metrics.subgroups import breakdown
 from classifier.services.reading import exposure, worklist
 from classifier.stats import charts
 from classifier.views.case_list import suggestions
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, visible_cases
+from classifier.views.empty import why_empty
 from classifier.views.forms import OperatingPointForm, ReportForm
+from classifier.views.repeats import once
 
 RESULTS_SHOWN = 10
 ERRORS_SHOWN = 25
@@ -29,30 +33,30 @@ Context = dict[str, Any]
 
 
 def _overview(request: Request, cohort: Cohort) -> Context:
-    context = {"headline": metrics.headline(cohort), "to_read": worklist.awaiting(request.user).count()}
+    context = {"headline": headline(cohort), "to_read": worklist.awaiting(request.user).count()}
     if request.htmx.target != "figures":
         scored = cohort.selected.filter(status=Status.SCORED).order_by("-pk")
         context["page"] = page = page_of(
             request, scored.with_results().prefetch_related("uploads"), RESULTS_SHOWN
         )
-        exposure.disclose(request.user, page)
+        cohort.present(exposure.disclose(request.user, page))
     return context
 
 
 def _classes(request: Request, cohort: Cohort) -> Context:
-    return {"headline": metrics.headline(cohort)}
+    return {"headline": headline(cohort)}
 
 
 def _curves(request: Request, cohort: Cohort) -> Context:
-    curves = metrics.curves_of(cohort)
+    curves = curves_of(cohort)
     return {"curves": curves, "charts": reports.curve_charts(curves, charts.SCREEN) if curves.n else {}}
 
 
 def _subgroups(request: Request, cohort: Cohort) -> Context:
-    breakdown = metrics.breakdown(cohort)
+    groups = breakdown(cohort)
     return {
-        "breakdown": breakdown,
-        "charts": reports.trend_chart(breakdown, charts.SCREEN) if breakdown.periods else {},
+        "breakdown": groups,
+        "charts": reports.trend_chart(groups, charts.SCREEN) if groups.periods else {},
     }
 
 
@@ -61,11 +65,11 @@ def _threshold(request: Request, cohort: Cohort) -> Context:
     if not form.is_valid():
         return {"point": form}
     threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))
-    return {"point": form, "decision": metrics.decision(cohort, threshold, prevalence)}
+    return {"point": form, "decision": decision(cohort, threshold, prevalence)}
 
 
 def _errors(request: Request, cohort: Cohort) -> Context:
-    confidence = Greatest(*(cohort.prediction(f"p_{label}") for label in LABELS))
+    confidence = cohort.confidence
     errors = cohort.counted.exclude(reference=F("called")).annotate(confidence=confidence)
     shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
     return {"errors": exposure.disclose(request.user, shown)}
@@ -89,7 +93,9 @@ TABS: dict[str, tuple[str, Callable[[Request, Cohort], Context]]] = {
 
 def _filters_only(request: Request) -> QueryDict:
     query = QueryDict(mutable=True)
-    query.update({name: request.GET[name] for name in CohortFilter.base_filters if request.GET.get(name)})
+    for name in CohortFilter.base_filters:
+        if values := [value for value in request.GET.getlist(name) if value]:
+            query.setlist(name, values)
     return query
 
 
@@ -97,7 +103,10 @@ def _filters_only(request: Request) -> QueryDict:
 def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
     if tab not in TABS:
         raise Http404
-    chosen, query = CohortFilter(request.GET, visible_cases(request)), _filters_only(request)
+    chosen, query = (
+        CohortFilter(request.GET, visible_cases(request), also=("page", *OperatingPointForm.base_fields)),
+        _filters_only(request),
+    )
     context: Context = {
         "tab": tab,
         "tabs": {name: title for name, (title, _) in TABS.items()},
@@ -113,6 +122,9 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "cohort": chosen.cohort,
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
+        "targets": Target.choices,
+        # Called by the template, and only where it has nothing else to show.
+        "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
     }
     with exposure.disclosing_all(request.user):
         context |= TABS[tab][1](request, chosen.cohort)
@@ -121,6 +133,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
 
 @for_reviewers
 @require_POST
+@once
 def freeze(request: Request) -> HttpResponse:
     chosen, form = CohortFilter(request.GET, visible_cases(request)), ReportForm(request.POST)
     if not (chosen.is_valid() and form.is_valid()):
@@ -140,6 +153,7 @@ def report(request: Request, uuid: str) -> HttpResponse:
 
 @for_admins
 @require_POST
+@once
 def remove_samples(request: Request) -> HttpResponse:
     messages.success(request, f"Samples removed: {samples.remove(request.user)}.")
     return redirect("dashboard")

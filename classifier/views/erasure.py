@@ -11,12 +11,14 @@ from classifier.services.cases import erasure
 from classifier.services.cases.traces import Traces
 from classifier.views.common import Request, for_admins, require, visible_case, visible_cases
 from classifier.views.forms import ChosenCasesForm
+from classifier.views.repeats import once
 
 
 def _erased(request: Request, count: int) -> None:
     messages.success(request, f"Cases erased, with all their files: {count}.")
 
 
+@once
 def erase(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     require(request.user.is_admin)
@@ -38,6 +40,7 @@ def erase(request: Request, uuid: UUID) -> HttpResponse:
 
 
 @for_admins
+@once
 def erase_batch(request: Request, pk: int) -> HttpResponse:
     batch = get_object_or_404(Batch, pk=pk)
     if request.method == "POST":

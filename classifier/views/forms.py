@@ -10,10 +10,11 @@ from django.contrib.auth.forms import (
     SetPasswordForm,
 )
 
-from classifier.models import Answer, Case, Report, SiteSettings, User
+from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User
 from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
+from classifier.services.shared.errors import Refusal
 
 ROLE_HELP = (
     "A clinician uploads and sees their own cases. A reviewer also sees and reads all cases and has the "
@@ -26,10 +27,6 @@ class SignInForm(AuthenticationForm):
         **AuthenticationForm.error_messages,
         "invalid_login": "The username or password is wrong.",
     }
-
-    def clean_username(self) -> str:
-        """Names match in any case, so the lock-out must count them as one."""
-        return self.cleaned_data["username"].lower()
 
 
 class PasswordAdvice(forms.BaseForm):
@@ -57,6 +54,11 @@ class FirstAdminForm(PasswordAdvice, BaseUserCreationForm):
         model = User
         fields = ["username"]
 
+    def clean_username(self) -> str:
+        if User.objects.named(self.cleaned_data["username"]):
+            raise forms.ValidationError("That username is taken.")
+        return self.cleaned_data["username"]
+
 
 class NewUserForm(FirstAdminForm):
     class Meta:
@@ -69,18 +71,23 @@ class UserForm(forms.ModelForm):
     class Meta:
         model = User
         fields = ["role", "is_active"]
-        help_texts = {"role": ROLE_HELP, "is_active": "An inactive user cannot sign in or use a token."}
+        help_texts = {
+            "role": ROLE_HELP,
+            "is_active": "Deactivating a user signs them out and revokes their tokens.",
+        }
 
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=80, label="What it is for")
+    scope = forms.TypedChoiceField(
+        label="It can do", choices=Scope.choices, required=False, empty_value=Scope.ALL
+    )
     lifetime = forms.TypedChoiceField(
         label="Expires",
-        choices=[("365", "In a year"), ("30", "In 30 days"), ("", "Never")],
-        coerce=lambda days: timedelta(days=int(days)),
-        empty_value=None,
+        choices=[("90", "In 90 days"), ("30", "In 30 days"), ("365", "In a year"), ("never", "Never")],
+        coerce=lambda days: None if days == "never" else timedelta(days=int(days)),
+        empty_value=timedelta(days=90),  # type: ignore[arg-type]
         required=False,
-        initial="365",
     )
 
 
@@ -90,7 +97,7 @@ class SettingsForm(forms.ModelForm):
         fields = ["reads_required", "keep_originals_days"]
         help_texts = {
             "reads_required": "With two, agreement confirms the label, and a disagreement goes to a third "
-            "reviewer. Labels that are already confirmed stand.",
+            "reviewer. It applies to cases that nobody has answered yet.",
             "keep_originals_days": "After this many days the file as it was sent, with all its tags, is "
             "removed for good. Its picture, results and labels stay. Leave it empty to keep originals.",
         }
@@ -99,6 +106,12 @@ class SettingsForm(forms.ModelForm):
 class ReadForm(forms.Form):
     label = forms.ChoiceField(choices=Answer.choices)
     note = forms.CharField(max_length=NOTE_LENGTH, required=False)
+    state = forms.CharField(required=False)
+
+    def answer(self) -> dict[str, Any]:
+        if not self.is_valid():
+            raise Refusal(f"Choose one of the answers, with a note of up to {NOTE_LENGTH:,} characters.")
+        return self.cleaned_data
 
 
 class CorrectionForm(forms.Form):
@@ -143,10 +156,6 @@ class SearchForm(forms.Form):
     text = forms.CharField(max_length=200, required=False)
 
 
-class SheetForm(forms.Form):
-    file = forms.FileField(label="CSV or XLSX sheet")
-
-
 class ReportForm(forms.ModelForm):
     class Meta:
         model = Report
@@ -155,9 +164,12 @@ class ReportForm(forms.ModelForm):
 
 class OperatingPointForm(forms.Form):
     threshold = forms.IntegerField(min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"}))
-    prevalence = forms.FloatField(min_value=0, max_value=100, label="Prevalence of COVID-19, %")
+    prevalence = forms.FloatField(min_value=0, max_value=100)
 
 
 class AuditFilterForm(forms.Form):
-    case = forms.UUIDField(required=False, label="Case id")
+    case = ShortIdField(required=False, label="Case id")
     user = forms.ModelChoiceField(User.objects.all(), required=False, empty_label="Anyone")
+    action = forms.ChoiceField(choices=[("", "Any"), *Action.choices], required=False)
+    date_from = forms.DateField(required=False, label="From", widget=forms.DateInput({"type": "date"}))
+    date_to = forms.DateField(required=False, label="To", widget=forms.DateInput({"type": "date"}))

@@ -6,11 +6,12 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.models import LabelSheet
 from classifier.services.labels import label_import
-from classifier.services.labels.label_import import WRITING, Effect
-from classifier.sheets.label_sheets import read_label_sheet
+from classifier.services.labels.label_import import Effect
+from classifier.sheets.label_sheets import Choices, table_of
 from classifier.sheets.tables import BadTable
-from classifier.views.common import Request, for_reviewers, page_of
-from classifier.views.forms import SheetForm
+from classifier.views.common import Request, for_reviewers, page_of, reporting_outcome
+from classifier.views.repeats import once
+from classifier.views.sheet_forms import ChoicesForm, SheetForm
 
 
 @for_reviewers
@@ -18,27 +19,51 @@ def choose(request: Request) -> HttpResponse:
     form = SheetForm(request.POST or None, request.FILES or None)
     if form.is_valid():
         try:
-            rows = read_label_sheet(form.cleaned_data["file"].read())
+            table = table_of(form.cleaned_data["file"].read())
         except BadTable as error:
             form.add_error("file", str(error))
         else:
-            return redirect("label-preview", label_import.keep_for_preview(request.user, rows).uuid)
+            return redirect(
+                "label-preview", label_import.keep_for_preview(request.user, table, Choices()).uuid
+            )
     return render(request, "labels/choose.html", {"form": form})
 
 
 @for_reviewers
+@once
 def preview(request: Request, uuid: UUID) -> HttpResponse:
-    rows = label_import.rows_of(get_object_or_404(LabelSheet, uuid=uuid, user=request.user))
-    if request.method == "POST":
-        written = sum(row.effect in WRITING for row in label_import.apply(request.user, rows))
-        messages.success(request, f"Rows imported: {written} of {len(rows)}.")
+    stored = get_object_or_404(LabelSheet, uuid=uuid, user=request.user)
+    sheet = label_import.sheet_of(stored)
+    form = ChoicesForm(sheet, request.POST if "days" in request.POST else None)
+    if form.is_valid():
+        label_import.choose(stored, form.choices())
+        if "previewed" not in request.POST or form.has_changed():
+            if "previewed" in request.POST:
+                messages.error(
+                    request, "You had changed a choice, so nothing was imported yet. Check this preview."
+                )
+            return redirect("label-preview", uuid)
+    if request.method == "POST" and not form.errors:
+        with reporting_outcome(request):
+            previewed = request.POST.get("previewed", "")
+            planned = label_import.apply(request.user, sheet.rows, sheet.choices.days, previewed=previewed)
+            messages.success(
+                request, f"Rows imported: {sum(bool(row.writes) for row in planned)} of {len(planned)}."
+            )
         return redirect("label-preview", uuid)
-    planned = label_import.preview(request.user, rows)
+    planned = label_import.preview(request.user, sheet.rows, sheet.choices.days)
     counts, effect = label_import.tally(planned), request.GET.get("effect")
+    shown = sorted(
+        (row for row in planned if effect in (None, row.effect)),
+        key=lambda row: list(Effect).index(row.effect),
+    )
     context = {
+        "sheet": sheet,
+        "form": form,
         "counts": [(each, counts[each]) for each in Effect],
         "effect": effect,
-        "to_write": sum(counts[each] for each in WRITING),
-        "page": page_of(request, [row for row in planned if effect in (None, row.effect)], 100),
+        "to_write": sum(bool(row.writes) for row in planned),
+        "digest": label_import.digest(planned),
+        "page": page_of(request, shown, 100),
     }
     return render(request, "labels/preview.html", context)

@@ -11,6 +11,7 @@ from classifier.services.cases import copies, corrections, erasure, patients
 from classifier.services.shared.errors import Refusal
 from classifier.views.common import Request, back_to, reporting_outcome, require, visible_case, visible_cases
 from classifier.views.forms import ChosenCasesForm, CorrectionForm, MergeForm
+from classifier.views.repeats import once
 
 
 @require_POST
@@ -27,6 +28,7 @@ def correct(request: Request, uuid: UUID) -> HttpResponse:
 
 
 @require_POST
+@once
 def resolve(request: Request, uuid: UUID) -> HttpResponse:
     case, whose = visible_case(request, uuid), request.POST.get("patient")
     require(request.user.is_reviewer)
@@ -37,6 +39,7 @@ def resolve(request: Request, uuid: UUID) -> HttpResponse:
     return back_to(request, case)
 
 
+@once
 def patient(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     require(request.user.is_admin)

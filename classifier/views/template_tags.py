@@ -6,9 +6,10 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from classifier.labels import DISCLAIMER, LABEL_NAMES, RESULT_NAMES
+from classifier.labels import DISCLAIMER, RESULT_NAMES, SIDE_NAMES
 from classifier.models import Answer, Case, User
-from classifier.services.metrics.cohort import NOT_COVID19, Standing
+from classifier.services.metrics.cohort import Standing
+from classifier.services.metrics.subgroups import Group
 from classifier.services.site import health
 from classifier.stats.summary import Summary
 
@@ -36,7 +37,7 @@ def probability(value: float) -> str:
 
 @register.filter
 def label_name(label: str) -> str:
-    return "Not COVID-19" if label == NOT_COVID19 else Answer(label).label
+    return SIDE_NAMES.get(label) or Answer(label).label
 
 
 @register.filter
@@ -78,10 +79,11 @@ def answers() -> list[tuple[str, Any]]:
 
 
 @register.inclusion_tag("metrics/matrix.html")
-def matrix(summary: Summary, caption: str = "Confusion matrix", link: str = "") -> dict[str, Any]:
+def matrix(
+    summary: Summary, caption: str = "Confusion matrix", link: str = "", by_pcr: bool = False
+) -> dict[str, Any]:
     """`link` is the case list's URL with the filters, to which each cell adds its row and column."""
-    by_pcr = NOT_COVID19 in summary.labels
-    row_names = ["PCR negative", "PCR positive"] if by_pcr else LABEL_NAMES.values()
+    row_names = ["PCR negative", "PCR positive"] if by_pcr else map(label_name, summary.labels)
     rows = []
     for label, name, counts in zip(summary.labels, row_names, summary.confusion_matrix, strict=True):
         cells = [
@@ -90,3 +92,17 @@ def matrix(summary: Summary, caption: str = "Confusion matrix", link: str = "") 
         ]
         rows.append({"label": label, "name": name, "cells": cells, "total": sum(counts)})
     return {"summary": summary, "rows": rows, "caption": caption, "link": link, "by_pcr": by_pcr}
+
+
+@register.inclusion_tag("metrics/interval_line.html")
+def interval_line(group: Group, whole: Group, figure: str) -> dict[str, Any]:
+    """One line of a forest plot. A kappa below 0 is drawn at 0."""
+    estimate = getattr(group, figure)
+    values = {
+        "value": estimate.value,
+        "low": estimate.low,
+        "high": estimate.high,
+        "whole": getattr(whole, figure).value,
+    }
+    places = {name: f"{max(0, value):.1%}" for name, value in values.items() if value is not None}
+    return places | {"weak": figure in group.weak}

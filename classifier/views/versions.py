@@ -9,12 +9,14 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from classifier.model_card.sections import model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
-from classifier.services.metrics import comparison, metrics
+from classifier.services.metrics import comparison
+from classifier.services.metrics.headline import at_this_site
 from classifier.services.reading import exposure
 from classifier.services.versions import registry
 from classifier.services.worker import backfill, training_jobs
 from classifier.stats import charts
 from classifier.views.common import Request, for_admins, reporting_outcome, visible_cases
+from classifier.views.repeats import once
 
 CHANGES_SHOWN = 100
 
@@ -23,7 +25,7 @@ def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
     with exposure.disclosing_all(request.user, reviewing):
-        rows = [(each, metrics.at_this_site(each) if reviewing else None) for each in listed]
+        rows = [(each, at_this_site(each) if reviewing else None) for each in listed]
     context: dict[str, Any] = {"rows": rows}
     if request.user.is_admin:
         context |= _training()
@@ -38,6 +40,7 @@ def _training() -> dict[str, Any]:
 
 
 @for_admins
+@once
 def training(request: Request) -> HttpResponse:
     if request.method == "POST":
         with reporting_outcome(request):
@@ -55,7 +58,7 @@ def detail(request: Request, pk: int) -> HttpResponse:
     if request.user.is_reviewer:
         with exposure.disclosing_all(request.user):
             context |= {
-                "at_site": metrics.at_this_site(version),
+                "at_site": at_this_site(version),
                 "unscored": backfill.unscored_by(version.pk).count(),
                 "scoring_past": backfill.under_way(version),
                 "history": AuditEvent.objects.filter(model=version.name).select_related("user"),

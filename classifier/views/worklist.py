@@ -1,6 +1,6 @@
 """The reading room. Its replies hold no result: those wait for the end of the session."""
 
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 from uuid import UUID
@@ -11,41 +11,73 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS
-from classifier.models import Case, ReadingSession
+from classifier.models import Case, Read, ReadingSession
 from classifier.services.cases import studies
 from classifier.services.reading import exposure, reads, worklist
 from classifier.services.shared.errors import Gone, Refusal
-from classifier.views.common import Request, for_reviewers, visible_case, visible_cases
+from classifier.views.common import Request, for_reviewers, visible_cases
 from classifier.views.forms import ReadForm
+from classifier.views.repeats import once
+
+ANOTHER_USER = "Someone else has signed in on this browser, so nothing was saved. Reload the page."
 
 
 def _film(request: Request, case: Case) -> dict[str, Any]:
-    disputed = case.reads.current().select_related("reviewer") if case.disputed else []
+    others = case.reads.current().exclude(reviewer=request.user).select_related("reviewer")
+    is_party = case.disputed and case.reads.current().filter(reviewer=request.user).exists()
     return {
         "id": case.uuid,
+        "state": case.state,
         "name": f"Case {case}",
         "facts": case.summary,
         "seen": exposure.has_seen(request.user, case),
-        "pixels": reverse("pixels", args=[case.uuid]),
         "companions": [asdict(each) for each in studies.companions(request.user, case)],
-        "answer": reverse("worklist-answer", args=[case.uuid]),
-        "skip": reverse("worklist-skip", args=[case.uuid]),
+        "pixels": reverse("pixels", args=[case.uuid]),
+        **{step: reverse(f"worklist-{step}", args=[case.uuid]) for step in ("answer", "skip", "undo")},
         "reads": [
             {"reader": str(read.reviewer), "label": read.get_label_display(), "note": read.note}
-            for read in disputed
+            for read in (others if case.disputed and not is_party else [])
         ],
     }
 
 
-def _state(request: Request, session: ReadingSession, error: str = "") -> JsonResponse:
+def _reply(request: Request, session: ReadingSession, **outcome: object) -> JsonResponse:
+    last = worklist.last_step(session)
     state = {
         "films": [_film(request, case) for case in worklist.next_cases(session)],
+        "last": last
+        and {"film": _film(request, last.case), "note": last.note if isinstance(last, Read) else ""},
         "done": session.reads.current().count(),
         "skipped": session.assignments.filter(skipped=True).count(),
         "remaining": worklist.awaiting(request.user).count(),
-        "error": error,
+        "error": "",
     }
-    return JsonResponse(state)
+    return JsonResponse(state | outcome)
+
+
+def _step(request: Request, uuid: UUID, take: Callable[[ReadingSession, Case], object]) -> JsonResponse:
+    """A refusal comes with the film as it is now, if there is still one to answer."""
+    if request.POST.get("reader", str(request.user.pk)) != str(request.user.pk):
+        return JsonResponse({"error": ANOTHER_USER}, status=409)
+    session, found = worklist.current_session(request.user), visible_cases(request).with_id(uuid)
+    try:
+        if not (case := found.first()):
+            raise Gone
+        take(session, case)
+    except Refusal as refusal:
+        case = found.first()
+        if case and isinstance(refusal, reads.Stale):  # It has told the reader the confirmed label.
+            exposure.disclose(request.user, [case])
+        needs_reason = isinstance(refusal, reads.NeedsReason)
+        return _reply(
+            request,
+            session,
+            error=str(refusal),
+            film=case and _film(request, case),
+            needs_reason=needs_reason,
+        )
+    case = found.first()
+    return _reply(request, session, film=case and _film(request, case))
 
 
 @for_reviewers
@@ -56,44 +88,33 @@ def room(request: Request) -> HttpResponse:
 @for_reviewers
 @require_POST
 def resume(request: Request) -> HttpResponse:
-    return _state(request, worklist.current_session(request.user))
+    return _reply(request, worklist.current_session(request.user))
 
 
 @for_reviewers
 @require_POST
 def answer(request: Request, uuid: UUID) -> HttpResponse:
-    session, form = worklist.current_session(request.user), ReadForm(request.POST)
-    if not form.is_valid():
-        return _state(request, session, "That answer or note cannot be saved.")
-    try:
-        reads.record_read(request.user, visible_case(request, uuid), session=session, **form.cleaned_data)
-    except Refusal as refusal:
-        return _state(request, session, str(refusal))
-    return _state(request, session)
+    def take(session: ReadingSession, case: Case) -> None:
+        reads.record_read(request.user, case, session=session, **ReadForm(request.POST).answer())
+
+    return _step(request, uuid, take)
 
 
 @for_reviewers
 @require_POST
 def skip(request: Request, uuid: UUID) -> HttpResponse:
-    session = worklist.current_session(request.user)
-    with suppress(Gone):
-        worklist.skip(session, visible_case(request, uuid))
-    return _state(request, session)
+    return _step(request, uuid, worklist.skip)
 
 
 @for_reviewers
 @require_POST
-def undo(request: Request) -> HttpResponse:
-    session = worklist.current_session(request.user)
-    try:
-        worklist.undo(session)
-    except Refusal as refusal:
-        return _state(request, session, str(refusal))
-    return _state(request, session)
+def undo(request: Request, uuid: UUID) -> HttpResponse:
+    return _step(request, uuid, worklist.undo)
 
 
 @for_reviewers
 @require_POST
+@once
 def finish(request: Request) -> HttpResponse:
     session = worklist.current_session(request.user)
     worklist.finish(session)

@@ -1,15 +1,52 @@
 // What every page does.
 
+import { refreshToken } from "./csrf.js";
+
+// Long enough for a double click, and short enough to try again if nothing comes of the first.
+const SENT_FOR_MS = 3000;
+
+const part = (id) => document.getElementById(id);
+
 // Filters make shareable URLs, so leave out the empty ones.
 for (const form of document.querySelectorAll("form[data-tidy]")) {
   form.addEventListener("formdata", ({ formData }) => {
-    for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
+    const filled = [...formData].filter(([, value]) => value !== "");
+    for (const name of [...formData.keys()]) formData.delete(name);
+    for (const [name, value] of filled) formData.append(name, value);
   });
 }
 
 document.querySelector("[data-print]")?.addEventListener("click", () => print());
 
+const sent = new WeakMap();
+document.addEventListener(
+  "submit",
+  (event) => {
+    const { target: form, submitter } = event;
+    refreshToken(form);
+    if (form.method !== "post") return;
+    // The browser would show only the second reply, and the first may hold a token that is shown once.
+    const last = sent.get(form);
+    if (last?.submitter === submitter && event.timeStamp < last.at + SENT_FOR_MS) event.preventDefault();
+    else sent.set(form, { submitter, at: event.timeStamp });
+  },
+  { capture: true },
+);
+
+const hasUnsavedWork = () =>
+  document.querySelector("[data-unsaved]") || [...document.querySelectorAll("textarea")].some((note) => note.value);
+
+document.addEventListener("htmx:beforeOnLoad", (event) => {
+  const signedOut = event.detail.xhr.status === 401;
+  part("signed-out").hidden = !signedOut;
+  if (signedOut && hasUnsavedWork()) event.preventDefault();
+});
+
+let unanswered = false;
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   const superseded = detail.successful === undefined && !detail.error;
-  if (!superseded) document.getElementById("connection").hidden = Boolean(detail.successful);
+  if (superseded) return;
+  // A poll that gets through says nothing of a click that did not.
+  if (detail.requestConfig.verb === "post") unanswered = !detail.successful;
+  part("connection").hidden = Boolean(detail.successful) && !unanswered;
 });

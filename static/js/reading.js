@@ -1,156 +1,193 @@
-// The reading room. An answer shows the next film at once, and is saved behind it, in order.
+// The reading room's screen and keys. A film stays on screen until its reader acts on it.
 
 import { Companions } from "./companions.js";
+import { refreshToken } from "./csrf.js";
 import { loadPicture } from "./picture.js";
+import { ReadingSession } from "./reading-session.js";
 import { Viewer } from "./viewer.js";
 
-// A second press this soon is a slip: nobody has read the new film yet.
-const DOUBLE_PRESS_MS = 350;
-const NOT_SAVED = "Your last answer was not saved: the server did not reply, or you are signed out. Try again or reload.";
+// A press this soon after a film appears was meant for the one before.
+const SLIP_MS = 350;
+const SLIP_AFTER_A_SURPRISE_MS = 800;
 
 const part = (id) => document.getElementById(id);
-const room = part("room");
+const [room, note] = [part("room"), part("note")];
+const answers = [...room.querySelectorAll("[data-label]")];
 const viewer = new Viewer(part("viewer"));
 const companions = new Companions();
+const session = new ReadingSession(room.dataset.reader, replied);
 const pictures = new Map();
-const unsaved = new Set();
-let state = { films: [], done: 0, skipped: 0, remaining: 0 };
 let current = null;
 let chosen = null;
-let requests = Promise.resolve();
-let lastPress = -Infinity;
+let switched = null;
+let deafUntil = 0;
+let ending = false;
 
-function send(url, fields = {}, film = null) {
-  const body = new URLSearchParams({ ...fields, csrfmiddlewaretoken: part("finish").elements.csrfmiddlewaretoken.value });
-  requests = requests.then(async () => {
-    try {
-      const response = await fetch(url, { method: "POST", body, redirect: "error", keepalive: true });
-      state = await response.json();
-      if (state.error) complain(state.error);
-    } catch {
-      complain(film ? NOT_SAVED : "The server did not reply, or you are signed out. Try again or reload.");
-    }
-    unsaved.delete(film?.id);
-    render();
-  });
+function replied(complaint) {
+  part("signed-out").hidden = !session.signedOut;
+  if (complaint) complain(complaint);
+  const [first] = session.films;
+  const isWriting = chosen || note.value || document.activeElement === note;
+  const wasWithdrawn = current?.wasUndone && first?.id !== current.id;
+  if (first && first.id === current?.id && session.returned.length) describe(Object.assign(current, first));
+  else if (!current || wasWithdrawn || (complaint && session.returned.length && !isWriting)) {
+    present(first, complaint ? SLIP_AFTER_A_SURPRISE_MS : SLIP_MS);
+  }
+  render();
 }
 
 function complain(message) {
-  Object.assign(part("error"), { textContent: message, hidden: !message });
+  const error = part("error");
+  error.textContent = message && `${error.textContent} ${message}`.trim();
+  error.hidden = !message;
   part("last").textContent = "";
 }
 
 function render() {
-  const films = state.films.filter((film) => !unsaved.has(film.id));
-  for (const id of pictures.keys()) if (!state.films.some((film) => film.id === id)) pictures.delete(id);
-  for (const film of films) if (!pictures.has(film.id)) pictures.set(film.id, preload(film));
-  if (films[0]?.id !== current?.id || films[0]?.reads.length !== current?.reads.length) present(films[0]);
-  const finished = !films.length && !unsaved.size;
+  const { known, films } = session;
+  const wanted = [...films, current, known.last?.film].filter(Boolean);
+  for (const id of pictures.keys()) if (!session.busy && !wanted.some((film) => film.id === id)) pictures.delete(id);
+  for (const film of films) picture(film);
+  const finished = !current && !session.busy && "error" in known;
   part("finished").hidden = !finished;
-  part("finished-text").textContent = leftOver();
+  part("finished-text").textContent = leftOver(known);
   part("finish-button").classList.toggle("primary", finished);
   part("skip").disabled = !current;
-  part("tally").textContent = `${state.done} read in this session · ${state.remaining} to go`;
-  Object.assign(part("progress"), { max: state.done + state.remaining || 1, value: state.done });
-  if (!current) viewer.say(finished ? "" : "Loading the next film…");
+  part("tally").textContent = `${known.done} read in this session · ${known.remaining} to go`;
+  Object.assign(part("progress"), { max: known.done + known.remaining || 1, value: known.done });
+  if (!current) viewer.say(session.busy ? "Loading the next film…" : "");
 }
 
-function leftOver() {
-  const withOthers = state.remaining - state.skipped;
-  const notes = [state.skipped && `You skipped ${state.skipped}.`, withOthers > 0 && `Colleagues are reading ${withOthers}.`];
+function leftOver({ remaining, skipped }) {
+  const notes = [skipped && `You skipped ${skipped}.`, remaining > skipped && `Colleagues are reading ${remaining - skipped}.`];
   return notes.filter(Boolean).join(" ") || "Every scored case has your read, or all the reads that it needs.";
 }
 
-function preload(film) {
-  const picture = loadPicture(film.pixels);
-  picture.catch(() => pictures.delete(film.id));
-  return picture;
+function picture(film) {
+  if (!pictures.has(film.id)) {
+    pictures.set(film.id, loadPicture(film.pixels));
+    pictures.get(film.id).catch(() => pictures.delete(film.id));
+  }
+  return pictures.get(film.id);
 }
 
-async function present(film) {
-  [current, chosen] = [film, null];
-  delete room.dataset.showing;
-  part("current").hidden = !film;
-  companions.list(film?.companions ?? []);
-  if (!film) return;
+const needsReason = () => current.needsReason || current.reads.length > 0;
+
+function describe(film) {
   part("name").textContent = film.name;
   part("facts").textContent = film.facts;
   part("seen").hidden = !film.seen;
   part("dispute").hidden = !film.reads.length;
-  part("note-label").textContent = film.reads.length ? "Reason" : "Note (optional)";
-  part("note").value = "";
   part("reads").replaceChildren(...film.reads.map(readLine));
-  markChoice();
+  choose(chosen);
+}
+
+async function present(next, deafFor) {
+  const film = next && { ...next };
+  [current, chosen, switched] = [film, null, null];
+  delete room.dataset.showing;
+  part("current").hidden = !film;
+  companions.list(film?.companions ?? []);
+  note.blur();
+  note.value = session.notes.get(film?.id) ?? "";
+  if (!film) return;
+  describe(film);
   viewer.say("Loading the film…");
   try {
-    const picture = await pictures.get(film.id);
+    const loaded = await picture(film);
     if (current !== film) return;
-    viewer.show(picture);
+    viewer.show(loaded);
     room.dataset.showing = film.id;
-    lastPress = performance.now();
+    deafUntil = performance.now() + deafFor;
   } catch (error) {
     if (current === film) viewer.say(`${error.message} Skip it, or reload the page.`);
   }
 }
 
-function readLine({ reader, label, note }) {
-  return Object.assign(document.createElement("li"), { textContent: `${reader}: ${label}${note && ` (${note})`}` });
+function readLine({ reader, label, note: text }) {
+  return Object.assign(document.createElement("li"), { textContent: `${reader}: ${label}${text && ` (${text})`}` });
 }
 
-function markChoice() {
-  for (const button of room.querySelectorAll("[data-label]")) button.ariaPressed = chosen && button === chosen;
+const nameOf = (button) => button.firstChild.textContent.trim();
+
+function choose(button) {
+  chosen = button;
+  for (const each of answers) each.ariaPressed = chosen && each === chosen;
+  part("note-label").textContent = chosen ? `Reason for ${nameOf(chosen)}` : needsReason() ? "Reason" : "Note (optional)";
 }
 
-function isDeliberate() {
-  return performance.now() - lastPress > DOUBLE_PRESS_MS;
-}
+const isDeliberate = () => performance.now() >= deafUntil;
 
 function moveOn(url, fields, words) {
-  lastPress = performance.now();
   complain("");
   part("last").textContent = `${current.name}: ${words}`;
-  unsaved.add(current.id);
-  send(url, fields, current);
-  part("note").blur();
+  session.take(current, url, fields, words);
+  deafUntil = performance.now() + SLIP_MS;
+  present(session.films[0], SLIP_MS);
   render();
 }
 
 function answer(button) {
   if (!current || room.dataset.showing !== current.id || !isDeliberate()) return;
-  const note = part("note").value.trim();
-  if (current.reads.length && !note) {
-    chosen = button;
-    markChoice();
-    part("note").focus();
-  } else moveOn(current.answer, { label: button.dataset.label, note }, button.firstChild.textContent.trim());
+  if (needsReason() && !/\p{L}/u.test(note.value)) {
+    choose(button);
+    note.focus();
+  } else moveOn(current.answer, { label: button.dataset.label, note: note.value.trim() }, nameOf(button));
 }
 
-for (const button of room.querySelectorAll("[data-label]")) button.addEventListener("click", () => answer(button));
+const controlFor = (key) => room.querySelector(`[aria-keyshortcuts="${CSS.escape(key.toUpperCase())}"]`);
+
+/** Before a reason is begun, 1, 2 and 3 still choose the answer, unless what follows shows a number. */
+function keyBeforeReason(event) {
+  const before = switched;
+  if (event.key.length > 1 || !chosen || note.value) return;
+  switched = null;
+  if (/^[123]$/.test(event.key)) {
+    event.preventDefault();
+    switched = { from: chosen, key: event.key };
+    choose(controlFor(event.key));
+  } else if (before && !/\p{L}/u.test(event.key)) {
+    choose(before.from);
+    note.value = before.key;
+  }
+}
+
+for (const button of answers) button.addEventListener("click", () => answer(button));
 part("skip").addEventListener("click", () => isDeliberate() && moveOn(current.skip, {}, "skipped"));
 part("undo").addEventListener("click", () => {
   complain("");
-  part("last").textContent = "Undone.";
-  send(room.dataset.undo);
+  if (!session.undo()) return complain(session.busy ? "The last undo is still being saved." : "There is nothing to undo.");
+  part("last").textContent = `${session.films[0].name}: undone`;
+  present({ ...session.films[0], wasUndone: true }, 0);
+  render();
 });
 part("help-button").addEventListener("click", () => part("help").showModal());
 part("finish").addEventListener("submit", async (event) => {
   event.preventDefault();
-  await requests;
-  part("finish").submit();
+  if (ending) return;
+  ending = true;
+  if (await session.settled()) {
+    refreshToken(event.target);
+    event.target.submit();
+  } else complain("The session has not ended.");
+  ending = false;
 });
-part("note").addEventListener("keydown", (event) => {
+note.addEventListener("input", () => session.notes.set(current.id, note.value));
+note.addEventListener("keydown", (event) => {
+  keyBeforeReason(event);
   if (event.key !== "Escape" && (event.key !== "Enter" || event.shiftKey)) return;
   event.preventDefault();
-  part("note").blur();
+  switched = null;
+  note.blur();
   if (event.key === "Enter" && chosen) answer(chosen);
 });
 document.addEventListener("keydown", (event) => {
-  if (event.target === part("note") || part("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
-  const control = [...room.querySelectorAll("[aria-keyshortcuts]")].find((each) => each.getAttribute("aria-keyshortcuts") === event.key.toUpperCase());
+  if (event.target === note || part("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  const control = controlFor(event.key);
   if (!control) return viewer.handleKey(event);
   event.preventDefault();
-  if (!event.repeat) control === part("note") ? control.focus() : control.click();
+  if (!event.repeat) control === note ? control.focus() : control.click();
 });
-addEventListener("beforeunload", (event) => unsaved.size && event.preventDefault());
+addEventListener("beforeunload", (event) => session.busy && event.preventDefault());
 
-send(room.dataset.resume);
+session.resume(room.dataset.resume);

@@ -1,5 +1,6 @@
 // Sends one film as a case, and anything more as a batch, a few files a request.
 
+import { csrfToken } from "./csrf.js";
 import { droppedFiles, isZip, pickedFiles } from "./chosen-files.js";
 
 const FILES_A_REQUEST = 20;
@@ -15,9 +16,11 @@ let resume = null;
 let confirmed = [];
 
 class Refused extends Error {}
+class SignedOut extends Error {}
 
 function post(url, fields, onProgress) {
   const body = new FormData(form);
+  body.set("csrfmiddlewaretoken", csrfToken());
   for (const [name, value] of [...fields, ...confirmed]) body.append(name, value);
   return new Promise((resolve, reject) => {
     // fetch() cannot report an upload's progress.
@@ -25,8 +28,9 @@ function post(url, fields, onProgress) {
     request.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
     request.onerror = () => reject(new Error("The connection was lost."));
     request.onload = () => {
+      part("signed-out").hidden = request.status !== 401;
       if (request.status < 300) return resolve(request.response);
-      if (request.status === 401) return reject(new Error("You are signed out. Sign in again in another tab."));
+      if (request.status === 401) return reject(new SignedOut("Nothing more was sent."));
       const { detail, confirm_with: confirmWith } = request.response ?? {};
       if (confirmWith) return reject(Object.assign(new Refused(detail), { confirmWith }));
       const message = Object.values(request.response ?? {}).flat().join(" ") || `The server answered ${request.status}.`;
@@ -43,7 +47,7 @@ async function patiently(send) {
     try {
       return await send();
     } catch (error) {
-      if (error instanceof Refused) throw error;
+      if (error instanceof Refused || error instanceof SignedOut) throw error;
       part("sending-text").textContent = `${error.message} Trying again…`;
       await new Promise((resolve) => setTimeout(resolve, pause));
     }
@@ -135,6 +139,7 @@ async function run(chosen) {
 
 function setBusy(now) {
   busy = now;
+  if (now) form.dataset.unsaved = "";
   part("drop").hidden = now;
   part("sending").hidden = !now;
   part("trouble").hidden = true;

@@ -165,3 +165,21 @@ def test_the_schema_is_valid_without_warnings(db, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yml")
 
     assert "/api/v1/cases/{id}/reads/" in (tmp_path / "schema.yml").read_text()
+
+
+def test_a_batch_of_a_zip_and_loose_files_that_is_cut_off_says_what_is_missing(clinician):
+    zipped = {"cd.zip": phantom.archive({f"{n}.png": film(n) for n in range(7)})}
+    batch = send(clinician, zipped, expected=6)["id"]
+    send(clinician, zipped, batch)
+
+    assert clinician.get(f"/batches/{batch}/").context["progress"].missing == 5
+
+
+def test_a_bad_file_that_is_sent_again_keeps_its_reason(clinician, worker):
+    cut = {"cut.jpg": phantom.jpeg(phantom.chest())[:5000]}
+    send(clinician, cut)
+    records.work(worker)
+
+    (listed,) = clinician.json(f"batches/{send(clinician, cut)['id']}/files/")["results"]
+
+    assert (listed["state"], "cut short" in listed["reason"]) == ("refused", True)

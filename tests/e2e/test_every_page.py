@@ -14,6 +14,7 @@ from tests.support.running import PASSWORD
 from tests.support.servers import SHARED
 
 FRAGMENTS = {
+    "read",
     "healthz",
     "readyz",
     "worker-banner",

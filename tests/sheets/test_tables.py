@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from classifier.sheets import tables, workbooks
-from classifier.sheets.tables import BadTable, read_table
+from classifier.sheets.label_sheets import Sheet
+from classifier.sheets.tables import BadTable
 from tests.support.phantom import archive
 
 CLEAN = "file,label\n007,normal\nFeë Tâsî.png,covid\n"
@@ -16,11 +17,11 @@ SHEET = [("file", "label"), *RECORDS]
 
 
 def table(data):
-    return read_table(data, {"file": ["file name"], "label": [], "split": []}, required=["file", "label"])
+    return Sheet.read(data)
 
 
 def records(data):
-    return [(row["file"], row["label"]) for row in table(data).rows]
+    return [(row.file_name, row.cells["label"]) for row in table(data).rows if not row.is_remark]
 
 
 def workbook(*sheets, edit=lambda book: None):
@@ -73,8 +74,8 @@ def test_rows_keep_their_spreadsheet_numbers():
     text = b'Title\n\nfile,label,note\na,normal,"two\nlines"\n\nb,covid\n'
     cells = [["Title"], [], ["file", "label"], ["a", "normal"], [], ["b", "covid"]]
     for read in (table(text), table(workbook(cells))):
-        assert [(row.number, row["split"]) for row in read.rows] == [(4, ""), (6, "")]
-        assert read.columns == {"file", "label"}
+        assert [row.number for row in read.rows] == [4, 6]
+        assert read.columns == {"file_name": "file", "label": "label"}
 
 
 @pytest.mark.parametrize(
@@ -138,4 +139,4 @@ def test_row_and_cell_limits(monkeypatch):
 def test_damaged_text_gives_rows_or_a_message(damage, position):
     with contextlib.suppress(BadTable):
         rows = table(CLEAN.encode()[:position] + damage + CLEAN.encode()[position:]).rows
-        assert all(row["file"] or row["label"] for row in rows)
+        assert all(row.file_name or row.problem for row in rows)

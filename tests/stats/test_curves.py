@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
+from scipy.stats import norm
 from sklearn.metrics import roc_auc_score
 
+from classifier.stats import curves
 from classifier.stats.confounding import association
 from classifier.stats.curves import at_threshold, calibration_error, predictive_values, roc
 
@@ -48,3 +50,15 @@ def test_unrelated_devices_are_not_worrying_however_many(devices):
     labels, device = random.integers(0, 3, 100)[patients], random.integers(0, devices, 100)[patients]
 
     assert not association(device, labels, patients).is_worrying
+
+
+def test_the_aucs_interval_covers_the_truth_with_repeat_patients():
+    random, truth, covered = np.random.default_rng(0), norm.cdf(1.2 / 2**0.5), []
+    for _ in range(600):
+        patients = np.repeat(np.arange(80), random.integers(1, 5, 80))
+        present = (random.random(80) < 0.4)[patients]
+        noise = 0.8 * random.normal(size=80)[patients] + 0.6 * random.normal(size=len(patients))
+        area = curves.auc(present, 1.2 * present + noise, patients)
+        covered.append(area.low <= truth <= area.high)
+
+    assert 0.93 <= np.mean(covered) <= 0.975

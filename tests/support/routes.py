@@ -34,7 +34,7 @@ ACCESS = {
     "reveal-list": {"post": USERS},
     "case": {"get": CASE},
     "await-outcome": {"get": CASE},
-    "read": {"post": REVIEWERS},
+    "read": {"get": REVIEWERS, "post": REVIEWERS},
     "reveal": {"post": CASE},
     "release": {"post": REVIEWERS},
     "retry": {"post": CASE},
@@ -69,6 +69,7 @@ ACCESS = {
     "users": {"get": ADMINS, "post": ADMINS},
     "user": {"get": ADMINS, "post": ADMINS},
     "settings": {"get": ADMINS, "post": ADMINS},
+    "confirm-half-read": {"post": ADMINS},
     "audit": {"get": ADMINS},
     "status": {"get": ADMINS},
     "retry-failed": {"post": ADMINS},
@@ -113,7 +114,7 @@ def all_routes(resolver=None, prefix=""):
 
 def all_urls(case, batch, reviewer):
     accounts.create_token(reviewer.user, "token")
-    sheet = LabelSheet.objects.create(user=reviewer.user, rows=[])
+    sheet = LabelSheet.objects.create(user=reviewer.user, header=["file", "label"], rows=[])
     report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
     session = ReadingSession.objects.create(user=reviewer.user, ended_at=timezone.now())
     keys = {

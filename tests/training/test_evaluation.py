@@ -34,6 +34,7 @@ def test_each_figure_counts_the_right_films():
     )
     names = ("accuracy", "normals_called_covid19", "covid19_called_abnormal", "uncertain", "sure_accuracy")
     assert [figures[name]["value"] for name in names] == pytest.approx([2 / 6, 1 / 3, 1 / 2, 1 / 6, 2 / 5])
+    assert (figures["scored_only"]["accuracy"]["value"], figures["held_as_wrong"]["n"]) == (0.5, 6)
     assert figures["calibration_error"] == pytest.approx(0.3)
     assert {name: each["accuracy"]["value"] for name, each in figures["by_source"].items()} == {
         "a": 0.5,

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from classifier.imaging.limits import Limits
 from classifier.labels import LABELS
+from classifier.sheets.label_sheets import Choices
 from classifier.training.corpus import Corpus
 from classifier.training.examples import BadData, Example, assign_splits, read_examples
 from tests.support.films import film, write_folder
@@ -41,7 +42,7 @@ def test_a_manifest_saved_by_a_spreadsheet_reads_like_a_clean_one(folder):
     ("text", "words"),
     [
         ("file,label\nnormal/0.png,2", "Row 2: '2' is a code"),
-        ("file,label\nnormal/0.png,unreadable", "Row 2: 'unreadable' is none of the model's classes"),
+        ("file,label\nnormal/0.png,unreadable", "holds no labelled films"),
         (
             "file,label\nnormal/0.png,normal\nlost.png,normal",
             "Row 3 of manifest.csv, 'lost.png': No such file",
@@ -49,12 +50,23 @@ def test_a_manifest_saved_by_a_spreadsheet_reads_like_a_clean_one(folder):
         ("file,label\nmanifest.csv,normal", "Row 2 of manifest.csv, 'manifest.csv': This is text"),
         ("file,label,split\nnormal/0.png,normal,", "Row 2: the split '' is none of"),
         ("file,result\nnormal/0.png,normal", "no column named 'label'"),
-        ("file,label\n", "holds no labelled films"),
+        ("file,label\n", "no rows"),
     ],
 )
 def test_a_faulty_manifest_is_refused_with_the_row_and_cause(folder, text, words):
     with pytest.raises(BadData, match=words):
         read_examples(manifest(folder, text), Limits())
+
+
+def test_a_manifest_is_read_as_an_import_is(folder, capsys):
+    text = "Image Index,Finding Labels,Patient ID\nnormal/0.png,No Finding,1\nnormal/1.png,Mass,2\n"
+    path = manifest(folder, text + "pneumonia/0.png,Effusion|Pneumonia,3\nTotal,3,\n")
+    words = {"label": {"Effusion|Pneumonia": "pneumonia", "mass": "other_finding"}}
+
+    examples = read_examples(path, Limits(), choices=Choices(words=words))
+
+    assert [(each.label, each.patient) for each in examples] == [("normal", "1"), ("pneumonia", "3")]
+    assert "left out: 3, 5" in capsys.readouterr().err
 
 
 def test_only_the_split_asked_for_is_decoded(folder):

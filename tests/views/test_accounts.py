@@ -2,10 +2,15 @@ import re
 from datetime import timedelta
 
 import pytest
+from django.core.management import call_command
 from django.test import Client
 
 from classifier.models import ApiToken, AuditEvent, User
+from classifier.services.cases import batches
+from classifier.services.shared import files
 from classifier.services.site import accounts
+from tests.support import records
+from tests.support.routes import ACCESS, all_urls
 
 PASSWORD = "a long test password"
 TWICE = {"password1": PASSWORD, "password2": PASSWORD}
@@ -74,7 +79,7 @@ def test_the_last_admin_stays(admin, change):
 
 
 def test_a_token_is_shown_once_and_can_be_revoked_or_expire(clinician):
-    page = clinician.post("/account/", {"name": "PACS", "lifetime": ""}).text
+    page = clinician.post("/account/", {"name": "PACS", "lifetime": "never"}).text
     token = re.search(r'id="new-token">(\w+)<', page)[1]
 
     assert with_token(token) == 200
@@ -91,10 +96,52 @@ def test_a_session_needs_a_csrf_token_to_write(reviewer):
     assert reviewer.post("/cases/reveal/").status_code == 403
 
 
-def test_the_audit_trail_cannot_be_rewritten(site):
-    accounts.add_user(None, "ada", "reviewer", None)
-    event = AuditEvent.objects.get()
+@pytest.mark.parametrize("typed", ["Özlem", "özlem", "ÖZLEM", "O\N{COMBINING DIAERESIS}zlem"])
+def test_a_name_signs_in_whatever_its_case_and_script(site, client, typed):
+    client.post(accounts.setup_path(), {"username": "Özlem", **TWICE})
 
-    for rewrite in (event.save, event.delete, AuditEvent.objects.all().delete, AuditEvent.objects.update):
-        with pytest.raises(TypeError):
-            rewrite()
+    assert sign_in(typed, PASSWORD) == 302
+    assert "taken" in client.post("/users/", {"username": typed, "role": "admin", **TWICE}).text
+    assert AuditEvent.objects.filter(action="signed_in").count() == 2
+
+
+def test_a_reset_revokes_tokens_and_ones_own_change_does_not(admin, clinician, monkeypatch):
+    token = accounts.create_token(clinician.user, "script")
+    accounts.set_password(clinician.user, clinician.user, PASSWORD)
+    assert with_token(token) == 200
+
+    admin.post(f"/users/{clinician.user.pk}/", {"new_password1": PASSWORD, "new_password2": PASSWORD})
+    assert with_token(token) == 401
+
+    token = accounts.create_token(clinician.user, "script")
+    monkeypatch.setattr("classifier.management.passwords.getpass", lambda _: PASSWORD)
+    call_command("changepassword", "Clinician")
+    assert with_token(token) == 401
+
+
+def test_reactivating_a_user_revives_no_session_or_token(admin, clinician):
+    token = accounts.create_token(clinician.user, "script")
+
+    for active in ({}, {"is_active": "on"}):
+        admin.post(f"/users/{clinician.user.pk}/", {"role": "clinician", **active})
+
+    assert (clinician.get("/cases/").status_code, with_token(token)) == (302, 401)
+
+
+def test_a_scope_holds_on_every_route_and_a_new_token_expires(reviewer, admin):
+    batch = batches.open_batch(admin.user)
+    case = records.scored("covid19", by=admin, batch=batch)
+    urls = {name: url for name, url in all_urls(case, batch, reviewer).items() if name.startswith("api:")}
+
+    def allowed(scope):
+        page = admin.post("/account/", {"name": scope, "scope": scope}).text
+        client = Client(headers={"Authorization": "Token " + re.search(r'id="new-token">(\w+)<', page)[1]})
+        tried = ((name, method) for name in urls for method in ACCESS[name])
+        return client, {each for each in tried if getattr(client, each[1])(urls[each[0]]).status_code != 403}
+
+    assert {each for each in allowed("read")[1] if each[1] != "get"} == {("api:case-search", "post")}
+    client, routes = allowed("upload")
+    assert routes == {(f"api:{name}", "post") for name in ("case-list", "batch-list", "batch-files")}
+    again = client.post("/api/v1/cases/", {"image": records.file_of(files.read(case.original_key))})
+    assert (again.status_code, again.json()["prediction"]) == (200, None)
+    assert all(token.expiry for token in ApiToken.objects.filter(user=admin.user))

@@ -8,7 +8,7 @@ from django.db import transaction
 
 from classifier.filters import CaseFilter
 from classifier.labels import LABELS
-from classifier.models import Exposure, Overlay, Prediction, Read, Report, Upload
+from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
 from classifier.services.cases import batches, intake
 from classifier.services.reading import references
 from classifier.views.dashboard import TABS
@@ -29,8 +29,15 @@ WORLDS = [
 
 def become(case, label, p, uncertain, pcr, name):
     probabilities = {f"p_{each}": p if each == label else (1 - p) / 2 for each in LABELS}
-    Prediction.objects.filter(case=case).update(label=label, uncertain=uncertain, doubt=name, **probabilities)
-    Overlay.objects.filter(prediction__case=case).update(heat_map=[[p]], outline=[[[0, 0], [p, 0], [p, p]]])
+    # The database refuses to edit a prediction, so each is replaced by one with its id.
+    for prediction in list(case.predictions.values()):
+        Prediction.objects.filter(pk=prediction["id"]).delete()
+        Prediction.objects.create(
+            **prediction | {"label": label, "uncertain": uncertain, "doubt": name} | probabilities
+        )
+    Case.objects.filter(pk=case.pk).update(result=case.result_id)
+    drawn = {"heat_map": [[p]], "heat_box": [0, 0, 1, 1], "outline": [[[0, 0], [p, 0], [p, p]]]}
+    Overlay.objects.create(prediction_id=case.result_id, **drawn)
     Upload.objects.filter(case=case).update(path=name, folded_path=name, match_name=intake.match_name(name))
     Read.objects.filter(case=case).update(label=label, note=name)
     case.references.all().delete()
@@ -72,7 +79,7 @@ def everything_seen(person, urls, case, batch):
     for query in (
         {},
         {"reference": "pcr", "batch": batch.pk},
-        {"blind": "true"},
+        {"blind": "true", "target": "pneumonia"},
         {"version": "second", "reference": "pcr"},
     ):
         for url in (
@@ -90,7 +97,7 @@ def everything_seen(person, urls, case, batch):
     return seen
 
 
-@pytest.mark.parametrize("role", ["reviewer", "admin"])
+@pytest.mark.parametrize("role", ["reviewer", pytest.param("admin", marks=pytest.mark.slow)])
 def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, reviewer, colleague, clinician):
     person = request.getfixturevalue(role)
     # The admin is also the uploader, who asked to read blind.
@@ -104,7 +111,7 @@ def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, revi
     urls = all_urls(case, batch, reviewer)
 
     views = []
-    for world in WORLDS[: 3 if role == "reviewer" else 2]:
+    for world in WORLDS[: 3 if role == "admin" else 2]:
         become(case, **world)
         views.append(everything_seen(person, urls, case, batch))
 
@@ -131,7 +138,7 @@ def test_choosing_to_see_is_recorded_and_unblinds_only_that_user(reviewer, colle
     batch = batches.open_batch(None)
     case = records.scored("covid19", batch=batch)
 
-    reviewer.post(all_urls(case, batch, reviewer)[route])
+    reviewer.post(all_urls(case, batch, reviewer)[route], {"cases": [case.uuid]})
 
     assert reviewer.json(f"cases/{case.uuid}/")["prediction"]["label"] == "covid19"
     assert colleague.json(f"cases/{case.uuid}/")["prediction"] is None
@@ -142,9 +149,35 @@ def test_choosing_to_see_is_recorded_and_unblinds_only_that_user(reviewer, colle
 def test_showing_a_list_shows_only_that_list(reviewer):
     shown, hidden = records.scored(site="North"), records.scored(site="South")
 
-    reviewer.post("/cases/reveal/?site=North")
+    reviewer.post("/cases/reveal/?site=North", {"all": 1})
 
     assert [reviewer.json(f"cases/{case.uuid}/")["blinded"] for case in (shown, hidden)] == [False, True]
+
+
+def test_showing_results_says_how_many_and_shows_no_more(reviewer):
+    for _ in range(27):
+        records.scored()
+    page = reviewer.text("/cases/")
+    assert "Show results of these 25" in page
+    assert "Show all 27 in the list" in page
+
+    reviewer.post("/cases/reveal/", {"cases": re.findall(r'name="cases" value="([^"]+)"', page)})
+    records.scored()
+    assert "has changed" in reviewer.post("/cases/reveal/", {"all": 2}, follow=True).text
+
+    assert Exposure.objects.filter(user=reviewer.user).count() == 25
+
+
+def test_an_undone_read_spoils_only_the_blindness_of_those_who_looked_meanwhile(reviewer, colleague, admin):
+    case = records.scored()
+    reviewer.post(f"/read/{case.uuid}/answer/", {"label": "normal"})
+    admin.json("metrics/")
+    reviewer.post(f"/read/{case.uuid}/undo/")
+
+    for person in (colleague, admin):
+        person.get("/dashboard/")
+
+    assert [person.read(case, "normal").json()["blind"] for person in (colleague, admin)] == [True, False]
 
 
 def test_an_uploader_sees_their_result_unless_they_ask_to_read_blind(reviewer, clinician):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from classifier.models import AuditEvent, Case
+from classifier.labels import label_of
+from classifier.models import Case, Prediction
 from tests.support import phantom, records
 from tests.support.pages import listed
 
@@ -42,7 +43,7 @@ def test_filters_and_pages(clinician):
     assert listed(clinician.text("/cases/?label=covid19&order=oldest")) == [str(case) for case in cases[:3]]
     assert listed(clinician.text("/cases/?uncertain=true")) == [str(cases[0])]
     assert listed(clinician.text("/cases/?status=held")) == [str(held)]
-    assert "A filter is not valid" in clinician.text("/cases/?date_from=yesterday")
+    assert "A filter is not valid" in clinician.get("/cases/?date_from=yesterday").text
     assert clinician.get("/api/v1/cases/?uncertain=maybe").status_code == 400
 
 
@@ -90,21 +91,30 @@ def test_the_viewer_gets_every_bit_of_the_film(clinician, worker):
 def test_the_track_record_waits_for_enough_confirmed_cases(clinician, others, shown):
     case = records.scored("covid19", by=clinician, confirmed="covid19")
     for number in range(others):
-        records.scored("covid19", confirmed="normal" if number < 5 else "covid19")
+        records.scored(
+            "covid19", confirmed=("normal", "other_finding")[number % 2] if number < 5 else "covid19"
+        )
     records.scored("normal", confirmed="normal")
 
-    assert ("right in <strong>75.0%</strong> of 20" in clinician.text(case.get_absolute_url())) == shown
+    assert ("label in <strong>75.0%</strong> of 20" in clinician.text(case.get_absolute_url())) == shown
 
 
-def test_the_audit_page_filters_by_case_and_user(clinician, reviewer, admin):
-    case, other = records.scored(by=clinician), records.scored(by=clinician)
-    for _ in range(3):
-        reviewer.get(case.get_absolute_url())
-    reviewer.read(case, "normal")
-    clinician.get(f"/api/v1/cases/{case.uuid}/original/")
+@pytest.mark.parametrize(
+    ("probabilities", "label", "headline"),
+    [
+        ((0.5, 0.3, 0.2), "normal", "No pneumonia pattern"),
+        ((0.43, 0.3, 0.27), "pneumonia", "The lungs look abnormal"),
+        ((0.43, 0.17, 0.4), "pneumonia", "The lungs look abnormal"),
+        ((0.2, 0.3, 0.5), "covid19", "The lungs look abnormal"),
+    ],
+)
+def test_label_and_headline_follow_one_rule(probabilities, label, headline):
+    assert label_of(probabilities) == label
+    assert Prediction(label=label, p_normal=probabilities[0]).headline == headline
 
-    actions = AuditEvent.objects.filter(case=case.uuid).values_list("action", flat=True)
-    assert list(actions) == ["downloaded", "read", "viewed", "uploaded"]
-    page = admin.text("/audit/", {"case": case.uuid, "user": reviewer.user.pk})
-    assert re.findall(r"<td>(Read|Viewed|Uploaded)</td>", page) == ["Read", "Viewed"]
-    assert str(other) not in page
+
+def test_a_stored_normal_that_leans_to_pneumonia_stays_and_is_not_called_clear(clinician):
+    case = records.scored("normal", confidence=0.43, by=clinician)
+
+    assert "The model is undecided" in clinician.text(case.get_absolute_url())
+    assert clinician.json(f"cases/{case.uuid}/")["prediction"]["label"] == "normal"

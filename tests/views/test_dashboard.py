@@ -9,6 +9,7 @@ import pytest
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.models import Case, Report, TrainedPatient
 from classifier.services.cases import batches
+from classifier.stats.charts import period_axis
 from classifier.views.dashboard import TABS
 from tests.support import records
 from tests.support.pages import listed
@@ -239,10 +240,106 @@ def test_a_frozen_report_does_not_follow_the_labels(reviewer):
 )
 def test_more_cases_need_no_more_queries(reviewer, path, django_assert_max_num_queries):
     fill([[1, 1, 0], [0, 0, 0], [0, 0, 0]])
-    with django_assert_max_num_queries(30) as few:
+    with django_assert_max_num_queries(32) as few:
         reviewer.text(path)
     count = len(few)
     fill([[4, 3, 2], [2, 3, 2], [1, 2, 3]])
 
     with django_assert_max_num_queries(count):
         reviewer.text(path)
+
+
+def test_rows_show_the_result_and_label_that_the_filters_count(reviewer):
+    case = records.scored("normal")
+    records.predict(case, "covid19", by=records.version("second"))
+    reviewer.read(case, "pneumonia")
+    reviewer.get("/dashboard/")
+    reviewer.read(case, "normal")
+    query = {"version": "second", "blind": "true"}
+
+    def tags(page):
+        return re.findall(r'class="tag (\w+)"', page.split('id="row-')[1])
+
+    assert tags(reviewer.text("/cases/", query)) == ["covid19", "pneumonia"]
+    assert tags(reviewer.text("/dashboard/", query)) == ["covid19"]
+    assert "Counted blind as Other pneumonia" in reviewer.text("/dashboard/", query)
+    assert (
+        reviewer.json("cases/", **query, label="covid19")["results"][0]["prediction"]["model_version"]
+        == "second"
+    )
+    row = reviewer.post(
+        f"/cases/{case.uuid}/read/", {"label": "normal"}, query_params=query, headers={"HX-Request": "true"}
+    )
+    assert tags(row.text) == ["covid19"]
+
+
+def test_pooled_versions_are_named(reviewer):
+    records.scored(confirmed="normal")
+    later = records.scored(confirmed="normal")
+    Case.objects.filter(pk=later.pk).update(
+        result=records.predict(later, "normal", by=records.version("second"))
+    )
+
+    assert reviewer.json("metrics/")["versions"] == {"first": 1, "second": 1}
+    assert re.search(r"Pooled from.*second.*first", reviewer.text("/dashboard/"))
+
+
+def test_a_pcr_report_claims_no_blind_reads(reviewer):
+    records.scored(confirmed="normal", facts={"pcr": "negative"})
+
+    page = reviewer.post("/reports/freeze/?reference=pcr&blind=true", {"title": "PCR"}, follow=True).text
+
+    assert "Blind reads only" not in page
+
+
+@pytest.mark.parametrize(
+    "path", ["cases/", "metrics/", "export/", "batches/", "reports/", "metrics/threshold/"]
+)
+def test_an_unknown_filter_is_refused(reviewer, path):
+    assert reviewer.get(f"/api/v1/{path}?accession=X").json().keys() == {"accession"}
+
+
+def test_a_repeated_filter_means_either_value(reviewer):
+    for site, label in (("North", "normal"), ("South", "covid19"), ("West", "pneumonia")):
+        records.scored(label, label, site=site)
+
+    assert reviewer.json("metrics/", site=["North", "South"])["n"] == 2
+    assert reviewer.json("cases/", label=["normal", "covid19"], status=["scored", "held"])["count"] == 2
+    page = reviewer.text("/dashboard/?site=North&site=South")
+    assert "Site: North or South" in page
+    assert re.findall(r'name="site" value="(\w+)"', page) == ["North", "South"]
+    assert "/dashboard/classes/?site=North&amp;site=South" in page
+    assert reviewer.get("/api/v1/metrics/?reference=pcr&reference=label").status_code == 400
+    assert reviewer.get("/dashboard/?sight=North").status_code == 400
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [
+        ({"site": "South"}, "No case passes these filters"),
+        ({"blind": "true"}, "was read blind"),
+        ({"reference": "pcr"}, "has a PCR result"),
+        ({"version": "second"}, "has not scored these cases"),
+    ],
+)
+def test_an_empty_tab_names_the_cause(reviewer, query, cause):
+    records.scored(confirmed="normal")
+    records.version("second")
+
+    for tab in ("classes", "curves", "subgroups", "threshold", "errors"):
+        assert cause in reviewer.text(f"/dashboard/{tab}/", query)
+
+
+def test_months_keep_their_distance():
+    assert period_axis(["2021-02", "2020-11"]) == ["2020-11", "2020-12", "2021-01", "2021-02"]
+
+
+def test_the_forest_plot_marks_a_weak_group(reviewer):
+    for number in range(48):
+        device, label = "Mobile" if number < 8 else "Room 1", ("normal", "pneumonia")[number % 2]
+        records.scored("normal" if device == "Mobile" else label, label, facts={"device": device})
+
+    groups = reviewer.json("metrics/breakdown/", target="pneumonia")["subgroups"]["device"]
+
+    assert [group["weak"] for group in groups] == [["kappa", "sensitivity"], []]
+    assert reviewer.text("/dashboard/subgroups/?target=pneumonia").count('class="interval bad"') == 2

@@ -70,11 +70,12 @@ def test_undo_takes_back_reads_and_skips_in_turn(reviewer):
     after_read = step(reviewer, start["films"][0]["answer"], label="covid19")
     step(reviewer, after_read["films"][0]["skip"])
 
-    assert first(step(reviewer, "/read/undo/")) == first(after_read)
-    assert first(step(reviewer, "/read/undo/")) == first(start)
+    for expected in (after_read, start):
+        undo = step(reviewer)["last"]["film"]["undo"]
+        assert [first(step(reviewer, undo)) for _ in range(2)] == [first(expected)] * 2
     assert reviewer.json(f"cases/{first(start)}/")["confirmed_label"] is None
     assert reviewer.json(f"cases/{first(start)}/")["blinded"]
-    assert "nothing to undo" in step(reviewer, "/read/undo/")["error"]
+    assert step(reviewer)["last"] is None
 
 
 def test_a_blind_read_cannot_be_undone_once_the_result_is_seen(reviewer):
@@ -82,7 +83,7 @@ def test_a_blind_read_cannot_be_undone_once_the_result_is_seen(reviewer):
     step(reviewer, step(reviewer)["films"][0]["answer"], label="covid19")
     reviewer.get(case.get_absolute_url())
 
-    assert "blind read stands" in step(reviewer, "/read/undo/")["error"]
+    assert "blind read stands" in step(reviewer, f"/read/{case.uuid}/undo/")["error"]
     assert records.fresh(case).blind_label == "covid19"
 
 
@@ -98,3 +99,22 @@ def test_the_model_speaks_when_the_session_ends_and_skipped_cases_come_back(revi
     assert "agreed on 0 of the 1" in summary
     assert "COVID-19" in summary
     assert first(step(reviewer)) == first(state)
+
+
+def test_an_answer_for_a_film_that_colleagues_have_settled_is_refused_with_the_film(reviewer, colleague):
+    case = records.scored()
+    film = step(reviewer)["films"][0]
+    colleague.read(case, "covid19")
+
+    reply = step(reviewer, film["answer"], label="normal", note="Clear.", state=film["state"])
+
+    assert "confirmed as COVID-19" in reply["error"]
+    assert (reply["film"]["id"], reply["film"]["state"], Read.objects.count()) == (film["id"], "covid19", 1)
+
+
+def test_a_room_that_another_user_has_signed_in_to_saves_nothing(reviewer, colleague):
+    records.scored()
+    url = step(reviewer)["films"][0]["answer"]
+
+    assert "Someone else" in step(colleague, url, label="normal", reader=reviewer.user.pk)["error"]
+    assert not Read.objects.exists()

@@ -40,7 +40,7 @@ def within_shutter(samples: NDArray[Any], dataset: Dataset) -> tuple[NDArray[Any
         places("CenterOfCircularShutter", "RadiusOfCircularShutter"),
         places("VerticesOfThePolygonalShutter"),
     )
-    opening = np.ones(samples.shape[:2], np.uint8)
+    opening: NDArray[Any] = np.ones(samples.shape[:2], np.uint8)
     if "RECTANGULAR" in shapes and len(edges) == 4:
         opening &= cv2.rectangle(
             np.zeros_like(opening), edges[:2].tolist(), edges[2:].tolist(), 1, cv2.FILLED

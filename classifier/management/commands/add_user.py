@@ -1,12 +1,9 @@
 from argparse import ArgumentParser
-from getpass import getpass
 from typing import Any
 
-from django.contrib.auth.password_validation import validate_password
-from django.core.management import CommandError
-
+from classifier.management.passwords import ask_password
 from classifier.management.site_command import SiteCommand
-from classifier.models import Role, User
+from classifier.models import Role, Scope
 from classifier.services.site import accounts
 
 
@@ -17,20 +14,10 @@ class Command(SiteCommand):
         parser.add_argument("name")
         parser.add_argument("--role", choices=Role.values, required=True)
         parser.add_argument("--token", action="store_true")
+        parser.add_argument("--scope", choices=Scope.values, default=Scope.ALL, help="of the token")
 
-    def handle(self, *, name: str, role: str, token: bool, **_: Any) -> None:
-        user = accounts.add_user(None, name, role, None if token else _ask_password(name))
+    def handle(self, *, name: str, role: str, token: bool, scope: str, **_: Any) -> None:
+        user = accounts.add_user(None, name, role, None if token else ask_password(name))
         self.say(f"Added {user} as {role}.")
         if token:
-            self.say(accounts.create_token(user, "Made with the account"))
-
-
-def _ask_password(name: str) -> str:
-    try:
-        password = getpass("Password: ")
-        validate_password(password, User(username=name))
-        if getpass("Password again: ") != password:
-            raise CommandError("The two passwords differ.")
-    except EOFError:
-        raise CommandError("No password was given. For an account without one, use --token.") from None
-    return password
+            self.say(accounts.create_token(user, "Made with the account", scope=scope))

@@ -12,6 +12,7 @@ from classifier.management.commands._model import (
     add_model_option,
     load_scorer,
 )
+from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.model_card import tables
 from classifier.training.evaluation import report, score_examples
 from classifier.training.examples import SPLITS, BadData, names_splits, read_examples
@@ -31,14 +32,15 @@ class Command(ModelCommand):
             help="default: test, or every film if the data name no splits",
         )
         parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+        add_sheet_options(parser)
         add_model_option(parser)
         add_device_option(parser)
 
     def handle(self, *args: Any, **options: Any) -> None:
         data = options["data"]
-        split = options["split"] or ("test" if names_splits(data) else None)
+        split = options["split"] or ("test" if names_splits(data, choices_of(options)) else None)
         scorer = load_scorer(options)
-        examples = read_examples(data, settings.LIMITS, split)
+        examples = read_examples(data, settings.LIMITS, split, choices_of(options))
         unseen = examples if split in ("train", "val") else unseen_by(scorer.bundle, examples)
         if not unseen:
             raise BadData("The model learnt from all of these patients, so they cannot measure it.")
@@ -63,6 +65,7 @@ class Command(ModelCommand):
         groups = {"all": figures, **figures["by_source"], **figures["by_age_group"]}
         groups.pop("unknown", None)
         for table in (
+            tables.with_and_without_held(figures),
             tables.confusion(figures),
             tables.headline({"Value (95% interval)": figures}),
             tables.classes(figures),

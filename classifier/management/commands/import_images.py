@@ -6,10 +6,11 @@ from django.core.management import CommandError
 from tqdm import tqdm
 
 from classifier.management.label_report import label_report
+from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
 from classifier.services.cases import batches, folder_import
 from classifier.services.labels import label_import
-from classifier.sheets.label_sheets import read_label_sheet
+from classifier.sheets.label_sheets import Sheet
 from classifier.sheets.tables import BadTable
 
 
@@ -23,6 +24,7 @@ class Command(SiteCommand):
             "--labels-from-folders", action="store_true", help="as in FOLDER/covid19/film.png"
         )
         labels.add_argument("--manifest", type=Path, help="a label sheet with a file name column")
+        add_sheet_options(parser)
         parser.add_argument("--user", help="the uploader, who will see the results; default: nobody")
         parser.add_argument("--site", default="", help="takes the place of the files' institution")
 
@@ -32,9 +34,12 @@ class Command(SiteCommand):
         if not folder.exists():
             raise CommandError(f"{folder} does not exist.")
         try:
-            rows = read_label_sheet(manifest.read_bytes()) if manifest else []
+            sheet = Sheet.read(manifest.read_bytes(), choices_of(options)) if manifest else None
         except BadTable as error:
             raise CommandError(str(error)) from error
+        rows = sheet.rows if sheet else []
+        if sheet:
+            self.say(sheet.summary)
         user = self.user_named(options["user"])
         batch = batches.open_batch(user, site=options["site"])
         uploads = folder_import.import_folder(batch, folder, rows)

@@ -4,10 +4,12 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from classifier.management.label_report import TROUBLE, label_report
+from classifier.management.label_report import label_report
+from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
 from classifier.services.labels import label_import
-from classifier.sheets.label_sheets import read_label_sheet
+from classifier.services.labels.label_import import TROUBLE
+from classifier.sheets.label_sheets import Sheet
 from classifier.sheets.tables import BadTable
 
 
@@ -17,13 +19,17 @@ class Command(SiteCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("sheet", type=Path)
         parser.add_argument("--preview", "--dry-run", action="store_true", help="say what each row would do")
+        add_sheet_options(parser, with_dates=True)
 
-    def handle(self, *, sheet: Path, preview: bool, **_: Any) -> None:
+    def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         try:
-            rows = read_label_sheet(sheet.read_bytes())
+            read = Sheet.read(sheet.read_bytes(), choices_of(options))
         except BadTable as error:
             raise CommandError(str(error)) from error
-        planned = (label_import.preview if preview else label_import.apply)(None, rows)
+        self.say(read.summary)
+        planned = (label_import.preview if preview else label_import.apply)(
+            None, read.rows, read.choices.days
+        )
         self.say(label_report(planned, applied=not preview))
         if count := sum(row.effect in TROUBLE for row in planned):
             raise CommandError(f"Rows that need attention, listed above: {count}.")

@@ -7,6 +7,7 @@ from django.conf import settings
 from django.core.management.base import CommandError
 
 from classifier.management.commands._model import ModelCommand, imagenet
+from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.model_card.tables import percent, ratio
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.training.corpus import Corpus
@@ -26,6 +27,7 @@ class Command(ModelCommand):
         start.add_argument("--from", metavar="default|DIR", help="adapt this bundle's head, in minutes")
         parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
         parser.add_argument("--bfloat16", action="store_true", help="tune faster, on hardware that has it")
+        add_sheet_options(parser)
         parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -37,7 +39,7 @@ class Command(ModelCommand):
             recipe = replace(recipe, bfloat16=options["bfloat16"])
         parent = options["from"] and _parent(options)
         _claim(out)
-        corpus = Corpus.read(options["data"], settings.LIMITS)
+        corpus = Corpus.read(options["data"], settings.LIMITS, choices_of(options))
         if parent:
             bundle = adapt_bundle(parent, corpus, imagenet(), out)
         else:

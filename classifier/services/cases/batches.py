@@ -15,12 +15,13 @@ from classifier.imaging import sniffing, sources
 from classifier.imaging.headers import facts_of
 from classifier.imaging.limits import describe_bytes
 from classifier.imaging.radiograph import Unreadable
-from classifier.models import Batch, Upload, User
+from classifier.models import Batch, Status, Upload, User
 from classifier.models.cases import WAITING, open_to
 from classifier.services.cases.intake import Sender, submit_film, turn_away
 from classifier.services.reading import exposure
 from classifier.services.shared import keys
 from classifier.services.shared.errors import Question, Refusal
+from classifier.services.shared.locks import case_lock
 
 STATES = ("scored", "held", "refused", "failed", "duplicate", "skipped", "waiting")
 STALLED_AFTER = timedelta(minutes=10)
@@ -94,11 +95,20 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
         raise Unreadable(
             "A typed patient id or accession fits one film, not an archive. Send it without them."
         )
-    expected = batch.uploads.exclude(path__startswith=f"{path}/").count() + members
-    Batch.objects.filter(pk=batch.pk, expected__lt=expected).update(expected=expected)
-    batch.expected = max(batch.expected, expected)
+    _expect_members(batch, path, members)
     for entry in sources.walk_archive(file, settings.LIMITS):
         add_entry(sender, replace(entry, name=f"{path}/{entry.name}"))
+
+
+@case_lock()
+def _expect_members(batch: Batch, path: str, members: int) -> None:
+    """An archive was announced as one file. However often it comes, its members are added once."""
+    for row in Batch.objects.filter(pk=batch.pk):
+        if (key := keys.key_of(path)) not in row.archives:
+            row.archives.append(key)
+            row.expected = max(row.expected, row.uploads.count() + 1) + members - 1
+            row.save()
+        batch.expected = row.expected
 
 
 def files_of(batch: Batch, user: User) -> QuerySet[Any]:
@@ -126,6 +136,7 @@ def disclose_names(user: User, page: Iterable[Upload]) -> None:
 def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:
     """Adds `state`: the one of `STATES` that each file counts under."""
     state = Choice(
+        When(case__status__in=[Status.REFUSED, Status.FAILED], then=F("case__status")),
         When(~Q(outcome=Upload.Outcome.NEW), then=F("outcome")),
         When(case__status__in=WAITING, then=Value("waiting")),
         default=F("case__status"),

@@ -1,18 +1,23 @@
 """Confirmed labels and PCR results from a sheet: what each row would do, and then doing it."""
 
+import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 
 from django.db.models import TextChoices
+from more_itertools import chunked
 
 from classifier.models import Answer, Batch, Case, ConfirmedBy, LabelSheet, Reference, User
 from classifier.services.labels.label_matching import Ambiguous, Matcher, NoMatch
 from classifier.services.reading import exposure, references
-from classifier.services.shared.locks import case_lock, fresh
-from classifier.sheets.label_sheets import SheetRow
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+from classifier.sheets.label_sheets import DEFAULT_DAYS, Choices, Sheet, SheetRow
+from classifier.sheets.tables import Table
 
+ROWS_AT_ONCE = 50
 BLIND_PCR = (
     "You have not read this case, so a PCR result that it may have is not compared. "
     "Importing sets it, and counts as seeing the case's result."
@@ -20,27 +25,63 @@ BLIND_PCR = (
 
 
 class Effect(TextChoices):
-    NEW = "new", "New"
-    CHANGE = "change", "Change"
-    SAME = "same", "No change"
+    """Those that need attention come first."""
+
+    PROBLEM = "problem", "Problem"
     CONFLICT = "conflict", "Conflict"
     UNMATCHED = "unmatched", "No match"
-    PROBLEM = "problem", "Problem"
+    IGNORED = "ignored", "Ignored"
+    CHANGE = "change", "Change"
+    NEW = "new", "New"
+    SAME = "same", "No change"
 
 
 WRITING = (Effect.NEW, Effect.CHANGE)
+TROUBLE = (Effect.PROBLEM, Effect.CONFLICT, Effect.UNMATCHED)
+
+
+@dataclass
+class Part:
+    """What a row's label, or its PCR result, does to one case."""
+
+    case: Case
+    source: str
+    value: str
+    effect: Effect
+    message: str = ""
 
 
 @dataclass
 class PlannedRow:
     row: SheetRow
-    effect: Effect
-    message: str = ""
     cases: list[Case] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    # For a row without parts.
+    fate: Effect = Effect.SAME
+    why: str = ""
+
+    @property
+    def effect(self) -> Effect:
+        """The weightiest of its parts' effects. A part that gives way to a nearer test weighs least."""
+        effects = {part.effect for part in self.parts}
+        order = (Effect.CONFLICT, Effect.CHANGE, Effect.NEW, Effect.SAME, Effect.IGNORED)
+        return next((each for each in order if each in effects), self.fate)
+
+    @property
+    def writes(self) -> list[Part]:
+        return [part for part in self.parts if part.effect in WRITING]
+
+    @property
+    def message(self) -> str:
+        messages = [self.why, *(part.message for part in self.parts)]
+        if self.effect == Effect.CONFLICT and self.writes:
+            messages.append("The rest of the row is imported.")
+        return " ".join(filter(None, dict.fromkeys(messages)))
 
     @property
     def key(self) -> str:
-        return self.row.case_id or self.row.file_name or self.row.accession
+        row = self.row
+        return row.case_id or row.file_name or row.accession or row.cells.get("accession") or row.patient_id
 
     @property
     def open_cases(self) -> list[Case]:
@@ -48,12 +89,17 @@ class PlannedRow:
         return [case for case in self.cases if case.is_open]
 
 
-def keep_for_preview(user: User, rows: Sequence[SheetRow]) -> LabelSheet:
-    return LabelSheet.objects.create(user=user, rows=[asdict(row) for row in rows])
+def keep_for_preview(user: User, table: Table, choices: Choices) -> LabelSheet:
+    stored = {"header": table.header, "header_row": table.header_row, "rows": table.rows}
+    return LabelSheet.objects.create(user=user, choices=asdict(choices), **stored)
 
 
-def rows_of(sheet: LabelSheet) -> list[SheetRow]:
-    return [SheetRow(**row) for row in sheet.rows]
+def choose(stored: LabelSheet, choices: Choices) -> None:
+    LabelSheet.objects.filter(pk=stored.pk).update(choices=asdict(choices))
+
+
+def sheet_of(stored: LabelSheet) -> Sheet:
+    return Sheet(Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices))
 
 
 def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
@@ -61,84 +107,126 @@ def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
     return {effect.value: counts[effect] for effect in Effect}
 
 
-def preview(user: User | None, rows: Sequence[SheetRow], within: Batch | None = None) -> list[PlannedRow]:
+def digest(planned: Sequence[PlannedRow]) -> str:
+    """Names all that a preview promised to write."""
+    writes = [
+        (part.case.pk, part.source, part.value, part.effect.value) for row in planned for part in row.writes
+    ]
+    return hashlib.sha256(repr(sorted(writes)).encode()).hexdigest()
+
+
+def preview(
+    user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
+) -> list[PlannedRow]:
     cases = Case.objects.visible_to(user) if user else Case.objects.all()
-    matcher = Matcher(
-        cases.in_batch(within.pk) if within else cases, [row for row in rows if not row.problem]
-    )
     # The messages quote confirmed labels and PCR results.
     with exposure.disclosing_all(user) if user else nullcontext():
-        planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
-    _mark_contradictions(planned)
+        matcher = Matcher(cases.in_batch(within.pk) if within else cases, rows, days)
+    planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
+    _weigh_rows_of_one_film(planned)
     return planned
 
 
-def apply(user: User | None, rows: Sequence[SheetRow], within: Batch | None = None) -> list[PlannedRow]:
-    """Writes the new and changed rows. A reviewer's label is never replaced."""
-    planned = preview(user, rows, within)
-    for each in planned:
-        if each.effect in WRITING:
-            for case in each.cases:
-                _write(user, case, each.row)
+def apply(
+    user: User | None,
+    rows: Sequence[SheetRow],
+    days: int = DEFAULT_DAYS,
+    within: Batch | None = None,
+    previewed: str = "",
+) -> list[PlannedRow]:
+    """Writes what is new or changed. With `previewed`, only if that is still its `digest`."""
+    planned = preview(user, rows, days, within)
+    if previewed and previewed != digest(planned):
+        raise Refusal(
+            "Cases or choices have changed since that preview, so nothing was imported. Look again."
+        )
+    for chunk in chunked((part for row in planned for part in row.writes), ROWS_AT_ONCE):
+        with case_lock():
+            for part in chunk:
+                _write(user, part)
     return planned
 
 
-@case_lock()
-def _write(user: User | None, case: Case, row: SheetRow) -> None:
-    case = fresh(case)
-    if row.pcr:
-        if user:
-            exposure.reveal(user, Case.objects.filter(pk=case.pk))
-        references.import_reference(user, case, Reference.Source.PCR, row.pcr)
-    if row.label and row.label != case.confirmed_label and case.confirmed_by in ("", ConfirmedBy.IMPORT):
-        references.import_label(user, case, row.label)
+def _write(user: User | None, part: Part) -> None:
+    if not (case := Case.objects.with_id(part.case.uuid).first()):
+        part.effect, part.message = Effect.CONFLICT, "The case has just been erased."
+        return
+    if part.source == Reference.Source.IMPORT:
+        now = _label_part(case, part.value)
+        if now.effect == Effect.CONFLICT:  # A reviewer has come first.
+            part.effect, part.message = now.effect, now.message
+            return
+    elif user:  # Whoever holds a film's PCR result cannot read it blind.
+        exposure.expose(user, [case])
+    references.import_reference(user, case, part.source, part.value)
 
 
 def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:
+    remark = PlannedRow(row, fate=Effect.IGNORED, why="It names no film and gives no answer.")
     if row.problem:
-        return PlannedRow(row, Effect.PROBLEM, row.problem)
+        is_film = row.is_remark and matcher.names_a_film(row)
+        return (
+            remark if row.is_remark and not is_film else PlannedRow(row, fate=Effect.PROBLEM, why=row.problem)
+        )
     try:
         cases = matcher.cases(row)
     except NoMatch as error:
-        return PlannedRow(row, Effect.UNMATCHED, str(error))
+        return remark if row.is_remark else PlannedRow(row, fate=Effect.UNMATCHED, why=str(error))
     except Ambiguous as error:
-        return PlannedRow(row, Effect.PROBLEM, str(error))
-    effects = [effect for case in cases for effect in _effects(case, row, hidden=blind and not case.is_open)]
-    for weightiest in (Effect.CONFLICT, Effect.CHANGE, Effect.NEW):
-        if messages := [message for effect, message in effects if effect == weightiest]:
-            return PlannedRow(row, weightiest, " ".join(dict.fromkeys(messages)).strip(), cases)
-    return PlannedRow(row, Effect.SAME, cases=cases)
+        return PlannedRow(row, fate=Effect.PROBLEM, why=str(error))
+    parts = [_label_part(case, row.label) for case in cases if row.label]
+    parts += [_pcr_part(case, row.pcr, hidden=blind and not case.is_open) for case in cases if row.pcr]
+    return PlannedRow(row, cases, parts)
 
 
-def _effects(case: Case, row: SheetRow, hidden: bool) -> list[tuple[Effect, str]]:
-    effects = []
-    if row.label and not case.confirmed_label:
-        effects.append((Effect.NEW, ""))
-    elif row.label and row.label != case.confirmed_label:
+def _label_part(case: Case, label: str) -> Part:
+    """An import never decides over reviewers."""
+
+    def part(effect: Effect, message: str = "") -> Part:
+        return Part(case, Reference.Source.IMPORT, label, effect, message)
+
+    if case.disputed:
+        return part(Effect.CONFLICT, "Its readers disagree, and a third reviewer decides.")
+    if label == case.confirmed_label:
+        return part(Effect.SAME)
+    if case.confirmed_label:
         before = Answer(case.confirmed_label).label
-        if case.confirmed_by == ConfirmedBy.IMPORT:
-            effects.append((Effect.CHANGE, f"Replaces the imported label {before}."))
-        else:
-            effects.append((Effect.CONFLICT, f"Reviewers confirmed {before}. Correct it on the case's page."))
-    if row.pcr and hidden:
-        effects.append((Effect.NEW, BLIND_PCR))
-    elif row.pcr and row.pcr != case.pcr:
-        effects.append((Effect.CHANGE, f"Replaces PCR {case.pcr}.") if case.pcr else (Effect.NEW, ""))
-    return effects
+        if case.confirmed_by == ConfirmedBy.IMPORT and not case.readers:
+            return part(Effect.CHANGE, f"Replaces the imported label {before}.")
+        return part(Effect.CONFLICT, f"Reviewers confirmed {before}. Correct it on the case's page.")
+    if case.readers:
+        return part(Effect.CONFLICT, "It has one of its two reads, and its readers decide.")
+    return part(Effect.NEW)
 
 
-def _mark_contradictions(planned: Sequence[PlannedRow]) -> None:
-    for column in ("label", "pcr"):
-        said: defaultdict[int, dict[str, int]] = defaultdict(dict)
-        speaking = [each for each in planned if getattr(each.row, column)]
-        for each in speaking:
-            for case in each.cases:
-                said[case.pk].setdefault(getattr(each.row, column), each.row.number)
-        for each in speaking:
-            own = getattr(each.row, column)
-            others = [row for case in each.cases for word, row in said[case.pk].items() if word != own]
-            if others:
-                each.effect, each.message = (
+def _pcr_part(case: Case, pcr: str, hidden: bool) -> Part:
+    if hidden:
+        return Part(case, Reference.Source.PCR, pcr, Effect.NEW, BLIND_PCR)
+    if case.pcr in ("", pcr):
+        return Part(case, Reference.Source.PCR, pcr, Effect.SAME if case.pcr else Effect.NEW)
+    return Part(case, Reference.Source.PCR, pcr, Effect.CHANGE, f"Replaces PCR {case.pcr}.")
+
+
+def _weigh_rows_of_one_film(planned: Sequence[PlannedRow]) -> None:
+    """A row that names the film, or else the nearest test, speaks for it. Equals must agree."""
+    rivals: defaultdict[tuple[int, str], list[tuple[int, int, Part]]] = defaultdict(list)
+    for each in planned:
+        for part in each.parts:
+            tested, taken = each.row.tested_on, part.case.study_date
+            distance = abs((tested - taken).days) if tested and taken else -1
+            rivals[part.case.pk, part.source].append((distance, each.row.number, part))
+    for speaking in rivals.values():
+        nearest = min(distance for distance, _, _ in speaking)
+        said = {part.value: number for distance, number, part in reversed(speaking) if distance == nearest}
+        for distance, _, part in speaking:
+            others = [number for value, number in said.items() if value != part.value]
+            if distance > nearest:
+                part.effect, part.message = (
+                    Effect.IGNORED,
+                    f"Row {min(said.values())} is nearer to a film's date.",
+                )
+            elif others:
+                part.effect, part.message = (
                     Effect.CONFLICT,
                     f"Row {others[0]} says otherwise of the same film.",
                 )

@@ -1,20 +1,30 @@
 """The cases that a set of filters selects, and where each stands. Figures, lists and exports start here."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from django.db.models import Case as Choice
-from django.db.models import Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
+from django.db.models import Exists, F, FilteredRelation, FloatField, OuterRef, Q, TextChoices, Value, When
 from more_itertools import chunked
 from numpy.typing import NDArray
 
-from classifier.labels import COVID19, LABELS
-from classifier.models import AnnotatedCases, Answer, CaseQuerySet, ModelVersion, Pcr, Status, TrainedPatient
+from classifier.labels import ANY_PNEUMONIA, COVID19, LABELS, NO_PNEUMONIA, NOT_COVID19, PNEUMONIA
+from classifier.models import (
+    AnnotatedCases,
+    Answer,
+    Case,
+    CaseQuerySet,
+    ModelVersion,
+    Pcr,
+    Prediction,
+    Status,
+    TrainedPatient,
+)
 from classifier.models.cases import WAITING
 
 ROWS_AT_ONCE = 2000
-NOT_COVID19 = "not_covid19"
 AGE_BANDS = {"0-17": (0, 17), "18-39": (18, 39), "40-64": (40, 64), "65+": (65, 150)}
 
 
@@ -37,6 +47,21 @@ class Standing(TextChoices):
     WAITING = "waiting", "Waiting for the model"
 
 
+class Target(TextChoices):
+    """The question that the model is measured on."""
+
+    CLASSES = "classes", "Three classes"
+    PNEUMONIA = "pneumonia", "Any pneumonia"
+    COVID19 = "covid19", "COVID-19"
+
+
+TARGET_LABELS: dict[str, tuple[str, ...]] = {
+    Target.CLASSES: LABELS,
+    Target.PNEUMONIA: (NO_PNEUMONIA, ANY_PNEUMONIA),
+    Target.COVID19: (NOT_COVID19, COVID19),
+}
+
+
 @dataclass(frozen=True)
 class Cohort:
     selected: CaseQuerySet
@@ -45,33 +70,77 @@ class Cohort:
     """Without one, each case counts with the result that it shows."""
     by_pcr: bool = False
     blind_only: bool = False
+    target: str = Target.CLASSES
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return (NOT_COVID19, COVID19) if self.by_pcr else LABELS
+        return TARGET_LABELS[self.target]
+
+    @property
+    def positive(self) -> str:
+        """The one of `labels` that sensitivity and specificity are of."""
+        return self.labels[-1]
+
+    @property
+    def positive_classes(self) -> tuple[str, ...]:
+        return (PNEUMONIA, COVID19) if self.target == Target.PNEUMONIA else (COVID19,)
+
+    @property
+    def reference(self) -> str:
+        return "pcr" if self.by_pcr else "blind_label" if self.blind_only else "confirmed_label"
+
+    def present(self, cases: Sequence[Case]) -> None:
+        """Has these disclosed cases shown with the result and the reference that they count with here."""
+        shown = [case for case in cases if case.disclosed]
+        for case in shown:
+            case.counted_blind = self.blind_only and bool(case.blind_label)
+            case.counted_pcr = self.by_pcr and bool(case.pcr)
+        if self.version:
+            theirs = Prediction.objects.filter(version=self.version, case__in=shown).select_related("version")
+            results = {each.case_id: each for each in theirs.defer("version__manifest")}
+            for case in shown:
+                case.counted_result = results.get(case.pk)
+
+    @property
+    def confidence(self) -> Choice:
+        """The probability of the class that the result names."""
+        named = (
+            When(Q((self.prediction("label"), label)), then=self.prediction(f"p_{label}")) for label in LABELS
+        )
+        return Choice(*named, default=0.0, output_field=FloatField())
+
+    def _side(self, field: str) -> Any:
+        """A class as one of `labels`. Any other answer stays as it is."""
+        if self.target == Target.CLASSES:
+            return F(field)
+        return Choice(
+            When(Q((f"{field}__in", self.positive_classes)), then=Value(self.positive)),
+            When(Q((f"{field}__in", LABELS)), then=Value(self.labels[0])),
+            default=F(field),
+        )
 
     def prediction(self, field: str) -> str:
         """The query path to a field of the prediction that counts."""
         return f"{'chosen' if self.version else 'result'}__{field}"
 
     @property
+    def with_predictions(self) -> AnnotatedCases:
+        """So that the paths from `prediction` lead somewhere."""
+        if not self.version:
+            return self.selected
+        theirs = FilteredRelation("predictions", condition=Q(predictions__version=self.version))
+        return self.selected.alias(chosen=theirs)
+
+    @property
     def cases(self) -> AnnotatedCases:
         """With `reference` and `called`, which are among `labels` where `standing` is counted."""
-        cases = self.selected
-        if self.version:
-            cases = cases.alias(
-                chosen=FilteredRelation("predictions", condition=Q(predictions__version=self.version))
-            )
-        reference: Any = F("blind_label" if self.blind_only else "confirmed_label")
-        called: Any = F(self.prediction("label"))
+        cases = self.with_predictions
+        reference, called = self._side(self.reference), self._side(self.prediction("label"))
         if self.by_pcr:
             reference = Choice(
                 When(pcr=Pcr.POSITIVE, then=Value(COVID19)),
                 When(pcr=Pcr.NEGATIVE, then=Value(NOT_COVID19)),
                 default=Value(""),
-            )
-            called = Choice(
-                When(Q((self.prediction("label"), COVID19)), then=Value(COVID19)), default=Value(NOT_COVID19)
             )
         return cases.annotate(reference=reference, called=called).annotate(standing=self._standing())
 
@@ -151,3 +220,16 @@ def age_band(age: int | None) -> str:
     return next(
         (band for band, (low, high) in AGE_BANDS.items() if age is not None and low <= age <= high), ""
     )
+
+
+def codes_of(
+    values: Sequence[Any] | NDArray[np.object_], name: Callable[[Any], str] = str
+) -> tuple[list[str], NDArray[np.intp]]:
+    """The distinct names of these values, and each value's place among them."""
+    places: dict[str, int] = {}
+    place_of = {value: places.setdefault(name(value), len(places)) for value in set(values)}
+    return list(places), np.fromiter(map(place_of.__getitem__, values), np.intp, len(values))
+
+
+def describe(filters: Sequence[tuple[str, str]]) -> str:
+    return f"Filters: {'; '.join(f'{name}: {value}' for name, value in filters) or 'none'}"

@@ -39,18 +39,21 @@ def labelled() -> CaseQuerySet:
 def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:
     trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
     cases = labelled().held_out().exclude(patient_key__in=trained)
-    before, after = _probabilities(baseline, cases), _probabilities(candidate, cases)
+    before, after = _results(baseline, cases), _results(candidate, cases)
     held_out = list(cases.order_by("pk").values_list("pk", "confirmed_label", "patient_key"))
     paired = [film for film in held_out if film[0] in before and film[0] in after]
     confirmed = [LABELS.index(label) for _, label, _ in paired]
     patients = [patient for _, _, patient in paired]
-    old, new = (np.reshape([side[pk] for pk, _, _ in paired], (-1, len(LABELS))) for side in (before, after))
-    labelled_films = zip(paired, old.argmax(axis=1), new.argmax(axis=1), strict=True)
+    old, new = (
+        np.reshape([side[pk][1] for pk, _, _ in paired], (-1, len(LABELS))) for side in (before, after)
+    )
+    old_labels, new_labels = ([LABELS.index(side[pk][0]) for pk, _, _ in paired] for side in (before, after))
+    labelled_films = zip(paired, old_labels, new_labels, strict=True)
     return Comparison(
         baseline=baseline,
-        before=summarise(confirmed, old.argmax(axis=1), patients),
-        after=summarise(confirmed, new.argmax(axis=1), patients),
-        judgement=judge(confirmed, old, new, patients),
+        before=summarise(confirmed, old_labels, patients),
+        after=summarise(confirmed, new_labels, patients),
+        judgement=judge(confirmed, old, new, patients, (old_labels, new_labels)),
         changes=[
             Change(pk, label, LABELS[was], LABELS[now])
             for (pk, label, _), was, now in labelled_films
@@ -60,10 +63,10 @@ def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:
     )
 
 
-def _probabilities(version: ModelVersion, cases: CaseQuerySet) -> dict[int, list[float]]:
+def _results(version: ModelVersion, cases: CaseQuerySet) -> dict[int, tuple[str, list[float]]]:
     predictions = Prediction.objects.filter(version=version, case__in=cases.values("pk"))
-    rows = predictions.values_list("case", "p_normal", "p_pneumonia", "p_covid19")
-    return {case: probabilities for case, *probabilities in rows}
+    rows = predictions.values_list("case", "label", "p_normal", "p_pneumonia", "p_covid19")
+    return {case: (label, probabilities) for case, label, *probabilities in rows}
 
 
 def is_worse(candidate: ModelVersion) -> bool:

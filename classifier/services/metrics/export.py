@@ -3,14 +3,16 @@
 import csv
 import io
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import Count, Max, OuterRef, Subquery
+from django.template.defaultfilters import pluralize
 
 from classifier.labels import DISCLAIMER, LABELS
-from classifier.models import Action, ModelVersion, Upload, User
+from classifier.models import Action, AuditEvent, ModelVersion, Upload, User
 from classifier.models.patients import pseudonym
-from classifier.services.metrics.cohort import Cohort, age_band
+from classifier.services.metrics.cohort import Cohort, age_band, describe
 from classifier.services.reading import exposure
 from classifier.services.shared import audit
 from classifier.sheets.escaping import as_identifier, as_text
@@ -34,16 +36,26 @@ IDENTIFIERS = ["patient_id", "accession", "study_date", "file_name"]
 ROWS_A_CHUNK = 1000
 
 
-def export_csv(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
-    audit.record(user, Action.EXPORTED, detail="With identifiers" if identified else "Pseudonymised")
-    return _lines(user, cohort, identified)
+def export_csv(user: User, cohort: Cohort, filters: list[tuple[str, str]], identified: bool) -> Iterator[str]:
+    """`filters` are the names and values that made the cohort, in words."""
+    size = cohort.selected.aggregate(count=Count("pk"), last=Max("pk"))
+    kind = "with identifiers" if identified else "pseudonymised"
+    event = audit.record(
+        user,
+        Action.EXPORTED,
+        detail=f"{size['count']:,} case{pluralize(size['count'])}, {kind}. {describe(filters)}",
+    )
+    return _lines(
+        user, replace(cohort, selected=cohort.selected.filter(pk__lte=size["last"] or 0)), identified, event
+    )
 
 
-def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
+def _lines(user: User, cohort: Cohort, identified: bool, event: AuditEvent) -> Iterator[str]:
+    about = {"reference": cohort.reference, "target": str(cohort.target)}
     text = io.StringIO()
     text.write("\N{BYTE ORDER MARK}")  # without it Excel misreads accents
     writer = csv.DictWriter(
-        text, [*COLUMNS, *(IDENTIFIERS if identified else []), "notice"], extrasaction="ignore"
+        text, [*COLUMNS, *(IDENTIFIERS if identified else []), "notice", *about], extrasaction="ignore"
     )
     writer.writeheader()
     predicted = {name: cohort.prediction(name) for name in ("label", *PROBABILITIES, "uncertain", "version")}
@@ -59,8 +71,9 @@ def _lines(user: User, cohort: Cohort, identified: bool) -> Iterator[str]:
             chunk = list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK])
         if not chunk:
             break
+        audit.add_cases(event, (case["uuid"] for case in chunk))
         versions = dict(ModelVersion.objects.values_list("pk", "name"))
-        writer.writerows(_row(case, predicted, versions) for case in chunk)
+        writer.writerows(_row(case, predicted, versions) | about for case in chunk)
         last = chunk[-1]["pk"]
         yield text.getvalue()
         text.seek(0)

@@ -5,8 +5,10 @@ from dataclasses import asdict
 from django.template.loader import render_to_string
 
 from classifier.models import Action, Case, ModelVersion, Report, User
-from classifier.services.metrics import metrics
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import Cohort, describe
+from classifier.services.metrics.headline import headline
+from classifier.services.metrics.scores import Curves, curves_of
+from classifier.services.metrics.subgroups import Breakdown, breakdown
 from classifier.services.reading import exposure
 from classifier.services.shared import audit
 from classifier.services.shared.locks import case_lock
@@ -17,11 +19,7 @@ from classifier.stats import charts
 def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: str) -> Report:
     """`filters` are the names and values that made the cohort, in words."""
     with exposure.disclosing_all(user), snapshot():
-        headline, curves, breakdown = (
-            metrics.headline(cohort),
-            metrics.curves_of(cohort),
-            metrics.breakdown(cohort),
-        )
+        main, curves, groups = headline(cohort), curves_of(cohort), breakdown(cohort)
         used = cohort.counted.order_by().values_list(cohort.prediction("version"), flat=True).distinct()
         versions = list(ModelVersion.objects.filter(pk__in=list(used)).defer("manifest"))
         unconfirmed = list(cohort.counted.filter(confirmed_label="").values_list("pk", flat=True))
@@ -29,32 +27,34 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         "cohort": cohort,
         "filters": filters,
         "versions": versions,
-        "headline": headline,
+        "headline": main,
         "curves": curves,
-        "breakdown": breakdown,
-        "charts": curve_charts(curves, charts.PAPER) | trend_chart(breakdown, charts.PAPER),
+        "breakdown": groups,
+        "charts": curve_charts(curves, charts.PAPER) | trend_chart(groups, charts.PAPER),
     }
     body = render_to_string("reports/body.html", context)
     numbers = {
         "filters": dict(filters),
         "models": {version.name: version.checksum for version in versions},
-        **headline.as_dict(),
+        **main.as_dict(),
         "curves": asdict(curves),
-        **asdict(breakdown),
+        **asdict(groups),
     }
     with case_lock():
         report = Report.objects.create(user=user, title=title, body=body, figures=numbers)
         report.unconfirmed_cases.set(Case.objects.filter(pk__in=unconfirmed))
-        audit.record(user, Action.FROZE, detail=str(report.uuid))
+        audit.record(
+            user, Action.FROZE, detail=f"{report.uuid}, of {main.summary.n} cases. {describe(filters)}"
+        )
     return report
 
 
-def curve_charts(curves: metrics.Curves, theme: charts.Theme) -> dict[str, str]:
+def curve_charts(curves: Curves, theme: charts.Theme) -> dict[str, str]:
     return {
         "roc": charts.roc(curves.roc, theme),
         "calibration": charts.calibration(curves.calibration, theme),
     }
 
 
-def trend_chart(breakdown: metrics.Breakdown, theme: charts.Theme) -> dict[str, str]:
+def trend_chart(breakdown: Breakdown, theme: charts.Theme) -> dict[str, str]:
     return {"trend": charts.trend({period.name: period.kappa for period in breakdown.periods}, theme)}

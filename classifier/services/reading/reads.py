@@ -1,71 +1,99 @@
 """Reviewers' answers."""
 
+from django.db.models import QuerySet
 from django.utils import timezone
+from more_itertools import chunked
 
-from classifier.models import Action, Assignment, Case, Read, ReadingSession, SiteSettings, Status, User
-from classifier.services.reading import exposure, references
+from classifier.models import (
+    Action,
+    Assignment,
+    Case,
+    Read,
+    ReadingSession,
+    Reference,
+    SiteSettings,
+    Status,
+    User,
+)
+from classifier.services.reading import exposure, references, rules
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 
-NEEDS_REASON = (
-    "Other readers have answered differently, so yours decides the case. Give a reason in the note."
-)
+CHUNK = 100
 
 
-def _with_requirement(case: Case) -> Case:
-    case = fresh(case)
-    case.reads_required = case.reads_required or SiteSettings.load().reads_required
-    return case
+class NeedsReason(Refusal):
+    def __init__(self) -> None:
+        super().__init__(
+            "Others have answered differently, so yours decides the case. Give a reason in the note."
+        )
+
+
+class Stale(Refusal):
+    def __init__(self, case: Case) -> None:
+        if case.disputed:
+            news = "its readers have disagreed"
+        elif case.confirmed_label:
+            news = f"it has been confirmed as {case.get_confirmed_label_display()}"
+        else:
+            news = "its label has been withdrawn"
+        super().__init__(
+            f"Your answer was not saved: since you opened this case, {news}. Look again, then answer."
+        )
 
 
 @case_lock()
 def record_read(
-    user: User, case: Case, label: str, note: str = "", session: ReadingSession | None = None
+    user: User, case: Case, label: str, note: str = "", state: str = "", session: ReadingSession | None = None
 ) -> Read:
-    """Saying the same thing twice makes one read."""
-    case = _with_requirement(case)
+    """`state` is the case's `state` as the user saw it. Saying the same thing twice makes one read."""
+    case = fresh(case)
     if case.status != Status.SCORED and not case.is_waiting:
         raise Refusal(f"A {case.status} case cannot be read.")
-    own = case.reads.current().filter(reviewer=user).first()
-    adjudicates = _adjudicates(case, own, label)
-    overruled = (adjudicates or case.reads_required == 1) and case.confirmed_label != label
-    if own and own.label == label and note in ("", own.note) and not overruled:
+    current = list(case.reads.current())
+    own = next((read for read in current if read.reviewer_id == user.pk), None)
+    if own and own.label == label and note in ("", own.note) and case.confirmed_label in ("", label):
         return own
-    if adjudicates and not note:
-        raise Refusal(NEEDS_REASON)
+    if state and state != case.state and not _was_last(own, case):
+        raise Stale(case)
+    if not current:
+        case.reads_required = SiteSettings.load().reads_required
+    blind = not exposure.has_seen(user, case)
+    kind = rules.kind_of_answer(case, label, own, [read for read in current if read != own], blind)
+    if kind == Read.Kind.ADJUDICATION and not any(map(str.isalpha, note)):
+        raise NeedsReason
     if own:
         Read.objects.filter(pk=own.pk).update(superseded_at=timezone.now())
-    read = Read.objects.create(
-        case=case,
-        reviewer=user,
-        session=session,
-        kind=Read.Kind.ADJUDICATION if adjudicates else Read.Kind.READ,
-        label=label,
-        note=note,
-        blind=not exposure.has_seen(user, case),
-    )
+    read = case.reads.create(reviewer=user, session=session, kind=kind, label=label, note=note, blind=blind)
     references.settle(case)
     Assignment.objects.filter(case=case, session__user=user).delete()
     audit.record(user, Action.READ, case)
     return read
 
 
-def _adjudicates(case: Case, own: Read | None, label: str) -> bool:
-    if case.reads_required == 1:
+def _was_last(own: Read | None, case: Case) -> bool:
+    """Whether nobody has answered or imported since this read, so that its reader knows the case's state."""
+    if own is None:
         return False
-    if own:
-        return own.kind == Read.Kind.ADJUDICATION
-    return case.disputed or case.confirmed_label not in ("", label)
+    since = {"created_at__gt": own.created_at}
+    imports = case.references.filter(source=Reference.Source.IMPORT, **since)
+    return not (case.reads.current().filter(**since).exists() or imports.exists())
 
 
 @case_lock()
 def undo_read(user: User, read: Read) -> None:
-    case = _with_requirement(read.case)
-    if read.blind and exposure.has_seen(user, case):
-        raise Refusal(
-            "You have seen this result since, so the blind read stands. Correct it on the case's page."
-        )
+    """Takes back a slip. An answer that has been built on, or that could be tactical, stands."""
+    case = fresh(read.case)
+    if not _was_last(read, case):
+        raise Refusal("A colleague has answered this case since, so your read stands.")
+    if exposure.has_seen(user, case):
+        if read.blind:
+            raise Refusal(
+                "You have seen this result since, so the blind read stands. Correct it on the case's page."
+            )
+        if case.disputed:
+            raise Refusal(rules.PARTY)
     if Read.objects.current().filter(pk=read.pk).update(superseded_at=timezone.now(), undone=True):
         references.settle(case)
         audit.record(user, Action.UNDID, case)
@@ -73,10 +101,23 @@ def undo_read(user: User, read: Read) -> None:
 
 @case_lock()
 def set_reads_required(user: User, required: int) -> None:
-    """Confirmed labels stand. Going down to one read confirms the cases that have one."""
-    SiteSettings.objects.filter(pk=SiteSettings.load().pk).update(reads_required=required)
-    unsettled = Case.objects.filter(confirmed_label="", disputed=False).exclude(reads_required=None)
-    for case in unsettled.exclude(reads_required=required):
-        case.reads_required = required
-        references.settle(case)
-    audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads a case: {required}")
+    """It applies to cases that nobody has answered. The others go on as they began."""
+    if SiteSettings.load().reads_required != required:
+        SiteSettings.objects.update(reads_required=required)
+        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads a case: {required}")
+
+
+def half_read() -> QuerySet[Case]:
+    return Case.objects.filter(confirmed_label="", disputed=False, readers=1)
+
+
+def confirm_half_read(user: User, expected: int) -> None:
+    """An admin's choice, after going down to one read, since it opens these cases' results for good."""
+    if half_read().count() != expected or SiteSettings.load().reads_required != 1:
+        raise Refusal("The cases that wait for a second read have changed. Look at their number again.")
+    for chunk in chunked(half_read().values_list("pk", flat=True), CHUNK):
+        with case_lock():
+            for case in half_read().filter(pk__in=chunk):
+                case.reads_required = 1
+                references.settle(case)
+    audit.record(user, Action.CHANGED_SETTINGS, detail=f"Confirmed cases on one read: {expected}")

@@ -7,7 +7,7 @@ from django.utils import timezone
 
 from classifier.models import Action, Case, ConfirmedBy, Read, Reference, User
 from classifier.services.reading import exposure
-from classifier.services.reading.consensus import consensus_of
+from classifier.services.reading.rules import consensus_of
 from classifier.services.shared import audit
 from classifier.services.shared.locks import case_lock, fresh
 

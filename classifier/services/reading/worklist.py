@@ -62,7 +62,7 @@ def _own_order(user: User) -> Combinable:
 
 
 def _places(case: Case, site: SiteSettings) -> int:
-    return 1 if case.disputed else (case.reads_required or site.reads_required) - case.readers
+    return 1 if case.readers else site.reads_required
 
 
 @case_lock()
@@ -73,18 +73,21 @@ def skip(session: ReadingSession, case: Case) -> None:
     )
 
 
+def last_step(session: ReadingSession) -> Read | Assignment | None:
+    """The read or skip that an undo would take back."""
+    read = session.reads.current().select_related("case").last()
+    skipped = session.assignments.filter(skipped=True).select_related("case").order_by("until").last()
+    return skipped if skipped and not (read and read.created_at > skipped.until) else read
+
+
 @case_lock()
-def undo(session: ReadingSession) -> None:
-    """Takes back the session's last read or skip, and makes that case the next."""
-    read = session.reads.current().last()
-    skipped = session.assignments.filter(skipped=True).order_by("until").last()
-    if skipped and not (read and read.created_at > skipped.until):
-        case = skipped.case
-    elif read:
+def undo(session: ReadingSession, case: Case) -> None:
+    """Takes back this session's read or skip of the case, and makes it the next. Twice is as once."""
+    case = fresh(case)
+    if read := session.reads.current().filter(case=case).first():
         reads.undo_read(session.user, read)
-        case = read.case
-    else:
-        raise Refusal("There is nothing to undo.")
+    elif case.reads.current().filter(reviewer=session.user).exists():
+        raise Refusal("You have answered this case elsewhere since. Correct it on its page.")
     later = list(session.assignments.filter(skipped=False).exclude(case=case).values_list("case", flat=True))
     session.assignments.filter(case__in=[case.pk, *later]).delete()
     until = timezone.now() + KEPT_FOR

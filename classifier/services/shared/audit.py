@@ -1,9 +1,12 @@
 from collections.abc import Iterable
 from datetime import timedelta
+from uuid import UUID
 
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, AuditEvent, Case, ModelVersion, User
+from classifier.models import Action, AuditedCases, AuditEvent, Case, Copy, ModelVersion, User
+from classifier.models.originals import id_range
 
 ONE_VIEWING = timedelta(minutes=5)
 
@@ -14,8 +17,8 @@ def record(
     case: Case | None = None,
     detail: str = "",
     version: ModelVersion | None = None,
-) -> None:
-    AuditEvent.objects.create(
+) -> AuditEvent:
+    return AuditEvent.objects.create(
         user=user,
         action=action,
         case=case.uuid if case else None,
@@ -34,3 +37,23 @@ def record_viewing(user: User, case: Case) -> None:
     viewings = AuditEvent.objects.filter(case=case.uuid, user=user, action=Action.VIEWED)
     if not viewings.filter(at__gt=timezone.now() - ONE_VIEWING).exists():
         record(user, Action.VIEWED, case)
+
+
+def add_cases(event: AuditEvent, ids: Iterable[UUID]) -> None:
+    AuditedCases.objects.create(event=event, ids="".join(f" {each.hex}" for each in ids))
+
+
+def events_of_case(start: str) -> QuerySet[AuditEvent]:
+    """By an id or its start. They include the events of the case's copies, and outlive its erasure."""
+    cases = Case.objects.with_short_id(start)
+    joined = {
+        *cases.values_list("uuid", flat=True),
+        *Copy.objects.filter(case__in=cases).values_list("uuid", flat=True),
+    }
+    listed = Q(pk__in=[])
+    for digits in {start.lower().replace("-", ""), *(each.hex for each in joined)}:
+        listed |= Q(ids__contains=f" {digits}")
+    among_many = list(AuditedCases.objects.filter(listed).values_list("event", flat=True))
+    return AuditEvent.objects.filter(
+        Q(case__range=id_range(start)) | Q(case__in=joined) | Q(pk__in=among_many)
+    )

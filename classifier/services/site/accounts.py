@@ -1,11 +1,15 @@
 from datetime import timedelta
+from typing import Any
 
 from axes.utils import reset as lift_lockout
 from django.db import transaction
+from django.db.models import F
+from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
 
-from classifier.models import Action, ApiToken, Role, SiteSettings, User
+from classifier.models import Action, ApiToken, Role, Scope, SiteSettings, User
+from classifier.models.accounts import name_key
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 
@@ -36,6 +40,9 @@ def add_user(by: User | None, username: str, role: str, password: str | None) ->
     """Without a password the account can only use tokens."""
     user = User(username=username, role=role)
     user.set_password(password)
+    _one_at_a_time()
+    if User.objects.named(username):
+        raise Refusal("That username is taken.")
     user.full_clean()
     user.save()
     audit.record(by, Action.CHANGED_USER, detail=f"Added {user.username} as {role}")
@@ -53,6 +60,9 @@ def add_first_admin(username: str, password: str) -> User:
 @transaction.atomic
 def change_user(by: User, user: User, role: str, is_active: bool) -> None:
     _one_at_a_time()
+    # Also on reactivation, for a user whom release 0.1.0 deactivated.
+    if User.objects.filter(pk=user.pk).exclude(is_active=is_active).update(sign_outs=F("sign_outs") + 1):
+        ApiToken.objects.filter(user=user).delete()
     User.objects.filter(pk=user.pk).update(role=role, is_active=is_active)
     if not User.objects.filter(role=Role.ADMIN, is_active=True).exists():
         raise Refusal("This is the only admin. Make another admin first.")
@@ -62,16 +72,19 @@ def change_user(by: User, user: User, role: str, is_active: bool) -> None:
 
 @transaction.atomic
 def set_password(by: User | None, user: User, password: str) -> None:
+    """Someone else's reset may follow a break-in, so it revokes the user's tokens too."""
     user.set_password(password)
     user.save(update_fields=["password"])
-    lift_lockout(username=user.username.lower())
+    if by != user:
+        ApiToken.objects.filter(user=user).delete()
+    lift_lockout(username=name_key(user.username))
     audit.record(by, Action.CHANGED_USER, detail=f"New password for {user.username}")
 
 
 @transaction.atomic
-def create_token(user: User, name: str, lifetime: timedelta | None = None) -> str:
-    _, token = ApiToken.objects.create(user, expiry=lifetime, name=name)
-    audit.record(user, Action.CHANGED_USER, detail=f"New API token for {user.username}")
+def create_token(user: User, name: str, lifetime: timedelta | None = None, scope: str = Scope.ALL) -> str:
+    _, token = ApiToken.objects.create(user, expiry=lifetime, name=name, scope=scope)
+    audit.record(user, Action.CHANGED_USER, detail=f"New API token for {user.username}, with scope {scope}")
     return token
 
 
@@ -79,3 +92,8 @@ def create_token(user: User, name: str, lifetime: timedelta | None = None) -> st
 def revoke_token(token: ApiToken) -> None:
     audit.record(token.user, Action.CHANGED_USER, detail=f"Revoked an API token of {token.user.username}")
     token.delete()
+
+
+def lockout_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
+    """Every spelling of a name counts towards one lock-out."""
+    return name_key((credentials or request.POST).get("username") or "")

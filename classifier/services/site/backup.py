@@ -28,7 +28,7 @@ FORMAT_VERSION = 1
 HEADER = "backup.json"
 APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
-PASSING = ("worker", "assignment", "labelsheet", "search", "pendingremoval")
+PASSING = ("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval")
 ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5
 

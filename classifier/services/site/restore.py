@@ -18,7 +18,9 @@ from classifier.services.cases import erasure
 from classifier.services.shared import files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.site import installation
-from classifier.services.site.backup import FORMAT_VERSION, HEADER, ROWS_A_QUERY
+from classifier.services.site.backup import APP, FORMAT_VERSION, HEADER, ROWS_A_QUERY
+
+FIRST_MIGRATION = (APP, "0001_initial")
 
 
 def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
@@ -54,15 +56,21 @@ def _known_migrations(header: dict[str, Any]) -> list[tuple[str, str]]:
     return targets
 
 
-def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], tables: dict[str, int]) -> None:
+def _migrate(targets: list[tuple[str, str]]) -> MigrationExecutor:
     executor = MigrationExecutor(connection)
     executor.migrate(targets)
-    apps_then = executor.loader.project_state(targets).apps
+    return executor
+
+
+def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], tables: dict[str, int]) -> None:
+    # An empty site may have its settings and the shipped model, and later migrations forbid deleting events.
+    executor = _migrate([FIRST_MIGRATION])
+    with transaction.atomic(), connection.cursor() as cursor:
+        for model in executor.loader.project_state(FIRST_MIGRATION).apps.get_app_config(APP).get_models():
+            cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
+    apps_then = _migrate(targets).loader.project_state(targets).apps
     models = [apps_then.get_model(label) for label in tables]
     with transaction.atomic(), connection.cursor() as cursor:
-        for model in models:
-            # An empty site may have its settings and the shipped model. Foreign keys are checked at commit.
-            cursor.execute(f"DELETE FROM {connection.ops.quote_name(model._meta.db_table)}")
         for model, label in zip(models, tables, strict=True):
             _load_table(archive, model, label)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):

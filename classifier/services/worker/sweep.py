@@ -8,7 +8,16 @@ from django.contrib.sessions.models import Session
 from django.db.models.functions import Now
 from django.utils import timezone
 
-from classifier.models import Backfill, Case, LabelSheet, PendingRemoval, Search, TrainingJob, Worker
+from classifier.models import (
+    Backfill,
+    Case,
+    LabelSheet,
+    PendingRemoval,
+    Search,
+    Submission,
+    TrainingJob,
+    Worker,
+)
 from classifier.services.cases import erasure, retention
 from classifier.services.shared import files, jobs, wakeups
 
@@ -25,9 +34,11 @@ def sweep() -> None:
         jobs.abandon(lapsed)
     _wake_idle_workers()
     files.remove_due(PendingRemoval.objects.filter(due_at__lte=timezone.now())[:REMOVALS_A_SWEEP])
+    signed_in_since = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
     for stale in (
         LabelSheet.objects.filter(created_at__lt=timezone.now() - SHEET_LIFETIME),
-        Search.objects.filter(created_at__lt=timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)),
+        Search.objects.filter(created_at__lt=signed_in_since),
+        Submission.objects.filter(created_at__lt=signed_in_since),
         Session.objects.filter(expire_date__lt=timezone.now()),
         Worker.objects.filter(seen_at__lt=timezone.now() - DEAD_WORKER_LISTED),
     ):

@@ -1,20 +1,22 @@
 import io
+import json
+from datetime import date
 
 import openpyxl
 import pytest
 from django.core.management import CommandError, call_command
 
-from classifier.models import AuditEvent, Case, Read
+from classifier.models import AuditEvent, Case, Reference
 from tests.support import records
 
 
-def preview(person, sheet):
+def preview(person, sheet, **choices):
     data = sheet if isinstance(sheet, bytes) else sheet.encode()
-    return person.post("/api/v1/label-imports/", {"file": records.file_of(data, "sheet")}).json()
+    return person.post("/api/v1/label-imports/", {"file": records.file_of(data, "sheet"), **choices}).json()
 
 
-def apply(person, sheet):
-    return person.post(f"/api/v1/label-imports/{preview(person, sheet)['id']}/apply/").json()
+def apply(person, sheet, **choices):
+    return person.post(f"/api/v1/label-imports/{preview(person, sheet, **choices)['id']}/apply/").json()
 
 
 def effects(reply):
@@ -43,7 +45,7 @@ def test_a_preview_writes_nothing_and_a_second_import_changes_nothing(reviewer):
     sheet += ",007,,No Finding,\n,,röntgen,Viral Pneumonia,neg\n"
 
     assert effects(preview(reviewer, sheet)) == ["new"] * 3
-    assert not Read.objects.exists()
+    assert not Reference.objects.exists()
     assert not Case.objects.exclude(pcr="").exists()
 
     apply(reviewer, sheet)
@@ -54,9 +56,9 @@ def test_a_preview_writes_nothing_and_a_second_import_changes_nothing(reviewer):
         ("negative", "import"),
     ]
 
-    written = Read.objects.count(), AuditEvent.objects.count()
+    written = Reference.objects.count(), AuditEvent.objects.count()
     assert effects(apply(reviewer, sheet)) == ["same"] * 3
-    assert (Read.objects.count(), AuditEvent.objects.count()) == written
+    assert (Reference.objects.count(), AuditEvent.objects.count()) == written
 
 
 @pytest.mark.parametrize(
@@ -141,7 +143,7 @@ def test_our_own_export_imports_without_taking_predictions_for_labels(reviewer):
 
 def test_the_browser_previews_and_then_imports(reviewer):
     case = records.scored(accession="A1")
-    assert "column" in reviewer.post("/labels/", {"file": records.file_of(b"a,b\n1,2\n")}).text
+    assert "column" in reviewer.post("/labels/", {"file": records.file_of(b"a,b\n1,2\n")}, follow=True).text
 
     url = reviewer.post("/labels/", {"file": records.file_of(b"accession,label\nA1,covid\nA9,covid\n")}).url
     assert "Import 1 row" in reviewer.text(url)
@@ -163,3 +165,135 @@ def test_the_command_names_rows_that_need_attention_and_no_patient(site, tmp_pat
     printed = capsys.readouterr().out
     assert "Row 3: No match" in printed
     assert "SECRET" not in printed
+
+
+@pytest.mark.parametrize("key", ["accession,A1", "file,a.png"])
+def test_a_row_for_one_hospital_does_not_label_anothers_patient(reviewer, key):
+    case, (column, cell) = records.scored(accession="A1", name="a.png", site="North"), key.split(",")
+
+    assert (
+        "another site" in apply(reviewer, f"{column},site,label\n{cell},South,covid\n")["rows"][0]["message"]
+    )
+    assert labels(case) == [""]
+
+
+def test_a_conflicting_label_does_not_drop_its_rows_pcr(reviewer):
+    reviewer.read(case := records.scored(accession="A1"), "normal")
+
+    assert effects(apply(reviewer, "accession,label,pcr\nA1,covid,positive\n")) == ["conflict"]
+    assert (labels(case), records.fresh(case).pcr) == (["normal"], "positive")
+
+
+def test_an_import_neither_ends_a_dispute_nor_comes_between_two_readers(
+    two_reads, reviewer, colleague, admin
+):
+    disputed, agreed = records.scored(accession="A1"), records.scored(accession="A2")
+    for person, case, label in (
+        (reviewer, disputed, "normal"),
+        (colleague, disputed, "covid19"),
+        (reviewer, agreed, "normal"),
+    ):
+        person.read(case, label)
+
+    assert effects(apply(admin, "accession,label\nA1,covid\nA2,covid\n")) == ["conflict"] * 2
+    colleague.read(agreed, "normal")
+
+    assert [records.fresh(case).state for case in (disputed, agreed)] == ["disputed", "normal"]
+
+
+def test_no_row_vanishes(reviewer):
+    case = records.scored(accession="A1")
+    records.scored(accession="A2")
+
+    reply = apply(
+        reviewer, "name,accession,label\nPage,A1,covid\nPage,A2,1\nPage 2,,\n,Total,2\nname,accession,label\n"
+    )
+
+    assert effects(reply) == ["new", "problem", "ignored", "ignored", "ignored"]
+    assert labels(case) == ["covid19"]
+
+
+def test_importing_pcr_is_recorded_as_an_import_and_ends_blindness(reviewer):
+    case = records.scored(accession="A1")
+
+    apply(reviewer, "accession,pcr\nA1,positive\n")
+
+    assert set(AuditEvent.objects.filter(user=reviewer.user).values_list("action", flat=True)) == {"imported"}
+    assert not reviewer.read(case, "covid19").json()["blind"]
+
+
+def test_a_held_film_takes_a_label_unless_it_is_another_view(reviewer):
+    held = records.stopped("held", accession="A1")
+
+    apply(reviewer, "accession,label\nA1,covid\n")
+
+    assert labels(held) == ["covid19"]
+
+
+def test_a_laboratory_sheet_gives_each_film_its_nearest_test(reviewer):
+    days = (1, 4, 10, 20)
+    films = [records.scored(patient_id="P1", facts={"study_date": date(2021, 5, day)}) for day in days]
+    sheet = (
+        "MRN,Sample date,PCR\nP1,2021-05-02,neg\nP1,2021-05-05,pos\nP1,2021-05-07,neg\nP1,2021-07-01,pos\n"
+    )
+
+    assert effects(apply(reviewer, sheet, days=2)) == ["new", "new", "unmatched", "unmatched"]
+    assert [records.fresh(film).pcr for film in films] == ["negative", "positive", "", ""]
+    apply(reviewer, sheet)
+    assert [records.fresh(film).pcr for film in films] == ["negative", "positive", "negative", ""]
+
+
+def form_of(page):
+    return {field.name: field.value() or "" for field in page.context["form"]}
+
+
+def test_the_preview_names_columns_takes_choices_and_puts_problems_first(reviewer):
+    cases = [records.scored(name=f"{n}.png") for n in range(2)]
+    sheet = records.file_of(b"file,label,PCR (swab)\n0.png,normal,N\n1.png,Mass,Y\n")
+    url = reviewer.post("/labels/", {"file": sheet}).url
+    page = reviewer.get(url)
+    assert "Ignored: PCR (swab)" in page.text
+    assert [row.row.number for row in page.context["page"]] == [3, 2]
+
+    page = reviewer.post(url, form_of(page) | {"pcr": "PCR (swab)"}, follow=True)
+    meanings = {"Mass": "other_finding", "N": "negative", "Y": "positive"}
+    words = {
+        field.name: meanings[field.label.split("”")[0][1:]] for field in page.context["form"].word_fields()
+    }
+    page = reviewer.post(url, form_of(page) | words | {"previewed": page.context["digest"]}, follow=True)
+    assert ("nothing was imported yet" in page.text, labels(*cases)) == (True, ["", ""])
+    reviewer.post(url, form_of(page) | {"previewed": page.context["digest"]})
+
+    assert [(records.fresh(case).state, records.fresh(case).pcr) for case in cases] == [
+        ("normal", "negative"),
+        ("other_finding", "positive"),
+    ]
+
+
+def test_an_import_writes_only_what_its_preview_showed(reviewer):
+    first = records.scored(accession="A1")
+    url = reviewer.post("/labels/", {"file": records.file_of(b"accession,label\nA1,covid\nA2,covid\n")}).url
+    page, later = reviewer.get(url), records.scored(accession="A2")
+
+    reply = reviewer.post(url, form_of(page) | {"previewed": page.context["digest"]}, follow=True)
+
+    assert ("have changed" in reply.text, labels(first, later)) == (True, ["", ""])
+
+
+def test_the_reported_sheets(reviewer, shared):
+    cases = [records.scored(name=f"film_{letter}.png") for letter in "abc"]
+    pcr, nih, cohen = (
+        (shared / "reported" / f"{name}.csv").read_bytes()
+        for name in ("pcr_column_ignored", "nih_style", "cohen_style")
+    )
+
+    assert preview(reviewer, pcr)["ignored_columns"] == ["RT_PCR_positive"]
+    chosen = {"columns": '{"pcr": "RT_PCR_positive"}', "words": '{"pcr": {"Y": "positive", "N": "negative"}}'}
+    assert [row["pcr"] for row in preview(reviewer, pcr, **chosen)["rows"]] == ["positive", "negative"]
+    for sheet, expected in (
+        (nih, ["normal", "pneumonia", "other_finding"]),
+        (cohen, ["covid19", "pneumonia", "covid19"]),
+    ):
+        unknown = preview(reviewer, sheet)["unknown_words"]["label"]
+        apply(reviewer, sheet, words=json.dumps({"label": dict(zip(unknown, expected[1:], strict=True))}))
+        assert labels(*cases) == expected

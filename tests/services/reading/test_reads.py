@@ -10,14 +10,21 @@ def standing(case):
     return "disputed" if case.disputed else (case.confirmed_label, case.confirmed_by)
 
 
-def test_one_read_confirms_and_a_correction_supersedes_without_overwriting(reviewer, colleague):
+def test_one_read_confirms_its_reader_corrects_it_and_a_colleague_needs_a_reason(reviewer, colleague):
     case = records.scored()
 
-    for person, label in ((reviewer, "normal"), (colleague, "covid19"), (reviewer, "normal")):
-        assert person.read(case, label).status_code == 201
+    for label in ("covid19", "normal"):
+        assert reviewer.read(case, label).status_code == 201
         assert standing(case) == (label, "read")
+    assert [colleague.read(case, "covid19", note).status_code for note in ("", "2", "Both bases.")] == [
+        409,
+        409,
+        201,
+    ]
+
+    assert standing(case) == ("covid19", "adjudication")
     history = [(read.label, read.superseded_at is None) for read in Read.objects.all()]
-    assert history == [("normal", False), ("covid19", True), ("normal", True)]
+    assert history == [("covid19", False), ("normal", True), ("covid19", True)]
 
 
 def test_two_agreeing_reads_confirm(two_reads, reviewer, colleague):
@@ -40,22 +47,32 @@ def test_a_disagreement_needs_a_third_reviewer_with_a_reason(two_reads, reviewer
 
     assert "reason" in admin.read(case, "pneumonia").json()["detail"]
     assert admin.read(case, "pneumonia", "Left base.").json()["kind"] == "adjudication"
-    colleague.read(case, "normal")
+    assert colleague.read(case, "normal").status_code == 409
 
     assert standing(case) == ("pneumonia", "adjudication")
     assert "Left base." in reviewer.text(case.get_absolute_url())
 
 
-def test_giving_in_to_a_colleague_confirms_but_is_not_blind_agreement(two_reads, reviewer, colleague):
+def test_a_party_who_has_seen_the_case_cannot_give_in(two_reads, reviewer, colleague):
     case = records.scored()
     reviewer.read(case, "normal")
     colleague.read(case, "covid19")
-    colleague.get(case.get_absolute_url())
+    assert 'name="label"' not in colleague.text(case.get_absolute_url())
 
-    colleague.read(case, "normal")
+    assert "third reviewer" in colleague.read(case, "normal", "As she says.").json()["detail"]
+    assert standing(case) == "disputed"
 
-    case = records.fresh(case)
-    assert (case.confirmed_label, case.blind_label, case.second_blind_answer) == ("normal", "", "covid19")
+
+def test_one_click_does_not_remove_an_agreed_label(two_reads, reviewer, colleague):
+    case = records.scored()
+    for person in (reviewer, colleague):
+        person.read(case, "normal")
+
+    page = reviewer.post(f"/cases/{case.uuid}/read/", {"label": "covid19", "note": "?!"}).text
+
+    assert "Give a reason" in page
+    assert "?!</textarea>" in page
+    assert standing(case) == ("normal", "agreement")
 
 
 def test_changing_the_setting_keeps_confirmed_labels(reviewer, colleague, admin):
@@ -66,7 +83,10 @@ def test_changing_the_setting_keeps_confirmed_labels(reviewer, colleague, admin)
     reviewer.read(late, "covid19")
     assert (standing(early), standing(late)) == (("normal", "read"), ("", ""))
 
-    admin.post("/settings/", {"reads_required": 1})
+    assert "Confirm 1 on one read" in admin.post("/settings/", {"reads_required": 1}, follow=True).text
+    admin.post("/settings/half-read/", {"count": 2})
+    assert standing(late) == ("", "")
+    admin.post("/settings/half-read/", {"count": 1})
     assert standing(late) == ("covid19", "read")
 
 

@@ -1,0 +1,34 @@
+from typing import Any
+
+from knox.auth import TokenAuthentication
+from rest_framework.exceptions import AuthenticationFailed, PermissionDenied
+from rest_framework.permissions import SAFE_METHODS
+from rest_framework.request import Request
+
+from classifier.models import Scope
+
+# The POSTs that each scope allows.
+POSTS = {
+    Scope.READ: {"case-search"},
+    Scope.UPLOAD: {"case-list", "batch-list", "batch-files"},
+}
+
+
+class ScopedTokenAuthentication(TokenAuthentication):
+    """The scope is checked here, where no view's own permissions can leave it out."""
+
+    def authenticate(self, request: Request) -> Any:
+        try:
+            found = super().authenticate(request)
+        except UnicodeError:
+            raise AuthenticationFailed("Invalid token.") from None
+        if found and (scope := found[1].scope) != Scope.ALL:
+            reads = scope == Scope.READ and request.method in SAFE_METHODS
+            name = request.resolver_match and request.resolver_match.url_name
+            if not (reads or (request.method == "POST" and name in POSTS[scope])):
+                raise PermissionDenied(f"This token is {Scope(scope).label.lower()}.")
+        return found
+
+
+def only_uploads(request: Request) -> bool:
+    return getattr(request.auth, "scope", None) == Scope.UPLOAD

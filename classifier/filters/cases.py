@@ -1,0 +1,105 @@
+"""The case list's filters."""
+
+import django_filters as filters
+from django.db.models import Case as Choice
+from django.db.models import F, FloatField, Q, QuerySet, When
+from django.http import QueryDict
+
+from classifier.filters.cohorts import CohortFilter
+from classifier.filters.fields import AnyChoice, FlagFilter
+from classifier.labels import LABELS, RESULT_NAMES, SIDE_NAMES
+from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status
+from classifier.services.metrics.cohort import Standing
+
+MATRIX_LABELS = [(label, label) for label in (*LABELS, *SIDE_NAMES)]
+ORDERINGS = {
+    "newest": ["-pk"],
+    "oldest": ["pk"],
+    "date": ["-date", "-pk"],
+    "patient": ["known_patient_id", "-date", "-pk"],
+    "accession": ["known_accession", "-pk"],
+    "confidence": ["-confidence", "-pk"],
+}
+
+
+class CaseFilter(CohortFilter):
+    """Whatever looks at a result matches only cases that are open to the user."""
+
+    status = AnyChoice("status", "in", choices=Status.choices, label="Status", empty_label="Any")
+    label = AnyChoice(
+        choices=list(RESULT_NAMES.items()), method="shapes_cohort", label="Result", empty_label="Any"
+    )
+    uncertain = FlagFilter(method="shapes_cohort", label="Uncertain only")
+    confirmed_label = AnyChoice(
+        choices=[("none", "Not confirmed"), *Answer.choices],
+        method="with_label",
+        label="Confirmed",
+        empty_label="Any",
+    )
+    standing = AnyChoice(choices=Standing.choices, method="shapes_cohort")
+    row = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A row of the matrix.")
+    column = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A column of the matrix.")
+    errors_only = FlagFilter(method="shapes_cohort", help_text="The matrix without its diagonal.")
+    order = filters.ChoiceFilter(
+        choices=[
+            ("newest", "Newest first"),
+            ("oldest", "Oldest first"),
+            ("date", "Study date, latest first"),
+            ("patient", "Patient id"),
+            ("accession", "Accession number"),
+            ("confidence", "Most confident first"),
+        ],
+        method="shapes_cohort",
+        label="Order",
+        empty_label=None,
+    )
+
+    def with_label(self, cases: CaseQuerySet, _: str, labels: list[str]) -> CaseQuerySet:
+        """Under `blind`, the label that the rows show."""
+        field = "blind_label" if self.chosen["blind"] else "confirmed_label"
+        return cases.filter(Q((f"{field}__in", ["" if label == "none" else label for label in labels])))
+
+    def filter_queryset(self, queryset: QuerySet[Case]) -> QuerySet[Case]:
+        selected, chosen = super().filter_queryset(queryset), self.chosen
+        in_matrix = any(chosen[name] for name in ("row", "column", "errors_only"))
+        standings = [Standing.COUNTED] if in_matrix else chosen["standing"]
+        if standings or chosen["samples"]:
+            selected = selected.filter(is_sample=chosen["samples"])
+        cohort = self.cohort_of(selected)
+        cases: AnnotatedCases = (
+            cohort.cases.filter(standing__in=standings) if standings else cohort.with_predictions
+        )
+        if chosen["version"] and not standings:
+            cases = cases.filter(chosen__isnull=False)
+        if chosen["blind"] and not standings:
+            cases = cases.exclude(blind_label="").exclude(confirmed_label="")
+        if chosen["label"]:
+            cases = cases.filter(Q((cohort.prediction("label__in"), chosen["label"])), is_open=True)
+        if chosen["uncertain"]:
+            cases = cases.filter(Q((cohort.prediction("uncertain"), True)), is_open=True)
+        for name, side in (("row", "reference"), ("column", "called")):
+            if chosen[name]:
+                cases = cases.filter(**{f"{side}__in": chosen[name]})
+        if chosen["errors_only"]:
+            cases = cases.exclude(reference=F("called"))
+        if chosen["order"] == "confidence":
+            known = When(is_open=True, then=cohort.confidence)
+            cases = cases.annotate(confidence=Choice(known, default=0.0, output_field=FloatField()))
+        return cases.order_by(*self.ordering)
+
+    def confidence_of(self, case: Case) -> float:
+        """Where the order by confidence puts this case, which need not pass the filters."""
+        version = self.chosen["version"]
+        prediction = case.predictions.filter(version=version).first() if version else case.result
+        return prediction.confidence if prediction and case.is_open else 0.0
+
+    @property
+    def ordering(self) -> list[str]:
+        return ORDERINGS[self.chosen["order"] or "newest"]
+
+
+def looks_at_results(parameters: QueryDict) -> bool:
+    by_result = ("label", "uncertain", "row", "column", "errors_only", "standing")
+    return any(any(parameters.getlist(name)) for name in by_result) or "confidence" in parameters.getlist(
+        "order"
+    )

@@ -1,0 +1,120 @@
+"""The filters that choose what the metrics are of."""
+
+from collections.abc import Collection, Iterator
+from datetime import date
+from functools import reduce
+from operator import or_
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.db.models import Q
+
+from classifier.filters.fields import (
+    AnyChoice,
+    AnyDate,
+    AnyId,
+    AnyText,
+    FlagFilter,
+    Repeated,
+    StrictForm,
+    VersionFilter,
+)
+from classifier.models import Case, CaseQuerySet, ModelVersion
+from classifier.services.metrics.cohort import AGE_BANDS, Cohort, Target
+
+
+class CohortForm(StrictForm):
+    def clean(self) -> None:
+        super().clean()
+        given = self.cleaned_data
+        if given.get("reference") == "pcr":
+            if given.get("target") == Target.PNEUMONIA:
+                self.add_error("target", "PCR is a reference for COVID-19 alone.")
+            given |= {"blind": False, "target": Target.COVID19}
+
+
+class CohortFilter(filters.FilterSet):
+    date_from = AnyDate(method="since", label="From", widget=forms.DateInput({"type": "date"}))
+    date_to = AnyDate(method="until", label="To", widget=forms.DateInput({"type": "date"}))
+    version = VersionFilter(
+        queryset=ModelVersion.objects.defer("manifest"),
+        to_field_name="name",
+        method="shapes_cohort",
+        label="Model version",
+        empty_label="As each case shows",
+    )
+    batch = AnyId(method="in_batch", label="Batch", min_value=1, max_value=2**31)
+    site = AnyText("known_site", "in", label="Site", widget=forms.TextInput({"list": "known-site"}))
+    device = AnyText("device", "in", label="Device", widget=forms.TextInput({"list": "known-device"}))
+    view = AnyText("view", "in", label="View", widget=forms.TextInput({"list": "known-view"}))
+    sex = AnyChoice(
+        "sex", "in", choices=[("F", "Female"), ("M", "Male"), ("O", "Other")], label="Sex", empty_label="Any"
+    )
+    age_band = AnyChoice(
+        choices=[(band, band) for band in AGE_BANDS], method="in_age_band", label="Age", empty_label="Any"
+    )
+    reference = filters.ChoiceFilter(
+        choices=[("label", "Confirmed label"), ("pcr", "PCR")],
+        method="shapes_cohort",
+        label="Reference",
+        empty_label=None,
+    )
+    target = filters.ChoiceFilter(
+        choices=Target.choices, method="shapes_cohort", label="Target", empty_label=None
+    )
+    blind = FlagFilter(method="shapes_cohort", label="Blind reads only")
+    samples = FlagFilter(method="shapes_cohort", label="Public samples")
+
+    class Meta:
+        model = Case
+        form = CohortForm
+        fields: list[str] = []
+
+    def __init__(self, *args: Any, also: Collection[str] = ("page", "page_size"), **options: Any) -> None:
+        super().__init__(*args, **options)
+        self.form.also = also
+
+    def shapes_cohort(self, cases: CaseQuerySet, *_: Any) -> CaseQuerySet:
+        """Such a filter changes what is counted and how: see `cohort`."""
+        return cases
+
+    def since(self, cases: CaseQuerySet, _: str, days: list[date]) -> CaseQuerySet:
+        return cases.filter(date__gte=min(days))
+
+    def until(self, cases: CaseQuerySet, _: str, days: list[date]) -> CaseQuerySet:
+        return cases.filter(date__lte=max(days))
+
+    def in_batch(self, cases: CaseQuerySet, _: str, batches: list[int]) -> CaseQuerySet:
+        return cases.in_batch(*batches)
+
+    def in_age_band(self, cases: CaseQuerySet, _: str, bands: list[str]) -> CaseQuerySet:
+        return cases.filter(reduce(or_, (Q(age__range=AGE_BANDS[band]) for band in bands)))
+
+    @property
+    def chosen(self) -> dict[str, Any]:
+        self.is_valid()
+        return self.form.cleaned_data
+
+    def cohort_of(self, cases: CaseQuerySet) -> Cohort:
+        chosen = self.chosen
+        by_pcr, target = chosen["reference"] == "pcr", chosen["target"] or Target.CLASSES
+        return Cohort(cases, chosen["version"], by_pcr, chosen["blind"], target)
+
+    @property
+    def cohort(self) -> Cohort:
+        return self.cohort_of(self.qs.filter(is_sample=self.chosen["samples"]))
+
+    def in_words(self) -> Iterator[tuple[str, str]]:
+        for name in CohortFilter.base_filters:
+            value, field = self.chosen.get(name), self.form.fields[name]
+            if value and (name, value) not in (("reference", "label"), ("target", Target.CLASSES)):
+                names = (
+                    dict(field.choices)
+                    if name in ("sex", "reference", "target")
+                    else {True: "Yes"}
+                    if value is True
+                    else {}
+                )
+                values = value if isinstance(field.widget, Repeated) else [value]
+                yield str(field.label), " or ".join(str(names.get(each, each)) for each in values)

@@ -1,0 +1,96 @@
+"""How a filter's values are read: none is ever dropped in silence."""
+
+from collections.abc import Collection
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from django.utils.safestring import SafeString, mark_safe
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema_field
+
+
+class StrictForm(forms.Form):
+    also: Collection[str] = ()
+    """The parameters that are no filters, and may stand beside them."""
+
+    def clean(self) -> None:
+        for name in self.data:
+            if name not in self.fields and name not in self.also:
+                message = f"There is no filter called {name[:40]}."
+                if name in ("accession", "patient_id"):
+                    message += " Search for it instead, which keeps it out of URLs."
+                self.errors[name] = self.error_class([message])
+        for name, field in self.fields.items():
+            values = set(self.data.getlist(name) if name in self.data else []) - {""}  # type: ignore[attr-defined]
+            if len(values) > 1 and not isinstance(field, Several):
+                self.add_error(name, f"{field.label or name} takes one value.")
+
+
+class Repeated(forms.Widget):
+    """A control for each of a filter's values."""
+
+    def __init__(self, single: forms.Widget) -> None:
+        super().__init__()
+        self.single = single
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> list[str]:
+        return [value for value in data.getlist(name) if value] if name in data else []
+
+    def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
+        first, *others = value or [""]
+        further = (self.single.render(name, each, {"aria-label": f"Or {name}"}, renderer) for each in others)
+        return mark_safe("".join([self.single.render(name, first, attrs, renderer), *further]))
+
+
+class Several(forms.Field):
+    """A filter that is repeated means either value."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.widget = Repeated(self.widget)
+
+    def clean(self, value: list[str]) -> list[Any]:
+        return [super(Several, self).clean(each) for each in dict.fromkeys(value)]
+
+
+def _any_of(single: type[filters.Filter], field: type[forms.Field]) -> Any:
+    return type(
+        f"Any{single.__name__}",
+        (single,),
+        {"field_class": type(f"Several{field.__name__}", (Several, field), {})},
+    )
+
+
+AnyText = _any_of(filters.CharFilter, forms.CharField)
+AnyChoice = _any_of(filters.ChoiceFilter, filters.ChoiceFilter.field_class)
+AnyDate = _any_of(filters.DateFilter, forms.DateField)
+AnyId = _any_of(filters.NumberFilter, forms.IntegerField)
+
+
+class FlagInput(forms.CheckboxInput):
+    WORDS = {"true": True, "on": True, "1": True, "false": False, "0": False, "": False}
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> Any:
+        word = data.get(name, "").lower()
+        return self.WORDS.get(word, word)
+
+
+class Flag(forms.BooleanField):
+    """A checkbox that understands `0`, which Django's takes for yes, and refuses other words."""
+
+    widget = FlagInput
+
+    def to_python(self, value: Any) -> bool:
+        if not isinstance(value, bool):
+            raise forms.ValidationError("Use true or false.")
+        return value
+
+
+class FlagFilter(filters.BooleanFilter):
+    field_class = Flag
+
+
+@extend_schema_field(OpenApiTypes.STR)
+class VersionFilter(filters.ModelChoiceFilter):
+    pass

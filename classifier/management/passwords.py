@@ -1,0 +1,17 @@
+from getpass import getpass
+
+from django.contrib.auth.password_validation import validate_password
+from django.core.management import CommandError
+
+from classifier.models import User
+
+
+def ask_password(name: str) -> str:
+    try:
+        password = getpass("Password: ")
+        validate_password(password, User(username=name))
+        if getpass("Password again: ") != password:
+            raise CommandError("The two passwords differ.")
+    except EOFError:
+        raise CommandError("No password was given. For an account without one, use --token.") from None
+    return password
