@@ -8,6 +8,7 @@ from tests.support.network import Network
 from tests.support.phantom import film
 from tests.support.resending import image
 from tests.support.running import PASSWORD, UNGATED
+from tests.support.servers import until
 
 WEATHERS = ("late", "doubled")
 
@@ -29,6 +30,11 @@ def add_cases(site, count):
 
 def label_of(site, case):
     return site.script.json(f"cases/{case}/")["confirmed_label"] or ""
+
+
+def becomes(page, site, case, label):
+    # The browser's requests only move while Playwright is being called.
+    until(lambda: page.wait_for_timeout(50) or label_of(site, case) == label, 60)
 
 
 def saved(page, count):
@@ -68,8 +74,8 @@ def test_the_reading_room(site, visit):
             keys.press("z")
             assert showing(page) == case
             keys.press("2")
+        becomes(page, site, case, "pneumonia")
         saved(page, done)
-        assert label_of(site, case) == "pneumonia"
         assert sum(bool(each["confirmed_label"]) for each in site.script.cases()) == done
         expect(error).to_be_hidden()
 
@@ -82,6 +88,7 @@ def test_the_reading_room(site, visit):
         assert showing(page) == case
         expect(page.locator("#note")).to_have_value("Left base")
         keys.press("3")
+        becomes(page, site, case, "covid19")
         saved(page, done)
         reads = site.script.json(f"cases/{case}/reads/")
         assert [(read["label"], read["note"]) for read in reads] == [("covid19", "Left base")]
