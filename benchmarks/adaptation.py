@@ -1,10 +1,11 @@
-"""A simulated site: the corpus's `test` and `val` adults, given a look that hurts the shipped model.
+"""A simulated site: the corpus's `test` and `val` adults with sound labels, given another look.
 
 The models that this makes are thrown away.
 """
 
 import argparse
 import tempfile
+from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +20,7 @@ from benchmarks import common
 from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
-from classifier.labels import COVID19, LABELS
+from classifier.labels import COVID19, LABELS, label_of
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration
 from classifier.network.scoring import Scorer
@@ -27,10 +28,12 @@ from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
 from classifier.training.examples import Example, read_examples
 from classifier.training.head_tuning import Inputs
+from classifier.training.recipes import LungRecipe
 
 SPLITS = 5
 CONFIRMED = (60, 100, 150, 250, 400)
 MAIN = 250
+WITHOUT_COVID = 100
 COVID = LABELS.index(COVID19)
 Rows = NDArray[np.intp]
 
@@ -64,11 +67,18 @@ class Site:
         with tempfile.TemporaryDirectory() as folder:
             return answers_of(adapt(self.parent, films, Path(folder), lambda _: None), self.features[test])
 
+    def called(self, probabilities: Any) -> Rows:
+        margin = self.parent.manifest["calibration"]["covid19_margin"]
+        return np.array([LABELS.index(label_of(film, margin)) for film in probabilities])
+
     def errors(self, probabilities: Any, test: Rows) -> float:
-        return float(np.mean(probabilities.argmax(axis=1) != self.labels[test]))
+        return float(np.mean(self.called(probabilities) != self.labels[test]))
+
+    def false_covid19(self, probabilities: Any, test: Rows) -> float:
+        return float(np.mean(self.called(probabilities)[self.labels[test] != COVID] == COVID))
 
     def sensitivity(self, probabilities: Any, test: Rows) -> float:
-        return float(np.mean(probabilities.argmax(axis=1)[self.labels[test] == COVID] == COVID))
+        return float(np.mean(self.called(probabilities)[self.labels[test] == COVID] == COVID))
 
 
 def answers_of(bundle: Bundle, features: Any) -> Any:
@@ -123,24 +133,24 @@ def recovery(site: Site, plot: Path | None) -> None:
 
 
 def safety(site: Site, look: str) -> None:
-    worse, sensitivities = 0, []
+    verdicts, figures = Counter[str](), []
     for seed in range(SPLITS):
         pool, test = site.split(seed)
         before, rows = answers_of(site.parent, site.features[test]), pool[:MAIN]
         # As in the product, the verdict rests on one held-out film for four that are learnt from.
         few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
         shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
-        judged = judge(site.labels[test][few], before[few], shuffled[few], site.patients[test][few])
-        worse += judged.verdict == "Worse"
-        covid, others = (pool[(site.labels[pool] == COVID) == side] for side in (True, False))
-        after = [site.adapted(np.r_[others[: MAIN - count], covid[:count]], test) for count in (0, 5)]
-        sensitivities.append([site.sensitivity(each, test) for each in (before, *after)])
-    before, none, five = 100 * np.array(sensitivities).T
-    print(f"{look}: shuffled labels are judged worse in {worse} of {SPLITS} splits")
+        pair = before[few], shuffled[few]
+        labels = [site.called(each) for each in pair]
+        verdicts[judge(site.labels[test][few], *pair, site.patients[test][few], labels).verdict] += 1
+        after = site.adapted(pool[site.labels[pool] != COVID][:WITHOUT_COVID], test)
+        figures.append(
+            [f(each, test) for f in (site.false_covid19, site.sensitivity) for each in (before, after)]
+        )
+    print(f"{look}: shuffled labels are judged {dict(verdicts)}")
     print(
-        f"  COVID-19 sensitivity {before.mean():.1f}%; adapted with no such case {none.mean():.1f}% "
-        f"(largest fall {(before - none).max():.1f}), "
-        f"with five {five.mean():.1f}% ({(before - five).max():.1f})"
+        "  Adapted with no COVID-19 film: false COVID-19 {:.1%} to {:.1%}, "
+        "COVID-19 sensitivity {:.1%} to {:.1%}".format(*np.mean(figures, axis=0))
     )
 
 
@@ -150,7 +160,9 @@ def main() -> None:
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     examples = [each for split in ("val", "test") for each in read_examples(options.data, Limits(), split)]
-    adults = [each for each in examples if each.age_group == "adult"]
+    adults = [
+        each for each in examples if each.age_group == "adult" and each.source not in LungRecipe.noisy_sources
+    ]
     scorer = Scorer.load(Bundle.open(DEFAULT_BUNDLE), common.imagenet(), threads=1)
     site = simulate(Scorer.load(scorer.bundle, common.imagenet()), adults)
     pool, test = site.split(0)

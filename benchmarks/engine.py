@@ -86,13 +86,14 @@ def throughput(bundle: Bundle, imagenet: Path, films: Sequence[Grey]) -> None:
 
 
 def agreement(first: Scorer, second: Scorer, films: Sequence[Grey]) -> None:
-    def probabilities(scorer: Scorer) -> np.ndarray:
+    def results(scorer: Scorer) -> list[Score]:
         batches = (films[start : start + 32] for start in range(0, len(films), 32))
         scores = (score for batch in batches for score in scorer.score(released(batch)))
-        return np.array([score.probabilities for score in scores if isinstance(score, Score)])
+        return [score for score in scores if isinstance(score, Score)]
 
-    ours, theirs = probabilities(first), probabilities(second)
-    same = ours.argmax(axis=1) == theirs.argmax(axis=1)
+    pairs = list(zip(results(first), results(second), strict=True))
+    same = np.array([ours.label == theirs.label for ours, theirs in pairs])
+    ours, theirs = (np.array([pair[side].probabilities for pair in pairs]) for side in (0, 1))
     print(
         f"{first.engine} and {second.engine} agree on {same.sum()} of {len(same)} labels ({same.mean():.1%})"
     )

@@ -4,10 +4,12 @@ One Zstandard frame holds a line of JSON (format, width, height, bits, window) a
 little-endian, each pixel as its difference from its left neighbour.
 """
 
+import io
 import json
 from collections.abc import Iterator
 from typing import IO
 
+import numpy as np
 import zstandard
 
 from classifier.imaging.radiograph import Radiograph
@@ -35,6 +37,13 @@ def pack(radiograph: Radiograph) -> bytes:
         steps[:, 1:] -= band[:, :-1]
         parts.append(compressor.compress(steps.data))
     return b"".join([*parts, compressor.flush()])
+
+
+def unpack(packed: bytes) -> Radiograph:
+    line, rows = b"".join(stream(io.BytesIO(packed))).split(b"\n", 1)
+    header = json.loads(line)
+    steps = np.frombuffer(rows, f"<u{header['bits'] // 8}").reshape(header["height"], header["width"])
+    return Radiograph(steps.cumsum(axis=1, dtype=steps.dtype), tuple(header["window"]))
 
 
 def stream(packed: IO[bytes]) -> Iterator[bytes]:

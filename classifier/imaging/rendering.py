@@ -21,7 +21,7 @@ def from_png(data: bytes) -> Grey:
     return cast(Grey, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
-def thumbnail(square: Grey, width: int, height: int) -> bytes:
+def thumbnail(square: Grey, width: float, height: float) -> bytes:
     """The network's square picture, given the film's proportions back."""
     scale = THUMBNAIL_SIDE / max(width, height)
     size = (max(1, round(width * scale)), max(1, round(height * scale)))

@@ -12,7 +12,7 @@ from classifier.imaging.radiograph import Grey
 
 HIGHLIGHT = (64, 200, 220)
 WORDS = {
-    "resized": ("Resized", "The film, averaged down to 224 by 224 pixels."),
+    "resized": ("Resized", "The film without any margins, averaged down to 224 by 224 pixels."),
     "diaphragm": ("Diaphragm found", "The largest of the brightest regions, tinted. It may be no diaphragm."),
     "removed": ("Diaphragm removed", "That region is made black. This is the first channel."),
     "outline": ("Lungs found", "The lungs as the segmenter outlined them."),

@@ -9,7 +9,7 @@ from classifier.model_card import tables, words
 from classifier.model_card.tables import TextTable, count, number, percent, ratio
 from classifier.network.bundle import version_of
 
-__all__ = ["Section", "TextTable", "as_markdown", "model_card"]
+__all__ = ["Section", "TextTable", "against_its_start", "as_markdown", "model_card"]
 
 Entries = Mapping[str, Any]
 
@@ -28,21 +28,37 @@ def model_card(manifest: Entries) -> list[Section]:
         "stability": _stability,
         "border_control": _border_control,
         "other_findings": _other_findings,
+        "tuberculosis": _tuberculosis,
         "gate": _gate,
         "segmenter": _segmenter,
         "paper": _paper,
     }
     films = manifest.get("training", {}).get("films", {})
     is_public = any(source in words.CREDITS for source in films)
+    unseen = words.TWO_STEP_LIMIT if "tbx11k" in _other_diseases(manifest) else words.ONE_STEP_LIMIT
     return [
         Section("Intended use", words.INTENDED_USE),
         _model(manifest),
         *([_adaptation(manifest["adaptation"])] if "adaptation" in manifest else []),
         *([_data(manifest)] if films else []),
         *_results(results),
+        *filter(None, [against_its_start(manifest)]),
         *(section(results[name]) for name, section in optional.items() if results.get(name)),
-        Section("Limits", words.LIMITS + (words.PUBLIC_CORPUS_LIMITS if is_public else [])),
+        Section("Limits", words.LIMITS + ([unseen, *words.PUBLIC_CORPUS_LIMITS] if is_public else [])),
     ]
+
+
+def against_its_start(manifest: Entries) -> Section | None:
+    """Why to switch from the model that this one was tuned from."""
+    results = manifest.get("results", {})
+    if not (start := results.get("start")) or not results["splits"]:
+        return None
+    text = (
+        f"This model was tuned from {start['version']}. Both were measured on the same public films, which "
+        "neither learnt from, with the same framing and the same rule for labels."
+    )
+    table = tables.side_by_side({version_of(manifest): results, start["version"]: start})
+    return Section(f"Against {start['version']}", [text], table)
 
 
 def as_markdown(manifest: Entries) -> str:
@@ -53,6 +69,10 @@ def as_markdown(manifest: Entries) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def _other_diseases(manifest: Entries) -> Entries:
+    return manifest.get("training", {}).get("other_diseases", {})
+
+
 def _model(manifest: Entries) -> Section:
     tuned = "vgg16.safetensors" in manifest["checksums"]
     blocks = "with its last two blocks tuned" if tuned else "with ImageNet's convolutions unchanged"
@@ -60,6 +80,13 @@ def _model(manifest: Entries) -> Section:
     flags = f"A result is flagged uncertain if its probability is below {threshold:.0%}"
     if manifest["preprocessing"] == "lungs":
         flags += ", or if the lung outline is implausible"
+    if "familiarity.safetensors" in manifest["checksums"]:
+        flags += ", or if its features are far from those of every source that the model learnt from"
+    margin = manifest["calibration"].get("covid19_margin", 1)
+    rule = (
+        "A film is abnormal if both kinds of pneumonia together are likelier than neither. It is then "
+        f"COVID-19 if that is likelier than normal, and over {margin:g} times as likely as other pneumonia."
+    )
     gate = (
         "A gate first holds what seems to be no frontal chest film."
         if manifest["gate"]
@@ -74,6 +101,7 @@ def _model(manifest: Entries) -> Section:
             " ".join(
                 [
                     gate,
+                    rule,
                     f"{flags}.",
                     *(f"The {part} is that of {origin}." for part, origin in borrowed.items()),
                 ]
@@ -94,24 +122,27 @@ def _adaptation(record: Entries) -> Section:
 
 def _data(manifest: Entries) -> Section:
     training = manifest["training"]
-    rows = [
-        [source, *words.CREDITS.get(source, words.UNCREDITED), *(f"{films[label]:,}" for label in LABELS)]
-        for source, films in training["films"].items()
-    ]
     external = manifest.get("results", {}).get("splits", {}).get("external", {}).get("by_source", {})
-    rows += [
-        [f"{source} (external)", *words.CREDITS.get(source, words.UNCREDITED), "0", "0", "0"]
-        for source in external
-        if source not in training["films"]
+    films, others = training["films"], _other_diseases(manifest)
+    rows = [
+        [
+            source if source in films or source in others else f"{source} (external)",
+            *words.CREDITS.get(source, words.UNCREDITED),
+            *(f"{films.get(source, {}).get(label, 0):,}" for label in LABELS),
+            f"{others.get(source, 0):,}",
+        ]
+        for source in {**films, **others, **external}
     ]
+    start = training.get("start")
     paragraphs = [
         f"Trained on {manifest['created']} on the train split of {training['data']}, which the table "
-        f"counts, and calibrated on the {training['val_films']:,} films of val. The labels are those of "
-        "each set's publishers.",
+        "counts, and calibrated on val. The labels are those of each set's publishers.",
+        *([f"It started from {start}, and so also from that model's films."] if start else []),
         *([words.SCOUT_CREDITS] if manifest["gate"] else []),
         words.TERMS,
     ]
-    return Section("Data", paragraphs, TextTable(["Source", "Origin", "Terms", *LABEL_NAMES.values()], rows))
+    header = ["Source", "Origin", "Terms", *LABEL_NAMES.values(), "Other disease"]
+    return Section("Data", paragraphs, TextTable(header, rows))
 
 
 def _results(results: Entries) -> Iterator[Section]:
@@ -126,6 +157,8 @@ def _results(results: Entries) -> Iterator[Section]:
         columns[split] = figures
         if "adult" in figures["by_age_group"] and len(figures["by_age_group"]) > 1:
             columns[f"{split}, adults"] = figures["by_age_group"]["adult"]
+        if split == "test" and "sound_adults" in results:
+            columns[tables.SOUND_ADULTS] = results["sound_adults"]
     method = (
         f"Measured on the {results['engine']} engine, on films that played no part in training or "
         "calibration. A held film counts as wrong. Intervals are 95%, and allow for several films of one "
@@ -135,6 +168,8 @@ def _results(results: Entries) -> Iterator[Section]:
         method += (
             " test comes from the training sources; external, from other hospitals, is the better guide."
         )
+    if "sound_adults" in results:
+        method += " Sound labels leave out the sources whose labels were mined from reports."
     yield Section("Results", [method], tables.headline(columns))
     groups = {
         f"{split}: {name}": group
@@ -170,15 +205,25 @@ def _border_control(control: Entries) -> Section:
     )
 
 
-def _other_findings(called: Entries) -> Section:
+def _called(title: str, text: str, called: Entries) -> Section:
     rows = [
         [RESULT_NAMES.get(label, "Held"), count(share), percent(share)] for label, share in called.items()
     ]
+    return Section(title, [text], TextTable(["Result", "Films", "Share"], rows))
+
+
+def _other_findings(called: Entries) -> Section:
     text = (
         "What the model says of the test films of other_findings.csv: chests with another disease, such as "
         "an effusion or a mass. No label is right for them."
     )
-    return Section("Other diseases", [text], TextTable(["Result", "Films", "Share"], rows))
+    return _called("Other diseases", text, called)
+
+
+def _tuberculosis(called: Entries) -> Section:
+    return _called(
+        "Tuberculosis", "The test films of tuberculosis.csv. Some of it is subtle or healed.", called
+    )
 
 
 def _gate(held: Entries) -> Section:

@@ -1,13 +1,15 @@
 """Measured figures as tables of plain text, for the model card and for `evaluate`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from classifier.labels import LABEL_NAMES, LABELS
+from classifier.labels import COVID19, LABEL_NAMES, LABELS
 
 Figures = Mapping[str, Any]
 UNDEFINED = "undefined"
+FEWEST_TO_COMPARE = 30
+SOUND_ADULTS = "test, adults with sound labels"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,10 @@ def ratio(estimate: Figures) -> str:
     return _with_interval(estimate, 1, ".2f", "")
 
 
+def area(estimate: Figures) -> str:
+    return _with_interval(estimate, 1, ".3f", "")
+
+
 def count(estimate: Figures) -> str:
     return (
         f"{round(estimate['value'] * estimate['n']):,} of {estimate['n']:,}" if estimate["n"] else UNDEFINED
@@ -55,27 +61,61 @@ def _with_interval(estimate: Figures, scale: int, form: str, unit: str) -> str:
 
 
 def headline(columns: Mapping[str, Figures]) -> TextTable:
-    def cells(figures: Figures) -> dict[str, str]:
+    """A row that a bundle does not record is left out."""
+
+    def cells(figures: Figures) -> dict[str, str | None]:
+        def of(name: str, form: Callable[[Figures], str] = percent) -> str | None:
+            return form(figures[name]) if name in figures else None
+
         covid19 = figures["covid19"]
         return {
             "Films": f"{figures['n']:,}",
             "Held by the gate": str(figures["held"]),
-            "Accuracy": percent(figures["accuracy"]),
-            "Cohen's kappa": ratio(figures["kappa"]),
-            "Accuracy, normal against abnormal": percent(figures["abnormality_accuracy"]),
+            "Accuracy": of("accuracy"),
+            "Cohen's kappa": of("kappa", ratio),
+            "Accuracy, normal against abnormal": of("abnormality_accuracy"),
+            "AUC, normal against abnormal": of("abnormality_auc", area),
             "COVID-19 sensitivity": percent(covid19["sensitivity"]),
             "COVID-19 specificity": percent(covid19["specificity"]),
             "COVID-19 accuracy": percent(covid19["accuracy"]),
             "COVID-19 F1": number(covid19["f1"]),
-            "COVID-19 films called abnormal": percent(figures["covid19_called_abnormal"]),
-            "Normal films called COVID-19": percent(figures["normals_called_covid19"]),
+            "COVID-19 films called abnormal": of("covid19_called_abnormal"),
+            "Normal films called abnormal": of("normals_called_abnormal"),
+            "Normal films called COVID-19": of("normals_called_covid19"),
+            "Normal films called COVID-19, unflagged": of("normals_called_covid19_unflagged"),
             "Expected calibration error": number(figures["calibration_error"]),
-            "Flagged uncertain": percent(figures["uncertain"]),
-            "Accuracy of the rest": percent(figures["sure_accuracy"]),
+            "Flagged uncertain": of("uncertain"),
+            "Accuracy of the rest": of("sure_accuracy"),
         }
 
     table = [cells(figures) for figures in columns.values()]
-    return TextTable(["Figure", *columns], [[name, *(column[name] for column in table)] for name in table[0]])
+    rows = [[name, *(column[name] or "" for column in table)] for name in table[0] if table[0][name]]
+    return TextTable(["Figure", *columns], rows)
+
+
+def side_by_side(models: Mapping[str, Figures]) -> TextTable:
+    """Each is a manifest's "results"."""
+
+    def cells(results: Figures) -> dict[str, str]:
+        found = {}
+        for split, figures in results["splits"].items():
+            for source, group in figures["by_source"].items():
+                if group["normals_called_covid19"]["n"] >= FEWEST_TO_COMPARE:
+                    found[f"Normals called COVID-19: {source}, {split}"] = group["normals_called_covid19"]
+        if "tuberculosis" in results:
+            found["Tuberculosis called COVID-19"] = results["tuberculosis"][COVID19]
+        for split, figures in results["splits"].items():
+            found[f"Normals called abnormal: {split}"] = figures["normals_called_abnormal"]
+            found[f"COVID-19 called abnormal: {split}"] = figures["covid19_called_abnormal"]
+            found[f"COVID-19 called COVID-19: {split}"] = figures["covid19"]["sensitivity"]
+            found[f"Flagged uncertain: {split}"] = figures["uncertain"]
+        shown = {name: percent(share) for name, share in found.items() if share["n"]}
+        if "sound_adults" in results:
+            shown[f"Kappa: {SOUND_ADULTS}"] = ratio(results["sound_adults"]["kappa"])
+        return shown
+
+    table = [cells(results) for results in models.values()]
+    return TextTable(["Figure", *models], [[name, *(column[name] for column in table)] for name in table[0]])
 
 
 def with_and_without_held(figures: Figures) -> TextTable:
@@ -91,7 +131,7 @@ def with_and_without_held(figures: Figures) -> TextTable:
 
 
 def groups(named: Mapping[str, Figures]) -> TextTable:
-    header = ["Group", "Films", "Accuracy", "Kappa", "COVID-19 sensitivity", "Normals called COVID-19"]
+    header = ["Group", "Films", "Accuracy", "Kappa", "AUC, abnormal", "COVID-19 sensitivity"]
 
     def cells(figures: Figures) -> Sequence[str]:
         # Kappa is 0 whatever the model does when a group holds only one class.
@@ -100,10 +140,12 @@ def groups(named: Mapping[str, Figures]) -> TextTable:
             f"{figures['n']:,}",
             percent(figures["accuracy"]),
             ratio(figures["kappa"]) if mixed else UNDEFINED,
+            area(figures["abnormality_auc"]) if "abnormality_auc" in figures else "not measured",
             percent(figures["covid19"]["sensitivity"]),
             percent(figures["normals_called_covid19"]),
         )
 
+    header.append("Normals called COVID-19")
     return TextTable(header, [[name, *cells(figures)] for name, figures in named.items()])
 
 

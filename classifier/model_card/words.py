@@ -22,7 +22,11 @@ INPUTS = {
 # Origin and terms. The labels are those of the people who published each set.
 CREDITS = {
     "kermany": ("Kermany et al. 2018: children aged 1 to 5, Guangzhou", "CC BY 4.0"),
-    "rsna": ("RSNA Pneumonia Detection Challenge 2018, as packed in COVID-QU-Ex", "free with attribution"),
+    "rsna": (
+        "RSNA Pneumonia Detection Challenge 2018, as packed in COVID-QU-Ex, the COVID-19 Radiography "
+        "Database and the Mendeley Lung X-Ray Image Dataset",
+        "free with attribution",
+    ),
     "nih": (
         "NIH Clinical Center ChestX-ray, Wang et al. 2017; labels mined from reports",
         "free with attribution",
@@ -33,6 +37,8 @@ CREDITS = {
     ),
     "cxnet": ("COVID-CXNet, Haghanifar et al. 2020: gathered from the web", "CC BY 4.0 as a collection"),
     "figure1": ("Figure 1 COVID-19 data initiative, Chung et al. 2020", "research only"),
+    "pakistan": ("Kiran and Jabeen, doi 10.17632/8j2g3csprk.2: healthy adults", "CC BY 4.0, per its citers"),
+    "tbx11k": ("TBX11K, Liu et al. 2020: tuberculosis in China", "CC BY 4.0, per its citers"),
     "hannover": ("Hannover Medical School, doi 10.6084/m9.figshare.12275009", "CC BY 3.0"),
     "teaching": ("The normal films of chestx-ray.com", "not stated: evaluation only"),
 }
@@ -64,6 +70,7 @@ CHANGES = {
 SHOULD_PASS = {
     "test": "Chests of test",
     "external": "Chests of external",
+    "harsh": "Chests of test with simulated harsh processing",
     "clouded": "Chests of test with simulated consolidation or white-out",
 }
 SHOULD_STOP = {
@@ -85,10 +92,15 @@ LIMITS = [
 PUBLIC_CORPUS_LIMITS = [
     "Nearly all of its COVID-19 films come from sources that give no other class, so telling COVID-19 from "
     "other pneumonia rests partly on how those sources' films look. They date from 2020.",
-    "It tends to call an unfamiliar kind of film COVID-19, often with confidence. Trained again without "
-    "kermany and cohen, it called most of kermany's healthy children COVID-19.",
     "Most of its pneumonia films, and almost all of its children, come from one hospital. Outside kermany "
-    "and cohen, a film's age group is its source's usual one. rsna and nih are one hospital, and rsna and "
-    "half of cxnet have no patient ids, so some patients may cross splits; a re-cropped hannover film may "
-    "survive in cxnet.",
+    "and cohen, a film's age group is its source's usual one. rsna and nih are one hospital, and rsna, "
+    "pakistan, tbx11k and half of cxnet have no patient ids, so some patients may cross splits; a "
+    "re-cropped hannover film may survive in cxnet.",
 ]
+# For models that learnt without other diseases or a second hospital's healthy adults.
+ONE_STEP_LIMIT = "It tends to call an unfamiliar kind of film COVID-19, often with confidence."
+TWO_STEP_LIMIT = (
+    "At a new hospital it ranks films better than it draws the line: healthy people there may be called "
+    "abnormal more often than here, and the flag for an unfamiliar film catches only gross differences. "
+    "Confirm about 100 of your own films, and let it learn from them."
+)

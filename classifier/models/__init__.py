@@ -6,7 +6,7 @@ from classifier.models.jobs import Backfill, Job, JobStatus
 from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
-from classifier.models.predictions import Overlay, Prediction
+from classifier.models.predictions import FeatureSummary, Overlay, Prediction
 from classifier.models.reading import Assignment, Exposure, Read, ReadingSession
 from classifier.models.references import ConfirmedBy, Pcr, Reference
 from classifier.models.reports import Report
@@ -28,6 +28,7 @@ __all__ = [
     "ConfirmedBy",
     "Copy",
     "Exposure",
+    "FeatureSummary",
     "Job",
     "JobStatus",
     "Label",

@@ -150,6 +150,8 @@ class Case(Original, Job):
     width = models.PositiveIntegerField(null=True)
     height = models.PositiveIntegerField(null=True)
     fingerprint = models.CharField(max_length=16, blank=True)
+    # What the small picture shows of the whole. Null if it is from release 0.1.0, which found no frame.
+    frame = models.JSONField(null=True)
 
     # These follow from the case's reads and references: see services/reading/references.py.
     confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)

@@ -64,3 +64,15 @@ class Overlay(WrittenOnce):
 
     def __str__(self) -> str:
         return f"Overlay {self.pk}"
+
+
+class FeatureSummary(WrittenOnce):
+    """How the film looked to the model, for telling when a site's films change."""
+
+    prediction = models.OneToOneField(Prediction, models.CASCADE, primary_key=True, related_name="summary")
+    # Each of VGG16's last filters' mean response, as little-endian float16.
+    filters = models.BinaryField()
+    strangeness = models.FloatField(null=True)
+
+    def __str__(self) -> str:
+        return f"Feature summary {self.pk}"

@@ -19,10 +19,12 @@ from classifier.labels import LABELS
 from classifier.network.vgg import Weights
 
 DEFAULT_BUNDLE = Path(__file__).parent / "default_bundle"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# Version 2 adds the optional "familiarity" and "covid19_margin".
+READABLE_VERSIONS = (1, FORMAT_VERSION)
 MANIFEST = "manifest.json"
 LICENCE = "LICENSE"
-NETWORKS = ("vgg16", "head", "segmenter", "gate")
+NETWORKS = ("vgg16", "head", "segmenter", "gate", "familiarity")
 # What decides a film's result. The rest of the manifest only describes the model.
 DECISIVE = ("checksums", "preprocessing", "int8", "calibration", "gate")
 
@@ -55,7 +57,7 @@ class Bundle:
             (folder / _file_name(network)).write_bytes(data)
             checksums[_file_name(network)] = _sha256(data)
         header = {"format_version": FORMAT_VERSION, "labels": list(LABELS)}
-        return cls(folder, {**header, **manifest}).amend(checksums=checksums)
+        return cls(folder, {**header, **manifest, **header}).amend(checksums=checksums)
 
     def amend(self, **entries: Any) -> "Bundle":
         """Write these entries into the manifest."""
@@ -100,8 +102,10 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     except ValueError as error:
         raise BadBundle(f"The bundle's {MANIFEST} is not valid JSON: {error}") from error
     found = manifest.get("format_version") if isinstance(manifest, dict) else None
-    if found != FORMAT_VERSION:
-        raise BadBundle(f"The bundle has format version {found}, and this CXRweb reads {FORMAT_VERSION}.")
+    if found not in READABLE_VERSIONS:
+        raise BadBundle(
+            f"The bundle has format version {found}, and this CXRweb reads up to {FORMAT_VERSION}."
+        )
     if missing := [key for key in (*DECISIVE, "recipe", "labels") if key not in manifest]:
         raise BadBundle(f"The bundle's manifest lacks {', '.join(missing)}.")
     if manifest["labels"] != list(LABELS):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from classifier.labels import LABELS, label_of
 from classifier.network.vgg import FILTERS, Floats, Weights
 
 FLAT_FEATURES = 7 * 7 * FILTERS
@@ -20,7 +21,14 @@ class Calibration:
     temperature: float = 1.0
     bias: tuple[float, ...] = (0.0, 0.0, 0.0)
     uncertain_below: float = 0.0
-    """A result whose highest probability is below this is flagged."""
+    """A result whose label's probability is below this is flagged."""
+    covid19_margin: float = 1.0
+    """How many times likelier than other pneumonia COVID-19 must be, to be named."""
+
+    def labels(self, logits: NDArray[np.floating]) -> NDArray[np.intp]:
+        """Each film's place in `LABELS`."""
+        films = self.probabilities(logits)
+        return np.array([LABELS.index(label_of(film, self.covid19_margin)) for film in films], np.intp)
 
     def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
         return softmax(logits.astype(np.float64) / self.temperature + self.bias)

@@ -30,3 +30,5 @@ class Score:
     network_input: NDArray[np.uint8]
     features: NDArray[np.float32]
     """The head's input."""
+    strangeness: float | None
+    """Above 1, the film is unlike the model's training films. None if the bundle cannot tell."""

@@ -10,10 +10,12 @@ import numpy as np
 
 from classifier.imaging import lungs
 from classifier.imaging.film import Film
+from classifier.imaging.framing import out_of_frame
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
 from classifier.labels import LABELS, NORMAL, label_of
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
+from classifier.network.familiarity import Familiarity, summary_of
 from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
 from classifier.network.results import Held, Score
@@ -24,6 +26,7 @@ __all__ = ["NoGpu", "Scorer", "vgg16_weights"]
 
 UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
 UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
+UNFAMILIAR = "The film is unlike those that the model learnt from."
 RELEASED = "The film was held as unsuitable, and the model may never have learnt from one like it."
 
 
@@ -33,6 +36,7 @@ class _Prepared:
     outline: list[list[lungs.Point]]
     box: lungs.Box
     doubt: str
+    frame: lungs.Box
 
 
 def vgg16_weights(bundle: Bundle, imagenet: Path) -> Weights:
@@ -51,6 +55,8 @@ class Scorer:
         self._engine = engine
         self._head = Head(bundle.weights("head"))
         self._calibration = Calibration(**manifest["calibration"])
+        looks = bundle.weights("familiarity")
+        self._familiarity = Familiarity(looks) if looks else None
         # A GPU would wait on one core's preprocessing. OpenCV and ONNX Runtime release the GIL.
         self._map = ThreadPoolExecutor(os.cpu_count()).map if engine.batch_size > 1 else map
 
@@ -85,17 +91,21 @@ class Scorer:
         doubt = RELEASED if hold_reason else ""
         preprocessing = self.bundle.manifest["preprocessing"]
         if self.segmenter is None:
-            return _Prepared(network_input(small, preprocessing), [], lungs.WHOLE_FILM, doubt)
+            return _Prepared(network_input(small, preprocessing), [], lungs.WHOLE_FILM, doubt, film.frame)
         outline = self.segmenter.outline(small)
         channels = network_input(small, preprocessing, outline)
-        return _Prepared(channels, outline, lungs.kept_box(outline), doubt or lungs.implausibility(outline))
+        doubt = doubt or lungs.implausibility(outline)
+        return _Prepared(channels, outline, lungs.kept_box(outline), doubt, film.frame)
 
     def _conclude(self, film: _Prepared, maps: Floats) -> Score:
         features = self._head.features(maps)
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
-        doubt = film.doubt
-        label = label_of((normal, pneumonia, covid19))
+        label = label_of((normal, pneumonia, covid19), self._calibration.covid19_margin)
+        strangeness = (
+            float(self._familiarity.strangeness(summary_of(features))) if self._familiarity else None
+        )
+        doubt = film.doubt or (UNFAMILIAR if strangeness and strangeness > 1 else "")
         if not doubt and probabilities[LABELS.index(label)] < self._calibration.uncertain_below:
             abnormal = 1 - normal >= self._calibration.uncertain_below and label != NORMAL
             doubt = UNSURE_OF_KIND if abnormal else UNSURE_IF_ABNORMAL
@@ -103,6 +113,7 @@ class Scorer:
             # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
             shown = shrink((film.channels[..., 0] > 0) * np.uint8(255), len(maps))
             maps = maps * np.divide(shown[..., None], 255, dtype=np.float32)
+        start, end = out_of_frame([film.box[:2], film.box[2:]], film.frame)
         return Score(
             probabilities=(normal, pneumonia, covid19),
             label=label,
@@ -110,8 +121,9 @@ class Scorer:
             doubt=doubt,
             # Scaled, or the faintest trace on a clear film would glow like a consolidation.
             heat_map=self._head.grad_cam(maps, features) * np.float32(1 - normal),
-            heat_box=film.box,
-            outline=film.outline,
+            heat_box=(*start, *end),
+            outline=[out_of_frame(lung, film.frame) for lung in film.outline],
             network_input=film.channels,
             features=features,
+            strangeness=strangeness,
         )

@@ -12,9 +12,10 @@ from threadpoolctl import threadpool_limits
 
 from classifier.labels import LABELS
 from classifier.network.bundle import LICENCE, NETWORKS, Bundle
+from classifier.network.familiarity import with_look
 from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
-from classifier.training.calibration import uncertainty_threshold
+from classifier.training.calibration import with_threshold
 from classifier.training.head_tuning import Inputs, Targets, Tuner
 
 RECIPE = "site"
@@ -69,29 +70,27 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
             "Left-out films": np.round(left_out_loss, 4).tolist(),
         },
     }
-    return _write(
-        parent, tuner.head(), _calibrate(calibration, logits[best], targets), record, films.fingerprints, out
-    )
+    networks = {"head": tuner.head()}
+    if looks := parent.weights("familiarity"):
+        networks["familiarity"] = with_look(looks, inputs.filters)
+    calibration = _calibrate(calibration, logits[best], targets)
+    return _write(parent, networks, calibration, record, films.fingerprints, out)
 
 
 def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:
-    """The bias is scaled along with the logits, so that no label changes."""
+    """The bias is scaled along with the logits, so that the classes keep their order."""
 
     def cooled(factor: float) -> Calibration:
         bias = tuple(round(float(each / factor), 4) for each in parent.bias)
-        return Calibration(round(float(parent.temperature * factor), 4), bias)
+        return replace(parent, temperature=round(float(parent.temperature * factor), 4), bias=bias)
 
     best = min(map(cooled, TEMPERATURES), key=lambda each: targets.loss(each.probabilities(logits)))
-    probabilities = best.probabilities(logits)
-    threshold = uncertainty_threshold(
-        probabilities.max(axis=1), probabilities.argmax(axis=1) == targets.labels
-    )
-    return replace(best, uncertain_below=round(threshold, 4))
+    return with_threshold(best, logits, targets.labels)
 
 
 def _write(
     parent: Bundle,
-    head: Weights,
+    changed: dict[str, Weights],
     calibration: Calibration,
     record: dict,
     fingerprints: Sequence[str],
@@ -106,7 +105,7 @@ def _write(
         "fingerprints": sorted({*parent.manifest.get("fingerprints", []), *fingerprints}),
     }
     networks = {name: weights for name in NETWORKS if (weights := parent.weights(name))}
-    bundle = Bundle.write(out, manifest, networks | {"head": head})
+    bundle = Bundle.write(out, manifest, networks | changed)
     if LICENCE in parent.file_names:
         shutil.copy(parent.folder / LICENCE, out)
     return bundle

@@ -62,6 +62,20 @@ def another_look(grey: Grey, rng: Generator) -> Grey:
     return grey
 
 
+def harsh_look(grey: Any, rng: Generator) -> Any:
+    """Processing that no reader would choose and some devices apply: halos, flattened tones, clipping."""
+    if rng.random() < 0.7:
+        blurred = cv2.GaussianBlur(grey, (0, 0), np.exp(rng.uniform(0, 2.7)))
+        gain = rng.uniform(0.7, 4)
+        grey = cv2.addWeighted(grey, 1 + gain, blurred, -gain, 0)
+    if rng.random() < 0.5:
+        tiles = int(rng.integers(1, 9))
+        grey = cv2.createCLAHE(rng.uniform(2, 12), (tiles, tiles)).apply(grey)
+    levels = np.linspace(0, 1, 256) ** np.exp(rng.uniform(-0.9, 0.9))
+    black, white = rng.uniform(-0.25, 0.3), rng.uniform(0.7, 1.25)
+    return cv2.LUT(grey, np.rint(255 * np.clip((levels - black) / (white - black), 0, 1)).astype(np.uint8))
+
+
 def cloud(grey: Grey, lung_mask: Grey, rng: Generator) -> Grey:
     """Simulated consolidation: patches, the lower zones or one whole lung, up to a white-out."""
     size = len(grey)

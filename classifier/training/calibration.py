@@ -1,39 +1,83 @@
-"""Fits a model's calibration and its uncertainty threshold to its logits on held-out films."""
+"""Fits a model's calibration, its margin for COVID-19 and its uncertainty threshold to held-out films."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from classifier.labels import COVID19, LABELS
 from classifier.network.head import Calibration
 
 # Pulls towards no change, with the force of a few films, so that a small `val` cannot run away.
 PRIOR_WEIGHT = 2.0
 SURE_ACCURACY = 0.96
-MOST_FLAGGED = 0.22
+MOST_FLAGGED = 0.25
 LOWEST_THRESHOLD = 0.6
+MARGINS = (1.25, 1.5, 2.0, 3.0, 4.0)
+MOST_FALSE_COVID19 = 0.025
+FILMS_TO_JUDGE = 40
+OTHER_DISEASE = len(LABELS)
+COVID = LABELS.index(COVID19)
 
 
-def fit_calibration(
-    logits: NDArray[np.floating], labels: NDArray[np.intp], doubted: NDArray[np.bool_], with_bias: bool
-) -> Calibration:
-    """A temperature, which changes no label, and optionally a bias for each class, which may.
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    logits: NDArray[np.floating]
+    labels: NDArray[np.intp]
+    """Places in `LABELS`, or `OTHER_DISEASE`."""
+    sound: NDArray[np.bool_]
+    """Whether the label may judge if the lungs are abnormal. Any abnormal film may judge the kind."""
+    doubted: NDArray[np.bool_]
+    """Flagged whatever its probabilities."""
+    sources: NDArray[np.generic]
 
-    `doubted` marks the films that are flagged whatever their probabilities.
-    """
+
+def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
+    """A temperature and, optionally, a bias for each class and a margin for COVID-19."""
+    is_abnormal = films.labels > 0
 
     def calibration(parameters: NDArray[np.float64]) -> Calibration:
         return Calibration(float(np.exp(parameters[0])), tuple((parameters[1:] * with_bias).tolist()))
 
     def cost(parameters: NDArray[np.float64]) -> float:
-        right = calibration(parameters).probabilities(logits)[np.arange(len(labels)), labels]
-        return float(PRIOR_WEIGHT * parameters @ parameters - np.log(right + 1e-12).sum())
+        normal, pneumonia, covid19 = calibration(parameters).probabilities(films.logits).T + 1e-12
+        first = np.where(is_abnormal, pneumonia + covid19, normal)[films.sound]
+        second = (np.where(films.labels == COVID, covid19, pneumonia) / (pneumonia + covid19))[is_abnormal]
+        return float(PRIOR_WEIGHT * parameters @ parameters - np.log(first).sum() - np.log(second).sum())
 
-    fitted = calibration(minimize(cost, np.zeros(1 + logits.shape[1])).x)
-    probabilities = fitted.probabilities(logits)
-    confidence = np.where(doubted, 0, probabilities.max(axis=1))
-    threshold = uncertainty_threshold(confidence, probabilities.argmax(axis=1) == labels)
-    bias = tuple(round(each, 4) for each in fitted.bias)
-    return Calibration(round(fitted.temperature, 4), bias, round(threshold, 4))
+    found = calibration(minimize(cost, np.zeros(1 + len(LABELS))).x)
+    fitted = Calibration(round(found.temperature, 4), tuple(round(each, 4) for each in found.bias))
+    if with_bias:
+        fitted = replace(fitted, covid19_margin=_margin(fitted, films))
+    sound = films.sound
+    return with_threshold(fitted, films.logits[sound], films.labels[sound], films.doubted[sound])
+
+
+def _margin(calibration: Calibration, films: HeldOut) -> float:
+    """The least at which no source's normals, or other diseases, are often called COVID-19."""
+    groups = [
+        group
+        for source in np.unique(films.sources)
+        for label in (0, OTHER_DISEASE)
+        if (group := (films.sources == source) & (films.labels == label)).sum() >= FILMS_TO_JUDGE
+    ]
+    for margin in MARGINS:
+        called = replace(calibration, covid19_margin=margin).labels(films.logits) == COVID
+        if all(called[group].mean() <= MOST_FALSE_COVID19 for group in groups):
+            break
+    return margin
+
+
+def with_threshold(
+    calibration: Calibration,
+    logits: NDArray[np.floating],
+    labels: NDArray[np.intp],
+    doubted: NDArray[np.bool_] | bool = False,
+) -> Calibration:
+    called = calibration.labels(logits)
+    confidence = np.where(doubted, 0, calibration.probabilities(logits)[np.arange(len(called)), called])
+    return replace(calibration, uncertain_below=round(uncertainty_threshold(confidence, called == labels), 4))
 
 
 def uncertainty_threshold(confidence: NDArray[np.float64], right: NDArray[np.bool_]) -> float:

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.results import Held
 from classifier.network.scoring import Scorer
-from classifier.stats.curves import calibration_error
+from classifier.stats.curves import auc, calibration_error
 from classifier.stats.intervals import proportion
 from classifier.stats.summary import entered_if_held, overall, summarise
 from classifier.training.examples import Example
@@ -71,6 +71,9 @@ def figures(scored: Sequence[Scored]) -> dict[str, Any]:
         [each.probabilities for _, each in scored if each.probabilities], (-1, len(LABELS))
     )
 
+    # A held film ranks as wrongly as it can.
+    abnormality = [1 - (each.probabilities or [film.label != NORMAL])[0] for film, each in scored]
+
     def share(hits: Any, among: Any = slice(None)) -> dict[str, Any]:
         return asdict(proportion(hits[among], patients[among]))
 
@@ -79,6 +82,9 @@ def figures(scored: Sequence[Scored]) -> dict[str, Any]:
         "scored_only": asdict(overall(truth[~held], predicted[~held], patients[~held])),
         "held_as_wrong": asdict(overall(truth, predicted, patients)),
         "normals_called_covid19": share(called == COVID19, confirmed == NORMAL),
+        "normals_called_covid19_unflagged": share((called == COVID19) & ~uncertain, confirmed == NORMAL),
+        "normals_called_abnormal": share(predicted > 0, confirmed == NORMAL),
+        "abnormality_auc": asdict(auc(truth > 0, abnormality, patients)),
         "covid19_called_abnormal": share(predicted > 0, confirmed == COVID19),
         "abnormality_accuracy": share((predicted > 0) == (truth > 0)),
         "calibration_error": calibration_error(probabilities, truth[~held]),

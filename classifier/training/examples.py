@@ -6,7 +6,10 @@ import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import cast
 
+import cv2
+import numpy as np
 from tqdm import tqdm
 
 from classifier.imaging.decoding import decode
@@ -54,6 +57,7 @@ class Example:
     lung_mask: Grey | None = None
     hold_reason: str = ""
     """The decoder's reason to hold the film."""
+    fingerprint: str = ""
 
     def film(self, released: bool = False) -> Film:
         return Film(self.picture, self.hold_reason, released)
@@ -134,13 +138,14 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
             if entry.refused:
                 raise BadData(f"{name}: {entry.refused}")
             radiograph = _decode(entry.data, limits, name)
+            film = Film.of(radiograph)
             yield Example(
                 name,
                 label,
-                Film.of(radiograph).small,
-                "",
-                _patient(radiograph),
-                hold_reason=radiograph.hold_reason,
+                film.small,
+                patient=_patient(radiograph),
+                hold_reason=film.hold_reason,
+                fingerprint=film.fingerprint,
             )
 
 
@@ -186,17 +191,24 @@ def _example(row: SheetRow, label: str, split: str, table: Path, limits: Limits)
             raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
 
     radiograph = read("file_name")
+    film, mask = Film.of(radiograph), None
+    if row.cells["lung_mask"]:
+        height, width = radiograph.pixels.shape
+        left, top, right, bottom = np.rint(np.multiply(film.frame, [width, height] * 2)).astype(int)
+        whole = cast(Grey, cv2.resize(read("lung_mask").display(), (width, height)))
+        mask = shrink(whole[top:bottom, left:right])
     age_group = row.cells["age_group"].lower()
     return Example(
         name=row.file_name,
         label=label,
-        picture=Film.of(radiograph).small,
+        picture=film.small,
         split=split,
         patient=row.patient_id.casefold() or _patient(radiograph),
         source=row.site.lower() or UNKNOWN,
         age_group=AGE_SPELLINGS.get(age_group, age_group) or UNKNOWN,
-        lung_mask=shrink(read("lung_mask").display()) if row.cells["lung_mask"] else None,
-        hold_reason=radiograph.hold_reason,
+        lung_mask=mask,
+        hold_reason=film.hold_reason,
+        fingerprint=film.fingerprint,
     )
 
 

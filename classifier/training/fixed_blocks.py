@@ -1,11 +1,13 @@
 """VGG16's first three blocks, which stay ImageNet's, so that their output can be computed once."""
 
+import hashlib
+import json
 from collections.abc import Callable, Sequence
+from pathlib import Path
+from uuid import uuid4
 
 import numpy as np
-from more_itertools import chunked
 from numpy.typing import NDArray
-from tqdm import tqdm
 
 from classifier.imaging.preprocessing import Channels
 from classifier.network.cpu_engines import quantisation
@@ -15,22 +17,29 @@ from classifier.network.vgg import Weights
 
 FIXED = ("block1", "block2", "block3")
 OUTPUT_SHAPE = (28, 28, 256)
-INPUTS_AT_ONCE = 32
 
 
 class FixedBlocks:
-    """On a CPU they run in int8, so the later blocks learn from exactly what they are given in service."""
+    """On a CPU they run in int8, so the later blocks learn from what they are given in service."""
 
-    def __init__(self, imagenet: Weights, typical: Sequence[Channels]) -> None:
+    def __init__(self, imagenet: Weights, typical: Sequence[Channels], cache: Path) -> None:
+        """The cache keeps its first run's quantisation, so that later runs can share its files."""
         weights = {name: tensor for name, tensor in imagenet.items() if name.startswith(FIXED)}
-        int8 = quantisation(weights, typical)
+        self._folder = cache / "block3"
+        self._folder.mkdir(parents=True, exist_ok=True)
+        described = self._folder / "int8.json"
+        if not described.exists():
+            described.write_text(json.dumps(quantisation(weights, typical)))
+        int8 = json.loads(described.read_bytes())
         self.step = int8["ranges"][-1] / 255
-        self._engine = load_engine(weights, int8, "auto")
+        self._engine = load_engine(weights, int8, "auto", threads=1)
 
-    def outputs(self, make: Callable[[int], Channels], count: int, title: str) -> NDArray[np.uint8]:
-        """The pooled maps of `make(0)`, `make(1)` and so on, in steps of `step`: 200 kB each."""
-        outputs = np.empty((count, *OUTPUT_SHAPE), np.uint8)
-        for chunk in chunked(tqdm(range(count), desc=title, unit=" views"), INPUTS_AT_ONCE):
-            for index, maps in zip(chunk, self._engine.maps([make(at) for at in chunk]), strict=True):
-                outputs[index] = np.minimum(np.rint(halve(maps) / self.step), 255)
-        return outputs
+    def output(self, key: bytes, make: Callable[[], Channels]) -> NDArray[np.uint8]:
+        """The pooled maps of the input that `key` names, in steps of `step`: 200 kB."""
+        file = self._folder / hashlib.sha256(key).hexdigest()
+        if not file.exists():
+            (maps,) = self._engine.maps([make()])
+            draft = file.with_name(uuid4().hex)
+            np.minimum(np.rint(halve(maps) / self.step), 255).astype(np.uint8).tofile(draft)
+            draft.replace(file)
+        return np.fromfile(file, np.uint8).reshape(OUTPUT_SHAPE)

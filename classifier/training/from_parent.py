@@ -8,7 +8,6 @@ from typing import cast
 import numpy as np
 from tqdm import tqdm
 
-from classifier.imaging.fingerprint import fingerprint
 from classifier.labels import LABELS
 from classifier.network.bundle import Bundle
 from classifier.network.results import Score
@@ -33,7 +32,7 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
         features=(cast(Score, score).features for score in scores),
         labels=np.array([LABELS.index(each.label) for each in examples]),
         patients=np.array([each.patient for each in examples]),
-        fingerprints=[fingerprint(each.picture) for each in examples],
+        fingerprints=[each.fingerprint for each in examples],
     )
     bundle = adapt(parent, films, out, report=lambda _: None)
     unseen = replace(corpus, examples=unseen_by(bundle, corpus.examples))
@@ -43,5 +42,5 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
 def unseen_by(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
     """Without any patient who has a film among those that the bundle says it learnt from."""
     learnt = set(bundle.manifest.get("fingerprints", []))
-    known = {each.patient for each in examples if fingerprint(each.picture) in learnt}
+    known = {each.patient for each in examples if each.fingerprint in learnt}
     return [each for each in examples if each.patient not in known]

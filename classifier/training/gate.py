@@ -7,17 +7,18 @@ import keras
 import numpy as np
 from numpy.random import Generator
 
+from classifier.imaging.framing import find_frame
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey
 from classifier.network import small_networks
 from classifier.network.vgg import Floats, Weights
 from classifier.training import synthetic_negatives
-from classifier.training.augmentation import another_look, cloud, reframe, warp
+from classifier.training.augmentation import another_look, cloud, harsh_look, reframe, warp
 from classifier.training.examples import BadData, Example
 from classifier.training.fitting import Minibatch, fit, random_batches, stacked, warm_cosine
 from classifier.training.keras_small_networks import KerasNetwork
 
-STEPS = 2500
+STEPS = 4000
 BATCH_SIZE = 64
 REAL_KINDS = ("limb", "lateral", "ct")
 SHARES = {
@@ -69,7 +70,10 @@ def _sample(kind: str, chest: Example, real: dict[str, list[Grey]], rng: Generat
     grey = _picture_of(kind, chest, real, rng)
     if rng.random() < 0.8:
         grey = warp(grey, *reframe(rng))
-    grey = another_look(shrink(grey, small_networks.INPUT_SIZE), rng)
+    if rng.random() < 0.5:
+        grey = grey[find_frame(grey).region]
+    grey = shrink(grey, small_networks.INPUT_SIZE)
+    grey = another_look(harsh_look(grey, rng) if rng.random() < 0.35 else grey, rng)
     target = np.array([kind == each for each in small_networks.KINDS], np.float32)
     return small_networks.standardised_input(grey), target[None, None]
 

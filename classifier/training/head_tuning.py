@@ -1,8 +1,8 @@
 """Gradient descent on the dense head, in NumPy, so that a CPU worker can train without TensorFlow.
 
-The head answers two questions: are the lungs abnormal, and if so is it COVID-19? A site teaches each only as
-far as it has films on both sides of it. For the rest, the parent's answer is the target, so that a class that
-the site lacks is not trained away.
+The head answers two questions: are the lungs abnormal, and if so is it COVID-19? A site teaches each as far
+as it has films on both sides of it. For the rest the parent's answer is the target, so that a class that the
+site lacks is not trained away. False COVID-19 is the exception: it is always mended, but only just.
 """
 
 from collections.abc import Iterable
@@ -12,6 +12,7 @@ import numpy as np
 from more_itertools import chunked
 from numpy.typing import NDArray
 
+from classifier.network.familiarity import summary_of
 from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Calibration
 from classifier.network.vgg import FILTERS, Floats, Weights
 
@@ -25,8 +26,10 @@ ANCHOR = 0.03
 DROPOUT = 0.2
 ENOUGH_TO_TEACH = 25
 BALANCE = 0.5
+MENDED = 0.25
+"""How likely COVID-19 may stay, as the kind, on a film of another class at a site that lacks it."""
 DOUBT_KEPT = 0.3
-"""The share of the parent's probability for a lacking class that a normal film's target keeps."""
+"""The share of the parent's probability of other pneumonia that a normal film keeps, if the site lacks it."""
 Shares = NDArray[np.float64]
 
 
@@ -62,8 +65,8 @@ class Targets:
         abnormal, covid = _two_answers(parent)
         target, weight = _taught(labels > 0, labels == 0, abnormal)
         # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
-        lacking = np.array([1 - _enough(labels == kind) for kind in (1, 2)])
-        target = np.maximum(target, DOUBT_KEPT * parent[:, 1:] @ lacking)
+        target = np.maximum(target, DOUBT_KEPT * (1 - _enough(labels == 1)) * parent[:, 1])
+        covid = np.where(labels == 1, np.minimum(covid, MENDED), covid)
         return cls(labels, target, weight, *_taught(labels == 2, labels == 1, covid))
 
     def only(self, rows: NDArray[np.bool_]) -> "Targets":
@@ -106,7 +109,7 @@ class Inputs:
         kernel, bias = parent[f"{FIRST}/kernel"], parent[f"{FIRST}/bias"]
         chunks = []
         for films in map(np.array, chunked(features, FILMS_AT_ONCE)):
-            chunks.append((films @ kernel + bias, films.reshape(len(films), -1, FILTERS).mean(axis=1)))
+            chunks.append((films @ kernel + bias, summary_of(films)))
         sums, filters = (np.concatenate(column) for column in zip(*chunks, strict=True))
         logits = sums
         for name in LAYERS[1:]:

@@ -13,11 +13,12 @@ from classifier.imaging import lungs
 from classifier.imaging.preprocessing import SIZE, shrink
 from classifier.imaging.radiograph import Grey
 from classifier.labels import COVID19, LABELS, NORMAL
+from classifier.network.bundle import Bundle
 from classifier.network.scoring import Scorer
 from classifier.network.small_networks import Gate, Segmenter
 from classifier.stats.intervals import proportion
 from classifier.training import synthetic_negatives
-from classifier.training.augmentation import cloud, resave
+from classifier.training.augmentation import cloud, harsh_look, resave
 from classifier.training.corpus import Corpus
 from classifier.training.evaluation import HELD, Scored, figures, report, score_examples
 from classifier.training.examples import Example, in_split
@@ -41,25 +42,45 @@ HARMLESS_CHANGES: dict[str, Callable[[Grey], Grey]] = {
 }
 
 
+def _accuracy(scorer: Scorer, corpus: Corpus, noisy: Sequence[str]) -> tuple[dict[str, Any], list[Scored]]:
+    """The figures of each split and other disease, and the adults of "test"."""
+    scored = {
+        name: score_examples(scorer, films, f"Scoring {name}")
+        for name in ("test", "external")
+        if (films := in_split(corpus.examples, name))
+    }
+    results: dict[str, Any] = {"splits": {name: report(scored[name]) for name in scored}}
+    adults = [each for each in scored.get("test", []) if each[0].age_group != "child"]
+    if 0 < len(sound := [each for each in adults if each[0].source not in noisy]) < len(adults):
+        results["sound_adults"] = figures(sound)
+    others = score_examples(scorer, in_split(corpus.other_diseases, "test"), "Other diseases")
+    for name in ("tuberculosis", "other_findings"):
+        is_its = name == "tuberculosis"
+        if called := [outcome.label for film, outcome in others if (film.label == "tuberculosis") == is_its]:
+            results[name] = {label: _share(np.array(called) == label) for label in (*LABELS, HELD)}
+    return results, adults
+
+
+def _noisy_sources(bundle: Bundle) -> Sequence[str]:
+    return bundle.manifest.get("training", {}).get("settings", {}).get("noisy_sources", [])
+
+
+def measure_start(scorer: Scorer, corpus: Corpus, successor: Bundle) -> dict[str, Any]:
+    """The bundle that a model started from, on the same films."""
+    return {"version": scorer.bundle.version, **_accuracy(scorer, corpus, _noisy_sources(successor))[0]}
+
+
 def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
     """The manifest's "results". Whatever the data have no films for is left out."""
     splits = {name: in_split(corpus.examples, name) for name in ("test", "external")}
-    scored = {
-        name: score_examples(scorer, films, f"Scoring {name}") for name, films in splits.items() if films
-    }
-    results: dict[str, Any] = {
-        "engine": scorer.engine,
-        "splits": {name: report(scored[name]) for name in scored},
-    }
+    results, adults = _accuracy(scorer, corpus, _noisy_sources(scorer.bundle))
+    results["engine"] = scorer.engine
     if not splits["test"]:
         return results
-    if adults := [each for each in scored["test"] if each[0].age_group != "child"]:
+    if adults:
         results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
     if train := corpus.usable("train"):
         results["border_control"] = border_control(train, splits["test"])
-    if others := in_split(corpus.other_findings, "test"):
-        called = np.array([outcome.label for _, outcome in score_examples(scorer, others, "Other findings")])
-        results["other_findings"] = {label: _share(called == label) for label in (*LABELS, HELD)}
     if scorer.gate:
         results["gate"] = _gate(scorer.gate, splits, in_split(corpus.unsuitable, "test"))
     if scorer.segmenter:
@@ -111,6 +132,7 @@ def _gate(gate: Gate, splits: dict[str, list[Example]], unsuitable: Sequence[Exa
     test = splits["test"]
     groups = {
         **{name: [each.picture for each in films] for name, films in splits.items()},
+        "harsh": [harsh_look(each.picture, np.random.default_rng(at)) for at, each in enumerate(test)],
         "clouded": [cloud(each.picture, each.lung_mask, rng) for each in test if each.lung_mask is not None],
         **{
             kind: [each.picture for each in unsuitable if each.label == kind]

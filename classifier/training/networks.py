@@ -1,14 +1,16 @@
 """Trains every network that a recipe needs, and writes them as a bundle that is not yet calibrated."""
 
+import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
+from safetensors.numpy import load_file, save_file
 
 from classifier.imaging.lungs import Outline
 from classifier.imaging.preprocessing import network_input
@@ -25,6 +27,7 @@ from classifier.training.examples import Example, in_split
 from classifier.training.fitting import in_parallel
 from classifier.training.fixed_blocks import FixedBlocks
 from classifier.training.gate import fit_gate, threshold
+from classifier.training.lessons import teaches
 from classifier.training.paper import fit_paper_head
 from classifier.training.recipes import LungRecipe, PaperRecipe, Recipe
 from classifier.training.segmenter import fit_segmenter
@@ -37,12 +40,24 @@ Trained = tuple[dict[str, Weights], dict[str, Any], dict[str, Any]]
 """The networks, their entries in the manifest, and their entries in its "training"."""
 
 
-def train_networks(corpus: Corpus, name: str, recipe: Recipe, imagenet: Weights, out: Path) -> Bundle:
+@dataclass(frozen=True)
+class Run:
+    name: str
+    recipe: Recipe
+    cache: Path
+    """Holds what is computed once, and the checkpoints from which the same run goes on."""
+    start: Bundle | None = None
+    """Its tuned blocks and head are tuned further, and its segmenter is kept."""
+
+
+def train_networks(corpus: Corpus, run: Run, imagenet: Weights, out: Path) -> Bundle:
+    name, recipe, taught = run.name, run.recipe, corpus.usable("train")
     if isinstance(recipe, PaperRecipe):
         networks, entries, record = _paper(corpus, recipe, imagenet)
     else:
-        networks, entries, record = _lungs(corpus, recipe, imagenet)
-    films = Counter((each.source, each.label) for each in corpus.usable("train"))
+        networks, entries, record = _lungs(corpus, run, recipe, imagenet)
+        taught = [each for each in taught if teaches(each, recipe)]
+    films = Counter((each.source, each.label) for each in taught)
     sources = sorted({source for source, _ in films})
     manifest = {
         "recipe": name,
@@ -76,39 +91,58 @@ def _paper(corpus: Corpus, recipe: PaperRecipe, imagenet: Weights) -> Trained:
     return {"head": head}, {"gate": None, "int8": int8}, {"history": history}
 
 
-def _lungs(corpus: Corpus, recipe: LungRecipe, imagenet: Weights) -> Trained:
-    """Data without lung masks or unsuitable films borrow the default bundle's segmenter or gate."""
-    train, val = corpus.usable("train"), corpus.usable("val")
+def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> Trained:
+    """Data without lung masks or unsuitable films borrow a segmenter or a gate."""
+    chests, lender = corpus.chests("train"), run.start or Bundle.open(DEFAULT_BUNDLE)
+    checkpoints = run.cache / _name_of(corpus, run)
+    checkpoints.mkdir(parents=True, exist_ok=True)
     borrowed = {}
-    masked = [(each.picture, each.lung_mask) for each in train if each.lung_mask is not None]
-    if len(masked) >= FEWEST_MASKS:
-        segmenter = fit_segmenter(masked, recipe.seed)
+    masked = [(each.picture, each.lung_mask) for each in chests if each.lung_mask is not None]
+    if len(masked) >= FEWEST_MASKS and not run.start:
+        segmenter = _once(checkpoints / "segmenter", lambda: fit_segmenter(masked, recipe.seed))
     else:
-        default = Bundle.open(DEFAULT_BUNDLE)
-        segmenter, borrowed["segmenter"] = default.weights("segmenter"), default.version
-    if corpus.unsuitable:
-        gate = fit_gate(corpus.chests("train"), in_split(corpus.unsuitable, "train"), recipe.seed)
+        segmenter, borrowed["segmenter"] = lender.weights("segmenter"), lender.version
+    if unsuitable := in_split(corpus.unsuitable, "train"):
+        gate = _once(checkpoints / "gate", lambda: fit_gate(chests, unsuitable, recipe.seed))
         gate_entry = {"hold_below": threshold(gate, corpus.chests("val"))}
     else:
-        default = Bundle.open(DEFAULT_BUNDLE)
-        gate, gate_entry, borrowed["gate"] = (
-            default.weights("gate"),
-            default.manifest["gate"],
-            default.version,
-        )
+        gate, gate_entry, borrowed["gate"] = lender.weights("gate"), lender.manifest["gate"], lender.version
 
-    films = outlined(train, segmenter)
+    films, val = outlined(chests, segmenter), outlined(corpus.chests("val"), segmenter)
     typical = [network_input(films[at][0].picture, "lungs", films[at][1]) for at in _typical(len(films))]
-    tuned, head, history = tune(
-        films, outlined(val, segmenter), recipe, imagenet, FixedBlocks(imagenet, typical)
-    )
+    films, val = ([film for film in part if teaches(film[0], recipe)] for part in (films, val))
+    start = (imagenet | lender.weights("vgg16"), lender.weights("head")) if run.start else (imagenet, {})
+    fixed = FixedBlocks(imagenet, typical, run.cache)
+    tuned, head, history = tune(films, val, recipe, start, fixed, checkpoints)
     # The int8 reference must come from the weights as the bundle will give them back.
     tuned = {name: tensor.astype(np.float16).astype(np.float32) for name, tensor in tuned.items()}
+    others = Counter(each.source for each, _ in films if each.label not in LABELS)
     return (
         {"vgg16": tuned, "head": head, "segmenter": segmenter, "gate": gate},
         {"gate": gate_entry, "int8": quantisation(imagenet | tuned, typical)},
-        {"history": history, "borrowed": borrowed},
+        {
+            "history": history,
+            "borrowed": borrowed,
+            "other_diseases": dict(others),
+            "start": run.start and run.start.version,
+        },
     )
+
+
+def _name_of(corpus: Corpus, run: Run) -> str:
+    """Checkpoints serve only the same recipe, start and films."""
+    films = [*corpus.chests("train"), *corpus.chests("val"), *corpus.unsuitable]
+    described = [(each.fingerprint, each.label, each.split, each.source, each.age_group) for each in films]
+    return hashlib.sha256(
+        repr((run.recipe, run.start and run.start.checksum, described)).encode()
+    ).hexdigest()
+
+
+def _once(file: Path, fit: Callable[[], Weights]) -> Weights:
+    if not file.exists():
+        save_file({name: np.ascontiguousarray(tensor) for name, tensor in fit().items()}, f"{file}.draft")
+        Path(f"{file}.draft").replace(file)
+    return load_file(file)
 
 
 def _typical(films: int) -> list[int]:

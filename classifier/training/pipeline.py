@@ -1,50 +1,97 @@
 """From labelled films to a finished bundle: train, calibrate, measure."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
+from math import ceil
 from pathlib import Path
+from typing import cast
 
 import numpy as np
+from numpy.typing import NDArray
 from tqdm import tqdm
 
 from classifier.imaging import lungs
-from classifier.imaging.fingerprint import fingerprint
 from classifier.labels import LABELS
-from classifier.network.bundle import Bundle
+from classifier.network.bundle import NETWORKS, Bundle
+from classifier.network.familiarity import Familiarity, fit_familiarity, summary_of
 from classifier.network.head import Head
 from classifier.network.imagenet import read_imagenet
 from classifier.network.results import Score
 from classifier.network.scoring import Scorer
-from classifier.training.calibration import fit_calibration
+from classifier.network.vgg import Floats
+from classifier.training.calibration import OTHER_DISEASE, HeldOut, fit_calibration
 from classifier.training.corpus import Corpus
+from classifier.training.examples import Example
 from classifier.training.learning_curves import draw_learning_curves
-from classifier.training.measuring import measure
-from classifier.training.networks import train_networks
+from classifier.training.lessons import is_sound, teaches
+from classifier.training.measuring import measure, measure_start
+from classifier.training.networks import Run, train_networks
 from classifier.training.recipes import LungRecipe, Recipe
 
 CURVES = "learning-curves.png"
+FILMS_A_LOOK = 150
 
 
-def train(corpus: Corpus, name: str, recipe: Recipe, imagenet: Path, out: Path) -> Bundle:
+def train(corpus: Corpus, run: Run, imagenet: Path, out: Path) -> Bundle:
     """`corpus` must have passed `check_trainable`."""
-    bundle = train_networks(corpus, name, recipe, read_imagenet(imagenet), out)
-    draw_learning_curves({name: bundle.manifest["training"]["history"]}, out / CURVES)
-    # The paper has no calibration, so its recipes get only a temperature, which changes no label.
-    bundle = calibrate(bundle, corpus, imagenet, with_bias=isinstance(recipe, LungRecipe))
-    fingerprints = sorted({fingerprint(each.picture) for each in corpus.usable("train")})
-    return bundle.amend(results=measure(Scorer.load(bundle, imagenet), corpus), fingerprints=fingerprints)
+    bundle = train_networks(corpus, run, read_imagenet(imagenet), out)
+    draw_learning_curves({run.name: bundle.manifest["training"]["history"]}, out / CURVES)
+    bundle = calibrate(bundle, corpus, run.recipe, imagenet)
+    results = measure(Scorer.load(bundle, imagenet), corpus)
+    if run.start:
+        results["start"] = measure_start(Scorer.load(run.start, imagenet), corpus, bundle)
+    learnt = {each.fingerprint for each in corpus.chests("train")}
+    return bundle.amend(results=results, fingerprints=sorted(learnt))
 
 
-def calibrate(bundle: Bundle, corpus: Corpus, imagenet: Path, with_bias: bool) -> Bundle:
+def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) -> Bundle:
     """On `val`, and on the CPU workers' engine, whose rounding the thresholds then allow for."""
-    scorer, head = Scorer.load(bundle, imagenet), Head(bundle.weights("head"))
-    val = corpus.usable("val")
-    logits, doubted = [], []
-    for example in tqdm(val, desc="Calibrating", unit=" films"):
-        (score,) = scorer.score([example.film(released=True)])
-        assert isinstance(score, Score)
-        logits.append(head.logits(score.features))
-        doubted.append(bool(scorer.segmenter and lungs.implausibility(score.outline)))
-    labels = np.array([LABELS.index(example.label) for example in val])
-    return bundle.amend(
-        calibration=asdict(fit_calibration(np.array(logits), labels, np.array(doubted), with_bias))
-    )
+    scorer = Scorer.load(bundle, imagenet)
+    if not isinstance(recipe, LungRecipe):  # The paper has no calibration, so it gets only a temperature.
+        val = corpus.usable("val")
+        logits, _, doubted = _measured(scorer, val, "Calibrating")
+        films = _held_out(val, logits, [True] * len(val), doubted)
+        return bundle.amend(calibration=asdict(fit_calibration(films, with_bias=False)))
+
+    val = [each for each in corpus.chests("val") if teaches(each, recipe)]
+    logits, summaries, doubted = _measured(scorer, val, "Calibrating")
+    typical = _some_of_each_look(corpus.chests("train"))
+    looks = np.array([f"{each.source} {each.label}" for each in typical])
+    familiarity = fit_familiarity(_measured(scorer, typical, "Learning the looks")[1], looks, summaries)
+    doubted |= Familiarity(familiarity).strangeness(summaries) > 1
+    # Children are easier, and would set the thresholds for everyone if they were the most of `val`.
+    adults = [at for at, each in enumerate(val) if each.age_group != "child"]
+    chosen = adults if {val[at].label for at in adults} >= {*LABELS} else list(range(len(val)))
+    judges = [val[at] for at in chosen]
+    films = _held_out(judges, logits[chosen], [is_sound(each, recipe) for each in judges], doubted[chosen])
+    networks = {name: weights for name in NETWORKS if (weights := bundle.weights(name))}
+    manifest = bundle.manifest | {"calibration": asdict(fit_calibration(films, with_bias=True))}
+    return Bundle.write(bundle.folder, manifest, networks | {"familiarity": familiarity})
+
+
+def _measured(
+    scorer: Scorer, examples: Sequence[Example], title: str
+) -> tuple[Floats, Floats, NDArray[np.bool_]]:
+    """Each film's logits, its summary, and whether its outline is implausible."""
+    head, rows = Head(scorer.bundle.weights("head")), []
+    for example in tqdm(examples, desc=title, unit=" films"):
+        score = cast(Score, scorer.score([example.film(released=True)])[0])
+        implausible = bool(scorer.segmenter and lungs.implausibility(score.outline))
+        rows.append((head.logits(score.features), summary_of(score.features), implausible))
+    logits, summaries, doubted = map(np.array, zip(*rows, strict=True))
+    return logits, summaries, doubted
+
+
+def _held_out(
+    examples: Sequence[Example], logits: Floats, sound: Sequence[bool], doubted: NDArray[np.bool_]
+) -> HeldOut:
+    labels = [LABELS.index(each.label) if each.label in LABELS else OTHER_DISEASE for each in examples]
+    sources = np.array([each.source for each in examples])
+    return HeldOut(logits, np.array(labels), np.array(sound), doubted, sources)
+
+
+def _some_of_each_look(examples: Sequence[Example]) -> list[Example]:
+    looks: dict[tuple[str, str], list[Example]] = {}
+    for each in examples:
+        looks.setdefault((each.source, each.label), []).append(each)
+    return [each for films in looks.values() for each in films[:: ceil(len(films) / FILMS_A_LOOK)]]

@@ -25,17 +25,24 @@ class LungRecipe:
     """The lungs alone, with the fourth and fifth blocks tuned."""
 
     preprocessing: Preprocessing = "lungs"
-    views: int = 4
+    views: int = 5
     """Augmented versions of a film that are cached, on average."""
-    epochs: int = 6
-    batch_size: int = 16
+    epochs: int = 8
+    films_an_epoch: int = 3200
+    batch_size: int = 8
     """Films a step, each in two looks."""
-    learning_rate: float = 1e-4
+    learning_rate: float = 6e-5
     dropout: float = 0.2
     consistency: float = 2.0
     """The weight of the disagreement between a film's two looks."""
+    restyled: float = 0.5
+    """The share of second looks that take on another source's style."""
     noisy_sources: tuple[str, ...] = ("nih",)
-    noisy_weight: float = 0.5
+    """Their normals are left out, and their pneumonia teaches only what COVID-19 is not."""
+    child_weight: float = 0.4
+    other_disease_weight: float = 0.5
+    normal_kind_weight: float = 0.3
+    """How much a normal film teaches that its source's look is no sign of COVID-19."""
     bfloat16: bool = False
     """Faster on recent GPUs and on CPUs with AVX-512 BF16, and far slower elsewhere."""
     seed: int = 0

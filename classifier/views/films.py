@@ -7,6 +7,8 @@ from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpRespon
 from django.shortcuts import get_object_or_404
 
 from classifier.imaging import picture, rendering
+from classifier.imaging.framing import into_frame
+from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.steps import preprocessing_steps
 from classifier.models import Case, Overlay, Prediction
 from classifier.services.shared import audit, files
@@ -28,7 +30,9 @@ def _with_overlay(request: Request, uuid: UUID) -> tuple[Case, Prediction, Overl
 
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
     case = _with_picture(visible_case(request, uuid))
-    png = rendering.thumbnail(files.small_picture(case), case.width or 1, case.height or 1)
+    left, top, right, bottom = case.frame or WHOLE_FILM
+    size = (right - left) * (case.width or 1), (bottom - top) * (case.height or 1)
+    png = rendering.thumbnail(files.small_picture(case), *size)
     return HttpResponse(png, "image/png")
 
 
@@ -48,7 +52,8 @@ def overlay(request: Request, uuid: UUID) -> JsonResponse:
 def step(request: Request, uuid: UUID, name: str) -> HttpResponse:
     case, result, drawn = _with_overlay(request, uuid)
     preprocessing = result.version.manifest["preprocessing"]
-    for each in preprocessing_steps(files.small_picture(case), preprocessing, drawn.outline):
+    outline = [into_frame(lung, case.frame or WHOLE_FILM) for lung in drawn.outline]
+    for each in preprocessing_steps(files.small_picture(case), preprocessing, outline):
         if each.name == name:
             return HttpResponse(rendering.to_png(each.picture), "image/png")
     raise Http404

@@ -7,7 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
-from classifier.model_card.sections import model_card
+from classifier.model_card.sections import against_its_start, model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
 from classifier.services.metrics import comparison
 from classifier.services.metrics.headline import at_this_site
@@ -55,6 +55,8 @@ def training(request: Request) -> HttpResponse:
 def detail(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
     context: dict[str, Any] = {"version": version, "card": model_card(version.manifest)}
+    if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
+        context["why_switch"] = against_its_start(version.manifest)
     if request.user.is_reviewer:
         with exposure.disclosing_all(request.user):
             context |= {

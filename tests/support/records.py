@@ -5,6 +5,7 @@ import itertools
 import secrets
 
 from classifier.imaging import picture, rendering
+from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Radiograph
 from classifier.labels import LABELS
@@ -64,7 +65,9 @@ def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=F
         give_key(case, facts.pop("patient_key"))
     if "pcr" in facts:
         references.import_reference(None, case, "pcr", facts.pop("pcr"))
-    Case.objects.filter(pk=case.pk).update(status=Status.SCORED, result=result, width=56, height=64, **facts)
+    Case.objects.filter(pk=case.pk).update(
+        status=Status.SCORED, result=result, width=56, height=64, frame=WHOLE_FILM, **facts
+    )
     if confirmed:
         references.import_label(None, case, confirmed)
     return fresh(case)

@@ -104,3 +104,15 @@ def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent)
             tuner.weights = start | {name: start[name] + step * gradient / size}
             losses.append(targets.loss(calibration.probabilities(tuner.logits(inputs))))
         assert (losses[0] - losses[1]) / 2e-3 == pytest.approx(size, rel=0.05), name
+
+
+def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
+    labels = np.arange(100) % 2
+    candidate = adapted(parent, tmp_path, labels, features_of(labels, 1, shift=0.4))
+
+    before, after = (
+        answers(model, features_of(TEST, 2, 0.4)).argmax(axis=1) == 2 for model in (parent, candidate)
+    )
+
+    assert after[TEST < 2].mean() < before[TEST < 2].mean() / 2
+    assert after[TEST == 2].mean() > before[TEST == 2].mean() - 0.1

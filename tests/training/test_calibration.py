@@ -5,9 +5,17 @@ from classifier.network.head import softmax
 from classifier.training.calibration import (
     LOWEST_THRESHOLD,
     MOST_FLAGGED,
+    OTHER_DISEASE,
+    HeldOut,
     fit_calibration,
     uncertainty_threshold,
 )
+
+
+def fitted(logits, labels, with_bias=True, sound=True):
+    films = len(labels)
+    held_out = HeldOut(logits, labels, np.ones(films, bool) & sound, np.zeros(films, bool), np.zeros(films))
+    return fit_calibration(held_out, with_bias)
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +28,15 @@ def truth():
 def test_overconfidence_and_a_skew_are_undone(truth):
     logits, labels = truth
     skewed = 3 * (logits + np.array([1, 0, -1]))
-    calibration = fit_calibration(skewed, labels, np.zeros(len(labels), bool), with_bias=True)
+    calibration = fitted(skewed, labels)
     assert calibration.temperature == pytest.approx(3, rel=0.08)
     assert np.abs(calibration.probabilities(skewed) - softmax(logits)).mean() < 0.015
 
 
-def test_without_a_bias_no_label_changes(truth):
+def test_without_a_bias_the_classes_keep_their_order(truth):
     logits, labels = truth
     skewed = logits + np.array([1, 0, -1])
-    calibration = fit_calibration(skewed, labels, np.zeros(len(labels), bool), with_bias=False)
+    calibration = fitted(skewed, labels, with_bias=False)
     assert np.array_equal(calibration.probabilities(skewed).argmax(axis=1), skewed.argmax(axis=1))
 
 
@@ -39,13 +47,13 @@ def test_a_rare_covid19_is_not_made_likelier_than_it_is():
     logits[1000:, 2] = rng.normal(-1, 3, 2000)
     labels = (softmax(logits).cumsum(axis=1) < rng.random((3000, 1))).sum(axis=1)
 
-    calibration = fit_calibration(logits, labels, np.zeros(3000, bool), with_bias=True)
+    calibration = fitted(logits, labels)
 
     assert calibration.probabilities(logits)[:, 2].mean() == pytest.approx((labels == 2).mean(), abs=0.002)
 
 
 def test_three_right_answers_do_not_make_a_model_certain():
-    calibration = fit_calibration(np.eye(3), np.arange(3), np.zeros(3, bool), with_bias=True)
+    calibration = fitted(np.eye(3), np.arange(3))
     assert calibration.probabilities(np.eye(3)).max() < 0.8
 
 
@@ -56,3 +64,27 @@ def test_the_threshold_flags_no_more_than_it_needs_to_and_never_too_many():
     hopeless = uncertainty_threshold(confidence, np.arange(1000) % 2 == 0)
     assert (confidence < hopeless).mean() == MOST_FLAGGED
     assert uncertainty_threshold(confidence - 0.3, np.ones(1000, bool)) == LOWEST_THRESHOLD
+
+
+def test_other_diseases_raise_the_bar_for_covid19_and_leave_abnormality_alone(truth):
+    logits, labels = truth
+    lookalikes = np.column_stack([np.full(400, 9.0), np.zeros(400), np.linspace(-1, 2, 400)])
+    both = np.r_[logits, lookalikes], np.r_[labels, [OTHER_DISEASE] * 400]
+
+    before, after = (
+        each.probabilities(logits) for each in (fitted(*truth), fitted(*both, sound=both[1] < 3))
+    )
+
+    assert after[:, 0].mean() == pytest.approx(before[:, 0].mean(), abs=0.005)
+    assert after[:, 2].mean() < before[:, 2].mean() - 0.01
+
+
+def test_the_margin_grows_until_few_normals_are_called_covid19():
+    clear = np.tile(8 * np.eye(3), (100, 1)), np.tile([0, 1, 2], 100)
+    close = np.tile([-1.0, 0, 0.6], (30, 1)), np.tile([0, 2, 2, 2, 1, 1], 5)
+    logits, labels = map(np.concatenate, zip(clear, close, strict=True))
+
+    calibration = fitted(logits, labels)
+
+    assert calibration.covid19_margin > fitted(*clear).covid19_margin > 1
+    assert set(calibration.labels(logits[labels == 0])) == {0, 1}

@@ -1,3 +1,4 @@
+import tempfile
 from argparse import ArgumentParser
 from dataclasses import replace
 from pathlib import Path
@@ -25,6 +26,9 @@ class Command(ModelCommand):
         start = parser.add_mutually_exclusive_group()
         start.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
         start.add_argument("--from", metavar="default|DIR", help="adapt this bundle's head, in minutes")
+        parser.add_argument("--start", metavar="default|DIR", help="tune this bundle's blocks further")
+        parser.add_argument("--leave-out", metavar="SOURCE", help="train without a source, and measure on it")
+        parser.add_argument("--cache", type=Path, metavar="DIR", help="keep work here, to resume or share it")
         parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
         parser.add_argument("--bfloat16", action="store_true", help="tune faster, on hardware that has it")
         add_sheet_options(parser)
@@ -38,26 +42,39 @@ class Command(ModelCommand):
         if isinstance(recipe, LungRecipe):
             recipe = replace(recipe, bfloat16=options["bfloat16"])
         parent = options["from"] and _parent(options)
+        start = options["start"] and _bundle(options["start"])
+        if start and not (isinstance(recipe, LungRecipe) and start.manifest["preprocessing"] == "lungs"):
+            raise CommandError("--start needs the recipe 'lungs', and a bundle that it made.")
         _claim(out)
         corpus = Corpus.read(options["data"], settings.LIMITS, choices_of(options))
+        if options["leave_out"]:
+            corpus = corpus.leaving_out(options["leave_out"].lower())
         if parent:
             bundle = adapt_bundle(parent, corpus, imagenet(), out)
         else:
             corpus.check_trainable()
 
-            from classifier.training.pipeline import train  # Imports Keras, so bad data is reported first.
+            # These import Keras, so bad data is reported first.
+            from classifier.training.networks import Run
+            from classifier.training.pipeline import train
 
-            bundle = train(corpus, name, recipe, imagenet(), out)
+            with tempfile.TemporaryDirectory(dir=out.parent) as passing:
+                run = Run(name, recipe, options["cache"] or Path(passing), start)
+                bundle = train(corpus, run, imagenet(), out)
         self.stdout.write(f"Wrote {bundle.version} to {out}.")
         for split, figures in bundle.manifest["results"]["splits"].items():
             accuracy, kappa = percent(figures["accuracy"]), ratio(figures["kappa"])
             self.stdout.write(f"{split}: {figures['n']} films, accuracy {accuracy}, kappa {kappa}")
 
 
+def _bundle(name: str) -> Bundle:
+    return Bundle.open(DEFAULT_BUNDLE if name == "default" else Path(name))
+
+
 def _parent(options: dict[str, Any]) -> Bundle:
-    if options["epochs"] or options["bfloat16"]:
-        raise CommandError("--from chooses its own epochs, and takes neither --epochs nor --bfloat16.")
-    return Bundle.open(DEFAULT_BUNDLE if options["from"] == "default" else Path(options["from"]))
+    if options["epochs"] or options["bfloat16"] or options["start"]:
+        raise CommandError("--from chooses its own epochs, and takes no --epochs, --bfloat16 or --start.")
+    return _bundle(options["from"])
 
 
 def _claim(out: Path) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, Case, Copy, Exposure, Prediction, Status, Upload, User
+from classifier.models import Action, Case, Copy, Exposure, FeatureSummary, Prediction, Status, Upload, User
 from classifier.models.uploads import TYPED_FACTS
 from classifier.services.cases import patients
 from classifier.services.reading import exposure, references
@@ -145,7 +145,9 @@ def _join_predictions(case: Case, copy: Case) -> None:
     """Other versions' scores of the copy are scores of the image."""
     for prediction in copy.predictions.exclude(version__in=case.predictions.values("version")):
         values = {field.attname: getattr(prediction, field.attname) for field in Prediction._meta.fields}
-        Prediction.objects.create(**values | {"id": None, "case_id": case.pk})
+        moved = Prediction.objects.create(**values | {"id": None, "case_id": case.pk})
+        for summary in FeatureSummary.objects.filter(prediction=prediction).values("filters", "strangeness"):
+            FeatureSummary.objects.create(prediction=moved, **summary)
 
 
 def _join_reading(case: Case, copy: Case) -> None:

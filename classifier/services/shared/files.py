@@ -9,7 +9,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from classifier.imaging import rendering
+from classifier.imaging import picture, rendering
 from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Grey
 from classifier.models import Case, PendingRemoval
@@ -41,7 +41,9 @@ def small_picture(case: Case) -> Grey:
 
 
 def film(case: Case, released: bool) -> Film:
-    return Film(small_picture(case), released=released)
+    if case.frame is None:
+        return Film.of(picture.unpack(read(case.picture_key)), released)
+    return Film(small_picture(case), released=released, frame=tuple(case.frame))
 
 
 def schedule_removal(prefixes: Iterable[str]) -> None:

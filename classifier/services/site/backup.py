@@ -7,6 +7,7 @@ import json
 import os
 import shutil
 import zipfile
+from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -113,13 +114,18 @@ def _rows(model: type[Model]) -> Iterator[dict]:
     return model._base_manager.order_by("pk").values().iterator(ROWS_A_QUERY)
 
 
+def _as_text(value: object) -> str:
+    """As the field's `to_python` reads it."""
+    return b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
+
+
 def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> int:
     entry = zipfile.ZipInfo(f"tables/{model._meta.label_lower}.jsonl")
     entry.compress_type = zipfile.ZIP_DEFLATED
     count = 0
     with archive.open(entry, "w", force_zip64=True) as table:
         for row in _rows(model):
-            table.write(json.dumps(row, default=str).encode() + b"\n")
+            table.write(json.dumps(row, default=_as_text).encode() + b"\n")
             count += 1
     return count
 

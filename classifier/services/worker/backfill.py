@@ -16,6 +16,7 @@ from classifier.models import (
     Backfill,
     Case,
     CaseQuerySet,
+    FeatureSummary,
     JobStatus,
     ModelVersion,
     Prediction,
@@ -113,4 +114,5 @@ def save_predictions(predictions: Sequence[Prediction], version_id: int) -> None
     wanted = set(unscored.values_list("pk", flat=True))
     for prediction in predictions:
         prediction.version_id = version_id
-    Prediction.objects.bulk_create(each for each in predictions if each.case_id in wanted)
+    saved = Prediction.objects.bulk_create(each for each in predictions if each.case_id in wanted)
+    FeatureSummary.objects.bulk_create(each.summary for each in saved)

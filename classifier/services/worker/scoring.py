@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,9 +12,10 @@ from django.conf import settings
 from classifier.imaging import picture, rendering
 from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
-from classifier.imaging.fingerprint import fingerprint, pixel_sha256
+from classifier.imaging.fingerprint import pixel_sha256
 from classifier.imaging.radiograph import Facts, Unreadable
-from classifier.models import Case, Overlay, Prediction, Status
+from classifier.models import Case, FeatureSummary, Overlay, Prediction, Status
+from classifier.network.familiarity import summary_of
 from classifier.network.results import Held, Score
 from classifier.services.cases import copies, patients
 from classifier.services.shared import files, jobs
@@ -56,7 +57,7 @@ def _elapsed_ms(since: float) -> int:
 
 def _decode(case: Case) -> Decoded | None:
     if case.original_removed and case.has_picture:
-        return _attempt(case, lambda: Decoded(case, files.film(case, case.released), {}))
+        return _attempt(case, lambda: _kept(case, files.film(case, case.released), {}))
     return _attempt(case, lambda: _from_original(case))
 
 
@@ -65,14 +66,18 @@ def _from_original(case: Case) -> Decoded:
     radiograph = decode(files.read(case.original_key), settings.LIMITS)
     film = Film.of(radiograph, case.released)
     files.write(case.picture_key, picture.pack(radiograph))
-    files.write(case.small_key, rendering.to_png(film.small))
     measures = {
         "height": radiograph.pixels.shape[0],
         "width": radiograph.pixels.shape[1],
         "pixel_sha256": pixel_sha256(radiograph.pixels),
-        "fingerprint": fingerprint(film.small),
+        "fingerprint": film.fingerprint,
     }
-    return Decoded(case, film, measures, radiograph.facts, _elapsed_ms(started))
+    return replace(_kept(case, film, measures), facts=radiograph.facts, decode_ms=_elapsed_ms(started))
+
+
+def _kept(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
+    files.write(case.small_key, rendering.to_png(film.small))
+    return Decoded(case, film, measures | {"frame": film.frame})
 
 
 def _attempt(case: Case, read: Callable[[], Decoded]) -> Decoded | None:
@@ -140,6 +145,7 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
         else:
             prediction = prediction_of(case, result, model, decoded.decode_ms, score_ms)
             prediction.save()
+            prediction.summary.save(force_insert=True)
             _store_overlay(prediction, result)
             case.status, case.result = Status.SCORED, prediction
         case.save()
@@ -150,8 +156,9 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
 def prediction_of(
     case: Case, score: Score, model: "LoadedModel", decode_ms: int = 0, score_ms: int = 0
 ) -> Prediction:
+    """With its summary. Neither is saved."""
     normal, pneumonia, covid19 = score.probabilities
-    return Prediction(
+    prediction = Prediction(
         case=case,
         version_id=model.version_id,
         label=score.label,
@@ -164,6 +171,9 @@ def prediction_of(
         decode_ms=decode_ms,
         score_ms=score_ms,
     )
+    filters = summary_of(score.features).astype("<f2").tobytes()
+    prediction.summary = FeatureSummary(filters=filters, strangeness=score.strangeness)
+    return prediction
 
 
 def _store_overlay(prediction: Prediction, score: Score) -> None:
