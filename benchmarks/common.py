@@ -47,8 +47,11 @@ def fresh_site(stack: str = "embedded", **variables: str) -> Iterator[Any]:
         yield site
 
 
-def serve_warm(site: Any) -> None:
-    site.serve()
+def serve_warm(site: Any, engine: str = "int8") -> None:
+    if engine == "int8":
+        site.serve()
+    else:
+        site.serve("--no-worker").start_worker("--engine", engine)
     servers.until(lambda: site.log.count("Model loaded") == 2)
 
 

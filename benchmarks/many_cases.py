@@ -5,31 +5,43 @@ import random
 
 from django.db import connection, transaction
 from django.db.models import OuterRef, Subquery
+from django.utils import timezone
 
 from classifier.labels import LABELS
-from classifier.models import Case, Exposure, ModelVersion, Patient, Prediction, Read, Upload, User
+from classifier.models import Action, Case, Exposure, ModelVersion, Patient, Prediction, Read, Upload, User
+from classifier.services.shared import audit
+
+CASES_AT_ONCE = 20_000
+
+
+def fill(count: int) -> None:
+    """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
+    for first in range(0, count, CASES_AT_ONCE):
+        _add(range(first, min(first + CASES_AT_ONCE, count)))
+    connection.cursor().execute("ANALYZE")  # as autovacuum, or the sweep, would have
 
 
 @transaction.atomic
-def fill(count: int) -> None:
-    """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
-    dice, version = random.Random(0), ModelVersion.objects.get(active=True)
-    readers = list(User.objects.filter(role="reviewer")[:2])
-    cases = [_case(number, dice) for number in range(count)]
+def _add(numbers: range) -> None:
+    dice, version = random.Random(numbers.start), ModelVersion.objects.get(active=True)
+    readers, sender = list(User.objects.filter(role="reviewer")[:2]), User.objects.get(role="clinician")
+    cases = [_case(number, dice) for number in numbers]
     Patient.objects.bulk_create(Patient(key) for key in {case.patient_key for case in cases})
     Case.objects.bulk_create(cases)
     Prediction.objects.bulk_create(_prediction(case, version, dice) for case in cases)
-    Case.objects.filter(status="scored", result=None).update(
+    Case.objects.filter(pk__gte=cases[0].pk).update(
         result=Subquery(Prediction.objects.filter(case=OuterRef("pk")).values("pk"))
     )
-    Upload.objects.bulk_create(Upload(case=case, path=f"{case}.dcm", outcome="new") for case in cases)
+    Upload.objects.bulk_create(
+        Upload(case=case, user=sender, path=f"{case}.dcm", outcome="new") for case in cases
+    )
+    audit.record_each(sender, Action.UPLOADED, cases)
     read = [(case, reader) for case in cases for reader in readers[: case.readers]]
     Read.objects.bulk_create(
         Read(case=case, reviewer=by, label=case.confirmed_label, blind=True) for case, by in read
     )
-    Exposure.objects.bulk_create(Exposure(case=case, user=by) for case, by in read)
-    if connection.vendor == "postgresql":
-        connection.cursor().execute("ANALYZE")  # as autovacuum would have
+    seen = [*read, *((case, sender) for case in cases)]
+    Exposure.objects.bulk_create(Exposure(case=case, user=by) for case, by in seen)
 
 
 def _case(number: int, dice: random.Random) -> Case:
@@ -49,6 +61,7 @@ def _case(number: int, dice: random.Random) -> Case:
     )
     if dice.random() < 0.7:
         case.confirmed_label = case.blind_label = case.first_blind_answer = dice.choice(LABELS)
+        case.confirmed_since = timezone.now()
         case.readers = 2 if dice.random() < 0.8 else 1
         case.confirmed_by = "agreement" if case.readers == 2 else "read"
         case.second_blind_answer = case.confirmed_label if case.readers == 2 else ""

@@ -1,105 +1,84 @@
-"""The time from a key press to the next film, and pages with 100,000 cases against the same with 100."""
+"""Pages, an export and a label import on a large site, against the same with 100 cases."""
 
+import argparse
+import csv
 import re
 import statistics
+from collections.abc import Callable
 from functools import partial
-from itertools import islice
 from typing import Any
 
-import numpy as np
-from playwright.sync_api import sync_playwright
+import requests
 
 from benchmarks import common
-from benchmarks.throughput import dicoms
-from tests.support.browsing import Visitor, launch_chromium
+from tests.support.running import PASSWORD
 
-FILMS = 20
+FEW = 100
+ROUNDS = 3
+MOST_LABELS = 10_000
 TABS = ("overview", "classes", "curves", "subgroups", "threshold", "errors")
-PAGES = (
-    "/cases/",
-    "/cases/?label=covid19&sex=F",
-    "/api/v1/cases/",
-    "/read/resume/",
-    "/api/v1/metrics/",
-    *(f"/dashboard/{tab}/" for tab in TABS),
-)
-# From the key press to the first frame that is painted with the next film.
-STOPWATCH = """() => {
-    window.waits = [];
-    let pressed;
-    addEventListener("keydown", (event) => (pressed = event.timeStamp), true);
-    const room = document.getElementById("room");
-    const painted = () => setTimeout(() => waits.push(performance.now() - pressed));
-    const observer = new MutationObserver(() => room.dataset.showing && requestAnimationFrame(painted));
-    observer.observe(room, { attributes: true });
-}"""
-QUERIES = """
-from django.db import connection
-from django.test import Client
-from django.test.utils import CaptureQueriesContext
-client = Client(headers={{"Host": "localhost"}})
-client.force_login(User.objects.get(username="ada"), "django.contrib.auth.backends.ModelBackend")
-for path in {pages}:
-    with CaptureQueriesContext(connection) as queries:
-        (client.post if "resume" in path else client.get)(path)
-    print(len(queries))
-"""
 
 
-def next_film(browser: Any, options: Any) -> None:
-    with common.fresh_site(options.stack) as site:
-        common.serve_warm(site)
-        site.add_person("ada", "reviewer")
-        api = site.api()
-        for data in islice(dicoms(options.films), FILMS + 1):
-            api.upload(data)
-        api.scored()
-        page = Visitor(browser, site).sign_in("ada")
-        page.goto("/read/")
-        page.wait_for_selector("#room[data-showing]")
-        page.evaluate(STOPWATCH)
-        for _ in range(FILMS):
-            page.wait_for_timeout(1500)  # a very quick reader
-            page.keyboard.press("1")
-        page.wait_for_timeout(1000)
-        waits = page.evaluate("waits")
-        print(
-            f"Key press to the next 3,000 px film, {len(waits)} times: "
-            f"median {np.median(waits):.0f} ms, longest {max(waits):.0f} ms"
-        )
-        page.context.close()
+def signed_in(site: Any, name: str) -> Callable[..., None]:
+    session = requests.Session()
+    session.trust_env = False
+    token = re.findall(r'csrfmiddlewaretoken" value="(\w+)', session.get(f"{site.url}/login/").text)[0]
+    session.post(f"{site.url}/login/", {"username": name, "password": PASSWORD, "csrfmiddlewaretoken": token})
+
+    def fetch(path: str, **fields: str) -> None:
+        headers, method = {"X-CSRFToken": session.cookies["csrftoken"] or ""}, "POST" if fields else "GET"
+        reply = session.request(method, site.url + path, data=fields, headers=headers, allow_redirects=False)
+        assert reply.status_code == 200, path
+
+    return fetch
 
 
-def pages_with(browser: Any, stack: str, cases: int) -> dict[str, tuple[float, str]]:
+def seconds_with(stack: str, cases: int) -> dict[str, float]:
     with common.fresh_site(stack, PYTHONPATH=str(common.servers.ROOT)) as site:
-        site.serve()
-        for name in ("ada", "ben"):
-            site.add_person(name, "reviewer")
+        for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician")):
+            site.add_person(name, role)
+        site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
         site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
-        page = Visitor(browser, site).sign_in("ada")
-        token = re.findall(r'csrfmiddlewaretoken" value="(\w+)', page.content())[0]
-        page.goto("/account/")
-
-        def fetch(path: str) -> None:
-            method = "POST" if "resume" in path else "GET"
-            assert page.request.fetch(path, method=method, headers={"X-CSRFToken": token}).ok
-
-        times = [statistics.median(common.timed(partial(fetch, path)) for _ in range(7)) for path in PAGES]
-        print(f"With {cases:,} cases the web process holds {common.memory(site)['web']:.0f} MB")
-        page.context.close()
-        return dict(
-            zip(PAGES, zip(times, site.query(QUERIES.format(pages=PAGES)).split(), strict=True), strict=True)
+        site.serve("--no-worker")
+        ada, cleo, api = signed_in(site, "ada"), signed_in(site, "cleo"), site.api()
+        case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
+        pages: dict[str, Callable[[], object]] = {
+            "Case list": partial(ada, "/cases/"),
+            "Case list, filtered": partial(ada, "/cases/?label=covid19&sex=F"),
+            "A clinician's list": partial(cleo, "/cases/"),
+            "API list": partial(api.json, "cases/"),
+            "Case page": partial(ada, f"/cases/{case}/"),
+            "Worklist": partial(ada, "/read/resume/", reader="1"),
+            **{f"Dashboard, {tab}": partial(ada, f"/dashboard/{tab}/") for tab in TABS},
+        }
+        times = {
+            name: statistics.median(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()
+        }
+        export: list[str] = []
+        times["Export"] = common.timed(
+            lambda: export.extend(api.get("export/").content.decode("utf-8-sig").splitlines())
         )
+        unread = [row["case_id"] for row in csv.DictReader(export) if row["standing"] == "unread"][
+            :MOST_LABELS
+        ]
+        sheet = "\n".join(["case_id,label", *(f"{each},normal" for each in unread)])
+        preview = api.post("label-imports/", files={"file": sheet}).json()["id"]
+        times["Applying labels"] = common.timed(
+            lambda: api.post(f"label-imports/{preview}/apply/").raise_for_status()
+        )
+        web = site.child("web").memory_info().rss / common.MB
+        print(f"{cases:,} cases, {len(unread):,} labels: the web process holds {web:.0f} MB afterwards")
+        return times
 
 
 def main() -> None:
-    options = common.arguments(__doc__, stacks=True).parse_args()
-    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
-        next_film(browser, options)
-        few, many = (pages_with(browser, options.stack, cases) for cases in (100, 100_000))
-    for path in PAGES:
-        (short, queries), (long, more_queries) = few[path], many[path]
-        print(f"{path:32} {1000 * short:4.0f} -> {1000 * long:4.0f} ms, {queries} -> {more_queries} queries")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
+    parser.add_argument("--cases", type=int, default=100_000)
+    options = parser.parse_args()
+    few, many = (seconds_with(options.stack, cases) for cases in (FEW, options.cases))
+    for name in few:
+        print(f"{name:24} {1000 * few[name]:5.0f} -> {1000 * many[name]:5.0f} ms")
 
 
 if __name__ == "__main__":

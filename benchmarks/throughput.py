@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import common
+from classifier.network.engines import CPU_ENGINES
 from tests.support import phantom
 
 ROUNDS = 3
@@ -58,13 +59,18 @@ def site_rate(site: Any, api: Any, files: list[bytes], kind: str) -> float:
 
 
 def main() -> None:
-    options = common.arguments(__doc__, stacks=True).parse_args()
+    parser = common.arguments(__doc__, stacks=True)
+    parser.add_argument("--engine", choices=CPU_ENGINES, default="int8", help="float is what AVX2 gets")
+    parser.add_argument("--only", default="", help="a word of the kind of film")
+    options = parser.parse_args()
     for title, kind, source, films in (
         ("1,024 px PNG", "png", pngs, 300),
-        ("3,000 px DICOM", "dcm", dicoms, 90),
+        ("3,000 px DICOM, uncompressed", "dcm", dicoms, 90),
     ):
+        if options.only not in title:
+            continue
         with common.fresh_site(options.stack) as site:
-            common.serve_warm(site)
+            common.serve_warm(site, options.engine)
             api, supply, rates = site.api(), source(options.films), []
             for _ in range(ROUNDS):
                 files = list(islice(supply, films))

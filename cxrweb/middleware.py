@@ -5,8 +5,10 @@ from urllib.parse import urlsplit, urlunsplit
 
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.core.exceptions import ObjectDoesNotExist
+from django.db import InterfaceError, OperationalError
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.cache import add_never_cache_headers
 from django.utils.deprecation import MiddlewareMixin
@@ -64,3 +66,15 @@ class GoneMiddleware(MiddlewareMixin):
         if isinstance(error, FileNotFoundError | ObjectDoesNotExist):
             logger.warning("A request missed a file or row", exc_info=error)
             raise Http404 from error
+
+
+class OutageMiddleware(MiddlewareMixin):
+    """Says what is wrong when the database or the disk is away or full. The API has its own reply."""
+
+    def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
+        if isinstance(error, FileNotFoundError) or not isinstance(
+            error, OperationalError | InterfaceError | OSError
+        ):
+            return None
+        logger.error("A request met an outage", exc_info=error)
+        return HttpResponse(render_to_string("503.html"), status=503)

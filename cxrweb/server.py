@@ -1,8 +1,9 @@
-"""The web server: waitress, refusing an oversized request from its header alone."""
+"""The web server: waitress, set up so that no slow, large or unknown client can keep others waiting."""
 
 import copy
 import json
 import re
+import sys
 from typing import Any
 
 from django.conf import settings
@@ -10,21 +11,32 @@ from django.core.wsgi import get_wsgi_application
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
-from waitress.utilities import RequestEntityTooLarge
+from waitress.task import ThreadedTaskDispatcher
+from waitress.utilities import Error, RequestEntityTooLarge
 
-THREADS = 8
+from cxrweb.credentials import is_known
+
+PAGE_THREADS = 8
+# Each holds one film in memory. Archives have their own, so that one film never waits for a disc.
+UPLOAD_THREADS = ARCHIVE_THREADS = 2
 FORM_BYTES = 1_000_000
 ARCHIVE_PATH = re.compile(r"/api/v1/batches/([^/]+/files/)?")
+ZIP_START = b"\r\n\r\nPK\x03\x04"
+FIRST_PART_BYTES = 4096
 
 
-class TooLarge(RequestEntityTooLarge):
+class Refused(Error):
+    def __init__(self, code: int, reason: str, detail: str) -> None:
+        super().__init__(detail)
+        self.code, self.reason = code, reason
+
     def to_response(self, ident: str | None = None) -> tuple[str, list[tuple[str, str]], bytes]:
         body = json.dumps({"detail": self.body}).encode()
         return f"{self.code} {self.reason}", [("Content-Type", "application/json")], body
 
 
 class Parser(HTTPRequestParser):
-    """waitress spools a whole body before Django sees it, so each path's limit has to be known here."""
+    """waitress spools a whole body before Django sees it, so each request's limit has to be known here."""
 
     adj: Any
     error: Any
@@ -32,20 +44,53 @@ class Parser(HTTPRequestParser):
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
         limits = settings.LIMITS
-        self.limit = limits.archive_bytes if ARCHIVE_PATH.fullmatch(self.path) else limits.film_bytes
+        limit = limits.archive_bytes if ARCHIVE_PATH.fullmatch(self.path) else limits.film_bytes
+        self.refusal = Refused(
+            413, "Content Too Large", f"The upload is too large: the limit is {limit // 1_000_000:,} MB."
+        )
+        if self.chunked or self.content_length > FORM_BYTES:
+            known = is_known(self.headers.get("AUTHORIZATION", ""), self.headers.get("COOKIE", ""))
+            if known is None:
+                limit = 0
+                self.refusal = Refused(503, "Unavailable", "The database cannot be reached. Try again.")
+            elif not known:
+                limit, self.refusal = 0, Refused(401, "Unauthorized", "Sign in, or send a valid token.")
         self.adj = copy.copy(self.adj)
-        self.adj.max_request_body_size = self.limit + FORM_BYTES
+        self.adj.max_request_body_size = limit + FORM_BYTES + 1
 
     def received(self, data: bytes) -> int:
         consumed = super().received(data)
         if type(self.error) is RequestEntityTooLarge:
-            self.error = TooLarge(f"The upload is too large: the limit is {self.limit // 1_000_000:,} MB.")
+            self.error = self.refusal
             self.expect_continue = False  # or the client is told to send the body after all
         return consumed
 
 
 class Channel(HTTPChannel):
     parser_class = Parser
+
+
+class Lanes:
+    """Separate threads for pages, uploads and archives, in place of waitress's one pool."""
+
+    def __init__(self) -> None:
+        self._lanes = self._pages, self._uploads, self._archives = [
+            ThreadedTaskDispatcher() for _ in range(3)
+        ]
+        for lane, threads in zip(self._lanes, (PAGE_THREADS, UPLOAD_THREADS, ARCHIVE_THREADS), strict=True):
+            lane.set_thread_count(threads)
+
+    def add_task(self, channel: Any) -> None:
+        request = channel.requests[0]
+        body = None if request.error or not request.body_rcv else request.body_rcv.getbuf()
+        if body and ARCHIVE_PATH.fullmatch(request.path) and ZIP_START in body.get(FIRST_PART_BYTES):
+            self._archives.add_task(channel)
+        else:
+            (self._uploads if body and len(body) > FORM_BYTES else self._pages).add_task(channel)
+
+    def shutdown(self) -> None:
+        for lane in self._lanes:
+            lane.shutdown(timeout=2)
 
 
 def listen(host: str, port: int) -> Any:
@@ -60,12 +105,14 @@ def listen(host: str, port: int) -> Any:
     server = create_server(
         get_wsgi_application(),
         map=sockets,
+        _dispatcher=Lanes(),
         host=host,
         port=port,
-        threads=THREADS,
         connection_limit=500,
         asyncore_use_poll=True,
         recv_bytes=1 << 20,
+        # A reply that its client does not read goes to a temporary file, and never holds a thread.
+        outbuf_high_watermark=sys.maxsize,
         ident="CXRweb",
         **proxy,
     )

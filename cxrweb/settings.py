@@ -1,5 +1,6 @@
 """The one settings file. Every variable is described in docs/configuration.md."""
 
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,12 @@ ASSET_DIR = PACKAGE_DIR if (PACKAGE_DIR / "templates").is_dir() else PACKAGE_DIR
 
 DATA_DIR = Path(env.str("CXRWEB_DATA_DIR", "") or user_data_path("cxrweb", False)).expanduser().resolve()
 DATA_DIR.mkdir(mode=0o700, parents=True, exist_ok=True)
+# The folder may have been there before, and open to all. SQLite gives its other files the same mode.
+for name in ("cxrweb.sqlite3", "broker.sqlite3"):
+    (DATA_DIR / name).touch(mode=0o600)
+    for file in DATA_DIR.glob(f"{name}*"):
+        with suppress(FileNotFoundError, PermissionError):
+            file.chmod(0o600)
 BUNDLE_CACHE_DIR = DATA_DIR / "cache" / "bundles"
 IMAGENET_CACHE_DIR = DATA_DIR / "cache" / "imagenet"
 IMAGENET_SOURCE_DIR = Path(folder).expanduser() if (folder := env.str("CXRWEB_IMAGENET_DIR", "")) else None
@@ -88,6 +95,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "cxrweb.middleware.no_store",
     "cxrweb.middleware.GoneMiddleware",
+    "cxrweb.middleware.OutageMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "cxrweb.urls"
@@ -142,7 +150,15 @@ if bucket := env.str("CXRWEB_S3_BUCKET", ""):
         "OPTIONS": {
             "bucket_name": bucket,
             "endpoint_url": env.str("CXRWEB_S3_ENDPOINT", "") or None,
-            "client_config": Config(connect_timeout=3, read_timeout=20, retries={"max_attempts": 1}),
+            "region_name": env.str("AWS_REGION", "") or None,  # boto3 reads only AWS_DEFAULT_REGION
+            "client_config": Config(
+                connect_timeout=3,
+                read_timeout=20,
+                retries={"max_attempts": 1},
+                # Some stores refuse checksum trailers, and originals have their own SHA-256.
+                request_checksum_calculation="when_required",
+                response_checksum_validation="when_required",
+            ),
         },
     }
 else:
@@ -159,6 +175,7 @@ LIMITS = Limits(
     archive_files=env.int("CXRWEB_MAX_ARCHIVE_FILES", Limits.archive_files),
     archive_bytes=env.int("CXRWEB_MAX_ARCHIVE_MB", Limits.archive_bytes // MEGA) * MEGA,
 )
+PICTURE_CACHE_BYTES = env.int("CXRWEB_PICTURE_CACHE_MB", 5000) * MEGA
 DATA_UPLOAD_MAX_NUMBER_FILES = 500
 FILE_UPLOAD_HANDLERS = [
     "django.core.files.uploadhandler.MemoryFileUploadHandler",
@@ -232,6 +249,8 @@ REDIS_URL = env.str("REDIS_URL", "")
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if REDIS_URL:
     CELERY_BROKER_URL = REDIS_URL
+    if REDIS_URL.startswith("rediss://") and "ssl_cert_reqs=" not in REDIS_URL:  # kombu would trust anyone
+        CELERY_BROKER_URL += f"{'&' if '?' in REDIS_URL else '?'}ssl_cert_reqs=required"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "socket_timeout": 2,
         "socket_connect_timeout": 2,

@@ -13,14 +13,11 @@ COPY . /source
 RUN pip wheel --no-deps --wheel-dir /wheel /source
 
 FROM base AS gpu
-# In place of tensorflow-cpu, never beside it: the two share their files.
-RUN sed -i 's/^tensorflow-cpu==/tensorflow[and-cuda]==/' /tmp/requirements.txt && pip install -r /tmp/requirements.txt
-RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --constraint /tmp/requirements.txt "$(ls /wheel/*.whl)[gpu]"
 USER cxrweb
 VOLUME /data
 
 FROM base AS cpu
-RUN pip install -r /tmp/requirements.txt
-RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --no-deps /wheel/*.whl
+RUN --mount=from=wheel,source=/wheel,target=/wheel pip install --constraint /tmp/requirements.txt "$(ls /wheel/*.whl)[train]"
 USER cxrweb
 VOLUME /data

@@ -3,7 +3,8 @@ name: cxrweb
 
 x-cxrweb: &cxrweb
   image: cxrweb:cpu
-  build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
+  # Only `web` builds it, since several builds of one tag can collide.
+  pull_policy: never
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
@@ -30,6 +31,7 @@ x-worker-health: &worker-health
 services:
   web:
     <<: *cxrweb
+    build: { context: .., dockerfile: docker/Dockerfile, target: cpu }
     command: [web, --host, 0.0.0.0, --port, "8000"]
     ports: ["127.0.0.1:8000:8000"]
     healthcheck:
@@ -80,7 +82,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # It holds only nudges, so it saves nothing.
+    # It holds only wake-ups, so it saves nothing.
     command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?Set it in docker/.env}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}

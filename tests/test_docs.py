@@ -1,4 +1,7 @@
 import re
+import tomllib
+
+from packaging.requirements import Requirement
 
 from tests.support.servers import ROOT
 
@@ -12,3 +15,16 @@ def test_the_architecture_page_leads_to_every_feature_by_paths_that_exist():
         path for path in paths if not ((ROOT / "classifier" / path).exists() or (ROOT / path).exists())
     ] == []
     assert features == {path.split("/")[1] for path in paths if path.startswith("services/")}
+
+
+def test_the_tested_versions_are_within_the_ranges_that_pip_installs_by():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = (ROOT / "requirements.txt").read_text().splitlines()
+    pins = {pin.name: next(iter(pin.specifier)).version for pin in map(Requirement, filter(is_pin, lines))}
+    for wanted in map(Requirement, project["dependencies"] + project["optional-dependencies"]["train"]):
+        assert pins[wanted.name] in wanted.specifier, wanted
+        assert "==" not in str(wanted.specifier)
+
+
+def is_pin(line):
+    return "==" in line

@@ -18,6 +18,9 @@ class ScopedTokenAuthentication(TokenAuthentication):
     """The scope is checked here, where no view's own permissions can leave it out."""
 
     def authenticate(self, request: Request) -> Any:
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        if scheme.lower() == "bearer":  # The only word that many clients can send.
+            request.META["HTTP_AUTHORIZATION"] = f"Token {token}"
         try:
             found = super().authenticate(request)
         except UnicodeError:

@@ -12,7 +12,7 @@ from typing import BinaryIO
 import inflate64
 
 from classifier.imaging.limits import Limits, TooLarge, describe_bytes
-from classifier.imaging.radiograph import Unreadable
+from classifier.imaging.radiograph import OutOfMemory, Unreadable
 
 # Films shrink 2 to 20 times and a run of zeros 1,000 times. A small archive is harmless at any ratio.
 _BOMB_RATIO = 250
@@ -60,6 +60,8 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) ->
             return _inflate64(archive, member, most)
         with archive.open(member) as stream:
             return stream.read(most)
+    except MemoryError:
+        raise OutOfMemory from None
     except Exception:
         raise Unreadable("The file is damaged inside the archive.") from None
 

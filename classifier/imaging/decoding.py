@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
+import cv2
+
 from classifier.imaging import image_files, sniffing
 from classifier.imaging.dicom.reading import read_dicom
-from classifier.imaging.limits import DEFAULT_LIMITS, Limits, TooLarge
-from classifier.imaging.radiograph import Damaged, Radiograph, Unreadable
+from classifier.imaging.limits import DEFAULT_LIMITS, Limits
+from classifier.imaging.radiograph import Damaged, OutOfMemory, Radiograph, Unreadable
 from classifier.imaging.silence import silence
 from classifier.imaging.tones import Blank
 
@@ -33,9 +35,11 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
             radiograph = _READERS[kind](data, limits)
     except Unreadable:
         raise
-    except MemoryError:
-        raise TooLarge("The picture needs more memory than is free to decode it.") from None
-    except Exception:
+    except Exception as error:
+        if isinstance(error, MemoryError) or (
+            isinstance(error, cv2.error) and error.code == cv2.Error.StsNoMem
+        ):
+            raise OutOfMemory from None
         raise Damaged(f"The {kind} file is cut short or damaged.") from None
     if min(radiograph.pixels.shape) < _SMALLEST_SIDE:
         raise Unreadable(f"The picture is under {_SMALLEST_SIDE} pixels wide or high: too small for a film.")

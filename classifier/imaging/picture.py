@@ -19,6 +19,10 @@ BAND_ROWS = 256
 CHUNK_BYTES = 1 << 18
 
 
+class DamagedPicture(Exception):
+    pass
+
+
 def pack(radiograph: Radiograph) -> bytes:
     height, width = radiograph.pixels.shape
     depth = radiograph.pixels.dtype.newbyteorder("<")
@@ -40,9 +44,12 @@ def pack(radiograph: Radiograph) -> bytes:
 
 
 def unpack(packed: bytes) -> Radiograph:
-    line, rows = b"".join(stream(io.BytesIO(packed))).split(b"\n", 1)
-    header = json.loads(line)
-    steps = np.frombuffer(rows, f"<u{header['bits'] // 8}").reshape(header["height"], header["width"])
+    try:
+        line, rows = b"".join(stream(io.BytesIO(packed))).split(b"\n", 1)
+        header = json.loads(line)
+        steps = np.frombuffer(rows, f"<u{header['bits'] // 8}").reshape(header["height"], header["width"])
+    except (zstandard.ZstdError, ValueError) as error:
+        raise DamagedPicture from error
     return Radiograph(steps.cumsum(axis=1, dtype=steps.dtype), tuple(header["window"]))
 
 

@@ -28,6 +28,13 @@ class Damaged(Unreadable):
         super().__init__(f"{cause} Export or copy the film again.")
 
 
+class OutOfMemory(Unreadable):
+    """The machine's fault and not the file's, so it may be tried again."""
+
+    def __init__(self) -> None:
+        super().__init__("There was too little free memory to decode this film. It can be tried again.")
+
+
 class SeveralPictures(Unreadable):
     def __init__(self, parts: str) -> None:
         super().__init__(f"The file holds several {parts}, and a case is one film. Export each on its own.")

@@ -16,8 +16,8 @@ def to_png(picture: NDArray[np.uint8]) -> bytes:
     return cv2.imencode(".png", picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes()
 
 
-def from_png(data: bytes) -> Grey:
-    """Only for what `to_png` wrote: users' files go through `decoding`."""
+def from_png(data: bytes) -> Grey | None:
+    """Only for what `to_png` wrote: users' files go through `decoding`. None if it is damaged."""
     return cast(Grey, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 

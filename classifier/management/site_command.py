@@ -1,3 +1,4 @@
+import signal
 import sys
 from typing import Any
 
@@ -29,6 +30,9 @@ class SiteCommand(BaseCommand):
             raise CommandError(str(error)) from error
         except KeyboardInterrupt:
             sys.exit(130)
+
+    def tidy_up_on_sigterm(self) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
 
     def say(self, text: str) -> None:
         self.stdout.write(text)

@@ -2,7 +2,7 @@ from classifier.models.accounts import ApiToken, Role, Scope, User
 from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
-from classifier.models.jobs import Backfill, Job, JobStatus
+from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
 from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
@@ -23,6 +23,7 @@ __all__ = [
     "AuditedCases",
     "Backfill",
     "Batch",
+    "CachedPicture",
     "Case",
     "CaseQuerySet",
     "ConfirmedBy",

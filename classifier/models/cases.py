@@ -188,6 +188,9 @@ class Case(Original, Job):
             models.Index(fields=["claim"], name="claimed", condition=Q(claim__isnull=False)),
             models.Index(fields=["id"], name="unidentified", condition=Q(identified=False)),
             models.Index(fields=["created_at"], name="with_original", condition=Q(original_removed=False)),
+            models.Index(
+                fields=["confirmed_since"], name="confirmed", condition=Q(confirmed_since__isnull=False)
+            ),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
                 fields=["id", "shuffle", "readers", "status", "confirmed_label"],
@@ -247,7 +250,3 @@ class Case(Original, Job):
     @property
     def small_key(self) -> str:
         return f"{self.folder}/small.png"
-
-    @property
-    def file_keys(self) -> list[str]:
-        return [*super().file_keys, *([self.picture_key, self.small_key] if self.has_picture else [])]

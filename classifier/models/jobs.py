@@ -1,4 +1,5 @@
 from django.db import models
+from django.utils import timezone
 
 
 class JobStatus(models.TextChoices):
@@ -38,3 +39,17 @@ class Backfill(Job):
 
     def __str__(self) -> str:
         return f"Backfill {self.pk}"
+
+
+class CachedPicture(Job):
+    """A case's picture for the viewer, which a worker makes on request and the sweep may drop."""
+
+    case = models.OneToOneField("Case", models.CASCADE, related_name="cached_picture")
+    size = models.BigIntegerField(default=0)
+    used_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        indexes = [models.Index(fields=["status", "used_at"], name="pictures_in_order")]
+
+    def __str__(self) -> str:
+        return f"Cached picture {self.pk}"

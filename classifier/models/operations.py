@@ -36,7 +36,8 @@ class SiteSettings(models.Model):
 
 class WorkerQuerySet(models.QuerySet["Worker"]):
     def with_alive(self) -> Self:
-        recent = Q(seen_at__gt=Now() - settings.LEASE)
+        # A time in the future is from before the clock was set back.
+        recent = Q(seen_at__gt=Now() - settings.LEASE, seen_at__lt=Now() + settings.LEASE)
         return self.annotate(is_alive=models.ExpressionWrapper(recent, models.BooleanField()))
 
     def alive(self) -> Self:

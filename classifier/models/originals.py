@@ -44,10 +44,6 @@ class Original(models.Model):
     def original_key(self) -> str:
         return f"{self.folder}/original"
 
-    @property
-    def file_keys(self) -> list[str]:
-        return [] if self.original_removed else [self.original_key]
-
 
 class Copy(Original):
     """Another file of a case's image. Its id, which its sender was given, leads to that case."""

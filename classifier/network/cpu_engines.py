@@ -1,4 +1,4 @@
-"""VGG16's convolutions on ONNX Runtime: in int8, and in float where int8 cannot be trusted."""
+"""VGG16's convolutions in int8 on ONNX Runtime, and the check that this CPU computes them rightly."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -8,8 +8,17 @@ import cv2
 import numpy as np
 
 from classifier.imaging.preprocessing import SIZE, Channels
+from classifier.network.float_engine import FloatEngine
 from classifier.network.onnx_graph import Graph
-from classifier.network.vgg import CONVOLUTIONS, PIXEL_DEVIATION, PIXEL_MEAN, Floats, Weights, layers_in
+from classifier.network.vgg import (
+    CONVOLUTIONS,
+    PIXEL_DEVIATION,
+    PIXEL_MEAN,
+    Floats,
+    Weights,
+    layers_in,
+    standardised,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -18,18 +27,6 @@ POOLING = {"kernel_shape": [2, 2], "strides": [2, 2]}
 RANGE_PERCENTILE = 99.999
 # Sound int8 kernels differ only in rounding; saturating ones are off by far more than this.
 SELF_CHECK_TOLERANCE = 0.02
-
-
-class FloatEngine:
-    name = "float"
-    batch_size = 1
-
-    def __init__(self, weights: Weights, threads: int | None = None) -> None:
-        graph, activations = _float_graph(weights)
-        self._session = graph.session([graph.add("Transpose", activations[-1], perm=[0, 2, 3, 1])], threads)
-
-    def maps(self, inputs: Sequence[Channels]) -> list[Floats]:
-        return [self._session.run(None, {Graph.INPUT: _standardised(each)})[0][0] for each in inputs]
 
 
 class Int8Engine:
@@ -94,7 +91,7 @@ def quantisation(weights: Weights, inputs: Sequence[Channels]) -> dict[str, list
     session = graph.session(activations, threads=None)
     peaks = [
         [np.percentile(output, RANGE_PERCENTILE) for output in session.run(None, {Graph.INPUT: picture})]
-        for picture in map(_standardised, inputs)
+        for picture in (standardised(each)[None] for each in inputs)
     ]
     ranges = [round(max(float(peak), 1e-3), 4) for peak in np.percentile(peaks, 90, axis=0)]
     reference = Int8Engine(weights, ranges, unsigned=True).probe()
@@ -124,10 +121,6 @@ def _float_graph(weights: Weights) -> tuple[Graph, list[str]]:
         value = graph.add("Relu", value)
         activations.append(value)
     return graph, activations
-
-
-def _standardised(picture: Channels) -> Floats:
-    return ((picture - PIXEL_MEAN) / PIXEL_DEVIATION)[None]
 
 
 def _padded(picture: Channels) -> Any:

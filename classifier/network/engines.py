@@ -3,18 +3,21 @@
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any, Literal, Protocol
 
 from classifier.imaging.preprocessing import Channels
 from classifier.network.cpu_engines import checked_engine
+from classifier.network.float_engine import FloatEngine
 from classifier.network.vgg import Floats, Weights
 
 Device = Literal["auto", "cpu", "gpu"]
-EngineName = Literal["int8", "keras"]
+EngineName = Literal["int8", "float", "keras"]
+CPU_ENGINES = ("int8", "float")
 
 
-class NoGpu(Exception):
-    """A GPU was asked for, and none can be used."""
+class NoEngine(Exception):
+    """The GPU or engine that was asked for cannot be used."""
 
 
 class Engine(Protocol):
@@ -32,26 +35,35 @@ def load_engine(
     name: EngineName | None = None,
     threads: int | None = None,
 ) -> Engine:
-    if device == "gpu" and name == "int8":
-        raise ValueError("The int8 engine runs only on a CPU.")
+    if device == "gpu" and name in CPU_ENGINES:
+        raise ValueError(f"The {name} engine runs only on a CPU.")
     if device == "gpu" and (obstacle := gpu_obstacle()):
-        raise NoGpu(obstacle)
-    gpu = device == "gpu" or (device == "auto" and name != "int8" and not gpu_obstacle())
+        raise NoEngine(obstacle)
+    gpu = device == "gpu" or (device == "auto" and name not in CPU_ENGINES and not gpu_obstacle())
     if gpu or name == "keras":
+        if missing := missing_extra("train"):
+            raise NoEngine(missing)
         from classifier.network.keras_engine import KerasEngine
 
         return KerasEngine(weights, gpu)
-    return checked_engine(weights, int8, threads)
+    return FloatEngine(weights, threads) if name == "float" else checked_engine(weights, int8, threads)
+
+
+def missing_extra(extra: str) -> str:
+    """What to install if Keras is absent, or an empty string."""
+    return "" if find_spec("keras") else f"This needs Keras and TensorFlow. Install cxrweb[{extra}]."
 
 
 def gpu_obstacle() -> str:
     """Why no GPU can be used, or an empty string."""
     if not shutil.which("nvidia-smi"):
         return "No GPU was found: this machine has no NVIDIA driver. Use --device cpu."
+    if missing := missing_extra("gpu"):
+        return missing
     # TensorFlow would otherwise take all of the card's memory from other workers.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
     from classifier.network.keras_networks import has_gpu
 
     if not has_gpu():
-        return "Keras can use no GPU. Install tensorflow[and-cuda] in place of tensorflow-cpu."
+        return "Keras can use no GPU. Uninstall tensorflow-cpu, and install cxrweb[gpu], which has CUDA."
     return ""

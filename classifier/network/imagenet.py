@@ -22,7 +22,7 @@ TORCHVISION_INDICES = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)
 CHUNK = 1 << 20
 
 REMEDY = (
-    f"Connect this machine to huggingface.co, or put https://huggingface.co/{REPOSITORY}/resolve/"
+    f"Let this machine reach huggingface.co and *.hf.co, or put https://huggingface.co/{REPOSITORY}/resolve/"
     f"{REVISION}/{HUB_FILE} in a folder and name that folder in CXRWEB_IMAGENET_DIR."
 )
 

@@ -1,12 +1,12 @@
 """The one scoring function, shared by the worker, `predict`, `evaluate` and calibration."""
 
-import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 
 from classifier.imaging import lungs
 from classifier.imaging.film import Film
@@ -14,7 +14,7 @@ from classifier.imaging.framing import out_of_frame
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
 from classifier.labels import LABELS, NORMAL, label_of
 from classifier.network.bundle import Bundle
-from classifier.network.engines import Device, Engine, EngineName, NoGpu, load_engine
+from classifier.network.engines import Device, Engine, EngineName, NoEngine, load_engine
 from classifier.network.familiarity import Familiarity, summary_of
 from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
@@ -22,7 +22,7 @@ from classifier.network.results import Held, Score
 from classifier.network.small_networks import Gate, Segmenter
 from classifier.network.vgg import Floats, Weights
 
-__all__ = ["NoGpu", "Scorer", "vgg16_weights"]
+__all__ = ["NoEngine", "Scorer", "vgg16_weights"]
 
 UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
 UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
@@ -58,7 +58,7 @@ class Scorer:
         looks = bundle.weights("familiarity")
         self._familiarity = Familiarity(looks) if looks else None
         # A GPU would wait on one core's preprocessing. OpenCV and ONNX Runtime release the GIL.
-        self._map = ThreadPoolExecutor(os.cpu_count()).map if engine.batch_size > 1 else map
+        self._map = ThreadPoolExecutor(cpu_count()).map if engine.batch_size > 1 else map
 
     @classmethod
     def load(
@@ -69,7 +69,7 @@ class Scorer:
         engine: EngineName | None = None,
         threads: int | None = None,
     ) -> "Scorer":
-        """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits the int8 engine."""
+        """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits a CPU's engine."""
         weights = vgg16_weights(bundle, imagenet)
         scorer = cls(bundle, load_engine(weights, bundle.manifest["int8"], device, engine, threads))
         scorer.score([Film(np.zeros((SIZE, SIZE), np.uint8), released=True)])

@@ -41,3 +41,7 @@ CONVOLUTIONS = tuple(
 def layers_in(weights: Weights) -> list[Convolution]:
     """An engine runs as many convolutions as it is given: all to score, three blocks to train the rest."""
     return [layer for layer in CONVOLUTIONS if f"{layer.name}/kernel" in weights]
+
+
+def standardised(picture: NDArray[np.uint8]) -> Floats:
+    return (picture - PIXEL_MEAN) / PIXEL_DEVIATION

@@ -1,6 +1,5 @@
 """What every network's training shares: seeded batches made ahead on threads, progress and history."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +8,7 @@ from typing import Any, TypeVar
 
 import keras
 import numpy as np
+from joblib import cpu_count
 from numpy.random import Generator
 from numpy.typing import NDArray
 from tqdm import tqdm
@@ -18,7 +18,7 @@ History = dict[str, list[float]]
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-THREADS = min(os.cpu_count() or 1, 6)
+THREADS = min(cpu_count(), 6)
 
 
 def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], title: str) -> list[Result]:

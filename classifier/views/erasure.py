@@ -51,7 +51,7 @@ def erase_batch(request: Request, pk: int) -> HttpResponse:
         "batch": batch,
         "files": batch.uploads.count(),
         "cases": brought.count(),
-        "read": brought.filter(references__isnull=False).distinct().count(),
+        "read": brought.exclude(confirmed_label="").count(),
         "staying": Case.objects.in_batch(batch.pk).count() - brought.count(),
     }
     return render(request, "uploads/erase.html", context)

@@ -3,14 +3,16 @@
 from uuid import UUID
 
 from django.core.files.storage import default_storage
-from django.http import Http404, HttpResponse, JsonResponse, StreamingHttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.framing import into_frame
 from classifier.imaging.lungs import WHOLE_FILM
+from classifier.imaging.radiograph import Grey
 from classifier.imaging.steps import preprocessing_steps
 from classifier.models import Case, Overlay, Prediction
+from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.views.common import Request, disclosed_case, visible_case
 
@@ -28,20 +30,34 @@ def _with_overlay(request: Request, uuid: UUID) -> tuple[Case, Prediction, Overl
     return case, case.result, get_object_or_404(Overlay, prediction=case.result)
 
 
+def _small(case: Case) -> Grey:
+    try:
+        return files.small_picture(case)
+    except FileNotFoundError:
+        pictures.request(case)
+        raise
+
+
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
     case = _with_picture(visible_case(request, uuid))
     left, top, right, bottom = case.frame or WHOLE_FILM
     size = (right - left) * (case.width or 1), (bottom - top) * (case.height or 1)
-    png = rendering.thumbnail(files.small_picture(case), *size)
+    png = rendering.thumbnail(_small(case), *size)
     return HttpResponse(png, "image/png")
 
 
-def pixels(request: Request, uuid: UUID) -> StreamingHttpResponse:
+def pixels(request: Request, uuid: UUID) -> HttpResponseBase:
+    """202 while a worker makes the picture."""
     case = _with_picture(visible_case(request, uuid))
     audit.record_viewing(request.user, case)
-    return StreamingHttpResponse(
-        picture.stream(default_storage.open(case.picture_key)), "application/octet-stream"
-    )
+    try:
+        packed = default_storage.open(case.picture_key)
+    except FileNotFoundError:
+        if not (job := pictures.request(case)):
+            raise
+        return HttpResponse(status=202) if job.is_waiting else HttpResponse(job.reason, "text/plain", 409)
+    pictures.note_use(case)
+    return StreamingHttpResponse(picture.stream(packed), "application/octet-stream")
 
 
 def overlay(request: Request, uuid: UUID) -> JsonResponse:
@@ -53,7 +69,7 @@ def step(request: Request, uuid: UUID, name: str) -> HttpResponse:
     case, result, drawn = _with_overlay(request, uuid)
     preprocessing = result.version.manifest["preprocessing"]
     outline = [into_frame(lung, case.frame or WHOLE_FILM) for lung in drawn.outline]
-    for each in preprocessing_steps(files.small_picture(case), preprocessing, outline):
+    for each in preprocessing_steps(_small(case), preprocessing, outline):
         if each.name == name:
             return HttpResponse(rendering.to_png(each.picture), "image/png")
     raise Http404

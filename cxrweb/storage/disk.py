@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 from contextlib import suppress
@@ -6,6 +7,10 @@ from uuid import uuid4
 
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
+
+# Films never take the last of a disk, which the database needs even to erase them.
+SPARE_BYTES = 200_000_000
+CHUNK_BYTES = 1 << 20
 
 
 class DiskStorage(FileSystemStorage):
@@ -17,10 +22,12 @@ class DiskStorage(FileSystemStorage):
     def _save(self, name: str, content: File) -> str:
         path = Path(self.path(name))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if shutil.disk_usage(path.parent).free < content.size + SPARE_BYTES:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         draft = path.with_name(f".{uuid4().hex}")
         try:
             with open(draft, "xb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-                file.writelines(content.chunks())
+                file.writelines(content.chunks(CHUNK_BYTES))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)

@@ -2,9 +2,23 @@
 
 const NEWLINE = 10;
 const SMALLEST_LEVEL = 1024;
+const PATIENCE_MS = 60_000;
+
+/** The server answers 202 until a worker has made the picture. */
+async function whenMade(url) {
+  for (let waited = 0; waited < PATIENCE_MS; ) {
+    const response = await fetch(url, { redirect: "error" });
+    if (response.status !== 202) return response;
+    const pause = Math.min(1000, 60 + waited / 5);
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    waited += pause;
+  }
+  throw new Error("No worker has prepared the film. Ask an admin to look at the status page.");
+}
 
 export async function loadPicture(url) {
-  const response = await fetch(url, { redirect: "error" });
+  const response = await whenMade(url);
+  if (response.status === 409) throw new Error(await response.text());
   if (!response.ok) throw new Error(`The film could not be loaded (${response.status}).`);
   const buffer = await response.arrayBuffer();
   const start = new Uint8Array(buffer).indexOf(NEWLINE) + 1;

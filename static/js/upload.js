@@ -26,7 +26,12 @@ function post(url, fields, onProgress) {
     // fetch() cannot report an upload's progress.
     const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
     request.upload.onprogress = ({ loaded, total }) => onProgress?.(loaded / total);
-    request.onerror = () => reject(new Error("The connection was lost."));
+    // The server hangs up on a large upload from someone who is signed out, and the browser hides why.
+    request.onerror = async () => {
+      const signedOut = (await fetch(`${site.batches}?page_size=1`).catch(() => null))?.status === 401;
+      part("signed-out").hidden = !signedOut;
+      reject(signedOut ? new SignedOut("Nothing more was sent.") : new Error("The connection was lost."));
+    };
     request.onload = () => {
       part("signed-out").hidden = request.status !== 401;
       if (request.status < 300) return resolve(request.response);

@@ -99,6 +99,7 @@ def test_every_row_comes_back_and_a_damaged_backup_restores_nothing(new_site, tm
 
     fresh = new_site()
     assert "not a whole CXRweb backup" in fresh.run("restore", tmp_path / "damaged.zip", check=False).stderr
+    assert not [path for path in fresh.data.glob("files/**/*") if path.is_file()]
     fresh.run("restore", whole)
 
     assert fresh.query(FINGERPRINT) == site.query(FINGERPRINT)

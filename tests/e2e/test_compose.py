@@ -31,11 +31,9 @@ def test_each_image_ends_as_a_user_and_the_gpu_one_has_one_tensorflow():
     targets = {service["build"]["target"] for service in SERVICES.values() if "build" in service}
     assert targets == {"cpu", "gpu"}
     assert all("\nUSER cxrweb" in stages[target] for target in targets)
-
-    swap = re.search(r"sed -i '(.*?)'", stages["gpu"])[1]
-    swapped = subprocess.check_output(["sed", swap, ROOT / "requirements.txt"], text=True)
-    assert "tensorflow[and-cuda]==" in swapped
-    assert "tensorflow-cpu" not in swapped
+    assert ("[gpu]" in stages["gpu"], "[train]" in stages["gpu"]) == (True, False)
+    built = [service["image"] for service in SERVICES.values() if "build" in service]
+    assert len(built) == len(set(built))
 
 
 def test_the_services_work_together(new_site, postgres, redis):

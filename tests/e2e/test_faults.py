@@ -189,7 +189,7 @@ def test_the_disk_fills_under_the_files_the_database_and_the_broker(department):
 @BOTH
 def test_messages_are_delivered_many_times(department):
     with department.in_mid_batch():
-        department.site.query("from classifier.services.shared.wakeups import wake-up\nnudge('scoring', 100)")
+        department.site.query("from classifier.services.shared.wakeups import wake\nwake('scoring', 100)")
 
     department.assert_nothing_lost()
     finished = [

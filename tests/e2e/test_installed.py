@@ -23,13 +23,19 @@ def source_copy(folder):
         shutil.copytree(ROOT / name, folder / name)
     for name in (
         "pyproject.toml",
-        "requirements.txt",
-        "requirements-dev.txt",
         "README.md",
         "LICENSE",
         ".gitignore",
     ):
         shutil.copy(ROOT / name, folder)
+    return folder
+
+
+def without_extras(folder):
+    folder.mkdir()
+    for library in Path(sysconfig.get_path("purelib")).iterdir():
+        if not library.name.startswith(("keras", "tensorflow")):
+            (folder / library.name).symlink_to(library)
     return folder
 
 
@@ -49,7 +55,9 @@ def from_git(source):
 def test_cxrweb_serve_does_the_job_when_installed(new_site, tmp_path, package):
     source, venv = source_copy(tmp_path / "source"), tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)
-    Path(next(venv.glob("lib/*/site-packages")), "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    Path(next(venv.glob("lib/*/site-packages")), "borrowed.pth").write_text(
+        str(without_extras(tmp_path / "lent"))
+    )
     run(venv / "bin" / "python", "-m", "pip", "install", "--no-deps", "--no-build-isolation", package(source))
     shutil.rmtree(source)
 
@@ -62,3 +70,4 @@ def test_cxrweb_serve_does_the_job_when_installed(new_site, tmp_path, package):
     assert site.answers("/login/")
     assert site.answers("/static/js/viewer.js")
     assert site.query("import classifier; print(classifier.__file__)").startswith(str(venv))
+    assert "Install cxrweb[train]" in site.run("train", "--data", ".", "--out", "model", check=False).stderr

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from classifier.imaging.preprocessing import network_input, shrink
-from classifier.network.cpu_engines import FloatEngine, Int8Engine, checked_engine
+from classifier.network.cpu_engines import Int8Engine, checked_engine
 from classifier.network.engines import gpu_obstacle
-from classifier.network.scoring import NoGpu, Scorer, vgg16_weights
+from classifier.network.float_engine import FloatEngine
+from classifier.network.scoring import NoEngine, Scorer, vgg16_weights
 from tests.support.phantom import chest
 
 
@@ -53,7 +54,7 @@ def test_int8_that_fails_its_self_check_gives_way_to_float(shipped, weights, cap
 
 def test_asking_for_a_gpu_without_one_is_an_error(shipped, imagenet, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(NoGpu, match="no NVIDIA driver"):
+    with pytest.raises(NoEngine, match="no NVIDIA driver"):
         Scorer.load(shipped, imagenet, device="gpu")
 
 
@@ -62,4 +63,4 @@ def test_a_driver_without_cuda_in_tensorflow_is_no_gpu(monkeypatch, tmp_path):
 
     (tmp_path / "nvidia-smi").touch(mode=0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert ("tensorflow[and-cuda]" in gpu_obstacle()) is not has_gpu()
+    assert ("cxrweb[gpu]" in gpu_obstacle()) is not has_gpu()

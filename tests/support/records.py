@@ -9,7 +9,16 @@ from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Radiograph
 from classifier.labels import LABELS
-from classifier.models import Backfill, Case, ModelVersion, Overlay, Patient, Prediction, Status
+from classifier.models import (
+    Backfill,
+    CachedPicture,
+    Case,
+    ModelVersion,
+    Overlay,
+    Patient,
+    Prediction,
+    Status,
+)
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.services.cases import intake
 from classifier.services.reading import references
@@ -101,6 +110,9 @@ def work(worker):
 
 
 def work_with_gate(worker):
-    while any(kind.objects.filter(status="queued", not_before=None).exists() for kind in (Case, Backfill)):
+    while any(
+        kind.objects.filter(status="queued", not_before=None).exists()
+        for kind in (Case, CachedPicture, Backfill)
+    ):
         assert worker.active_model()
         scoring_loop.score_for_a_turn(worker)

@@ -9,7 +9,7 @@ from django.core.management.base import BaseCommand, CommandError
 
 from classifier.network.bundle import DEFAULT_BUNDLE, BadBundle, Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
-from classifier.network.scoring import NoGpu, Scorer
+from classifier.network.scoring import NoEngine, Scorer
 from classifier.training.examples import BadData
 
 
@@ -21,7 +21,7 @@ class ModelCommand(BaseCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             return super().execute(*args, **options)
-        except (BadBundle, BadData, NoGpu, WeightsUnavailable) as error:
+        except (BadBundle, BadData, NoEngine, WeightsUnavailable) as error:
             raise CommandError(str(error)) from error
 
 

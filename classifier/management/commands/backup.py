@@ -2,6 +2,7 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.core.management import CommandError
 from tqdm import tqdm
 
 from classifier.management.site_command import SiteCommand
@@ -15,6 +16,11 @@ class Command(SiteCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **_: Any) -> None:
+        self.tidy_up_on_sigterm()
         with tqdm(desc="Copying", unit=" files") as progress:
-            rows = back_up(file, progress.update)
-        self.say(f"Cases backed up to {file}: {rows['classifier.case']}.")
+            written = back_up(file, progress.update)
+        self.say(f"Cases backed up to {file}: {written.rows['classifier.case']}.")
+        for key in written.lost:
+            self.stderr.write(key)
+        if written.lost:
+            raise CommandError("Those files were missing or damaged. The backup holds everything else.")

@@ -15,6 +15,7 @@ class Command(SiteCommand):
         parser.add_argument("file", type=Path)
 
     def handle(self, *, file: Path, **_: Any) -> None:
+        self.tidy_up_on_sigterm()
         with tqdm(desc="Restoring", unit=" files") as progress:
             rows = restore(file, progress.update)
         self.say(f"Cases restored: {rows['classifier.case']}.")

@@ -11,6 +11,7 @@ from classifier.management.commands._model import ModelCommand, imagenet
 from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.model_card.tables import percent, ratio
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.network.engines import missing_extra
 from classifier.training.corpus import Corpus
 from classifier.training.from_parent import adapt_bundle
 from classifier.training.recipes import DEFAULT_RECIPE, RECIPES, LungRecipe
@@ -45,6 +46,8 @@ class Command(ModelCommand):
         start = options["start"] and _bundle(options["start"])
         if start and not (isinstance(recipe, LungRecipe) and start.manifest["preprocessing"] == "lungs"):
             raise CommandError("--start needs the recipe 'lungs', and a bundle that it made.")
+        if not parent and (missing := missing_extra("train")):
+            raise CommandError(missing)
         _claim(out)
         corpus = Corpus.read(options["data"], settings.LIMITS, choices_of(options))
         if options["leave_out"]:

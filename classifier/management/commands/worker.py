@@ -10,7 +10,7 @@ from django.db import connection
 from joblib import cpu_count
 
 from classifier.management.site_command import SiteCommand
-from classifier.network.engines import Device, EngineName, gpu_obstacle
+from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.shared import wakeups
 from classifier.services.site import installation
@@ -29,7 +29,7 @@ class Command(SiteCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
         parser.add_argument(
-            "--engine", choices=["int8", "keras"], help="default: int8 on a CPU, keras on a GPU"
+            "--engine", choices=[*CPU_ENGINES, "keras"], help="default: int8 on a CPU, keras on a GPU"
         )
         parser.add_argument("--processes", type=int, default=FEWEST_PROCESSES, help="they share the cores")
         parser.add_argument("--queue", choices=wakeups.QUEUES, help="default: both")
@@ -42,7 +42,9 @@ class Command(SiteCommand):
                 "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."
             )
         if device == "gpu" and (
-            obstacle := "The int8 engine needs --device cpu." if engine == "int8" else gpu_obstacle()
+            obstacle := f"The {engine} engine needs --device cpu."
+            if engine in CPU_ENGINES
+            else gpu_obstacle()
         ):
             raise CommandError(obstacle)
         installation.install_shipped_model()

@@ -7,7 +7,9 @@ from django.http import FileResponse, Http404
 
 from classifier.imaging import sniffing
 from classifier.models import Action, Case, Original, User
+from classifier.services.cases import integrity
 from classifier.services.shared import audit, files
+from classifier.services.shared.errors import Refusal
 
 EXTENSIONS = {"DICOM": "dcm", "JPEG": "jpg", "": "bin"}
 
@@ -24,6 +26,8 @@ def download(user: User, case: Case, asked_for: UUID) -> FileResponse:
         raise Http404
     if original.original_removed:
         raise Http404("The original was removed at the end of its retention period.")
+    if not files.is_intact(original):
+        raise Refusal(files.LOST) if integrity.is_still_kept(original) else Http404
     kind = sniffing.film_format(files.read_start(original.original_key, sniffing.HEAD_BYTES))
     audit.record(user, Action.DOWNLOADED, case)
     return FileResponse(

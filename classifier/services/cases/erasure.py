@@ -13,6 +13,7 @@ from classifier.services.cases import patients
 from classifier.services.cases.traces import Traces
 from classifier.services.shared import audit, files, keys, wakeups
 from classifier.services.shared.locks import case_lock
+from classifier.services.shared.snapshot import snapshot
 
 CHUNK = 200
 
@@ -57,8 +58,9 @@ def brought_by(batch: Batch) -> CaseQuerySet:
 
 
 def erase(user: User | None, cases: CaseQuerySet) -> int:
-    traces = Traces(cases)
-    without_case = traces.files_without_case()
+    with snapshot():
+        traces = Traces(cases)
+        without_case = traces.files_without_case()
     # First, so that an erasure that is cut short leaves no trace of a case that is gone.
     with case_lock():
         _delete_uploads(Upload.objects.filter(pk__in=[upload.pk for upload in without_case]))

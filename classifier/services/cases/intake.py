@@ -10,7 +10,7 @@ from classifier.imaging.headers import facts_of
 from classifier.imaging.radiograph import Facts
 from classifier.models import Action, Batch, Case, PendingRemoval, Priority, Status, Upload, User
 from classifier.models.uploads import NAME_LENGTH, TYPED_FACTS
-from classifier.services.cases import copies, corrections, patients
+from classifier.services.cases import copies, corrections, integrity, patients
 from classifier.services.reading import exposure
 from classifier.services.shared import audit, files, keys, wakeups
 from classifier.services.shared.errors import Refusal, StorageDown
@@ -64,6 +64,7 @@ def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
     facts = facts_of(data)
     upload = _upload(sender, path, hashlib.sha256(data).hexdigest(), facts)
     if Case.objects.with_file(upload.sha256).exists():
+        integrity.heal(upload.sha256, data)
         with case_lock():
             if known := Case.objects.with_file(upload.sha256).first():
                 return _add_to(known, sender, upload)

@@ -6,10 +6,12 @@ from typing import Any
 from django.utils import timezone
 
 from classifier.models import Action, Case, Copy, SiteSettings, Status, User
+from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.services.shared.locks import case_lock
 
-AT_ONCE = 200
+# Few, since workers make their pictures ahead of scoring.
+AT_ONCE = 20
 
 
 @case_lock()
@@ -31,7 +33,8 @@ def remove_old_originals() -> None:
     for originals in past_period(days) if days else []:
         if originals.exists():
             with case_lock():
-                due = list(originals[:AT_ONCE])
+                oldest = originals.order_by("created_at")[:AT_ONCE]
+                due = [each for each in oldest if isinstance(each, Copy) or pictures.keep_for_good(each)]
                 originals.filter(pk__in=[each.pk for each in due]).update(original_removed=True)
                 audit.record_each(
                     None, Action.REMOVED_ORIGINAL, [getattr(each, "case", each) for each in due]

@@ -17,7 +17,7 @@ from classifier.services.shared.locks import case_lock
 from classifier.sheets.label_sheets import DEFAULT_DAYS, Choices, Sheet, SheetRow
 from classifier.sheets.tables import Table
 
-ROWS_AT_ONCE = 50
+ROWS_AT_ONCE = 400
 BLIND_PCR = (
     "You have not read this case, so a PCR result that it may have is not compared. "
     "Importing sets it, and counts as seeing the case's result."
@@ -141,24 +141,28 @@ def apply(
             "Cases or choices have changed since that preview, so nothing was imported. Look again."
         )
     for chunk in chunked((part for row in planned for part in row.writes), ROWS_AT_ONCE):
-        with case_lock():
-            for part in chunk:
-                _write(user, part)
+        _write(user, chunk)
     return planned
 
 
-def _write(user: User | None, part: Part) -> None:
-    if not (case := Case.objects.with_id(part.case.uuid).first()):
-        part.effect, part.message = Effect.CONFLICT, "The case has just been erased."
-        return
-    if part.source == Reference.Source.IMPORT:
-        now = _label_part(case, part.value)
-        if now.effect == Effect.CONFLICT:  # A reviewer has come first.
-            part.effect, part.message = now.effect, now.message
-            return
-    elif user:  # Whoever holds a film's PCR result cannot read it blind.
-        exposure.expose(user, [case])
-    references.import_reference(user, case, part.source, part.value)
+@case_lock()
+def _write(user: User | None, parts: Sequence[Part]) -> None:
+    unchanged = Case.objects.in_bulk([part.case.pk for part in parts])
+    statements = []
+    for part in parts:
+        if not (case := unchanged.get(part.case.pk) or Case.objects.with_id(part.case.uuid).first()):
+            part.effect, part.message = Effect.CONFLICT, "The case has just been erased."
+        elif (
+            part.source == Reference.Source.IMPORT
+            and (now := _label_part(case, part.value)).effect in TROUBLE
+        ):
+            part.effect, part.message = now.effect, now.message  # A reviewer has come first.
+        else:
+            statements.append(references.Statement(case, part.source, part.value))
+    # Whoever holds a film's PCR result cannot read it blind.
+    if user and (tested := [each.case for each in statements if each.source == Reference.Source.PCR]):
+        exposure.expose(user, tested)
+    references.import_references(user, statements)
 
 
 def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:

@@ -23,6 +23,7 @@ from classifier.models import (
     TrainedPatient,
 )
 from classifier.models.cases import WAITING
+from classifier.services.shared.snapshot import snapshot
 
 ROWS_AT_ONCE = 2000
 AGE_BANDS = {"0-17": (0, 17), "18-39": (18, 39), "40-64": (40, 64), "65+": (65, 150)}
@@ -177,9 +178,10 @@ def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.objec
     """Read a little at a time, with equal values shared, since a large site has millions of cells."""
     rows = cases.order_by().values_list(*names).iterator(ROWS_AT_ONCE)
     columns: list[list[Any]] = [[] for _ in names]
-    for chunk in chunked(rows, ROWS_AT_ONCE):
-        for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
-            column.extend(map({}.setdefault, values, values))
+    with snapshot():  # Outside a transaction, PgBouncer would lose the cursor.
+        for chunk in chunked(rows, ROWS_AT_ONCE):
+            for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
+                column.extend(map({}.setdefault, values, values))
     return {
         name: np.fromiter(column, object, len(column)) for name, column in zip(names, columns, strict=True)
     }

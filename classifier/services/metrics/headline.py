@@ -34,6 +34,8 @@ from classifier.stats.summary import (
 )
 
 ENOUGH_FOR_TRACK_RECORD = 20
+# The cases that were confirmed last: recent, and few enough for a case's page to stay quick.
+TRACK_RECORD_REACH = 2000
 DETECTION = ("sensitivity", "specificity", "ppv", "npv")
 
 
@@ -172,7 +174,10 @@ def at_this_site(version: ModelVersion) -> Summary:
 
 def track_record(case: Case, prediction: Prediction) -> Estimate | None:
     """How often this label from this model was right on other patients here, once that says something."""
-    others = Case.objects.filter(is_sample=False).exclude(patient_key=case.patient_key)
+    latest = Case.objects.filter(confirmed_since__isnull=False).order_by("-confirmed_since").values("pk")
+    others = Case.objects.filter(pk__in=latest[:TRACK_RECORD_REACH], is_sample=False).exclude(
+        patient_key=case.patient_key
+    )
     # A film with another finding is in no matrix, but the model gave it this result all the same.
     trained = TrainedPatient.objects.filter(version=prediction.version).values("patient_key")
     judged = Cohort(others.exclude(patient_key__in=trained), prediction.version).cases

@@ -1,8 +1,13 @@
 """A case's references, and the one place where its confirmed label is derived from them."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
+from django.db.models import Value
+from django.db.models.functions import Coalesce
 from django.utils import timezone
 
 from classifier.models import Action, Case, ConfirmedBy, Read, Reference, User
@@ -14,26 +19,52 @@ from classifier.services.shared.locks import case_lock, fresh
 Source = Reference.Source
 
 
-def _replace(case: Case, source: str, label: str, confirmed_by: str, user: User | None = None) -> bool:
-    """Whether the source now says something else. An empty label withdraws what it said."""
-    current = case.references.current().filter(source=source)
-    if (current.values_list("label", "confirmed_by").first() or ("", "")) == (label, confirmed_by):
-        return False
-    current.update(superseded_at=timezone.now())
-    if label:
-        case.references.create(source=source, label=label, confirmed_by=confirmed_by, user=user)
-    return True
+class Statement(NamedTuple):
+    """What one source says of a case. An empty label withdraws what it said."""
+
+    case: Case
+    source: str
+    label: str
+    confirmed_by: str = ConfirmedBy.IMPORT
+
+
+def _replace(statements: Sequence[Statement], user: User | None = None) -> list[Statement]:
+    """Returns those that say something new."""
+    current = Reference.objects.current().filter(case__in=[each.case.pk for each in statements])
+    said = {(each.case_id, each.source): each for each in current}
+    changed, superseded = [], []
+    for each in {(each.case.pk, each.source): each for each in statements}.values():
+        old = said.get((each.case.pk, each.source))
+        if ((old.label, old.confirmed_by) if old else ("", "")) != (each.label, each.confirmed_by):
+            changed.append(each)
+            superseded += [old.pk] if old else []
+    Reference.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
+    Reference.objects.bulk_create(Reference(**each._asdict(), user=user) for each in changed if each.label)
+    return changed
+
+
+def import_references(user: User | None, statements: Sequence[Statement]) -> None:
+    """Under the lock, with fresh cases. Those that nobody has read are written together."""
+    changed = _replace(statements, user)
+    with_reads = set(
+        Read.objects.filter(case__in=[each.case.pk for each in changed]).values_list("case", flat=True)
+    )
+    alike = defaultdict(list)
+    for each in changed:
+        if each.case.pk in with_reads:
+            settle(each.case)
+        else:
+            alike[each.source, each.label].append(each.case.pk)
+    for (source, label), keys in alike.items():
+        since = Coalesce("confirmed_since", Value(timezone.now()))
+        confirmed = {"confirmed_label": label, "confirmed_by": ConfirmedBy.IMPORT, "confirmed_since": since}
+        Case.objects.filter(pk__in=keys).update(**({"pcr": label} if source == Source.PCR else confirmed))
+    audit.record_each(user, Action.IMPORTED, [each.case for each in changed])
 
 
 @case_lock()
 def import_reference(user: User | None, case: Case, source: str, label: str) -> None:
-    case = fresh(case)
-    if _replace(case, source, label, ConfirmedBy.IMPORT, user):
-        if source == Source.PCR:
-            Case.objects.filter(pk=case.pk).update(pcr=label)
-        else:
-            settle(case)
-        audit.record(user, Action.IMPORTED, case)
+    import_references(user, [Statement(fresh(case), source, label)])
 
 
 def import_label(user: User | None, case: Case, label: str) -> None:
@@ -49,7 +80,7 @@ def settle(case: Case) -> None:
     current = [read for read in reads if read.superseded_at is None]
     required = case.reads_required or 1
     label, confirmed_by, case.disputed = consensus_of(current, required)
-    _replace(case, Source.READING, label, confirmed_by)
+    _replace([Statement(case, Source.READING, label, confirmed_by)])
 
     references = {each.source: each for each in case.references.current()}
     confirmed, imported = references.get(Source.READING), references.get(Source.IMPORT)

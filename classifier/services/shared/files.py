@@ -1,7 +1,9 @@
 """A case's files. Any failure of the store is an OSError, on a disk or in a bucket."""
 
+import hashlib
 import logging
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 
 from django.conf import settings
 from django.core.files.base import ContentFile
@@ -9,12 +11,14 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 from django.utils import timezone
 
-from classifier.imaging import picture, rendering
-from classifier.imaging.film import Film
+from classifier.imaging import rendering
 from classifier.imaging.radiograph import Grey
-from classifier.models import Case, PendingRemoval
+from classifier.models import Case, Original, PendingRemoval
 
 logger = logging.getLogger(__name__)
+
+CHUNK_BYTES = 1 << 20
+LOST = "The stored file is missing or damaged. Send the film again, or put the file back from a backup."
 
 
 def write(key: str, data: bytes) -> None:
@@ -35,15 +39,29 @@ def exists(key: str) -> bool:
     return default_storage.exists(key)
 
 
+def read_original(original: Original) -> bytes:
+    """A damaged file is as good as none."""
+    data = read(original.original_key)
+    if hashlib.sha256(data).hexdigest() != original.sha256:
+        raise FileNotFoundError
+    return data
+
+
+def is_intact(original: Original) -> bool:
+    digest = hashlib.sha256()
+    with suppress(FileNotFoundError), default_storage.open(original.original_key) as file:
+        while chunk := file.read(CHUNK_BYTES):
+            digest.update(chunk)
+        return digest.hexdigest() == original.sha256
+    return False
+
+
 def small_picture(case: Case) -> Grey:
     """The film as scoring starts from it."""
-    return rendering.from_png(read(case.small_key))
-
-
-def film(case: Case, released: bool) -> Film:
-    if case.frame is None:
-        return Film.of(picture.unpack(read(case.picture_key)), released)
-    return Film(small_picture(case), released=released, frame=tuple(case.frame))
+    data = read(case.small_key)
+    if not data or (small := rendering.from_png(data)) is None:
+        raise FileNotFoundError
+    return small
 
 
 def schedule_removal(prefixes: Iterable[str]) -> None:

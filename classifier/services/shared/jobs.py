@@ -1,4 +1,4 @@
-"""Leased jobs: scoring a case, a backfill or a training. The row is the truth, and a message only wakes.
+"""Leased jobs: a case, a picture, a backfill or a training. The row is the truth, and a message only wakes.
 
 Leases run on the database's clock, which every machine shares.
 """
@@ -15,12 +15,12 @@ from django.db import InterfaceError, OperationalError, connection
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from classifier.models import Backfill, Case, Job, JobStatus, TrainingJob
+from classifier.models import Backfill, CachedPicture, Case, Job, JobStatus, TrainingJob
 from classifier.services.shared.locks import case_lock
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-KINDS: tuple[Any, ...] = (Case, Backfill, TrainingJob)
+KINDS: tuple[Any, ...] = (Case, CachedPicture, Backfill, TrainingJob)
 MOST_ATTEMPTS = 3
 DATABASE_AWAY = (OperationalError, InterfaceError)
 UNCLAIMED = {"claim": None, "lease_until": None}
@@ -28,7 +28,12 @@ KILLED_WORKERS = "A worker stopped three times while working on this. A file may
 
 
 def due(jobs: QuerySet[AnyJob]) -> QuerySet[AnyJob]:
-    return jobs.filter(Q(not_before=None) | Q(not_before__lte=Now()), status=JobStatus.QUEUED)
+    return jobs.filter(Q(not_before=None) | has_passed("not_before"), status=JobStatus.QUEUED)
+
+
+def has_passed(deadline: str) -> Q:
+    """None is ever set more than a lease ahead, so a later one is from before the clock was set back."""
+    return Q((f"{deadline}__lte", Now())) | Q((f"{deadline}__gt", Now() + 2 * settings.LEASE))
 
 
 def claim(in_order: QuerySet[AnyJob], worker: UUID, most: int = 1) -> list[AnyJob]:
@@ -82,9 +87,9 @@ def abandon(jobs: QuerySet[Any]) -> None:
     jobs.update(status=JobStatus.QUEUED, **UNCLAIMED)
 
 
-def running(**where: object) -> Iterator[QuerySet[Any]]:
+def running(*conditions: Q, **where: object) -> Iterator[QuerySet[Any]]:
     """For each kind that has any, so that a site with nothing to do takes no lock."""
-    of_each_kind = (kind.objects.filter(status=JobStatus.RUNNING, **where) for kind in KINDS)
+    of_each_kind = (kind.objects.filter(*conditions, status=JobStatus.RUNNING, **where) for kind in KINDS)
     return (jobs for jobs in of_each_kind if jobs.exists())
 
 

@@ -3,15 +3,18 @@
 It holds backup.json (the format and the migration), tables/<model>.jsonl and files/<storage key>.
 """
 
+import hashlib
 import json
 import os
 import shutil
+import tempfile
 import zipfile
 from base64 import b64encode
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import chain
+from dataclasses import dataclass
 from pathlib import Path
+from uuid import UUID
 
 from django.apps import apps
 from django.core.files.storage import default_storage
@@ -20,8 +23,9 @@ from django.db.migrations.loader import MigrationLoader
 from django.db.models import Max, Model, Q
 from django.utils import timezone
 
-from classifier.models import Action, AuditEvent, Case, CaseQuerySet, Copy, ModelVersion
-from classifier.services.shared import audit
+from classifier.models import Action, AuditEvent, CachedPicture, Case, Copy, ModelVersion, Original
+from classifier.services.cases import integrity
+from classifier.services.shared import audit, files
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.snapshot import snapshot
 
@@ -29,13 +33,13 @@ FORMAT_VERSION = 1
 HEADER = "backup.json"
 APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
-PASSING = ("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval")
+PASSING = ("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval", "cachedpicture")
 ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5
 
 
 class _Outdated(Exception):
-    """A case was erased or joined after the snapshot."""
+    """A case was erased after the snapshot."""
 
 
 def kept_models() -> list[type[Model]]:
@@ -43,71 +47,81 @@ def kept_models() -> list[type[Model]]:
     return [model for model in models if model._meta.model_name not in PASSING]
 
 
-def back_up(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
-    """Returns the rows of each table."""
+@dataclass(frozen=True)
+class Written:
+    rows: dict[str, int]
+    """Of each table."""
+    lost: list[str]
+    """The keys of files that are missing or damaged, and that nothing can make again."""
+
+
+def back_up(path: Path, each_file: Callable[[], object]) -> Written:
     if path.exists():
         raise Refusal(f"{path} exists. Choose another name.")
     draft = path.with_name(f"{path.name}.partial")
     try:
-        rows = _write_until_whole(draft, each_file)
+        written = _write_until_whole(draft, each_file)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     audit.record(None, Action.BACKED_UP)
-    return rows
+    return written
 
 
-def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> dict[str, int]:
+def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> Written:
     for _ in range(MOST_ATTEMPTS):
         with (
-            open(draft, "wb", opener=lambda at, flags: os.open(at, flags, 0o600)) as file,
+            open(draft, "w+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file,
             suppress(_Outdated),
         ):
             with zipfile.ZipFile(file, "w") as archive:
-                rows = _write(archive, each_file)
+                written = _write(archive, each_file)
             file.flush()
             os.fsync(file.fileno())
-            return rows
+            return written
     raise Refusal("Cases kept being erased while the backup ran, and it must not hold them. Try again.")
 
 
-def _keys_of(cases: CaseQuerySet) -> list[str]:
-    originals = chain(cases.iterator(), Copy.objects.filter(case__in=cases).iterator())
-    return [key for original in originals for key in original.file_keys]
-
-
-def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> dict[str, int]:
+def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> Written:
     with snapshot():
         rows = {model._meta.label_lower: _write_table(archive, model) for model in kept_models()}
-        keys = [key for version in ModelVersion.objects.all() for key in version.file_keys]
-        keys += _keys_of(Case.objects.all())
+        bundle_keys = [key for version in ModelVersion.objects.all() for key in version.file_keys]
         last_event = AuditEvent.objects.aggregate(last=Max("pk", filter=Q(action=Action.ERASED)))["last"]
-    erased_since = AuditEvent.objects.filter(pk__gt=last_event or 0, action=Action.ERASED)
-    # Stored files never change, so copying them after the snapshot is safe unless one goes meanwhile.
-    missing = []
-    for key in keys:
-        missing += [] if _write_file(archive, key) else [key]
+    # Stored files never change, so copying them after the snapshot is safe unless one is erased meanwhile.
+    lost = [key for key in bundle_keys if not _write_file(archive, key)]
+    for original in _originals_in(archive):
+        lost += _write_film(archive, original)
         each_file()
-    if erased_since.exists():
+    if AuditEvent.objects.filter(pk__gt=last_event or 0, action=Action.ERASED).exists():
         raise _Outdated
-    if missing:
-        wanted = {*_keys_of(Case.objects.all()), *(key for key in keys if key.startswith("models/"))}
-        if lost := [key for key in missing if key in wanted]:
-            raise Refusal(
-                f"{len(lost)} stored files are missing, the first {lost[0]}. "
-                "Put them back or erase their cases."
-            )
-        if not all(key.endswith("/original") for key in missing):  # Retention may have taken those.
-            raise _Outdated
     migrations = MigrationLoader(connection).graph.leaf_nodes(APP)
-    header = {
-        "format": FORMAT_VERSION,
-        "taken": timezone.now(),
-        "migrations": migrations,
-        "rows": rows,
-    }
+    header = {"format": FORMAT_VERSION, "taken": timezone.now(), "migrations": migrations, "rows": rows}
     archive.writestr(HEADER, json.dumps(header, indent=1, default=str))
-    return rows
+    return Written(rows, lost)
+
+
+def _originals_in(archive: zipfile.ZipFile) -> Iterator[Original]:
+    """Those of the snapshot, by way of a temporary file, so that a million never sit in memory."""
+    for kind in (Case, Copy):
+        with tempfile.TemporaryFile() as lines:
+            with archive.open(f"tables/{kind._meta.label_lower}.jsonl") as table:
+                shutil.copyfileobj(table, lines)
+            lines.seek(0)
+            yield from (kind(**row | {"uuid": UUID(row["uuid"])}) for row in map(json.loads, lines))
+
+
+def _write_film(archive: zipfile.ZipFile, original: Original) -> list[str]:
+    """Returns the keys of what is lost."""
+    is_whole = (
+        not original.original_removed and _write_file(archive, original.original_key) == original.sha256
+    )
+    lost = [original.original_key] if not is_whole and integrity.is_still_kept(original) else []
+    if isinstance(original, Case) and original.has_picture:
+        _write_file(archive, original.small_key)
+        if not (is_whole and CachedPicture.objects.filter(case=original.pk).exists()):
+            has_picture = _write_file(archive, original.picture_key)
+            lost += [original.picture_key] if original.original_removed and not has_picture else []
+    return lost
 
 
 def _rows(model: type[Model]) -> Iterator[dict]:
@@ -130,11 +144,15 @@ def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> int:
     return count
 
 
-def _write_file(archive: zipfile.ZipFile, key: str) -> bool:
+def _write_file(archive: zipfile.ZipFile, key: str) -> str:
+    """Its SHA-256, or an empty string if it is missing."""
     try:
         stored = default_storage.open(key)
     except FileNotFoundError:
-        return False
+        return ""
+    digest = hashlib.sha256()
     with stored, archive.open(f"files/{key}", "w", force_zip64=True) as copy:
-        shutil.copyfileobj(stored, copy)
-    return True
+        while chunk := stored.read(files.CHUNK_BYTES):
+            digest.update(chunk)
+            copy.write(chunk)
+    return digest.hexdigest()

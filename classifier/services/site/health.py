@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from uuid import uuid4
 
 from django.conf import settings
 from django.db import connection
@@ -16,7 +17,6 @@ from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
 
-PROBE_KEY = "probe"
 NO_WORKER = "No worker is running, or the first is still starting. Uploads are kept, and scored once one is."
 
 
@@ -95,9 +95,12 @@ def _broker() -> tuple[bool, str]:
 
 
 def _storage() -> tuple[bool, str]:
-    files.write(PROBE_KEY, PROBE_KEY.encode())
-    kind = "S3" if "bucket_name" in settings.STORAGES["default"]["OPTIONS"] else "Data folder"
-    return files.read(PROBE_KEY) == PROBE_KEY.encode(), kind
+    """The probe is removed with its versions, which would otherwise pile up in a bucket."""
+    key = f"probes/{uuid4().hex}"
+    files.write(key, key.encode())
+    is_sound = files.read(key) == key.encode()
+    files.remove([key])
+    return is_sound, "S3" if "bucket_name" in settings.STORAGES["default"]["OPTIONS"] else "Data folder"
 
 
 def _workers() -> tuple[bool, str]:

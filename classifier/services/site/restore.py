@@ -24,22 +24,28 @@ FIRST_MIGRATION = (APP, "0001_initial")
 
 
 def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
-    """Returns the rows of each table. If it fails, the database is left empty."""
+    """Returns the rows of each table. If it fails, the database is left empty, and no film behind."""
     installation.migrate()
     if User.objects.exists() or Case.objects.exists():
         raise Refusal("This site has users or cases already. Restore into an empty data folder or database.")
+    brought = []
     try:
         with zipfile.ZipFile(path) as archive:
             header = json.loads(archive.read(HEADER))
             targets = _known_migrations(header)
             for name in archive.namelist():
-                if name.startswith("files/"):
-                    files.write(name.removeprefix("files/"), archive.read(name))
+                if (key := name.removeprefix("files/")) != name:
+                    # A store that has outlived its database keeps its own files, whatever happens here.
+                    brought += [] if files.exists(key) else [key]
+                    files.write(key, archive.read(name))
                     each_file()
             with installation.install_lock():
                 _load_tables(archive, targets, header["rows"])
+        brought.clear()
     except (zipfile.BadZipFile, zlib.error, KeyError, ValueError) as error:
         raise Refusal(f"This is not a whole CXRweb backup: {error}") from error
+    finally:
+        files.remove(brought)
     installation.migrate()
     for claimed in jobs.running():
         jobs.put_back(claimed)

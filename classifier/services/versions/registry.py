@@ -57,13 +57,15 @@ def is_refused(version: ModelVersion) -> bool:
 
 def activate(user: User | None, version: ModelVersion) -> None:
     """Workers switch at their next case."""
+    version.refresh_from_db()
+    refused = is_refused(version)  # Before the lock, since it reads every held-out case.
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()
         version.refresh_from_db()
         if version.active:
             return
         rollback = version.activated_at is not None
-        if is_refused(version):
+        if refused:
             raise Refusal(f"{version.name} did worse on the held-out patients, so it cannot be activated.")
         ModelVersion.objects.filter(active=True).update(active=False)
         version.active, version.activated_at = True, timezone.now()

@@ -27,6 +27,7 @@ from classifier.network.results import Score
 from classifier.services.cases import copies, patients
 from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.locks import case_lock
+from classifier.services.worker import derived_files
 from classifier.services.worker.scoring import prediction_of
 
 if TYPE_CHECKING:
@@ -67,12 +68,8 @@ def work_next(process: "WorkerProcess") -> bool:
         if job.version_id:
             model = process.model(job.version_id)
             cases = list((in_range & unscored_by(job.version_id)).order_by("pk")[: model.scorer.batch_size])
-            present = [case for case in cases if files.exists(case.small_key)]
-            with suppress(FileNotFoundError):  # One was erased just now.
-                scored = zip(present, scores_of(present, model), strict=True)
-                save_predictions(
-                    [prediction_of(case, score, model) for case, score in scored], job.version_id
-                )
+            scored = scores_of(cases, model)
+            save_predictions([prediction_of(case, score, model) for case, score in scored], job.version_id)
         else:
             cases = list(in_range.filter(identified=False).order_by("pk")[:1])
             for case in cases:
@@ -89,7 +86,7 @@ def work_next(process: "WorkerProcess") -> bool:
 def _identify(case: Case) -> None:
     data, pixels = b"", ""
     with suppress(FileNotFoundError, Unreadable):
-        data = files.read(case.original_key)
+        data = files.read_original(case)
         if case.has_picture:
             pixels = pixel_sha256(decode(data, settings.LIMITS).pixels)
     facts = facts_of(data) if data else patients.stored_facts(case)
@@ -102,9 +99,14 @@ def _identify(case: Case) -> None:
             copies.join_twins(row)
 
 
-def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[Score]:
-    # They passed the gate once, and versions can only be compared on the same films.
-    return cast(list[Score], model.scorer.score([files.film(case, released=True) for case in cases]))
+def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[tuple[Case, Score]]:
+    """Without those whose files have been erased or lost."""
+    films = {}
+    for case in cases:
+        with suppress(FileNotFoundError, Unreadable):
+            # They passed the gate once, and versions can only be compared on the same films.
+            films[case] = derived_files.film_of(case, released=True)
+    return list(zip(films, cast(list[Score], model.scorer.score(list(films.values()))), strict=True))
 
 
 @case_lock()

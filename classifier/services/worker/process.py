@@ -88,16 +88,19 @@ class WorkerProcess:
         )
 
     def scorer_of(self, bundle: Bundle) -> "Scorer":
-        from classifier.network.scoring import NoGpu, Scorer  # the web process must not load a runtime
+        from classifier.network.scoring import NoEngine, Scorer  # the web process must not load a runtime
 
         try:
             imagenet = ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
             scorer = Scorer.load(
                 bundle, imagenet, self.options.device, self.options.engine, self.options.threads
             )
-        except (WeightsUnavailable, NoGpu) as error:
+        except (WeightsUnavailable, NoEngine) as error:
             logger.error("The model cannot be loaded: %s", error)
             raise NoModel(str(error)) from error
+        except Exception as error:  # Runtimes have their own errors. No film has been read yet.
+            logger.exception("The engine cannot be loaded")
+            raise NoModel(f"The engine cannot be loaded: {type(error).__name__}: {error}"[:500]) from error
         logger.info("Model loaded", extra={"model": bundle.version, "engine": scorer.engine})
         return scorer
 

@@ -1,4 +1,4 @@
-"""A worker's use of a claim: decode, store the picture, score, and write one outcome."""
+"""A worker's use of a claim: decode, store the small picture, score, and write one outcome."""
 
 import logging
 import time
@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from django.conf import settings
 
-from classifier.imaging import picture, rendering
+from classifier.imaging import rendering
 from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
 from classifier.imaging.fingerprint import pixel_sha256
-from classifier.imaging.radiograph import Facts, Unreadable
+from classifier.imaging.radiograph import Facts, OutOfMemory, Unreadable
 from classifier.models import Case, FeatureSummary, Overlay, Prediction, Status
 from classifier.network.familiarity import summary_of
 from classifier.network.results import Held, Score
 from classifier.services.cases import copies, patients
 from classifier.services.shared import files, jobs
 from classifier.services.versions import provenance
+from classifier.services.worker import derived_files
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 OUR_FAULT = "CXRweb failed while scoring this film. It can be retried."
-FILE_MISSING = "The stored file is missing. Restore it from a backup and retry, or erase the case."
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,15 +57,14 @@ def _elapsed_ms(since: float) -> int:
 
 def _decode(case: Case) -> Decoded | None:
     if case.original_removed and case.has_picture:
-        return _attempt(case, lambda: _kept(case, files.film(case, case.released), {}))
+        return _attempt(case, lambda: _kept(case, derived_files.film_of(case, case.released), {}))
     return _attempt(case, lambda: _from_original(case))
 
 
 def _from_original(case: Case) -> Decoded:
     started = time.perf_counter()
-    radiograph = decode(files.read(case.original_key), settings.LIMITS)
+    radiograph = decode(files.read_original(case), settings.LIMITS)
     film = Film.of(radiograph, case.released)
-    files.write(case.picture_key, picture.pack(radiograph))
     measures = {
         "height": radiograph.pixels.shape[0],
         "width": radiograph.pixels.shape[1],
@@ -84,9 +83,9 @@ def _attempt(case: Case, read: Callable[[], Decoded]) -> Decoded | None:
     try:
         return read()
     except Unreadable as error:
-        _stop(case, Status.REFUSED, str(error))
+        _stop(case, Status.FAILED if isinstance(error, OutOfMemory) else Status.REFUSED, str(error))
     except FileNotFoundError:
-        _stop(case, Status.FAILED, FILE_MISSING)
+        _stop(case, Status.FAILED, files.LOST)
     except OSError:
         logger.exception("Storage failed; the case will wait", extra={"case": case.uuid})
         jobs.put_back(jobs.while_claimed(case), settings.SWEEP_INTERVAL)
@@ -130,7 +129,7 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
     with jobs.finishing(decoded.case) as case:
         if not case:
             if not Case.objects.filter(pk=decoded.case.pk).exists():  # It went while its picture was written.
-                files.discard([decoded.case.picture_key, decoded.case.small_key])
+                files.discard([decoded.case.small_key])
             return
         for name, value in decoded.measures.items():
             setattr(case, name, value)

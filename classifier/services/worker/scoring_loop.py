@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db.models import QuerySet
 
 from classifier.services.shared import jobs, wakeups
-from classifier.services.worker import backfill, scoring
+from classifier.services.worker import backfill, derived_files, scoring
 from classifier.services.worker.process import NoModel, WorkerProcess
 
 logger = logging.getLogger(__name__)
@@ -20,7 +20,9 @@ def score_for_a_turn(process: WorkerProcess) -> None:
     end = time.monotonic() + settings.SCORING_TURN.total_seconds()
     try:
         process.check_in()
-        while not process.stopping and (scoring.score_next(process) or backfill.work_next(process)):
+        while not process.stopping and (
+            derived_files.make_next(process.id) or scoring.score_next(process) or backfill.work_next(process)
+        ):
             if time.monotonic() > end:
                 wakeups.wake(wakeups.SCORING)
                 return

@@ -5,11 +5,11 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models.functions import Now
 from django.utils import timezone
 
 from classifier.models import (
     Backfill,
+    CachedPicture,
     Case,
     LabelSheet,
     PendingRemoval,
@@ -18,8 +18,9 @@ from classifier.models import (
     TrainingJob,
     Worker,
 )
-from classifier.services.cases import erasure, retention
+from classifier.services.cases import erasure, pictures, retention
 from classifier.services.shared import files, jobs, wakeups
+from classifier.services.worker import upkeep
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +30,8 @@ REMOVALS_A_SWEEP = 200
 
 
 def sweep() -> None:
-    for lapsed in jobs.running(lease_until__lte=Now()):
+    upkeep.keep_reserve()
+    for lapsed in jobs.running(jobs.has_passed("lease_until")):
         logger.warning("Queued a dead worker's jobs again", extra={"count": lapsed.count()})
         jobs.abandon(lapsed)
     _wake_idle_workers()
@@ -45,14 +47,16 @@ def sweep() -> None:
         if stale.exists():
             stale.delete()
     retention.remove_old_originals()
+    pictures.evict()
     erasure.empty_log()
+    upkeep.refresh_statistics()
 
 
 def _wake_idle_workers() -> None:
     busy = Case.objects.filter(claim__isnull=False).values("claim")
     idle = Worker.objects.alive().exclude(pk__in=busy)
     wanted = (
-        any(jobs.due(kind.objects.all()).exists() for kind in (Case, Backfill))
+        any(jobs.due(kind.objects.all()).exists() for kind in (Case, CachedPicture, Backfill))
         or idle.exclude(problem="").exists()
     )
     if wanted and (count := idle.filter(scores=True).count()):

@@ -12,7 +12,7 @@ from classifier.labels import LABELS
 from classifier.models import Case, JobStatus, ModelVersion, Prediction, TrainingJob
 from classifier.network.results import Score
 from classifier.services.metrics import comparison
-from classifier.services.shared import jobs
+from classifier.services.shared import files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import registry
@@ -103,11 +103,11 @@ def _scores(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> 
     for start in range(0, len(cases), model.scorer.batch_size):
         report(start / len(cases))
         some = cases[start : start + model.scorer.batch_size]
-        try:
-            yield from backfill.scores_of(some, model)
-        except FileNotFoundError:
-            _check_still_here(some)
-            raise
+        scored = dict(backfill.scores_of(some, model))
+        if lost := [case for case in some if case not in scored]:
+            _check_still_here(lost)
+            raise Refusal(f"Case {lost[0]}: {files.LOST}")
+        yield from scored.values()
 
 
 def _check_still_here(cases: Sequence[Case]) -> None:

@@ -16,6 +16,7 @@ from classifier.models import (
     Upload,
 )
 from classifier.services.shared import files
+from classifier.services.worker import derived_files
 from classifier.services.worker.sweep import sweep
 from tests.support import phantom, records
 from tests.support.records import file_of, upload
@@ -141,6 +142,8 @@ def test_after_the_retention_period_originals_go_and_pictures_stay(admin, worker
     assert len(list(tmp_path.glob("files/cases/*/*/original"))) == 4
 
     admin.post("/settings/", {"reads_required": 1, "keep_originals_days": 30})
+    sweep()
+    derived_files.make_next(worker.id)
     sweep()
 
     assert {path.parent.name for path in tmp_path.glob("files/cases/*/*/original")} == {waiting, young}

@@ -37,6 +37,6 @@ def test_a_case_stored_without_a_frame_is_framed_for_another_version(pair, worke
     framed.frame = None
     files.write(framed.small_key, rendering.to_png(shrink(FRAMED)))
 
-    (score,) = backfill.scores_of([framed], worker.active_model())
+    ((_, score),) = backfill.scores_of([framed], worker.active_model())
 
     assert score.probabilities == tuple(plain.result.probabilities.values())

@@ -1,0 +1,57 @@
+"""The time to a film that nobody has viewed, and from a key press to the next film."""
+
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from playwright.sync_api import sync_playwright
+
+from benchmarks import common
+from benchmarks.throughput import dicoms
+from tests.support.browsing import Visitor, launch_chromium
+
+FILMS = 20
+# From the key press to the first frame that is painted with the next film.
+STOPWATCH = """() => {
+    window.waits = [];
+    let pressed;
+    addEventListener("keydown", (event) => (pressed = event.timeStamp), true);
+    const room = document.getElementById("room");
+    const painted = () => setTimeout(() => waits.push(performance.now() - pressed));
+    const observer = new MutationObserver(() => room.dataset.showing && requestAnimationFrame(painted));
+    observer.observe(room, { attributes: true });
+}"""
+
+
+def next_film(browser: Any, options: Any) -> None:
+    with common.fresh_site(options.stack) as site:
+        common.serve_warm(site)
+        site.add_person("ada", "reviewer")
+        api = site.api()
+        for data in islice(dicoms(options.films), FILMS + 1):
+            api.upload(data)
+        api.scored()
+        page = Visitor(browser, site).sign_in("ada")
+        first = common.timed(lambda: [page.goto("/read/"), page.wait_for_selector("#room[data-showing]")])
+        print(f"From opening the room to a 3,000 px film that nobody has viewed: {first:.2f} s")
+        page.evaluate(STOPWATCH)
+        for _ in range(FILMS):
+            page.wait_for_timeout(1500)  # a very quick reader
+            page.keyboard.press("1")
+        page.wait_for_timeout(1000)
+        waits = page.evaluate("waits")
+        print(
+            f"Key press to the next 3,000 px film, {len(waits)} times: "
+            f"median {np.median(waits):.0f} ms, longest {max(waits):.0f} ms"
+        )
+        page.context.close()
+
+
+def main() -> None:
+    options = common.arguments(__doc__, stacks=True).parse_args()
+    with sync_playwright() as playwright, launch_chromium(playwright) as browser:
+        next_film(browser, options)
+
+
+if __name__ == "__main__":
+    main()

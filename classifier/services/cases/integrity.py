@@ -1,0 +1,84 @@
+"""Finds lost and damaged files, and mends what can be mended."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from django.db.models import QuerySet
+
+from classifier.imaging import picture
+from classifier.models import CachedPicture, Case, Copy, JobStatus, Original, Status
+from classifier.services.cases import pictures
+from classifier.services.shared import files, wakeups
+from classifier.services.shared.locks import case_lock
+
+ROWS_A_QUERY = 500
+
+
+@dataclass(frozen=True)
+class Finding:
+    original: Original
+    problem: str = ""
+    is_loss: bool = False
+    """Only the film itself, or a backup, can mend it."""
+
+
+def heal(sha256: str, data: bytes) -> None:
+    """Puts a file that has been sent again in the place of its lost or damaged original."""
+    for kind in (Case, Copy):
+        for original in kind.objects.filter(sha256=sha256, original_removed=False):
+            if files.is_intact(original):
+                return
+            files.write(original.original_key, data)
+            with case_lock():
+                if not kind.objects.filter(pk=original.pk, original_removed=False).exists():
+                    files.discard([original.original_key])
+                again = {"status": JobStatus.QUEUED, "reason": "", "attempts": 0}
+                Case.objects.filter(sha256=sha256, status=Status.FAILED).update(**again)
+                CachedPicture.objects.filter(case__sha256=sha256, status=JobStatus.FAILED).update(**again)
+            wakeups.wake(wakeups.SCORING)
+
+
+def in_pages(rows: QuerySet) -> Iterator:
+    """With no cursor or transaction left open, since the caller is slow."""
+    last = 0
+    while page := list(rows.filter(pk__gt=last).order_by("pk")[:ROWS_A_QUERY]):
+        yield from page
+        last = page[-1].pk
+
+
+def is_still_kept(original: Original) -> bool:
+    """Erasure and retention go on while files are checked."""
+    return any(
+        kind.objects.filter(uuid=original.uuid, original_removed=False).exists() for kind in (Case, Copy)
+    )
+
+
+def verify() -> Iterator[Finding]:
+    """One for every original. Workers are asked to make lost pictures again."""
+    for kind in (Case, Copy):
+        for original in in_pages(kind.objects.all()):
+            if not (original.original_removed or files.is_intact(original)) and is_still_kept(original):
+                yield Finding(original, "The original is missing or damaged.", is_loss=True)
+            else:
+                yield (
+                    _check_pictures(original) if kind is Case and original.has_picture else Finding(original)
+                )
+
+
+def _check_pictures(case: Case) -> Finding:
+    try:
+        picture.unpack(files.read(case.picture_key))
+    except (FileNotFoundError, picture.DamagedPicture) as error:
+        if case.original_removed:
+            return Finding(
+                case, "The picture is missing or damaged, and the original has gone.", is_loss=True
+            )
+        if isinstance(error, picture.DamagedPicture):
+            files.remove([case.picture_key])
+            return Finding(case, "The picture was damaged, and will be made again.")
+    try:
+        files.small_picture(case)
+    except FileNotFoundError:
+        pictures.request(case)
+        return Finding(case, "The small picture was missing or damaged, and will be made again.")
+    return Finding(case)

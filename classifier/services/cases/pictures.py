@@ -1,0 +1,63 @@
+"""The viewer's pictures: a bounded cache that workers fill from the originals, when someone asks.
+
+A picture with no row in the cache is kept for good: its original has gone, or release 0.1.0 made it.
+"""
+
+from django.conf import settings
+from django.core.files.storage import default_storage
+from django.db import transaction
+from django.db.models import Sum
+from django.utils import timezone
+
+from classifier.models import CachedPicture, Case, JobStatus
+from classifier.services.shared import files, wakeups
+from classifier.services.shared.locks import case_lock
+
+EVICTIONS_A_SWEEP = 50
+
+
+def request(case: Case) -> CachedPicture | None:
+    """Has a worker make whichever of the case's pictures are missing. None if the case has gone."""
+    known = CachedPicture.objects.filter(case=case).first()
+    if known and known.status != JobStatus.DONE:
+        return known
+    with case_lock():
+        if not Case.objects.filter(pk=case.pk).exists():
+            return None
+        job = CachedPicture.objects.get_or_create(case=case)[0]
+        if job.status == JobStatus.DONE:
+            job.status, job.attempts, job.used_at = JobStatus.QUEUED, 0, timezone.now()
+            job.save()
+        transaction.on_commit(lambda: wakeups.wake(wakeups.SCORING))
+    return job
+
+
+def note_use(case: Case) -> None:
+    now = timezone.now()
+    stale = CachedPicture.objects.filter(case=case, used_at__lt=now - settings.SCORING_TIME_LIMIT)
+    if stale.exists():
+        stale.update(used_at=now)
+
+
+def keep_for_good(case: Case) -> bool:
+    """Under the lock, before its original goes. False if the picture has yet to be made."""
+    if case.has_picture and not files.exists(case.picture_key):
+        job = request(case)
+        if job and job.is_waiting:
+            return False
+    CachedPicture.objects.filter(case=case).delete()
+    return True
+
+
+def evict() -> None:
+    made = CachedPicture.objects.filter(status=JobStatus.DONE)
+    excess = (made.aggregate(size=Sum("size"))["size"] or 0) - settings.PICTURE_CACHE_BYTES
+    for cached in made.select_related("case").order_by("used_at")[: EVICTIONS_A_SWEEP if excess > 0 else 0]:
+        if excess <= 0:
+            break
+        # The last picture of a film whose original is damaged is no longer a cache.
+        can_be_made_again = files.is_intact(cached.case)
+        with case_lock():
+            if made.filter(pk=cached.pk).delete()[0] and can_be_made_again:
+                default_storage.delete_all(cached.case.picture_key)  # type: ignore[attr-defined]
+        excess -= cached.size

@@ -1,0 +1,73 @@
+"""Clients that stall, crawl, crowd or are nobody."""
+
+import socket
+import threading
+from contextlib import ExitStack
+
+import numpy as np
+import psutil
+import requests
+
+from tests.support import phantom
+from tests.support.hostile import announce_upload
+from tests.support.running import UNGATED, Api
+from tests.support.servers import until
+
+CROWD = 20
+
+
+def opened(site, head):
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    client.connect(("127.0.0.1", site.port))
+    client.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode())
+    return client
+
+
+def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site, visit):
+    site = new_site(launcher=UNGATED).serve()
+    site.add_person("ada", "reviewer")
+    api, page = site.api(), visit(site, "ada")
+    case = api.upload(
+        phantom.dicom(np.random.default_rng(0).integers(4096, size=(3500, 3500), dtype=np.uint16))
+    )
+    api.wait()
+    until(lambda: page.request.head(f"/cases/{case}/pixels").status == 200)
+    session = next(cookie["value"] for cookie in page.context.cookies() if cookie["name"] == "sessionid")
+    archive = phantom.archive({f"{n}.txt": b"No film" for n in range(150)})
+
+    def send_archive():
+        Api(site, api.token).upload_batch({"disc.zip": archive})
+
+    senders = [threading.Thread(target=send_archive) for _ in range(12)]
+    with ExitStack() as clients:
+        for _ in range(CROWD):
+            viewer = opened(site, f"GET /cases/{case}/pixels HTTP/1.1\r\nCookie: sessionid={session}")
+            assert clients.enter_context(viewer).recv(12) == b"HTTP/1.1 200"
+            head = f"POST /api/v1/cases/ HTTP/1.1\r\nAuthorization: Bearer {api.token}"
+            head += "\r\nContent-Length: 9000000"
+            clients.enter_context(opened(site, head)).sendall(bytes(2_000_000))
+        for sender in senders:
+            sender.start()
+        until(lambda: api.json("batches/")["count"])
+        assert page.goto("/cases/").ok
+        assert api.json("batches/")["count"] < len(senders), "The page waited for the archives."
+        assert psutil.Process(site.child("web").pid).memory_info().rss < 500e6
+    for sender in senders:
+        sender.join()
+    assert api.json("batches/")["count"] == len(senders)
+
+
+def test_a_strangers_upload_is_refused_from_its_header(new_site, visit):
+    site = new_site().serve("--no-worker")
+    site.add_person("ada", "clinician")
+    for stranger in (requests.Session(), Api(site, "no such token")):
+        assert announce_upload(site, stranger, "batches/", 10**10) == (401, "Sign in, or send a valid token.")
+
+    page = visit(site, "ada")
+    page.route("**/worker-banner/", lambda route: route.abort())  # or its poll would notice first
+    page.context.clear_cookies(name="sessionid")
+    page.set_input_files(
+        "#files", {"name": "a.dcm", "mimeType": "application/dicom", "buffer": bytes(30_000_000)}
+    )
+    page.get_by_role("link", name="Sign in again in a new tab").wait_for()
