@@ -178,7 +178,7 @@ LIMITS = Limits(
 PICTURE_CACHE_BYTES = env.int("CXRWEB_PICTURE_CACHE_MB", 5000) * MEGA
 DATA_UPLOAD_MAX_NUMBER_FILES = 500
 FILE_UPLOAD_HANDLERS = [
-    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "cxrweb.uploads.SmallFileUploadHandler",
     "cxrweb.uploads.NamelessFileUploadHandler",
 ]
 

@@ -2,11 +2,20 @@ import tempfile
 from typing import Any
 
 from django.core.files.uploadedfile import UploadedFile
-from django.core.files.uploadhandler import FileUploadHandler
+from django.core.files.uploadhandler import FileUploadHandler, MemoryFileUploadHandler
+
+# Django parses in the smallest of its handlers' chunks, and its own 64 kB is slow on a film.
+CHUNK_BYTES = 1 << 19
+
+
+class SmallFileUploadHandler(MemoryFileUploadHandler):
+    chunk_size = CHUNK_BYTES
 
 
 class NamelessFileUploadHandler(FileUploadHandler):
     """Spools a large upload to a file without a name, which no kind of stop can leave behind."""
+
+    chunk_size = CHUNK_BYTES
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)

@@ -83,9 +83,10 @@ def _model(manifest: Entries) -> Section:
     if "familiarity.safetensors" in manifest["checksums"]:
         flags += ", or if its features are far from those of every source that the model learnt from"
     margin = manifest["calibration"].get("covid19_margin", 1)
+    lead = f"over {margin:g} times as likely as" if margin > 1 else "than"
     rule = (
         "A film is abnormal if both kinds of pneumonia together are likelier than neither. It is then "
-        f"COVID-19 if that is likelier than normal, and over {margin:g} times as likely as other pneumonia."
+        f"COVID-19 if that is likelier than normal, and {lead} other pneumonia."
     )
     gate = (
         "A gate first holds what seems to be no frontal chest film."

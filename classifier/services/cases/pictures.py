@@ -6,10 +6,11 @@ A picture with no row in the cache is kept for good: its original has gone, or r
 from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
-from django.db.models import Sum
+from django.db.models import Q, Sum
 from django.utils import timezone
 
 from classifier.models import CachedPicture, Case, JobStatus
+from classifier.models.cases import WAITING
 from classifier.services.shared import files, wakeups
 from classifier.services.shared.locks import case_lock
 
@@ -18,18 +19,22 @@ EVICTIONS_A_SWEEP = 50
 
 def request(case: Case) -> CachedPicture | None:
     """Has a worker make whichever of the case's pictures are missing. None if the case has gone."""
-    known = CachedPicture.objects.filter(case=case).first()
-    if known and known.status != JobStatus.DONE:
+    if known := CachedPicture.objects.filter(Q(status__in=WAITING) | just_failed(), case=case).first():
         return known
     with case_lock():
         if not Case.objects.filter(pk=case.pk).exists():
             return None
         job = CachedPicture.objects.get_or_create(case=case)[0]
-        if job.status == JobStatus.DONE:
+        if not job.is_waiting:
             job.status, job.attempts, job.used_at = JobStatus.QUEUED, 0, timezone.now()
             job.save()
         transaction.on_commit(lambda: wakeups.wake(wakeups.SCORING))
     return job
+
+
+def just_failed() -> Q:
+    """It is tried again later, since a file can be put back and memory can come free."""
+    return Q(status=JobStatus.FAILED, used_at__gt=timezone.now() - settings.SCORING_TIME_LIMIT)
 
 
 def note_use(case: Case) -> None:
@@ -42,8 +47,9 @@ def note_use(case: Case) -> None:
 def keep_for_good(case: Case) -> bool:
     """Under the lock, before its original goes. False if the picture has yet to be made."""
     if case.has_picture and not files.exists(case.picture_key):
-        job = request(case)
-        if job and job.is_waiting:
+        has_failed = CachedPicture.objects.filter(case=case, status=JobStatus.FAILED).exists()
+        if not has_failed or files.is_intact(case):
+            request(case)
             return False
     CachedPicture.objects.filter(case=case).delete()
     return True

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.utils import timezone
 
-from classifier.models import Action, Case, Copy, SiteSettings, Status, User
+from classifier.models import Action, CachedPicture, Case, Copy, SiteSettings, Status, User
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.services.shared.locks import case_lock
@@ -30,7 +30,12 @@ def past_period(days: int) -> list[Any]:
 
 def remove_old_originals() -> None:
     days = SiteSettings.load().keep_originals_days
-    for originals in past_period(days) if days else []:
+    if not days:
+        return
+    cases, copies = past_period(days)
+    # One whose picture cannot be made must not hold up the rest.
+    stuck = CachedPicture.objects.filter(pictures.just_failed()).values("case")
+    for originals in (cases.exclude(pk__in=stuck), copies):
         if originals.exists():
             with case_lock():
                 oldest = originals.order_by("created_at")[:AT_ONCE]

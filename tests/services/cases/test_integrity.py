@@ -117,6 +117,8 @@ def test_the_last_picture_of_a_film_is_never_dropped(case, admin, worker, settin
         SiteSettings.objects.update(keep_originals_days=1)
         Case.objects.update(created_at=timezone.now() - timedelta(days=2))
         retention.remove_old_originals()
+        CachedPicture.objects.update(status="failed", used_at=timezone.now() - timedelta(days=1))
+        retention.remove_old_originals()
         assert not records.fresh(case).original_removed
         derived_files.make_next(worker.id)
         retention.remove_old_originals()
