@@ -42,7 +42,9 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     """
     head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
     inputs = Inputs.of(head, films.features)
-    targets = Targets.of(films.labels, calibration.probabilities(inputs.parent_logits))
+    targets = Targets.of(
+        films.labels, calibration.probabilities(inputs.parent_logits), calibration.covid19_margin
+    )
     patients = np.unique(films.patients, return_inverse=True)[1]
     logits = np.zeros((EPOCHS + 1, *inputs.parent_logits.shape), np.float32)
     fitted_loss = np.zeros(EPOCHS + 1)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
 
-from classifier.labels import COVID19, LABELS
+from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.head import Calibration
 
 # Pulls towards no change, with the force of a few films, so that a small `val` cannot run away.
@@ -14,10 +14,10 @@ PRIOR_WEIGHT = 2.0
 SURE_ACCURACY = 0.96
 MOST_FLAGGED = 0.25
 LOWEST_THRESHOLD = 0.6
-MARGINS = (1.25, 1.5, 2.0, 3.0, 4.0)
-MOST_FALSE_COVID19 = 0.025
+MARGINS = (1.5, 2.0, 3.0, 4.0)
 FILMS_TO_JUDGE = 40
 OTHER_DISEASE = len(LABELS)
+MOST_FALSE_COVID19 = {LABELS.index(NORMAL): 0.02, OTHER_DISEASE: 0.04}
 COVID = LABELS.index(COVID19)
 
 
@@ -57,14 +57,14 @@ def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
 def _margin(calibration: Calibration, films: HeldOut) -> float:
     """The least at which no source's normals, or other diseases, are often called COVID-19."""
     groups = [
-        group
+        (group, most)
         for source in np.unique(films.sources)
-        for label in (0, OTHER_DISEASE)
+        for label, most in MOST_FALSE_COVID19.items()
         if (group := (films.sources == source) & (films.labels == label)).sum() >= FILMS_TO_JUDGE
     ]
     for margin in MARGINS:
         called = replace(calibration, covid19_margin=margin).labels(films.logits) == COVID
-        if all(called[group].mean() <= MOST_FALSE_COVID19 for group in groups):
+        if all(called[group].mean() <= most for group, most in groups):
             break
     return margin
 

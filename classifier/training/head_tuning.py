@@ -26,8 +26,8 @@ ANCHOR = 0.03
 DROPOUT = 0.2
 ENOUGH_TO_TEACH = 25
 BALANCE = 0.5
-MENDED = 0.25
-"""How likely COVID-19 may stay, as the kind, on a film of another class at a site that lacks it."""
+MENDED = 0.9
+"""Where a false COVID-19 is put, as a share of the probability that names it. Lower loses real cases."""
 DOUBT_KEPT = 0.3
 """The share of the parent's probability of other pneumonia that a normal film keeps, if the site lacks it."""
 Shares = NDArray[np.float64]
@@ -61,12 +61,13 @@ class Targets:
     covid_weight: Shares
 
     @classmethod
-    def of(cls, labels: NDArray[np.intp], parent: Shares) -> "Targets":
+    def of(cls, labels: NDArray[np.intp], parent: Shares, covid19_margin: float) -> "Targets":
         abnormal, covid = _two_answers(parent)
         target, weight = _taught(labels > 0, labels == 0, abnormal)
         # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
         target = np.maximum(target, DOUBT_KEPT * (1 - _enough(labels == 1)) * parent[:, 1])
-        covid = np.where(labels == 1, np.minimum(covid, MENDED), covid)
+        named_above = covid19_margin / (1 + covid19_margin)
+        covid = np.where(labels == 1, np.minimum(covid, MENDED * named_above), covid)
         return cls(labels, target, weight, *_taught(labels == 2, labels == 1, covid))
 
     def only(self, rows: NDArray[np.bool_]) -> "Targets":

@@ -8,6 +8,7 @@ import sys
 import tarfile
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.support.phantom import film
 from tests.support.resending import image
@@ -109,11 +110,26 @@ def check(site, token, cases, before):
     assert api.json(f"cases/{again}/")["id"] == cases["same patient"]
     versions = {api.json(f"cases/{each}/")["prediction"]["model_version"] for each in (new, cases["plain"])}
     assert len(versions) == 1
-    site.kill()
+    return api
+
+
+def switch_model(site, page, api, case):
+    before = api.json(f"cases/{case}/")["prediction"]
+    page.goto("/models/")
+    page.get_by_role("link", name=before["model_version"]).click()
+    expect(page.get_by_role("heading", name="Limits")).to_be_visible()
+    page.go_back()
+    page.get_by_role("link", name="New: why switch").click()
+    expect(page.locator("#why-switch")).to_contain_text("Tuberculosis called COVID-19")
+    page.get_by_role("button", name="Score them in the background").click()
+    until(lambda: site.query("print(Backfill.objects.count())") == "0", pause=1)
+    page.reload()
+    expect(page.locator("#backfill .big")).to_have_text("0")
+    assert api.json(f"cases/{case}/")["prediction"] == before
 
 
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])
-def test_a_released_site_and_its_backup_open_whole(new_site, released, tmp_path, stack):
+def test_a_released_site_and_its_backup_open_whole(new_site, released, tmp_path, visit, stack):
     site = new_site(stack, launcher=released, ORT_DISABLE_TELEMETRY="1").serve()
     lead, cases = use(site)
     before = state_of(site, lead.token, cases)
@@ -121,7 +137,10 @@ def test_a_released_site_and_its_backup_open_whole(new_site, released, tmp_path,
     site.kill()
 
     site.launcher = UNGATED
-    check(site, lead.token, cases, before)
+    api = check(site, lead.token, cases, before)
+    site.add_person("chief", "admin")
+    switch_model(site, visit(site, "chief"), api, cases["plain"])
+    site.kill()
     restored = new_site(stack, launcher=UNGATED)
     restored.run("restore", tmp_path / "old.zip")
     check(restored, lead.token, cases, before)

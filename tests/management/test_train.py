@@ -48,13 +48,22 @@ def test_the_papers_recipe_learns_a_folder_and_writes_only_its_head(tmp_path, im
 
 def test_the_default_recipe_tunes_vgg16_and_borrows_what_a_folder_cannot_teach(tmp_path, imagenet):
     data, out = write_folder(tmp_path / "films", 3), tmp_path / "model"
-    run("train", "--data", data, "--epochs", "1", "--out", out)
+    command = ("train", "--data", data, "--epochs", "1", "--cache", tmp_path / "cache", "--out")
+    run(*command, out)
     bundle, default, original = Bundle.open(out), Bundle.open(DEFAULT_BUNDLE), read_imagenet(imagenet)
     assert labels_of_unseen_films(bundle, imagenet) == LABELS
     tuned = bundle.weights("vgg16")
     assert set(tuned) == set(default.weights("vgg16"))
     assert all((tensor != original[name].astype("float16")).any() for name, tensor in tuned.items())
     assert f"The gate is that of {default.version}." in run("model_card", "--model", out)
+
+    (checkpoint,) = (tmp_path / "cache").glob("*/1.weights.h5")
+    written = checkpoint.stat().st_mtime_ns
+    run(*command, tmp_path / "again")
+    assert (Bundle.open(tmp_path / "again").version, checkpoint.stat().st_mtime_ns) == (
+        bundle.version,
+        written,
+    )
 
 
 def test_adapting_the_default_learns_a_folder_and_is_never_measured_on_it(tmp_path, imagenet):
@@ -67,7 +76,7 @@ def test_adapting_the_default_learns_a_folder_and_is_never_measured_on_it(tmp_pa
         for name, checksum in bundle.manifest["checksums"].items()
         if checksum != default.manifest["checksums"][name]
     }
-    assert changed == {"head.safetensors"}
+    assert changed == {"head.safetensors", "familiarity.safetensors"}
     assert f"calibration of {default.version} were tuned" in run("model_card", "--model", out)
     figures = json.loads(run("evaluate", "--data", data, "--model", out, "--json"))
     assert (figures["n"], figures["trained_on"]) == (6, 66)

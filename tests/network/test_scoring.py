@@ -8,9 +8,11 @@ import numpy as np
 import pytest
 
 from classifier.imaging import lungs
+from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
+from classifier.imaging.radiograph import Radiograph
 from classifier.imaging.steps import preprocessing_steps
-from classifier.labels import LABELS
+from classifier.labels import label_of
 from classifier.network import scoring
 from classifier.network.bundle import Bundle
 from classifier.network.results import Held, Score
@@ -33,7 +35,9 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
     film = chest()
     score = released(cpu_scorer, film)
     assert sum(score.probabilities) == pytest.approx(1)
-    assert score.label == LABELS[np.argmax(score.probabilities)]
+    assert score.label == label_of(
+        score.probabilities, cpu_scorer.bundle.manifest["calibration"]["covid19_margin"]
+    )
     assert score.heat_map.min() == score.heat_map[0, 0] == score.heat_map[0, -1] == 0  # Outside the lungs.
     assert score.heat_map.max() <= 1 - score.probabilities[0] + 1e-6
     points = np.concatenate(score.outline)
@@ -41,10 +45,37 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
     assert np.array_equal(preprocessing_steps(film, "lungs", score.outline)[-1].picture, score.network_input)
 
 
-def test_the_outline_follows_the_lungs_on_a_film_with_a_wide_margin(cpu_scorer):
-    plain = released(cpu_scorer, chest()).heat_box
-    left, top, right, _ = released(cpu_scorer, np.pad(chest(), [(0, 0), (112, 0)])).heat_box
-    assert ((left - 0.2) / 0.8, top, (right - 0.2) / 0.8) == pytest.approx(plain[:3], abs=0.05)
+def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(cpu_scorer):
+    framed = np.pad(chest(), [(0, 0), (112, 0)], constant_values=255)
+    plain, score = cpu_scorer.score([Film.of(Radiograph(each, (0, 255)), True) for each in (chest(), framed)])
+    assert score.probabilities == plain.probabilities
+    left, top, right, bottom = score.heat_box
+    assert ((left - 0.2) / 0.8, top, (right - 0.2) / 0.8, bottom) == pytest.approx(plain.heat_box)
+    assert np.concatenate(score.outline)[:, 0] == pytest.approx(
+        0.2 + 0.8 * np.concatenate(plain.outline)[:, 0]
+    )
+
+
+def test_the_reported_pictures_get_the_references_result(cpu_scorer, shared):
+    def result(path):
+        return cpu_scorer.score([Film.of(decode((shared / path).read_bytes()))])[0]
+
+    reference = result("intake/reference.png")
+    for name in ("white_border_15", "black_border_30", "screenshot", "phone"):
+        score = result(f"reported/{name}.png")
+        if isinstance(score, Held):
+            assert "border" not in name
+        elif not (name == "phone" and score.uncertain):
+            assert score.label == reference.label, name
+            assert score.probabilities == pytest.approx(reference.probabilities, abs=0.1), name
+
+
+def test_a_film_unlike_the_training_films_is_flagged(cpu_scorer, shared):
+    real = decode((shared / "intake" / "reference.png").read_bytes()).display()
+    rows, columns = np.indices(real.shape) * 224 // len(real)
+    behind_a_grid = np.where((rows % 8 < 2) | (columns % 8 < 2), real // 2, real)
+    assert released(cpu_scorer, real).strangeness < 1 < released(cpu_scorer, behind_a_grid).strangeness
+    assert released(cpu_scorer, behind_a_grid).uncertain
 
 
 def test_a_result_does_not_depend_on_its_batch_mates(cpu_scorer):
@@ -91,6 +122,7 @@ def test_unseen_scenes_and_documents_are_held(cpu_scorer):
 
 def rescored(shipped, imagenet, film, **entries):
     manifest = copy.deepcopy(shipped.manifest) | {"gate": None} | entries
+    del manifest["checksums"]["familiarity.safetensors"]  # A phantom is unlike any real film.
     return released(Scorer.load(Bundle(shipped.folder, manifest), imagenet), film)
 
 
@@ -111,7 +143,7 @@ def test_an_implausible_outline_makes_a_confident_result_uncertain(shipped, imag
     assert score.doubt == lungs.implausibility(score.outline)
 
 
-def test_real_chests_pass_either_way_round_and_mostly_get_their_label(cpu_scorer, corpus):
+def test_real_chests_pass_either_way_round_and_are_mostly_told_normal_from_abnormal(cpu_scorer, corpus):
     folder = corpus.parent / "full_size"
     rows = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
     films = [cv2.imread(str(folder / row["file"]), cv2.IMREAD_GRAYSCALE) for row in rows]
@@ -120,7 +152,9 @@ def test_real_chests_pass_either_way_round_and_mostly_get_their_label(cpu_scorer
         isinstance(each, Score)
         for each in scores + cpu_scorer.score([Film(film[:, ::-1]) for film in films[::5]])
     )
-    assert np.mean([score.label == row["label"] for score, row in zip(scores, rows, strict=True)]) > 0.6
+    pairs = [(score.label, row["label"]) for score, row in zip(scores, rows, strict=True)]
+    assert np.mean([(called == "normal") == (label == "normal") for called, label in pairs]) > 0.7
+    assert {label for called, label in pairs if called == "covid19"} == {"covid19"}
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def parent(tmp_path_factory):
         "logits/kernel": np.vstack([np.eye(3), -np.eye(3)]),
         "logits/bias": -np.square(CENTRES).sum(axis=1) / 2,
     }
-    plain = {"preprocessing": "plain", "gate": None, "calibration": {"temperature": 1.0, "bias": [0, 0, 0]}}
+    plain = {"preprocessing": "plain", "gate": None, "calibration": {"covid19_margin": 1.5}}
     manifest = Bundle.open(DEFAULT_BUNDLE).manifest | plain
     return Bundle.write(tmp_path_factory.mktemp("parent"), manifest, {"head": weights})
 
@@ -91,7 +91,7 @@ def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent)
         features_of(TRAIN[:40], 1),
     )
     inputs = Inputs.of(head, features)
-    targets = Targets.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits))
+    targets = Targets.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits), 1)
     tuner = Tuner(head, calibration, inputs, targets)
     for _ in range(3):
         tuner.step()
@@ -111,7 +111,11 @@ def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
     candidate = adapted(parent, tmp_path, labels, features_of(labels, 1, shift=0.4))
 
     before, after = (
-        answers(model, features_of(TEST, 2, 0.4)).argmax(axis=1) == 2 for model in (parent, candidate)
+        Calibration(**model.manifest["calibration"]).labels(
+            Head(model.weights("head")).logits(features_of(TEST, 2, 0.4))
+        )
+        == 2
+        for model in (parent, candidate)
     )
 
     assert after[TEST < 2].mean() < before[TEST < 2].mean() / 2

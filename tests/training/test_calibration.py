@@ -81,7 +81,7 @@ def test_other_diseases_raise_the_bar_for_covid19_and_leave_abnormality_alone(tr
 
 def test_the_margin_grows_until_few_normals_are_called_covid19():
     clear = np.tile(8 * np.eye(3), (100, 1)), np.tile([0, 1, 2], 100)
-    close = np.tile([-1.0, 0, 0.6], (30, 1)), np.tile([0, 2, 2, 2, 1, 1], 5)
+    close = np.tile([-1.0, 0, 0.9], (35, 1)), np.tile([0, 2, 2, 2, 2, 1, 1], 5)
     logits, labels = map(np.concatenate, zip(clear, close, strict=True))
 
     calibration = fitted(logits, labels)
