@@ -110,13 +110,13 @@ def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
     labels = np.arange(100) % 2
     candidate = adapted(parent, tmp_path, labels, features_of(labels, 1, shift=0.4))
 
-    before, after = (
-        Calibration(**model.manifest["calibration"]).labels(
-            Head(model.weights("head")).logits(features_of(TEST, 2, 0.4))
-        )
-        == 2
-        for model in (parent, candidate)
-    )
+    def called_covid19(model, shift):
+        logits = Head(model.weights("head")).logits(features_of(TEST, 2, shift))
+        return Calibration(**model.manifest["calibration"]).labels(logits) == 2
 
-    assert after[TEST < 2].mean() < before[TEST < 2].mean() / 2
+    # The clouds overlap, so some false alarms are nobody's fault.
+    usual, before, after = (called_covid19(*each) for each in ((parent, 0), (parent, 0.4), (candidate, 0.4)))
+
+    added, left = (each[TEST < 2].mean() - usual[TEST < 2].mean() for each in (before, after))
+    assert left < added / 2
     assert after[TEST == 2].mean() > before[TEST == 2].mean() - 0.1

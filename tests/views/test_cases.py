@@ -74,6 +74,8 @@ def test_the_viewer_gets_every_bit_of_the_film(clinician, worker):
     records.work(worker)
     url = Case.objects.get().get_absolute_url()
 
+    assert clinician.get(f"{url}pixels").status_code == 202
+    records.work(worker)
     header, steps = clinician.get(f"{url}pixels").getvalue().split(b"\n", 1)
     assert json.loads(header)["bits"] == 16
     assert np.array_equal(

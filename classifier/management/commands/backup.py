@@ -20,6 +20,10 @@ class Command(SiteCommand):
         with tqdm(desc="Copying", unit=" files") as progress:
             written = back_up(file, progress.update)
         self.say(f"Cases backed up to {file}: {written.rows['classifier.case']}.")
+        if written.erasures:
+            self.say(
+                "Cases kept being erased meanwhile. The file may hold the last few, which a restore erases."
+            )
         for key in written.lost:
             self.stderr.write(key)
         if written.lost:

@@ -7,7 +7,8 @@ from django.db import connection, transaction
 @contextmanager
 def snapshot() -> Iterator[None]:
     """Every query inside sees the database as the first one did, and nobody's writing waits for it."""
-    if connection.in_atomic_block:
+    # Django knows nothing of the transaction that a snapshot around this one has begun on SQLite.
+    if connection.in_atomic_block or getattr(connection.connection, "in_transaction", False):
         yield
     elif connection.vendor == "sqlite":
         with connection.cursor() as cursor:

@@ -11,7 +11,6 @@ import tempfile
 import zipfile
 from base64 import b64encode
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from uuid import UUID
@@ -38,10 +37,6 @@ ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5
 
 
-class _Outdated(Exception):
-    """A case was erased after the snapshot."""
-
-
 def kept_models() -> list[type[Model]]:
     models = apps.get_app_config(APP).get_models(include_auto_created=True)
     return [model for model in models if model._meta.model_name not in PASSING]
@@ -53,6 +48,8 @@ class Written:
     """Of each table."""
     lost: list[str]
     """The keys of files that are missing or damaged, and that nothing can make again."""
+    erasures: int
+    """Made while it was written. A restore makes them again."""
 
 
 def back_up(path: Path, each_file: Callable[[], object]) -> Written:
@@ -69,17 +66,16 @@ def back_up(path: Path, each_file: Callable[[], object]) -> Written:
 
 
 def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> Written:
+    """It starts again after an erasure. The last attempt cannot, or a busy site would have no backup."""
     for _ in range(MOST_ATTEMPTS):
-        with (
-            open(draft, "w+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file,
-            suppress(_Outdated),
-        ):
+        with open(draft, "w+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
             with zipfile.ZipFile(file, "w") as archive:
                 written = _write(archive, each_file)
             file.flush()
             os.fsync(file.fileno())
-            return written
-    raise Refusal("Cases kept being erased while the backup ran, and it must not hold them. Try again.")
+        if not written.erasures:
+            break
+    return written
 
 
 def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> Written:
@@ -92,12 +88,14 @@ def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> Written
     for original in _originals_in(archive):
         lost += _write_film(archive, original)
         each_file()
-    if AuditEvent.objects.filter(pk__gt=last_event or 0, action=Action.ERASED).exists():
-        raise _Outdated
+    erasures = AuditEvent.objects.filter(pk__gt=last_event or 0, action=Action.ERASED)
+    erased = list(erasures.values_list("case", flat=True))
     migrations = MigrationLoader(connection).graph.leaf_nodes(APP)
     header = {"format": FORMAT_VERSION, "taken": timezone.now(), "migrations": migrations, "rows": rows}
-    archive.writestr(HEADER, json.dumps(header, indent=1, default=str))
-    return Written(rows, lost)
+    archive.writestr(
+        HEADER, json.dumps(header | {"erased": list(filter(None, erased))}, indent=1, default=str)
+    )
+    return Written(rows, lost, len(erased))
 
 
 def _originals_in(archive: zipfile.ZipFile) -> Iterator[Original]:

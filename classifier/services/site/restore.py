@@ -49,7 +49,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
     installation.migrate()
     for claimed in jobs.running():
         jobs.put_back(claimed)
-    # Release 0.1.0 kept the rows of cases that were erased while it ran, and listed them.
+    # A backup lists the cases that were erased while it was written.
     erasure.erase(None, Case.objects.filter(uuid__in=header.get("erased", [])))
     return header["rows"]
 
