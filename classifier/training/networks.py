@@ -27,10 +27,10 @@ from classifier.training.examples import Example, in_split
 from classifier.training.fitting import in_parallel
 from classifier.training.fixed_blocks import FixedBlocks
 from classifier.training.gate import fit_gate, threshold
-from classifier.training.lessons import teaches
 from classifier.training.paper import fit_paper_head
 from classifier.training.recipes import LungRecipe, PaperRecipe, Recipe
 from classifier.training.segmenter import fit_segmenter
+from classifier.training.targets import teaches
 from classifier.training.tuning import tune
 
 FEWEST_MASKS = 200

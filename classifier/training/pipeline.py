@@ -23,10 +23,10 @@ from classifier.training.calibration import OTHER_DISEASE, HeldOut, fit_calibrat
 from classifier.training.corpus import Corpus
 from classifier.training.examples import Example
 from classifier.training.learning_curves import draw_learning_curves
-from classifier.training.lessons import is_sound, teaches
 from classifier.training.measuring import measure, measure_start
 from classifier.training.networks import Run, train_networks
 from classifier.training.recipes import LungRecipe, Recipe
+from classifier.training.targets import is_sound, teaches
 
 CURVES = "learning-curves.png"
 FILMS_A_LOOK = 150

@@ -23,9 +23,9 @@ from classifier.training.augmentation import another_look, random_affine, warp
 from classifier.training.examples import Example
 from classifier.training.fitting import History, Minibatch, fit, random_batches, warm_cosine
 from classifier.training.fixed_blocks import FIXED, OUTPUT_SHAPE, FixedBlocks
-from classifier.training.lessons import Lesson, is_sound, lesson_of, sampling_shares
 from classifier.training.recipes import LungRecipe
 from classifier.training.styles import Maps, Styles
+from classifier.training.targets import FilmTargets, is_sound, sampling_shares, targets_of
 
 Outlined = tuple[Example, Outline]
 
@@ -41,33 +41,33 @@ def _log_odds(logits: Any) -> tuple[Any, Any]:
     return ops.logsumexp(logits[:, 1:], axis=1) - logits[:, 0], logits[:, 2] - logits[:, 1]
 
 
-def two_step_loss(lessons: Any, logits: Any) -> Any:
+def two_step_loss(targets: Any, logits: Any) -> Any:
     """For each question, its cross-entropy and the divergence between a film's two looks.
 
     A batch lists its films' first looks, and then their second looks in reverse.
     """
-    lesson = Lesson(*ops.unstack(lessons, axis=1))
+    target = FilmTargets(*ops.unstack(targets, axis=1))
 
     def question(truth: Any, weight: Any, log_odds: Any, paired: Any) -> Any:
         smoothed = truth * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / 2
         other = ops.flip(log_odds, 0)
         divergence = (ops.sigmoid(log_odds) - ops.sigmoid(other)) * (log_odds - other) / 2
         fitted = ops.binary_crossentropy(smoothed, log_odds, from_logits=True)
-        return weight * fitted + paired * lesson.consistency * divergence
+        return weight * fitted + paired * target.consistency * divergence
 
     abnormal, covid19 = _log_odds(logits)
-    both_teach_kind = ops.minimum(lesson.covid19_weight, ops.flip(lesson.covid19_weight, 0))
-    return question(lesson.abnormal, lesson.abnormal_weight, abnormal, 1) + question(
-        lesson.covid19, lesson.covid19_weight, covid19, both_teach_kind
+    both_teach_kind = ops.minimum(target.covid19_weight, ops.flip(target.covid19_weight, 0))
+    return question(target.abnormal, target.abnormal_weight, abnormal, 1) + question(
+        target.covid19, target.covid19_weight, covid19, both_teach_kind
     )
 
 
-def accuracy(lessons: Any, logits: Any) -> Any:
-    lesson = Lesson(*ops.unstack(lessons, axis=1))
+def accuracy(targets: Any, logits: Any) -> Any:
+    target = FilmTargets(*ops.unstack(targets, axis=1))
     abnormal, covid19 = (ops.cast(each > 0, "float32") for each in _log_odds(logits))
     wrong = ops.maximum(
-        lesson.abnormal_weight * ops.abs(abnormal - lesson.abnormal),
-        lesson.abnormal * ops.abs(covid19 - lesson.covid19),
+        target.abnormal_weight * ops.abs(abnormal - target.abnormal),
+        target.abnormal * ops.abs(covid19 - target.covid19),
     )
     return 1 - wrong
 
@@ -110,20 +110,20 @@ class Pairs:
     def batch(self, rng: Generator) -> Minibatch:
         chosen = rng.choice(len(self._films), self._recipe.batch_size, p=self._shares)
         first, second = zip(*(self._looks(at, rng) for at in chosen), strict=True)
-        maps, lessons = zip(*first, *reversed(second), strict=True)
-        return np.stack(maps), np.array(lessons, np.float32)
+        maps, targets = zip(*first, *reversed(second), strict=True)
+        return np.stack(maps), np.array(targets, np.float32)
 
-    def _looks(self, at: int, rng: Generator) -> list[tuple[Maps, Lesson]]:
+    def _looks(self, at: int, rng: Generator) -> list[tuple[Maps, FilmTargets]]:
         film, recipe = self._films[at], self._recipe
         example = film[0]
         views = rng.choice(self._views[at], 2, replace=False).tolist()
         one, another = (view_of(film, view, recipe.seed, self._fixed) for view in views)
-        lesson = other_lesson = lesson_of(example, recipe)
+        target = other_target = targets_of(example, recipe)
         if rng.random() < recipe.restyled:
             another = self._styles.restyled(another, example.source, rng)
             # No source tells a COVID-19 film's style from its disease, so restyled it has no known kind.
-            other_lesson = lesson if example.label == NORMAL else lesson._replace(covid19_weight=0)
-        return [(one, lesson), (another, other_lesson)]
+            other_target = target if example.label == NORMAL else target._replace(covid19_weight=0)
+        return [(one, target), (another, other_target)]
 
 
 def tune(
@@ -166,7 +166,7 @@ def tune(
     judged = judged[:: ceil(len(judged) / MOST_VAL_FILMS)]
     validation = (
         np.stack([view_of(film, 0, recipe.seed, fixed) for film in judged]),
-        np.array([lesson_of(example, recipe)._replace(consistency=0) for example, _ in judged], np.float32),
+        np.array([targets_of(example, recipe)._replace(consistency=0) for example, _ in judged], np.float32),
     )
     for epoch in range(done + 1, recipe.epochs + 1):
         batches = random_batches(pairs.batch, recipe.seed + epoch)
@@ -181,9 +181,9 @@ def tune(
 
 def _start_head(head: keras.Model, blocks: keras.Model, batches: Iterator[Minibatch]) -> None:
     """The head learns alone first, since a random head's gradients would spoil ImageNet's filters."""
-    features = [(blocks.predict_on_batch(maps), lessons) for maps, lessons in batches]
+    features = [(blocks.predict_on_batch(maps), targets) for maps, targets in batches]
     steps = HEAD_PASSES * len(features)
     # A model of its own over the same layers, so that this optimiser stays out of the checkpoints.
-    alone = keras.Sequential([head])
-    alone.compile(keras.optimizers.Adam(warm_cosine(HEAD_RATE, steps)), two_step_loss)
-    fit(alone, cycle(features), "Training the head", 1, steps)
+    head_only = keras.Sequential([head])
+    head_only.compile(keras.optimizers.Adam(warm_cosine(HEAD_RATE, steps)), two_step_loss)
+    fit(head_only, cycle(features), "Training the head", 1, steps)

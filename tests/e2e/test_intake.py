@@ -13,16 +13,27 @@ def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
     site = new_site().serve()
     api, folder = site.api(), shared / "intake"
     rows = list(csv.DictReader((folder / "expected.csv").read_text().splitlines()))
+
+    def send(rows):
+        batches = {
+            row["file"]: api.upload_batch({row["file"]: (folder / row["file"]).read_bytes()}) for row in rows
+        }
+        api.wait()
+        return {name: api.json(f"batches/{batch}/files/")["results"] for name, batch in batches.items()}
+
+    # These go first and are erased, since some have the reference's pixels and would join its case.
+    for name, (file,) in send(row for row in rows if row["expect"] == "stopped").items():
+        assert (file["state"] in ("held", "refused"), bool(file["reason"])) == (True, True), name
+    for case in api.cases():
+        assert case["prediction"] is None
+        api.delete(f"cases/{case['id']}/").raise_for_status()
     reference = api.upload((folder / "reference.png").read_bytes())
-    batches = {
-        row["file"]: api.upload_batch({row["file"]: (folder / row["file"]).read_bytes()}) for row in rows
-    }
-    api.wait()
+    outcomes = send(others := [row for row in rows if row["expect"] != "stopped"])
     wanted = api.json(f"cases/{reference}/")["prediction"]
 
     wrong, other_labels = [], []
-    for row in rows:
-        files = api.json(f"batches/{batches[row['file']]}/files/")["results"]
+    for row in others:
+        files = outcomes[row["file"]]
         states, first = [file["state"] for file in files], files[0]
         prediction = first["case"] and api.json(f"cases/{first['case']}/")["prediction"]
         # Lossless forms of the reference are copies of it.
@@ -34,7 +45,6 @@ def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
         right = {
             "same": same,
             "same_or_stopped": same or stopped,
-            "stopped": stopped,
             "scored": states == ["scored"],
             "archive": sum(bool(file["case"]) for file in files)
             == 3
@@ -43,11 +53,7 @@ def test_every_awkward_file_has_its_expected_outcome(new_site, shared):
         wrong += [] if right[row["expect"]] else [(row["file"], states, prediction)]
         if row["expect"].startswith("same") and same and prediction["label"] != wanted["label"]:
             other_labels.append(row["file"])
-            assert prediction["uncertain"]
-    assert (len(rows), wrong) == (51, [])
-    if other_labels and wanted["uncertain"]:
-        pytest.xfail(f"The model puts the reference on a boundary, and these tip over it: {other_labels}")
-    assert other_labels == []
+    assert (len(rows), wrong, other_labels) == (51, [], [])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux can cap another process's memory")

@@ -5,10 +5,10 @@ from classifier.labels import LABELS
 from classifier.network.head import softmax
 from classifier.training.examples import Example
 from classifier.training.fitting import random_batches
-from classifier.training.lessons import lesson_of, sampling_shares
 from classifier.training.paper import class_weights
 from classifier.training.recipes import LungRecipe
 from classifier.training.styles import Styles
+from classifier.training.targets import sampling_shares, targets_of
 from classifier.training.tuning import two_step_loss
 
 pytestmark = pytest.mark.slow
@@ -26,8 +26,8 @@ def examples(**counts):
 
 def loss(labels, logits, consistency=0, source="a"):
     recipe = LungRecipe(consistency=consistency, normal_kind_weight=0)
-    lessons = [lesson_of(Example("", label, None, source=source), recipe) for label in labels]
-    return np.asarray(two_step_loss(np.array(lessons, np.float32), logits))
+    targets = [targets_of(Example("", label, None, source=source), recipe) for label in labels]
+    return np.asarray(two_step_loss(np.array(targets, np.float32), logits))
 
 
 def test_without_consistency_the_loss_is_cross_entropy():

@@ -16,7 +16,7 @@ from classifier.training.examples import Example
 from classifier.training.recipes import LungRecipe
 
 
-class Lesson(NamedTuple):
+class FilmTargets(NamedTuple):
     abnormal: float
     abnormal_weight: float
     covid19: float
@@ -33,8 +33,8 @@ def teaches(example: Example, recipe: LungRecipe) -> bool:
     return is_sound(example, recipe) or example.label != NORMAL
 
 
-def lesson_of(example: Example, recipe: LungRecipe) -> Lesson:
-    return Lesson(
+def targets_of(example: Example, recipe: LungRecipe) -> FilmTargets:
+    return FilmTargets(
         abnormal=example.label != NORMAL,
         abnormal_weight=is_sound(example, recipe),
         covid19=example.label == COVID19,
