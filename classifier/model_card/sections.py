@@ -139,7 +139,7 @@ def _data(manifest: Entries) -> Section:
         f"Trained on {manifest['created']} on the train split of {training['data']}, which the table "
         "counts, and calibrated on val. The labels are those of each set's publishers.",
         *([f"It started from {start}, and so also from that model's films."] if start else []),
-        *([words.SCOUT_CREDITS] if manifest["gate"] else []),
+        *([words.MASK_AND_GATE_CREDITS] if manifest["gate"] else []),
         words.TERMS,
     ]
     header = ["Source", "Origin", "Terms", *LABEL_NAMES.values(), "Other disease"]

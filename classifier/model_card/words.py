@@ -43,7 +43,7 @@ CREDITS = {
     "teaching": ("The normal films of chestx-ray.com", "not stated: evaluation only"),
 }
 UNCREDITED = ("Supplied by whoever trained this model", "theirs")
-SCOUT_CREDITS = (
+MASK_AND_GATE_CREDITS = (
     "The public corpus's lung masks are from COVID-QU-Ex (Tahir et al. 2021; no licence found). Its "
     "unsuitable films are a Roboflow bone-fracture set (CC BY 4.0, per its uploader) and side views and CT "
     "from Cohen et al."

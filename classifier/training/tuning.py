@@ -160,7 +160,9 @@ def tune(
     elif start[1]:
         set_weights(head, start[1])
     else:
-        _start_head(head, blocks, islice(random_batches(pairs.batch, recipe.seed), min(HEAD_BATCHES, steps)))
+        _start_head(
+            head, blocks, islice(random_batches(pairs.batch, recipe.seed), min(HEAD_BATCHES, len(train)))
+        )
 
     judged = [film for film in val if is_sound(film[0], recipe)]
     judged = judged[:: ceil(len(judged) / MOST_VAL_FILMS)]

@@ -123,7 +123,8 @@ def test_blind_upload_the_other_keys_and_the_viewer(site, visit):
     second = showing(page, first)
     page.keyboard.press("s")
     third = showing(page, second)
-    page.keyboard.press("z")
+    with page.expect_response("**/undo/"):
+        page.keyboard.press("z")
     assert showing(page, third) == second
     page.close()
     page = visit(site, "ada")

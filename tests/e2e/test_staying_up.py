@@ -13,7 +13,7 @@ from tests.support.hostile import announce_upload
 from tests.support.running import UNGATED, Api
 from tests.support.servers import until
 
-CROWD = 20
+CROWD = 50
 
 
 def opened(site, head):
@@ -34,7 +34,8 @@ def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site,
     api.wait()
     until(lambda: page.request.head(f"/cases/{case}/pixels").status == 200)
     session = next(cookie["value"] for cookie in page.context.cookies() if cookie["name"] == "sessionid")
-    archive = phantom.archive({f"{n}.txt": b"No film" for n in range(150)})
+    archive = phantom.archive({"a.png": phantom.film()})
+    (pause := site.folder / "archives paused").touch()
 
     def send_archive():
         Api(site, api.token).upload_batch({"disc.zip": archive})
@@ -51,11 +52,12 @@ def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site,
             sender.start()
         until(lambda: api.json("batches/")["count"])
         assert page.goto("/cases/").ok
-        assert api.json("batches/")["count"] < len(senders), "The page waited for the archives."
+        assert api.upload_batch({"b.png": phantom.film(1)})
         assert psutil.Process(site.child("web").pid).memory_info().rss < 500e6
+    pause.unlink()
     for sender in senders:
         sender.join()
-    assert api.json("batches/")["count"] == len(senders)
+    assert api.json("batches/")["count"] == len(senders) + 1
 
 
 def test_a_strangers_upload_is_refused_from_its_header(new_site, visit):

@@ -12,7 +12,7 @@ from tests.support.films import film
 pytestmark = pytest.mark.slow
 
 
-def test_folded_onnx_scouts_compute_what_keras_trained():
+def test_folded_onnx_networks_compute_what_keras_trained():
     picture, rng = film("normal", 0), np.random.default_rng(0)
 
     def trained(architecture):
