@@ -65,8 +65,10 @@ def test_a_backup_taken_under_load_restores_on_the_other_stack(
     there = Api(moved, api.token)
     there.wait()
 
-    for path in ("cases/", "metrics/", "metrics/curves/", "metrics/breakdown/", "reports/"):
+    for path in ("cases/", "metrics/", "metrics/curves/", "metrics/breakdown/"):
         assert figures_of(there, path, batch) == figures_of(api, path, batch)
+    assert there.json("reports/") == api.json("reports/")
+    assert there.json("reports/")["count"] == 1
     assert there.json("metrics/", batch=batch)["n"] == 10
     assert (
         there.get("export/", params={"batch": batch}).text == api.get("export/", params={"batch": batch}).text

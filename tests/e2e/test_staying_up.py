@@ -32,7 +32,7 @@ def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site,
         phantom.dicom(np.random.default_rng(0).integers(4096, size=(3500, 3500), dtype=np.uint16))
     )
     api.wait()
-    until(lambda: page.request.head(f"/cases/{case}/pixels").status == 200)
+    until(lambda: page.request.get(f"/cases/{case}/pixels").status == 200)
     session = next(cookie["value"] for cookie in page.context.cookies() if cookie["name"] == "sessionid")
     archive = phantom.archive({"a.png": phantom.film()})
     (pause := site.folder / "archives paused").touch()
