@@ -78,6 +78,10 @@ class Bundle:
         licence = [LICENCE] if (self.folder / LICENCE).is_file() else []
         return [MANIFEST, *self.manifest["checksums"], *licence]
 
+    def networks(self) -> dict[str, Weights]:
+        """All that it holds, as `write` takes them."""
+        return {name: weights for name in NETWORKS if (weights := self.weights(name))}
+
     def weights(self, network: str) -> Weights:
         """One of `NETWORKS`, in float32. Empty if the bundle holds no layer of it."""
         if _file_name(network) not in self.manifest["checksums"]:

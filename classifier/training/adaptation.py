@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from classifier.labels import LABELS
-from classifier.network.bundle import LICENCE, NETWORKS, Bundle
+from classifier.network.bundle import LICENCE, Bundle
 from classifier.network.familiarity import with_look
 from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
@@ -106,8 +106,7 @@ def _write(
         "adaptation": {**record, "created": datetime.now(UTC).date().isoformat()},
         "fingerprints": sorted({*parent.manifest.get("fingerprints", []), *fingerprints}),
     }
-    networks = {name: weights for name in NETWORKS if (weights := parent.weights(name))}
-    bundle = Bundle.write(out, manifest, networks | changed)
+    bundle = Bundle.write(out, manifest, parent.networks() | changed)
     if LICENCE in parent.file_names:
         shutil.copy(parent.folder / LICENCE, out)
     return bundle

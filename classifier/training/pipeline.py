@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
+from more_itertools import map_reduce
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from classifier.imaging import lungs
 from classifier.labels import LABELS
-from classifier.network.bundle import NETWORKS, Bundle
+from classifier.network.bundle import Bundle
 from classifier.network.familiarity import Familiarity, fit_familiarity, summary_of
 from classifier.network.head import Head
 from classifier.network.imagenet import read_imagenet
@@ -64,9 +65,8 @@ def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) ->
     chosen = adults if {val[at].label for at in adults} >= {*LABELS} else list(range(len(val)))
     judges = [val[at] for at in chosen]
     films = _held_out(judges, logits[chosen], [is_sound(each, recipe) for each in judges], doubted[chosen])
-    networks = {name: weights for name in NETWORKS if (weights := bundle.weights(name))}
     manifest = bundle.manifest | {"calibration": asdict(fit_calibration(films, with_bias=True))}
-    return Bundle.write(bundle.folder, manifest, networks | {"familiarity": familiarity})
+    return Bundle.write(bundle.folder, manifest, bundle.networks() | {"familiarity": familiarity})
 
 
 def _measured(
@@ -91,7 +91,5 @@ def _held_out(
 
 
 def _some_of_each_look(examples: Sequence[Example]) -> list[Example]:
-    looks: dict[tuple[str, str], list[Example]] = {}
-    for each in examples:
-        looks.setdefault((each.source, each.label), []).append(each)
+    looks = map_reduce(examples, lambda each: (each.source, each.label))
     return [each for films in looks.values() for each in films[:: ceil(len(films) / FILMS_A_LOOK)]]

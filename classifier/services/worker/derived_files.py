@@ -47,12 +47,11 @@ def _mend_small(case: Case, radiograph: Radiograph) -> None:
 def make_next(worker: UUID) -> bool:
     """False if no picture was asked for."""
     for job in jobs.claim(CachedPicture.objects.select_related("case").order_by("used_at"), worker):
-        case, size = job.case, 0
+        case = job.case
         is_kept_for_good = case.original_removed or (not job.size and files.exists(case.picture_key))
         try:
             radiograph = radiograph_of(case)
             files.write(case.picture_key, packed := picture.pack(radiograph))
-            size = len(packed)
             _mend_small(case, radiograph)
         except (FileNotFoundError, Unreadable) as error:
             logger.error("A case's picture cannot be made", extra={"case": case.uuid})
@@ -62,7 +61,7 @@ def make_next(worker: UUID) -> bool:
             if row and is_kept_for_good:
                 row.delete()
             elif row:
-                row.status, row.size = JobStatus.DONE, size
+                row.status, row.size = JobStatus.DONE, len(packed)
                 row.save()
             elif not Case.objects.filter(pk=case.pk).exists():
                 files.discard([case.picture_key])
