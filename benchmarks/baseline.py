@@ -34,7 +34,7 @@ def main(paths: list[str]) -> None:
         for path in some:
             model.predict(network_input(shrink(read(path)), "paper")[None] / 255, verbose=0)
 
-    score(paths[:3])
+    score(paths[:2])
     started = time.perf_counter()
     score(paths)
     print(time.perf_counter() - started)

@@ -2,23 +2,73 @@
 
 import datetime
 import random
+from typing import Any
 
+from django.core.management.color import no_style
 from django.db import connection, transaction
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from classifier.labels import LABELS
-from classifier.models import Action, Case, Exposure, ModelVersion, Patient, Prediction, Read, Upload, User
+from classifier.models import (
+    Action,
+    AuditEvent,
+    Case,
+    Exposure,
+    ModelVersion,
+    Patient,
+    Prediction,
+    Read,
+    Upload,
+    User,
+)
+from classifier.models.cases import SHUFFLE_PRIME
 from classifier.services.shared import audit
 
-CASES_AT_ONCE = 20_000
+MADE_ONE_BY_ONE = 10_000
+ROWS_APART = 10 * MADE_ONE_BY_ONE
 
 
 def fill(count: int) -> None:
     """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
-    for first in range(0, count, CASES_AT_ONCE):
-        _add(range(first, min(first + CASES_AT_ONCE, count)))
-    connection.cursor().execute("ANALYZE")  # as autovacuum, or the sweep, would have
+    _add(range(min(count, MADE_ONE_BY_ONE)))
+    with connection.cursor() as cursor:
+        for model in (Patient, Case, Prediction, Upload, AuditEvent, Read, Exposure):
+            cursor.execute(
+                f"CREATE TEMPORARY TABLE first_{model.__name__} AS SELECT * FROM {model._meta.db_table}"
+            )
+        if connection.vendor == "postgresql":
+            cursor.execute("SET session_replication_role = replica; SET synchronous_commit = off")
+        for copy in range(1, count // MADE_ONE_BY_ONE):
+            with transaction.atomic():
+                for model in (Patient, Case, Prediction, Upload, AuditEvent, Read, Exposure):
+                    cursor.execute(_copying(model, copy))
+        for statement in connection.ops.sequence_reset_sql(
+            no_style(), [Case, Prediction, Upload, AuditEvent, Read, Exposure]
+        ):
+            cursor.execute(statement)
+        # As autovacuum, or the sweep, would have.
+        cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+
+
+def _copying(model: Any, copy: int) -> str:
+    """The first rows again under other keys, since the ORM would take an hour over a million."""
+    is_postgresql = connection.vendor == "postgresql"
+    changed = {
+        **{
+            key: f"{key} + {copy * ROWS_APART}"
+            for key in ("id", "case_id", "result_id", "key", "patient_key")
+        },
+        **dict.fromkeys(
+            ("uuid", "case"), "gen_random_uuid()" if is_postgresql else "lower(hex(randomblob(16)))"
+        ),
+        "sha256": f"'{copy}-' || substr(sha256, 9)",
+        **{name: f"{name} || '-{copy}'" for name in ("patient_id", "accession")},
+        "shuffle": f"(shuffle * {copy + 1}) % {SHUFFLE_PRIME}",
+    }
+    names = [field.column for field in model._meta.concrete_fields]
+    columns, values = (", ".join(source.get(name, f'"{name}"') for name in names) for source in ({}, changed))
+    return f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {values} FROM first_{model.__name__}"
 
 
 @transaction.atomic

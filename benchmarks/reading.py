@@ -1,5 +1,6 @@
 """The time to a film that nobody has viewed, and from a key press to the next film."""
 
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,8 @@ from benchmarks import common
 from benchmarks.throughput import dicoms
 from tests.support.browsing import Visitor, launch_chromium
 
-FILMS = 20
+FILMS = 12
+SHOWN = "#viewer [data-message][hidden]"
 # From the key press to the first frame that is painted with the next film.
 STOPWATCH = """() => {
     window.waits = [];
@@ -23,16 +25,25 @@ STOPWATCH = """() => {
 }"""
 
 
+def _open(page: Any, path: str, shown: str) -> None:
+    page.goto(path)
+    page.wait_for_selector(shown, state="attached")
+
+
 def next_film(browser: Any, options: Any) -> None:
     with common.fresh_site(options.stack) as site:
         common.serve_warm(site)
         site.add_person("ada", "reviewer")
         api = site.api()
-        for data in islice(dicoms(options.films), FILMS + 1):
+        for data in islice(dicoms(options.films), FILMS + 4):
             api.upload(data)
-        api.scored()
+        cases = [case["id"] for case in api.scored()]
         page = Visitor(browser, site).sign_in("ada")
-        first = common.timed(lambda: [page.goto("/read/"), page.wait_for_selector("#room[data-showing]")])
+        for case in cases[:3]:
+            opened = common.timed(partial(_open, page, f"/cases/{case}/", SHOWN))
+            print(f"From opening a case to its 3,000 px film, which nobody has viewed: {opened:.2f} s")
+            api.post(f"cases/{case}/reads/", data={"label": "normal"})
+        first = common.timed(partial(_open, page, "/read/", "#room[data-showing]"))
         print(f"From opening the room to a 3,000 px film that nobody has viewed: {first:.2f} s")
         page.evaluate(STOPWATCH)
         for _ in range(FILMS):

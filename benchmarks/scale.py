@@ -16,7 +16,7 @@ from tests.support.running import PASSWORD
 FEW = 100
 ROUNDS = 3
 MOST_LABELS = 10_000
-TABS = ("overview", "classes", "curves", "subgroups", "threshold", "errors")
+TABS = ("curves", "subgroups", "errors")
 
 
 def signed_in(site: Any, name: str) -> Callable[..., None]:
@@ -35,12 +35,14 @@ def signed_in(site: Any, name: str) -> Callable[..., None]:
 
 def seconds_with(stack: str, cases: int) -> dict[str, float]:
     with common.fresh_site(stack, PYTHONPATH=str(common.servers.ROOT)) as site:
-        for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician")):
+        for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
             site.add_person(name, role)
         site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
         site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
+        site.query("from classifier.services.metrics import kept\nkept.refresh()")  # as the sweep has, by now
         site.serve("--no-worker")
-        ada, cleo, api = signed_in(site, "ada"), signed_in(site, "cleo"), site.api()
+        ada, cleo, lead = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
+        api = site.api()
         case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
         pages: dict[str, Callable[[], object]] = {
             "Case list": partial(ada, "/cases/"),
@@ -49,11 +51,18 @@ def seconds_with(stack: str, cases: int) -> dict[str, float]:
             "API list": partial(api.json, "cases/"),
             "Case page": partial(ada, f"/cases/{case}/"),
             "Worklist": partial(ada, "/read/resume/", reader="1"),
-            **{f"Dashboard, {tab}": partial(ada, f"/dashboard/{tab}/") for tab in TABS},
+            "Audit trail": partial(lead, "/audit/"),
+            "Status": partial(lead, "/status/"),
+            "Dashboard": partial(ada, "/dashboard/"),
         }
         times = {
             name: statistics.median(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()
         }
+        times["Dashboard, counted now"] = common.timed(partial(ada, "/dashboard/?now=true"))
+        times |= {f"Dashboard, {tab}": common.timed(partial(ada, f"/dashboard/{tab}/")) for tab in TABS}
+        print(
+            f"After the pages the web process holds {site.child('web').memory_info().rss / common.MB:.0f} MB"
+        )
         export: list[str] = []
         times["Export"] = common.timed(
             lambda: export.extend(api.get("export/").content.decode("utf-8-sig").splitlines())

@@ -5,34 +5,46 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from itertools import count, islice
+from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
+from pydicom import uid
+from pydicom.encaps import encapsulate
 
 from benchmarks import common
 from classifier.network.engines import CPU_ENGINES
 from tests.support import phantom
 
-ROUNDS = 3
 BASELINE_FILMS = 30
 FILES_A_REQUEST = {"png": 20, "dcm": 1}  # as the upload page groups them
+ENCODERS: dict[str, Any] = {
+    uid.JPEGLSLossless: imagecodecs.jpegls_encode,
+    uid.JPEGLosslessSV1: partial(imagecodecs.jpeg8_encode, lossless=True, predictor=1, bitspersample=12),
+    uid.JPEG2000Lossless: partial(imagecodecs.jpeg2k_encode, codecformat="J2K", reversible=True),
+}
 
 
 def pngs(folder: Path) -> Iterator[bytes]:
     return common.distinct(common.pictures(folder, 1024))
 
 
-def dicoms(folder: Path) -> Iterator[bytes]:
+def dicoms(folder: Path, syntax: str = uid.ExplicitVRLittleEndian) -> Iterator[bytes]:
     random = np.random.default_rng(0)
     # A detector's noise fills the low bits, and is what makes a real film hard to compress.
     films = [
         film.astype(np.uint16) * 16 + random.integers(0, 16, film.shape, np.uint16)
         for film in common.pictures(folder, 3000)[:6]
     ]
-    files = [phantom.dicom(film) for film in films]
-    return (files[number % len(files)][:-2] + (number % 4096).to_bytes(2, "little") for number in count())
+    for number, film in enumerate(cycle(films)):
+        film[-1, -1] = number % 4096
+        dataset = phantom.dataset(film, TransferSyntaxUID=syntax, SOPInstanceUID=f"2.25.{number}")
+        if syntax in ENCODERS:
+            dataset.PixelData = encapsulate([ENCODERS[syntax](film)])
+        yield phantom.written(dataset)
 
 
 def baseline_rate(site: Any, files: list[bytes], kind: str) -> float:
@@ -62,24 +74,33 @@ def main() -> None:
     parser = common.arguments(__doc__, stacks=True)
     parser.add_argument("--engine", choices=CPU_ENGINES, default="int8", help="float is what AVX2 gets")
     parser.add_argument("--only", default="", help="a word of the kind of film")
+    parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for title, kind, source, films in (
         ("1,024 px PNG", "png", pngs, 300),
-        ("3,000 px DICOM, uncompressed", "dcm", dicoms, 90),
+        ("3,000 px DICOM, uncompressed", "dcm", dicoms, 60),
+        ("3,000 px DICOM, JPEG-LS", "dcm", partial(dicoms, syntax=uid.JPEGLSLossless), 20),
+        ("3,000 px DICOM, JPEG Lossless", "dcm", partial(dicoms, syntax=uid.JPEGLosslessSV1), 20),
+        ("3,000 px DICOM, JPEG 2000", "dcm", partial(dicoms, syntax=uid.JPEG2000Lossless), 8),
     ):
         if options.only not in title:
             continue
         with common.fresh_site(options.stack) as site:
             common.serve_warm(site, options.engine)
             api, supply, rates = site.api(), source(options.films), []
-            for _ in range(ROUNDS):
+            for _ in range(options.rounds):
                 files = list(islice(supply, films))
                 rates.append(
-                    (baseline_rate(site, files[:BASELINE_FILMS], kind), site_rate(site, api, files, kind))
+                    (
+                        baseline_rate(site, files[: min(BASELINE_FILMS, films // 2)], kind),
+                        site_rate(site, api, files, kind),
+                    )
                 )
             baseline, ours = (statistics.median(column) for column in zip(*rates, strict=True))
             ratios = ", ".join(f"{second / first:.2f}" for first, second in rates)
-            stored = sum(path.stat().st_size for path in site.data.glob("files/cases/*/*/*")) / films / ROUNDS
+            stored = sum(path.stat().st_size for path in site.data.glob("files/cases/*/*/*")) / (
+                films * options.rounds
+            )
             times = site.query(
                 "from django.db.models import Avg\n"
                 "print(Prediction.objects.aggregate(Avg('decode_ms'), Avg('score_ms')))"

@@ -177,6 +177,8 @@ LIMITS = Limits(
 )
 PICTURE_CACHE_BYTES = env.int("CXRWEB_PICTURE_CACHE_MB", 5000) * MEGA
 DATA_UPLOAD_MAX_NUMBER_FILES = 500
+# The web server has spooled the request already, so an ordinary film is not written out a second time.
+FILE_UPLOAD_MAX_MEMORY_SIZE = 32 * MEGA
 FILE_UPLOAD_HANDLERS = [
     "cxrweb.uploads.SmallFileUploadHandler",
     "cxrweb.uploads.NamelessFileUploadHandler",

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 
 import cv2
+import numpy as np
 
 from classifier.imaging import image_files, sniffing
 from classifier.imaging.dicom.reading import read_dicom
 from classifier.imaging.limits import DEFAULT_LIMITS, Limits
 from classifier.imaging.radiograph import Damaged, OutOfMemory, Radiograph, Unreadable
 from classifier.imaging.silence import silence
-from classifier.imaging.tones import Blank
+from classifier.imaging.tones import Blank, sample
 
 _SMALLEST_SIDE = 32
 
@@ -43,6 +44,6 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
         raise Damaged(f"The {kind} file is cut short or damaged.") from None
     if min(radiograph.pixels.shape) < _SMALLEST_SIDE:
         raise Unreadable(f"The picture is under {_SMALLEST_SIDE} pixels wide or high: too small for a film.")
-    if radiograph.pixels.min() == radiograph.pixels.max():
+    if not np.ptp(sample(radiograph.pixels)) and not np.ptp(radiograph.pixels):
         raise Blank
     return radiograph

@@ -1,8 +1,10 @@
 import hashlib
 
 import numpy as np
+from blake3 import blake3
 
 from classifier.imaging.radiograph import Grey, Levels
+from classifier.imaging.tones import sample
 
 
 def fingerprint(small: Grey) -> str:
@@ -10,9 +12,10 @@ def fingerprint(small: Grey) -> str:
     return hashlib.sha256(small.tobytes()).hexdigest()[:16]
 
 
-def pixel_sha256(pixels: Levels) -> str:
+def pixel_hash(pixels: Levels) -> str:
     """Names a decoded picture exactly, whatever its file's format, tags or compression."""
-    depth = "u1" if pixels.itemsize == 1 or pixels.max() < 256 else "<u2"
-    digest = hashlib.sha256(repr(pixels.shape).encode())
-    digest.update(np.ascontiguousarray(pixels, depth).data)
+    is_shallow = pixels.itemsize == 1 or (sample(pixels).max() < 256 and pixels.max() < 256)
+    # BLAKE3 is several times faster than SHA-256, above all on a CPU without SHA instructions.
+    digest = blake3(repr(pixels.shape).encode())
+    digest.update(np.ascontiguousarray(pixels, "u1" if is_shallow else "<u2").view(np.uint8).data)
     return digest.hexdigest()

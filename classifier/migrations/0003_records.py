@@ -60,7 +60,7 @@ class Migration(migrations.Migration):
                 ("sha256", models.CharField(max_length=64, unique=True)),
                 ("created_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
                 ("sop_uid", models.CharField(blank=True, db_index=True, max_length=64)),
-                ("pixel_sha256", models.CharField(blank=True, db_index=True, max_length=64)),
+                ("pixel_hash", models.CharField(blank=True, db_index=True, max_length=64)),
                 ("original_removed", models.BooleanField(default=False)),
             ],
             options={
@@ -179,7 +179,7 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="case",
-            name="pixel_sha256",
+            name="pixel_hash",
             field=models.CharField(blank=True, db_index=True, max_length=64),
         ),
         migrations.AddField(

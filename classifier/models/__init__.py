@@ -9,7 +9,7 @@ from classifier.models.patients import Patient, Study
 from classifier.models.predictions import FeatureSummary, Overlay, Prediction
 from classifier.models.reading import Assignment, Exposure, Read, ReadingSession
 from classifier.models.references import ConfirmedBy, Pcr, Reference
-from classifier.models.reports import Report
+from classifier.models.reports import KeptHeadline, Report
 from classifier.models.uploads import Batch, LabelSheet, Search, Upload
 from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient, TrainingJob
 
@@ -32,6 +32,7 @@ __all__ = [
     "FeatureSummary",
     "Job",
     "JobStatus",
+    "KeptHeadline",
     "Label",
     "LabelSheet",
     "ModelVersion",

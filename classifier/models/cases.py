@@ -193,7 +193,7 @@ class Case(Original, Job):
             ),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
-                fields=["id", "shuffle", "readers", "status", "confirmed_label"],
+                fields=["shuffle", "readers", "conflicts_with", "status", "confirmed_label"],
                 name="unconfirmed",
                 condition=Q(status=Status.SCORED, confirmed_label=""),
             ),

@@ -27,7 +27,7 @@ class Original(models.Model):
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     sop_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
     # Empty until a worker has decoded it.
-    pixel_sha256 = models.CharField(max_length=64, blank=True, db_index=True)
+    pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     original_removed = models.BooleanField(default=False)
 
     class Meta:

@@ -38,3 +38,15 @@ class Report(WrittenOnce):
 
     def get_absolute_url(self) -> str:
         return reverse("report", args=[self.uuid])
+
+
+class KeptHeadline(models.Model):
+    """A large site's unfiltered metrics, counted in the background: see services/metrics/kept.py."""
+
+    target = models.CharField(max_length=16, primary_key=True)
+    counted_at = models.DateTimeField()
+    took = models.DurationField()
+    headline = models.TextField()
+
+    def __str__(self) -> str:
+        return self.target

@@ -1,11 +1,10 @@
 """Whether a fact that is not in the lungs, such as the device, gives the label away."""
 
 from dataclasses import dataclass
-from math import sqrt
+from math import erfc, exp, lgamma, log, sqrt
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import chdtrc
 
 WORRYING_STRENGTH = 0.3
 SIGNIFICANCE = 0.01
@@ -37,4 +36,14 @@ def association(groups: ArrayLike, confirmed: ArrayLike, patients: ArrayLike) ->
     freedom = (rows - 1) * (columns - 1)
     effect = max(0.0, chi_square / n - freedom / (n - 1))
     largest = min(size - 1 - (size - 1) ** 2 / (n - 1) for size in (rows, columns))
-    return Association(min(1.0, sqrt(effect / largest)), float(chdtrc(freedom, chi_square)), n)
+    return Association(min(1.0, sqrt(effect / largest)), chi_square_tail(chi_square, freedom), n)
+
+
+def chi_square_tail(value: float, freedom: int) -> float:
+    """By its finite series, since SciPy would add 150 MB to an installation for this."""
+    if (half := value / 2) <= 0:
+        return 1.0
+    powers = np.arange(freedom / 2 - 1, -0.5, -1)
+    return freedom % 2 * erfc(sqrt(half)) + sum(
+        exp(each * log(half) - half - lgamma(each + 1)) for each in powers
+    )

@@ -1,16 +1,17 @@
 """Fits a model's calibration, its margin for COVID-19 and its uncertainty threshold to held-out films."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import minimize
 
 from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.head import Calibration
 
 # Pulls towards no change, with the force of a few films, so that a small `val` cannot run away.
 PRIOR_WEIGHT = 2.0
+FINEST_STEP = 1e-5
 SURE_ACCURACY = 0.96
 MOST_FLAGGED = 0.25
 LOWEST_THRESHOLD = 0.6
@@ -46,12 +47,22 @@ def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
         second = (np.where(films.labels == COVID, covid19, pneumonia) / (pneumonia + covid19))[is_abnormal]
         return float(PRIOR_WEIGHT * parameters @ parameters - np.log(first).sum() - np.log(second).sum())
 
-    found = calibration(minimize(cost, np.zeros(1 + len(LABELS))).x)
+    found = calibration(_minimum(cost))
     fitted = Calibration(round(found.temperature, 4), tuple(round(each, 4) for each in found.bias))
     if with_bias:
         fitted = replace(fitted, covid19_margin=_margin(fitted, films))
     sound = films.sound
     return with_threshold(fitted, films.logits[sound], films.labels[sound], films.doubted[sound])
+
+
+def _minimum(cost: Callable[[NDArray[np.float64]], float]) -> NDArray[np.float64]:
+    """A compass search. It also moves all biases together, which the films leave to the prior alone."""
+    axes = np.vstack([np.eye(1 + len(LABELS)), [0, *[1] * len(LABELS)]])
+    best, step = np.zeros(axes.shape[1]), 1.0
+    while step > FINEST_STEP:
+        moved = min([best, *(best + step * axes), *(best - step * axes)], key=cost)
+        best, step = moved, step / 2 if moved is best else step
+    return best
 
 
 def _margin(calibration: Calibration, films: HeldOut) -> float:

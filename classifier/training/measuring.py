@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
+from importlib.util import find_spec
 from typing import Any
 
 import cv2
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.metrics import roc_auc_score
 
 from classifier.imaging import lungs
 from classifier.imaging.preprocessing import SIZE, shrink
@@ -16,6 +15,7 @@ from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.bundle import Bundle
 from classifier.network.scoring import Scorer
 from classifier.network.small_networks import Gate, Segmenter
+from classifier.stats.curves import auc
 from classifier.stats.intervals import proportion
 from classifier.training import synthetic_negatives
 from classifier.training.augmentation import cloud, harsh_look, resave
@@ -79,7 +79,7 @@ def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
         return results
     if adults:
         results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
-    if train := corpus.usable("train"):
+    if (train := corpus.usable("train")) and find_spec("sklearn"):
         results["border_control"] = border_control(train, splits["test"])
     if scorer.gate:
         results["gate"] = _gate(scorer.gate, splits, in_split(corpus.unsuitable, "test"))
@@ -103,16 +103,17 @@ def paper_row(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
 
 def border_control(train: Sequence[Example], test: Sequence[Example]) -> dict[str, Any]:
     """How well the film's edge alone, which shows no lung, predicts the label."""
+    from sklearn.ensemble import ExtraTreesClassifier  # of the extra `train`
+
     cells, depth = SIZE // BORDER_CELL, BORDER // BORDER_CELL
     edge = np.pad(np.zeros((cells - 2 * depth,) * 2, bool), depth, constant_values=True)
     known, unseen = (np.stack([shrink(each.picture, cells)[edge] for each in part]) for part in (train, test))
     forest = ExtraTreesClassifier(random_state=0).fit(known, [each.label for each in train])
     labels = np.array([each.label for each in test])
     chance = forest.predict_proba(unseen)[:, list(forest.classes_).index(COVID19)]
-    has_both = 0 < (labels == COVID19).mean() < 1
     return {
         "accuracy": _share(forest.predict(unseen) == labels, test),
-        "covid19_auc": float(roc_auc_score(labels == COVID19, chance)) if has_both else None,
+        "covid19_auc": auc(labels == COVID19, chance).value,
     }
 
 

@@ -13,11 +13,13 @@ from classifier import filters
 from classifier.models import Case, CaseQuerySet
 from classifier.services.cases import searches
 from classifier.services.reading import exposure
+from classifier.services.shared import counting
 from classifier.views.common import Request, page_of, visible_cases
 from classifier.views.forms import ChosenCasesForm, SearchForm
 from classifier.views.repeats import once
 
 SUGGESTIONS = 50
+SUGGESTED_FROM = 2000
 WITHOUT_A_FIELD = (
     "search",
     "reference",
@@ -66,17 +68,10 @@ class Listing:
 
 
 def suggestions(request: Request) -> dict[str, list[str]]:
-    """The values that the text filters can take."""
-    cases = visible_cases(request)
-    return {
-        fact: list(
-            cases.filter(**{f"{field}__gt": ""})
-            .order_by(field)
-            .values_list(field, flat=True)
-            .distinct()[:SUGGESTIONS]
-        )
-        for fact, field in {"site": "known_site", "device": "device", "view": "view"}.items()
-    }
+    """The values that the text filters can take, going by the latest cases."""
+    fields = {"site": "known_site", "device": "device", "view": "view"}
+    latest = list(visible_cases(request).order_by("-pk").values_list(*fields.values())[:SUGGESTED_FROM])
+    return {fact: sorted({row[at] for row in latest} - {""})[:SUGGESTIONS] for at, fact in enumerate(fields)}
 
 
 def case_list(request: Request) -> HttpResponse:
@@ -97,9 +92,9 @@ def case_list(request: Request) -> HttpResponse:
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
         "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),
-        "all_hidden": listing.cases.closed_to(request.user).count()
+        "all_hidden": counting.count(listing.cases.closed_to(request.user))
         if hidden and page.has_other_pages()
-        else 0,
+        else None,
     }
     return render(request, "cases/list.html", context, status=200 if listing.chosen.is_valid() else 400)
 

@@ -9,6 +9,7 @@ from uuid import UUID
 from django.contrib import messages
 from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -16,6 +17,7 @@ from django_htmx.middleware import HtmxDetails
 
 from classifier.models import Case, CaseQuerySet, User
 from classifier.services.reading import exposure
+from classifier.services.shared import counting
 from classifier.services.shared.errors import Refusal
 
 View = Callable[..., HttpResponseBase]
@@ -67,7 +69,14 @@ def back_to(request: Request, case: Case) -> HttpResponse:
 
 
 def page_of(request: Request, items: Any, size: int = 25) -> Page:
-    return Paginator(items, size).get_page(request.GET.get("page"))
+    """Its paginator's `total` is a `Count`."""
+    asked = request.GET.get("page", "")
+    before = (int(asked) - 1) * size if asked.isdecimal() and len(asked) < 10 and int(asked) else 0
+    paginator: Any = Paginator(items, size)
+    is_query = isinstance(items, QuerySet)
+    paginator.total = counting.count(items, before) if is_query else counting.Count(len(items))
+    paginator.count = paginator.total.number
+    return paginator.get_page(asked)
 
 
 @contextmanager

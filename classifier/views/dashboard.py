@@ -14,12 +14,13 @@ from django.views.decorators.http import require_POST
 from classifier.filters import CohortFilter
 from classifier.models import Case, Report, Status
 from classifier.services.cases import samples
-from classifier.services.metrics import reports
+from classifier.services.metrics import kept, reports
 from classifier.services.metrics.cohort import Cohort, Target
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
 from classifier.services.reading import exposure, worklist
+from classifier.services.shared import counting
 from classifier.stats import charts
 from classifier.views.case_list import suggestions
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, visible_cases
@@ -32,8 +33,14 @@ ERRORS_SHOWN = 25
 Context = dict[str, Any]
 
 
+def _headline(request: Request, cohort: Cohort) -> Context:
+    is_whole_site = _filters_only(request).keys() <= {"target"} and "now" not in request.GET
+    counted, at = (is_whole_site and kept.recall(cohort.target)) or (headline(cohort), None)
+    return {"headline": counted, "counted_at": at}
+
+
 def _overview(request: Request, cohort: Cohort) -> Context:
-    context = {"headline": headline(cohort), "to_read": worklist.awaiting(request.user).count()}
+    context = _headline(request, cohort) | {"to_read": counting.count(worklist.awaiting(request.user))}
     if request.htmx.target != "figures":
         scored = cohort.selected.filter(status=Status.SCORED).order_by("-pk")
         context["page"] = page = page_of(
@@ -41,10 +48,6 @@ def _overview(request: Request, cohort: Cohort) -> Context:
         )
         cohort.present(exposure.disclose(request.user, page))
     return context
-
-
-def _classes(request: Request, cohort: Cohort) -> Context:
-    return {"headline": headline(cohort)}
 
 
 def _curves(request: Request, cohort: Cohort) -> Context:
@@ -82,7 +85,7 @@ def _reports(request: Request, cohort: Cohort) -> Context:
 
 TABS: dict[str, tuple[str, Callable[[Request, Cohort], Context]]] = {
     "overview": ("Overview", _overview),
-    "classes": ("By class", _classes),
+    "classes": ("By class", _headline),
     "curves": ("ROC and calibration", _curves),
     "subgroups": ("Time and subgroups", _subgroups),
     "threshold": ("Threshold", _threshold),
@@ -104,7 +107,9 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
     if tab not in TABS:
         raise Http404
     chosen, query = (
-        CohortFilter(request.GET, visible_cases(request), also=("page", *OperatingPointForm.base_fields)),
+        CohortFilter(
+            request.GET, visible_cases(request), also=("page", "now", *OperatingPointForm.base_fields)
+        ),
         _filters_only(request),
     )
     context: Context = {

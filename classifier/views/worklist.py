@@ -14,6 +14,7 @@ from classifier.labels import LABELS
 from classifier.models import Case, Read, ReadingSession
 from classifier.services.cases import studies
 from classifier.services.reading import exposure, reads, worklist
+from classifier.services.shared import counting
 from classifier.services.shared.errors import Gone, Refusal
 from classifier.views.common import Request, for_reviewers, visible_cases
 from classifier.views.forms import ReadForm
@@ -42,14 +43,15 @@ def _film(request: Request, case: Case) -> dict[str, Any]:
 
 
 def _reply(request: Request, session: ReadingSession, **outcome: object) -> JsonResponse:
-    last = worklist.last_step(session)
+    last, remaining = worklist.last_step(session), counting.count(worklist.awaiting(request.user))
     state = {
         "films": [_film(request, case) for case in worklist.next_cases(session)],
         "last": last
         and {"film": _film(request, last.case), "note": last.note if isinstance(last, Read) else ""},
         "done": session.reads.current().count(),
         "skipped": session.assignments.filter(skipped=True).count(),
-        "remaining": worklist.awaiting(request.user).count(),
+        "remaining": remaining.number,
+        "to_go": str(remaining),
         "error": "",
     }
     return JsonResponse(state | outcome)

@@ -7,7 +7,7 @@ const NO_REPLY = "The server did not reply.";
 
 export class ReadingSession {
   /** The server's last word: the next films, the last step and the counts. */
-  known = { films: [], last: null, done: 0, skipped: 0, remaining: 0 };
+  known = { films: [], last: null, done: 0, skipped: 0, remaining: 0, to_go: "0" };
   /** Films that come before the server's: undone, or not saved. */
   returned = [];
   notes = new Map();

@@ -47,13 +47,13 @@ function render() {
   const { known, films } = session;
   const wanted = [...films, current, known.last?.film].filter(Boolean);
   for (const id of pictures.keys()) if (!session.busy && !wanted.some((film) => film.id === id)) pictures.delete(id);
-  for (const film of films) picture(film);
+  if (room.dataset.showing) loadAhead();
   const finished = !current && !session.busy && "error" in known;
   part("finished").hidden = !finished;
   part("finished-text").textContent = leftOver(known);
   part("finish-button").classList.toggle("primary", finished);
   part("skip").disabled = !current;
-  part("tally").textContent = `${known.done} read in this session · ${known.remaining} to go`;
+  part("tally").textContent = `${known.done} read in this session · ${known.to_go} to go`;
   Object.assign(part("progress"), { max: known.done + known.remaining || 1, value: known.done });
   if (!current) viewer.say(session.busy ? "Loading the next film…" : "");
 }
@@ -70,6 +70,9 @@ function picture(film) {
   }
   return pictures.get(film.id);
 }
+
+// Only once the film in hand is on screen, which would otherwise share the server with them.
+const loadAhead = () => session.films.forEach(picture);
 
 const needsReason = () => current.needsReason || current.reads.length > 0;
 
@@ -99,6 +102,7 @@ async function present(next, deafFor) {
     viewer.show(loaded);
     room.dataset.showing = film.id;
     deafUntil = performance.now() + deafFor;
+    loadAhead();
   } catch (error) {
     if (current === film) viewer.say(`${error.message} Skip it, or reload the page.`);
   }

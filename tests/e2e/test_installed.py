@@ -34,7 +34,7 @@ def source_copy(folder):
 def without_extras(folder):
     folder.mkdir()
     for library in Path(sysconfig.get_path("purelib")).iterdir():
-        if not library.name.startswith(("keras", "tensorflow")):
+        if not library.name.startswith(("keras", "tensorflow", "scipy", "sklearn")):
             (folder / library.name).symlink_to(library)
     return folder
 

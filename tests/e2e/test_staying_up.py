@@ -1,6 +1,5 @@
 """Clients that stall, crawl, crowd or are nobody."""
 
-import socket
 import threading
 from contextlib import ExitStack
 
@@ -9,19 +8,11 @@ import psutil
 import requests
 
 from tests.support import phantom
-from tests.support.hostile import announce_upload
+from tests.support.hostile import announce_upload, opened, slow_upload
 from tests.support.running import UNGATED, Api
 from tests.support.servers import until
 
 CROWD = 50
-
-
-def opened(site, head):
-    client = socket.socket()
-    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
-    client.connect(("127.0.0.1", site.port))
-    client.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode())
-    return client
 
 
 def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site, visit):
@@ -45,9 +36,7 @@ def test_stalled_viewers_slow_uploads_and_archives_keep_nobody_waiting(new_site,
         for _ in range(CROWD):
             viewer = opened(site, f"GET /cases/{case}/pixels HTTP/1.1\r\nCookie: sessionid={session}")
             assert clients.enter_context(viewer).recv(12) == b"HTTP/1.1 200"
-            head = f"POST /api/v1/cases/ HTTP/1.1\r\nAuthorization: Bearer {api.token}"
-            head += "\r\nContent-Length: 9000000"
-            clients.enter_context(opened(site, head)).sendall(bytes(2_000_000))
+            clients.enter_context(slow_upload(site, api))
         for sender in senders:
             sender.start()
         until(lambda: api.json("batches/")["count"])

@@ -3,6 +3,7 @@
 import http.client
 import json
 import resource
+import socket
 import struct
 import zipfile
 import zlib
@@ -38,3 +39,25 @@ def announce_upload(site, api, path, size):
 def cap_memory(site, size=2 * 10**9):
     for process in site.family():
         process.rlimit(resource.RLIMIT_AS, (size, size))
+
+
+def opened(site, head):
+    """A client that has sent a request's header, and takes in next to nothing of the reply."""
+    client = socket.socket()
+    client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+    client.connect(("127.0.0.1", site.port))
+    client.sendall(f"{head}\r\nHost: localhost\r\n\r\n".encode())
+    return client
+
+
+def stalled_download(site, api, path):
+    client = opened(site, f"GET /api/v1/{path} HTTP/1.1\r\nAuthorization: Bearer {api.token}")
+    assert client.recv(12) == b"HTTP/1.1 200"
+    return client
+
+
+def slow_upload(site, api):
+    head = f"POST /api/v1/cases/ HTTP/1.1\r\nAuthorization: Bearer {api.token}\r\nContent-Length: 9000000"
+    client = opened(site, head)
+    client.sendall(bytes(2_000_000))
+    return client

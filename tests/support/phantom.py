@@ -73,7 +73,7 @@ def dataset(array, **tags):
     defaults = {
         "SpecificCharacterSet": "ISO_IR 192",
         "SOPClassUID": uid.ComputedRadiographyImageStorage,
-        "SOPInstanceUID": uid.generate_uid(entropy_srcs=[pixel_data.hex()[::97], repr(sorted(tags))]),
+        "SOPInstanceUID": uid.generate_uid(entropy_srcs=[pixel_data[::49].hex(), repr(sorted(tags))]),
         "Modality": "CR",
         "BodyPartExamined": "CHEST",
         "ViewPosition": "PA",

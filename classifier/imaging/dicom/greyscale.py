@@ -68,7 +68,9 @@ def from_greyscale(samples: NDArray[Any], dataset: Dataset) -> Radiograph:
         top = full_scale(levels[: int(stored.levels.max()) + 1].max())
         levels, window = np.maximum(top - levels, 0), (top - window[1], top - window[0])
     table = np.rint(np.where(is_padding, 0, levels)).astype(dtype)
-    return Radiograph(look_up(stored.levels, table), window, hold_reason=hold_reason)
+    changes_nothing = dtype == stored.levels.dtype and np.array_equal(table, np.arange(len(table)))
+    pixels = stored.levels if changes_nothing else look_up(stored.levels, table)
+    return Radiograph(pixels, window, hold_reason=hold_reason)
 
 
 def _padding(stored: LookUpTable, dataset: Dataset) -> NDArray[np.bool_]:

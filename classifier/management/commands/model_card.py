@@ -33,7 +33,7 @@ class Command(ModelCommand):
             raise CommandError("--paper and --data go together.")
         bundle = Bundle.open(options["model"])
         if options["paper"]:
-            from classifier.training.measuring import paper_row  # Imports scikit-learn, which is slow.
+            from classifier.training.measuring import paper_row  # Loads an inference runtime.
 
             papers = [Bundle.open(folder) for folder in options["paper"]]
             corpus = Corpus.read(options["data"], settings.LIMITS)

@@ -1,10 +1,13 @@
 import logging
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
+from classifier.services.metrics import kept
 from classifier.services.worker.sweep import sweep
 from cxrweb.supervisor import stop_requested
 
@@ -12,14 +15,20 @@ logger = logging.getLogger(__name__)
 
 
 class Command(SiteCommand):
-    help = "Keeps queueing again what a dead worker or a lost message left. `serve` runs this for you."
+    help = "Runs the background work that needs no model. `serve` runs this for you."
 
     def handle(self, **_: Any) -> None:
-        # A plain loop and not Celery beat, since it has to go on while the broker is down.
-        stop = stop_requested()
-        while not stop.wait(settings.SWEEP_INTERVAL.total_seconds()):
-            try:
-                sweep()
-            except Exception:
-                logger.exception("A sweep was cut short")
-                connection.close()
+        # Plain loops and not Celery beat, since they have to go on while the broker is down.
+        stop, seconds = stop_requested(), settings.SWEEP_INTERVAL.total_seconds()
+        for chore, pause in ((kept.refresh, seconds),):
+            threading.Thread(target=_repeat, args=(chore, pause, stop), daemon=True).start()
+        _repeat(sweep, seconds, stop)
+
+
+def _repeat(chore: Callable[[], object], pause: float, stop: threading.Event) -> None:
+    while not stop.wait(pause):
+        try:
+            chore()
+        except Exception:
+            logger.exception("Background work was cut short")
+            connection.close()

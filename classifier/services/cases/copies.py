@@ -40,15 +40,15 @@ def _twins(case: Case) -> list[Case]:
     """Those that are in no conflict come first."""
 
     def same(originals: QuerySet, case_key: str, patient: str) -> set[int]:
-        found = set(originals.filter(pixel_sha256=case.pixel_sha256).values_list(case_key, flat=True))
+        found = set(originals.filter(pixel_hash=case.pixel_hash).values_list(case_key, flat=True))
         if case.sop_uid and case.patient_id:
             named = originals.filter(sop_uid=case.sop_uid, **{patient: case.patient_key}).exclude(
-                pixel_sha256=""
+                pixel_hash=""
             )
             found.update(named.values_list(case_key, flat=True))
         return found
 
-    if not case.pixel_sha256:
+    if not case.pixel_hash:
         return []
     found = same(Case.objects.all(), "pk", "patient") | same(Copy.objects.all(), "case", "case__patient")
     twins = Case.objects.filter(pk__in=found - {case.pk})

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from classifier.imaging import picture
 from classifier.models import CachedPicture, Case, Copy, JobStatus, Original, Status
 from classifier.services.cases import pictures
 from classifier.services.shared import files, wakeups
@@ -66,16 +65,10 @@ def verify() -> Iterator[Finding]:
 
 
 def _check_pictures(case: Case) -> Finding:
-    try:
-        picture.unpack(files.read(case.picture_key))
-    except (FileNotFoundError, picture.DamagedPicture) as error:
-        if case.original_removed:
-            return Finding(
-                case, "The picture is missing or damaged, and the original has gone.", is_loss=True
-            )
-        if isinstance(error, picture.DamagedPicture):
-            files.remove([case.picture_key])
-            return Finding(case, "The picture was damaged, and will be made again.")
+    if case.original_removed and not pictures.stored(case):
+        return Finding(case, "The picture is missing or damaged, and the original has gone.", is_loss=True)
+    if not case.original_removed and files.exists(case.picture_key) and not pictures.stored(case):
+        return Finding(case, "The picture was damaged, and will be made again.")
     try:
         files.small_picture(case)
     except FileNotFoundError:

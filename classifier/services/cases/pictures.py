@@ -9,6 +9,8 @@ from django.db import transaction
 from django.db.models import Q, Sum
 from django.utils import timezone
 
+from classifier.imaging import picture
+from classifier.imaging.radiograph import Radiograph
 from classifier.models import CachedPicture, Case, JobStatus
 from classifier.models.cases import WAITING
 from classifier.services.shared import files, wakeups
@@ -44,13 +46,34 @@ def note_use(case: Case) -> None:
         stale.update(used_at=now)
 
 
+def stored(case: Case) -> Radiograph | None:
+    """The case's picture, if it is there and whole. A damaged one is removed, so that it is made again."""
+    try:
+        return picture.unpack(files.read(case.picture_key))
+    except picture.DamagedPicture:
+        if not case.original_removed:
+            files.remove([case.picture_key])
+    except FileNotFoundError:
+        pass
+    return None
+
+
+def can_outlive_original(case: Case) -> bool:
+    """If not, a worker is asked for its picture. A film that is lost either way holds nothing up."""
+    if not case.has_picture or stored(case):
+        return True
+    if CachedPicture.objects.filter(case=case, status=JobStatus.FAILED).exists() and not files.is_intact(
+        case
+    ):
+        return True
+    request(case)
+    return False
+
+
 def keep_for_good(case: Case) -> bool:
-    """Under the lock, before its original goes. False if the picture has yet to be made."""
-    if case.has_picture and not files.exists(case.picture_key):
-        has_failed = CachedPicture.objects.filter(case=case, status=JobStatus.FAILED).exists()
-        if not has_failed or files.is_intact(case):
-            request(case)
-            return False
+    """Under the lock, after `can_outlive_original`. False if the cache has dropped the picture since."""
+    if case.has_picture and not files.exists(case.picture_key) and files.is_intact(case):
+        return False
     CachedPicture.objects.filter(case=case).delete()
     return True
 

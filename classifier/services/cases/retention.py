@@ -3,6 +3,7 @@
 from datetime import timedelta
 from typing import Any
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from classifier.models import Action, CachedPicture, Case, Copy, SiteSettings, Status, User
@@ -36,12 +37,16 @@ def remove_old_originals() -> None:
     # One whose picture cannot be made must not hold up the rest.
     stuck = CachedPicture.objects.filter(pictures.just_failed()).values("case")
     for originals in (cases.exclude(pk__in=stuck), copies):
-        if originals.exists():
-            with case_lock():
-                oldest = originals.order_by("created_at")[:AT_ONCE]
-                due = [each for each in oldest if isinstance(each, Copy) or pictures.keep_for_good(each)]
-                originals.filter(pk__in=[each.pk for each in due]).update(original_removed=True)
-                audit.record_each(
-                    None, Action.REMOVED_ORIGINAL, [getattr(each, "case", each) for each in due]
-                )
-                files.discard([each.original_key for each in due])
+        oldest = originals.order_by("created_at")[:AT_ONCE]
+        if ready := [
+            each.pk for each in oldest if isinstance(each, Copy) or pictures.can_outlive_original(each)
+        ]:
+            _remove(originals.filter(pk__in=ready))
+
+
+@case_lock()
+def _remove(originals: QuerySet[Any]) -> None:
+    due = [each for each in originals if isinstance(each, Copy) or pictures.keep_for_good(each)]
+    originals.filter(pk__in=[each.pk for each in due]).update(original_removed=True)
+    audit.record_each(None, Action.REMOVED_ORIGINAL, [getattr(each, "case", each) for each in due])
+    files.discard([each.original_key for each in due])

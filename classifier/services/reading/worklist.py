@@ -3,8 +3,7 @@
 import random
 from datetime import timedelta
 
-from django.db.models import Exists, F, OuterRef, Q
-from django.db.models.expressions import Combinable
+from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
 from classifier.models import Assignment, Case, CaseQuerySet, Read, ReadingSession, SiteSettings, User
@@ -17,6 +16,7 @@ from classifier.services.shared.locks import case_lock, fresh
 AHEAD = 3
 KEPT_FOR = timedelta(minutes=10)
 CANDIDATES = 50
+STRETCH = 1000
 
 
 def current_session(user: User) -> ReadingSession:
@@ -33,14 +33,8 @@ def next_cases(session: ReadingSession) -> list[Case]:
     """The same cases until they are read or skipped, so a closed browser resumes where it was."""
     user = session.user
     kept = session.assignments.filter(skipped=False)
-    candidates = (
-        awaiting(user)
-        .exclude(pk__in=session.assignments.values("case"))
-        .order_by(_own_order(user))
-        .values_list("pk", flat=True)
-    )
-    # Found before the lock is taken, since it is the one query that grows with the site.
-    wanted = [*kept.values_list("case", flat=True), *candidates[:CANDIDATES]]
+    unseen = awaiting(user).exclude(pk__in=session.assignments.values("case"))
+    wanted = [*kept.values_list("case", flat=True), *_first_in_own_order(user, unseen)]
     with case_lock():
         site = SiteSettings.load()
         cases = awaiting(user).in_bulk(wanted)
@@ -56,9 +50,16 @@ def next_cases(session: ReadingSession) -> list[Case]:
     return free
 
 
-def _own_order(user: User) -> Combinable:
-    """Multiplying by a constant modulo a prime permutes the cases, differently for each constant."""
-    return F("shuffle") * random.Random(user.pk).randrange(2, SHUFFLE_PRIME) % SHUFFLE_PRIME
+def _first_in_own_order(user: User, cases: CaseQuerySet) -> list[int]:
+    """Each reader starts at their own place in the ring of shuffled cases, and shuffles the stretch ahead.
+
+    Multiplying by a constant modulo a prime permutes them, differently for each constant.
+    """
+    own = random.Random(user.pk).randrange(2, SHUFFLE_PRIME)
+    ring = cases.order_by("shuffle").values_list("shuffle", "pk")
+    stretch = list(ring.filter(shuffle__gte=own)[:STRETCH])
+    stretch += ring.filter(shuffle__lt=own)[: STRETCH - len(stretch)]
+    return [pk for _, pk in sorted(stretch, key=lambda row: row[0] * own % SHUFFLE_PRIME)[:CANDIDATES]]
 
 
 def _places(case: Case, site: SiteSettings) -> int:

@@ -6,6 +6,7 @@ It holds backup.json (the format and the migration), tables/<model>.jsonl and fi
 import hashlib
 import json
 import os
+import pickle
 import shutil
 import tempfile
 import zipfile
@@ -13,6 +14,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 from uuid import UUID
 
 from django.apps import apps
@@ -32,7 +34,10 @@ FORMAT_VERSION = 1
 HEADER = "backup.json"
 APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
-PASSING = ("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval", "cachedpicture")
+PASSING = (
+    *("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval"),
+    *("cachedpicture", "keptheadline"),
+)
 ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5
 
@@ -52,6 +57,24 @@ class Written:
     """Made while it was written. A restore makes them again."""
 
 
+class _SpooledDirectory:
+    """Stands in for zipfile's list of members, which would grow by a gigabyte for a million films."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool, self._count = spool, 0
+
+    def append(self, member: zipfile.ZipInfo) -> None:
+        pickle.dump(member, self._spool)
+        self._count += 1
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __iter__(self) -> Iterator[zipfile.ZipInfo]:
+        self._spool.seek(0)
+        return (pickle.load(self._spool) for _ in range(self._count))
+
+
 def back_up(path: Path, each_file: Callable[[], object]) -> Written:
     if path.exists():
         raise Refusal(f"{path} exists. Choose another name.")
@@ -69,7 +92,8 @@ def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> Written:
     """It starts again after an erasure. The last attempt cannot, or a busy site would have no backup."""
     for _ in range(MOST_ATTEMPTS):
         with open(draft, "w+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
-            with zipfile.ZipFile(file, "w") as archive:
+            with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w") as archive:
+                archive.filelist = _SpooledDirectory(spool)  # type: ignore[assignment]
                 written = _write(archive, each_file)
             file.flush()
             os.fsync(file.fileno())
@@ -153,4 +177,5 @@ def _write_file(archive: zipfile.ZipFile, key: str) -> str:
         while chunk := stored.read(files.CHUNK_BYTES):
             digest.update(chunk)
             copy.write(chunk)
+    del archive.NameToInfo[f"files/{key}"]
     return digest.hexdigest()

@@ -8,7 +8,7 @@ from django.conf import settings
 from django.db.models import Max
 
 from classifier.imaging.decoding import decode
-from classifier.imaging.fingerprint import pixel_sha256
+from classifier.imaging.fingerprint import pixel_hash
 from classifier.imaging.headers import facts_of
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import (
@@ -88,11 +88,11 @@ def _identify(case: Case) -> None:
     with suppress(FileNotFoundError, Unreadable):
         data = files.read_original(case)
         if case.has_picture:
-            pixels = pixel_sha256(decode(data, settings.LIMITS).pixels)
+            pixels = pixel_hash(decode(data, settings.LIMITS).pixels)
     facts = facts_of(data) if data else patients.stored_facts(case)
     with case_lock():
         for row in Case.objects.filter(pk=case.pk, identified=False):
-            row.pixel_sha256 = "" if row.is_waiting else pixels
+            row.pixel_hash = "" if row.is_waiting else pixels
             patients.identify(row, facts)
             row.conflicts_with = copies.rival_of(row)
             row.save()

@@ -11,33 +11,35 @@ from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Radiograph, Unreadable
 from classifier.models import CachedPicture, Case, JobStatus
+from classifier.services.cases import pictures
 from classifier.services.shared import files, jobs
 from classifier.services.shared.locks import case_lock
 
 logger = logging.getLogger(__name__)
 
 
-def radiograph_of(case: Case) -> Radiograph:
-    """Raises FileNotFoundError if neither its picture nor its original is whole."""
-    with suppress(FileNotFoundError, picture.DamagedPicture):
-        return picture.unpack(files.read(case.picture_key))
+def _decoded(case: Case) -> Radiograph:
     return decode(files.read_original(case), settings.LIMITS)
 
 
 def film_of(case: Case, released: bool) -> Film:
+    """Raises FileNotFoundError if nothing that it could be made from is whole."""
     if case.frame is not None:
         with suppress(FileNotFoundError):
             return Film(files.small_picture(case), released=released, frame=tuple(case.frame))
-    radiograph = radiograph_of(case)
-    _mend_small(case, radiograph)
-    return Film.of(radiograph, released)
+    film = Film.of(pictures.stored(case) or _decoded(case), released)
+    if not _has_small(case):
+        _store_small(case, film)
+    return film
 
 
-def _mend_small(case: Case, radiograph: Radiograph) -> None:
+def _has_small(case: Case) -> bool:
     with suppress(FileNotFoundError):
-        files.small_picture(case)
-        return
-    film = Film.of(radiograph)
+        return files.small_picture(case) is not None
+    return False
+
+
+def _store_small(case: Case, film: Film) -> None:
     files.write(case.small_key, rendering.to_png(film.small))
     with case_lock():
         if not Case.objects.filter(pk=case.pk).update(frame=film.frame):
@@ -48,11 +50,15 @@ def make_next(worker: UUID) -> bool:
     """False if no picture was asked for."""
     for job in jobs.claim(CachedPicture.objects.select_related("case").order_by("used_at"), worker):
         case = job.case
-        is_kept_for_good = case.original_removed or (not job.size and files.exists(case.picture_key))
         try:
-            radiograph = radiograph_of(case)
-            files.write(case.picture_key, packed := picture.pack(radiograph))
-            _mend_small(case, radiograph)
+            size, radiograph = job.size, pictures.stored(case)
+            is_kept_for_good = case.original_removed or (radiograph and not size)
+            if not radiograph:
+                radiograph = _decoded(case)
+                files.write(case.picture_key, packed := picture.pack(radiograph))
+                size = len(packed)
+            if not _has_small(case):
+                _store_small(case, Film.of(radiograph))
         except (FileNotFoundError, Unreadable) as error:
             logger.error("A case's picture cannot be made", extra={"case": case.uuid})
             jobs.finish(job, JobStatus.FAILED, str(error) if isinstance(error, Unreadable) else files.LOST)
@@ -61,7 +67,7 @@ def make_next(worker: UUID) -> bool:
             if row and is_kept_for_good:
                 row.delete()
             elif row:
-                row.status, row.size = JobStatus.DONE, len(packed)
+                row.status, row.size = JobStatus.DONE, size
                 row.save()
             elif not Case.objects.filter(pk=case.pk).exists():
                 files.discard([case.picture_key])

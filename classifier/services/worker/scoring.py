@@ -12,7 +12,7 @@ from django.conf import settings
 from classifier.imaging import rendering
 from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
-from classifier.imaging.fingerprint import pixel_sha256
+from classifier.imaging.fingerprint import pixel_hash
 from classifier.imaging.radiograph import Facts, OutOfMemory, Unreadable
 from classifier.models import Case, FeatureSummary, Overlay, Prediction, Status
 from classifier.network.familiarity import summary_of
@@ -68,7 +68,7 @@ def _from_original(case: Case) -> Decoded:
     measures = {
         "height": radiograph.pixels.shape[0],
         "width": radiograph.pixels.shape[1],
-        "pixel_sha256": pixel_sha256(radiograph.pixels),
+        "pixel_hash": pixel_hash(radiograph.pixels),
         "fingerprint": film.fingerprint,
     }
     return replace(_kept(case, film, measures), facts=radiograph.facts, decode_ms=_elapsed_ms(started))

@@ -129,6 +129,20 @@ def test_the_last_picture_of_a_film_is_never_dropped(case, admin, worker, settin
     assert view(admin, case, worker) == (200, 200)
 
 
+def test_an_original_outlives_its_period_until_a_damaged_picture_is_made_again(case, admin, worker):
+    view(admin, case, worker)
+    whole = files.read(case.picture_key)
+    damage(case.picture_key)
+    SiteSettings.objects.update(keep_originals_days=1)
+    Case.objects.update(created_at=timezone.now() - timedelta(days=2))
+
+    retention.remove_old_originals()
+    assert files.is_intact(case)
+    derived_files.make_next(worker.id)
+    retention.remove_old_originals()
+    assert (records.fresh(case).original_removed, files.read(case.picture_key)) == (True, whole)
+
+
 def test_a_film_that_finds_no_memory_can_be_retried(worker, admin, monkeypatch):
     monkeypatch.setitem(decoding._READERS, "PNG", lambda *_: np.empty(2**62, np.uint8))
     records.upload(admin, film())

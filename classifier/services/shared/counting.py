@@ -1,0 +1,24 @@
+"""Counts that stop early, so that a page costs the same on a site of any size."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import QuerySet
+
+REACH = 10_000
+
+
+@dataclass(frozen=True)
+class Count:
+    number: int
+    is_exact: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.number:,}{'' if self.is_exact else '+'}"
+
+
+def count(rows: QuerySet[Any], beyond: int = 0) -> Count:
+    """Exact up to `REACH` rows past the first `beyond`."""
+    most = beyond + REACH
+    found = rows.order_by().values("pk")[: most + 1].count()
+    return Count(min(found, most), found <= most)

@@ -1,0 +1,68 @@
+"""What changes past the size at which every case can be read for a page."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from classifier.models import Case, KeptHeadline
+from classifier.services.metrics import kept
+from classifier.services.metrics.cohort import Cohort, Target
+from classifier.services.metrics.headline import headline
+from classifier.services.reading import worklist
+from classifier.services.shared import counting
+from tests.support import records
+
+
+@pytest.fixture
+def large(site, monkeypatch):
+    monkeypatch.setattr(kept, "LARGE_SITE", 3)
+    for called, confirmed in [("normal",) * 2, ("covid19",) * 2, ("normal", "pneumonia"), ("covid19", "")]:
+        records.scored(called, confirmed)
+    kept.refresh()
+
+
+@pytest.mark.parametrize("target", Target.values)
+def test_the_kept_figures_are_those_that_a_reviewer_would_be_counted(large, reviewer, target):
+    assert kept.recall(target)[0] == headline(Cohort(Case.objects.visible_to(reviewer.user), target=target))
+
+
+def test_kept_figures_say_so_and_never_stand_in_for_a_filter_or_outlast_the_sweep(large, reviewer):
+    records.scored("normal", "normal")
+
+    def counted(**query):
+        context = reviewer.get("/dashboard/", query).context
+        return context["headline"].summary.n, bool(context["counted_at"])
+
+    assert counted() == (3, True)
+    assert counted(now="true") == counted(version="first") == (4, False)
+    KeptHeadline.objects.update(counted_at=timezone.now() - timedelta(days=1))
+    assert counted() == (4, False)
+    kept.refresh()
+    assert counted() == (4, True)
+
+
+def test_a_small_site_is_always_counted_afresh(site):
+    records.scored("normal", "normal")
+    kept.refresh()
+    assert kept.recall(Target.CLASSES) is None
+
+
+def test_a_long_list_is_counted_as_far_as_it_is_followed(reviewer, monkeypatch):
+    monkeypatch.setattr(counting, "REACH", 26)
+    for _ in range(28):
+        records.queued()
+
+    assert "26+ cases" in reviewer.text("/cases/")
+    assert "Show all" not in reviewer.text("/cases/")
+    assert "26\N{EN DASH}28 of 28<" in reviewer.text("/cases/", {"page": 2})
+    assert reviewer.json("cases/")["count"] == 28
+
+
+def test_a_reader_comes_to_every_case_though_only_a_stretch_is_shuffled(reviewer, monkeypatch):
+    monkeypatch.setattr(worklist, "STRETCH", 2)
+    cases, read = {records.scored() for _ in range(7)}, []
+    while following := worklist.next_cases(worklist.current_session(reviewer.user)):
+        reviewer.read(following[0], "normal")
+        read.append(following[0])
+    assert (set(read), len(read)) == (cases, 7)
