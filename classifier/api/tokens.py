@@ -18,14 +18,13 @@ class ScopedTokenAuthentication(TokenAuthentication):
     """The scope is checked here, where no view's own permissions can leave it out."""
 
     def authenticate(self, request: Request) -> Any:
-        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        if scheme.lower() == "bearer":  # The only word that many clients can send.
-            request.META["HTTP_AUTHORIZATION"] = f"Token {token}"
-        try:
-            found = super().authenticate(request)
-        except UnicodeError:
-            raise AuthenticationFailed("Invalid token.") from None
-        if found and (scope := found[1].scope) != Scope.ALL:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() not in ("token", "bearer"):  # The second is the only word that many clients can send.
+            return None
+        if not token.isascii():
+            raise AuthenticationFailed("Invalid token.")
+        found = self.authenticate_credentials(token.strip().encode())
+        if (scope := found[1].scope) != Scope.ALL:
             reads = scope == Scope.READ and request.method in SAFE_METHODS
             name = request.resolver_match and request.resolver_match.url_name
             if not (reads or (request.method == "POST" and name in POSTS[scope])):

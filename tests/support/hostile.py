@@ -52,7 +52,8 @@ def opened(site, head):
 
 def stalled_download(site, api, path):
     client = opened(site, f"GET /api/v1/{path} HTTP/1.1\r\nAuthorization: Bearer {api.token}")
-    assert client.recv(12) == b"HTTP/1.1 200"
+    status = client.recv(12)
+    assert status == b"HTTP/1.1 200", status + client.recv(2000)
     return client
 
 

@@ -145,3 +145,12 @@ def test_a_scope_holds_on_every_route_and_a_new_token_expires(reviewer, admin):
     again = client.post("/api/v1/cases/", {"image": records.file_of(files.read(case.original_key))})
     assert (again.status_code, again.json()["prediction"]) == (200, None)
     assert all(token.expiry for token in ApiToken.objects.filter(user=admin.user))
+
+
+@pytest.mark.parametrize(
+    ("header", "status"),
+    [("Token {}", 200), ("Bearer {}", 200), ("bearer  {} ", 200), ("Bearer", 401), ("Token \xff{}", 401)],
+)
+def test_a_token_is_taken_under_either_word(reviewer, header, status):
+    sent = {"Authorization": header.format(accounts.create_token(reviewer.user, "script"))}
+    assert Client().get("/api/v1/cases/", headers=sent).status_code == status
