@@ -41,7 +41,12 @@ def dicoms(folder: Path, syntax: str = uid.ExplicitVRLittleEndian) -> Iterator[b
     ]
     for number, film in enumerate(cycle(films)):
         film[-1, -1] = number % 4096
-        dataset = phantom.dataset(film, TransferSyntaxUID=syntax, SOPInstanceUID=f"2.25.{number}")
+        dataset = phantom.dataset(
+            film,
+            TransferSyntaxUID=syntax,
+            SOPInstanceUID=f"2.25.1{number}",
+            StudyInstanceUID=f"2.25.2{number}",
+        )
         if syntax in ENCODERS:
             dataset.PixelData = encapsulate([ENCODERS[syntax](film)])
         yield phantom.written(dataset)

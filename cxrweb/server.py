@@ -21,6 +21,7 @@ PAGE_THREADS = 8
 UPLOAD_THREADS = ARCHIVE_THREADS = 2
 FORM_BYTES = 1_000_000
 ARCHIVE_PATH = re.compile(r"/api/v1/batches/([^/]+/files/)?")
+STOW_PATH = re.compile(r"/dicomweb/studies/?")
 ZIP_START = b"\r\n\r\nPK\x03\x04"
 FIRST_PART_BYTES = 4096
 
@@ -44,7 +45,8 @@ class Parser(HTTPRequestParser):
     def parse_header(self, header_plus: bytes) -> None:
         super().parse_header(header_plus)
         limits = settings.LIMITS
-        limit = limits.archive_bytes if ARCHIVE_PATH.fullmatch(self.path) else limits.film_bytes
+        takes_many = ARCHIVE_PATH.fullmatch(self.path) or STOW_PATH.fullmatch(self.path)
+        limit = limits.archive_bytes if takes_many else limits.film_bytes
         self.refusal = Refused(
             413, "Content Too Large", f"The upload is too large: the limit is {limit // 1_000_000:,} MB."
         )
@@ -83,7 +85,8 @@ class Lanes:
     def add_task(self, channel: Any) -> None:
         request = channel.requests[0]
         body = None if request.error or not request.body_rcv else request.body_rcv.getbuf()
-        if body and ARCHIVE_PATH.fullmatch(request.path) and ZIP_START in body.get(FIRST_PART_BYTES):
+        is_zip = body and ARCHIVE_PATH.fullmatch(request.path) and ZIP_START in body.get(FIRST_PART_BYTES)
+        if is_zip or (body and len(body) > settings.LIMITS.film_bytes):
             self._archives.add_task(channel)
         else:
             (self._uploads if body and len(body) > FORM_BYTES else self._pages).add_task(channel)

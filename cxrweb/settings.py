@@ -209,6 +209,36 @@ AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_DISABLE_ACCESS_LOG = True
 AXES_LOCKOUT_TEMPLATE = "accounts/locked_out.html"
 
+OIDC_ISSUER = env.str("CXRWEB_OIDC_ISSUER", "").rstrip("/")
+OIDC_NAME = env.str("CXRWEB_OIDC_NAME", "") or "your hospital account"
+OIDC_GROUPS_CLAIM = env.str("CXRWEB_OIDC_GROUPS_CLAIM", "") or "groups"
+# The highest role comes first.
+OIDC_GROUPS = {
+    role: {group.strip() for group in env.list(f"CXRWEB_OIDC_{role.upper()}_GROUPS", default=[])}
+    for role in ("admin", "reviewer", "clinician")
+}
+if OIDC_ISSUER:
+    INSTALLED_APPS += [
+        *("allauth", "allauth.account", "allauth.socialaccount"),
+        "allauth.socialaccount.providers.openid_connect",
+    ]
+    MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
+    ACCOUNT_USER_MODEL_EMAIL_FIELD = None
+    SOCIALACCOUNT_ADAPTER = "classifier.views.oidc_adapter.Adapter"
+    # By a link, since the policy on forms would block a provider that hands on to another.
+    SOCIALACCOUNT_LOGIN_ON_GET = True
+    provider = {
+        "provider_id": "sso",
+        "client_id": env.str("CXRWEB_OIDC_CLIENT_ID"),
+        "secret": env.str("CXRWEB_OIDC_CLIENT_SECRET", ""),
+        "settings": {
+            "server_url": OIDC_ISSUER,
+            "oauth_pkce_enabled": True,
+            "scope": (env.str("CXRWEB_OIDC_SCOPES", "") or "openid profile").split(),
+        },
+    }
+    SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [provider]}}
+
 # The API
 
 REST_FRAMEWORK = {
@@ -218,6 +248,7 @@ REST_FRAMEWORK = {
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "classifier.api.negotiation.AnyAccept",
     "DEFAULT_PAGINATION_CLASS": "classifier.api.base.Pages",
     "DEFAULT_SCHEMA_CLASS": "classifier.api.schema.SchemaWithErrors",
     "EXCEPTION_HANDLER": "classifier.api.errors.explain",
@@ -233,7 +264,12 @@ SPECTACULAR_SETTINGS = {
     "SERVE_INCLUDE_SCHEMA": False,
     "COMPONENT_SPLIT_REQUEST": True,
     "SCHEMA_PATH_PREFIX": "/api/v1/",
-    "ENUM_NAME_OVERRIDES": {"Answer": "classifier.models.Answer", "Label": "classifier.labels.LABELS"},
+    "ENUM_NAME_OVERRIDES": {
+        "Answer": "classifier.models.Answer",
+        "Label": "classifier.labels.LABELS",
+        "StatusEnum": "classifier.models.Status",
+        "JobStatus": "classifier.models.JobStatus",
+    },
     "SWAGGER_UI_SETTINGS": {"deepLinking": False},  # its links nest in buttons, which confuses screen readers
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
@@ -279,6 +315,17 @@ CELERY_WORKER_PREFETCH_MULTIPLIER = 1
 CELERY_WORKER_PROC_ALIVE_TIMEOUT = SCORING_TIME_LIMIT.total_seconds()
 CELERY_DB_REUSE_MAX = 1000
 
+# DICOM
+
+DICOM_PORT = int(env.str("CXRWEB_DICOM_PORT", "") or 0)
+DICOM_AET = env.str("CXRWEB_DICOM_AET", "").strip() or "CXRWEB"
+DICOM_HOST = env.str("CXRWEB_DICOM_HOST", "") or "127.0.0.1"
+DICOM_TLS_CERT, DICOM_TLS_KEY, DICOM_TLS_CA = (
+    env.str(f"CXRWEB_DICOM_TLS_{n}", "") for n in ("CERT", "KEY", "CA")
+)
+DICOM_IDLE = 2 * LEASE
+PULL_PAUSE = timedelta(seconds=env.float("CXRWEB_PULL_PAUSE_SECONDS", 0.5))
+
 # Logs
 
 LOGGING = {
@@ -290,6 +337,7 @@ LOGGING = {
     "loggers": {
         "classifier": {"level": env.str("CXRWEB_LOG_LEVEL", "WARNING").upper()},
         "django": {"level": "ERROR"},
+        "python_multipart": {"level": "CRITICAL"},
         "waitress.queue": {"level": "ERROR"},
     },
 }

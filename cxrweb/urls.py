@@ -1,7 +1,9 @@
 from csp.decorators import csp_update
 from django.contrib.auth.decorators import login_required
-from django.urls import include, path
+from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from classifier.api.stow import StowView
 
 # Swagger UI sets inline styles.
 api_docs = csp_update({"style-src": ["'self'", "'unsafe-inline'"]})(
@@ -13,6 +15,7 @@ handler404 = "classifier.api.errors.not_found"
 urlpatterns = [
     path("", include("classifier.views.urls")),
     path("api/v1/", include("classifier.api.urls")),
+    re_path(r"^dicomweb/studies/?$", StowView.as_view(), name="stow"),
     path("api/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/docs/", login_required(api_docs), name="api-docs"),
 ]

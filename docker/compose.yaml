@@ -18,6 +18,8 @@ x-cxrweb: &cxrweb
     REDIS_URL: redis://:${REDIS_PASSWORD:?Set it in docker/.env}@redis:6379/0
     # The proxy's address is Docker's to choose, and the port is published on loopback alone.
     CXRWEB_TRUSTED_PROXY: "*"
+    CXRWEB_DICOM_HOST: 0.0.0.0
+    CXRWEB_DICOM_PORT: "11112"
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -64,6 +66,18 @@ services:
     command: [sweep]
     healthcheck:
       test: [CMD, cxrweb, check_health, sweep]
+      interval: 60s
+      timeout: 30s
+      start_period: 1m
+
+  # Off until `--profile dicom`, and on loopback until .env sets CXRWEB_DICOM_PUBLISH.
+  dicom:
+    <<: *cxrweb
+    profiles: [dicom]
+    command: [dicom]
+    ports: ["${CXRWEB_DICOM_PUBLISH-127.0.0.1}:11112:11112"]
+    healthcheck:
+      test: [CMD, cxrweb, check_health, receiver]
       interval: 60s
       timeout: 30s
       start_period: 1m

@@ -1,12 +1,29 @@
 from typing import Any
 
+from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.permissions import IsAuthenticated
+from rest_framework.relations import RelatedField
 from rest_framework.request import Request
 from rest_framework.serializers import BaseSerializer
 
 from classifier.models import User
+
+NUMBER_PATTERN = r"\d{1,18}"
+
+
+@extend_schema_field(str)
+class UserByName(RelatedField):
+    queryset = User.objects.all()
+
+    def to_representation(self, value: Any) -> str:
+        return value.username
+
+    def to_internal_value(self, data: Any) -> User:
+        if names := User.objects.named(str(data)):
+            return User.objects.get(username=names[0])
+        raise ValidationError("There is no such user.")
 
 
 class Pages(PageNumberPagination):

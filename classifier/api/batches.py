@@ -8,7 +8,7 @@ from rest_framework.parsers import FormParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from classifier.api.base import IsAdmin, user_of, valid
+from classifier.api.base import NUMBER_PATTERN, IsAdmin, user_of, valid
 from classifier.api.case_serializers import typed_fact
 from classifier.models import Batch
 from classifier.models.uploads import NAME_LENGTH
@@ -85,7 +85,7 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
     serializer_class = BatchSerializer
     queryset = Batch.objects.none()
     parser_classes = [MultiPartParser, FormParser]
-    lookup_value_regex = r"\d{1,18}"
+    lookup_value_regex = NUMBER_PATTERN
 
     def get_queryset(self) -> QuerySet[Batch]:
         return Batch.objects.visible_to(user_of(self.request))

@@ -18,6 +18,7 @@ from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
 from classifier.services.cases import copies, corrections, downloads, erasure, intake, patients, searches
+from classifier.services.integrations import results
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
 from classifier.services.worker import queue
@@ -54,6 +55,9 @@ class CaseViewSet(viewsets.GenericViewSet):
         if role and not role().has_permission(self.request, self):
             raise exceptions.PermissionDenied(role.message)
         return case
+
+    def disclosed(self) -> Case:
+        return exposure.disclose(user_of(self.request), [self.case()])[0]
 
     def present(self, case: Case, status: int = 200) -> Response:
         case = get_object_or_404(self.get_queryset().with_id(case.uuid))
@@ -97,9 +101,9 @@ class CaseViewSet(viewsets.GenericViewSet):
 
     def retrieve(self, request: Request, id: str) -> Response:
         """One case. Poll it while it is `queued` or `running`. A copy's id gives the case that it joined."""
-        case = self.case()
+        case = self.disclosed()
         audit.record_viewing(user_of(request), case)
-        return Response(self.get_serializer(exposure.disclose(user_of(request), [case])[0]).data)
+        return Response(self.get_serializer(case).data)
 
     @extend_schema(request=shapes.CorrectionSerializer)
     def partial_update(self, request: Request, id: str) -> Response:
@@ -216,3 +220,15 @@ class CaseViewSet(viewsets.GenericViewSet):
     def original(self, request: Request, id: str) -> HttpResponseBase:
         """The file as it was uploaded, with all its tags. Only for its uploaders and admins."""
         return downloads.download(user_of(request), self.case(), self.asked_for)
+
+    @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
+    @action(["GET"], detail=True)
+    def report(self, request: Request, id: str) -> HttpResponseBase:
+        """The result as a DICOM structured report. It names the patient, as the original does."""
+        return results.download(user_of(request), self.disclosed(), results.REPORT)
+
+    @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
+    @action(["GET"], detail=True)
+    def capture(self, request: Request, id: str) -> HttpResponseBase:
+        """The same as a DICOM secondary capture, with the heat map."""
+        return results.download(user_of(request), self.disclosed(), results.CAPTURE)

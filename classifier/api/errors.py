@@ -4,11 +4,19 @@ import logging
 from typing import Any
 
 from django.conf import settings
-from django.core.exceptions import ObjectDoesNotExist, RequestDataTooBig, TooManyFieldsSent, TooManyFilesSent
+from django.core.exceptions import (
+    ObjectDoesNotExist,
+    RequestDataTooBig,
+    TooManyFieldsSent,
+    TooManyFilesSent,
+    ValidationError,
+)
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
 from django.views.defaults import page_not_found
+from rest_framework import exceptions
 from rest_framework.exceptions import NotAuthenticated
 from rest_framework.response import Response
+from rest_framework.serializers import as_serializer_error
 from rest_framework.views import exception_handler
 
 from classifier.imaging.limits import TooLarge
@@ -33,6 +41,8 @@ def explain(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     request = context["request"]
     if isinstance(error, NotAuthenticated) and "text/html" in request.headers.get("Accept", ""):
         return to_sign_in(request._request, is_page=False)  # A page's link to a download.
+    if isinstance(error, ValidationError):  # A record's own rules.
+        error = exceptions.ValidationError(as_serializer_error(error))
     if isinstance(error, Question):
         return Response({"detail": str(error), "confirm_with": error.confirm_with}, 409)
     if isinstance(error, FileNotFoundError | ObjectDoesNotExist):  # It was erased just now.

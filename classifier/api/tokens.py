@@ -10,7 +10,7 @@ from classifier.models import Scope
 # The POSTs that each scope allows.
 POSTS = {
     Scope.READ: {"case-search"},
-    Scope.UPLOAD: {"case-list", "batch-list", "batch-files"},
+    Scope.UPLOAD: {"case-list", "batch-list", "batch-files", "stow"},
 }
 
 
@@ -19,7 +19,10 @@ class ScopedTokenAuthentication(TokenAuthentication):
 
     def authenticate(self, request: Request) -> Any:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-        if scheme.lower() not in ("token", "bearer"):  # The second is the only word that many clients can send.
+        if scheme.lower() not in (
+            "token",
+            "bearer",
+        ):  # The second is the only word that many clients can send.
             return None
         if not token.isascii():
             raise AuthenticationFailed("Invalid token.")

@@ -14,16 +14,17 @@ from classifier.imaging.silence import silence
 
 def facts_of(data: bytes) -> Facts:
     with silence:
-        return read_facts(_header(data))
+        return read_facts(header_of(data))
 
 
 def patient_name(data: bytes) -> str:
     """Only for finding a name in order to erase it. It is never stored."""
     with silence:
-        return tags.text(_header(data), "PatientName")
+        return tags.text(header_of(data), "PatientName")
 
 
-def _header(data: bytes) -> Dataset:
+def header_of(data: bytes) -> Dataset:
+    """Empty unless it is DICOM. Read it under `silence`."""
     if sniffing.film_format(data) == "DICOM":
         with suppress(Exception):  # The decoder will name the damage.
             return parse_header(data)

@@ -1,14 +1,17 @@
 """Small pictures for pages."""
 
+from collections.abc import Sequence
 from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from classifier.imaging.radiograph import Grey
 
 THUMBNAIL_SIDE = 192
+HEAT_PICTURE_SIDE = 1024
+HEAT_OPACITY = 0.5
 
 
 def to_png(picture: NDArray[np.uint8]) -> bytes:
@@ -26,3 +29,19 @@ def thumbnail(square: Grey, width: float, height: float) -> bytes:
     scale = THUMBNAIL_SIDE / max(width, height)
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return to_png(cast(Grey, cv2.resize(square, size, interpolation=cv2.INTER_AREA)))
+
+
+def with_heat_map(display: Grey, heat_map: ArrayLike, box: Sequence[float]) -> NDArray[np.uint8]:
+    """The film in RGB, coloured as static/js/overlay.js colours it. `box` is in fractions of the film."""
+    scale = HEAT_PICTURE_SIDE / max(display.shape)
+    size = [max(1, round(side * scale)) for side in display.shape[::-1]]
+    film = cv2.resize(display, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
+    picture = cv2.cvtColor(film, cv2.COLOR_GRAY2RGB)
+    left, top, right, bottom = np.rint(np.clip(box, 0, 1) * (size * 2)).astype(int)
+    region, grid = picture[top:bottom, left:right], np.asarray(heat_map, np.float32)
+    if region.size and grid.size:
+        heat = cv2.resize(grid, region.shape[1::-1])
+        colours = cv2.merge([np.full_like(heat, 255), 40 + 190 * heat**2, np.full_like(heat, 30)])
+        opacity = HEAT_OPACITY * heat
+        region[:] = cv2.blendLinear(colours.astype(np.uint8), region, opacity, 1 - opacity)
+    return cast(Grey, picture)

@@ -32,6 +32,7 @@ ICON = f"This picture is under {_SMALLEST_FILM_SIDE} pixels wide or high: an ico
 DICOM_INDEX = "This is a disc's DICOM index, not a film."
 UNSUPPORTED = "This picture format is not supported. Send the film as DICOM, PNG, JPEG or TIFF."
 GIF = "This is a GIF, which is not supported. Send the film as DICOM, PNG, JPEG or TIFF."
+OWN_OUTPUT = "This is a result that CXRweb made, not a film."
 _UNKNOWN = "This is not a DICOM, PNG, JPEG, TIFF, BMP, WebP or HEIC file, or its start is damaged."
 
 _OTHER_SIGNATURES = {
@@ -50,6 +51,9 @@ _OTHER_SIGNATURES = {
 _PACKAGE_MEMBERS = (b"[Content_Types]", b"_rels/", b"docProps/", b"xl/", b"word/", b"mimetype", b"META-INF/")
 
 _SOP_CLASS = re.compile(rb"(?:\x02\x00\x02\x00|\x08\x00\x16\x00)(?:UI.\x00|.\x00\x00\x00)([\d.]+)", re.DOTALL)
+_MADE_BY_CXRWEB = re.compile(
+    rb"\x08\x00\x70\x00(?:LO\x06\x00|\x06\x00\x00\x00)CXRweb|\x00\x08\x00\x70LO\x00\x06CXRweb"
+)
 _STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
 _CLASSES_WITHOUT_FILM = {
     r"1\.2\.840\.10008\.1\.3\.10": DICOM_INDEX,
@@ -100,7 +104,9 @@ def describe_other(data: bytes) -> str:
 
 
 def dicom_without_film(data: bytes) -> str:
-    """What this DICOM file is, if its class is one that never holds a film."""
+    """What this DICOM file is, if its class or its maker says that it holds no film."""
+    if _MADE_BY_CXRWEB.search(data, 0, HEAD_BYTES):
+        return OWN_OUTPUT
     found = _SOP_CLASS.search(data, 0, HEAD_BYTES)
     sop_class = found[1].decode() if found else ""
     return next((why for uid, why in _CLASSES_WITHOUT_FILM.items() if re.fullmatch(uid, sop_class)), "")

@@ -2,6 +2,8 @@ from classifier.models.accounts import ApiToken, Role, Scope, User
 from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
+from classifier.models.connections import Destination, Peer, Pull, PullItem, Traffic
+from classifier.models.deliveries import Delivery
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
 from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
@@ -28,6 +30,8 @@ __all__ = [
     "CaseQuerySet",
     "ConfirmedBy",
     "Copy",
+    "Delivery",
+    "Destination",
     "Exposure",
     "FeatureSummary",
     "Job",
@@ -40,9 +44,12 @@ __all__ = [
     "Overlay",
     "Patient",
     "Pcr",
+    "Peer",
     "PendingRemoval",
     "Prediction",
     "Priority",
+    "Pull",
+    "PullItem",
     "Read",
     "ReadingSession",
     "Reference",
@@ -54,6 +61,7 @@ __all__ = [
     "Status",
     "Study",
     "Submission",
+    "Traffic",
     "TrainedFilm",
     "TrainedPatient",
     "TrainingJob",

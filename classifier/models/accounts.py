@@ -44,6 +44,9 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     # Raised to end every session that the user has.
     sign_outs = models.PositiveIntegerField(default=0, editable=False)
 
+    # The issuer and subject of a user who signs in by OpenID Connect.
+    oidc_identity = models.CharField(max_length=600, blank=True, editable=False)
+
     objects = UserManager()
 
     USERNAME_FIELD = "username"
@@ -53,7 +56,10 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
         constraints = [
             models.UniqueConstraint(
                 Lower("username"), name="one_user_a_name", violation_error_message="That username is taken."
-            )
+            ),
+            models.UniqueConstraint(
+                fields=["oidc_identity"], condition=~models.Q(oidc_identity=""), name="one_user_an_identity"
+            ),
         ]
 
     def get_session_auth_hash(self) -> str:

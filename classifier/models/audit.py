@@ -9,9 +9,10 @@ from classifier.models.frozen import WrittenOnce
 
 class Action(models.TextChoices):
     SIGNED_IN = "signed_in", "Signed in"
+    REFUSED_SIGN_IN = "refused_sign_in", "Was refused a sign-in"
     UPLOADED = "uploaded", "Uploaded"
     VIEWED = "viewed", "Viewed"
-    DOWNLOADED = "downloaded", "Downloaded the original"
+    DOWNLOADED = "downloaded", "Downloaded"
     REVEALED = "revealed", "Asked to see the result"
     READ = "read", "Read"
     UNDID = "undid", "Undid a read"
@@ -29,6 +30,9 @@ class Action(models.TextChoices):
     CHANGED_USER = "changed_user", "Changed an account"
     CHANGED_SETTINGS = "changed_settings", "Changed the settings"
     CHANGED_MODEL = "changed_model", "Changed a model"
+    CHANGED_CONNECTION = "changed_connection", "Changed a connection"
+    PULLED = "pulled", "Pulled from a peer"
+    SENT = "sent", "Released the result to a peer"
     BACKED_UP = "backed_up", "Took a backup"
 
 

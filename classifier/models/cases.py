@@ -37,7 +37,8 @@ WAITING = (Status.QUEUED, Status.RUNNING)
 
 
 class Priority(models.IntegerChoices):
-    SINGLE = 0
+    SINGLE = -1
+    LIVE = 0
     BULK = 1
 
 
@@ -47,6 +48,8 @@ def open_to(user: User, case: str = "") -> Q:
     `case` is the path to the case, where the query starts from another model.
     """
     via, key = (f"{case}__", OuterRef(case)) if case else ("", OuterRef("pk"))
+    if not user.is_reviewer:  # They never read, and have only their own cases.
+        return Q(**{f"{via}pk__isnull": False})
     return (
         Q(**{f"{via}confirmed_label__gt": ""})
         | Q(**{f"{via}status": Status.REFUSED})
@@ -61,8 +64,9 @@ class CaseQuerySet(models.QuerySet["Case"]):
 
         A clinician knows a film by what they sent with it, and not by what a colleague typed.
         """
-        cases = self if user.is_reviewer else self.filter(pk__in=user.uploads.values("case"))
-        own = Upload.objects.filter(case=OuterRef("pk"), user=user).order_by("pk")
+        sent = Upload.objects.known_to(user)
+        cases = self if user.is_reviewer else self.filter(pk__in=sent.values("case"))
+        own = sent.filter(case=OuterRef("pk")).order_by("pk")
         known = {
             f"known_{fact}": F(fact) if user.is_reviewer else Subquery(own.values(fact)[:1])
             for fact in TYPED_FACTS
@@ -164,6 +168,9 @@ class Case(Original, Job):
     readers = models.SmallIntegerField(default=0)
     reads_required = models.SmallIntegerField(null=True)
     pcr = models.CharField(max_length=8, choices=Pcr, blank=True)
+
+    # When its result first went to a PACS, where anyone may have seen it.
+    sent_at = models.DateTimeField(null=True)
 
     shuffle = models.BigIntegerField(default=random_shuffle)
 

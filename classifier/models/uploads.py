@@ -43,8 +43,17 @@ class Batch(models.Model):
         return reverse("batch", args=[self.pk])
 
 
+class UploadQuerySet(models.QuerySet["Upload"]):
+    def known_to(self, user: User) -> Self:
+        """A reviewer knows of all. A clinician knows their own, and those of the peers that name them."""
+        if user.is_reviewer:
+            return self
+        peers = list(user.peers.values_list("pk", flat=True))
+        return self.filter(Q(user=user) | Q(peer__in=peers))
+
+
 class Upload(models.Model):
-    """One user's submission of one file. `path` often holds a patient's name."""
+    """One user's or peer's submission of one file. `path` often holds a patient's name."""
 
     class Outcome(models.TextChoices):
         NEW = "new"
@@ -53,6 +62,7 @@ class Upload(models.Model):
         SKIPPED = "skipped"
 
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="uploads")
+    peer = models.ForeignKey("Peer", models.SET_NULL, null=True, related_name="uploads")
     batch = models.ForeignKey(Batch, models.CASCADE, null=True, related_name="uploads")
     case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="uploads")
     path = models.CharField(max_length=NAME_LENGTH)
@@ -71,6 +81,8 @@ class Upload(models.Model):
     # Why it made no case or, for a duplicate, which of its facts were not taken.
     reason = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
+
+    objects = UploadQuerySet.as_manager()
 
     is_open: Any  # from `batches.files_of`
 

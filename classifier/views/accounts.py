@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import login, update_session_auth_hash
 from django.contrib.auth import views as auth
@@ -10,7 +11,7 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from classifier.models import Action, ApiToken
+from classifier.models import Action, ApiToken, User
 from classifier.services.shared import audit
 from classifier.services.site import accounts
 from classifier.views.common import Request, reporting_outcome
@@ -23,11 +24,29 @@ class SignIn(auth.LoginView):
     form_class = SignInForm
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(needs_first_admin=accounts.needs_first_admin(), **kwargs)
+        provider = settings.OIDC_ISSUER and settings.OIDC_NAME
+        return super().get_context_data(
+            needs_first_admin=accounts.needs_first_admin(), provider=provider, **kwargs
+        )
 
     def form_valid(self, form: Any) -> HttpResponse:
         audit.record(form.get_user(), Action.SIGNED_IN)
         return super().form_valid(form)
+
+    def form_invalid(self, form: Any) -> HttpResponse:
+        # A name that is nobody's may be a password in the wrong field.
+        known = User.objects.filter(username__in=User.objects.named(form.data.get("username", ""))[:1])
+        audit.record(known.first(), Action.REFUSED_SIGN_IN, detail="By password")
+        return super().form_invalid(form)
+
+
+@login_not_required
+def oidc(request: Request, provider_id: str, is_callback: bool = False) -> HttpResponse:
+    if not settings.OIDC_ISSUER:
+        raise Http404
+    from classifier.views import oidc_adapter  # allauth's models exist only once it is configured
+
+    return oidc_adapter.step(request, provider_id, is_callback)
 
 
 @login_not_required

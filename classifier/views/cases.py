@@ -39,9 +39,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         return back_to(request, case)
     audit.record_viewing(user, case)
     result = case.result if case.disclosed else None
-    uploads = [
-        each for each in case.uploads.select_related("user", "batch") if user.is_reviewer or each.user == user
-    ]
+    uploads = case.uploads.known_to(user).select_related("user", "peer", "batch")
     listing = Listing.of(request)
     with exposure.disclosing_all(user, filters.looks_at_results(request.GET)):
         previous, following = listing.neighbours(case)

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.contrib import messages
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
@@ -86,6 +86,8 @@ def reporting_outcome(request: Request, success: str = "") -> Iterator[None]:
         yield
     except Refusal as refusal:
         messages.error(request, str(refusal))
+    except ValidationError as error:  # A colleague's record has come between a form's check and its saving.
+        messages.error(request, " ".join(error.messages))
     else:
         if success:
             messages.success(request, success)

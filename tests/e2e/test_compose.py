@@ -6,13 +6,13 @@ import subprocess
 import yaml
 
 from tests.support.phantom import film
-from tests.support.servers import ROOT, until
+from tests.support.servers import ROOT, free_port, until
 
 COMPOSE = (ROOT / "docker" / "compose.yaml").read_text()
 SERVICES = yaml.safe_load(COMPOSE)["services"]
 
 
-def test_no_secret_has_a_default_and_only_the_web_port_is_published():
+def test_no_secret_has_a_default_and_ports_are_published_on_loopback():
     assert set(re.findall(r"\$\{(\w+):\?", COMPOSE)) == {
         "CXRWEB_SECRET_KEY",
         "POSTGRES_PASSWORD",
@@ -20,7 +20,8 @@ def test_no_secret_has_a_default_and_only_the_web_port_is_published():
     }
     assert ":-" not in COMPOSE
     assert [port for service in SERVICES.values() for port in service.get("ports", [])] == [
-        "127.0.0.1:8000:8000"
+        "127.0.0.1:8000:8000",
+        "${CXRWEB_DICOM_PUBLISH-127.0.0.1}:11112:11112",
     ]
     assert all("healthcheck" in service for service in SERVICES.values())
 
@@ -41,6 +42,8 @@ def test_the_services_work_together(new_site, postgres, redis):
         "DATABASE_URL": postgres.new_database(),
         "REDIS_URL": redis.url,
         "CXRWEB_SECRET_KEY": "k" * 50,
+        "CXRWEB_DICOM_HOST": "127.0.0.1",
+        "CXRWEB_DICOM_PORT": str(free_port()),
     }
     environment = SERVICES["web"]["environment"] | addresses
     assert "${" not in str(environment)
@@ -54,7 +57,7 @@ def test_the_services_work_together(new_site, postgres, redis):
         command = [*site.launcher[: 2 if program == "cxrweb" else 1], *arguments]
         return subprocess.run(command, env=site.environment, capture_output=True).returncode == 0
 
-    for name in ("web", "sweep"):
+    for name in ("web", "sweep", "dicom"):
         site.start(*here(SERVICES[name]["command"]))
     until(lambda: is_healthy("web"))
     assert not is_healthy("worker")
@@ -65,3 +68,4 @@ def test_the_services_work_together(new_site, postgres, redis):
     assert api.scored()[0]["prediction"]
     assert is_healthy("worker")
     assert is_healthy("sweep")
+    assert is_healthy("dicom")

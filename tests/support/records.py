@@ -55,9 +55,11 @@ def predict(case, label, confidence=0.8, by=None, **details):
     return Prediction.objects.create(case=case, version=by or version(), label=label, **details)
 
 
-def queued(by=None, name="film.png", batch=None, blind=False, **typed):
+def queued(by=None, name="film.png", batch=None, blind=False, data=None, **typed):
     sender = intake.Sender(by and by.user, batch, blind, **typed)
-    return intake.submit_film(sender, name, phantom.png(phantom.marked(SMALL_FILM, next(NUMBERS))))[0].case
+    return intake.submit_film(sender, name, data or phantom.png(phantom.marked(SMALL_FILM, next(NUMBERS))))[
+        0
+    ].case
 
 
 def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=False, **upload):

@@ -18,6 +18,7 @@ def tags_of(number, **changes):
         "StudyDate": f"202105{1 + number:02}",
         "StudyInstanceUID": f"2.25.1{number}",
         "SOPInstanceUID": f"2.25.2{number}",
+        "SeriesInstanceUID": f"2.25.5{number}",
     } | changes
 
 

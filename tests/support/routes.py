@@ -3,7 +3,7 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
-from classifier.models import ApiToken, LabelSheet, ReadingSession, Report
+from classifier.models import ApiToken, LabelSheet, Peer, ReadingSession, Report
 from classifier.services.site import accounts
 from tests.support import records
 
@@ -73,6 +73,15 @@ ACCESS = {
     "audit": {"get": ADMINS},
     "status": {"get": ADMINS},
     "retry-failed": {"post": ADMINS},
+    "connections": {"get": ADMINS, "post": ADMINS},
+    "peer": {"get": ADMINS, "post": ADMINS},
+    "peer-echo": {"post": ADMINS},
+    "peer-retry": {"post": ADMINS},
+    "peer-remove": {"post": ADMINS},
+    "pull": {"get": ADMINS, "post": ADMINS},
+    "openid_connect_login": {"get": NOBODY},
+    "openid_connect_callback": {"get": NOBODY},
+    "stow": {"post": USERS},
     "api-schema": {"get": USERS},
     "api-docs": {"get": USERS},
     "api:case-list": {"get": USERS, "post": USERS},
@@ -88,6 +97,18 @@ ACCESS = {
     "api:case-release": {"post": REVIEWERS},
     "api:case-retry": {"post": CASE},
     "api:case-original": {"get": UPLOADER | ADMINS},
+    "api:case-report": {"get": UPLOADER | ADMINS},
+    "api:case-capture": {"get": UPLOADER | ADMINS},
+    "api:peer-list": {"get": ADMINS, "post": ADMINS},
+    "api:peer-detail": {"get": ADMINS, "patch": ADMINS, "delete": ADMINS},
+    "api:peer-echo": {"post": ADMINS},
+    "api:peer-retry": {"post": ADMINS},
+    "api:peer-deliveries": {"get": ADMINS},
+    "api:pull-list": {"get": ADMINS, "post": ADMINS},
+    "api:pull-detail": {"get": ADMINS, "delete": ADMINS},
+    "api:pull-items": {"get": ADMINS},
+    "api:pull-fetch": {"post": ADMINS},
+    "api:traffic": {"get": ADMINS},
     "api:batch-list": {"get": USERS, "post": USERS},
     "api:batch-detail": {"get": CASE, "delete": ADMINS},
     "api:batch-files": {"get": CASE, "post": UPLOADER},
@@ -117,7 +138,11 @@ def all_urls(case, batch, reviewer):
     sheet = LabelSheet.objects.create(user=reviewer.user, header=["file", "label"], rows=[])
     report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
     session = ReadingSession.objects.create(user=reviewer.user, ended_at=timezone.now())
+    peer = Peer.objects.create(name="PACS", aet="PACS", host="127.0.0.1", sends="abnormal")
+    peer.deliveries.create(case=case)
     keys = {
+        "peer": peer.pk,
+        "pull": peer.pulls.create(user=reviewer.user).pk,
         "batch": batch.pk,
         "reading": session.pk,
         "user": reviewer.user.pk,
@@ -132,6 +157,7 @@ def all_urls(case, batch, reviewer):
         "digest": ApiToken.objects.get(user=reviewer.user).digest,
         "name": "resized",
         "tab": "errors",
+        "provider_id": "sso",
     }
     urls = {}
     for name, arguments in all_routes():

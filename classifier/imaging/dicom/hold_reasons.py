@@ -47,8 +47,8 @@ _WASHED_OUT = 0.15
 _HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
 
 
-def hold_reason_in_tags(dataset: Dataset) -> str:
-    """In fixed words, since a tag's own text may name the patient."""
+def why_no_chest_radiograph(dataset: Dataset) -> str:
+    """In fixed words, since a tag's own text may name the patient. A lateral is a chest radiograph."""
     sop_class = tags.text(dataset, "SOPClassUID")
     modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(dataset, "Modality")
     if modality not in _RADIOGRAPHIC_MODALITIES:
@@ -60,6 +60,13 @@ def hold_reason_in_tags(dataset: Dataset) -> str:
         return "The DICOM tags say that the patient is an animal."
     if _is_other_part(dataset):
         return "The DICOM tags name another body part than the chest."
+    return ""
+
+
+def hold_reason_in_tags(dataset: Dataset) -> str:
+    if reason := why_no_chest_radiograph(dataset):
+        return reason
+    sop_class = tags.text(dataset, "SOPClassUID")
     if _is_not_frontal(dataset):
         return "The DICOM tags say that this is a lateral, oblique or decubitus view, not a frontal one."
     if sop_class == _RAW_RADIOGRAPH_CLASS or _words(dataset, "PresentationIntentType") == "FOR PROCESSING":

@@ -31,7 +31,7 @@ _JPEG_2000_START = b"\xff\x4f\xff\x51"
 _BLOCK_BYTES = 4096
 _ITEM = b"\xfe\xff\x00\xe0"
 _PLAIN = uid.ExplicitVRLittleEndian
-_ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
+ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 
 _WRONG_SIZE = "The picture's data does not have the size that the DICOM header states."
 
@@ -54,7 +54,7 @@ def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
     if "PixelData" not in dataset or not (dataset.PixelData or b"").startswith(_ITEM):
         dataset.file_meta.TransferSyntaxUID = syntax if syntax in uid.UncompressedTransferSyntaxes else _PLAIN
         samples = _uncompressed(dataset, shape, colour_model)
-    elif syntax == _ENCAPSULATED_UNCOMPRESSED:
+    elif syntax == ENCAPSULATED_UNCOMPRESSED:
         dataset.PixelData, dataset.file_meta.TransferSyntaxUID = _only_frame(dataset), _PLAIN
         samples = _uncompressed(dataset, shape, colour_model)
     elif syntax == uid.RLELossless:

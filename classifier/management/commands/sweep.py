@@ -7,6 +7,7 @@ from django.conf import settings
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
+from classifier.services.integrations import dispatcher
 from classifier.services.metrics import kept
 from classifier.services.worker.sweep import sweep
 from cxrweb.supervisor import stop_requested
@@ -20,7 +21,7 @@ class Command(SiteCommand):
     def handle(self, **_: Any) -> None:
         # Plain loops and not Celery beat, since they have to go on while the broker is down.
         stop, seconds = stop_requested(), settings.SWEEP_INTERVAL.total_seconds()
-        for chore, pause in ((kept.refresh, seconds),):
+        for chore, pause in ((kept.refresh, seconds), (dispatcher.Dispatcher(), dispatcher.PAUSE_SECONDS)):
             threading.Thread(target=_repeat, args=(chore, pause, stop), daemon=True).start()
         _repeat(sweep, seconds, stop)
 
@@ -32,3 +33,4 @@ def _repeat(chore: Callable[[], object], pause: float, stop: threading.Event) ->
         except Exception:
             logger.exception("Background work was cut short")
             connection.close()
+            stop.wait(settings.SWEEP_INTERVAL.total_seconds())

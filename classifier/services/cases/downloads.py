@@ -14,10 +14,14 @@ from classifier.services.shared.errors import Refusal
 EXTENSIONS = {"DICOM": "dcm", "JPEG": "jpg", "": "bin"}
 
 
-def original_for(user: User, case: Case, asked_for: UUID | None = None) -> Original | None:
-    """The file that the user sent, since another's copy may name a patient whom theirs does not."""
+def originals_for(user: User, case: Case) -> list[Original]:
+    """The files that the user sent, since another's copy may name a patient whom theirs does not."""
     sent = {upload.sha256 for upload in case.uploads.all() if upload.user_id == user.pk}
-    allowed = [each for each in (case, *case.copies.order_by("pk")) if user.is_admin or each.sha256 in sent]
+    return [each for each in (case, *case.copies.order_by("pk")) if user.is_admin or each.sha256 in sent]
+
+
+def original_for(user: User, case: Case, asked_for: UUID | None = None) -> Original | None:
+    allowed = originals_for(user, case)
     return next((each for each in allowed if each.uuid == asked_for), allowed[0] if allowed else None)
 
 
@@ -29,7 +33,7 @@ def download(user: User, case: Case, asked_for: UUID) -> FileResponse:
     if not files.is_intact(original):
         raise Refusal(files.LOST) if integrity.is_still_kept(original) else Http404
     kind = sniffing.film_format(files.read_start(original.original_key, sniffing.HEAD_BYTES))
-    audit.record(user, Action.DOWNLOADED, case)
+    audit.record(user, Action.DOWNLOADED, case, "The original")
     return FileResponse(
         default_storage.open(original.original_key),
         as_attachment=True,

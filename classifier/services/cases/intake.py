@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from classifier.identifiers import identifier
 from classifier.imaging.headers import facts_of
 from classifier.imaging.radiograph import Facts
-from classifier.models import Action, Batch, Case, PendingRemoval, Priority, Status, Upload, User
+from classifier.models import Action, Batch, Case, Peer, PendingRemoval, Priority, Status, Upload, User
 from classifier.models.uploads import NAME_LENGTH, TYPED_FACTS
 from classifier.services.cases import copies, corrections, integrity, patients
 from classifier.services.reading import exposure
@@ -36,6 +36,8 @@ class Sender:
     patient_id: str = ""
     accession: str = ""
     site: str = ""
+    peer: Peer | None = None
+    priority: Priority | None = None
 
     @property
     def typed(self) -> dict[str, str]:
@@ -50,6 +52,7 @@ def match_name(path: str) -> str:
 def _upload(sender: Sender, path: str, sha256: str, facts: Facts) -> Upload:
     return Upload(
         user=sender.user,
+        peer=sender.peer,
         batch=sender.batch,
         path=path[-NAME_LENGTH:],
         match_name=match_name(path),
@@ -109,6 +112,8 @@ def _check_batch(sender: Sender) -> None:
 
 
 def _priority(sender: Sender) -> Priority:
+    if sender.priority is not None:
+        return sender.priority
     if sender.batch and sender.batch.expected > FEW_FILMS:
         return Priority.BULK
     waiting = Case.objects.filter(status=Status.QUEUED, priority=Priority.SINGLE).values("pk")
@@ -125,7 +130,11 @@ def _add_to(case: Case, sender: Sender, upload: Upload) -> tuple[Upload, bool]:
     upload.reason = copies.what_was_kept(case, upload)
 
     # Among the case's own few uploads, since a planner might otherwise search all of the user's.
-    own = [each for each in case.uploads.all() if each.user_id == upload.user_id]
+    own = [
+        each
+        for each in case.uploads.all()
+        if (each.user_id, each.peer_id) == (upload.user_id, upload.peer_id)
+    ]
     for earlier in own:
         for fact in TYPED_FACTS:
             setattr(earlier, fact, getattr(earlier, fact) or getattr(upload, fact))

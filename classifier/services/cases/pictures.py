@@ -3,6 +3,8 @@
 A picture with no row in the cache is kept for good: its original has gone, or release 0.1.0 made it.
 """
 
+import time
+
 from django.conf import settings
 from django.core.files.storage import default_storage
 from django.db import transaction
@@ -11,12 +13,14 @@ from django.utils import timezone
 
 from classifier.imaging import picture
 from classifier.imaging.radiograph import Radiograph
-from classifier.models import CachedPicture, Case, JobStatus
+from classifier.models import CachedPicture, Case, JobStatus, Worker
 from classifier.models.cases import WAITING
 from classifier.services.shared import files, wakeups
+from classifier.services.shared.errors import Gone, NotReady, Refusal
 from classifier.services.shared.locks import case_lock
 
 EVICTIONS_A_SWEEP = 50
+PATIENCE_SECONDS = 8
 
 
 def request(case: Case) -> CachedPicture | None:
@@ -56,6 +60,21 @@ def stored(case: Case) -> Radiograph | None:
     except FileNotFoundError:
         pass
     return None
+
+
+def waited_for(case: Case) -> Radiograph:
+    """The case's picture, which a worker makes in a moment if it is not in the cache."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (radiograph := stored(case)):
+        if not (job := request(case)):
+            raise Gone
+        if not job.is_waiting:
+            raise Refusal(job.reason)
+        if time.monotonic() > deadline or not Worker.objects.alive().exists():
+            raise NotReady
+        time.sleep(0.03)
+    note_use(case)
+    return radiograph
 
 
 def can_outlive_original(case: Case) -> bool:

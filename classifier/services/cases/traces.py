@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+from django.db.models import Q
 from more_itertools import collapse
 
 from classifier.identifiers import fold, identifier, words
 from classifier.imaging import sniffing
 from classifier.imaging.headers import patient_name
-from classifier.models import Case, CaseQuerySet, Copy, LabelSheet, Original, Search, Upload
+from classifier.models import Case, CaseQuerySet, Copy, LabelSheet, Original, PullItem, Search, Upload
 from classifier.services.cases.intake import match_name
 from classifier.services.shared import files
 
@@ -47,6 +48,9 @@ class Traces:
             *collapse(uploads.values_list("path", "patient_id", "accession")),
             *collapse(cases.values_list("patient_id", "accession")),
         } - {""}
+        of_theirs = Q(study_uid__in=cases.exclude(study_uid="").values("study_uid"))
+        of_theirs |= Q(accession__in=cases.exclude(accession="").values("accession"))
+        self._pulled = list(PullItem.objects.filter(of_theirs).values_list("pk", flat=True))
 
         # A patient who keeps another case keeps their name on it too.
         staying = Case.objects.exclude(pk__in=cases.values("pk"))
@@ -100,7 +104,8 @@ class Traces:
         return list(filter(is_theirs, Upload.objects.filter(case=None).iterator()))
 
     def remove_mentions(self) -> None:
-        """From saved searches, previewed sheets, and the paths of others' files in the same batches."""
+        """From pulls, searches, previewed sheets, and the paths of others' files in the same batches."""
+        PullItem.objects.filter(pk__in=self._pulled).delete()
         findable = fold("\n".join(self._texts))
         for search in Search.objects.all():
             by_surname = not self._surnames.isdisjoint(words(search.text))

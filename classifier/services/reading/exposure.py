@@ -66,7 +66,9 @@ def expose(user: User, cases: Iterable[Case]) -> None:
 
 
 def witnesses(case: Case) -> QuerySet[User]:
-    """Those who could have seen the case's result: directly, or in metrics while it was open to them."""
+    """Those who could have seen the case's result: directly, in metrics while it was open, or in a PACS."""
+    if case.sent_at:
+        return User.objects.all()
     had_read = case.reads.filter(
         reviewer=OuterRef("pk"), created_at__lte=OuterRef("metrics_seen_at"), undone=False
     )
@@ -82,5 +84,5 @@ def has_seen(user: User, case: Case) -> bool:
 
 def keep_witnesses(case: Case) -> None:
     """Under the lock, before a change after which `witnesses` could no longer work them out."""
-    exposures = [Exposure(user=user, case=case) for user in witnesses(case)]
+    exposures = [Exposure(user=user, case=case) for user in ([] if case.sent_at else witnesses(case))]
     Exposure.objects.bulk_create(exposures, ignore_conflicts=True)

@@ -15,6 +15,11 @@ class Gone(Refusal):
         super().__init__("This case has just been erased.")
 
 
+class NotReady(Refusal):
+    def __init__(self) -> None:
+        super().__init__("No worker has prepared the film's picture yet. Try again in a moment.")
+
+
 class StorageDown(Exception):
     def __init__(self) -> None:
         super().__init__(

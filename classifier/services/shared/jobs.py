@@ -1,4 +1,4 @@
-"""Leased jobs: a case, a picture, a backfill or a training. The row is the truth, and a message only wakes.
+"""Leased jobs: a case, a delivery and the rest of `KINDS`. The row is the truth, and a message only wakes.
 
 Leases run on the database's clock, which every machine shares.
 """
@@ -15,12 +15,12 @@ from django.db import InterfaceError, OperationalError, connection
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from classifier.models import Backfill, CachedPicture, Case, Job, JobStatus, TrainingJob
+from classifier.models import Backfill, CachedPicture, Case, Delivery, Job, JobStatus, Pull, TrainingJob
 from classifier.services.shared.locks import case_lock
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-KINDS: tuple[Any, ...] = (Case, CachedPicture, Backfill, TrainingJob)
+KINDS: tuple[Any, ...] = (Case, CachedPicture, Backfill, TrainingJob, Delivery, Pull)
 MOST_ATTEMPTS = 3
 DATABASE_AWAY = (OperationalError, InterfaceError)
 UNCLAIMED = {"claim": None, "lease_until": None}

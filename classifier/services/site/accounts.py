@@ -57,12 +57,18 @@ def add_first_admin(username: str, password: str) -> User:
     return add_user(None, username, Role.ADMIN, password)
 
 
+def end_access(user: User) -> None:
+    """Ends their sessions and revokes their tokens."""
+    User.objects.filter(pk=user.pk).update(sign_outs=F("sign_outs") + 1)
+    ApiToken.objects.filter(user=user).delete()
+
+
 @transaction.atomic
-def change_user(by: User, user: User, role: str, is_active: bool) -> None:
+def change_user(by: User | None, user: User, role: str, is_active: bool) -> None:
     _one_at_a_time()
     # Also on reactivation, for a user whom release 0.1.0 deactivated.
-    if User.objects.filter(pk=user.pk).exclude(is_active=is_active).update(sign_outs=F("sign_outs") + 1):
-        ApiToken.objects.filter(user=user).delete()
+    if User.objects.filter(pk=user.pk).exclude(is_active=is_active).exists():
+        end_access(user)
     User.objects.filter(pk=user.pk).update(role=role, is_active=is_active)
     if not User.objects.filter(role=Role.ADMIN, is_active=True).exists():
         raise Refusal("This is the only admin. Make another admin first.")

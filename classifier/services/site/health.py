@@ -1,7 +1,9 @@
 """Whether each part of the site works, for the status page, the readiness endpoint and the banner."""
 
 import logging
+import socket
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import uuid4
@@ -54,6 +56,13 @@ def has_worker(host: str) -> bool:
 def is_swept() -> bool:
     """No dead worker's case has lain for a whole lease without being queued again."""
     return not Case.objects.filter(status=Status.RUNNING, lease_until__lt=Now() - settings.LEASE).exists()
+
+
+def receiver_listens() -> bool:
+    host = "localhost" if settings.DICOM_HOST in ("0.0.0.0", "::") else settings.DICOM_HOST
+    with suppress(OSError), socket.create_connection((host, settings.DICOM_PORT), 2):
+        return True
+    return False
 
 
 def backlog() -> Backlog:

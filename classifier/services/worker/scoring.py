@@ -18,7 +18,7 @@ from classifier.models import Case, FeatureSummary, Overlay, Prediction, Status
 from classifier.network.familiarity import summary_of
 from classifier.network.results import Held, Score
 from classifier.services.cases import copies, patients
-from classifier.services.shared import files, jobs
+from classifier.services.shared import events, files, jobs
 from classifier.services.versions import provenance
 from classifier.services.worker import derived_files
 
@@ -148,7 +148,9 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
             _store_overlay(prediction, result)
             case.status, case.result = Status.SCORED, prediction
         case.save()
-        copies.join_twins(case)
+        remaining = copies.join_twins(case)
+        if remaining.status == Status.SCORED:
+            events.scored(remaining)
     logger.info("Case finished", extra={"case": case.uuid, "status": case.status})
 
 

@@ -13,8 +13,10 @@ from classifier.models import (
     Case,
     LabelSheet,
     PendingRemoval,
+    Pull,
     Search,
     Submission,
+    Traffic,
     TrainingJob,
     Worker,
 )
@@ -26,6 +28,8 @@ logger = logging.getLogger(__name__)
 
 SHEET_LIFETIME = timedelta(hours=1)
 DEAD_WORKER_LISTED = timedelta(days=30)
+TRAFFIC_KEPT = timedelta(days=400)
+PREVIEW_KEPT = timedelta(days=7)
 REMOVALS_A_SWEEP = 200
 
 
@@ -41,6 +45,8 @@ def sweep() -> None:
         LabelSheet.objects.filter(created_at__lt=timezone.now() - SHEET_LIFETIME),
         Search.objects.filter(created_at__lt=signed_in_since),
         Submission.objects.filter(created_at__lt=signed_in_since),
+        Traffic.objects.filter(day__lt=timezone.localdate() - TRAFFIC_KEPT),
+        Pull.objects.filter(batch=None, created_at__lt=timezone.now() - PREVIEW_KEPT),
         Session.objects.filter(expire_date__lt=timezone.now()),
         Worker.objects.filter(seen_at__lt=timezone.now() - DEAD_WORKER_LISTED),
     ):

@@ -1,0 +1,45 @@
+"""STOW-RS, for a PACS that speaks DICOMweb."""
+
+from typing import Any
+
+from django.conf import settings
+from django.http import JsonResponse
+from django.utils.http import parse_header_parameters
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from classifier.api.base import user_of
+from classifier.dicomnet import stow
+from classifier.models import Peer, Traffic
+from classifier.services.integrations import receiving, traffic
+
+
+@extend_schema(exclude=True)
+class StowView(APIView):
+    def post(self, request: Request) -> Any:
+        user, limits = user_of(request), settings.LIMITS
+        peer = Peer.objects.filter(account=user).first()
+        kind, parameters = parse_header_parameters(request.content_type)
+        if (
+            kind != "multipart/related"
+            or parameters.get("type", "application/dicom").lower() != "application/dicom"
+        ):
+            raise exceptions.UnsupportedMediaType(kind, 'Send multipart/related; type="application/dicom".')
+        outcomes = []
+        try:
+            for data, size in stow.parts(
+                request._request.read, parameters.get("boundary", "-"), limits.film_bytes
+            ):
+                if len(outcomes) == limits.archive_files:
+                    raise stow.Malformed(f"A request may hold {limits.archive_files:,} objects.")
+                found, status, _ = receiving.receive(peer, user, data, size)
+                outcomes.append((found.sop_class, found.sop_uid, status))
+            if not outcomes:
+                raise stow.Malformed("The body holds no object.")
+        except stow.Malformed as error:
+            traffic.count(receiving.sender_name(peer, user), Traffic.Outcome.REFUSED, str(error))
+            raise exceptions.ParseError(str(error)) from error
+        http_status, body = stow.reply(outcomes)
+        return JsonResponse(body, status=http_status, content_type="application/dicom+json")

@@ -1,0 +1,70 @@
+"""A result as a secondary capture: the film and its heat map, with the words burnt in."""
+
+import textwrap
+
+import numpy as np
+from highdicom.sc import SCImage
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet.results import Result, common_arguments, finished, source_of
+from classifier.dicomnet.tables import MAKER
+from classifier.imaging.dicom import tags
+from classifier.labels import DISCLAIMER, RESULT_NAMES
+
+SERIES_NUMBER = 9002
+_NARROWEST, _MARGIN, _LETTERS_A_LINE = 1024, 20, 95
+_WHITE, _GREY, _AMBER = "#ffffff", "#c3ccd6", "#ffd166"
+
+
+def secondary_capture(header: Dataset, result: Result, picture: NDArray[np.uint8]) -> Dataset:
+    """`picture` is RGB."""
+    source = source_of(header, result)
+    capture = SCImage(
+        _with_words(picture, result),
+        "RGB",
+        8,
+        "PATIENT",
+        source.StudyInstanceUID,
+        patient_orientation=("L", "F"),
+        **common_arguments(result, "capture", SERIES_NUMBER, "heat map"),
+    )
+    film = Dataset()
+    film.ReferencedSOPClassUID, film.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
+    capture.SourceImageSequence = [film]
+    capture.BodyPartExamined = "CHEST"
+    # It says whether the pixels may name the patient, which the film's own may.
+    capture.BurnedInAnnotation = "NO" if tags.text(header, "BurnedInAnnotation") == "NO" else "YES"
+    capture.ImageComments = f"{result.wording}. {DISCLAIMER}"
+    capture.DateOfSecondaryCapture = f"{result.scored_at:%Y%m%d}"
+    capture.TimeOfSecondaryCapture = f"{result.scored_at:%H%M%S}"
+    return finished(capture, header, result)
+
+
+def _with_words(picture: NDArray[np.uint8], result: Result) -> NDArray[np.uint8]:
+    """Below the film, so that they hide none of it. A model is never certain, so nothing reads 0 or 100."""
+    shares = (
+        f"{RESULT_NAMES[label]} {np.clip(p, 0.01, 0.99):.0%}" for label, p in result.probabilities.items()
+    )
+    lines = [
+        (DISCLAIMER.upper(), 28, _AMBER),
+        (f"{result.wording}{' (uncertain)' if result.doubt else ''}", 38, _WHITE),
+        ("    ".join(shares), 24, _WHITE),
+        *((line, 20, _AMBER) for line in textwrap.wrap(result.doubt, _LETTERS_A_LINE)),
+        (
+            "The heat map is coarse and outlines no lesion. The model knows no disease but pneumonia.",
+            20,
+            _GREY,
+        ),
+        (f"{MAKER}, model {result.model_name}", 20, _GREY),
+    ]
+    height, width = picture.shape[:2]
+    below = 2 * _MARGIN + sum(size * 3 // 2 for _, size, _ in lines)
+    page = Image.new("RGB", (max(width, _NARROWEST), height + below))
+    page.paste(Image.fromarray(picture), ((page.width - width) // 2, 0))
+    pen, top = ImageDraw.Draw(page), height + _MARGIN
+    for text, size, colour in lines:
+        pen.text((_MARGIN, top), text, colour, ImageFont.load_default(size))
+        top += size * 3 // 2
+    return np.asarray(page)

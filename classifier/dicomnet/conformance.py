@@ -1,0 +1,68 @@
+"""The conformance statement, from the tables that the code itself goes by."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from classifier.dicomnet import capture, report, tables
+from classifier.dicomnet.client import CONNECT_SECONDS, QUERY_CLASSES
+
+
+def _table(header: tuple[str, ...], rows: Iterable[tuple[object, ...]]) -> str:
+    lines = (f"| {' | '.join(map(str, row))} |" for row in rows)
+    return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines])
+
+
+def _uids(title: str, uids: Iterable[Any]) -> str:
+    return _table((title, "UID"), ((each.name, each) for each in uids))
+
+
+def statement() -> str:
+    codes = (*report.FINDINGS.values(), report.CERTAINTY, *report.PROBABILITIES.values())
+    codes += (report.UNCERTAIN, report.USE, report.RESEARCH)
+    return f"""# DICOM conformance statement
+
+`cxrweb conformance` prints this page from the code's own tables. [Connecting a PACS](pacs.md) is the guide.
+
+## Receiving
+
+Verification and Storage, as SCP, from listed AE titles at their listed hosts. Others get A-ASSOCIATE-RJ. Up to
+{tables.MOST_ASSOCIATIONS} associations run at once, with PDUs of up to {tables.LARGEST_PDU:,} bytes. TLS 1.2 or later is optional. There is no
+storage commitment. A film is stored whole and unchanged, with file meta information of our own.
+
+{_uids("Films are taken from", tables.FILM_CLASSES)}
+
+Every other standard storage class is accepted in any transfer syntax, counted, and dropped.
+
+{_uids("Transfer syntax of a film, the first that is offered", tables.FILM_SYNTAXES)}
+
+{_table(("Status", "Meaning"), ((f"0x{status:04X}", text) for status, text in tables.STATUS_MEANINGS.items()))}
+
+## STOW-RS
+
+`POST /dicomweb/studies` takes `multipart/related; type="application/dicom"`, with a token as `Token` or `Bearer`. The reply is
+`application/dicom+json`, with the statuses above as failure reasons: 200 if all is stored, 202 if some, 409 if none, 400 if the
+body is malformed or cut short, and 503 if it should be sent again. There is no QIDO-RS or WADO-RS, and no study in the path.
+
+## Calling
+
+Verification, Storage and Query/Retrieve, as SCU, with {CONNECT_SECONDS} s to connect.
+
+{_uids("SOP class", (*tables.RESULT_CLASSES, *QUERY_CLASSES))}
+
+{_uids("Transfer syntax", tables.RESULT_SYNTAXES)}
+
+A pull finds studies by AccessionNumber or StudyDate, and then their series, asking for Modality and BodyPartExamined. It moves
+the chest series to our own receiver. It never asks for a name.
+
+## What is made
+
+Each result is two new series in the film's study, with UIDs under 2.25 that follow from the case and the model version.
+Manufacturer is `{tables.MAKER}`, and ContributingEquipmentSequence names the model, with a device UID for each version.
+The patient's and the study's attributes, IssuerOfPatientID and the character set are copied from the film. A date, time or sex
+that is not valid there is mended or left empty.
+
+Series {capture.SERIES_NUMBER} is an RGB secondary capture. Series {report.SERIES_NUMBER} is a TID 1500 report with a device observer and one
+measurement group, which refers to the film and uses these codes:
+
+{_table(("Meaning", "Scheme", "Code"), ((code.meaning, code.scheme_designator, code.value) for code in codes))}
+"""

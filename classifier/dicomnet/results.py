@@ -1,0 +1,103 @@
+"""A result, and what its structured report and its secondary capture have in common."""
+
+import re
+from collections.abc import Mapping
+from copy import deepcopy
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from uuid import UUID, uuid5
+
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet.tables import MAKER
+from classifier.imaging.dicom import tags
+
+_DEVICES = UUID("5f0c1a52-6f0e-4c53-9d55-0b6b1f1f3c7e")
+# Copied as they are written, so that a PACS finds them equal to the film's.
+_REQUIRED = ("PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName")
+_OPTIONAL = (
+    *("SpecificCharacterSet", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
+    *("IssuerOfAccessionNumberSequence", "StudyDescription"),
+)
+# Left empty where the film's own breaks the standard, since a PACS may refuse a result for that.
+_FORMS = {
+    "PatientBirthDate": r"(1[89]|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
+    "StudyDate": r"(1[89]|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
+    "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
+    "PatientSex": "[MFO]",
+}
+_UIDS = ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID")
+
+
+@dataclass(frozen=True)
+class Result:
+    case: UUID
+    label: str
+    wording: str
+    probabilities: Mapping[str, float]
+    doubt: str
+    model: str
+    model_checksum: str
+    scored_at: datetime
+
+    def uid(self, of: str) -> str:
+        """The same on every retry and download, so that a PACS keeps one."""
+        return f"2.25.{uuid5(self.case, f'{self.model_checksum} {of}').int}"
+
+    @property
+    def device_uid(self) -> str:
+        return f"2.25.{uuid5(_DEVICES, self.model_checksum).int}"
+
+    @property
+    def model_name(self) -> str:
+        """In ASCII, which every character set holds."""
+        return self.model.encode("ascii", "replace").decode()[:64]
+
+
+def names_a_study(header: Dataset) -> bool:
+    return all(re.fullmatch(r"[\d.]{1,64}", tags.text(header, keyword)) for keyword in _UIDS)
+
+
+def source_of(header: Dataset, result: Result) -> Dataset:
+    """The film as highdicom wants it: whose it is comes later, from `finished`."""
+    source = Dataset()
+    for keyword in (*_REQUIRED, *_FORMS):
+        setattr(source, keyword, None)
+    for keyword in _UIDS:
+        setattr(source, keyword, tags.text(header, keyword))
+    source.SeriesInstanceUID = tags.text(header, "SeriesInstanceUID") or result.uid("source series")
+    return source
+
+
+def common_arguments(result: Result, kind: str, series_number: int, description: str) -> dict[str, Any]:
+    return {
+        "series_instance_uid": result.uid(f"{kind} series"),
+        "sop_instance_uid": result.uid(kind),
+        "series_number": series_number,
+        "instance_number": 1,
+        "manufacturer": MAKER,
+        "manufacturer_model_name": result.model_name,
+        "series_description": f"{MAKER} {description} (research only)",
+    }
+
+
+def finished(dataset: Dataset, header: Dataset, result: Result) -> Dataset:
+    """With the patient's identity, the model, and the time of scoring in place of the present."""
+    for keyword in (*_REQUIRED, *_OPTIONAL):
+        if tags.value(header, keyword):
+            dataset[keyword] = deepcopy(header[keyword])
+    for keyword, form in _FORMS.items():
+        value = re.sub("[-:]" if keyword == "StudyTime" else "[-./]", "", tags.text(header, keyword))
+        setattr(dataset, keyword, value if re.fullmatch(form, value) else None)
+    for what in ("Content", "Series", "InstanceCreation"):
+        setattr(dataset, f"{what}Date", f"{result.scored_at:%Y%m%d}")
+        setattr(dataset, f"{what}Time", f"{result.scored_at:%H%M%S}")
+    purpose, model = Dataset(), Dataset()
+    purpose.CodeValue, purpose.CodingSchemeDesignator = "109102", "DCM"
+    purpose.CodeMeaning = "Processing Equipment"
+    model.PurposeOfReferenceCodeSequence = [purpose]
+    model.Manufacturer, model.DeviceUID = MAKER, result.device_uid
+    model.ManufacturerModelName = model.SoftwareVersions = dataset.SoftwareVersions = result.model_name
+    dataset.ContributingEquipmentSequence = [model]
+    return dataset

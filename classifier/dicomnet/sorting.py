@@ -1,0 +1,61 @@
+"""What to do with an object that a PACS has forwarded, going by its header alone."""
+
+from dataclasses import dataclass
+
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet.tables import FILM_CLASSES
+from classifier.imaging import sniffing
+from classifier.imaging.dicom import tags
+from classifier.imaging.dicom.hold_reasons import why_no_chest_radiograph
+from classifier.imaging.headers import header_of
+from classifier.imaging.limits import Limits, TooLarge
+from classifier.imaging.silence import silence
+
+OTHER_CLASS = "This kind of DICOM object is no radiograph."
+NOT_DICOM = "This is no DICOM object, or its header is damaged."
+CUT_SHORT = "The DICOM object holds no picture, or is cut short."
+_END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
+_TRAILER_BYTES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Sorted:
+    sop_class: str
+    sop_uid: str
+    study_uid: str
+    dropped: str
+    """Why it is plainly no chest radiograph."""
+    refused: str
+    """Why it cannot be taken, though it may be one."""
+
+
+def sort(data: bytes, size: int, limits: Limits) -> Sorted:
+    """`data` may be only the start of an object whose `size` is past the limit."""
+    with silence:
+        header = header_of(data)
+        uids = [tags.text(header, f"{name}UID")[:64] for name in ("SOPClass", "SOPInstance", "StudyInstance")]
+        dropped = header and (
+            sniffing.dicom_without_film(data)
+            or why_no_chest_radiograph(header)
+            or (OTHER_CLASS if uids[0] and uids[0] not in FILM_CLASSES else "")
+        )
+        refused = "" if dropped else _refusal(header, data, size, limits)
+    return Sorted(uids[0], uids[1], uids[2], dropped or "", refused)
+
+
+def _refusal(header: Dataset, data: bytes, size: int, limits: Limits) -> str:
+    try:
+        limits.check_film_bytes(size)
+    except TooLarge as error:
+        return str(error)
+    if not header:
+        return NOT_DICOM
+    uncompressed = tags.number(header, "Rows", 0) * tags.number(header, "Columns", 0)
+    uncompressed *= tags.number(header, "BitsAllocated", 8) / 8
+    is_compressed = (
+        _END_OF_FRAGMENTS in data[-_TRAILER_BYTES:]
+        or header.file_meta.TransferSyntaxUID == uid.DeflatedExplicitVRLittleEndian
+    )
+    return "" if uncompressed and (size > uncompressed or is_compressed) else CUT_SHORT

@@ -1,0 +1,56 @@
+"""What is spoken. The receiver and the conformance statement are both made from these."""
+
+from enum import IntEnum
+
+from pydicom import uid
+
+from classifier.imaging.dicom.samples import ENCAPSULATED_UNCOMPRESSED
+
+FILM_CLASSES = (
+    uid.ComputedRadiographyImageStorage,
+    uid.DigitalXRayImageStorageForPresentation,
+    uid.DigitalXRayImageStorageForProcessing,
+    uid.SecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleByteSecondaryCaptureImageStorage,
+    uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
+    uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
+)
+# The first that a sender offers is taken. Lossy ones come last, so that none compresses a film for us.
+FILM_SYNTAXES = (
+    uid.JPEGLSLossless,
+    uid.JPEGLosslessSV1,
+    uid.JPEGLossless,
+    uid.HTJ2KLossless,
+    uid.HTJ2KLosslessRPCL,
+    uid.JPEG2000Lossless,
+    uid.RLELossless,
+    uid.ExplicitVRLittleEndian,
+    uid.ImplicitVRLittleEndian,
+    uid.DeflatedExplicitVRLittleEndian,
+    uid.UID(ENCAPSULATED_UNCOMPRESSED),
+    uid.ExplicitVRBigEndian,
+    uid.JPEG2000,
+    uid.HTJ2K,
+    uid.JPEGLSNearLossless,
+    uid.JPEGExtended12Bit,
+    uid.JPEGBaseline8Bit,
+)
+RESULT_CLASSES = (uid.Comprehensive3DSRStorage, uid.SecondaryCaptureImageStorage)
+RESULT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
+
+MAKER = "CXRweb"
+LARGEST_PDU = 1 << 20
+MOST_ASSOCIATIONS = 16
+
+
+class StoreStatus(IntEnum):
+    SUCCESS = 0x0000
+    OUT_OF_RESOURCES = 0xA700
+    CANNOT_UNDERSTAND = 0xC000
+
+
+STATUS_MEANINGS = {
+    StoreStatus.SUCCESS: "It is safely stored, or it is no chest radiograph and was dropped",
+    StoreStatus.OUT_OF_RESOURCES: "The database or the file store is down or full. Send it again",
+    StoreStatus.CANNOT_UNDERSTAND: "It is cut short, no DICOM, or past the size limit",
+}

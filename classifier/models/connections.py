@@ -1,0 +1,142 @@
+"""Other systems: DICOM peers, what has come from them, and look backs."""
+
+from django.core.exceptions import ValidationError
+from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
+from django.db import models
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.models.accounts import User
+from classifier.models.jobs import Job
+from classifier.models.patients import FACT_LENGTH, UID_LENGTH
+
+AE_TITLE = RegexValidator(
+    r"\A[ -\[\]-~]{1,16}\Z", "An AE title is up to 16 plain characters, with no backslash."
+)
+HOST = RegexValidator(
+    r"\A([A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,7})\Z",
+    "Give a host name or an IP address, without a port.",
+)
+
+
+class Destination(models.Model):
+    """Somewhere that is called. While it is down, all that is for it waits."""
+
+    problem = models.TextField(blank=True, editable=False)
+    failures = models.PositiveIntegerField(default=0, editable=False)
+    not_before = models.DateTimeField(null=True, editable=False)
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        abstract = True
+
+
+class Peer(Destination):
+    class Sends(models.TextChoices):
+        NOTHING = "nothing", "Nothing (shadow mode)"
+        ABNORMAL = "abnormal", "Abnormal results only"
+        ALL = "all", "All results"
+
+    name = models.CharField(max_length=60, unique=True)
+    aet = models.CharField("AE title", max_length=16, validators=[AE_TITLE])
+    host = models.CharField(max_length=253, validators=[HOST])
+    port = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(65535)]
+    )
+    tls = models.BooleanField("call it with TLS", default=False)
+    sends = models.CharField("send it", max_length=8, choices=Sends, default=Sends.NOTHING)
+    site = models.CharField(max_length=FACT_LENGTH, blank=True)
+    clinicians = models.ManyToManyField(User, blank=True, related_name="peers")
+    account = models.OneToOneField(
+        User, models.PROTECT, null=True, blank=True, related_name="stow_peer", verbose_name="STOW-RS account"
+    )
+    last_heard_at = models.DateTimeField(null=True, editable=False)
+
+    class Meta:
+        ordering = ["name"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["aet", "host"],
+                name="one_peer_an_address",
+                violation_error_message="Another peer has this AE title and host.",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("peer", args=[self.pk])
+
+    def clean(self) -> None:
+        if self.sends != self.Sends.NOTHING and not self.port:
+            raise ValidationError({"port": "Results can be sent only to a peer with a port."})
+
+
+class Traffic(models.Model):
+    """How many objects of one sender met one fate on one day. Reasons are fixed words, never a tag's."""
+
+    class Outcome(models.TextChoices):
+        STORED = "stored"
+        REPEATED = "repeated"
+        DROPPED = "dropped"
+        REFUSED = "refused"
+
+    day = models.DateField()
+    sender = models.CharField(max_length=200)
+    outcome = models.CharField(max_length=8, choices=Outcome)
+    reason = models.CharField(max_length=200, blank=True)
+    count = models.PositiveIntegerField(default=0)
+    last_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["day", "sender", "outcome", "reason"], name="one_tally")
+        ]
+
+    def __str__(self) -> str:
+        return f"Traffic {self.pk}"
+
+
+class Pull(Job):
+    """A look back. It finds studies, waits for an admin's word, and then fetches them as its batch."""
+
+    peer = models.ForeignKey(Peer, models.CASCADE, related_name="pulls")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    batch = models.OneToOneField("Batch", models.CASCADE, null=True, related_name="pull")
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return f"Pull {self.pk}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("pull", args=[self.pk])
+
+
+class PullItem(models.Model):
+    """An accession number or a day that was asked for, or a study that was found."""
+
+    class State(models.TextChoices):
+        FAILED = "failed", "Failed"
+        UNKNOWN = "unknown", "Unknown to the peer"
+        NO_CHEST = "no_chest", "No chest film"
+        ASKED = "asked", "To look up"
+        FOUND = "found", "To fetch"
+        FETCHED = "fetched", "Fetched"
+
+    pull = models.ForeignKey(Pull, models.CASCADE, related_name="items")
+    state = models.CharField(max_length=8, choices=State, default=State.ASKED)
+    accession = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
+    study_date = models.DateField(null=True)
+    study_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
+    series_uids = models.JSONField(default=list)
+    reason = models.TextField(blank=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Pull item {self.pk}"

@@ -1,0 +1,1 @@
+"""Other systems: peers, films in, results out, and look backs."""

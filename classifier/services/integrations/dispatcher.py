@@ -1,0 +1,64 @@
+"""Gives each destination that has work a thread of its own, so that a slow one holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Q
+
+from classifier.dicomnet.client import Unreachable
+from classifier.models import Destination, Peer
+from classifier.services.integrations import deliveries, pulls
+from classifier.services.shared import jobs
+
+logger = logging.getLogger(__name__)
+
+PAUSE_SECONDS = 0.15
+Work = Callable[[Any, UUID], None]
+
+
+def due() -> Iterator[tuple[Work, Destination]]:
+    for peer in Peer.objects.filter(Q(not_before=None) | jobs.has_passed("not_before"), port__isnull=False):
+        if jobs.due(deliveries.owed_to(peer)).exists():
+            yield deliveries.to_peer, peer
+        if jobs.due(peer.pulls.all()).exists():
+            yield pulls.work, peer
+
+
+def run(work: Work, destination: Destination, claim: UUID) -> None:
+    try:
+        work(destination, claim)
+    except Unreachable as error:
+        deliveries.note_state(destination, str(error))
+
+
+class Dispatcher:
+    def __init__(self) -> None:
+        self._busy: dict[tuple[Work, int], UUID] = {}
+        self._renewed_at = 0.0
+
+    def __call__(self) -> None:
+        if self._busy and time.monotonic() > self._renewed_at + settings.HEARTBEAT.total_seconds():
+            jobs.extend_leases(list(self._busy.values()), settings.LEASE)
+            self._renewed_at = time.monotonic()
+        # Those that end while the query runs may have put themselves off.
+        were_busy = set(self._busy)
+        for work, destination in due():
+            if (key := (work, destination.pk)) not in were_busy:
+                self._busy[key] = uuid4()
+                threading.Thread(target=self._run, args=(work, destination), daemon=True).start()
+
+    def _run(self, work: Work, destination: Destination) -> None:
+        try:
+            run(work, destination, self._busy[work, destination.pk])
+        except Exception:  # Its claim lapses, and the sweep queues it again.
+            logger.exception("A delivery or pull was cut short")
+            time.sleep(settings.SWEEP_INTERVAL.total_seconds())
+        finally:
+            connection.close()
+            del self._busy[work, destination.pk]

@@ -1,0 +1,180 @@
+"""Results as DICOM: downloaded, and delivered to a peer on a real socket."""
+
+import io
+from contextlib import closing
+from uuid import uuid4
+
+import numpy as np
+import pydicom
+import pytest
+from django.core.management import call_command
+
+from classifier.imaging import rendering
+from classifier.models import AuditEvent, Case, Delivery, Peer
+from classifier.services.integrations import dispatcher, receiving
+from classifier.services.shared import events, files
+from tests.support import records
+from tests.support.pacs import Archive, faults_in, instance
+
+
+@pytest.fixture
+def archive(site):
+    with closing(Archive()) as archive:
+        yield archive
+
+
+def add_peer(archive, *options):
+    call_command("add_peer", "PACS", "--aet", "PACS", "--host", "127.0.0.1", "--port", archive.port, *options)
+
+
+def scored(label, study=1, by=None, **tags):
+    case = records.scored(label, by=by, data=instance(study, **tags))
+    events.scored(case)
+    return case
+
+
+def deliver():
+    for kind in (Peer, Delivery):
+        kind.objects.update(not_before=None)
+    for work, destination in list(dispatcher.due()):
+        dispatcher.run(work, destination, uuid4())
+
+
+def download(person, case, kind):
+    reply = person.get(f"/api/v1/cases/{case.uuid}/{kind}/", headers={"Accept": "application/dicom"})
+    assert reply.status_code == 200
+    return reply.getvalue()
+
+
+@pytest.mark.parametrize("kind", ["report", "capture"])
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {
+            "PatientName": "山田^太郎",
+            "IssuerOfPatientID": "NORTH",
+            "PatientBirthDate": "19610304",
+            "PatientSex": "F",
+        },
+        {"SpecificCharacterSet": "ISO_IR 100", "PatientName": "Müller^Özlem", "StudyTime": "101500.25"},
+        dict.fromkeys(["PatientID", "PatientName", "AccessionNumber", "StudyDate", "SeriesInstanceUID"]),
+    ],
+    ids=["UTF-8", "Latin-1", "bare"],
+)
+def test_a_result_is_valid_dicom_with_the_films_identity(clinician, tmp_path, kind, tags):
+    case = scored("covid19", by=clinician, **tags)
+    (path := tmp_path / "result.dcm").write_bytes(download(clinician, case, kind))
+    film, result = pydicom.dcmread(io.BytesIO(files.read(case.original_key))), pydicom.dcmread(path)
+
+    assert faults_in(path) == []
+    for keyword in {"StudyInstanceUID", "PatientID", "AccessionNumber", *tags} - {"SeriesInstanceUID"}:
+        assert (result.get(keyword) or None) == film.get(keyword), keyword
+    assert result.SeriesInstanceUID != film.get("SeriesInstanceUID")
+    assert film.SOPInstanceUID in str(result)
+    assert "COVID-19" in result.get("ImageComments", str(result))
+    assert download(clinician, case, kind) == path.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+def test_what_breaks_the_standard_in_the_film_is_mended_in_its_result(clinician):
+    case = scored("normal", by=clinician, PatientSex="U", StudyDate="2021-05-02", StudyTime="10:15:00")
+    result = pydicom.dcmread(io.BytesIO(download(clinician, case, "report")))
+    assert (result.PatientSex, result.StudyDate, result.StudyTime) == ("", "20210502", "101500")
+    assert "No pneumonia pattern" in str(result)
+
+
+def test_the_heat_lies_in_its_box():
+    picture = rendering.with_heat_map(np.zeros((400, 200), np.uint8), [[1]], [0.5, 0.25, 1, 0.5])
+    rows, columns = np.nonzero(picture[..., 0])
+    assert (picture.shape, rows.min(), rows.max(), columns.min()) == ((1024, 512, 3), 256, 511, 256)
+
+
+def test_a_blind_admin_cannot_download_a_result(admin):
+    assert admin.get(f"/api/v1/cases/{scored('covid19').uuid}/report/").status_code == 409
+
+
+def test_nothing_is_sent_by_default(archive, reviewer):
+    archive.start()
+    add_peer(archive)
+    case = scored("covid19")
+    deliver()
+    assert (archive.received, reviewer.read(case, "normal").json()["blind"]) == ([], True)
+
+
+def test_a_delivery_waits_visibly_and_then_arrives_with_the_same_uids(archive, admin, reviewer, colleague):
+    add_peer(archive, "--send-results")
+    case = scored("covid19")
+    deliver()
+    assert "1 waiting" in admin.text("/connections/")
+    assert "Nothing answers" in admin.text("/connections/")
+    assert reviewer.read(case, "normal").json()["blind"]
+
+    archive.start()
+    for archive.status in (0xA700, 0xC000, 0):
+        deliver()
+    deliver()
+
+    assert [each.Modality for each in archive.received] == ["SR", "SR", "SR", "OT"]
+    assert len({each.SOPInstanceUID for each in archive.received}) == 2
+    assert admin.json("peers/")["results"][0]["deliveries"] == {
+        "done": 1,
+        "waiting": 0,
+        "failed": 0,
+        "oldest": None,
+    }
+    assert not colleague.read(case, "normal").json()["blind"]
+    assert AuditEvent.objects.filter(action="sent", case=case.uuid).count() == 1
+
+
+def test_where_only_abnormal_results_go_nothing_here_tells_which_did(archive, admin):
+    archive.start()
+    add_peer(archive, "--send-abnormal")
+    cases = [scored(label, study) for study, label in enumerate(("normal", "pneumonia"))]
+    deliver()
+
+    assert {each.StudyInstanceUID for each in archive.received} == {cases[1].study_uid}
+    log = admin.json(f"peers/{Peer.objects.get().pk}/deliveries/")["results"]
+    assert [(each["status"], each["tries"], each["reason"]) for each in log] == [("done", 1, "")] * 2
+    assert [admin.read(case, "normal").json()["blind"] for case in cases] == [False, False]
+
+
+def test_turning_sending_off_stops_what_waits(archive):
+    add_peer(archive, "--send-results")
+    scored("covid19")
+    add_peer(archive)
+    archive.start()
+    deliver()
+    assert archive.received == []
+
+
+def test_a_result_that_cannot_be_made_fails_alone_and_can_be_tried_again(archive, admin):
+    archive.start()
+    add_peer(archive, "--send-results")
+    lost, _ = scored("covid19"), scored("normal", 2)
+    files.write(lost.original_key, instance(3))
+    deliver()
+    assert [(each.status, each.reason) for each in Delivery.objects.order_by("pk")] == [
+        ("failed", files.LOST),
+        ("done", ""),
+    ]
+
+    files.write(lost.original_key, instance(1))
+    admin.post(f"/api/v1/peers/{Peer.objects.get().pk}/retry/")
+    deliver()
+    assert [each.PatientID for each in archive.received] == ["MRN0002"] * 2 + ["MRN0001"] * 2
+
+
+@pytest.mark.parametrize("kind", ["report", "capture"])
+def test_our_own_output_makes_no_case(clinician, kind):
+    data = download(clinician, scored("covid19", by=clinician), kind)
+    assert "CXRweb made" in receiving.receive(None, clinician.user, data, len(data))[0].dropped
+    clinician.post("/api/v1/batches/", {"files": records.file_of(data, "a.dcm")})
+    assert Case.objects.count() == 1
+
+
+def test_an_echo_says_whether_the_peer_answers(archive, admin):
+    add_peer(archive)
+    echo = f"/connections/peers/{Peer.objects.get().pk}/echo/"
+    assert "Nothing answers" in admin.post(echo, follow=True).text
+    archive.start()
+    assert "PACS answered the echo" in admin.post(echo, follow=True).text

@@ -1,0 +1,164 @@
+"""Real DICOM peers on loopback, and what they send."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import pydicom
+import requests
+from pydicom import uid
+from pynetdicom import AE, evt
+
+from classifier.dicomnet.tables import RESULT_CLASSES
+from tests.support import phantom
+from tests.support.servers import QUIET, ROOT, free_port, listens, program, until
+
+STOW = 'multipart/related; type="application/dicom"; boundary=xyz'
+CHEST = phantom.chest(size=(160, 144))
+KINDS = {
+    "chest": {},
+    "lateral": {"ViewPosition": "LL"},
+    "hand": {"BodyPartExamined": "HAND"},
+    "ct": {"SOPClassUID": uid.CTImageStorage, "Modality": "CT"},
+    "report": {"SOPClassUID": uid.BasicTextSRStorage, "Modality": "SR", "PixelData": None},
+}
+
+
+def instance(study, kind="chest", **tags):
+    number = study * len(KINDS) + list(KINDS).index(kind)
+    identity = {
+        "PatientID": f"MRN{study:04}",
+        "PatientName": f"PLANTED{study}^GIVEN",
+        "AccessionNumber": f"ACC{study:04}",
+        "StudyDate": f"202105{1 + study % 28:02}",
+        "StudyInstanceUID": f"2.25.1{study}",
+        "SeriesInstanceUID": f"2.25.2{number}",
+        "SOPInstanceUID": f"2.25.3{number}",
+    }
+    return phantom.dicom(phantom.marked(CHEST, number), **identity | KINDS[kind] | tags)
+
+
+def multipart(*objects):
+    parts = (b"--xyz\r\nContent-Type: application/dicom\r\n\r\n%s\r\n" % each for each in objects)
+    return b"".join(parts) + b"--xyz--\r\n"
+
+
+def c_store(port, *objects, aet="PACS", called="CXRWEB", tls=None):
+    """Each one's status, or None if the association is not accepted."""
+    datasets, entity = [pydicom.dcmread(io.BytesIO(each)) for each in objects], AE(aet)
+    for kind, syntax in {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in datasets}:
+        entity.add_requested_context(kind, syntax)
+    association = entity.associate("127.0.0.1", port, ae_title=called, tls_args=tls and (tls, "localhost"))
+    if not association.is_established:
+        return None
+    statuses = [association.send_c_store(each).get("Status") for each in datasets]
+    association.release()
+    return statuses
+
+
+class Archive:
+    """A peer in this process that keeps what it is sent, and answers with `status`."""
+
+    def __init__(self):
+        self.port, self.status, self.received, self.server = free_port(), 0, [], None
+
+    def start(self):
+        def keep(event):
+            self.received.append(event.dataset)
+            return self.status
+
+        entity = AE("PACS")
+        for kind in (*RESULT_CLASSES, "1.2.840.10008.1.1"):
+            entity.add_supported_context(kind)
+        self.server = entity.start_server(
+            ("127.0.0.1", self.port), False, evt_handlers=[(evt.EVT_C_STORE, keep)]
+        )
+
+    def close(self):
+        if self.server:
+            self.server.shutdown()
+
+
+def faults_in(path):
+    """What dciodvfy, and for a report dsrdump, find wrong."""
+    checked = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True, errors="replace")
+    faults = [line for line in checked.stderr.splitlines() if line.startswith("Error")]
+    if pydicom.dcmread(path, stop_before_pixels=True).Modality == "SR":
+        dumped = subprocess.run([program("dsrdump"), path], capture_output=True, text=True, errors="replace")
+        faults += [line for line in dumped.stderr.splitlines() if line.startswith(("E:", "F:"))]
+        faults += [] if "Certainty of Finding" in dumped.stdout else ["dsrdump finds no result"]
+    return faults
+
+
+def ran_in_own_network(request):
+    """Orthanc listens on every address, so its test runs itself again where there is only loopback."""
+    if os.environ.get("IN_OWN_NETWORK"):
+        subprocess.run([program("ip", "/usr/sbin", "/sbin"), "link", "set", "lo", "up"], check=True)
+        return False
+    unshare = [program("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    inner = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--skip-nothing", request.node.nodeid]
+    outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(
+        [*unshare, *inner], cwd=ROOT, env=outer | {"IN_OWN_NETWORK": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-9000:] + done.stderr[-2000:]
+    return True
+
+
+class Orthanc(requests.Session):
+    def __init__(self, folder, site, token):
+        super().__init__()
+        assert os.environ["IN_OWN_NETWORK"]
+        self.trust_env, self.port, self.http_port = False, free_port(), free_port()
+        folder.mkdir()
+        stow = {"Url": f"{site.url}/dicomweb/", "HttpHeaders": {"Authorization": f"Bearer {token}"}}
+        settings = {
+            "StorageDirectory": str(folder),
+            "IndexDirectory": str(folder),
+            "SyncStorageArea": False,
+            "DicomAet": "ORTHANC",
+            "DicomPort": self.port,
+            "HttpPort": self.http_port,
+            "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
+            "DicomModalities": {
+                "cxrweb": ["CXRWEB", "127.0.0.1", int(site.environment["CXRWEB_DICOM_PORT"])]
+            },
+            "DicomWeb": {"Servers": {"cxrweb": stow}},
+        }
+        (folder / "orthanc.json").write_text(json.dumps(settings))
+        # Without it DCMTK's sockets wait 40 ms an object.
+        environment = os.environ | {"TCP_NODELAY": "1"}
+        self.process = subprocess.Popen(
+            [program("Orthanc", "/usr/sbin"), folder / "orthanc.json"], env=environment, **QUIET
+        )
+        until(lambda: listens(self.http_port))
+
+    def request(self, method, url, **options):
+        reply = super().request(method, f"http://127.0.0.1:{self.http_port}/{url}", **options)
+        assert reply.ok, reply.text
+        return reply
+
+    def add(self, data):
+        return self.post("instances", data=data).json()["ParentStudy"]
+
+    def close(self):
+        self.process.kill()
+        self.process.wait()
+
+
+@contextmanager
+def storescp(folder, port):
+    """DCMTK's, which names each file by its UID. It too listens on every address."""
+    assert os.environ["IN_OWN_NETWORK"]
+    folder.mkdir(exist_ok=True)
+    command = [program("storescp", "/usr/bin"), "--output-directory", folder, str(port)]
+    process = subprocess.Popen(command, env=os.environ | {"TCP_NODELAY": "1"}, **QUIET)
+    try:
+        until(lambda: listens(port))
+        yield
+    finally:
+        process.kill()
+        process.wait()
