@@ -50,7 +50,7 @@ def main() -> None:
             until(lambda: len(peer.received) == 2, pause=0.01)
             trips.append(time.perf_counter() - started)
         print(
-            f"To both objects at the peer: median {statistics.median(trips):.2f} s, longest {max(trips):.2f} s"
+            f"To the result at the peer: median {statistics.median(trips):.2f} s, longest {max(trips):.2f} s"
         )
 
 

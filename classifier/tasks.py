@@ -6,12 +6,14 @@ import signal
 import threading
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import billiard
 from celery import bootsteps, signals
 from django.conf import settings
 from django.db import connection
+from filelock import FileLock
 
 from classifier.services.shared import jobs, wakeups
 from classifier.services.worker import heartbeat, scoring_loop, training_run
@@ -32,11 +34,19 @@ def this_process() -> WorkerProcess:
 @signals.worker_process_init.connect
 def warm_up(**_: Any) -> None:
     process = this_process()
+    _queue_for_tasks_by(process.options.pool_lock)
     signal.signal(WIND_DOWN, lambda *_: setattr(process, "stopping", True))
     jobs.once_database_is_back(process.check_in)
     with suppress(NoModel, *jobs.DATABASE_AWAY):
         if process.options.scores:
             process.active_model()
+
+
+def _queue_for_tasks_by(lock_file: Path) -> None:
+    """An idle process holds billiard's lock on the task pipe. Killed then, it would stop the pool for good."""
+    pipe = billiard.current_process()._target.inq
+    if pipe._rlock:
+        pipe._rlock = FileLock(lock_file, poll_interval=0.02)
 
 
 @signals.worker_shutting_down.connect

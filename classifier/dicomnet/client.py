@@ -47,6 +47,9 @@ class Link:
 
     def __init__(self, association: Any) -> None:
         self._association = association
+        # pynetdicom's idle loop now and then takes a reply that is being waited for, and a match is lost.
+        wait_for_reply = association.dimse.get_msg
+        association.dimse.get_msg = lambda block=False: wait_for_reply(block) if block else (None, None)
 
     def _require(self, *classes: Any) -> None:
         if not self._association.is_established:

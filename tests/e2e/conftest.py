@@ -1,5 +1,7 @@
 import csv
+import os
 import secrets
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
@@ -8,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from classifier.labels import LABELS
 from tests.support import phantom, servers
 from tests.support.browsing import Visitor, launch_chromium
-from tests.support.running import Site
+from tests.support.running import UNGATED, Site
 
 
 @pytest.fixture(scope="session")
@@ -29,18 +31,34 @@ def redis():
         yield server
 
 
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory, imagenet):
+    """An empty SQLite database, which saves each site the seconds that migrating takes."""
+    site = Site(tmp_path_factory.mktemp("migrated"), imagenet)
+    site.run("migrate")
+    return site.data / "cxrweb.sqlite3"
+
+
 @pytest.fixture
 def new_site(request, tmp_path, imagenet):
-    """Makes a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3)."""
+    """Makes a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3).
+
+    It starts from nothing if it is `bare`, or has a launcher of another release or installation.
+    """
     with ExitStack() as sites:
 
-        def make(stack="embedded", **variables):
+        def make(stack="embedded", bare=False, **variables):
             if stack != "embedded":
                 variables["REDIS_URL"] = request.getfixturevalue("redis").url
             if stack == "hospital":
                 variables["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
                 variables |= request.getfixturevalue("s3").new_bucket()
-            return sites.enter_context(Site(tmp_path / secrets.token_hex(3), imagenet, **variables))
+            site = sites.enter_context(Site(tmp_path / secrets.token_hex(3), imagenet, **variables))
+            is_ours = variables.get("launcher", UNGATED) == UNGATED and "IN_OWN_NETWORK" not in os.environ
+            if is_ours and not bare and "DATABASE_URL" not in variables:
+                site.data.mkdir(mode=0o700)
+                shutil.copy(request.getfixturevalue("migrated"), site.data)
+            return site
 
         yield make
 

@@ -94,7 +94,7 @@ def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_
 
 
 def test_serve_keeps_to_loopback_keeps_no_message_restarts_a_child_and_stops_on_ctrl_c(new_site):
-    site = new_site().serve()
+    site = new_site(bare=True).serve()
     site.wait_until_ready()
     web = site.child("web")
     assert {each.laddr.ip for each in web.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}

@@ -194,7 +194,7 @@ def test_killing_any_part_loses_no_acknowledged_film_and_no_delivery(request, ne
     assert send(paths[acknowledged:]).communicate()[0].count("(Success)") == len(paths) - acknowledged
     with storescp(landed, peer_port):
         until(lambda: len(list(landed.iterdir())) > 6)
-        for process in site.pool_processes():
+        for process in site.pool_processes():  # They are mostly idle by now.
             process.kill()
     until(lambda: api.json("peers/")["results"][0]["problem"])
     with storescp(landed, peer_port):

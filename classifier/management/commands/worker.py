@@ -54,7 +54,8 @@ class Command(SiteCommand):
             self.stderr.write(f"{error} Cases stay queued until then.")
         node = f"{socket.gethostname()}/{secrets.token_hex(3)}"
         threads = max(1, cpu_count() // processes)
-        WorkerOptions(node, device, engine, threads, scores=queue != wakeups.TRAINING).hand_to_pool()
+        chosen = WorkerOptions(node, device, engine, threads, scores=queue != wakeups.TRAINING)
+        chosen.hand_to_pool()
         os.environ.update(
             OMP_NUM_THREADS=str(threads), OPENBLAS_NUM_THREADS=str(threads), OPENCV_FOR_THREADS_NUM="1"
         )
@@ -66,6 +67,7 @@ class Command(SiteCommand):
         try:
             worker.start()
         finally:
+            chosen.pool_lock.unlink(missing_ok=True)
             heartbeat.beat(node, live_pids=list)
         if worker.exitcode:
             raise CommandError("The worker stopped on an error.")

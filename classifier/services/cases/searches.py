@@ -20,7 +20,7 @@ def recall(user: User, key: str) -> str:
 def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
     """By patient id, accession, file name or the start of a case id, whatever the case and accents."""
     folded = fold(text)
-    uploads = Upload.objects.all() if user.is_reviewer else user.uploads.all()
+    uploads = Upload.objects.known_to(user)
     found = Q(pk__in=uploads.filter(folded_ids__contains=folded).values("case"))
     found |= Q(is_open=True, pk__in=uploads.filter(folded_path__contains=folded).values("case"))
     if user.is_reviewer:

@@ -6,6 +6,7 @@ import os
 import time
 from dataclasses import asdict, dataclass
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 from uuid import uuid4
 
@@ -37,6 +38,10 @@ class WorkerOptions:
     engine: "EngineName | None" = None
     threads: int | None = None
     scores: bool = True
+
+    @property
+    def pool_lock(self) -> Path:
+        return settings.DATA_DIR / f"pool-{self.node.rpartition('/')[2]}.lock"
 
     def hand_to_pool(self) -> None:
         """The pool's processes are spawned, and inherit only the environment."""

@@ -69,7 +69,7 @@ class Run:
         return report
 
     def train(self) -> None:
-        from classifier.training.adaptation import SiteFilms, adapt  # it loads SciPy's optimisers
+        from classifier.training.adaptation import SiteFilms, adapt  # the web process must not load a runtime
 
         job = self.job
         if missing := training_jobs.what_is_missing():
