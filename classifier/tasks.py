@@ -6,7 +6,6 @@ import signal
 import threading
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import billiard
@@ -34,7 +33,7 @@ def this_process() -> WorkerProcess:
 @signals.worker_process_init.connect
 def warm_up(**_: Any) -> None:
     process = this_process()
-    _queue_for_tasks_by(process.options.pool_lock)
+    _share_pipes_by(process.options)
     signal.signal(WIND_DOWN, lambda *_: setattr(process, "stopping", True))
     jobs.once_database_is_back(process.check_in)
     with suppress(NoModel, *jobs.DATABASE_AWAY):
@@ -42,11 +41,14 @@ def warm_up(**_: Any) -> None:
             process.active_model()
 
 
-def _queue_for_tasks_by(lock_file: Path) -> None:
-    """An idle process holds billiard's lock on the task pipe. Killed then, it would stop the pool for good."""
-    pipe = billiard.current_process()._target.inq
-    if pipe._rlock:
-        pipe._rlock = FileLock(lock_file, poll_interval=0.02)
+def _share_pipes_by(options: WorkerOptions) -> None:
+    """Locks that a death frees. One of billiard's own would stay held, and stop the pool for good."""
+    pool_worker = billiard.current_process()._target
+    for pipe, lock, file in zip(
+        (pool_worker.inq, pool_worker.outq), ("_rlock", "_wlock"), options.pool_locks, strict=True
+    ):
+        if getattr(pipe, lock):
+            setattr(pipe, lock, FileLock(file, poll_interval=0.02))
 
 
 @signals.worker_shutting_down.connect

@@ -6,7 +6,7 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from classifier.imaging import sniffing
-from classifier.labels import DISCLAIMER, LABELS
+from classifier.labels import DISCLAIMER, LABELS, SIDE_NAMES
 from classifier.models import Answer, Case, ConfirmedBy, Pcr, Read
 from classifier.models.patients import FACT_LENGTH, pseudonym
 from classifier.models.reading import NOTE_LENGTH
@@ -43,7 +43,11 @@ class ProbabilitiesSerializer(serializers.Serializer):
 
 
 class PredictionSerializer(serializers.Serializer):
-    label = serializers.ChoiceField(LABELS)  # type: ignore[assignment]
+    label = serializers.ChoiceField(  # type: ignore[assignment]
+        [*LABELS, *SIDE_NAMES],
+        source="called",
+        help_text="One of the first three, unless `version` gives one score.",
+    )
     probabilities = ProbabilitiesSerializer()
     uncertain = serializers.BooleanField()
     doubt = serializers.CharField(allow_blank=True, help_text="Why the result is uncertain.")

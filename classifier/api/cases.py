@@ -21,6 +21,7 @@ from classifier.services.cases import copies, corrections, downloads, erasure, i
 from classifier.services.integrations import results
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
 
 UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
@@ -97,6 +98,8 @@ class CaseViewSet(viewsets.GenericViewSet):
             intake.Sender(user_of(request), **given), image.name, image.read()
         )
         assert upload.case
+        if not self.get_queryset().with_id(upload.case.uuid).exists():
+            raise Refusal("This film is here already, in a validation that you are reading blind.")
         return self.present(upload.case, 202 if is_new else 200)
 
     def retrieve(self, request: Request, id: str) -> Response:

@@ -18,6 +18,7 @@ from classifier.services.integrations import deliveries, peers, pulls, traffic
 class DeliveryTallySerializer(serializers.Serializer):
     done = serializers.IntegerField()
     waiting = serializers.IntegerField()
+    withheld = serializers.IntegerField(help_text="Until a validation's readers have finished.")
     failed = serializers.IntegerField()
     oldest = serializers.DateTimeField(allow_null=True, help_text="Of those that wait.")
 

@@ -10,11 +10,12 @@ from rest_framework.response import Response
 
 from classifier.api.base import IsReviewer, user_of, valid
 from classifier.api.cases import UUID_PATTERN
-from classifier.models import LabelSheet
-from classifier.services.labels import label_import
+from classifier.models import LabelSheet, Validation
+from classifier.services.labels import label_import, score_import, sheet_import
 from classifier.services.labels.label_import import Effect, PlannedRow
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import DEFAULT_DAYS, MEANINGS, MOST_DAYS, NOTHING, Choices, Sheet
+from classifier.sheets.score_sheets import ScoreSheet
 
 
 class SheetSerializer(serializers.Serializer):
@@ -52,11 +53,24 @@ class SheetSerializer(serializers.Serializer):
         }
 
 
+class ScoreSheetSerializer(SheetSerializer):
+    words = days = date_order = None  # type: ignore[assignment]
+    name = serializers.CharField(help_text="Of the model version.")
+    target = serializers.ChoiceField(
+        Validation.Target.choices, default="", help_text="Of one score. Else three probabilities."
+    )
+    threshold = serializers.FloatField(
+        default=None, help_text="From which a score is positive. Default: half way."
+    )
+    out_of = serializers.FloatField(default=1, help_text="The highest score.")
+
+
 class RowSerializer(serializers.Serializer):
     row = serializers.IntegerField(source="row.number")
     key = serializers.CharField(allow_blank=True)
     label = serializers.CharField(source="row.label", allow_blank=True)  # type: ignore[assignment]
     pcr = serializers.CharField(source="row.pcr", allow_blank=True)
+    scores = serializers.ListField(source="row.scores", child=serializers.FloatField())
     effect = serializers.ChoiceField(Effect.choices)
     message = serializers.CharField(allow_blank=True)
     films = serializers.SerializerMethodField()
@@ -106,13 +120,24 @@ class LabelImportViewSet(viewsets.GenericViewSet):
         user, given = user_of(request), valid(SheetSerializer, request.data)
         sheet = Sheet.read(given.pop("file").read(), Choices(**given))
         stored = label_import.keep_for_preview(user, sheet.table, sheet.choices)
-        return _reply(stored, sheet, label_import.preview(user, sheet.rows, sheet.choices.days), False)
+        return _reply(stored, sheet, sheet_import.preview(user, sheet), False)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def apply(self, request: Request, id: str) -> Response:
         """Writes the new and changed rows of a sheet that you previewed within the last hour."""
         sheet = label_import.sheet_of(stored := self.get_object())
-        return _reply(
-            stored, sheet, label_import.apply(user_of(request), sheet.rows, sheet.choices.days), True
+        return _reply(stored, sheet, sheet_import.apply(user_of(request), sheet), True)
+
+
+class ScoreImportViewSet(LabelImportViewSet):
+    @extend_schema(request=ScoreSheetSerializer, responses={201: LabelImportSerializer})
+    def create(self, request: Request) -> Response:
+        """Previews a sheet of another model's scores. Applying it makes or extends that model version."""
+        user, given = user_of(request), valid(ScoreSheetSerializer, request.data)
+        model = score_import.outside_model(
+            *(given[each] for each in ("name", "target", "threshold", "out_of"))
         )
+        sheet = ScoreSheet.of(given["file"].read(), Choices(given["columns"]), model)
+        stored = label_import.keep_for_preview(user, sheet.table, sheet.choices, model)
+        return _reply(stored, sheet, sheet_import.preview(user, sheet), False)

@@ -7,12 +7,14 @@ from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, generics, mixins, serializers, viewsets
+from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api import metric_serializers as shapes
 from classifier.api.base import IsReviewer, user_of, valid
 from classifier.api.cases import UUID_PATTERN
+from classifier.api.validation_serializers import ReasonSerializer
 from classifier.filters import CohortFilter
 from classifier.models import Case, Report
 from classifier.services.metrics import export, reports
@@ -104,11 +106,14 @@ class ExportView(CohortView):
 
 class ReportSerializer(serializers.ModelSerializer):
     id = serializers.UUIDField(source="uuid", read_only=True)
+    withdrawn = serializers.CharField(
+        source="withdrawal.reason", read_only=True, allow_null=True, help_text="Why."
+    )
 
     class Meta:
         model = Report
-        fields = ["id", "title", "created_at", "figures"]
-        read_only_fields = ["created_at", "figures"]
+        fields = ["id", "title", "created_at", "validation", "withdrawn", "figures"]
+        read_only_fields = ["created_at", "validation", "figures"]
 
 
 class ReportViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
@@ -132,3 +137,10 @@ class ReportViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.G
         chosen = selection(request)
         report = reports.freeze(user_of(request), chosen.cohort, list(chosen.in_words()), title)
         return Response(ReportSerializer(report).data, 201)
+
+    @extend_schema(request=ReasonSerializer)
+    @action(["POST"], detail=True)
+    def withdraw(self, request: Request, id: str) -> Response:
+        """It stays readable, under the reason."""
+        reports.withdraw(user_of(request), self.get_object(), **valid(ReasonSerializer, request.data))
+        return Response(ReportSerializer(self.get_object()).data)

@@ -1,13 +1,17 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from classifier.api import batches, cases, connections, label_imports, metrics
+from classifier.api import batches, cases, connections, label_imports, metrics, validations, versions
 
 router = SimpleRouter()
 router.register("cases", cases.CaseViewSet, "case")
 router.register("batches", batches.BatchViewSet, "batch")
 router.register("label-imports", label_imports.LabelImportViewSet, "label-import")
 router.register("reports", metrics.ReportViewSet, "report")
+router.register("score-imports", label_imports.ScoreImportViewSet, "score-import")
+router.register("validations", validations.ValidationViewSet, "validation")
+router.register("models", versions.VersionViewSet, "model")
+router.register("trainings", versions.TrainingViewSet, "training")
 router.register("peers", connections.PeerViewSet, "peer")
 router.register("pulls", connections.PullViewSet, "pull")
 

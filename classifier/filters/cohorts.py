@@ -8,7 +8,8 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import Q
+from django.db.models import F, Q
+from django.http import QueryDict
 
 from classifier.filters.fields import (
     AnyChoice,
@@ -22,6 +23,9 @@ from classifier.filters.fields import (
 )
 from classifier.models import Case, CaseQuerySet, ModelVersion
 from classifier.services.metrics.cohort import AGE_BANDS, Cohort, Target
+from classifier.services.validations.plans import Selection
+
+PLAN_FILTERS = ("date_from", "date_to", "batch", "site", "device", "view", "sex", "age_band", "samples")
 
 
 class CohortForm(StrictForm):
@@ -32,6 +36,10 @@ class CohortForm(StrictForm):
             if given.get("target") == Target.PNEUMONIA:
                 self.add_error("target", "PCR is a reference for COVID-19 alone.")
             given |= {"blind": False, "target": Target.COVID19}
+        if (version := given.get("version")) and (only := version.only_target):
+            if given.get("target") not in ("", None, Target.CLASSES, only):
+                self.add_error("version", f"{version} has scores only for {Target(only).label}.")
+            given["target"] = only
 
 
 class CohortFilter(filters.FilterSet):
@@ -118,3 +126,16 @@ class CohortFilter(filters.FilterSet):
                 )
                 values = value if isinstance(field.widget, Repeated) else [value]
                 yield str(field.label), " or ".join(str(names.get(each, each)) for each in values)
+
+
+def selection_of(query: str) -> Selection:
+    """A validation's filters, over all of the site's cases. They look at no result or label."""
+    asked = QueryDict(query)
+    if unknown := asked.keys() - set(PLAN_FILTERS):
+        raise forms.ValidationError({"filters": f"A cohort cannot be chosen by {min(unknown)[:40]}."})
+    chosen = CohortFilter(asked, Case.objects.annotate(known_site=F("site")))
+    if not chosen.is_valid():
+        raise forms.ValidationError(
+            {"filters": [f"{name}: {errors[0]}" for name, errors in chosen.errors.items()]}
+        )
+    return Selection(chosen.cohort.selected, list(chosen.in_words()))

@@ -4,7 +4,7 @@ from classifier.services.labels import label_import
 from classifier.services.labels.label_import import Effect, PlannedRow
 
 
-def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row") -> str:
+def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row", of: str = "Labels") -> str:
     """By row number alone, since a terminal's output often ends up in a log."""
     lines = [
         f"{noun} {each.row.number}: {each.effect.label}. {each.message}".strip()
@@ -13,5 +13,5 @@ def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row"
     ]
     counts = ", ".join(f"{count} {effect}" for effect, count in label_import.tally(planned).items())
     return "\n".join(
-        [*lines, f"{'Labels imported' if applied else 'Nothing was written. Preview'}: {counts}."]
+        [*lines, f"{f'{of} imported' if applied else 'Nothing was written. Preview'}: {counts}."]
     )

@@ -9,16 +9,19 @@ from classifier.models.operations import PendingRemoval, SiteSettings, Submissio
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
 from classifier.models.predictions import FeatureSummary, Overlay, Prediction
-from classifier.models.reading import Assignment, Exposure, Read, ReadingSession
+from classifier.models.reading import Answered, Assignment, Exposure, Read, ReadingSession
 from classifier.models.references import ConfirmedBy, Pcr, Reference
-from classifier.models.reports import KeptHeadline, Report
+from classifier.models.reports import KeptHeadline, Report, Withdrawal
 from classifier.models.uploads import Batch, LabelSheet, Search, Upload
+from classifier.models.validations import Amendment, Member, Participant, Task, Validation, ValidationRead
 from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient, TrainingJob
 
 __all__ = [
     "Action",
+    "Amendment",
     "AnnotatedCases",
     "Answer",
+    "Answered",
     "ApiToken",
     "Assignment",
     "AuditEvent",
@@ -39,9 +42,11 @@ __all__ = [
     "KeptHeadline",
     "Label",
     "LabelSheet",
+    "Member",
     "ModelVersion",
     "Original",
     "Overlay",
+    "Participant",
     "Patient",
     "Pcr",
     "Peer",
@@ -61,11 +66,15 @@ __all__ = [
     "Status",
     "Study",
     "Submission",
+    "Task",
     "Traffic",
     "TrainedFilm",
     "TrainedPatient",
     "TrainingJob",
     "Upload",
     "User",
+    "Validation",
+    "ValidationRead",
+    "Withdrawal",
     "Worker",
 ]

@@ -20,6 +20,7 @@ from classifier.models.predictions import Prediction
 from classifier.models.reading import Exposure, Read
 from classifier.models.references import ConfirmedBy, Pcr
 from classifier.models.uploads import TYPED_FACTS, Upload
+from classifier.models.validations import Member
 
 SHUFFLE_PRIME = 2**31 - 1
 
@@ -50,7 +51,8 @@ def open_to(user: User, case: str = "") -> Q:
     via, key = (f"{case}__", OuterRef(case)) if case else ("", OuterRef("pk"))
     if not user.is_reviewer:  # They never read, and have only their own cases.
         return Q(**{f"{via}pk__isnull": False})
-    return (
+    hidden = Member.hidden_from(user)
+    return (Q() if hidden is None else ~Q(**{f"{via}pk__in": hidden})) & (
         Q(**{f"{via}confirmed_label__gt": ""})
         | Q(**{f"{via}status": Status.REFUSED})
         | Q(Exists(Exposure.objects.filter(case=key, user=user)))
@@ -60,7 +62,15 @@ def open_to(user: User, case: str = "") -> Q:
 
 class CaseQuerySet(models.QuerySet["Case"]):
     def visible_to(self, user: User) -> Self:
-        """Every case that this user may know of, with `is_open`, and `known_…` for each of `TYPED_FACTS`.
+        """Without the cases of any validation that they are reading, whose labels they may not learn."""
+        return self.viewable_by(user).not_hidden_from(user)
+
+    def not_hidden_from(self, user: User | None) -> Self:
+        hidden = user and Member.hidden_from(user)
+        return self if hidden is None else self.exclude(pk__in=hidden)
+
+    def viewable_by(self, user: User) -> Self:
+        """Those whose picture this user may see, with `is_open`, and `known_…` for each of `TYPED_FACTS`.
 
         A clinician knows a film by what they sent with it, and not by what a colleague typed.
         """

@@ -34,6 +34,8 @@ class Backfill(Job):
 
     # The version to score them with. Without one, the pass reads their originals' identities.
     version = models.ForeignKey("ModelVersion", models.CASCADE, null=True, related_name="backfills")
+    # Only its cases, where one is named.
+    validation = models.ForeignKey("Validation", models.CASCADE, null=True, related_name="backfills")
     after = models.BigIntegerField()
     last = models.BigIntegerField(null=True)
 

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from classifier.labels import LABELS, NORMAL, PNEUMONIA, RESULT_NAMES
+from classifier.labels import LABELS, NORMAL, PNEUMONIA, RESULT_NAMES, SIDE_NAMES, SIDES
 from classifier.models.choices import Label
 from classifier.models.frozen import WrittenOnce
 
@@ -41,7 +41,9 @@ class Prediction(WrittenOnce):
     @property
     def headline(self) -> str:
         if self.label != NORMAL:
-            return "The lungs look abnormal"
+            return "The lungs look abnormal" if self.p_abnormal >= 0.5 else "Flagged at this site's threshold"
+        if self.version.threshold is not None and self.p_normal < 0.5:
+            return "Below this site's threshold"
         # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
         return self.wording if self.p_normal >= 0.5 else "The model is undecided"
 
@@ -50,8 +52,14 @@ class Prediction(WrittenOnce):
         return self.label == PNEUMONIA and self.p_covid19 > self.p_pneumonia
 
     @property
+    def called(self) -> str:
+        """Its label or, from a model with one score, its side of that model's one question."""
+        target = self.version.only_target
+        return SIDES[target][self.label != NORMAL] if target else self.label
+
+    @property
     def wording(self) -> str:
-        return RESULT_NAMES[self.label]
+        return (RESULT_NAMES | SIDE_NAMES)[self.called]
 
 
 class Overlay(WrittenOnce):

@@ -1,4 +1,4 @@
-from typing import Self
+from typing import Any, Self
 
 from django.db import models
 from django.db.models import Q
@@ -43,21 +43,18 @@ class Assignment(models.Model):
         return f"Assignment {self.pk}"
 
 
-class ReadQuerySet(models.QuerySet["Read"]):
+class ReadQuerySet(models.QuerySet[Any]):
     def current(self) -> Self:
         return self.filter(superseded_at=None)
 
 
-class Read(models.Model):
+class Answered(models.Model):
     """One answer for one case. A correction or an undo marks it superseded and changes nothing else."""
 
     class Kind(models.TextChoices):
         READ = "read"
         ADJUDICATION = "adjudication"
 
-    case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
-    reviewer = models.ForeignKey(User, models.PROTECT, related_name="reads", db_index=False)
-    session = models.ForeignKey(ReadingSession, models.SET_NULL, null=True, related_name="reads")
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
     label = models.CharField(max_length=16, choices=Answer)
     note = models.TextField(blank=True, max_length=NOTE_LENGTH)
@@ -65,6 +62,17 @@ class Read(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     superseded_at = models.DateTimeField(null=True)
     undone = models.BooleanField(default=False)
+
+    class Meta:
+        abstract = True
+
+
+class Read(Answered):
+    """In routine reading."""
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
+    reviewer = models.ForeignKey(User, models.PROTECT, related_name="reads", db_index=False)
+    session = models.ForeignKey(ReadingSession, models.SET_NULL, null=True, related_name="reads")
 
     objects = ReadQuerySet.as_manager()
 

@@ -123,6 +123,8 @@ class LabelSheet(models.Model):
     header_row = models.PositiveIntegerField(default=1)
     rows = models.JSONField()
     choices = models.JSONField(default=dict)
+    # For a sheet of scores: the model that gave them.
+    model = models.JSONField(null=True)
 
     def __str__(self) -> str:
         return str(self.uuid)

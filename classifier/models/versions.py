@@ -8,12 +8,17 @@ from classifier.models.jobs import Job
 
 
 class ModelVersion(models.Model):
-    """A bundle, whose files are in storage beside the films, so that every worker can fetch it."""
+    """A bundle, whose files are in storage beside the films, so that every worker can fetch it.
+
+    Or another maker's model, which is known only by its imported scores.
+    """
 
     class Origin(models.TextChoices):
         SHIPPED = "shipped", "Shipped with CXRweb"
         INSTALLED = "installed", "Installed by command"
         TRAINED = "trained", "Trained at this site"
+        OPERATING_POINT = "operating_point", "An operating point"
+        IMPORTED = "imported", "Imported scores"
 
     name = models.CharField(max_length=120, unique=True)
     checksum = models.CharField(max_length=64, unique=True)
@@ -24,11 +29,17 @@ class ModelVersion(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     active = models.BooleanField(default=False)
     activated_at = models.DateTimeField(null=True)
+    # For an operating point, and for a model that gives one score.
+    target = models.CharField(max_length=16, blank=True)
+    threshold = models.FloatField(null=True)
 
     class Meta:
         ordering = ["-pk"]
         constraints = [
-            models.UniqueConstraint(fields=["active"], condition=Q(active=True), name="one_active_version")
+            models.UniqueConstraint(fields=["active"], condition=Q(active=True), name="one_active_version"),
+            models.CheckConstraint(
+                condition=~Q(origin="imported", active=True), name="imported_never_scores"
+            ),
         ]
 
     def __str__(self) -> str:
@@ -36,6 +47,20 @@ class ModelVersion(models.Model):
 
     def get_absolute_url(self) -> str:
         return reverse("model", args=[self.pk])
+
+    @property
+    def is_imported(self) -> bool:
+        return self.origin == self.Origin.IMPORTED
+
+    @property
+    def only_target(self) -> str:
+        """All that it can be measured on, if it gives one score."""
+        return self.target if self.is_imported else ""
+
+    @property
+    def base(self) -> "ModelVersion":
+        """Itself, or for an operating point the version whose weights it has."""
+        return self.parent if self.parent and self.origin == self.Origin.OPERATING_POINT else self
 
     @property
     def folder(self) -> str:

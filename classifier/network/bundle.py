@@ -20,7 +20,7 @@ from classifier.network.vgg import Weights
 
 DEFAULT_BUNDLE = Path(__file__).parent / "default_bundle"
 FORMAT_VERSION = 2
-# Version 2 adds the optional "familiarity" and "covid19_margin".
+# Version 2 adds the optional "familiarity", "covid19_margin", "target" and "threshold".
 READABLE_VERSIONS = (1, FORMAT_VERSION)
 MANIFEST = "manifest.json"
 LICENCE = "LICENSE"

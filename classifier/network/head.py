@@ -1,12 +1,13 @@
 """The dense layers after VGG16, their calibration and their Grad-CAM, in NumPy."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from classifier.labels import LABELS, label_of
+from classifier.labels import LABELS, NORMAL, PNEUMONIA, label_of
 from classifier.network.vgg import FILTERS, Floats, Weights
 
 FLAT_FEATURES = 7 * 7 * FILTERS
@@ -14,6 +15,8 @@ ZONE_SIZE, ZONE_STRIDE = 3, 2
 ZONED_FEATURES = 3 * 3 * FILTERS
 HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
 OUTPUT_LAYER = "logits"
+UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
+UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,24 @@ class Calibration:
     """A result whose label's probability is below this is flagged."""
     covid19_margin: float = 1.0
     """How many times likelier than other pneumonia COVID-19 must be, to be named."""
+    target: str = PNEUMONIA
+    threshold: float | None = None
+    """A site's operating point for the target."""
+
+    def label(self, probabilities: Sequence[float]) -> str:
+        return label_of(probabilities, self.covid19_margin, self.target, self.threshold)
+
+    def doubt(self, probabilities: Sequence[float]) -> str:
+        """Why these probabilities are flagged, or an empty string."""
+        label = self.label(probabilities)
+        if probabilities[LABELS.index(label)] >= self.uncertain_below:
+            return ""
+        is_surely_abnormal = 1 - probabilities[0] >= self.uncertain_below and label != NORMAL
+        return UNSURE_OF_KIND if is_surely_abnormal else UNSURE_IF_ABNORMAL
 
     def labels(self, logits: NDArray[np.floating]) -> NDArray[np.intp]:
         """Each film's place in `LABELS`."""
-        films = self.probabilities(logits)
-        return np.array([LABELS.index(label_of(film, self.covid19_margin)) for film in films], np.intp)
+        return np.array([LABELS.index(self.label(film)) for film in self.probabilities(logits)], np.intp)
 
     def probabilities(self, logits: NDArray[np.floating]) -> NDArray[np.float64]:
         return softmax(logits.astype(np.float64) / self.temperature + self.bias)

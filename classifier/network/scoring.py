@@ -12,7 +12,6 @@ from classifier.imaging import lungs
 from classifier.imaging.film import Film
 from classifier.imaging.framing import out_of_frame
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
-from classifier.labels import LABELS, NORMAL, label_of
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoEngine, load_engine
 from classifier.network.familiarity import Familiarity, summary_of
@@ -24,8 +23,6 @@ from classifier.network.vgg import Floats, Weights
 
 __all__ = ["NoEngine", "Scorer", "vgg16_weights"]
 
-UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
-UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
 UNFAMILIAR = "The film is unlike those that the model learnt from."
 RELEASED = "The film was held as unsuitable, and the model may never have learnt from one like it."
 
@@ -101,14 +98,12 @@ class Scorer:
         features = self._head.features(maps)
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
-        label = label_of((normal, pneumonia, covid19), self._calibration.covid19_margin)
+        label = self._calibration.label((normal, pneumonia, covid19))
         strangeness = (
             float(self._familiarity.strangeness(summary_of(features))) if self._familiarity else None
         )
         doubt = film.doubt or (UNFAMILIAR if strangeness and strangeness > 1 else "")
-        if not doubt and probabilities[LABELS.index(label)] < self._calibration.uncertain_below:
-            abnormal = 1 - normal >= self._calibration.uncertain_below and label != NORMAL
-            doubt = UNSURE_OF_KIND if abnormal else UNSURE_IF_ABNORMAL
+        doubt = doubt or self._calibration.doubt((normal, pneumonia, covid19))
         if self.segmenter:
             # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
             shown = shrink((film.channels[..., 0] > 0) * np.uint8(255), len(maps))

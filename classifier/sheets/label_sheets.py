@@ -72,7 +72,12 @@ COLUMN_NAMES = {
     "date": "date of the test",
     "label": "label",
     "pcr": "PCR result",
+    "score": "score",
+    "p_normal": "probability of normal",
+    "p_pneumonia": "probability of other pneumonia",
+    "p_covid19": "probability of COVID-19",
 }
+SCORE_COLUMNS = ("score", "p_normal", "p_pneumonia", "p_covid19")
 FILM_KEYS = ("case_id", "accession", "file_name")
 MEANINGS = {"label": ANSWERS, "pcr": PCR_RESULTS}
 NOTHING = "nothing"
@@ -104,6 +109,8 @@ class SheetRow:
     site: str = ""
     label: str = ""
     pcr: str = ""
+    scores: tuple[float, ...] = ()
+    """From a sheet of scores: one, or one for each class."""
     tested_on: date | None = None
     problem: str = ""
     """Why the row must not be applied. A row with a problem has no label and no PCR result."""
@@ -115,7 +122,7 @@ class SheetRow:
 def _fit(cells: Cells, spelt: Mapping[str, str]) -> float:
     found = {spelt.get(squeeze(cell)) for cell in cells}
     has_key = found & set(FILM_KEYS) or {"patient_id", "date"} <= found
-    return (bool(has_key) + bool(found & set(MEANINGS))) / 2
+    return (bool(has_key) + bool(found & {*MEANINGS, *SCORE_COLUMNS})) / 2
 
 
 def _spelt(spellings: Spellings) -> dict[str, str]:
@@ -130,14 +137,14 @@ class Sheet:
     """A table, read with some choices. It has rows only if nothing is an `obstacle`."""
 
     def __init__(self, table: Table, choices: Choices | None = None, spellings: Spellings = COLUMNS) -> None:
-        self.table, self.choices = table, choices or Choices()
+        self.table, self.choices, self.spellings = table, choices or Choices(), spellings
         self.unclear: dict[str, Counter[str]] = {column: Counter() for column in MEANINGS}
         """The words that are not understood without a choice, and how often each comes."""
         self.columns, doubt = self._columns(spellings)
         self.ignored = [name for name in table.names if name not in self.columns.values()]
         self.obstacle = doubt or self._what_is_missing()
         self._places = {column: table.names.index(name) for column, name in self.columns.items()}
-        self._absent = dict.fromkeys(spellings, "")
+        self._absent = dict.fromkeys([*COLUMNS, *spellings], "")
         self._words = {
             column: {word.casefold(): meaning for word, meaning in self.choices.words.get(column, {}).items()}
             for column in MEANINGS
@@ -172,14 +179,14 @@ class Sheet:
             for column in spellings
         }
         # Beside probabilities, as `predict` writes them, "label" is the model's.
-        predicted = "pcovid19" in squeezed.values()
+        predicted = "label" in spellings and "pcovid19" in squeezed.values()
         if predicted:
             fitting["label"] = [
                 name for name in fitting["label"] if squeezed[name] in map(squeeze, _CONFIRMED)
             ]
         fitting |= {column: [name] if name else [] for column, name in chosen.items()}
         if any(fitting[key] for key in FILM_KEYS) and not chosen.get("date"):
-            fitting["date"] = []
+            fitting.pop("date", None)
         columns = {
             column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in squeezed
         }
@@ -203,13 +210,14 @@ class Sheet:
         return columns, ""
 
     def _what_is_missing(self) -> str:
+        if missing := self._missing_columns():
+            return f"The table has no column named {missing}. Rename a column, or choose one."
+        return "" if self.table.rows else "The sheet has no rows below its header."
+
+    def _missing_columns(self) -> str:
         if not (self.columns.keys() & FILM_KEYS or {"patient_id", "date"} <= self.columns.keys()):
-            missing = "'case_id', 'accession' or 'file_name', nor both 'patient_id' and 'date'"
-        elif not self.columns.keys() & MEANINGS:
-            missing = "'label' or 'pcr'"
-        else:
-            return "" if self.table.rows else "The sheet has no rows below its header."
-        return f"The table has no column named {missing}. Rename a column, or choose one."
+            return "'case_id', 'accession' or 'file_name', nor both 'patient_id' and 'date'"
+        return "" if self.columns.keys() & MEANINGS else "'label' or 'pcr'"
 
     def _cells(self, raw: Cells) -> dict[str, str]:
         return self._absent | {

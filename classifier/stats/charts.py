@@ -5,6 +5,7 @@ import io
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -86,6 +87,24 @@ def roc(curves: Mapping[str, Roc], theme: Theme) -> str:
             axes.plot(curve.false_positive_rates, curve.sensitivities, **style)  # type: ignore[arg-type]
         if drawn:
             axes.legend(loc="lower right")
+
+    return _chart(theme, SQUARE, draw)
+
+
+def rocs(models: Mapping[str, Roc], theme: Theme) -> str:
+    """Several models on one target."""
+
+    def draw(axes: "Axes") -> None:
+        _unit_square(axes, theme, "1 \N{MINUS SIGN} specificity", "Sensitivity")
+        drawn = {name: curve for name, curve in models.items() if curve.auc is not None}
+        styles = zip(drawn.items(), cycle((theme.accent, *theme.classes)), cycle(DASHES))
+        lines = [
+            axes.plot(curve.false_positive_rates, curve.sensitivities, dashes, color=colour)[0]
+            for (_, curve), colour, dashes in styles
+        ]
+        axes.legend(
+            lines, [f"{name[:30]}: {curve.auc:.2f}" for name, curve in drawn.items()], loc="lower right"
+        )
 
     return _chart(theme, SQUARE, draw)
 

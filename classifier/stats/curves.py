@@ -36,12 +36,9 @@ class Threshold:
     specificity: Estimate
 
 
-def auc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
-    """With DeLong's variance, taken between patients as Obuchowski (1997) does."""
-    present = np.asarray(present, bool)
+def auc_and_influence(present: NDArray[np.bool_], scores: ArrayLike) -> tuple[float, NDArray[np.float64]]:
+    """Both classes must be there."""
     positives, films = int(present.sum()), len(present)
-    if positives in (0, films):
-        return Estimate(n=films)
     rank = np.unique(np.asarray(scores, float), return_inverse=True)[1]
 
     def share_below(among: NDArray[np.bool_]) -> NDArray[np.float64]:
@@ -50,8 +47,16 @@ def auc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None
 
     # For each film, the share of its pairs with the other class that are in the right order.
     placed = np.where(present, share_below(~present), 1 - share_below(present))
-    value, numbers = float(placed[present].mean()), patient_numbers(patients, films)
-    influence = (placed - value) * films / np.where(present, positives, films - positives)
+    value = float(placed[present].mean())
+    return value, (placed - value) * films / np.where(present, positives, films - positives)
+
+
+def auc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+    """With DeLong's variance, taken between patients as Obuchowski (1997) does."""
+    present = np.asarray(present, bool)
+    if (films := len(present)) == 0 or present.all() or not present.any():
+        return Estimate(n=films)
+    (value, influence), numbers = auc_and_influence(present, scores), patient_numbers(patients, films)
     variance = variance_of_mean(influence, numbers)
     if variance < 1e-15:  # With no spread to learn from, the smaller class is all the evidence.
         effective: float = min(len(np.unique(numbers[side])) for side in (present, ~present))

@@ -46,9 +46,14 @@ def effective_films(share: float, variance: float, patients: NDArray[np.intp]) -
     if variance < 1e-15 or share in (0, 1):
         # With no spread to learn from, assume that a patient's films all go the same way.
         return films**2 / float(np.square(np.bincount(patients)).sum())
-    if patients.max() + 1 == films:
-        variance *= (films - 1) / films  # single films then give the textbook interval
-    return min(films, share * (1 - share) / variance)
+    counts = np.bincount(patients).astype(float)
+    if len(counts) == films:
+        return min(films, share * (1 - share) / variance * films / (films - 1))  # the textbook interval
+    # A variance that rests on a few large patients is itself unsure, so Student's t takes the place of Z,
+    # as in Korn and Graubard (1998).
+    freedom = max(1.0, float(np.square(counts).sum() ** 2 / (counts**4).sum()) - 1)
+    t = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
+    return min(films, share * (1 - share) / variance) * (Z / t) ** 2
 
 
 def wilson(share: float, films: float) -> tuple[float, float]:

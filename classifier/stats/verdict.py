@@ -43,7 +43,8 @@ def judge(
     numbers = patient_numbers(patients, len(confirmed))
     if numbers.max(initial=0) < 1:  # one patient says nothing of the next
         return Judgement(Estimate(n=len(confirmed)), Estimate(n=len(confirmed)))
-    old, new, truth = np.asarray(before, float), np.asarray(after, float), np.eye(len(LABELS))[confirmed]
+    old, new = np.asarray(before, float), np.asarray(after, float)
+    truth = np.eye(old.shape[1])[confirmed]
     gains = np.square(old - truth).sum(axis=1) - np.square(new - truth).sum(axis=1)
     old_labels, new_labels = labels or (
         [LABELS.index(label_of(film)) for film in side] for side in (old, new)

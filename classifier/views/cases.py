@@ -50,7 +50,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "case": case,
         "result": result,
         "steps": step_titles(result.version.manifest["preprocessing"]) if result else [],
-        "track_record": track_record(case, result) if result and not case.is_sample else None,
+        "track_record": track_record(case, result, user) if result and not case.is_sample else None,
         "uploads": uploads,
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],

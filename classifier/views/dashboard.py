@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
-from classifier.models import Case, Report, Status
+from classifier.models import Case, Member, Report, Status
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
 from classifier.services.metrics.cohort import Cohort, Target
@@ -21,11 +21,19 @@ from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
 from classifier.services.reading import exposure, worklist
 from classifier.services.shared import counting
+from classifier.services.shared.errors import Refusal
 from classifier.stats import charts
 from classifier.views.case_list import suggestions
-from classifier.views.common import Request, for_admins, for_reviewers, page_of, visible_cases
+from classifier.views.common import (
+    Request,
+    for_admins,
+    for_reviewers,
+    page_of,
+    reporting_outcome,
+    visible_cases,
+)
 from classifier.views.empty import why_empty
-from classifier.views.forms import OperatingPointForm, ReportForm
+from classifier.views.forms import OperatingPointForm, ReasonForm, ReportForm
 from classifier.views.repeats import once
 
 RESULTS_SHOWN = 10
@@ -35,6 +43,7 @@ Context = dict[str, Any]
 
 def _headline(request: Request, cohort: Cohort) -> Context:
     is_whole_site = _filters_only(request).keys() <= {"target"} and "now" not in request.GET
+    is_whole_site = is_whole_site and Member.hidden_from(request.user) is None
     counted, at = (is_whole_site and kept.recall(cohort.target)) or (headline(cohort), None)
     return {"headline": counted, "counted_at": at}
 
@@ -79,7 +88,9 @@ def _errors(request: Request, cohort: Cohort) -> Context:
 
 
 def _reports(request: Request, cohort: Cohort) -> Context:
-    frozen = Report.objects.visible_to(request.user).select_related("user").defer("body", "figures")
+    frozen = (
+        Report.objects.visible_to(request.user).select_related("user", "withdrawal").defer("body", "figures")
+    )
     return {"report_form": ReportForm(), "page": page_of(request, frozen)}
 
 
@@ -153,7 +164,21 @@ def freeze(request: Request) -> HttpResponse:
 def report(request: Request, uuid: str) -> HttpResponse:
     with exposure.disclosing_all(request.user):
         frozen = get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid)
-    return render(request, "reports/report.html", {"report": frozen})
+    return render(request, "reports/report.html", {"report": frozen, "withdrawal_form": ReasonForm()})
+
+
+@for_reviewers
+@require_POST
+def withdraw(request: Request, uuid: str) -> HttpResponse:
+    frozen, form = (
+        get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid),
+        ReasonForm(request.POST),
+    )
+    with reporting_outcome(request):
+        if not form.is_valid():
+            raise Refusal("Give a reason of up to 500 characters.")
+        reports.withdraw(request.user, frozen, form.cleaned_data["reason"])
+    return redirect(frozen)
 
 
 @for_admins

@@ -14,13 +14,17 @@ from classifier.imaging.steps import preprocessing_steps
 from classifier.models import Case, Overlay, Prediction
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
-from classifier.views.common import Request, disclosed_case, visible_case
+from classifier.views.common import Request, disclosed_case
 
 
 def _with_picture(case: Case) -> Case:
     if not case.has_picture:
         raise Http404
     return case
+
+
+def _viewable(request: Request, uuid: UUID) -> Case:
+    return _with_picture(get_object_or_404(Case.objects.viewable_by(request.user).with_id(uuid)))
 
 
 def _with_overlay(request: Request, uuid: UUID) -> tuple[Case, Prediction, Overlay]:
@@ -39,7 +43,7 @@ def _small(case: Case) -> Grey:
 
 
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
-    case = _with_picture(visible_case(request, uuid))
+    case = _viewable(request, uuid)
     left, top, right, bottom = case.frame or WHOLE_FILM
     size = (right - left) * (case.width or 1), (bottom - top) * (case.height or 1)
     png = rendering.thumbnail(_small(case), *size)
@@ -48,7 +52,7 @@ def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
 
 def pixels(request: Request, uuid: UUID) -> HttpResponseBase:
     """202 while a worker makes the picture."""
-    case = _with_picture(visible_case(request, uuid))
+    case = _viewable(request, uuid)
     audit.record_viewing(request.user, case)
     try:
         packed = default_storage.open(case.picture_key)

@@ -10,7 +10,7 @@ from django.contrib.auth.forms import (
     SetPasswordForm,
 )
 
-from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User
+from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User, Validation
 from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
@@ -165,6 +165,30 @@ class ReportForm(forms.ModelForm):
 class OperatingPointForm(forms.Form):
     threshold = forms.IntegerField(min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"}))
     prevalence = forms.FloatField(min_value=0, max_value=100)
+
+
+class PercentField(forms.FloatField):
+    """Typed as a percentage, and cleaned to a share."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**{"min_value": 0.1, "max_value": 99.9} | options)
+
+    def clean(self, value: Any) -> float | None:
+        percent = super().clean(value)
+        return None if percent is None else round(percent / 100, 8)
+
+
+class NewOperatingPointForm(forms.Form):
+    target = forms.ChoiceField(choices=Validation.Target.choices)
+    metric = forms.ChoiceField(
+        label="Aim for", choices=[("sensitivity", "Sensitivity"), ("specificity", "Specificity")]
+    )
+    wanted = PercentField(label="Of, %", initial=90, min_value=50)
+    prevalence = PercentField(label="Prevalence here, %")
+
+
+class ReasonForm(forms.Form):
+    reason = forms.CharField(max_length=500, help_text="It is printed in reports, so name no patient.")
 
 
 class AuditFilterForm(forms.Form):

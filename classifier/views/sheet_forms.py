@@ -19,6 +19,26 @@ class SheetForm(forms.Form):
     file = forms.FileField(label="CSV or XLSX sheet")
 
 
+class ScoreSheetForm(SheetForm):
+    name = forms.CharField(
+        label="The model's name", max_length=120, help_text="The same name adds to its scores."
+    )
+    target = forms.ChoiceField(
+        label="It gives",
+        choices=[
+            ("pneumonia", "A score for any pneumonia"),
+            ("covid19", "A score for COVID-19"),
+            ("", "Three probabilities"),
+        ],
+        initial="pneumonia",
+        required=False,
+    )
+    out_of = forms.FloatField(label="Scores are out of", initial=1)
+    threshold = forms.FloatField(
+        required=False, help_text="From which one score is positive. Empty is half way."
+    )
+
+
 class ChoicesForm(forms.Form):
     days = forms.IntegerField(
         min_value=0, max_value=MOST_DAYS, label="Days between a test and a film, at most"
@@ -33,7 +53,8 @@ class ChoicesForm(forms.Form):
         super().__init__(data, initial={"days": sheet.choices.days, "date_order": sheet.date_order})
         self.sheet = sheet
         headers = [("", "None"), *((name, name[:60]) for name in sheet.table.names)]
-        for column, name in COLUMN_NAMES.items():
+        for column in sheet.spellings:
+            name = COLUMN_NAMES[column]
             self.fields[column] = forms.ChoiceField(
                 choices=headers,
                 required=False,
@@ -57,7 +78,7 @@ class ChoicesForm(forms.Form):
                 )
 
     def column_fields(self) -> list[forms.BoundField]:
-        return [self[column] for column in COLUMN_NAMES]
+        return [self[column] for column in self.sheet.spellings]
 
     def word_fields(self) -> list[forms.BoundField]:
         return [self[name] for name in self._words]
@@ -71,5 +92,8 @@ class ChoicesForm(forms.Form):
             words[column].pop(word, None)
             words[column] |= {word: given[name]} if given[name] else {}
         return Choices(
-            {column: given[column] for column in COLUMN_NAMES}, words, given["days"], given["date_order"]
+            {column: given[column] for column in self.sheet.spellings},
+            words,
+            given["days"],
+            given["date_order"],
         )

@@ -6,8 +6,8 @@ from django import template
 from django.urls import reverse
 from django.utils.html import format_html
 
-from classifier.labels import DISCLAIMER, RESULT_NAMES, SIDE_NAMES
-from classifier.models import Answer, Case, User
+from classifier.labels import COVID19, DISCLAIMER, RESULT_NAMES, SIDE_NAMES
+from classifier.models import Answer, Case, Participant, User
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
 from classifier.services.site import health
@@ -46,6 +46,22 @@ def result_name(label: str) -> str:
 
 
 @register.filter
+def target_name(target: str) -> str:
+    return "COVID-19" if target == COVID19 else "any pneumonia"
+
+
+@register.filter
+def points(value: float | None) -> str:
+    """A difference between two shares."""
+    return UNDEFINED if value is None else f"{100 * value:+z.1f}".replace("-", "\N{MINUS SIGN}")
+
+
+@register.simple_tag
+def blind_in(user: User) -> list[Participant]:
+    return list(user.participations.blind().select_related("validation")) if user.is_authenticated else []
+
+
+@register.filter
 def standing_name(standing: str) -> str:
     return Standing(standing).label
 
@@ -80,7 +96,11 @@ def answers() -> list[tuple[str, Any]]:
 
 @register.inclusion_tag("metrics/matrix.html")
 def matrix(
-    summary: Summary, caption: str = "Confusion matrix", link: str = "", by_pcr: bool = False
+    summary: Summary,
+    caption: str = "Confusion matrix",
+    link: str = "",
+    by_pcr: bool = False,
+    side: str = "Confirmed",
 ) -> dict[str, Any]:
     """`link` is the case list's URL with the filters, to which each cell adds its row and column."""
     row_names = ["PCR negative", "PCR positive"] if by_pcr else map(label_name, summary.labels)
@@ -91,7 +111,13 @@ def matrix(
             for column, count in zip(summary.labels, counts, strict=True)
         ]
         rows.append({"label": label, "name": name, "cells": cells, "total": sum(counts)})
-    return {"summary": summary, "rows": rows, "caption": caption, "link": link, "by_pcr": by_pcr}
+    return {
+        "summary": summary,
+        "rows": rows,
+        "caption": caption,
+        "link": link,
+        "side": "PCR" if by_pcr else side,
+    }
 
 
 @register.inclusion_tag("metrics/interval_line.html")

@@ -8,14 +8,16 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from classifier.model_card.sections import against_its_start, model_card
-from classifier.models import AuditEvent, ModelVersion, TrainingJob
+from classifier.models import AuditEvent, Member, ModelVersion, TrainingJob
 from classifier.services.metrics import comparison
 from classifier.services.metrics.headline import at_this_site
 from classifier.services.reading import exposure
-from classifier.services.versions import registry
+from classifier.services.shared.errors import Refusal
+from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_jobs
 from classifier.stats import charts
 from classifier.views.common import Request, for_admins, reporting_outcome, visible_cases
+from classifier.views.forms import NewOperatingPointForm
 from classifier.views.repeats import once
 
 CHANGES_SHOWN = 100
@@ -25,17 +27,17 @@ def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
     with exposure.disclosing_all(request.user, reviewing):
-        rows = [(each, at_this_site(each) if reviewing else None) for each in listed]
+        rows = [(each, at_this_site(each, request.user) if reviewing else None) for each in listed]
     context: dict[str, Any] = {"rows": rows}
     if request.user.is_admin:
-        context |= _training()
+        context |= _training(request)
     return render(request, "models/list.html", context)
 
 
-def _training() -> dict[str, Any]:
+def _training(request: Request) -> dict[str, Any]:
     return {
         "job": TrainingJob.objects.select_related("candidate").first(),
-        "missing": training_jobs.what_is_missing(),
+        "missing": training_jobs.what_is_missing(request.user),
     }
 
 
@@ -46,21 +48,23 @@ def training(request: Request) -> HttpResponse:
         with reporting_outcome(request):
             training_jobs.start(request.user)
         return redirect("models")
-    context = _training()
+    context = _training(request)
     if context["job"] and context["job"].is_waiting:
         return render(request, "models/training.html", context)
     return HttpResponseClientRefresh()
 
 
-def detail(request: Request, pk: int) -> HttpResponse:
+def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None = None) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
-    context: dict[str, Any] = {"version": version, "card": model_card(version.manifest)}
+    has_card = version.base == version and not version.is_imported
+    context: dict[str, Any] = {"version": version, "card": model_card(version.manifest) if has_card else []}
+    context["point_form"] = point_form or NewOperatingPointForm()
     if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
         context["why_switch"] = against_its_start(version.manifest)
     if request.user.is_reviewer:
         with exposure.disclosing_all(request.user):
             context |= {
-                "at_site": at_this_site(version),
+                "at_site": at_this_site(version, request.user),
                 "unscored": backfill.unscored_by(version.pk).count(),
                 "scoring_past": backfill.under_way(version),
                 "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
@@ -72,16 +76,16 @@ def detail(request: Request, pk: int) -> HttpResponse:
 
 
 def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]:
-    baseline = version.parent if version.active else ModelVersion.objects.filter(active=True).first()
-    if not baseline:
+    if not (baseline := comparison.baseline_for(version)):
         return {}
-    compared = comparison.compare(version, baseline)
+    compared = comparison.compare(version, baseline, request.user)
     shown = compared.changes[:CHANGES_SHOWN]
     cases = visible_cases(request).in_bulk([change.case_id for change in shown])
     return {
         "comparison": compared,
         "changes": [(change, cases[change.case_id]) for change in shown if change.case_id in cases],
-        "refused": registry.is_refused(version),
+        # It goes by every held-out label, so a blind reader learns it only by trying.
+        "refused": Member.hidden_from(request.user) is None and registry.is_refused(version),
     }
 
 
@@ -98,5 +102,19 @@ def activate(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def score_past(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
-    (backfill.stop if "stop" in request.POST else backfill.start)(request.user, version)
+    with reporting_outcome(request):
+        (backfill.stop if "stop" in request.POST else backfill.start)(request.user, version)
     return redirect(version)
+
+
+@for_admins
+@require_POST
+@once
+def set_operating_point(request: Request, pk: int) -> HttpResponse:
+    version, form = get_object_or_404(ModelVersion, pk=pk), NewOperatingPointForm(request.POST)
+    if form.is_valid():
+        try:
+            return redirect(operating_points.create(request.user, version, **form.cleaned_data))
+        except Refusal as refusal:
+            form.add_error(None, str(refusal))
+    return detail(request, pk, form)

@@ -1,6 +1,6 @@
 """The reading room. Its replies hold no result: those wait for the end of the session."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict
 from typing import Any
 from uuid import UUID
@@ -11,7 +11,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS
-from classifier.models import Case, Read, ReadingSession
+from classifier.models import Answered, Case, Read, ReadingSession
 from classifier.services.cases import studies
 from classifier.services.reading import exposure, reads, worklist
 from classifier.services.shared import counting
@@ -20,26 +20,40 @@ from classifier.views.common import Request, for_reviewers, visible_cases
 from classifier.views.forms import ReadForm
 from classifier.views.repeats import once
 
+STEPS = ("answer", "skip", "undo")
 ANOTHER_USER = "Someone else has signed in on this browser, so nothing was saved. Reload the page."
 
 
 def _film(request: Request, case: Case) -> dict[str, Any]:
     others = case.reads.current().exclude(reviewer=request.user).select_related("reviewer")
     is_party = case.disputed and case.reads.current().filter(reviewer=request.user).exists()
+    reads = [(str(read.reviewer), read) for read in (others if case.disputed and not is_party else [])]
+    steps = {step: reverse(f"worklist-{step}", args=[case.uuid]) for step in STEPS}
+    return (
+        film_for_room(request, case, reads)
+        | steps
+        | {"state": case.state, "seen": exposure.has_seen(request.user, case)}
+    )
+
+
+def film_for_room(request: Request, case: Case, reads: Iterable[tuple[str, Answered]]) -> dict[str, Any]:
+    """`reads` are those that an adjudicator weighs, each with what its reader is called."""
     return {
         "id": case.uuid,
-        "state": case.state,
         "name": f"Case {case}",
         "facts": case.summary,
-        "seen": exposure.has_seen(request.user, case),
         "companions": [asdict(each) for each in studies.companions(request.user, case)],
         "pixels": reverse("pixels", args=[case.uuid]),
-        **{step: reverse(f"worklist-{step}", args=[case.uuid]) for step in ("answer", "skip", "undo")},
         "reads": [
-            {"reader": str(read.reviewer), "label": read.get_label_display(), "note": read.note}
-            for read in (others if case.disputed and not is_party else [])
+            {"reader": name, "label": read.get_label_display(), "note": read.note} for name, read in reads
         ],
     }
+
+
+def from_another_user(request: Request) -> JsonResponse | None:
+    if request.POST.get("reader", str(request.user.pk)) != str(request.user.pk):
+        return JsonResponse({"error": ANOTHER_USER}, status=409)
+    return None
 
 
 def _reply(request: Request, session: ReadingSession, **outcome: object) -> JsonResponse:
@@ -59,8 +73,8 @@ def _reply(request: Request, session: ReadingSession, **outcome: object) -> Json
 
 def _step(request: Request, uuid: UUID, take: Callable[[ReadingSession, Case], object]) -> JsonResponse:
     """A refusal comes with the film as it is now, if there is still one to answer."""
-    if request.POST.get("reader", str(request.user.pk)) != str(request.user.pk):
-        return JsonResponse({"error": ANOTHER_USER}, status=409)
+    if refusal_reply := from_another_user(request):
+        return refusal_reply
     session, found = worklist.current_session(request.user), visible_cases(request).with_id(uuid)
     try:
         if not (case := found.first()):
@@ -84,7 +98,11 @@ def _step(request: Request, uuid: UUID, take: Callable[[ReadingSession, Case], o
 
 @for_reviewers
 def room(request: Request) -> HttpResponse:
-    return render(request, "reading/room.html")
+    return render(
+        request,
+        "reading/room.html",
+        {"resume_url": reverse("worklist-resume"), "finish_url": reverse("worklist-finish")},
+    )
 
 
 @for_reviewers

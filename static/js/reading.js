@@ -11,7 +11,8 @@ const SLIP_MS = 350;
 const SLIP_AFTER_A_SURPRISE_MS = 800;
 
 const part = (id) => document.getElementById(id);
-const [room, note] = [part("room"), part("note")];
+// Only a validation asks for a confidence.
+const [room, note, confidence] = [part("room"), part("note"), part("confidence")];
 const answers = [...room.querySelectorAll("[data-label]")];
 const viewer = new Viewer(part("viewer"));
 const companions = new Companions();
@@ -21,6 +22,7 @@ let current = null;
 let chosen = null;
 let switched = null;
 let deafUntil = 0;
+let shownAt = 0;
 let ending = false;
 
 function replied(complaint) {
@@ -53,14 +55,14 @@ function render() {
   part("finished-text").textContent = leftOver(known);
   part("finish-button").classList.toggle("primary", finished);
   part("skip").disabled = !current;
-  part("tally").textContent = `${known.done} read in this session · ${known.to_go} to go`;
+  part("tally").textContent = `${known.done} ${part("tally").dataset.done} · ${known.to_go} to go`;
   Object.assign(part("progress"), { max: known.done + known.remaining || 1, value: known.done });
   if (!current) viewer.say(session.busy ? "Loading the next film…" : "");
 }
 
 function leftOver({ remaining, skipped }) {
   const notes = [skipped && `You skipped ${skipped}.`, remaining > skipped && `Colleagues are reading ${remaining - skipped}.`];
-  return notes.filter(Boolean).join(" ") || "Every scored case has your read, or all the reads that it needs.";
+  return notes.filter(Boolean).join(" ") || part("finished-text").dataset.allRead;
 }
 
 function picture(film) {
@@ -91,6 +93,7 @@ async function present(next, deafFor) {
   delete room.dataset.showing;
   part("current").hidden = !film;
   companions.list(film?.companions ?? []);
+  if (confidence) confidence.value = "";
   note.blur();
   note.value = session.notes.get(film?.id) ?? "";
   if (!film) return;
@@ -101,7 +104,8 @@ async function present(next, deafFor) {
     if (current !== film) return;
     viewer.show(loaded);
     room.dataset.showing = film.id;
-    deafUntil = performance.now() + deafFor;
+    shownAt = performance.now();
+    deafUntil = shownAt + deafFor;
     loadAhead();
   } catch (error) {
     if (current === film) viewer.say(`${error.message} Skip it, or reload the page.`);
@@ -136,7 +140,10 @@ function answer(button) {
   if (needsReason() && !/\p{L}/u.test(note.value)) {
     choose(button);
     note.focus();
-  } else moveOn(current.answer, { label: button.dataset.label, note: note.value.trim() }, nameOf(button));
+    return;
+  }
+  const study = confidence && { confidence: confidence.value, seconds: (performance.now() - shownAt) / 1000 };
+  moveOn(current.answer, { label: button.dataset.label, note: note.value.trim(), ...study }, nameOf(button));
 }
 
 const controlFor = (key) => room.querySelector(`[aria-keyshortcuts="${CSS.escape(key.toUpperCase())}"]`);
@@ -190,7 +197,9 @@ document.addEventListener("keydown", (event) => {
   const control = controlFor(event.key);
   if (!control) return viewer.handleKey(event);
   event.preventDefault();
-  if (!event.repeat) control === note ? control.focus() : control.click();
+  if (event.repeat) return;
+  if (control === confidence) confidence.selectedIndex = (confidence.selectedIndex + 1) % confidence.length;
+  else control === note ? control.focus() : control.click();
 });
 addEventListener("beforeunload", (event) => session.busy && event.preventDefault());
 

@@ -23,7 +23,7 @@ DROP = """([name, data]) => {
 
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelled_films, stack):
-    site = new_site(stack).serve()
+    site = new_site(stack, bare=True).serve()
     page = visit(site)
     first, second = (
         next(each for each in labelled_films if each[2] == label) for label in ("normal", "covid19")
@@ -68,7 +68,7 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
     [("embedded", "int8"), ("redis", "int8"), ("hospital", "int8"), ("embedded", "keras")],
 )
 def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_films, stack, engine):
-    site = new_site(stack).serve("--no-worker")
+    site = new_site(stack, bare=True).serve("--no-worker")
     api = site.api()
     truth = {api.upload(data, name): label for name, data, label in labelled_films}
     site.start_worker("--device", "cpu", "--engine", engine)

@@ -190,7 +190,7 @@ def test_killing_any_part_loses_no_acknowledged_film_and_no_delivery(request, ne
         if acknowledged == 15 and "Success" in line:
             site.child("dicom").kill()
     assert 15 <= acknowledged < len(paths)
-    until(lambda: listens(site.dicom_port))
+    until(lambda: site.log.count("The DICOM receiver is") == 2)
     assert send(paths[acknowledged:]).communicate()[0].count("(Success)") == len(paths) - acknowledged
     with storescp(landed, peer_port):
         until(lambda: len(list(landed.iterdir())) > 6)

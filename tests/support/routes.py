@@ -3,9 +3,9 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
-from classifier.models import ApiToken, LabelSheet, Peer, ReadingSession, Report
+from classifier.models import ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob
 from classifier.services.site import accounts
-from tests.support import records
+from tests.support import records, validations
 
 ROLES = ("stranger", "outsider", "clinician", "reviewer", "admin")
 ANYONE, USERS, CASE, REVIEWERS, ADMINS = (set(ROLES[first:]) for first in range(len(ROLES)))
@@ -82,6 +82,21 @@ ACCESS = {
     "openid_connect_login": {"get": NOBODY},
     "openid_connect_callback": {"get": NOBODY},
     "stow": {"post": USERS},
+    "withdraw": {"post": REVIEWERS},
+    "scores": {"get": REVIEWERS, "post": REVIEWERS},
+    "operating-point": {"post": ADMINS},
+    "validations": {"get": REVIEWERS},
+    "validation-new": {"get": REVIEWERS, "post": REVIEWERS},
+    "validation-example": {"post": REVIEWERS},
+    "validation": {"get": REVIEWERS},
+    "validation-plan": {"get": REVIEWERS, "post": REVIEWERS},
+    "validation-act": {"post": REVIEWERS},
+    "validation-reveal": {"post": REVIEWERS},
+    "validation-room": {"get": {"reviewer"}},
+    **{
+        f"validation-{step}": {"post": {"reviewer"}}
+        for step in ("resume", "answer", "skip", "undo", "finish")
+    },
     "api-schema": {"get": USERS},
     "api-docs": {"get": USERS},
     "api:case-list": {"get": USERS, "post": USERS},
@@ -116,6 +131,26 @@ ACCESS = {
     "api:label-import-apply": {"post": {"reviewer"}},
     "api:report-list": {"get": REVIEWERS, "post": REVIEWERS},
     "api:report-detail": {"get": REVIEWERS},
+    "api:report-withdraw": {"post": REVIEWERS},
+    "api:score-import-list": {"post": REVIEWERS},
+    "api:score-import-apply": {"post": {"reviewer"}},
+    "api:validation-list": {"get": REVIEWERS, "post": REVIEWERS},
+    "api:validation-detail": {"get": REVIEWERS, "patch": REVIEWERS, "delete": REVIEWERS},
+    **{f"api:validation-{part}": {"get": REVIEWERS} for part in ("size", "progress", "export")},
+    **{
+        f"api:validation-{step}": {"post": REVIEWERS}
+        for step in ("start", "exclude", "reassign", "stop", "freeze", "reveal")
+    },
+    "api:validation-tasks": {"get": {"reviewer"}},
+    **{f"api:validation-{step}": {"post": {"reviewer"}} for step in ("reads", "undo", "finish")},
+    "api:model-list": {"get": USERS},
+    "api:model-detail": {"get": USERS},
+    "api:model-comparison": {"get": REVIEWERS},
+    "api:model-activate": {"post": ADMINS},
+    "api:model-score-past": {"post": ADMINS, "delete": ADMINS},
+    "api:model-operating-point": {"post": ADMINS},
+    "api:training-list": {"get": ADMINS, "post": ADMINS},
+    "api:training-detail": {"get": ADMINS},
     "api:metrics": {"get": REVIEWERS},
     "api:curves": {"get": REVIEWERS},
     "api:breakdown": {"get": REVIEWERS},
@@ -133,14 +168,20 @@ def all_routes(resolver=None, prefix=""):
             yield f"{prefix}{entry.name}", list(entry.pattern.regex.groupindex)
 
 
-def all_urls(case, batch, reviewer):
+def all_urls(case, batch, reviewer, validation=None):
+    """Without a validation, one is made that the reviewer leads, and has finished reading."""
+    validation = validation or validations.finished_by(reviewer)
     accounts.create_token(reviewer.user, "token")
     sheet = LabelSheet.objects.create(user=reviewer.user, header=["file", "label"], rows=[])
     report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
     session = ReadingSession.objects.create(user=reviewer.user, ended_at=timezone.now())
     peer = Peer.objects.create(name="PACS", aet="PACS", host="127.0.0.1", sends="abnormal")
     peer.deliveries.create(case=case)
+    training = TrainingJob.objects.create(user=reviewer.user, parent=records.version(), status="failed")
     keys = {
+        "validation": validation.pk,
+        "training": training.pk,
+        "withdraw": report.uuid,
         "peer": peer.pk,
         "pull": peer.pulls.create(user=reviewer.user).pk,
         "batch": batch.pk,
@@ -161,6 +202,7 @@ def all_urls(case, batch, reviewer):
     }
     urls = {}
     for name, arguments in all_routes():
-        own = keys.get(name.removeprefix("api:").split("-")[0])
-        urls[name] = reverse(name, args=[own or values[argument] for argument in arguments])
+        own = keys.get(name.removeprefix("api:").replace("score-import", "label").split("-")[0])
+        given = [values[argument] for argument in arguments]
+        urls[name] = reverse(name, args=[own, *given[1:]] if own and given else given)
     return urls

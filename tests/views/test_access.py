@@ -42,7 +42,11 @@ def test_every_url_as_a_stranger_and_as_each_role(outsider, clinician, reviewer,
             else:
                 served = {role for role in let_in if responses[role].status_code != 405}
                 assert served <= set().union(*ACCESS[name].values()), (name, method)
-            if str(case.uuid) in url and method in ACCESS[name] and not name.startswith("worklist"):
+            if (
+                str(case.uuid) in url
+                and method in ACCESS[name]
+                and not name.startswith(("worklist", "validation"))
+            ):
                 assert responses["outsider"].status_code == 404, (name, method)
 
 

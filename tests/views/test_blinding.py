@@ -1,19 +1,19 @@
 """A blind reviewer's whole view of the site must be the same, whatever the hidden facts are."""
 
-import itertools
 import re
 
 import pytest
 from django.db import transaction
 
-from classifier.filters import CaseFilter
+from classifier.filters import CaseFilter, CohortFilter
 from classifier.labels import LABELS
-from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload
+from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload, ValidationRead
 from classifier.services.cases import batches, intake
 from classifier.services.reading import references
 from classifier.views.dashboard import TABS
 from tests.support import phantom, records
 from tests.support.routes import ACCESS, all_urls
+from tests.support.validations import answer, call, started
 
 # What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
 NOISE = re.compile(
@@ -47,16 +47,27 @@ def become(case, label, p, uncertain, pcr, name):
 
 
 def every_query(batch):
-    """Each value of each filter that has a fixed set of them, alone and against PCR."""
+    """Each value of each filter that has a fixed set of them and could look at a result, also against PCR."""
     single = [{}, {"batch": batch.pk}, {"version": "first"}, {"version": "second"}]
     for name, field in CaseFilter().form.fields.items():
-        if name != "version" and not name.startswith("date"):
-            choices = [value for value, _ in getattr(field, "choices", [("true", "")]) if value]
-            single += [{name: value} for value in choices if name not in ("batch", "site", "device", "view")]
-    return [query | reference for query, reference in itertools.product(single, ({}, {"reference": "pcr"}))]
+        if name not in (
+            "version",
+            "date_from",
+            "date_to",
+            "batch",
+            "site",
+            "device",
+            "view",
+            "sex",
+            "age_band",
+        ):
+            single += [{name: value} for value, _ in getattr(field, "choices", [("true", "")]) if value]
+    # Only the standing, and so the matrix, depends on the reference.
+    by_reference = (query for query in single if query.keys() <= {"standing", "row", "column", "errors_only"})
+    return single + [query | {"reference": "pcr"} for query in by_reference]
 
 
-def everything_seen(person, urls, case, batch):
+def everything_seen(person, urls, case, batch, queries=None):
     seen = {}
 
     def look(method, url, data=None, **query):
@@ -73,9 +84,14 @@ def everything_seen(person, urls, case, batch):
             look("get", url)
     for name in ("worklist-resume", "worklist-skip", "worklist-undo"):
         look("post", urls[name])
-    for query in every_query(batch):
-        for name in ("cases", "case", "api:case-list", "api:export"):
+    look("post", urls["validation-resume"])
+    for query in queries or every_query(batch):
+        for name in ("cases", "api:case-list"):
             look("get", urls[name], **query)
+        if query.keys() & {"order", "version", "label", "errors_only"}:  # Its neighbours in that list.
+            look("get", urls["case"], **query)
+        if query.keys() <= CohortFilter.base_filters.keys():
+            look("get", urls["api:export"], **query)
     for query in (
         {},
         {"reference": "pcr", "batch": batch.pk},
@@ -118,6 +134,47 @@ def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, revi
     for view in views[1:]:
         assert [route for route in view if view[route] != views[0][route]] == []
     assert person.read(case, "normal").json()["blind"]
+
+
+@pytest.mark.slow
+def test_no_route_tells_a_validations_reader_of_a_result_a_label_or_a_colleague(admin, reviewer, colleague):
+    """The case is in two validations, and one of them has closed."""
+    batch = batches.open_batch(colleague.user)
+    for label in LABELS:
+        records.scored(label, confirmed=label, site="Elsewhere", facts={"patient_key": 5})
+    case = records.scored(
+        by=colleague, batch=batch, confirmed="normal", site="North", facts={"patient_key": 10}
+    )
+    records.predict(case, "normal", by=records.version("second"))
+    colleague.post("/api/v1/reports/", {"title": "Earlier"})
+    finished, running = (
+        started(admin, [admin, colleague], [reviewer], filters="site=North") for _ in range(2)
+    )
+    for person in (admin, colleague):
+        answer(person, finished, case, "normal")
+    call(admin, finished, "stop", reason="Enough")
+    answer(colleague, running, case, "normal")
+    urls = all_urls(case, batch, reviewer, running)
+    urls |= {name: url for name, url in all_urls(case, batch, admin, finished).items() if "export" in name}
+
+    views = []
+    for world in WORLDS[:2]:
+        become(case, **world)
+        case.references.create(source="import", label=world["label"], confirmed_by="import")
+        references.settle(records.fresh(case))
+        ValidationRead.objects.filter(participant__user=colleague.user).update(label=world["label"])
+        views.append(
+            everything_seen(
+                admin, urls, case, batch, [{}, {"confirmed_label": "normal"}, {"order": "confidence"}]
+            )
+        )
+
+    assert [route for route in views[0] if views[1][route] != views[0][route]] == []
+    assert admin.json(f"validations/{running.pk}/tasks/") == [
+        {"case": str(case.uuid), "adjudicate": False, "blind": True, "reads": []}
+    ]
+    assert admin.get(f"/cases/{case.uuid}/pixels").status_code == 200
+    assert admin.json("reports/")["count"] == 0
 
 
 def test_the_same_probe_does_see_a_result_that_has_been_shown(reviewer):

@@ -7,7 +7,7 @@ from django.core.management import CommandError
 from classifier.management.label_report import label_report
 from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
-from classifier.services.labels import label_import
+from classifier.services.labels import sheet_import
 from classifier.services.labels.label_import import TROUBLE
 from classifier.sheets.label_sheets import Sheet
 from classifier.sheets.tables import BadTable
@@ -15,21 +15,23 @@ from classifier.sheets.tables import BadTable
 
 class Command(SiteCommand):
     help = "Imports confirmed labels and PCR results from CSV or XLSX. Importing twice changes nothing."
+    imports = "Labels"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("sheet", type=Path)
         parser.add_argument("--preview", "--dry-run", action="store_true", help="say what each row would do")
-        add_sheet_options(parser, with_dates=True)
+        add_sheet_options(parser, with_dates=self.imports == "Labels")
+
+    def read(self, data: bytes, options: dict[str, Any]) -> Sheet:
+        return Sheet.read(data, choices_of(options))
 
     def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         try:
-            read = Sheet.read(sheet.read_bytes(), choices_of(options))
+            read = self.read(sheet.read_bytes(), options)
         except BadTable as error:
             raise CommandError(str(error)) from error
         self.say(read.summary)
-        planned = (label_import.preview if preview else label_import.apply)(
-            None, read.rows, read.choices.days
-        )
-        self.say(label_report(planned, applied=not preview))
+        planned = (sheet_import.preview if preview else sheet_import.apply)(None, read)
+        self.say(label_report(planned, applied=not preview, of=self.imports))
         if count := sum(row.effect in TROUBLE for row in planned):
             raise CommandError(f"Rows that need attention, listed above: {count}.")

@@ -67,7 +67,8 @@ class Command(SiteCommand):
         try:
             worker.start()
         finally:
-            chosen.pool_lock.unlink(missing_ok=True)
+            for lock in chosen.pool_locks:
+                lock.unlink(missing_ok=True)
             heartbeat.beat(node, live_pids=list)
         if worker.exitcode:
             raise CommandError("The worker stopped on an error.")

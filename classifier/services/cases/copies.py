@@ -113,6 +113,7 @@ def _join(user: User | None, *pair: Case) -> Case:
         )
         upload.save()
     copy.copies.update(case=case)
+    copy.memberships.exclude(validation__in=case.memberships.values("validation")).update(case=case)
     copy.deliveries.exclude(peer__in=case.deliveries.values("peer")).update(case=case)
     case.sent_at = case.sent_at or copy.sent_at
     copy.conflicts.exclude(pk=case.pk).update(conflicts_with=case)

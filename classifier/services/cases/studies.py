@@ -28,7 +28,7 @@ def companions(user: User, case: Case) -> list[Companion]:
     earlier = Q(date__lt=case.date) | Q(date=case.date, study_time__lt=case.study_time or "00:00")
     if not case.study_time:
         earlier |= Q(date=case.date, pk__lt=case.pk)
-    films: AnnotatedCases = Case.objects.visible_to(user).filter(
+    films: AnnotatedCases = Case.objects.viewable_by(user).filter(
         same_study | earlier, patient=case.patient_key
     )
     if not user.is_reviewer:  # Or the link itself would tell them what a colleague typed.

@@ -7,14 +7,14 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Count, F, Min, Q, QuerySet
+from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from classifier.dicomnet import client
 from classifier.dicomnet.tables import RESULT_CLASSES
 from classifier.labels import NORMAL
-from classifier.models import Action, Case, Delivery, Destination, JobStatus, Peer, User
+from classifier.models import Action, Case, Delivery, Destination, JobStatus, Member, Participant, Peer, User
 from classifier.services.integrations import peers, results
 from classifier.services.shared import audit, jobs
 from classifier.services.shared.errors import NotReady, Refusal
@@ -41,7 +41,13 @@ def note_state(destination: Destination, problem: str = "") -> None:
 
 
 def owed_to(destination: Any) -> QuerySet[Delivery]:
-    return destination.deliveries.exclude(status=JobStatus.DONE)
+    return destination.deliveries.exclude(status=JobStatus.DONE).exclude(_is_withheld())
+
+
+def _is_withheld() -> Exists:
+    """While anyone is reading the case blind in a validation."""
+    blind = Participant.objects.blind().values("validation")
+    return Exists(Member.objects.filter(case=OuterRef("case"), exclusion="", validation__in=blind))
 
 
 def _attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:
@@ -90,6 +96,7 @@ def _send_result(link: client.Link, delivery: Delivery) -> None:
 @case_lock()
 def _release(delivery: Delivery, case: Case) -> bool:
     """Before it goes, since it may arrive unacknowledged. Where only abnormal ones go, silence tells too."""
+    jobs.put_back(jobs.while_claimed(delivery).filter(_is_withheld()))
     if not jobs.while_claimed(delivery).exists():
         return False
     if Case.objects.filter(pk=case.pk, sent_at=None).update(sent_at=timezone.now()) or not delivery.tries:
@@ -108,7 +115,9 @@ def retry(user: User, destination: Any) -> int:
 
 def tally(destination: Any) -> dict[str, Any]:
     waiting = Q(status__in=[JobStatus.QUEUED, JobStatus.RUNNING])
-    return destination.deliveries.aggregate(
+    withheld = destination.deliveries.filter(waiting, _is_withheld()).count()
+    waiting &= ~Q(_is_withheld())
+    return {"withheld": withheld} | destination.deliveries.aggregate(
         done=Count("pk", filter=Q(status=JobStatus.DONE)),
         waiting=Count("pk", filter=waiting),
         failed=Count("pk", filter=Q(status=JobStatus.FAILED)),

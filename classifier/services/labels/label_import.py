@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 
@@ -15,6 +15,7 @@ from classifier.services.reading import exposure, references
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.sheets.label_sheets import DEFAULT_DAYS, Choices, Sheet, SheetRow
+from classifier.sheets.score_sheets import OutsideModel, ScoreSheet
 from classifier.sheets.tables import Table
 
 ROWS_AT_ONCE = 400
@@ -42,13 +43,16 @@ TROUBLE = (Effect.PROBLEM, Effect.CONFLICT, Effect.UNMATCHED)
 
 @dataclass
 class Part:
-    """What a row's label, or its PCR result, does to one case."""
+    """What a row's label, PCR result or score does to one case."""
 
     case: Case
     source: str
     value: str
     effect: Effect
     message: str = ""
+
+
+PartsOf = Callable[[SheetRow, Case], list[Part]]
 
 
 @dataclass
@@ -89,9 +93,13 @@ class PlannedRow:
         return [case for case in self.cases if case.is_open]
 
 
-def keep_for_preview(user: User, table: Table, choices: Choices) -> LabelSheet:
+def keep_for_preview(
+    user: User, table: Table, choices: Choices, model: OutsideModel | None = None
+) -> LabelSheet:
     stored = {"header": table.header, "header_row": table.header_row, "rows": table.rows}
-    return LabelSheet.objects.create(user=user, choices=asdict(choices), **stored)
+    return LabelSheet.objects.create(
+        user=user, choices=asdict(choices), model=model and asdict(model), **stored
+    )
 
 
 def choose(stored: LabelSheet, choices: Choices) -> None:
@@ -99,7 +107,8 @@ def choose(stored: LabelSheet, choices: Choices) -> None:
 
 
 def sheet_of(stored: LabelSheet) -> Sheet:
-    return Sheet(Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices))
+    table, choices = Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices)
+    return ScoreSheet(table, choices, OutsideModel(**stored.model)) if stored.model else Sheet(table, choices)
 
 
 def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
@@ -118,13 +127,36 @@ def digest(planned: Sequence[PlannedRow]) -> str:
 def preview(
     user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
 ) -> list[PlannedRow]:
+    def parts_of(row: SheetRow, case: Case) -> list[Part]:
+        label = [_label_part(case, row.label)] if row.label else []
+        return label + ([_pcr_part(case, row.pcr, hidden=bool(user) and not case.is_open)] if row.pcr else [])
+
+    return plan(user, rows, parts_of, days, within)
+
+
+def plan(
+    user: User | None,
+    rows: Sequence[SheetRow],
+    parts_of: PartsOf,
+    days: int = DEFAULT_DAYS,
+    within: Batch | None = None,
+) -> list[PlannedRow]:
     cases = Case.objects.visible_to(user) if user else Case.objects.all()
     # The messages quote confirmed labels and PCR results.
     with exposure.disclosing_all(user) if user else nullcontext():
         matcher = Matcher(cases.in_batch(within.pk) if within else cases, rows, days)
-    planned = [_plan_row(matcher, row, blind=user is not None) for row in rows]
+    planned = [_plan_row(matcher, row, parts_of) for row in rows]
     _weigh_rows_of_one_film(planned)
     return planned
+
+
+def writes_of(planned: Sequence[PlannedRow], previewed: str) -> Iterator[list[Part]]:
+    """In chunks. With `previewed`, only if that is still their `digest`."""
+    if previewed and previewed != digest(planned):
+        raise Refusal(
+            "Cases or choices have changed since that preview, so nothing was imported. Look again."
+        )
+    return chunked((part for row in planned for part in row.writes), ROWS_AT_ONCE)
 
 
 def apply(
@@ -134,13 +166,9 @@ def apply(
     within: Batch | None = None,
     previewed: str = "",
 ) -> list[PlannedRow]:
-    """Writes what is new or changed. With `previewed`, only if that is still its `digest`."""
+    """Writes what is new or changed."""
     planned = preview(user, rows, days, within)
-    if previewed and previewed != digest(planned):
-        raise Refusal(
-            "Cases or choices have changed since that preview, so nothing was imported. Look again."
-        )
-    for chunk in chunked((part for row in planned for part in row.writes), ROWS_AT_ONCE):
+    for chunk in writes_of(planned, previewed):
         _write(user, chunk)
     return planned
 
@@ -165,7 +193,7 @@ def _write(user: User | None, parts: Sequence[Part]) -> None:
     references.import_references(user, statements)
 
 
-def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:
+def _plan_row(matcher: Matcher, row: SheetRow, parts_of: PartsOf) -> PlannedRow:
     remark = PlannedRow(row, fate=Effect.IGNORED, why="It names no film and gives no answer.")
     if row.problem:
         is_film = row.is_remark and matcher.names_a_film(row)
@@ -178,9 +206,7 @@ def _plan_row(matcher: Matcher, row: SheetRow, blind: bool) -> PlannedRow:
         return remark if row.is_remark else PlannedRow(row, fate=Effect.UNMATCHED, why=str(error))
     except Ambiguous as error:
         return PlannedRow(row, fate=Effect.PROBLEM, why=str(error))
-    parts = [_label_part(case, row.label) for case in cases if row.label]
-    parts += [_pcr_part(case, row.pcr, hidden=blind and not case.is_open) for case in cases if row.pcr]
-    return PlannedRow(row, cases, parts)
+    return PlannedRow(row, cases, [part for case in cases for part in parts_of(row, case)])
 
 
 def _label_part(case: Case, label: str) -> Part:

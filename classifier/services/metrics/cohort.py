@@ -10,7 +10,13 @@ from django.db.models import Exists, F, FilteredRelation, FloatField, OuterRef, 
 from more_itertools import chunked
 from numpy.typing import NDArray
 
-from classifier.labels import ANY_PNEUMONIA, COVID19, LABELS, NO_PNEUMONIA, NOT_COVID19, PNEUMONIA
+from classifier.labels import (
+    COVID19,
+    LABELS,
+    NOT_COVID19,
+    POSITIVE_CLASSES,
+    SIDES,
+)
 from classifier.models import (
     AnnotatedCases,
     Answer,
@@ -56,11 +62,7 @@ class Target(TextChoices):
     COVID19 = "covid19", "COVID-19"
 
 
-TARGET_LABELS: dict[str, tuple[str, ...]] = {
-    Target.CLASSES: LABELS,
-    Target.PNEUMONIA: (NO_PNEUMONIA, ANY_PNEUMONIA),
-    Target.COVID19: (NOT_COVID19, COVID19),
-}
+TARGET_LABELS: dict[str, tuple[str, ...]] = {Target.CLASSES: LABELS, **SIDES}
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Cohort:
 
     @property
     def positive_classes(self) -> tuple[str, ...]:
-        return (PNEUMONIA, COVID19) if self.target == Target.PNEUMONIA else (COVID19,)
+        return POSITIVE_CLASSES.get(self.target, (COVID19,))
 
     @property
     def reference(self) -> str:

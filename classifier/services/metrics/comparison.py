@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classifier.labels import LABELS
-from classifier.models import Case, CaseQuerySet, ModelVersion, Prediction, Status, TrainedPatient
+from classifier.labels import LABELS, POSITIVE_CLASSES, SIDES
+from classifier.models import Case, CaseQuerySet, ModelVersion, Prediction, Status, TrainedPatient, User
 from classifier.stats.summary import Summary, summarise
 from classifier.stats.verdict import Judgement, judge
 
@@ -36,27 +36,39 @@ def labelled() -> CaseQuerySet:
     )
 
 
-def compare(candidate: ModelVersion, baseline: ModelVersion) -> Comparison:
+def baseline_for(version: ModelVersion) -> ModelVersion | None:
+    if version.active or version.base != version:
+        return version.parent
+    return ModelVersion.objects.filter(active=True).first()
+
+
+def compare(candidate: ModelVersion, baseline: ModelVersion, user: User | None = None) -> Comparison:
+    """On the three classes, unless the candidate is for one target. Without what is hidden from `user`."""
     trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
-    cases = labelled().held_out().exclude(patient_key__in=trained)
+    cases = labelled().not_hidden_from(user).held_out().exclude(patient_key__in=trained)
+    labels = SIDES.get(candidate.target, LABELS)
+    positive = POSITIVE_CLASSES.get(candidate.target)
+    place = {label: int(label in positive) if positive else at for at, label in enumerate(LABELS)}
+    to_labels = np.eye(len(labels))[list(place.values())]
     before, after = _results(baseline, cases), _results(candidate, cases)
     held_out = list(cases.order_by("pk").values_list("pk", "confirmed_label", "patient_key"))
     paired = [film for film in held_out if film[0] in before and film[0] in after]
-    confirmed = [LABELS.index(label) for _, label, _ in paired]
+    confirmed = [place[label] for _, label, _ in paired]
     patients = [patient for _, _, patient in paired]
     old, new = (
-        np.reshape([side[pk][1] for pk, _, _ in paired], (-1, len(LABELS))) for side in (before, after)
+        np.reshape([side[pk][1] for pk, _, _ in paired], (-1, len(LABELS))) @ to_labels
+        for side in (before, after)
     )
-    old_labels, new_labels = ([LABELS.index(side[pk][0]) for pk, _, _ in paired] for side in (before, after))
-    labelled_films = zip(paired, old_labels, new_labels, strict=True)
+    old_labels, new_labels = ([place[side[pk][0]] for pk, _, _ in paired] for side in (before, after))
+    labelled_films = zip(paired, confirmed, old_labels, new_labels, strict=True)
     return Comparison(
         baseline=baseline,
-        before=summarise(confirmed, old_labels, patients),
-        after=summarise(confirmed, new_labels, patients),
+        before=summarise(confirmed, old_labels, patients, labels),
+        after=summarise(confirmed, new_labels, patients, labels),
         judgement=judge(confirmed, old, new, patients, (old_labels, new_labels)),
         changes=[
-            Change(pk, label, LABELS[was], LABELS[now])
-            for (pk, label, _), was, now in labelled_films
+            Change(film[0], labels[truth], labels[was], labels[now])
+            for film, truth, was, now in labelled_films
             if was != now
         ],
         unscored=len(held_out) - len(paired),

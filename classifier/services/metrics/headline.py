@@ -10,7 +10,7 @@ from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
 from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, Prediction, Status, TrainedPatient
+from classifier.models import Case, ModelVersion, Prediction, Status, TrainedPatient, User
 from classifier.services.metrics.cohort import (
     Cohort,
     Films,
@@ -167,16 +167,19 @@ def _readers(cohort: Cohort, table: dict[str, NDArray[np.object_]], films: Films
     return Readers(between, replace(against_each, n=int(paired.sum())))
 
 
-def at_this_site(version: ModelVersion) -> Summary:
-    films = Cohort(Case.objects.filter(is_sample=False), version).films()
-    return summarise(films.confirmed, films.predicted, films.patients)
+def at_this_site(version: ModelVersion, user: User) -> Summary:
+    cases = Case.objects.not_hidden_from(user).filter(is_sample=False)
+    films = Cohort(cases, version, target=version.only_target or Target.CLASSES).films()
+    return summarise(films.confirmed, films.predicted, films.patients, films.labels)
 
 
-def track_record(case: Case, prediction: Prediction) -> Estimate | None:
+def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | None:
     """How often this label from this model was right on other patients here, once that says something."""
     latest = Case.objects.filter(confirmed_since__isnull=False).order_by("-confirmed_since").values("pk")
-    others = Case.objects.filter(pk__in=latest[:TRACK_RECORD_REACH], is_sample=False).exclude(
-        patient_key=case.patient_key
+    others = (
+        Case.objects.not_hidden_from(user)
+        .filter(pk__in=latest[:TRACK_RECORD_REACH], is_sample=False)
+        .exclude(patient_key=case.patient_key)
     )
     # A film with another finding is in no matrix, but the model gave it this result all the same.
     trained = TrainedPatient.objects.filter(version=prediction.version).values("patient_key")

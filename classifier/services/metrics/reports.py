@@ -4,13 +4,14 @@ from dataclasses import asdict
 
 from django.template.loader import render_to_string
 
-from classifier.models import Action, Case, ModelVersion, Report, User
+from classifier.models import Action, Case, ModelVersion, Report, User, Withdrawal
 from classifier.services.metrics.cohort import Cohort, describe
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import Curves, curves_of
 from classifier.services.metrics.subgroups import Breakdown, breakdown
 from classifier.services.reading import exposure
 from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.shared.snapshot import snapshot
 from classifier.stats import charts
@@ -58,3 +59,11 @@ def curve_charts(curves: Curves, theme: charts.Theme) -> dict[str, str]:
 
 def trend_chart(breakdown: Breakdown, theme: charts.Theme) -> dict[str, str]:
     return {"trend": charts.trend({period.name: period.kappa for period in breakdown.periods}, theme)}
+
+
+@case_lock()
+def withdraw(user: User, report: Report, reason: str) -> None:
+    if not (user.is_admin or user.pk in (report.user_id, report.validation and report.validation.lead_id)):
+        raise Refusal("Only its author, its validation's lead or an admin can withdraw a report.")
+    if Withdrawal.objects.get_or_create(report=report, defaults={"user": user, "reason": reason})[1]:
+        audit.record(user, Action.WITHDREW, detail=str(report.uuid))

@@ -37,7 +37,10 @@ class Breakdown:
 
 
 def breakdown(cohort: Cohort) -> Breakdown:
-    films = cohort.films(*GROUPINGS, "date")
+    return breakdown_of(cohort.films(*GROUPINGS, "date"))
+
+
+def breakdown_of(films: Films) -> Breakdown:
     films = replace(films, patients=patient_numbers(films.patients, len(films.patients)))
     whole = _group("All", films, np.ones(len(films.patients), bool), None)
     subgroups = {}

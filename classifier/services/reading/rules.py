@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from classifier.models import Case, ConfirmedBy, Read
+from classifier.models import Answered, Case, ConfirmedBy, Read
 from classifier.services.shared.errors import Refusal
 
 PARTY = "You are one of the readers who disagree, so a third reviewer decides this case."
@@ -28,7 +28,7 @@ class Consensus(NamedTuple):
     disputed: bool = False
 
 
-def consensus_of(reads: Sequence[Read], required: int) -> Consensus:
+def consensus_of(reads: Sequence[Answered], required: int) -> Consensus:
     """`reads` are in order of time, one for each reviewer at most."""
     if adjudications := [read for read in reads if read.kind == Read.Kind.ADJUDICATION]:
         return Consensus(adjudications[-1].label, ConfirmedBy.ADJUDICATION)

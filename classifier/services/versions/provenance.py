@@ -12,7 +12,12 @@ def note_version(version: ModelVersion) -> None:
     keys = set(cases.values_list("patient_key", flat=True))
     if version.parent:  # who may have learnt from films that have been erased since
         keys.update(version.parent.trained_patients.values_list("patient_key", flat=True))
-    TrainedPatient.objects.bulk_create(TrainedPatient(version=version, patient_key=key) for key in keys)
+    note_patients(version, keys)
+
+
+def note_patients(version: ModelVersion, keys: Collection[int]) -> None:
+    marks = (TrainedPatient(version=version, patient_key=key) for key in keys)
+    TrainedPatient.objects.bulk_create(marks, ignore_conflicts=True)
 
 
 def note_case(case: Case) -> None:

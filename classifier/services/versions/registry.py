@@ -13,6 +13,8 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import provenance
 
+ONLY_SCORES = "This model is known only by its imported scores, so it cannot score a film."
+
 
 def install(
     bundle: Bundle, origin: ModelVersion.Origin, user: User | None = None, parent: ModelVersion | None = None
@@ -20,6 +22,7 @@ def install(
     """Copies the bundle into storage. Installing it again changes nothing."""
     if known := ModelVersion.objects.filter(checksum=bundle.checksum).first():
         return known
+    calibration = bundle.manifest["calibration"]
     version = ModelVersion(
         name=bundle.version,
         checksum=bundle.checksum,
@@ -27,6 +30,8 @@ def install(
         file_names=bundle.file_names,
         origin=origin,
         parent=parent,
+        target=calibration["target"] if calibration.get("threshold") is not None else "",
+        threshold=calibration.get("threshold"),
     )
     for name, key in zip(bundle.file_names, version.file_keys, strict=True):
         files.write(key, (bundle.folder / name).read_bytes())
@@ -51,13 +56,16 @@ def local_bundle(version: ModelVersion) -> Bundle:
 
 
 def is_refused(version: ModelVersion) -> bool:
-    """Going back to a version that has been active is always allowed."""
-    return version.activated_at is None and comparison.is_worse(version)
+    """A roll-back is always allowed. An operating point trades on purpose, so its weights are judged."""
+    judged = version.base
+    return not (version.activated_at or judged.activated_at) and comparison.is_worse(judged)
 
 
 def activate(user: User | None, version: ModelVersion) -> None:
     """Workers switch at their next case."""
     version.refresh_from_db()
+    if version.is_imported:
+        raise Refusal(ONLY_SCORES)
     refused = is_refused(version)  # Before the lock, since it reads every held-out case.
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()

@@ -26,7 +26,9 @@ from classifier.models import (
 from classifier.network.results import Score
 from classifier.services.cases import copies, patients
 from classifier.services.shared import audit, files, jobs, wakeups
+from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
+from classifier.services.versions import registry
 from classifier.services.worker import derived_files
 from classifier.services.worker.scoring import prediction_of
 
@@ -40,8 +42,10 @@ def unscored_by(version_id: int) -> CaseQuerySet:
 
 def start(user: User, version: ModelVersion) -> None:
     """In ranges, so that several workers can share it. The last has no end."""
+    if version.is_imported:
+        raise Refusal(registry.ONLY_SCORES)
     with case_lock():
-        version.backfills.all().delete()
+        version.backfills.filter(validation=None).delete()
         starts = range(0, (Case.objects.aggregate(last=Max("pk"))["last"] or 0) + 1, Backfill.RANGE)
         Backfill.objects.bulk_create(
             Backfill(version=version, after=at, last=None if at == starts[-1] else at + Backfill.RANGE)
@@ -53,18 +57,20 @@ def start(user: User, version: ModelVersion) -> None:
 
 @case_lock()
 def stop(user: User, version: ModelVersion) -> None:
-    version.backfills.all().delete()
+    version.backfills.filter(validation=None).delete()
     audit.record(user, Action.CHANGED_MODEL, detail="Stopped scoring past cases", version=version)
 
 
 def under_way(version: ModelVersion) -> bool:
-    return version.backfills.exclude(status=JobStatus.FAILED).exists()
+    return version.backfills.filter(validation=None).exclude(status=JobStatus.FAILED).exists()
 
 
 def work_next(process: "WorkerProcess") -> bool:
     """Does one engine batch, so that live work never waits longer than that. False if nothing is left."""
     for job in jobs.claim(Backfill.objects.order_by("pk"), process.id):
         in_range = Case.objects.filter(pk__gt=job.after, **({"pk__lte": job.last} if job.last else {}))
+        if job.validation_id:
+            in_range = in_range.filter(memberships__validation=job.validation_id)
         if job.version_id:
             model = process.model(job.version_id)
             cases = list((in_range & unscored_by(job.version_id)).order_by("pk")[: model.scorer.batch_size])

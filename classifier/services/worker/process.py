@@ -40,8 +40,10 @@ class WorkerOptions:
     scores: bool = True
 
     @property
-    def pool_lock(self) -> Path:
-        return settings.DATA_DIR / f"pool-{self.node.rpartition('/')[2]}.lock"
+    def pool_locks(self) -> list[Path]:
+        return [
+            settings.DATA_DIR / f"pool-{self.node.rpartition('/')[2]}-{pipe}.lock" for pipe in ("in", "out")
+        ]
 
     def hand_to_pool(self) -> None:
         """The pool's processes are spawned, and inherit only the environment."""

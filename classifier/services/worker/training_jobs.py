@@ -16,12 +16,15 @@ def training_cases() -> CaseQuerySet:
     return comparison.labelled().held_out(False)
 
 
-def what_is_missing() -> str:
-    """Why training cannot start yet, or an empty string."""
-    films = training_cases().order_by("-pk").values_list("confirmed_label", "patient_key")
+def what_is_missing(user: User | None = None) -> str:
+    """Why training cannot start yet, or an empty string. Without the labels that are hidden from `user`."""
+    films = (
+        training_cases().not_hidden_from(user).order_by("-pk").values_list("confirmed_label", "patient_key")
+    )
     if missing := shortfall(list(films[:MOST_FILMS])):
         return missing
-    held_out = list(comparison.labelled().held_out().values_list("confirmed_label", flat=True))
+    judging = comparison.labelled().not_hidden_from(user).held_out()
+    held_out = list(judging.values_list("confirmed_label", flat=True)[:MOST_FILMS])
     if len(held_out) < FEWEST_HELD_OUT or len(set(held_out)) < 2:
         return (
             f"A candidate is judged on the held-out fifth of patients, which needs {FEWEST_HELD_OUT} "
@@ -31,11 +34,11 @@ def what_is_missing() -> str:
 
 
 def start(user: User) -> TrainingJob:
-    if missing := what_is_missing():
+    if missing := what_is_missing(user):
         raise Refusal(missing)
     try:
         with transaction.atomic():
-            job = TrainingJob.objects.create(user=user, parent=ModelVersion.objects.get(active=True))
+            job = TrainingJob.objects.create(user=user, parent=ModelVersion.objects.get(active=True).base)
             audit.record(user, Action.CHANGED_MODEL, detail="Started training", version=job.parent)
     except IntegrityError:
         raise Refusal("Training is already under way.") from None

@@ -119,6 +119,7 @@ def test_a_delivery_waits_visibly_and_then_arrives_with_the_same_uids(archive, a
     assert admin.json("peers/")["results"][0]["deliveries"] == {
         "done": 1,
         "waiting": 0,
+        "withheld": 0,
         "failed": 0,
         "oldest": None,
     }

@@ -1,0 +1,122 @@
+from typing import Any
+
+from rest_framework import serializers
+
+from classifier.api.base import UserByName
+from classifier.filters import selection_of
+from classifier.models import Answer, ModelVersion, Validation
+from classifier.models.reading import NOTE_LENGTH
+from classifier.stats.planning import METRICS
+
+
+class CriterionSerializer(serializers.Serializer):
+    metric = serializers.ChoiceField(list(METRICS))
+    above = serializers.FloatField(help_text="The pass mark for the lower bound of its 95% interval.")
+    expected = serializers.FloatField(help_text="What you expect it to be, which sizes the study.")
+
+
+class AmendmentSerializer(serializers.Serializer):
+    at = serializers.DateTimeField()
+    change = serializers.CharField()
+
+
+class ValidationSerializer(serializers.ModelSerializer):
+    lead = serializers.CharField(source="lead.username", read_only=True)
+    state = serializers.ChoiceField(["draft", "running", "closed"], read_only=True)
+    filters = serializers.CharField(
+        allow_blank=True, required=False, help_text="As in a URL: site=North&sex=F"
+    )
+    versions = serializers.SlugRelatedField(
+        slug_field="name", many=True, queryset=ModelVersion.objects.defer("manifest")
+    )
+    criteria = serializers.ListField(child=CriterionSerializer(), max_length=10, required=False)
+    readers = UserByName(many=True, required=False, write_only=True)
+    adjudicators = UserByName(many=True, required=False, write_only=True)
+    amendments = AmendmentSerializer(many=True, read_only=True)
+
+    class Meta:
+        model = Validation
+        fields = [
+            *(
+                "id",
+                "name",
+                "lead",
+                "state",
+                "filters",
+                "sample_size",
+                "seed",
+                "one_film_a_patient",
+                "versions",
+            ),
+            *("target", "reference", "readers", "adjudicators", "reads_required", "criteria", "prevalence"),
+            *("started_at", "closed_at", "amendments"),
+        ]
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        selection_of(given.get("filters", ""))
+        if any(each.keys() != {"metric", "above", "expected"} for each in given.get("criteria", [])):
+            raise serializers.ValidationError({"criteria": "Each needs `metric`, `above` and `expected`."})
+        return given
+
+
+class SizeSerializer(serializers.Serializer):
+    criterion = serializers.CharField()
+    films_needed = serializers.IntegerField()
+
+
+class SizingSerializer(serializers.Serializer):
+    flow = serializers.DictField(child=serializers.IntegerField(), help_text="From `selected` to `cohort`.")
+    sizes = SizeSerializer(many=True)
+
+
+class ProgressSerializer(serializers.Serializer):
+    user = serializers.CharField(source="participant.user.username")
+    pseudonym = serializers.CharField(source="participant")
+    finished_at = serializers.DateTimeField(source="participant.finished_at", allow_null=True)
+    done = serializers.IntegerField()
+    to_do = serializers.IntegerField()
+    seconds = serializers.FloatField(allow_null=True, help_text="The median time a film.")
+    agreement = serializers.FloatField(allow_null=True)
+
+
+class WeighedSerializer(serializers.Serializer):
+    label = serializers.ChoiceField(Answer.choices)  # type: ignore[assignment]
+    note = serializers.CharField(allow_blank=True)
+
+
+class TaskSerializer(serializers.Serializer):
+    case = serializers.UUIDField(help_text="Its picture is at cases/{id}/picture/.")
+    adjudicate = serializers.BooleanField()
+    blind = serializers.BooleanField()
+    reads = WeighedSerializer(many=True)
+
+
+class CaseChoiceSerializer(serializers.Serializer):
+    case = serializers.UUIDField()
+
+
+class ValidationAnswerSerializer(CaseChoiceSerializer):
+    label = serializers.ChoiceField(Answer.choices)  # type: ignore[assignment]
+    note = serializers.CharField(max_length=NOTE_LENGTH, allow_blank=True, default="")
+    confidence = serializers.IntegerField(min_value=1, max_value=5, default=None, allow_null=True)
+    seconds = serializers.FloatField(min_value=0, default=None, allow_null=True)
+
+
+class ReasonSerializer(serializers.Serializer):
+    reason = serializers.CharField(max_length=500, help_text="It is printed in reports, so name no patient.")
+
+
+class ExclusionSerializer(ReasonSerializer, CaseChoiceSerializer):
+    pass
+
+
+class ReassignmentSerializer(ReasonSerializer):
+    giver = UserByName()
+    taker = UserByName()
+    count = serializers.IntegerField(
+        min_value=1, max_value=10**6, default=None, help_text="Default: all their work."
+    )
+
+
+class FinishedSerializer(serializers.Serializer):
+    finished = serializers.BooleanField()

@@ -1,0 +1,175 @@
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions, viewsets
+from rest_framework.decorators import action
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from classifier.api import validation_serializers as shapes
+from classifier.api.base import NUMBER_PATTERN, IsReviewer, user_of, valid
+from classifier.api.case_serializers import CountSerializer
+from classifier.api.metrics import ReportSerializer
+from classifier.filters import selection_of
+from classifier.models import Answered, Case, Participant, Validation
+from classifier.services.validations import blinding, conduct, plans, reading, reports
+
+NOTHING: dict[int, Any] = {204: None}
+
+
+class ValidationViewSet(viewsets.ModelViewSet):
+    """Planned studies. Reviewers plan and read them, and only the lead or an admin changes one."""
+
+    permission_classes = [IsReviewer]
+    serializer_class = shapes.ValidationSerializer
+    queryset = Validation.objects.select_related("lead")
+    lookup_value_regex = NUMBER_PATTERN
+    http_method_names = ["get", "post", "patch", "delete"]
+
+    def led(self) -> Validation:
+        if not (validation := self.get_object()).is_led_by(user_of(self.request)):
+            raise exceptions.PermissionDenied("This is for the validation's lead, and for admins.")
+        return validation
+
+    def participant(self) -> Participant:
+        own = user_of(self.request).participations
+        return get_object_or_404(
+            own.filter(validation__started_at__isnull=False), validation=self.get_object()
+        )
+
+    def present(self, validation: Validation) -> Response:
+        return Response(self.get_serializer(validation).data)
+
+    def perform_update(self, serializer: Any) -> None:
+        validation, given = (
+            self.led() if serializer.instance else Validation(),
+            dict(serializer.validated_data),
+        )
+        before = plans.people_of(validation)
+        people = plans.People(
+            given.pop("readers", before.readers), given.pop("adjudicators", before.adjudicators)
+        )
+        versions = given.pop("versions") if "versions" in given else list(validation.versions.all())
+        for field, value in given.items():
+            setattr(validation, field, value)
+        serializer.instance = plans.save(user_of(self.request), validation, versions, people)
+
+    perform_create = perform_update
+
+    def perform_destroy(self, instance: Validation) -> None:
+        plans.discard(self.led())
+
+    @extend_schema(responses=shapes.SizingSerializer)
+    @action(["GET"], detail=True)
+    def size(self, request: Request, pk: str) -> Response:
+        """The films that it has, or would have if started now, and those that each criterion needs."""
+        validation = self.get_object()
+        flow, sizes = validation.locked.get("flow"), validation.locked.get("sizes")
+        if not validation.started_at:
+            drawn = plans.draw(validation, selection_of(validation.filters))
+            flow, sizes = drawn.flow, plans.sizes(validation, drawn.films_a_patient)
+        return Response(
+            {"flow": flow, "sizes": [{"criterion": text, "films_needed": count} for text, count in sizes]}
+        )
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def start(self, request: Request, pk: str) -> Response:
+        """Locks the plan and the cohort."""
+        validation = self.led()
+        plans.start(user_of(request), validation, selection_of(validation.filters))
+        return self.present(validation)
+
+    @extend_schema(responses=shapes.ProgressSerializer(many=True))
+    @action(["GET"], detail=True, pagination_class=None)
+    def progress(self, request: Request, pk: str) -> Response:
+        """Everyone's for the lead, and otherwise your own."""
+        return Response(
+            shapes.ProgressSerializer(conduct.progress(self.get_object(), user_of(request)), many=True).data
+        )
+
+    @extend_schema(responses=shapes.TaskSerializer(many=True))
+    @action(["GET"], detail=True, pagination_class=None)
+    def tasks(self, request: Request, pk: str) -> Response:
+        """Your next few films."""
+        shown = [
+            {
+                "case": task.member.case.uuid,
+                "adjudicate": task.kind == Answered.Kind.ADJUDICATION,
+                "blind": reading.is_blind(task),
+                "reads": reading.reads_to_weigh(task),
+            }
+            for task in reading.next_tasks(self.participant())
+        ]
+        return Response(shapes.TaskSerializer(shown, many=True).data)
+
+    def about_a_case(self, shape: Any) -> tuple[Participant, Case, dict[str, Any]]:
+        participant, given = self.participant(), valid(shape, self.request.data)
+        return participant, get_object_or_404(Case.objects.with_id(given.pop("case"))), given
+
+    @extend_schema(request=shapes.ValidationAnswerSerializer, responses=NOTHING)
+    @action(["POST"], detail=True)
+    def reads(self, request: Request, pk: str) -> Response:
+        """Answers one of your films. An adjudication needs a note."""
+        participant, case, given = self.about_a_case(shapes.ValidationAnswerSerializer)
+        reading.answer(participant, case, **given)
+        return Response(status=204)
+
+    @extend_schema(request=shapes.CaseChoiceSerializer, responses=NOTHING)
+    @action(["POST"], detail=True)
+    def undo(self, request: Request, pk: str) -> Response:
+        reading.undo(*self.about_a_case(shapes.CaseChoiceSerializer)[:2])
+        return Response(status=204)
+
+    @extend_schema(request=None, responses=shapes.FinishedSerializer)
+    @action(["POST"], detail=True)
+    def finish(self, request: Request, pk: str) -> Response:
+        """If nothing is left for you: your answers stand, and you are no longer blind."""
+        return Response({"finished": reading.end_session(self.participant())})
+
+    @extend_schema(request=shapes.ExclusionSerializer)
+    @action(["POST"], detail=True)
+    def exclude(self, request: Request, pk: str) -> Response:
+        validation, given = self.led(), valid(shapes.ExclusionSerializer, request.data)
+        conduct.exclude(user_of(request), validation, given["case"].hex, given["reason"])
+        return self.present(validation)
+
+    @extend_schema(request=shapes.ReassignmentSerializer, responses=CountSerializer)
+    @action(["POST"], detail=True)
+    def reassign(self, request: Request, pk: str) -> Response:
+        validation = self.led()
+        given = valid(shapes.ReassignmentSerializer, request.data)
+        return Response({"count": conduct.reassign(user_of(request), validation, **given)})
+
+    @extend_schema(request=shapes.ReasonSerializer)
+    @action(["POST"], detail=True)
+    def stop(self, request: Request, pk: str) -> Response:
+        """Ends reading early, for good."""
+        validation = self.led()
+        conduct.close(user_of(request), validation, **valid(shapes.ReasonSerializer, request.data))
+        return self.present(validation)
+
+    @extend_schema(request=None, responses={201: ReportSerializer})
+    @action(["POST"], detail=True)
+    def freeze(self, request: Request, pk: str) -> Response:
+        """Closes it, once every film is read, and makes its report."""
+        return Response(ReportSerializer(reports.freeze(user_of(request), self.led())).data, 201)
+
+    @extend_schema(request=None, responses=NOTHING)
+    @action(["POST"], detail=True)
+    def reveal(self, request: Request, pk: str) -> Response:
+        """Opens its reports to you. Your later routine reads of its films will not be blind."""
+        blinding.open_results(user_of(request), self.get_object())
+        return Response(status=204)
+
+    @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
+    @action(["GET"], detail=True)
+    def export(self, request: Request, pk: str) -> HttpResponse:
+        """Every case, score and read, with pseudonymous patients and readers. It reveals, as above."""
+        named = {"Content-Disposition": f'attachment; filename="validation-{int(pk)}.csv"'}
+        return HttpResponse(
+            reports.export(user_of(request), self.get_object()), "text/csv; charset=utf-8", headers=named
+        )

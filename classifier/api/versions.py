@@ -1,0 +1,136 @@
+from dataclasses import asdict
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
+from classifier.models import ModelVersion, TrainingJob, Validation
+from classifier.services.metrics import comparison
+from classifier.services.reading import exposure
+from classifier.services.shared.errors import Refusal
+from classifier.services.versions import operating_points, registry
+from classifier.services.worker import backfill, training_jobs
+
+
+class VersionSerializer(serializers.ModelSerializer):
+    target = serializers.CharField(allow_blank=True, help_text="Of its threshold, if it has one.")
+
+    class Meta:
+        model = ModelVersion
+        fields = [
+            "id",
+            "name",
+            "checksum",
+            "origin",
+            "parent",
+            "active",
+            "target",
+            "threshold",
+            "created_at",
+            "activated_at",
+        ]
+
+
+class SingleVersionSerializer(VersionSerializer):
+    card = serializers.SerializerMethodField(
+        help_text="How it was trained and what it measured, from its manifest."
+    )
+
+    class Meta(VersionSerializer.Meta):
+        fields = [*VersionSerializer.Meta.fields, "card"]
+
+    def get_card(self, version: ModelVersion) -> dict[str, Any]:
+        parts = ("recipe", "training", "results") if version.base == version else ("operating_point",)
+        return {part: version.manifest[part] for part in parts if part in version.manifest}
+
+
+class NewOperatingPointSerializer(serializers.Serializer):
+    target = serializers.ChoiceField(Validation.Target.choices)
+    metric = serializers.ChoiceField(["sensitivity", "specificity"])
+    wanted = serializers.FloatField(min_value=0.5, max_value=0.999)
+    prevalence = serializers.FloatField(min_value=0.001, max_value=0.999)
+
+
+class ComparisonSerializer(serializers.Serializer):
+    baseline = serializers.CharField()
+    verdict = serializers.CharField()
+    before = serializers.DictField()
+    after = serializers.DictField()
+    gains = serializers.DictField()
+
+
+class VersionViewSet(viewsets.ReadOnlyModelViewSet):
+    """Model versions. `metrics/?version=NAME` measures one."""
+
+    queryset = ModelVersion.objects.all()
+    lookup_value_regex = NUMBER_PATTERN
+
+    def get_serializer_class(self) -> type[VersionSerializer]:
+        return SingleVersionSerializer if self.action == "retrieve" else VersionSerializer
+
+    @extend_schema(responses=ComparisonSerializer)
+    @action(["GET"], detail=True, permission_classes=[IsReviewer])
+    def comparison(self, request: Request, pk: str) -> Response:
+        """On the held-out patients: against the active version, or else its own parent."""
+        version, user = self.get_object(), user_of(request)
+        if not (baseline := comparison.baseline_for(version)):
+            raise Refusal("This is the active version, and it has no parent to be compared with.")
+        with exposure.disclosing_all(user):
+            found = comparison.compare(version, baseline, user)
+        sides = {
+            "before": asdict(found.before),
+            "after": asdict(found.after),
+            "gains": asdict(found.judgement),
+        }
+        return Response({"baseline": baseline.name, "verdict": found.judgement.verdict, **sides})
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, permission_classes=[IsAdmin])
+    def activate(self, request: Request, pk: str) -> Response:
+        registry.activate(user_of(request), version := self.get_object())
+        return Response(VersionSerializer(version).data)
+
+    @extend_schema(request=None, responses={202: None})
+    @action(["POST"], detail=True, url_path="score-past", permission_classes=[IsAdmin])
+    def score_past(self, request: Request, pk: str) -> Response:
+        """Has it score past cases, behind all live work."""
+        backfill.start(user_of(request), self.get_object())
+        return Response(status=202)
+
+    @extend_schema(responses={204: None})
+    @score_past.mapping.delete
+    def stop_scoring_past(self, request: Request, pk: str) -> Response:
+        backfill.stop(user_of(request), self.get_object())
+        return Response(status=204)
+
+    @extend_schema(request=NewOperatingPointSerializer, responses={201: VersionSerializer})
+    @action(["POST"], detail=True, url_path="operating-point", permission_classes=[IsAdmin])
+    def operating_point(self, request: Request, pk: str) -> Response:
+        """Solves a threshold, and saves it as a new version. Its `comparison` shows it on unseen patients."""
+        version = self.get_object()
+        created = operating_points.create(
+            user_of(request), version, **valid(NewOperatingPointSerializer, request.data)
+        )
+        return Response(VersionSerializer(created).data, 201)
+
+
+class TrainingSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = TrainingJob
+        fields = ["id", "status", "reason", "stage", "progress", "parent", "candidate", "created_at"]
+
+
+class TrainingViewSet(viewsets.ReadOnlyModelViewSet):
+    permission_classes = [IsAdmin]
+    serializer_class = TrainingSerializer
+    queryset = TrainingJob.objects.all()
+    lookup_value_regex = NUMBER_PATTERN
+
+    @extend_schema(request=None, responses={202: TrainingSerializer})
+    def create(self, request: Request) -> Response:
+        """Trains a candidate on the site's confirmed cases. A 409 says what is missing."""
+        return Response(TrainingSerializer(training_jobs.start(user_of(request))).data, 202)

@@ -1,0 +1,184 @@
+"""A planned study: its plan, its locked cohort, and its own reading, which leaves routine reading alone."""
+
+from typing import Self
+
+from django.core.validators import MaxValueValidator, MinValueValidator
+from django.db import models
+from django.db.models import Q
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.labels import COVID19, PNEUMONIA
+from classifier.models.accounts import User
+from classifier.models.choices import Answer
+from classifier.models.frozen import WrittenOnce
+from classifier.models.reading import Answered, ReadQuerySet
+
+MOST_CASES = 50_000
+MOST_READS = 5
+
+
+class Validation(models.Model):
+    class Target(models.TextChoices):
+        ANY_PNEUMONIA = PNEUMONIA, "Any pneumonia"
+        COVID = COVID19, "COVID-19"
+
+    class Standard(models.TextChoices):
+        READERS = "readers", "Its own readers"
+        IMPORT = "import", "Imported labels"
+        CONFIRMED = "confirmed", "Confirmed labels, from any source"
+        PCR = "pcr", "PCR"
+
+    name = models.CharField(max_length=200)
+    lead = models.ForeignKey(User, models.PROTECT, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now)
+    # The dashboard's filters, as a query string.
+    filters = models.TextField(blank=True)
+    sample_size = models.PositiveIntegerField(
+        null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(MOST_CASES)]
+    )
+    seed = models.PositiveIntegerField(default=1, validators=[MaxValueValidator(2**31 - 1)])
+    one_film_a_patient = models.BooleanField(default=False)
+    versions = models.ManyToManyField("ModelVersion", related_name="validations")
+    target = models.CharField(max_length=16, choices=Target, default=Target.ANY_PNEUMONIA)
+    reference = models.CharField(max_length=16, choices=Standard, default=Standard.READERS)
+    reads_required = models.PositiveSmallIntegerField(
+        "reads a case", default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_READS)]
+    )
+    # Each is the fields of a `stats.planning.Criterion`.
+    criteria = models.JSONField(default=list, blank=True)
+    prevalence = models.FloatField(
+        default=0.3, validators=[MinValueValidator(0.001), MaxValueValidator(0.999)]
+    )
+
+    started_at = models.DateTimeField(null=True, editable=False)
+    closed_at = models.DateTimeField(null=True, editable=False)
+    # The plan in words, how the cohort was drawn, and their checksum, as they were at the start.
+    locked = models.JSONField(default=dict, editable=False)
+
+    class Meta:
+        ordering = ["-pk"]
+
+    def __str__(self) -> str:
+        return self.name
+
+    def get_absolute_url(self) -> str:
+        return reverse("validation", args=[self.pk])
+
+    @property
+    def state(self) -> str:
+        return "closed" if self.closed_at else "running" if self.started_at else "draft"
+
+    def is_led_by(self, user: User) -> bool:
+        return user.is_admin or user.pk == self.lead_id
+
+
+class ParticipantQuerySet(models.QuerySet["Participant"]):
+    def blind(self) -> Self:
+        return self.filter(validation__started_at__isnull=False, finished_at=None)
+
+
+class Participant(models.Model):
+    """From the start until they finish, the validation's cases do not exist for them anywhere else."""
+
+    validation = models.ForeignKey(Validation, models.CASCADE, related_name="participants")
+    user = models.ForeignKey(User, models.PROTECT, related_name="participations")
+    reads = models.BooleanField(default=False)
+    adjudicates = models.BooleanField(default=False)
+    # In reports and exports, in place of their name.
+    number = models.PositiveSmallIntegerField()
+    finished_at = models.DateTimeField(null=True)
+
+    objects = ParticipantQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["number"]
+        constraints = [models.UniqueConstraint(fields=["validation", "user"], name="takes_part_once")]
+
+    def __str__(self) -> str:
+        return f"Reader {self.number}"
+
+
+class Member(models.Model):
+    """A case in a cohort, with what that validation's reads add up to."""
+
+    validation = models.ForeignKey(Validation, models.CASCADE, related_name="members")
+    case = models.ForeignKey("Case", models.CASCADE, related_name="memberships")
+    exclusion = models.TextField(blank=True)
+    label = models.CharField(max_length=16, choices=Answer, blank=True)
+    disputed = models.BooleanField(default=False)
+    # Participants who could have seen a result, a label or a colleague's read of it.
+    seen_by = models.ManyToManyField(User, related_name="+")
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [models.UniqueConstraint(fields=["validation", "case"], name="in_a_cohort_once")]
+
+    def __str__(self) -> str:
+        return f"Member {self.pk}"
+
+    @staticmethod
+    def hidden_from(user: User) -> "models.QuerySet[Member, dict[str, int]] | None":
+        """The keys of the cases that the user is reading blind, or None if they are in no validation."""
+        blind_in = list(user.participations.blind().values_list("validation", flat=True))
+        return Member.objects.filter(validation__in=blind_in).values("case") if blind_in else None  # type: ignore[return-value]
+
+
+class Task(models.Model):
+    """A case that a participant is to read or to adjudicate. A dispute has one for each who may decide it."""
+
+    member = models.ForeignKey(Member, models.CASCADE, related_name="tasks")
+    participant = models.ForeignKey(Participant, models.CASCADE, related_name="tasks")
+    kind = models.CharField(max_length=16, choices=Answered.Kind, default=Answered.Kind.READ)
+    # Its place in that participant's own shuffled order.
+    place = models.FloatField()
+    done = models.BooleanField(default=False)
+    skipped_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["place", "pk"]
+        indexes = [models.Index(fields=["participant", "place"], name="to_do", condition=Q(done=False))]
+        constraints = [models.UniqueConstraint(fields=["member", "participant"], name="one_task_a_case")]
+
+    def __str__(self) -> str:
+        return f"Task {self.pk}"
+
+
+class ValidationRead(Answered):
+    member = models.ForeignKey(Member, models.CASCADE, related_name="reads")
+    participant = models.ForeignKey(Participant, models.CASCADE, related_name="answers")
+    confidence = models.PositiveSmallIntegerField(
+        null=True, validators=[MinValueValidator(1), MaxValueValidator(5)]
+    )
+    seconds = models.FloatField(null=True)
+
+    objects = ReadQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["pk"]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["member", "participant"],
+                condition=Q(superseded_at=None),
+                name="one_answer_a_participant",
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"Validation read {self.pk}"
+
+
+class Amendment(WrittenOnce):
+    """Whatever was changed after the start. Every later report lists it."""
+
+    validation = models.ForeignKey(Validation, models.CASCADE, related_name="amendments")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    at = models.DateTimeField(default=timezone.now)
+    change = models.TextField()
+    reason = models.TextField()
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return self.change

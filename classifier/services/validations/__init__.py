@@ -1,0 +1,1 @@
+"""Planned studies: the plan, its own blind reading, and its report."""

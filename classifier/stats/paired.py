@@ -1,0 +1,57 @@
+"""Differences between two raters on the same films, with intervals that allow for repeat patients."""
+
+from dataclasses import dataclass
+from math import sqrt
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from classifier.stats.agreement import kappa_gain
+from classifier.stats.curves import auc_and_influence
+from classifier.stats.intervals import Estimate, Z, patient_numbers, variance_of_mean
+
+
+@dataclass(frozen=True)
+class Differences:
+    """The first's figure less the second's."""
+
+    sensitivity: Estimate
+    specificity: Estimate
+    kappa: Estimate
+    auc: Estimate
+
+
+def share_gain(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
+    """With Agresti and Min's half a film in each cell, so that few disagreements still give it width."""
+    gains = np.asarray(first, float) - np.asarray(second, float)
+    if not (films := len(gains)):
+        return Estimate()
+    spread = variance_of_mean(gains - gains.mean(), patient_numbers(patients, films)) * films**2
+    centre, half = float(gains.sum()) / (films + 2), Z * sqrt(spread + 1) / (films + 2)
+    return Estimate(float(gains.mean()), max(-1.0, centre - half), min(1.0, centre + half), films)
+
+
+def auc_gain(present: ArrayLike, first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
+    present = np.asarray(present, bool)
+    if present.all() or not present.any():
+        return Estimate(n=len(present))
+    (one, on_one), (other, on_other) = (auc_and_influence(present, scores) for scores in (first, second))
+    half = Z * sqrt(variance_of_mean(on_one - on_other, patient_numbers(patients, len(present))))
+    return Estimate(one - other, one - other - half, one - other + half, len(present))
+
+
+def differences(
+    present: ArrayLike,
+    calls: tuple[ArrayLike, ArrayLike],
+    patients: ArrayLike,
+    scores: tuple[ArrayLike, ...] = (),
+) -> Differences:
+    """Without both raters' `scores`, the AUC's is undefined."""
+    present, patients = np.asarray(present, bool), np.asarray(patients, np.int64)
+    first, second = (np.asarray(each, bool) for each in calls)
+    return Differences(
+        sensitivity=share_gain(first[present], second[present], patients[present]),
+        specificity=share_gain(~first[~present], ~second[~present], patients[~present]),
+        kappa=kappa_gain(present, second, first, patients),
+        auc=auc_gain(present, scores[0], scores[1], patients) if scores else Estimate(),
+    )
