@@ -23,6 +23,8 @@ from classifier.models import (
     User,
 )
 from classifier.models.cases import SHUFFLE_PRIME
+from classifier.services.metrics import kept
+from classifier.services.monitoring import watch
 from classifier.services.shared import audit
 
 MADE_ONE_BY_ONE = 10_000
@@ -49,6 +51,12 @@ def fill(count: int) -> None:
             cursor.execute(statement)
         # As autovacuum, or the sweep, would have.
         cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+
+
+def catch_up() -> None:
+    """What the sweep would have done by now."""
+    watch.check_films()
+    kept.refresh()
 
 
 def _copying(model: Any, copy: int) -> str:

@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Callable
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import requests
@@ -39,8 +40,9 @@ def seconds_with(stack: str, cases: int) -> dict[str, float]:
             site.add_person(name, role)
         site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
         site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
-        site.query("from classifier.services.metrics import kept\nkept.refresh()")  # as the sweep has, by now
+        site.query("from benchmarks.many_cases import catch_up\ncatch_up()")
         site.serve("--no-worker")
+        site.child("sweep").suspend()  # Its next count would share the two cores.
         ada, cleo, lead = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
         api = site.api()
         case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
@@ -51,6 +53,8 @@ def seconds_with(stack: str, cases: int) -> dict[str, float]:
             "API list": partial(api.json, "cases/"),
             "Case page": partial(ada, f"/cases/{case}/"),
             "Worklist": partial(ada, "/read/resume/", reader="1"),
+            "Triage": partial(cleo, "/cases/?order=triage&confirmed_label=none"),
+            "Monitoring": partial(ada, "/monitoring/"),
             "Audit trail": partial(lead, "/audit/"),
             "Status": partial(lead, "/status/"),
             "Dashboard": partial(ada, "/dashboard/"),
@@ -63,13 +67,12 @@ def seconds_with(stack: str, cases: int) -> dict[str, float]:
         print(
             f"After the pages the web process holds {site.child('web').memory_info().rss / common.MB:.0f} MB"
         )
-        export: list[str] = []
-        times["Export"] = common.timed(
-            lambda: export.extend(api.get("export/").content.decode("utf-8-sig").splitlines())
-        )
-        unread = [row["case_id"] for row in csv.DictReader(export) if row["standing"] == "unread"][
-            :MOST_LABELS
-        ]
+        before, export = site.child("web").memory_info().rss, site.folder / "export.csv"
+        times["Export"] = common.timed(lambda: export.write_bytes(api.get("export/").content))
+        print(f"The export adds {(site.child('web').memory_info().rss - before) / common.MB:.0f} MB to that")
+        with export.open(encoding="utf-8-sig") as rows:
+            waiting = (row["case_id"] for row in csv.DictReader(rows) if row["standing"] == "unread")
+            unread = list(islice(waiting, MOST_LABELS))
         sheet = "\n".join(["case_id,label", *(f"{each},normal" for each in unread)])
         preview = api.post("label-imports/", files={"file": sheet}).json()["id"]
         times["Applying labels"] = common.timed(

@@ -19,6 +19,9 @@ from cxrweb.credentials import is_known
 PAGE_THREADS = 8
 # Each holds one film in memory. Archives have their own, so that one film never waits for a disc.
 UPLOAD_THREADS = ARCHIVE_THREADS = 2
+# Requests that wait for a worker, which must not keep pages or other uploads waiting too.
+WAITING_THREADS = 4
+WAITS = re.compile(r"/api/v1/cases/.*([?&]wait=|/(picture|heat-map|capture)/)")
 FORM_BYTES = 1_000_000
 ARCHIVE_PATH = re.compile(r"/api/v1/batches/([^/]+/files/)?")
 STOW_PATH = re.compile(r"/dicomweb/studies/?")
@@ -73,13 +76,14 @@ class Channel(HTTPChannel):
 
 
 class Lanes:
-    """Separate threads for pages, uploads and archives, in place of waitress's one pool."""
+    """Separate threads for each kind of request, in place of waitress's one pool."""
 
     def __init__(self) -> None:
-        self._lanes = self._pages, self._uploads, self._archives = [
-            ThreadedTaskDispatcher() for _ in range(3)
+        sizes = (PAGE_THREADS, UPLOAD_THREADS, ARCHIVE_THREADS, WAITING_THREADS)
+        self._lanes = self._pages, self._uploads, self._archives, self._waiting = [
+            ThreadedTaskDispatcher() for _ in sizes
         ]
-        for lane, threads in zip(self._lanes, (PAGE_THREADS, UPLOAD_THREADS, ARCHIVE_THREADS), strict=True):
+        for lane, threads in zip(self._lanes, sizes, strict=True):
             lane.set_thread_count(threads)
 
     def add_task(self, channel: Any) -> None:
@@ -88,6 +92,8 @@ class Lanes:
         is_zip = body and ARCHIVE_PATH.fullmatch(request.path) and ZIP_START in body.get(FIRST_PART_BYTES)
         if is_zip or (body and len(body) > settings.LIMITS.film_bytes):
             self._archives.add_task(channel)
+        elif not request.error and WAITS.match(f"{request.path}?{request.query}"):
+            self._waiting.add_task(channel)
         else:
             (self._uploads if body and len(body) > FORM_BYTES else self._pages).add_task(channel)
 

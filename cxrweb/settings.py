@@ -269,6 +269,8 @@ SPECTACULAR_SETTINGS = {
         "Label": "classifier.labels.LABELS",
         "StatusEnum": "classifier.models.Status",
         "JobStatus": "classifier.models.JobStatus",
+        "KindEnum": "classifier.api.case_serializers.READ_KINDS",
+        "AlertKind": "classifier.models.Alert.Kind",
     },
     "SWAGGER_UI_SETTINGS": {"deepLinking": False},  # its links nest in buttons, which confuses screen readers
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -325,6 +327,17 @@ DICOM_TLS_CERT, DICOM_TLS_KEY, DICOM_TLS_CA = (
 )
 DICOM_IDLE = 2 * LEASE
 PULL_PAUSE = timedelta(seconds=env.float("CXRWEB_PULL_PAUSE_SECONDS", 0.5))
+
+# Alerts by email
+
+SMTP_URL = env.str("CXRWEB_SMTP_URL", "")
+ALERT_EMAILS = [address.strip() for address in env.list("CXRWEB_ALERT_EMAILS", default=[])]
+DEFAULT_FROM_EMAIL = (
+    env.str("CXRWEB_EMAIL_FROM", "") or f"cxrweb@{urlsplit(PUBLIC_URL).hostname or 'localhost'}"
+)
+EMAIL_TIMEOUT = 10
+if SMTP_URL:
+    vars().update(env.email_url_config(SMTP_URL))
 
 # Logs
 

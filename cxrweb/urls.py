@@ -3,6 +3,7 @@ from django.contrib.auth.decorators import login_required
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
+from classifier.api.monitoring import PrometheusView
 from classifier.api.stow import StowView
 
 # Swagger UI sets inline styles.
@@ -16,6 +17,7 @@ urlpatterns = [
     path("", include("classifier.views.urls")),
     path("api/v1/", include("classifier.api.urls")),
     re_path(r"^dicomweb/studies/?$", StowView.as_view(), name="stow"),
+    path("metrics", PrometheusView.as_view(), name="prometheus"),
     path("api/schema/", SpectacularAPIView.as_view(), name="api-schema"),
     path("api/docs/", login_required(api_docs), name="api-docs"),
 ]

@@ -10,6 +10,7 @@ from rest_framework.serializers import BaseSerializer
 
 from classifier.models import User
 
+UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
 NUMBER_PATTERN = r"\d{1,18}"
 
 
@@ -33,9 +34,9 @@ class Pages(PageNumberPagination):
 
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> Any:
         if not getattr(view, "filterset_class", None) and (
-            unknown := request.query_params.keys() - {"page", "page_size"}
+            unknown := request.query_params.keys() - {"page", "page_size", *getattr(view, "filter_names", ())}
         ):
-            raise ValidationError({name: ["This list has no filters."] for name in unknown})
+            raise ValidationError({name: ["This list has no such filter."] for name in unknown})
         return super().paginate_queryset(queryset, request, view)
 
 

@@ -12,6 +12,9 @@ from classifier.models.patients import FACT_LENGTH, pseudonym
 from classifier.models.reading import NOTE_LENGTH
 from classifier.services.cases import copies
 
+READ_KINDS = [*Read.Kind.values, ConfirmedBy.IMPORT.value]
+LONGEST_WAIT = 20
+
 
 def typed_fact(help_text: str) -> serializers.CharField:
     return serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, default="", help_text=help_text)
@@ -93,7 +96,7 @@ class CaseSerializer(serializers.ModelSerializer):
             ),
             *("state", "blind_label", "patient", "in_conflict"),
             *("patient_id", "accession", "site", "study_date", "age", "sex", "view", "device"),
-            *("is_sample", "created_at"),
+            *("study_time", "study_uid", "series_uid", "sop_uid", "is_sample", "created_at"),
         ]
 
     def get_blinded(self, case: Case) -> bool:
@@ -183,7 +186,7 @@ class ReadSerializer(serializers.ModelSerializer):
         default="",
         help_text="The case's `state` as you saw it. If it has changed since: 409.",
     )
-    kind = serializers.ChoiceField([*Read.Kind.values, ConfirmedBy.IMPORT.value], read_only=True)
+    kind = serializers.ChoiceField(READ_KINDS, read_only=True)
 
     class Meta:
         model = Read
@@ -209,3 +212,17 @@ class SearchSerializer(serializers.Serializer):
 
 class CountSerializer(serializers.Serializer):
     count = serializers.IntegerField()
+
+
+class WaitSerializer(serializers.Serializer):
+    wait = serializers.FloatField(
+        min_value=0, max_value=LONGEST_WAIT, default=0, help_text="Seconds to wait for the outcome, at most."
+    )
+
+
+class OverlaySerializer(serializers.Serializer):
+    heat_map = serializers.ListField(child=serializers.ListField(child=serializers.FloatField()))
+    heat_box = serializers.ListField(child=serializers.FloatField(), help_text="Left, top, right, bottom.")
+    outline = serializers.ListField(
+        child=serializers.ListField(child=serializers.ListField(child=serializers.FloatField()))
+    )

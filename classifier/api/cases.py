@@ -1,11 +1,6 @@
 from typing import Any
-from uuid import UUID
 
-from django.http import HttpResponseBase
-from django_filters.rest_framework import DjangoFilterBackend
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import exceptions, viewsets
 from rest_framework.decorators import action
 from rest_framework.generics import get_object_or_404
 from rest_framework.parsers import MultiPartParser
@@ -15,50 +10,20 @@ from rest_framework.response import Response
 from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
+from classifier.api.case_files import CaseFiles
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
-from classifier.services.cases import copies, corrections, downloads, erasure, intake, patients, searches
-from classifier.services.integrations import results
+from classifier.services.cases import copies, corrections, erasure, intake, patients, searches
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
 
-UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
 
-
-class CaseViewSet(viewsets.GenericViewSet):
-    serializer_class = shapes.SingleCaseSerializer
-    queryset = Case.objects.none()
-    filter_backends = [DjangoFilterBackend]
-    filterset_class = filters.CaseFilter
-    lookup_field = "uuid"
-    lookup_url_kwarg = "id"
-    lookup_value_regex = UUID_PATTERN
-
-    def get_queryset(self) -> CaseQuerySet:
-        return Case.objects.visible_to(user_of(self.request)).with_results()
-
+class CaseViewSet(CaseFiles):
     def get_parsers(self) -> list[Any]:
         uploading = self.action_map.get("post") == "create"
         return [MultiPartParser()] if uploading else super().get_parsers()
-
-    @property
-    def asked_for(self) -> UUID:
-        try:
-            return UUID(self.kwargs["id"])
-        except ValueError:
-            raise exceptions.NotFound from None
-
-    def case(self, role: type[IsReviewer | IsAdmin] | None = None) -> Case:
-        """Looked up before the role is checked, so that another's case is a 404 on every route."""
-        case = get_object_or_404(self.get_queryset().with_id(self.asked_for))
-        if role and not role().has_permission(self.request, self):
-            raise exceptions.PermissionDenied(role.message)
-        return case
-
-    def disclosed(self) -> Case:
-        return exposure.disclose(user_of(self.request), [self.case()])[0]
 
     def present(self, case: Case, status: int = 200) -> Response:
         case = get_object_or_404(self.get_queryset().with_id(case.uuid))
@@ -88,11 +53,12 @@ class CaseViewSet(viewsets.GenericViewSet):
 
     @extend_schema(
         request=shapes.NewCaseSerializer,
+        parameters=[shapes.WaitSerializer],
         responses={202: shapes.SingleCaseSerializer, 200: shapes.SingleCaseSerializer},
     )
     def create(self, request: Request) -> Response:
         """Uploads one film. Sending the same file again gives 200 and the same case."""
-        given = valid(shapes.NewCaseSerializer, request.data)
+        given, seconds = valid(shapes.NewCaseSerializer, request.data), self.seconds_to_wait()
         image = given.pop("image")
         upload, is_new = intake.submit_film(
             intake.Sender(user_of(request), **given), image.name, image.read()
@@ -100,10 +66,17 @@ class CaseViewSet(viewsets.GenericViewSet):
         assert upload.case
         if not self.get_queryset().with_id(upload.case.uuid).exists():
             raise Refusal("This film is here already, in a validation that you are reading blind.")
+        queue.await_outcome(upload.case.uuid, seconds)
         return self.present(upload.case, 202 if is_new else 200)
 
+    def seconds_to_wait(self) -> float:
+        return valid(shapes.WaitSerializer, self.request.query_params)["wait"]
+
+    @extend_schema(parameters=[shapes.WaitSerializer])
     def retrieve(self, request: Request, id: str) -> Response:
         """One case. Poll it while it is `queued` or `running`. A copy's id gives the case that it joined."""
+        if seconds := self.seconds_to_wait():
+            queue.await_outcome(self.case().uuid, seconds)
         case = self.disclosed()
         audit.record_viewing(user_of(request), case)
         return Response(self.get_serializer(case).data)
@@ -217,21 +190,3 @@ class CaseViewSet(viewsets.GenericViewSet):
         case = self.case()
         queue.retry(user_of(request), case)
         return self.present(case, 202)
-
-    @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
-    @action(["GET"], detail=True)
-    def original(self, request: Request, id: str) -> HttpResponseBase:
-        """The file as it was uploaded, with all its tags. Only for its uploaders and admins."""
-        return downloads.download(user_of(request), self.case(), self.asked_for)
-
-    @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
-    @action(["GET"], detail=True)
-    def report(self, request: Request, id: str) -> HttpResponseBase:
-        """The result as a DICOM structured report. It names the patient, as the original does."""
-        return results.download(user_of(request), self.disclosed(), results.REPORT)
-
-    @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
-    @action(["GET"], detail=True)
-    def capture(self, request: Request, id: str) -> HttpResponseBase:
-        """The same as a DICOM secondary capture, with the heat map."""
-        return results.download(user_of(request), self.disclosed(), results.CAPTURE)

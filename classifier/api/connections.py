@@ -24,11 +24,14 @@ class DeliveryTallySerializer(serializers.Serializer):
 
 
 class DeliverySerializer(serializers.ModelSerializer):
-    case = serializers.UUIDField(source="case.uuid")
+    case = serializers.UUIDField(source="case.uuid", allow_null=True, help_text="For a peer.")
+    event = serializers.UUIDField(
+        source="event.uuid", allow_null=True, help_text="For a webhook: its webhook-id."
+    )
 
     class Meta:
         model = Delivery
-        fields = ["id", "case", "status", "reason", "tries", "created_at", "done_at"]
+        fields = ["id", "case", "event", "status", "reason", "tries", "created_at", "done_at"]
 
 
 class DestinationSerializer(serializers.ModelSerializer):

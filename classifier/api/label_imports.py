@@ -8,8 +8,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from classifier.api.base import IsReviewer, user_of, valid
-from classifier.api.cases import UUID_PATTERN
+from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
 from classifier.models import LabelSheet, Validation
 from classifier.services.labels import label_import, score_import, sheet_import
 from classifier.services.labels.label_import import Effect, PlannedRow

@@ -12,8 +12,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api import metric_serializers as shapes
-from classifier.api.base import IsReviewer, user_of, valid
-from classifier.api.cases import UUID_PATTERN
+from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
 from classifier.api.validation_serializers import ReasonSerializer
 from classifier.filters import CohortFilter
 from classifier.models import Case, Report

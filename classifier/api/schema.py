@@ -8,10 +8,10 @@ ERRORS = {
     "401": "The token is missing or not valid.",
     "403": "The user's role does not allow this.",
     "404": "There is no such thing, or none that the user may see.",
+    "409": "This cannot be done as things stand. `detail` says why.",
     "503": "The database or the file store is down. Nothing was saved: try again.",
 }
 ERRORS_OF_WRITING = {
-    "409": "This cannot be done as things stand. `detail` says why.",
     "413": "The upload is past a limit.",
     "415": "The body's content type is not one that is listed.",
 }

@@ -28,10 +28,11 @@ class ScopedTokenAuthentication(TokenAuthentication):
             raise AuthenticationFailed("Invalid token.")
         found = self.authenticate_credentials(token.strip().encode())
         if (scope := found[1].scope) != Scope.ALL:
-            reads = scope == Scope.READ and request.method in SAFE_METHODS
             name = request.resolver_match and request.resolver_match.url_name
-            if not (reads or (request.method == "POST" and name in POSTS[scope])):
-                raise PermissionDenied(f"This token is {Scope(scope).label.lower()}.")
+            may_read = scope == Scope.READ or (scope == Scope.METRICS and name == "prometheus")
+            reads = may_read and request.method in SAFE_METHODS
+            if not (reads or (request.method == "POST" and name in POSTS.get(scope, ()))):
+                raise PermissionDenied(f"This token's scope is {scope}, which does not allow this.")
         return found
 
 

@@ -1,7 +1,20 @@
 from django.urls import path
 from rest_framework.routers import SimpleRouter
 
-from classifier.api import batches, cases, connections, label_imports, metrics, validations, versions
+from classifier.api import (
+    accounts,
+    batches,
+    cases,
+    changes,
+    connections,
+    label_imports,
+    metrics,
+    monitoring,
+    site,
+    validations,
+    versions,
+    worklist,
+)
 
 router = SimpleRouter()
 router.register("cases", cases.CaseViewSet, "case")
@@ -14,6 +27,12 @@ router.register("models", versions.VersionViewSet, "model")
 router.register("trainings", versions.TrainingViewSet, "training")
 router.register("peers", connections.PeerViewSet, "peer")
 router.register("pulls", connections.PullViewSet, "pull")
+router.register("webhooks", monitoring.WebhookViewSet, "webhook")
+router.register("alerts", monitoring.AlertViewSet, "alert")
+router.register("users", accounts.UserViewSet, "user")
+router.register("tokens", accounts.TokenViewSet, "token")
+router.register("worklist", worklist.WorklistViewSet, "worklist")
+router.register("site", site.SiteViewSet, "site")
 
 app_name = "api"
 urlpatterns = [
@@ -22,6 +41,9 @@ urlpatterns = [
     path("metrics/curves/", metrics.CurvesView.as_view(), name="curves"),
     path("metrics/breakdown/", metrics.BreakdownView.as_view(), name="breakdown"),
     path("metrics/threshold/", metrics.ThresholdView.as_view(), name="threshold"),
+    path("changes/", changes.ChangesView.as_view(), name="changes"),
+    path("monitoring/", monitoring.WeeksView.as_view(), name="monitoring"),
+    path("audit/", site.AuditView.as_view(), name="audit"),
     path("traffic/", connections.TrafficView.as_view(), name="traffic"),
     path("export/", metrics.ExportView.as_view(), name="export"),
 ]

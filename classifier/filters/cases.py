@@ -3,6 +3,7 @@
 import django_filters as filters
 from django.db.models import Case as Choice
 from django.db.models import F, FloatField, Q, QuerySet, When
+from django.db.models.functions import Coalesce
 from django.http import QueryDict
 
 from classifier.filters.cohorts import CohortFilter
@@ -11,6 +12,7 @@ from classifier.labels import LABELS, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status
 from classifier.services.metrics.cohort import Standing
 
+BY_RESULT = ("confidence", "triage")
 MATRIX_LABELS = [(label, label) for label in (*LABELS, *SIDE_NAMES)]
 ORDERINGS = {
     "newest": ["-pk"],
@@ -18,7 +20,8 @@ ORDERINGS = {
     "date": ["-date", "-pk"],
     "patient": ["known_patient_id", "-date", "-pk"],
     "accession": ["known_accession", "-pk"],
-    "confidence": ["-confidence", "-pk"],
+    "confidence": ["-rank", "-pk"],
+    "triage": ["-rank", "pk"],
 }
 
 
@@ -47,6 +50,7 @@ class CaseFilter(CohortFilter):
             ("date", "Study date, latest first"),
             ("patient", "Patient id"),
             ("accession", "Accession number"),
+            ("triage", "Likeliest abnormal first"),
             ("confidence", "Most confident first"),
         ],
         method="shapes_cohort",
@@ -82,16 +86,19 @@ class CaseFilter(CohortFilter):
                 cases = cases.filter(**{f"{side}__in": chosen[name]})
         if chosen["errors_only"]:
             cases = cases.exclude(reference=F("called"))
-        if chosen["order"] == "confidence":
-            known = When(is_open=True, then=cohort.confidence)
-            cases = cases.annotate(confidence=Choice(known, default=0.0, output_field=FloatField()))
+        if chosen["order"] in BY_RESULT:
+            abnormal = Coalesce(1 - F(cohort.prediction("p_normal")), -1.0)
+            known = When(is_open=True, then=abnormal if chosen["order"] == "triage" else cohort.confidence)
+            cases = cases.annotate(rank=Choice(known, default=-1.0, output_field=FloatField()))
         return cases.order_by(*self.ordering)
 
-    def confidence_of(self, case: Case) -> float:
-        """Where the order by confidence puts this case, which need not pass the filters."""
+    def rank_of(self, case: Case) -> float:
+        """Where an order by result puts this case, which need not pass the filters. Hidden ones come last."""
         version = self.chosen["version"]
         prediction = case.predictions.filter(version=version).first() if version else case.result
-        return prediction.confidence if prediction and case.is_open else 0.0
+        if self.chosen["order"] == "triage":
+            return 1 - prediction.p_normal if prediction and case.is_open else -1.0
+        return (prediction.confidence if prediction else 0.0) if case.is_open else -1.0
 
     @property
     def ordering(self) -> list[str]:
@@ -100,6 +107,5 @@ class CaseFilter(CohortFilter):
 
 def looks_at_results(parameters: QueryDict) -> bool:
     by_result = ("label", "uncertain", "row", "column", "errors_only", "standing")
-    return any(any(parameters.getlist(name)) for name in by_result) or "confidence" in parameters.getlist(
-        "order"
-    )
+    in_order = any(order in BY_RESULT for order in parameters.getlist("order"))
+    return in_order or any(any(parameters.getlist(name)) for name in by_result)

@@ -21,11 +21,22 @@ from classifier.filters.fields import (
     StrictForm,
     VersionFilter,
 )
-from classifier.models import Case, CaseQuerySet, ModelVersion
+from classifier.models import Alert, Case, CaseQuerySet, ModelVersion
 from classifier.services.metrics.cohort import AGE_BANDS, Cohort, Target
 from classifier.services.validations.plans import Selection
 
-PLAN_FILTERS = ("date_from", "date_to", "batch", "site", "device", "view", "sex", "age_band", "samples")
+PLAN_FILTERS = (
+    "date_from",
+    "date_to",
+    "batch",
+    "alert",
+    "site",
+    "device",
+    "view",
+    "sex",
+    "age_band",
+    "samples",
+)
 
 
 class CohortForm(StrictForm):
@@ -53,6 +64,7 @@ class CohortFilter(filters.FilterSet):
         empty_label="As each case shows",
     )
     batch = AnyId(method="in_batch", label="Batch", min_value=1, max_value=2**31)
+    alert = AnyId(method="of_alert", label="Alert", min_value=1, max_value=2**31)
     site = AnyText("known_site", "in", label="Site", widget=forms.TextInput({"list": "known-site"}))
     device = AnyText("device", "in", label="Device", widget=forms.TextInput({"list": "known-device"}))
     view = AnyText("view", "in", label="View", widget=forms.TextInput({"list": "known-view"}))
@@ -95,6 +107,9 @@ class CohortFilter(filters.FilterSet):
 
     def in_batch(self, cases: CaseQuerySet, _: str, batches: list[int]) -> CaseQuerySet:
         return cases.in_batch(*batches)
+
+    def of_alert(self, cases: CaseQuerySet, _: str, alerts: list[int]) -> CaseQuerySet:
+        return cases.filter(pk__in=Alert.cases.through.objects.filter(alert__in=alerts).values("case"))
 
     def in_age_band(self, cases: CaseQuerySet, _: str, bands: list[str]) -> CaseQuerySet:
         return cases.filter(reduce(or_, (Q(age__range=AGE_BANDS[band]) for band in bands)))

@@ -3,8 +3,9 @@ from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
 from classifier.models.connections import Destination, Peer, Pull, PullItem, Traffic
-from classifier.models.deliveries import Delivery
+from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
+from classifier.models.monitoring import Alert, Change, WeeklyTally
 from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
@@ -18,6 +19,7 @@ from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient
 
 __all__ = [
     "Action",
+    "Alert",
     "Amendment",
     "AnnotatedCases",
     "Answer",
@@ -31,10 +33,12 @@ __all__ = [
     "CachedPicture",
     "Case",
     "CaseQuerySet",
+    "Change",
     "ConfirmedBy",
     "Copy",
     "Delivery",
     "Destination",
+    "Event",
     "Exposure",
     "FeatureSummary",
     "Job",
@@ -75,6 +79,8 @@ __all__ = [
     "User",
     "Validation",
     "ValidationRead",
+    "Webhook",
+    "WeeklyTally",
     "Withdrawal",
     "Worker",
 ]

@@ -81,6 +81,7 @@ class Scope(models.TextChoices):
     ALL = "all", "All that you can do"
     READ = "read", "Read only"
     UPLOAD = "upload", "Upload only"
+    METRICS = "metrics", "For Prometheus only"
 
 
 class ApiToken(AbstractAuthToken):

@@ -35,6 +35,7 @@ class Action(models.TextChoices):
     CHANGED_CONNECTION = "changed_connection", "Changed a connection"
     PULLED = "pulled", "Pulled from a peer"
     SENT = "sent", "Released the result to a peer"
+    ENDED_ALERT = "ended_alert", "Ended an alert"
     BACKED_UP = "backed_up", "Took a backup"
 
 

@@ -152,7 +152,7 @@ class Case(Original, Job):
     study_uid = models.CharField(max_length=UID_LENGTH, blank=True)
     series_uid = models.CharField(max_length=UID_LENGTH, blank=True)
     site = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    device = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
+    device = models.CharField(max_length=FACT_LENGTH, blank=True)
     view = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     sex = models.CharField(max_length=1, blank=True)
     age = models.PositiveSmallIntegerField(null=True)
@@ -208,6 +208,8 @@ class Case(Original, Job):
             models.Index(
                 fields=["confirmed_since"], name="confirmed", condition=Q(confirmed_since__isnull=False)
             ),
+            models.Index(fields=["date"], name="by_date"),
+            models.Index(fields=["device", "date", "id"], name="by_device"),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
                 fields=["shuffle", "readers", "conflicts_with", "status", "confirmed_label"],

@@ -1,27 +1,100 @@
 """What is owed to other systems. Each is written with its cause, and is delivered at least once."""
 
+import secrets
+from base64 import b64encode
+from contextlib import suppress
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+from uuid import uuid4
+
+from django.core.exceptions import ValidationError
 from django.db import models
 from django.db.models import Q
+from django.urls import reverse
 from django.utils import timezone
 
-from classifier.models.connections import Peer
-from classifier.models.jobs import Job, JobStatus
+from classifier.models.connections import Destination, Peer
+from classifier.models.jobs import Job
+
+
+class Event(models.Model):
+    """It holds an id alone, so it outlives an erased case and unblinds nobody."""
+
+    class Kind(models.TextChoices):
+        SCORED = "scored"
+        CONFIRMED = "confirmed"
+        ALERT = "alert"
+
+    uuid = models.UUIDField(default=uuid4, unique=True)
+    kind = models.CharField(max_length=16, choices=Kind)
+    subject = models.CharField(max_length=36)
+    created_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return f"{self.get_kind_display()} {self.subject[:8]}"
+
+
+def new_secret() -> str:
+    return f"whsec_{b64encode(secrets.token_bytes(32)).decode()}"
+
+
+def check_url(url: str) -> None:
+    """Django's own check would refuse a host without dots, as hospitals and containers have."""
+    with suppress(ValueError):
+        parts = urlsplit(url)
+        if (
+            parts.scheme in ("http", "https")
+            and parts.hostname
+            and parts.port != 0
+            and url.isprintable()
+            and " " not in url
+        ):
+            with suppress(ValueError):
+                if ip_address(parts.hostname).is_link_local:
+                    raise ValidationError("A link-local address cannot be a webhook.")
+            return
+    raise ValidationError("Give an address that starts with https:// or http://.")
+
+
+class Webhook(Destination):
+    url = models.CharField("address", max_length=500, unique=True, validators=[check_url])
+    secret = models.CharField(max_length=64, default=new_secret, editable=False)
+    scored = models.BooleanField("a film is scored", default=True)
+    confirmed = models.BooleanField("a label is confirmed or changed", default=True)
+    alert = models.BooleanField("an alert is raised", default=True)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        """Without the path, which may be a secret."""
+        return f"Webhook {self.pk} at {urlsplit(self.url).hostname}"
+
+    def get_absolute_url(self) -> str:
+        return reverse("webhook", args=[self.pk])
 
 
 class Delivery(Job):
-    """A case's result, for a peer."""
+    """A case's result for a peer, or an event for a webhook."""
 
-    peer = models.ForeignKey(Peer, models.CASCADE, related_name="deliveries")
-    case = models.ForeignKey("Case", models.CASCADE, related_name="deliveries")
+    peer = models.ForeignKey(Peer, models.CASCADE, null=True, related_name="deliveries")
+    case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="deliveries")
+    webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="deliveries")
+    event = models.ForeignKey(Event, models.CASCADE, null=True, related_name="deliveries")
     created_at = models.DateTimeField(default=timezone.now)
     tries = models.PositiveIntegerField(default=0)
     done_at = models.DateTimeField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["peer", "case"], name="delivered_once")]
-        indexes = [
-            models.Index(fields=["status", "id"], name="undelivered", condition=~Q(status=JobStatus.DONE))
+        constraints = [
+            models.UniqueConstraint(fields=["peer", "case"], name="delivered_once"),
+            models.CheckConstraint(
+                condition=Q(peer__isnull=False, case__isnull=False)
+                | Q(webhook__isnull=False, event__isnull=False),
+                name="a_delivery_has_a_destination",
+            ),
         ]
+        indexes = [models.Index(fields=["status", "tries", "id"], name="deliveries_in_order")]
 
     def __str__(self) -> str:
         return f"Delivery {self.pk}"

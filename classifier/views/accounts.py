@@ -77,9 +77,9 @@ def password(request: Request) -> HttpResponse:
 
 @once
 def account(request: Request) -> HttpResponse:
-    form, new_token = TokenForm(request.POST or None), None
+    form, new_token = TokenForm(request.user, request.POST or None), None
     if form.is_valid():
-        form, new_token = TokenForm(), accounts.create_token(request.user, **form.cleaned_data)
+        form, new_token = TokenForm(request.user), accounts.create_token(request.user, **form.cleaned_data)
     tokens = ApiToken.objects.filter(user=request.user).order_by("-created")
     response = render(
         request, "accounts/account.html", {"form": form, "new_token": new_token, "tokens": tokens}

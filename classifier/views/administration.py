@@ -78,15 +78,5 @@ def audit_trail(request: Request) -> HttpResponse:
     form = AuditFilterForm(request.GET)
     events: QuerySet[AuditEvent] = AuditEvent.objects.none()
     if form.is_valid():
-        given = form.cleaned_data
-        events = audit.events_of_case(given["case"]) if given["case"] else AuditEvent.objects.all()
-        lookups = {
-            "user": "user",
-            "action": "action",
-            "date_from": "at__date__gte",
-            "date_to": "at__date__lte",
-        }
-        events = events.filter(
-            **{lookups[name]: given[name] for name in lookups if given[name]}
-        ).select_related("user")
+        events = audit.search(**form.cleaned_data)
     return render(request, "admin/audit.html", {"form": form, "page": page_of(request, events, 50)})

@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier import filters
+from classifier.filters.cases import BY_RESULT
 from classifier.models import Case, CaseQuerySet
 from classifier.services.cases import searches
 from classifier.services.reading import exposure
@@ -22,6 +23,7 @@ SUGGESTIONS = 50
 SUGGESTED_FROM = 2000
 WITHOUT_A_FIELD = (
     "search",
+    "alert",
     "reference",
     "target",
     "blind",
@@ -56,8 +58,8 @@ class Listing:
         """The cases before and after this one, even if a correction has just taken it off the list."""
         if not self.chosen.is_valid():
             return None, None
-        if self.chosen.chosen["order"] == "confidence":
-            case.confidence = self.chosen.confidence_of(case)  # type: ignore[attr-defined]
+        if self.chosen.chosen["order"] in BY_RESULT:
+            case.rank = self.chosen.rank_of(case)  # type: ignore[attr-defined]
         later = Q(pk__in=[])
         for field in reversed(self.chosen.ordering):
             name, lookup = field.lstrip("-"), "lt" if field.startswith("-") else "gt"
@@ -89,6 +91,7 @@ def case_list(request: Request) -> HttpResponse:
             (name, value) for name in WITHOUT_A_FIELD for value in request.GET.getlist(name) if value
         ],
         "narrowed": any(value for name, value in request.GET.items() if name != "page"),
+        "triage": request.GET.get("order") == "triage",
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
         "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),

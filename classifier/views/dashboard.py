@@ -19,6 +19,7 @@ from classifier.services.metrics.cohort import Cohort, Target
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
+from classifier.services.monitoring import alerts
 from classifier.services.reading import exposure, worklist
 from classifier.services.shared import counting
 from classifier.services.shared.errors import Refusal
@@ -38,6 +39,7 @@ from classifier.views.repeats import once
 
 RESULTS_SHOWN = 10
 ERRORS_SHOWN = 25
+ALERTS_SHOWN = 3
 Context = dict[str, Any]
 
 
@@ -130,6 +132,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "filters": query,
         "list_link": f"{reverse('cases')}?{query.urlencode()}{'&' if query else ''}",
         "suggestions": suggestions(request),
+        "alerts": alerts.open_alerts()[:ALERTS_SHOWN],
         "has_samples": Case.objects.filter(is_sample=True).exists(),
     }
     if not chosen.is_valid():

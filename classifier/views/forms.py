@@ -15,6 +15,7 @@ from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
 from classifier.services.shared.errors import Refusal
+from classifier.services.site import accounts
 
 ROLE_HELP = (
     "A clinician uploads and sees their own cases. A reviewer also sees and reads all cases and has the "
@@ -89,6 +90,10 @@ class TokenForm(forms.Form):
         empty_value=timedelta(days=90),  # type: ignore[arg-type]
         required=False,
     )
+
+    def __init__(self, user: User, data: Any = None) -> None:
+        super().__init__(data)
+        self.fields["scope"].choices = [(each.value, each.label) for each in accounts.scopes_for(user)]  # type: ignore[attr-defined]
 
 
 class SettingsForm(forms.ModelForm):

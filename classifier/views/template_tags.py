@@ -3,7 +3,6 @@
 from typing import Any
 
 from django import template
-from django.urls import reverse
 from django.utils.html import format_html
 
 from classifier.labels import COVID19, DISCLAIMER, RESULT_NAMES, SIDE_NAMES
@@ -12,6 +11,7 @@ from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
 from classifier.services.site import health
 from classifier.stats.summary import Summary
+from classifier.views import menu
 
 register = template.Library()
 
@@ -22,6 +22,24 @@ SHADES = 5
 @register.filter
 def share(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:.1%}"
+
+
+@register.filter
+def whole_share(value: float) -> str:
+    return f"{value:.0%}"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "\N{EN DASH}"
+    return (
+        f"{seconds:.1f} s"
+        if seconds < 60
+        else f"{seconds / 60:.0f} min"
+        if seconds < 7200
+        else f"{seconds / 3600:.0f} h"
+    )
 
 
 @register.filter
@@ -73,10 +91,9 @@ def file_name_for(case: Case, user: User) -> str:
     return names[0].rsplit("/", 1)[-1] if case.disclosed and names else ""
 
 
-@register.inclusion_tag("parts/nav_link.html", takes_context=True)
-def nav_link(context: template.RequestContext, name: str, title: str) -> dict[str, Any]:
-    url = reverse(name)
-    return {"name": name, "title": title, "url": url, "current": context.request.path.startswith(url)}
+@register.inclusion_tag("parts/menu.html", takes_context=True)
+def main_menu(context: template.RequestContext) -> dict[str, Any]:
+    return {"groups": menu.groups_for(context.request)}
 
 
 @register.simple_tag

@@ -11,7 +11,7 @@ from tests.support.browsing import choose_files, serious_faults, showing
 from tests.support.phantom import film
 from tests.support.routes import ACCESS
 from tests.support.running import PASSWORD
-from tests.support.servers import SHARED
+from tests.support.servers import SHARED, free_port, until
 
 FRAGMENTS = {
     "read",
@@ -22,6 +22,9 @@ FRAGMENTS = {
     "await-outcome",
     "training",
     "api-schema",
+    "prometheus",
+    "openid_connect_login",
+    "openid_connect_callback",
 }
 PICTURES = {"thumbnail", "pixels", "overlay", "step"}
 PAGES = (
@@ -126,6 +129,35 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         "batches/1/erase",
     ):
         inspect(f"/{path}/")
+    inspect("/validations/new/")
+    plan = {
+        "name": "Study",
+        "versions": [api.json("models/1/")["name"]],
+        "readers": ["lead"],
+        "reference": "import",
+    }
+    api.post("validations/", json=plan)
+    for path in ("validations", "validations/1", "validations/1/plan", "models/scores"):
+        inspect(f"/{path}/")
+    api.post("validations/1/start/")
+    inspect("/validations/1/")
+    page.goto("/validations/1/read/")
+    showing(page)
+    inspect()
+    api.post("validations/1/stop/", json={"reason": "Enough"})
+    inspect(f"/reports/{api.post('validations/1/freeze/').json()['id']}/")
+    nowhere = free_port()
+    api.post("peers/", json={"name": "PACS", "aet": "PACS", "host": "127.0.0.1", "port": nowhere})
+    api.post("webhooks/", json={"url": f"http://127.0.0.1:{nowhere}/"})
+    site.query(
+        "Pull.objects.create(peer_id=1, user_id=1, status='done').items.create(accession='A', state='found')\n"
+        "Alert.objects.create(kind='drift', message='Its films have changed.', since='2026-01-01')"
+    )
+    for path in ("", "peers/1/", "pulls/1/", "webhooks/", "webhooks/1/"):
+        inspect(f"/connections/{path}")
+    until(lambda: api.json("monitoring/")["count"])
+    inspect("/monitoring/")
+    inspect("/cases/?order=triage")
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/metrics/curves/").first).to_be_visible()
     inspect()

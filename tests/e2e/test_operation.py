@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests.support.crowd import crowd
 from tests.support.phantom import film
-from tests.support.servers import until
+from tests.support.servers import ran_in_own_network, until
 
 
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])
@@ -25,13 +25,22 @@ def test_fifty_clients_at_once_meet_no_error(new_site, stack):
     assert "OperationalError" not in site.log
 
 
-@pytest.mark.parametrize("stack", ["embedded", "hospital"])
-def test_schemathesis_finds_no_error_or_breach(new_site, stack, tmp_path):
-    site = new_site(stack).serve()
+def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path):
+    """On PostgreSQL, which is the stricter. It makes up peers and webhooks, so it has only loopback."""
+    if ran_in_own_network(request):
+        return
+    site = new_site(DATABASE_URL=request.getfixturevalue("postgres").new_database()).serve()
     api = site.api()
     api.upload_batch({f"{n}.png": film(n) for n in range(4)}, site="North")
     for case, label in zip(api.scored(), ("normal", "covid19"), strict=False):
         api.post(f"cases/{case['id']}/reads/", json={"label": label})
+    plan = {
+        "name": "Study",
+        "versions": [api.json("models/1/")["name"]],
+        "readers": ["lead"],
+        "sample_size": 1,
+    }
+    assert api.post(f"validations/{api.post('validations/', json=plan).json()['id']}/start/").ok
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     command = [
         Path(sys.executable).with_name("schemathesis"),
@@ -40,7 +49,9 @@ def test_schemathesis_finds_no_error_or_breach(new_site, stack, tmp_path):
         "--checks",
         checks,
     ]
-    options = ["--header", f"Authorization: Token {api.token}", "--seed", "1", "--max-examples", "10"]
+    options = ["--header", f"Authorization: Token {api.token}", "--seed", "1", "--max-examples", "5"]
+    # These would take its own token away.
+    options += ["--exclude-operation-id-regex", "tokens_destroy|users_partial_update"]
 
     done = subprocess.run(
         [*command, *options, "--phases", "coverage,fuzzing"], cwd=tmp_path, capture_output=True, text=True

@@ -9,9 +9,9 @@ import pydicom
 from dicomweb_client import DICOMwebClient
 from playwright.sync_api import expect
 
-from tests.support.pacs import Orthanc, c_store, faults_in, instance, ran_in_own_network, storescp
+from tests.support.pacs import Orthanc, c_store, faults_in, instance, storescp
 from tests.support.running import UNGATED
-from tests.support.servers import free_port, listens, program, until
+from tests.support.servers import free_port, listens, program, ran_in_own_network, until
 
 # Each study's objects. Half go by C-STORE and half by STOW-RS, and some by both.
 MIX = [["chest"]] * 2 + [

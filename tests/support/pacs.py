@@ -4,7 +4,6 @@ import io
 import json
 import os
 import subprocess
-import sys
 from contextlib import contextmanager
 
 import pydicom
@@ -14,7 +13,7 @@ from pynetdicom import AE, evt
 
 from classifier.dicomnet.tables import RESULT_CLASSES
 from tests.support import phantom
-from tests.support.servers import QUIET, ROOT, free_port, listens, program, until
+from tests.support.servers import QUIET, free_port, listens, program, until
 
 STOW = 'multipart/related; type="application/dicom"; boundary=xyz'
 CHEST = phantom.chest(size=(160, 144))
@@ -91,21 +90,6 @@ def faults_in(path):
         faults += [line for line in dumped.stderr.splitlines() if line.startswith(("E:", "F:"))]
         faults += [] if "Certainty of Finding" in dumped.stdout else ["dsrdump finds no result"]
     return faults
-
-
-def ran_in_own_network(request):
-    """Orthanc listens on every address, so its test runs itself again where there is only loopback."""
-    if os.environ.get("IN_OWN_NETWORK"):
-        subprocess.run([program("ip", "/usr/sbin", "/sbin"), "link", "set", "lo", "up"], check=True)
-        return False
-    unshare = [program("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    inner = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--skip-nothing", request.node.nodeid]
-    outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
-    done = subprocess.run(
-        [*unshare, *inner], cwd=ROOT, env=outer | {"IN_OWN_NETWORK": "1"}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stdout[-9000:] + done.stderr[-2000:]
-    return True
 
 
 class Orthanc(requests.Session):

@@ -3,7 +3,7 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
-from classifier.models import ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob
+from classifier.models import Alert, ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob, Webhook
 from classifier.services.site import accounts
 from tests.support import records, validations
 
@@ -97,6 +97,12 @@ ACCESS = {
         f"validation-{step}": {"post": {"reviewer"}}
         for step in ("resume", "answer", "skip", "undo", "finish")
     },
+    "webhooks": {"get": ADMINS, "post": ADMINS},
+    "webhook": {"get": ADMINS, "post": ADMINS},
+    "monitoring": {"get": REVIEWERS},
+    "alert-validate": {"post": REVIEWERS},
+    "alert-end": {"post": ADMINS},
+    "prometheus": {"get": ADMINS},
     "api-schema": {"get": USERS},
     "api-docs": {"get": USERS},
     "api:case-list": {"get": USERS, "post": USERS},
@@ -151,6 +157,31 @@ ACCESS = {
     "api:model-operating-point": {"post": ADMINS},
     "api:training-list": {"get": ADMINS, "post": ADMINS},
     "api:training-detail": {"get": ADMINS},
+    **{f"api:case-{picture}": {"get": CASE} for picture in ("picture", "heat-map", "overlay")},
+    "api:changes": {"get": USERS},
+    "api:monitoring": {"get": REVIEWERS},
+    "api:alert-list": {"get": REVIEWERS},
+    "api:alert-detail": {"get": REVIEWERS},
+    "api:alert-validate": {"post": REVIEWERS},
+    "api:alert-accept": {"post": ADMINS},
+    "api:alert-mended": {"post": ADMINS},
+    "api:webhook-list": {"get": ADMINS, "post": ADMINS},
+    "api:webhook-detail": {"get": ADMINS, "delete": ADMINS},
+    "api:webhook-deliveries": {"get": ADMINS},
+    "api:webhook-retry": {"post": ADMINS},
+    "api:user-list": {"get": ADMINS, "post": ADMINS},
+    "api:user-detail": {"get": ADMINS, "patch": ADMINS},
+    "api:user-me": {"get": USERS},
+    "api:token-list": {"get": USERS, "post": USERS},
+    "api:token-detail": {"delete": {"reviewer"}},
+    "api:audit": {"get": ADMINS},
+    "api:site-settings": {"get": ADMINS, "patch": ADMINS},
+    "api:site-status": {"get": ADMINS},
+    **{
+        f"api:site-{step}": {"post": ADMINS}
+        for step in ("confirm-half-read", "retry-failed", "remove-samples")
+    },
+    **{f"api:worklist-{step}": {"post": REVIEWERS} for step in ("next", "skip", "undo", "finish")},
     "api:metrics": {"get": REVIEWERS},
     "api:curves": {"get": REVIEWERS},
     "api:breakdown": {"get": REVIEWERS},
@@ -181,6 +212,8 @@ def all_urls(case, batch, reviewer, validation=None):
     keys = {
         "validation": validation.pk,
         "training": training.pk,
+        "webhook": Webhook.objects.create(url="http://127.0.0.1:9/").pk,
+        "alert": Alert.objects.create(kind="drift", message="Changed.", since=case.date).pk,
         "withdraw": report.uuid,
         "peer": peer.pk,
         "pull": peer.pulls.create(user=reviewer.user).pk,

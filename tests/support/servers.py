@@ -150,3 +150,18 @@ class S3:
         self.listener.close()
         self.process.kill()
         self.process.wait()
+
+
+def ran_in_own_network(request):
+    """For programs that listen on or call any address: the test runs again where there is only loopback."""
+    if os.environ.get("IN_OWN_NETWORK"):
+        subprocess.run([program("ip", "/usr/sbin", "/sbin"), "link", "set", "lo", "up"], check=True)
+        return False
+    unshare = [program("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
+    inner = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--skip-nothing", request.node.nodeid]
+    outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    done = subprocess.run(
+        [*unshare, *inner], cwd=ROOT, env=outer | {"IN_OWN_NETWORK": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-9000:] + done.stderr[-2000:]
+    return True

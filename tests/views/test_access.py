@@ -35,7 +35,9 @@ def test_every_url_as_a_stranger_and_as_each_role(outsider, clinician, reviewer,
     assert set(urls) == set(ACCESS)
     for name, url in urls.items():
         for method in ("get", "post", "put", "patch", "delete"):
-            responses = {role: attempt(client, method, url) for role, client in clients.items()}
+            # Another method need only be tried as those who may use none of this URL.
+            tried = set(ROLES) - (set() if method in ACCESS[name] else set().union(*ACCESS[name].values()))
+            responses = {role: attempt(clients[role], method, url) for role in tried}
             let_in = {role for role, response in responses.items() if outcome(response) == "in"}
             if method in ACCESS[name]:
                 assert let_in == ACCESS[name][method], (name, method)

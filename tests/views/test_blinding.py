@@ -9,6 +9,7 @@ from classifier.filters import CaseFilter, CohortFilter
 from classifier.labels import LABELS
 from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload, ValidationRead
 from classifier.services.cases import batches, intake
+from classifier.services.monitoring.watch import check_films
 from classifier.services.reading import references
 from classifier.views.dashboard import TABS
 from tests.support import phantom, records
@@ -18,6 +19,7 @@ from tests.support.validations import answer, call, started
 # What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
 NOISE = re.compile(
     rb'csrfmiddlewaretoken" value="\w+|\d\d:\d\d(:\d\d)?(\.\d+)?|search=\w+|name="search" value="\w+'
+    rb'|"cursor":\d+'
 )
 CHOOSES_TO_SEE = {"reveal", "reveal-list", "api:case-reveal", "api:case-reveal-all"}
 WORLDS = [
@@ -55,6 +57,7 @@ def every_query(batch):
             "date_from",
             "date_to",
             "batch",
+            "alert",
             "site",
             "device",
             "view",
@@ -79,6 +82,7 @@ def everything_seen(person, urls, case, batch, queries=None):
             seen[method, url, repr(data and list(data)), repr(query), len(seen)] = response.status_code, body
             transaction.set_rollback(True)
 
+    check_films()
     for name, url in urls.items():
         if "get" in ACCESS[name]:
             look("get", url)
@@ -155,7 +159,7 @@ def test_no_route_tells_a_validations_reader_of_a_result_a_label_or_a_colleague(
     call(admin, finished, "stop", reason="Enough")
     answer(colleague, running, case, "normal")
     urls = all_urls(case, batch, reviewer, running)
-    urls |= {name: url for name, url in all_urls(case, batch, admin, finished).items() if "export" in name}
+    urls["api:validation-export"] = f"/api/v1/validations/{finished.pk}/export/"
 
     views = []
     for world in WORLDS[:2]:

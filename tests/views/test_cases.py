@@ -120,3 +120,17 @@ def test_a_stored_normal_that_leans_to_pneumonia_stays_and_is_not_called_clear(c
 
     assert "The model is undecided" in clinician.text(case.get_absolute_url())
     assert clinician.json(f"cases/{case.uuid}/")["prediction"]["label"] == "normal"
+
+
+def test_triage_puts_the_likeliest_abnormal_first_and_hidden_results_last(clinician, reviewer):
+    made = [("normal", 0.99), ("pneumonia", 0.6), ("normal", 0.55), ("covid19", 0.9)]
+    ids = [str(records.scored(label, confidence=sureness, by=clinician).uuid) for label, sureness in made]
+    reviewer.post(f"/cases/{ids[0]}/reveal/")
+
+    def order(person):
+        return [ids.index(case["id"]) for case in person.json("cases/", order="triage")["results"]]
+
+    assert (order(clinician), order(reviewer)) == ([3, 1, 2, 0], [0, 1, 2, 3])
+    assert 'hx-trigger="every 5s"' in clinician.text("/cases/", {"order": "triage"})
+    page = clinician.get(f"/cases/{ids[1]}/", {"order": "triage"}).context
+    assert [str(page[side].uuid) for side in ("previous", "next")] == [ids[3], ids[2]]

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Count, Exists, F, Min, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, Min, OuterRef, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
@@ -41,7 +41,7 @@ def note_state(destination: Destination, problem: str = "") -> None:
 
 
 def owed_to(destination: Any) -> QuerySet[Delivery]:
-    return destination.deliveries.exclude(status=JobStatus.DONE).exclude(_is_withheld())
+    return destination.deliveries.exclude(_is_withheld())
 
 
 def _is_withheld() -> Exists:
@@ -50,7 +50,7 @@ def _is_withheld() -> Exists:
     return Exists(Member.objects.filter(case=OuterRef("case"), exclusion="", validation__in=blind))
 
 
-def _attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:
+def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:
     """Raises Unreachable, having put the delivery in hand back."""
     while claimed := jobs.claim(owed_to(destination).order_by("tries", "pk"), claim):
         (delivery,) = claimed
@@ -78,13 +78,13 @@ def _attempt_each(destination: Destination, claim: UUID, send: Callable[[Deliver
 
 def to_peer(peer: Peer, claim: UUID) -> None:
     with client.link(peers.route_to(peer), RESULT_CLASSES) as link:
-        _attempt_each(peer, claim, partial(_send_result, link))
+        attempt_each(peer, claim, partial(_send_result, link))
 
 
 def _send_result(link: client.Link, delivery: Delivery) -> None:
     if not (case := Case.objects.with_results().filter(pk=delivery.case_id).first()):
         return
-    assert case.result
+    assert case.result and delivery.peer  # noqa: PT018
     header = results.header_for(case, *case.copies.order_by("pk"))
     is_wanted = delivery.peer.sends == Peer.Sends.ALL or case.result.label != NORMAL
     objects = [results.build(case, header, kind) for kind in results.KINDS if is_wanted]
@@ -114,16 +114,14 @@ def retry(user: User, destination: Any) -> int:
 
 
 def tally(destination: Any) -> dict[str, Any]:
-    waiting = Q(status__in=[JobStatus.QUEUED, JobStatus.RUNNING])
-    withheld = destination.deliveries.filter(waiting, _is_withheld()).count()
-    waiting &= ~Q(_is_withheld())
-    return {"withheld": withheld} | destination.deliveries.aggregate(
-        done=Count("pk", filter=Q(status=JobStatus.DONE)),
-        waiting=Count("pk", filter=waiting),
-        failed=Count("pk", filter=Q(status=JobStatus.FAILED)),
-        oldest=Min("created_at", filter=waiting),
-    )
+    waiting = destination.deliveries.filter(status__in=[JobStatus.QUEUED, JobStatus.RUNNING])
+    return {
+        "done": destination.deliveries.filter(status=JobStatus.DONE).count(),
+        "failed": destination.deliveries.filter(status=JobStatus.FAILED).count(),
+        "withheld": waiting.filter(_is_withheld()).count(),
+        **waiting.exclude(_is_withheld()).aggregate(waiting=Count("pk"), oldest=Min("created_at")),
+    }
 
 
 def log_of(destination: Any) -> QuerySet[Delivery]:
-    return destination.deliveries.select_related("case").order_by("-pk")
+    return destination.deliveries.select_related("case", "event").order_by("-pk")

@@ -12,8 +12,8 @@ from django.db import connection
 from django.db.models import Q
 
 from classifier.dicomnet.client import Unreachable
-from classifier.models import Destination, Peer
-from classifier.services.integrations import deliveries, pulls
+from classifier.models import Destination, Peer, Webhook
+from classifier.services.integrations import deliveries, pulls, webhooks
 from classifier.services.shared import jobs
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,11 @@ Work = Callable[[Any, UUID], None]
 
 
 def due() -> Iterator[tuple[Work, Destination]]:
-    for peer in Peer.objects.filter(Q(not_before=None) | jobs.has_passed("not_before"), port__isnull=False):
+    is_not_resting = Q(not_before=None) | jobs.has_passed("not_before")
+    for webhook in Webhook.objects.filter(is_not_resting):
+        if jobs.due(deliveries.owed_to(webhook)).exists():
+            yield webhooks.deliver, webhook
+    for peer in Peer.objects.filter(is_not_resting, port__isnull=False):
         if jobs.due(deliveries.owed_to(peer)).exists():
             yield deliveries.to_peer, peer
         if jobs.due(peer.pulls.all()).exists():

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from django.http import FileResponse, Http404
+from django.http import FileResponse
 from django.utils import timezone
 from numpy.typing import NDArray
 from pydicom.dataset import Dataset
@@ -63,12 +63,8 @@ def build(case: Case, header: Dataset, kind: str) -> Dataset:
 
 
 def download(user: User, case: Case, kind: str) -> FileResponse:
-    """For those who may have the original, and once the case is disclosed."""
-    if not (originals := downloads.originals_for(user, case)):
-        raise Http404
-    if not (case.disclosed and case.result):
-        raise Refusal("This case has no result, or none that is open to you yet.")
-    dataset, file = build(case, header_for(*originals), kind), io.BytesIO()
+    """For those who may have the original, and of a case with a disclosed result."""
+    dataset, file = build(case, header_for(*downloads.originals_for(user, case)), kind), io.BytesIO()
     with silence:
         dataset.save_as(file, enforce_file_format=True)
     file.seek(0)

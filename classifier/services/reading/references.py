@@ -10,10 +10,10 @@ from django.db.models import Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from classifier.models import Action, Case, ConfirmedBy, Read, Reference, User
+from classifier.models import Action, Case, ConfirmedBy, Event, Read, Reference, User
 from classifier.services.reading import exposure
 from classifier.services.reading.rules import consensus_of
-from classifier.services.shared import audit
+from classifier.services.shared import audit, events
 from classifier.services.shared.locks import case_lock, fresh
 
 Source = Reference.Source
@@ -59,6 +59,8 @@ def import_references(user: User | None, statements: Sequence[Statement]) -> Non
         since = Coalesce("confirmed_since", Value(timezone.now()))
         confirmed = {"confirmed_label": label, "confirmed_by": ConfirmedBy.IMPORT, "confirmed_since": since}
         Case.objects.filter(pk__in=keys).update(**({"pcr": label} if source == Source.PCR else confirmed))
+    labelled = (each.case for each in changed if each.source == Source.IMPORT)
+    events.announce(Event.Kind.CONFIRMED, [case.uuid for case in labelled if case.pk not in with_reads])
     audit.record_each(user, Action.IMPORTED, [each.case for each in changed])
 
 
@@ -90,6 +92,8 @@ def settle(case: Case) -> None:
         confirmed = imported
     if case.confirmed_since and not confirmed:
         exposure.keep_witnesses(case)
+    if confirmed and confirmed.label != case.confirmed_label:
+        events.announce(Event.Kind.CONFIRMED, [case.uuid])
     case.confirmed_label, case.confirmed_by = (
         (confirmed.label, confirmed.confirmed_by) if confirmed else ("", "")
     )

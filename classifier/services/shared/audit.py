@@ -57,3 +57,12 @@ def events_of_case(start: str) -> QuerySet[AuditEvent]:
     return AuditEvent.objects.filter(
         Q(case__range=id_range(start)) | Q(case__in=joined) | Q(pk__in=among_many)
     )
+
+
+def search(case: str = "", **given: object) -> QuerySet[AuditEvent]:
+    """By a case's id or its start, and any of `user`, `action`, `date_from` and `date_to`."""
+    lookups = {"user": "user", "action": "action", "date_from": "at__date__gte", "date_to": "at__date__lte"}
+    events = events_of_case(case) if case else AuditEvent.objects.all()
+    return events.filter(**{lookups[name]: value for name, value in given.items() if value}).select_related(
+        "user"
+    )

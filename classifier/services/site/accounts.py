@@ -87,6 +87,10 @@ def set_password(by: User | None, user: User, password: str) -> None:
     audit.record(by, Action.CHANGED_USER, detail=f"New password for {user.username}")
 
 
+def scopes_for(user: User) -> list[Scope]:
+    return [scope for scope in Scope if scope != Scope.METRICS or user.is_admin]
+
+
 @transaction.atomic
 def create_token(user: User, name: str, lifetime: timedelta | None = None, scope: str = Scope.ALL) -> str:
     _, token = ApiToken.objects.create(user, expiry=lifetime, name=name, scope=scope)

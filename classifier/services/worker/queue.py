@@ -1,4 +1,7 @@
-"""Putting cases back in the scoring queue by hand."""
+"""Putting cases back in the scoring queue by hand, and waiting for them."""
+
+import time
+from uuid import UUID
 
 from classifier.models import Action, Case, CaseQuerySet, Priority, Status, User
 from classifier.services.shared import audit, wakeups
@@ -30,3 +33,9 @@ def _queue_again(user: User, cases: CaseQuerySet, action: Action, **changes: obj
         count = cases.update(status=Status.QUEUED, reason="", attempts=0, **changes)
     wakeups.announce_case()
     return count
+
+
+def await_outcome(uuid: UUID, seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline and Case.objects.with_id(uuid).waiting().exists():
+        time.sleep(0.04)

@@ -150,7 +150,7 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
         case.save()
         remaining = copies.join_twins(case)
         if remaining.status == Status.SCORED:
-            events.scored(remaining)
+            events.scored(remaining, sent_as=case)
     logger.info("Case finished", extra={"case": case.uuid, "status": case.status})
 
 

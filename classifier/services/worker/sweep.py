@@ -5,12 +5,16 @@ from datetime import timedelta
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 
 from classifier.models import (
     Backfill,
     CachedPicture,
     Case,
+    Delivery,
+    Event,
+    JobStatus,
     LabelSheet,
     PendingRemoval,
     Pull,
@@ -29,6 +33,7 @@ logger = logging.getLogger(__name__)
 SHEET_LIFETIME = timedelta(hours=1)
 DEAD_WORKER_LISTED = timedelta(days=30)
 TRAFFIC_KEPT = timedelta(days=400)
+EVENTS_KEPT = timedelta(days=30)
 PREVIEW_KEPT = timedelta(days=7)
 REMOVALS_A_SWEEP = 200
 
@@ -41,12 +46,15 @@ def sweep() -> None:
     _wake_idle_workers()
     files.remove_due(PendingRemoval.objects.filter(due_at__lte=timezone.now())[:REMOVALS_A_SWEEP])
     signed_in_since = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
+    undelivered = Delivery.objects.filter(event=OuterRef("pk")).exclude(status=JobStatus.DONE)
+    delivered = Event.objects.filter(~Exists(undelivered), created_at__lt=timezone.now() - EVENTS_KEPT)
     for stale in (
         LabelSheet.objects.filter(created_at__lt=timezone.now() - SHEET_LIFETIME),
         Search.objects.filter(created_at__lt=signed_in_since),
         Submission.objects.filter(created_at__lt=signed_in_since),
         Traffic.objects.filter(day__lt=timezone.localdate() - TRAFFIC_KEPT),
         Pull.objects.filter(batch=None, created_at__lt=timezone.now() - PREVIEW_KEPT),
+        Event.objects.filter(pk__in=delivered.values("pk")[:REMOVALS_A_SWEEP]),
         Session.objects.filter(expire_date__lt=timezone.now()),
         Worker.objects.filter(seen_at__lt=timezone.now() - DEAD_WORKER_LISTED),
     ):

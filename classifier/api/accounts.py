@@ -1,0 +1,111 @@
+"""Users for admins, and each user's own tokens."""
+
+from datetime import timedelta
+from typing import Any
+
+from django.contrib.auth.password_validation import validate_password
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+from drf_spectacular.utils import extend_schema
+from rest_framework import exceptions, mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.permissions import IsAuthenticated
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from classifier.api.base import NUMBER_PATTERN, IsAdmin, user_of, valid
+from classifier.models import ApiToken, Role, Scope, User
+from classifier.services.site import accounts
+
+
+class UserSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = User
+        fields = ["id", "username", "role", "is_active", "created_at", "last_login"]
+
+
+class PasswordSerializer(serializers.Serializer):
+    password = serializers.CharField(
+        max_length=1000, trim_whitespace=False, validators=[validate_password], default=None
+    )
+
+
+class NewUserSerializer(PasswordSerializer):
+    username = serializers.CharField(max_length=150)
+    role = serializers.ChoiceField(Role.choices)
+
+
+class UserChangeSerializer(PasswordSerializer):
+    role = serializers.ChoiceField(Role.choices, required=False)
+    is_active = serializers.BooleanField(default=None, allow_null=True)
+
+
+class UserViewSet(viewsets.ReadOnlyModelViewSet):
+    """Users are deactivated, never deleted."""
+
+    permission_classes = [IsAdmin]
+    serializer_class = UserSerializer
+    queryset = User.objects.all()
+    lookup_value_regex = NUMBER_PATTERN
+
+    @extend_schema(request=NewUserSerializer, responses={201: UserSerializer})
+    def create(self, request: Request) -> Response:
+        added = accounts.add_user(user_of(request), **valid(NewUserSerializer, request.data))
+        return Response(UserSerializer(added).data, 201)
+
+    @extend_schema(request=UserChangeSerializer)
+    @transaction.atomic
+    def partial_update(self, request: Request, pk: str) -> Response:
+        """Deactivating someone, or setting their password, revokes their tokens."""
+        user, given = self.get_object(), valid(UserChangeSerializer, request.data)
+        is_active = user.is_active if given["is_active"] is None else given["is_active"]
+        if (role := given.get("role", user.role), is_active) != (user.role, user.is_active):
+            accounts.change_user(user_of(request), user, role, is_active)
+        if given["password"]:
+            accounts.set_password(user_of(request), user, given["password"])
+        return Response(UserSerializer(self.get_object()).data)
+
+    @action(["GET"], detail=False, permission_classes=[IsAuthenticated], pagination_class=None)
+    def me(self, request: Request) -> Response:
+        """Anyone: whose token this is."""
+        return Response(UserSerializer(user_of(request)).data)
+
+
+class TokenSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = ApiToken
+        fields = ["digest", "name", "scope", "created", "expiry"]
+
+
+class NewTokenSerializer(serializers.Serializer):
+    name = serializers.CharField(max_length=80)
+    scope = serializers.ChoiceField(Scope.choices, default=Scope.ALL)
+    days = serializers.IntegerField(min_value=1, max_value=3650, default=90, write_only=True)
+    token = serializers.CharField(read_only=True, help_text="It is shown this once.")
+
+
+class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet):
+    """Your own."""
+
+    serializer_class = TokenSerializer
+    queryset = ApiToken.objects.none()
+    lookup_field = "digest"
+    lookup_value_regex = "[0-9a-f]+"
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return ApiToken.objects.filter(user=user_of(self.request)).order_by("-created")
+
+    @extend_schema(request=NewTokenSerializer, responses={201: NewTokenSerializer})
+    def create(self, request: Request) -> Response:
+        """It expires no later than the token that asks for it."""
+        user, given = user_of(request), valid(NewTokenSerializer, request.data)
+        if given["scope"] not in accounts.scopes_for(user):
+            raise exceptions.PermissionDenied(IsAdmin.message)
+        lifetime, expiry = timedelta(given["days"]), getattr(request.auth, "expiry", None)
+        lifetime = min(lifetime, expiry - timezone.now()) if expiry else lifetime
+        token = accounts.create_token(user, given["name"], lifetime, given["scope"])
+        return Response(NewTokenSerializer(given | {"token": token}).data, 201)
+
+    def perform_destroy(self, instance: ApiToken) -> None:
+        accounts.revoke_token(instance)

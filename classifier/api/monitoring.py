@@ -1,0 +1,121 @@
+"""Alerts, weekly figures, webhooks and Prometheus."""
+
+from typing import Any
+
+from django.http import HttpResponse
+from drf_spectacular.utils import extend_schema
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+from rest_framework import exceptions, generics, mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
+from classifier.api.connections import DestinationSerializer, DestinationViewSet
+from classifier.api.validation_serializers import ValidationSerializer
+from classifier.models import Alert, Scope, Webhook, WeeklyTally
+from classifier.services.integrations import webhooks
+from classifier.services.monitoring import alerts
+from classifier.services.site import prometheus
+
+
+class AlertSerializer(serializers.ModelSerializer):
+    ending = serializers.CharField(
+        allow_blank=True, help_text="Empty while it is open; else accepted, mended or cleared."
+    )
+
+    class Meta:
+        model = Alert
+        fields = ["id", "kind", "device", "message", "since", "created_at", "ending", "ended_at"]
+
+
+class AlertViewSet(viewsets.ReadOnlyModelViewSet):
+    """Newest first. `cases/?alert=ID` gives an alert's films."""
+
+    permission_classes = [IsReviewer]
+    serializer_class = AlertSerializer
+    queryset = Alert.objects.all()
+    lookup_value_regex = NUMBER_PATTERN
+
+    def end(self, ending: Alert.Ending) -> Response:
+        alerts.end(user_of(self.request), alert := self.get_object(), ending)
+        return Response(AlertSerializer(alert).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, permission_classes=[IsAdmin])
+    def accept(self, request: Request, pk: str) -> Response:
+        """Makes the changed films the device's new normal."""
+        return self.end(Alert.Ending.ACCEPTED)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True, permission_classes=[IsAdmin])
+    def mended(self, request: Request, pk: str) -> Response:
+        """Sets the changed films aside, and holds the device to its old normal."""
+        return self.end(Alert.Ending.MENDED)
+
+    @extend_schema(request=None, responses={201: ValidationSerializer})
+    @action(["POST"], detail=True)
+    def validate(self, request: Request, pk: str) -> Response:
+        """Drafts a validation in which you read a sample of its films."""
+        return Response(
+            ValidationSerializer(alerts.plan_validation(user_of(request), self.get_object())).data, 201
+        )
+
+
+class WeekSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = WeeklyTally
+        fields = [
+            *("week", "by", "name", "films", "abnormal", "covid19", "uncertain", "unfamiliar"),
+            *("held", "failed", "seconds_to_result"),
+        ]
+
+
+class GroupChoiceSerializer(serializers.Serializer):
+    by = serializers.ChoiceField(WeeklyTally.By.choices, required=False)
+    name = serializers.CharField(required=False)
+
+
+@extend_schema(parameters=[GroupChoiceSerializer])
+class WeeksView(generics.ListAPIView):
+    """The monitoring page's rows. Shares of results are null for few films, and off by up to one film."""
+
+    permission_classes = [IsReviewer]
+    serializer_class = WeekSerializer
+    queryset = WeeklyTally.objects.all()
+    filter_names = ("by", "name")
+
+    def filter_queryset(self, queryset: Any) -> Any:
+        return queryset.filter(**valid(GroupChoiceSerializer, self.request.query_params))
+
+
+class WebhookSerializer(DestinationSerializer):
+    scored = serializers.BooleanField(default=True)
+    confirmed = serializers.BooleanField(default=True)
+    alert = serializers.BooleanField(default=True)
+
+    class Meta:
+        model = Webhook
+        fields = ["id", "url", "secret", "scored", "confirmed", "alert", "problem", "deliveries"]
+
+
+class WebhookViewSet(
+    DestinationViewSet, mixins.CreateModelMixin, mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet
+):
+    serializer_class = WebhookSerializer
+    queryset = Webhook.objects.all()
+
+    def perform_create(self, serializer: Any) -> None:
+        serializer.instance = webhooks.add(user_of(self.request), Webhook(**serializer.validated_data))
+
+    def perform_destroy(self, instance: Webhook) -> None:
+        webhooks.remove(user_of(self.request), instance)
+
+
+@extend_schema(exclude=True)
+class PrometheusView(APIView):
+    def get(self, request: Request) -> HttpResponse:
+        if not (user_of(request).is_admin or getattr(request.auth, "scope", None) == Scope.METRICS):
+            raise exceptions.PermissionDenied("This is for an admin's token, or one with the scope metrics.")
+        return HttpResponse(prometheus.exposition(), CONTENT_TYPE_PLAIN_0_0_4)

@@ -1,0 +1,56 @@
+"""The routine reading room. An answer is a POST to the case's reads."""
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.generics import get_object_or_404
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from classifier.api.base import IsReviewer, user_of, valid
+from classifier.api.validation_serializers import CaseChoiceSerializer
+from classifier.models import Case
+from classifier.services.reading import reads, worklist
+from classifier.services.shared.errors import Refusal
+
+
+class NextCaseSerializer(serializers.Serializer):
+    id = serializers.UUIDField(source="uuid")
+    state = serializers.CharField()
+
+
+class WorklistViewSet(viewsets.ViewSet):
+    permission_classes = [IsReviewer]
+
+    def chosen(self) -> Case:
+        uuid = valid(CaseChoiceSerializer, self.request.data)["case"]
+        return get_object_or_404(Case.objects.visible_to(user_of(self.request)).with_id(uuid))
+
+    @extend_schema(request=None, responses=NextCaseSerializer(many=True))
+    @action(["POST"], detail=False)
+    def next(self, request: Request) -> Response:
+        """Your next few cases, which colleagues are kept off for ten minutes."""
+        cases = worklist.next_cases(worklist.current_session(user_of(request)))
+        return Response(NextCaseSerializer(cases, many=True).data)
+
+    @extend_schema(request=CaseChoiceSerializer, responses={204: None})
+    @action(["POST"], detail=False)
+    def skip(self, request: Request) -> Response:
+        """Until you finish."""
+        worklist.skip(worklist.current_session(user_of(request)), self.chosen())
+        return Response(status=204)
+
+    @extend_schema(request=CaseChoiceSerializer, responses={204: None})
+    @action(["POST"], detail=False)
+    def undo(self, request: Request) -> Response:
+        """Takes your read back, unless it has been built on or you have seen the result since."""
+        if not (read := self.chosen().reads.current().filter(reviewer=user_of(request)).first()):
+            raise Refusal("You have no read of this case.")
+        reads.undo_read(user_of(request), read)
+        return Response(status=204)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(["POST"], detail=False)
+    def finish(self, request: Request) -> Response:
+        worklist.finish(worklist.current_session(user_of(request)))
+        return Response(status=204)

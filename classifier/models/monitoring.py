@@ -1,0 +1,92 @@
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from classifier.models.accounts import User
+from classifier.models.patients import FACT_LENGTH
+
+
+class Change(models.Model):
+    """A case's latest change. Database triggers write these, with keys that rise in the order of commits."""
+
+    case = models.UUIDField(unique=True)
+    gone = models.BooleanField()
+    # For monitoring, which clears that of a case that has gone.
+    date = models.DateField(null=True)
+
+    def __str__(self) -> str:
+        return f"Change {self.pk}"
+
+
+class WeeklyTally(models.Model):
+    """One week's films of a device, of a site or of all: see services/monitoring/weeks.py."""
+
+    class By(models.TextChoices):
+        ALL = "all"
+        DEVICE = "device"
+        SITE = "site"
+
+    week = models.DateField()
+    by = models.CharField(max_length=8, choices=By)
+    name = models.CharField(max_length=FACT_LENGTH, blank=True)
+    films = models.PositiveIntegerField()
+    held = models.FloatField()
+    failed = models.FloatField()
+    seconds_to_result = models.FloatField(null=True)
+    # Null where the films are too few to keep each one's result to itself.
+    abnormal = models.FloatField(null=True)
+    covid19 = models.FloatField(null=True)
+    uncertain = models.FloatField(null=True)
+    unfamiliar = models.FloatField(null=True)
+
+    class Meta:
+        ordering = ["-week", "by", "name"]
+        constraints = [models.UniqueConstraint(fields=["by", "name", "week"], name="one_tally_a_week")]
+        indexes = [models.Index(fields=["week"], name="tallies_by_week")]
+
+    def __str__(self) -> str:
+        return f"Week of {self.week}"
+
+
+class Alert(models.Model):
+    class Kind(models.TextChoices):
+        DRIFT = "drift", "A device's films have changed"
+        NEW_DEVICE = "new_device", "A new device is unlike the rest"
+        AGREEMENT = "agreement", "Agreement with confirmed labels has fallen"
+        PEER_SILENT = "peer_silent", "A peer has fallen silent"
+        DELIVERIES = "deliveries", "Deliveries are backing up"
+        QUEUE = "queue", "Films are waiting"
+
+    class Ending(models.TextChoices):
+        ACCEPTED = "accepted", "Accepted as the new normal"
+        MENDED = "mended", "Put right"
+        CLEARED = "cleared", "Over"
+
+    kind = models.CharField(max_length=16, choices=Kind)
+    # What tells it from others of its kind: the device, the peer or the webhook.
+    subject = models.CharField(max_length=200, blank=True)
+    device = models.CharField(max_length=FACT_LENGTH, blank=True)
+    message = models.TextField()
+    since = models.DateField()
+    cases = models.ManyToManyField("Case", related_name="alerts")
+    # The key of the first changed film on that day, and of the site's last film when the alert ended.
+    first_case = models.BigIntegerField(default=0)
+    last_case = models.BigIntegerField(default=0)
+    created_at = models.DateTimeField(default=timezone.now)
+    emailed = models.BooleanField(default=False)
+    ending = models.CharField(max_length=8, choices=Ending, blank=True)
+    ended_at = models.DateTimeField(null=True)
+    ended_by = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
+
+    class Meta:
+        ordering = ["-pk"]
+        constraints = [
+            models.UniqueConstraint(fields=["kind", "subject"], condition=Q(ending=""), name="raised_once")
+        ]
+
+    def __str__(self) -> str:
+        return f"Alert {self.pk}"
+
+    @property
+    def is_of_a_device(self) -> bool:
+        return self.kind in (self.Kind.DRIFT, self.Kind.NEW_DEVICE)

@@ -1,0 +1,1 @@
+"""Watching the model without labels, and raising alerts."""

@@ -1,0 +1,89 @@
+"""Raising, mailing and ending alerts. Their words hold no patient detail, and no one case's result."""
+
+import logging
+from collections.abc import Iterable, Sequence
+
+from django.conf import settings
+from django.core.mail import send_mail
+from django.db.models import Max, QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from classifier.labels import DISCLAIMER
+from classifier.models import Action, Alert, Case, Event, ModelVersion, User, Validation
+from classifier.services.shared import audit, events
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+from classifier.services.validations import plans
+
+logger = logging.getLogger(__name__)
+
+SAMPLE = 50
+
+
+def open_alerts() -> QuerySet[Alert]:
+    return Alert.objects.filter(ending="")
+
+
+def roughly(share: float) -> str:
+    return "under 5%" if share < 0.05 else "over 95%" if share > 0.95 else f"about {5 * round(20 * share)}%"
+
+
+@case_lock()
+def raise_alert(alert: Alert, cases: Iterable[int] = ()) -> None:
+    """Unless one of its kind is open on its subject."""
+    if not open_alerts().filter(kind=alert.kind, subject=alert.subject).exists():
+        alert.save()
+        add_cases(alert, cases)
+        events.announce(Event.Kind.ALERT, [alert.pk])
+
+
+@case_lock()
+def add_cases(alert: Alert, cases: Iterable[int]) -> None:
+    alert.cases.add(*Case.objects.filter(pk__in=list(cases)).values_list("pk", flat=True))
+
+
+def clear_all_but(kinds: Sequence[Alert.Kind], current: Iterable[Alert]) -> None:
+    """For the kinds that end by themselves."""
+    still = {(each.kind, each.subject) for each in current}
+    for alert in open_alerts().filter(kind__in=kinds):
+        if (alert.kind, alert.subject) not in still:
+            open_alerts().filter(pk=alert.pk).update(ending=Alert.Ending.CLEARED, ended_at=timezone.now())
+
+
+@case_lock()
+def end(user: User, alert: Alert, ending: str) -> None:
+    """Accepted, its films are what the device is held to from now on. Mended, they are set aside."""
+    if not alert.is_of_a_device:
+        raise Refusal("This alert ends by itself, once its cause has gone.")
+    last = Case.objects.aggregate(last=Max("pk"))["last"] or 0
+    if (
+        open_alerts()
+        .filter(pk=alert.pk)
+        .update(ending=ending, ended_at=timezone.now(), ended_by=user, last_case=last)
+    ):
+        audit.record(user, Action.ENDED_ALERT, detail=f"{alert}: {Alert.Ending(ending).label}")
+    alert.refresh_from_db()
+
+
+def plan_validation(user: User, alert: Alert) -> Validation:
+    """A draft in which the user reads a sample of its films."""
+    if not alert.cases.exists():
+        raise Refusal("This alert has no films.")
+    name = f"{alert}: {alert.device or alert.get_kind_display()}"
+    validation = Validation(
+        name=name, filters=f"alert={alert.pk}", sample_size=SAMPLE, one_film_a_patient=True
+    )
+    return plans.save(user, validation, [ModelVersion.objects.get(active=True)], plans.People([user]))
+
+
+def mail_new_ones() -> None:
+    """What cannot be sent is tried again at the next check."""
+    for alert in open_alerts().filter(emailed=False) if settings.ALERT_EMAILS and settings.SMTP_URL else []:
+        text = f"{alert.message}\n\n{settings.PUBLIC_URL}{reverse('monitoring')}\n\n{DISCLAIMER}"
+        try:
+            send_mail(f"CXRweb: {alert.get_kind_display()}", text, None, settings.ALERT_EMAILS)
+        except OSError:
+            logger.exception("An alert could not be mailed yet")
+            return
+        Alert.objects.filter(pk=alert.pk).update(emailed=True)

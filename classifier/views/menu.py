@@ -1,0 +1,70 @@
+"""The menu. Each role's own few jobs come first, and the rest is folded away."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.urls import reverse
+
+from classifier.models import Role
+from classifier.services.monitoring import alerts
+
+TITLES = {
+    "upload": "Upload",
+    "cases": "Cases",
+    "triage": "Triage",
+    "worklist": "Read",
+    "dashboard": "Dashboard",
+    "validations": "Validations",
+    "monitoring": "Monitoring",
+    "batches": "Batches",
+    "labels": "Import labels",
+    "models": "Models",
+    "connections": "Connections",
+    "users": "Users",
+    "settings": "Settings",
+    "status": "Status",
+    "audit": "Audit trail",
+}
+MENUS = {
+    Role.CLINICIAN: {"": ("upload", "cases", "triage"), "More": ("batches", "models")},
+    Role.REVIEWER: {
+        "": ("worklist", "dashboard", "validations", "upload", "cases"),
+        "More": ("triage", "monitoring", "batches", "labels", "models"),
+    },
+    Role.ADMIN: {
+        "": ("dashboard", "monitoring", "connections", "upload", "cases", "worklist"),
+        "More": ("validations", "models", "triage", "batches", "labels"),
+        "Site": ("users", "settings", "status", "audit"),
+    },
+}
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    title: str
+    url: str
+    current: bool
+    count: int
+
+
+def groups_for(request: Any) -> list[dict[str, Any]]:
+    is_triage = request.GET.get("order") == "triage"
+
+    def link(name: str) -> Link:
+        url = (
+            reverse("cases", query={"order": "triage", "confirmed_label": "none"})
+            if name == "triage"
+            else reverse(name)
+        )
+        is_here = request.path.startswith(url.partition("?")[0])
+        current = is_here and (name not in ("cases", "triage") or is_triage == (name == "triage"))
+        return Link(
+            name, TITLES[name], url, current, alerts.open_alerts().count() if name == "monitoring" else 0
+        )
+
+    groups = {title: list(map(link, names)) for title, names in MENUS[request.user.role].items()}
+    return [
+        {"title": title, "links": links, "open": any(each.current or each.count for each in links)}
+        for title, links in groups.items()
+    ]

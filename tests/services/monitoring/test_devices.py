@@ -1,0 +1,154 @@
+"""Alerts on devices, from made-up feature summaries. benchmarks/monitoring.py tries real films."""
+
+import datetime
+import itertools
+
+import numpy as np
+import pytest
+from django.db.models import OuterRef, Subquery
+
+from classifier.models import Alert, Case, FeatureSummary, Patient, Prediction, Validation, WeeklyTally
+from classifier.services.monitoring.watch import check_films
+from classifier.stats import drift
+from tests.support import records
+
+MONDAY = datetime.date(2026, 3, 2)
+AXES = np.random.default_rng(0).normal(size=(30, 512))
+NUMBERS = itertools.count(1)
+
+
+def summaries(random, count, look=0):
+    places = random.normal(size=(count, len(AXES))) * np.linspace(1, 0.2, len(AXES))
+    places[:, 10] += look
+    return np.square(4 + 0.2 * places @ AXES)
+
+
+def add(count, day, device="Old", look=0, covid19=0.05, version="first", one_patient=False, **facts):
+    random, by = np.random.default_rng(next(NUMBERS)), records.version(version)
+    numbers = [next(NUMBERS) for _ in range(count)]
+    keys = numbers[:1] * count if one_patient else numbers
+    Patient.objects.bulk_create(map(Patient, set(keys)))
+    facts |= {"status": "scored", "device": device, "site": "North", "date": MONDAY + datetime.timedelta(day)}
+    cases = Case.objects.bulk_create(
+        Case(sha256=str(n), patient_key=key, **facts) for n, key in zip(numbers, keys, strict=True)
+    )
+    shares = {"p_normal": 0.5, "p_pneumonia": 0.2, "p_covid19": 0.3, "uncertain": False}
+    predictions = Prediction.objects.bulk_create(
+        Prediction(
+            case=case,
+            version=by,
+            label="covid19" if (at * covid19) % 1 + covid19 >= 1 else "normal",
+            **shares,
+        )
+        for at, case in enumerate(cases)
+    )
+    FeatureSummary.objects.bulk_create(
+        FeatureSummary(prediction=each, filters=filters.astype("<f2").tobytes(), strangeness=0.5)
+        for each, filters in zip(predictions, summaries(random, count, look), strict=True)
+    )
+    Case.objects.filter(result=None).update(
+        result=Subquery(Prediction.objects.filter(case=OuterRef("pk")).values("pk"))
+    )
+    check_films()
+    return cases
+
+
+@pytest.fixture
+def steady(db):
+    for day in range(6):
+        add(15, day)
+        add(15, day, "Other")
+    assert not Alert.objects.exists()
+
+
+def test_a_change_of_look_names_the_device_and_the_day_and_opens_its_films(steady, reviewer):
+    changed = add(20, 10, look=4) + add(20, 11, look=4)
+
+    (alert,) = reviewer.json("alerts/")["results"]
+    assert (alert["kind"], alert["device"], alert["since"]) == ("drift", "Old", "2026-03-12")
+    assert "Old at North are unlike its earlier ones. They look different" in alert["message"]
+    assert reviewer.json("cases/", alert=alert["id"])["count"] == len(changed)
+    assert alert["message"] in reviewer.text("/dashboard/")
+    reviewer.post(f"/monitoring/alerts/{alert['id']}/validate/")
+    reviewer.post(f"/validations/{Validation.objects.get().pk}/act/", {"do": "start"})
+    assert {member.case for member in Validation.objects.get().members.all()} == set(changed)
+
+
+def test_a_new_device_that_calls_much_covid19_is_held_to_the_site(steady):
+    add(40, 10, "Like the rest")
+    add(40, 10, "New", covid19=0.45)
+    alert = Alert.objects.get()
+    assert (alert.kind, alert.device) == ("new_device", "New")
+    assert "Called COVID-19: about 45%, against under 5%." in alert.message
+
+
+@pytest.mark.parametrize("device", ["Old", "New"])
+@pytest.mark.parametrize(("ending", "quiet", "loud"), [("accept", 4, 0), ("mended", 0, 4)])
+def test_an_ended_alert_says_what_is_normal_from_then_on(steady, admin, device, ending, quiet, loud):
+    add(40, 10, device, look=4)
+    admin.post(f"/api/v1/alerts/{Alert.objects.get().pk}/{ending}/")
+    add(40, 11, device, look=quiet)
+    assert Alert.objects.count() == 1
+    add(40, 12, device, look=loud)
+    assert Alert.objects.filter(ending="").get().since == MONDAY + datetime.timedelta(12)
+
+
+@pytest.mark.parametrize(
+    "harmless", [{"one_patient": True}, {"version": "second"}, {"is_sample": True}, {"view": "LL"}]
+)
+def test_what_is_no_change_of_the_device_raises_nothing(steady, harmless):
+    add(40, 10, look=4, **harmless)
+    assert not Alert.objects.exists()
+
+
+def test_films_are_in_order_of_study_date_and_not_of_arrival(db):
+    add(40, 30, look=4)
+    add(40, 0)
+    assert Alert.objects.get().since == MONDAY + datetime.timedelta(30)
+
+
+def test_a_change_in_the_dicom_facts_is_named(db):
+    add(40, 0, view="PA", age=50)
+    add(40, 1, view="AP", age=3)
+    assert "AP views: over 95%, against under 5%. Children: over 95%" in Alert.objects.get().message
+
+
+def test_falling_agreement_is_an_alert_until_it_recovers(db):
+    add(100, 0, confirmed_label="normal", confirmed_by="import")
+    add(60, 1, confirmed_label="pneumonia", confirmed_by="import")
+    assert "under 5% of films, against about 95%" in Alert.objects.get(kind="agreement", ending="").message
+    add(60, 2, confirmed_label="normal", confirmed_by="import")
+    assert Alert.objects.get().ending == "cleared"
+
+
+def test_runs_without_a_change_seldom_look_as_if_they_had_one():
+    random = np.random.default_rng(1)
+    runs = (
+        (summaries(random, size), {"flag": (random.random(size) < 0.3) * 1.0})
+        for size in random.integers(40, 200, 150)
+    )
+    assert not any(drift.find_drift(*run) for run in runs)
+
+
+def test_the_weekly_figures_give_no_one_films_result_away(reviewer):
+    def week():
+        (row,) = reviewer.json("monitoring/", by="device", name="Old")["results"]
+        return row
+
+    add(19, 0, covid19=1)
+    assert (week()["films"], week()["covid19"]) == (19, None)
+    assert "Too few to show" in reviewer.text("/monitoring/")
+    add(1, 6, covid19=0)
+    at_twenty = week()["covid19"]
+    assert at_twenty in (0.9, 0.95, 1)
+    add(9, 6, covid19=0)
+    assert (week()["films"], week()["covid19"]) == (29, at_twenty)
+
+    for number in range(1, 16):
+        add(20, 7 * number, covid19=0.5)
+    assert {tally.covid19 for tally in WeeklyTally.objects.filter(week__gt=MONDAY)} <= {0.45, 0.5, 0.55}
+    assert len({tally.covid19 for tally in WeeklyTally.objects.filter(week__gt=MONDAY)}) > 1
+    assert "<polyline" in reviewer.text("/monitoring/")
+    Case.objects.all().delete()
+    check_films()
+    assert not WeeklyTally.objects.exists()
