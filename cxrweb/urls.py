@@ -2,6 +2,7 @@ from csp.decorators import csp_update
 from django.contrib.auth.decorators import login_required
 from django.urls import include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+from rest_framework.negotiation import DefaultContentNegotiation
 
 from classifier.api.monitoring import PrometheusView
 from classifier.api.stow import StowView
@@ -18,6 +19,10 @@ urlpatterns = [
     path("api/v1/", include("classifier.api.urls")),
     re_path(r"^dicomweb/studies/?$", StowView.as_view(), name="stow"),
     path("metrics", PrometheusView.as_view(), name="prometheus"),
-    path("api/schema/", SpectacularAPIView.as_view(), name="api-schema"),
+    path(
+        "api/schema/",
+        SpectacularAPIView.as_view(content_negotiation_class=DefaultContentNegotiation),
+        name="api-schema",
+    ),
     path("api/docs/", login_required(api_docs), name="api-docs"),
 ]

@@ -35,7 +35,7 @@ class SheetSerializer(serializers.Serializer):
         default=DEFAULT_DAYS,
         help_text="Between a dated test and a film, at most.",
     )
-    date_order = serializers.ChoiceField([DAY_FIRST, MONTH_FIRST], default="")
+    date_order = serializers.ChoiceField([DAY_FIRST, MONTH_FIRST], default=str)
 
     def validate_columns(self, columns: Any) -> dict[str, str]:
         return serializers.DictField(child=serializers.CharField(allow_blank=True)).run_validation(columns)
@@ -56,7 +56,7 @@ class ScoreSheetSerializer(SheetSerializer):
     words = days = date_order = None  # type: ignore[assignment]
     name = serializers.CharField(help_text="Of the model version.")
     target = serializers.ChoiceField(
-        Validation.Target.choices, default="", help_text="Of one score. Else three probabilities."
+        Validation.Target.choices, default=str, help_text="Of one score. Else three probabilities."
     )
     threshold = serializers.FloatField(
         default=None, help_text="From which a score is positive. Default: half way."

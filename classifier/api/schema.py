@@ -24,6 +24,10 @@ class SchemaWithErrors(AutoSchema):
             content = {"application/json": {"schema": {"type": "object"}}}
             for status, meaning in (ERRORS | ({} if self.method == "GET" else ERRORS_OF_WRITING)).items():
                 operation["responses"].setdefault(status, {"description": meaning, "content": content})
+            # Forms are taken too. Generators make better clients when a body has only one form.
+            body = operation.get("requestBody", {})
+            if "application/json" in body.get("content", ()):
+                body["content"] = {"application/json": body["content"]["application/json"]}
         return operation
 
 

@@ -27,7 +27,7 @@ class StowView(APIView):
             or parameters.get("type", "application/dicom").lower() != "application/dicom"
         ):
             raise exceptions.UnsupportedMediaType(kind, 'Send multipart/related; type="application/dicom".')
-        outcomes = []
+        outcomes: list[Any] = []
         try:
             for data, size in stow.parts(
                 request._request.read, parameters.get("boundary", "-"), limits.film_bytes

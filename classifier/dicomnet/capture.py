@@ -7,6 +7,7 @@ from highdicom.sc import SCImage
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 from pydicom.dataset import Dataset
+from pydicom.valuerep import DA, TM
 
 from classifier.dicomnet.results import Result, common_arguments, finished, source_of
 from classifier.dicomnet.tables import MAKER
@@ -37,8 +38,8 @@ def secondary_capture(header: Dataset, result: Result, picture: NDArray[np.uint8
     # It says whether the pixels may name the patient, which the film's own may.
     capture.BurnedInAnnotation = "NO" if tags.text(header, "BurnedInAnnotation") == "NO" else "YES"
     capture.ImageComments = f"{result.wording}. {DISCLAIMER}"
-    capture.DateOfSecondaryCapture = f"{result.scored_at:%Y%m%d}"
-    capture.TimeOfSecondaryCapture = f"{result.scored_at:%H%M%S}"
+    capture.DateOfSecondaryCapture = DA(f"{result.scored_at:%Y%m%d}")
+    capture.TimeOfSecondaryCapture = TM(f"{result.scored_at:%H%M%S}")
     return finished(capture, header, result)
 
 

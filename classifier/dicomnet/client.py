@@ -9,7 +9,7 @@ from typing import Any
 
 from pydicom.dataset import Dataset
 from pynetdicom import AE, evt
-from pynetdicom.sop_class import (
+from pynetdicom.sop_class import (  # type: ignore[attr-defined]
     StudyRootQueryRetrieveInformationModelFind,
     StudyRootQueryRetrieveInformationModelMove,
     Verification,
@@ -123,7 +123,7 @@ def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Lin
             route.port,
             ae_title=route.aet,
             max_pdu=LARGEST_PDU,
-            tls_args=route.tls and (route.tls, route.host),
+            tls_args=(route.tls, route.host) if route.tls else None,
             evt_handlers=[(evt.EVT_CONN_OPEN, on_open)],
         )
     except (OSError, ValueError) as error:

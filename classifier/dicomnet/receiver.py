@@ -12,7 +12,7 @@ from pydicom.dataset import Dataset
 from pynetdicom import AE, build_context, evt
 from pynetdicom.dsutils import encode_file_meta
 from pynetdicom.service_class import StorageServiceClass
-from pynetdicom.sop_class import Verification, uid_to_service_class
+from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
 from classifier.dicomnet.tables import (
@@ -59,7 +59,7 @@ class _Server(ThreadedAssociationServer):
 
     def get_request(self) -> Any:
         """Without the TLS handshake, which pynetdicom would make here, where everyone waits for it."""
-        return self.socket.accept()
+        return socketserver.TCPServer.get_request(self)
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:

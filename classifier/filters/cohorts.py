@@ -148,7 +148,7 @@ def selection_of(query: str) -> Selection:
     asked = QueryDict(query)
     if unknown := asked.keys() - set(PLAN_FILTERS):
         raise forms.ValidationError({"filters": f"A cohort cannot be chosen by {min(unknown)[:40]}."})
-    chosen = CohortFilter(asked, Case.objects.annotate(known_site=F("site")))
+    chosen = CohortFilter(asked, Case.objects.annotate(known_site=F("site")))  # type: ignore[no-redef]
     if not chosen.is_valid():
         raise forms.ValidationError(
             {"filters": [f"{name}: {errors[0]}" for name, errors in chosen.errors.items()]}

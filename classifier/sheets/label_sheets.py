@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
 from functools import partial
+from typing import Any
 from uuid import UUID
 
 from classifier.identifiers import identifier
@@ -261,8 +262,8 @@ class Sheet:
             except UnclearWord as unclear:
                 problems.append(str(unclear))
         is_remark = not (any(answers.values()) or any(map(str.isalpha, cells["label"] + cells["pcr"])))
-        said = {"problem": problems[0]} if problems else answers
-        return SheetRow(number, **keys, **said, tested_on=tested_on, is_remark=is_remark, cells=cells)
+        said: dict[str, Any] = keys | ({"problem": problems[0]} if problems else answers)
+        return SheetRow(number, **said, tested_on=tested_on, is_remark=is_remark, cells=cells)
 
     def _date_of_test(self, patient_id: str, cells: Mapping[str, str]) -> date:
         """For a row that names no film."""

@@ -176,7 +176,8 @@ class PercentField(forms.FloatField):
     """Typed as a percentage, and cleaned to a share."""
 
     def __init__(self, **options: Any) -> None:
-        super().__init__(**{"min_value": 0.1, "max_value": 99.9} | options)
+        options = {"min_value": 0.1, "max_value": 99.9} | options
+        super().__init__(**options)
 
     def clean(self, value: Any) -> float | None:
         percent = super().clean(value)

@@ -25,7 +25,7 @@ TITLES = {
     "status": "Status",
     "audit": "Audit trail",
 }
-MENUS = {
+MENUS: dict[str, dict[str, tuple[str, ...]]] = {
     Role.CLINICIAN: {"": ("upload", "cases", "triage"), "More": ("batches", "models")},
     Role.REVIEWER: {
         "": ("worklist", "dashboard", "validations", "upload", "cases"),

@@ -1,6 +1,5 @@
 """OpenID Connect. allauth speaks the protocol, and is stopped before it can make or link any account."""
 
-from functools import reduce
 from typing import Any, NoReturn
 
 import requests
@@ -53,7 +52,7 @@ class Adapter(DefaultSocialAccountAdapter):
 def _groups(claims: dict[str, Any]) -> set[str]:
     """The claim's name may be a path, such as realm_access.roles."""
     name = settings.OIDC_GROUPS_CLAIM
-    found: Any = claims.get(name) or reduce(
-        lambda inner, key: inner.get(key) if isinstance(inner, dict) else None, name.split("."), claims
-    )
+    found: Any = claims
+    for key in [name] if name in claims else name.split("."):
+        found = found.get(key) if isinstance(found, dict) else None
     return set(map(str, found if isinstance(found, list) else filter(None, [found])))

@@ -150,7 +150,8 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     api.post("peers/", json={"name": "PACS", "aet": "PACS", "host": "127.0.0.1", "port": nowhere})
     api.post("webhooks/", json={"url": f"http://127.0.0.1:{nowhere}/"})
     site.query(
-        "Pull.objects.create(peer_id=1, user_id=1, status='done').items.create(accession='A', state='found')\n"
+        "pull = Pull.objects.create(peer_id=1, user_id=1, status='done')\n"
+        "pull.items.create(accession='A', state='found')\n"
         "Alert.objects.create(kind='drift', message='Its films have changed.', since='2026-01-01')"
     )
     for path in ("", "peers/1/", "pulls/1/", "webhooks/", "webhooks/1/"):

@@ -70,9 +70,13 @@ def test_a_receiver_that_is_down_slow_or_failing_gets_every_event_through_a_kill
 def generated(tmp_path, monkeypatch):
     def generate(api):
         (schema := tmp_path / "schema.json").write_bytes(
-            api.get(f"{api.site.url}/api/schema/?format=json").content
+            api.get(f"{api.site.url}/api/schema/", headers={"Accept": "application/json"}).content
         )
-        (settings := tmp_path / "settings.yaml").write_text("post_hooks: []")
+        (settings := tmp_path / "settings.yaml").write_text(
+            "post_hooks: []\n"
+            "content_type_overrides: {image/png: application/octet-stream, "
+            "application/dicom: application/octet-stream}"
+        )
         options = [
             "--path",
             schema,
@@ -84,7 +88,13 @@ def generated(tmp_path, monkeypatch):
             tmp_path / "generated",
         ]
         subprocess.run(
-            [Path(sys.executable).with_name("openapi-python-client"), "generate", *options], check=True
+            [
+                Path(sys.executable).with_name("openapi-python-client"),
+                "generate",
+                "--fail-on-warning",
+                *options,
+            ],
+            check=True,
         )
         monkeypatch.syspath_prepend(tmp_path)
         return lambda name: importlib.import_module(f"generated.{name}")
@@ -104,8 +114,8 @@ def test_a_generated_client_does_the_job_and_misses_no_change(new_site, postgres
         client=client, body=models.NewCaseRequest(image=image), wait=20
     )
     assert (case.status, bool(case.prediction.model_version)) == ("scored", True)
-    heat_map = part("api.cases.cases_heat_map_retrieve").sync_detailed(case.id, client=client).content
-    assert Image.open(io.BytesIO(heat_map)).size == (896, 1024)
+    heat_map = part("api.cases.cases_heat_map_retrieve").sync(case.id, client=client).payload
+    assert Image.open(heat_map).size == (896, 1024)
     read = part("api.cases.cases_reads_create").sync(
         case.id, client=client, body=models.ReadRequest(models.Answer.NORMAL)
     )

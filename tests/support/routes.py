@@ -212,7 +212,7 @@ def all_urls(case, batch, reviewer, validation=None):
     keys = {
         "validation": validation.pk,
         "training": training.pk,
-        "webhook": Webhook.objects.create(url="http://127.0.0.1:9/").pk,
+        "webhook": Webhook.objects.create(url="http://127.0.0.1:9/", confirmed=False).pk,
         "alert": Alert.objects.create(kind="drift", message="Changed.", since=case.date).pk,
         "withdraw": report.uuid,
         "peer": peer.pk,

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from classifier.labels import label_of
-from classifier.models import Case, Prediction
+from classifier.models import Case, ModelVersion, Prediction
 from tests.support import phantom, records
 from tests.support.pages import listed
 
@@ -112,7 +112,8 @@ def test_the_track_record_waits_for_enough_confirmed_cases(clinician, others, sh
 )
 def test_label_and_headline_follow_one_rule(probabilities, label, headline):
     assert label_of(probabilities) == label
-    assert Prediction(label=label, p_normal=probabilities[0]).headline == headline
+    scores = dict(zip(("p_normal", "p_pneumonia", "p_covid19"), probabilities, strict=True))
+    assert Prediction(label=label, version=ModelVersion(), **scores).headline == headline
 
 
 def test_a_stored_normal_that_leans_to_pneumonia_stays_and_is_not_called_clear(clinician):

@@ -58,7 +58,7 @@ def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery
         try:
             send(delivery)
         except client.Unreachable as error:
-            jobs.put_back(mine, reason=str(error), **tried)
+            jobs.put_back(mine, None, reason=str(error), **tried)
             raise
         except (client.Rejected, NotReady, OSError) as error:
             reason = NO_STORE if isinstance(error, OSError) else str(error)
@@ -82,7 +82,7 @@ def to_peer(peer: Peer, claim: UUID) -> None:
 
 
 def _send_result(link: client.Link, delivery: Delivery) -> None:
-    if not (case := Case.objects.with_results().filter(pk=delivery.case_id).first()):
+    if not (case := Case.objects.with_results().filter(pk=delivery.case_id or 0).first()):
         return
     assert case.result and delivery.peer  # noqa: PT018
     header = results.header_for(case, *case.copies.order_by("pk"))

@@ -36,7 +36,7 @@ def refresh() -> None:
     if not (due and Case.objects.values("pk")[LARGE_SITE:].exists()):
         return
     open_to_all = ExpressionWrapper(Q(confirmed_label__gt=""), BooleanField())
-    cases = Case.objects.filter(is_sample=False).annotate(is_open=open_to_all)
+    cases = Case.objects.filter(is_sample=False).annotate(is_open=open_to_all)  # type: ignore[no-redef]
     for target in due:
         started = timezone.now()
         text = msgspec.json.encode(

@@ -30,8 +30,8 @@ def check_films() -> None:
     if last == done:
         return
     changes = Change.objects.filter(pk__gt=done)
-    days = changes.exclude(date=None).values_list("date", flat=True).distinct()
-    changed_weeks = sorted(set(map(weeks.week_of, days)), reverse=True)
+    days = changes.values_list("date", flat=True).distinct()
+    changed_weeks = sorted({weeks.week_of(day) for day in days if day}, reverse=True)
     changed = Case.objects.filter(uuid__in=changes.values("case"), is_sample=False)
     for device in changed.values_list("device", flat=True).distinct():
         devices.check(device)

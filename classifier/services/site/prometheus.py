@@ -63,5 +63,5 @@ class _Site:
 
 def exposition() -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Site())  # type: ignore[arg-type]
+    registry.register(_Site())
     return generate_latest(registry)

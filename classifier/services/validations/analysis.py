@@ -104,7 +104,7 @@ def analyse(validation: Validation, films: Sequence[Film]) -> Analysis:
         models=[_model(validation, version, counted) for version in versions],
         readers=[_reader(str(each), kept) for each in participants],
         comparisons=[each for pair in pairs if (each := _compare(counted, *pair)).n],
-        agreement=[each for pair in combinations(readers, 2) if (each := _agreement(kept, *pair)).same.n],
+        agreement=[both for pair in combinations(readers, 2) if (both := _agreement(kept, *pair)).same.n],
     )
 
 

@@ -36,7 +36,7 @@ def progress(validation: Validation, user: User) -> list[Progress]:
             read=Count("pk", filter=Q(done=True)), unread=Count("pk", filter=Q(done=False))
         )
         answers = each.answers.current()
-        times = list(answers.exclude(seconds=None).values_list("seconds", flat=True))
+        times = [took for took in answers.values_list("seconds", flat=True) if took is not None]
         pairs = answers.filter(
             kind=Answered.Kind.READ, member__reads__kind=Answered.Kind.READ, member__reads__superseded_at=None
         ).values_list("label", "member__reads__label", "member__reads__participant")

@@ -86,7 +86,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(clinician, admin):
     (metrics, elsewhere), promtool = scrape("metrics"), program("promtool")
 
     assert (elsewhere, scrape("all")[0].status_code) == (403, 403)
-    assert "Prometheus" not in clinician.text("/account/")
+    assert 'value="metrics"' not in clinician.text("/account/")
     assert 'cxrweb_cases{status="queued"} 1.0' in metrics.text
     subprocess.run([promtool, "check", "metrics"], input=metrics.content, check=True)
     subprocess.run(
