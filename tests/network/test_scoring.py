@@ -15,6 +15,7 @@ from classifier.imaging.steps import preprocessing_steps
 from classifier.labels import label_of
 from classifier.network import scoring
 from classifier.network.bundle import Bundle
+from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND
 from classifier.network.results import Held, Score
 from classifier.network.scoring import Scorer
 from classifier.training import synthetic_negatives
@@ -128,7 +129,7 @@ def rescored(shipped, imagenet, film, **entries):
 
 @pytest.mark.parametrize(
     ("bias", "doubt"),
-    [((9, 0, 0), ""), ((1, 0, 0), scoring.UNSURE_IF_ABNORMAL), ((-9, 0, 0), scoring.UNSURE_OF_KIND)],
+    [((9, 0, 0), ""), ((1, 0, 0), UNSURE_IF_ABNORMAL), ((-9, 0, 0), UNSURE_OF_KIND)],
 )
 def test_the_doubt_says_which_decision_is_unsure(shipped, imagenet, bias, doubt):
     calibration = {"temperature": 1e6, "bias": bias, "uncertain_below": 0.8}
