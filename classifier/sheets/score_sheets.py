@@ -1,6 +1,7 @@
 """A sheet of another model's scores. Its films are named as a label sheet's are."""
 
 import re
+import unicodedata
 from dataclasses import dataclass, replace
 
 from classifier.sheets.label_sheets import (
@@ -61,7 +62,7 @@ class ScoreSheet(Sheet):
 
     def _row(self, number: int, raw: Cells) -> SheetRow:
         row = super()._row(number, raw)
-        texts = [row.cells[column] for column in self._wanted]
+        texts = [unicodedata.normalize("NFKC", row.cells[column]) for column in self._wanted]
         if row.problem or all(text.lower() in _NO_SCORE for text in texts):
             # A row that has a score and names no film is a problem, and no footnote.
             return replace(row, is_remark=row.is_remark and not any(map(_NUMBER.fullmatch, texts)))

@@ -223,11 +223,15 @@ def test_a_frozen_report_does_not_follow_the_labels(reviewer):
     fill([[2, 0, 0], [0, 1, 0], [0, 1, 2]])
     records.stopped("held")
     url = reviewer.post("/reports/freeze/?date_from=2020-01-01", {"title": "Spring"}).url
-    before = reviewer.text(url), reviewer.json("reports/")
+
+    def frozen():
+        return reviewer.text(url).partition("Withdraw this report")[0], reviewer.json("reports/")
+
+    before = frozen()
 
     reviewer.read(Case.objects.first(), "covid19")
 
-    assert (reviewer.text(url), reviewer.json("reports/")) == before
+    assert frozen() == before
     assert Report.objects.get().figures["kappa"]["value"] == pytest.approx(0.75)
     assert reviewer.json("metrics/")["kappa"]["value"] < 0.75
     for expected in (records.version().checksum, "From: 2020-01-01", "Held", DISCLAIMER):

@@ -32,7 +32,7 @@ def test_an_outside_model_is_measured_on_its_target_and_what_it_lacks_is_counted
 
 def test_three_probabilities_give_three_classes(reviewer):
     records.scored(confirmed="covid19", accession="A")
-    send(reviewer, "accession,p_normal,p_pneumonia,p_covid19\nA,0.1,0.2,0.7\n", target="")
+    send(reviewer, "accession,p_normal,p_pneumonia,p_covid19\nA,0.1,0.2,\uff10\uff0e\uff17\n", target="")
     assert reviewer.json("metrics/", version="Other")["confusion_matrix"][2] == [0, 0, 1]
 
 
