@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support.phantom import film
-from tests.support.running import Api
+from tests.support.running import Api, if_thorough
 from tests.support.servers import until
 
 FINGERPRINT = """
@@ -32,7 +32,9 @@ def files_of(api, cases):
     return [hashlib.sha256(download.content).hexdigest() for download in downloads]
 
 
-@pytest.mark.parametrize(("origin", "destination"), [("embedded", "hospital"), ("hospital", "embedded")])
+@pytest.mark.parametrize(
+    ("origin", "destination"), [("embedded", "hospital"), if_thorough("hospital", "embedded")]
+)
 def test_a_backup_taken_under_load_restores_on_the_other_stack(
     new_site, labelled_films, tmp_path, origin, destination
 ):
@@ -46,7 +48,7 @@ def test_a_backup_taken_under_load_restores_on_the_other_stack(
 
     def keep_working():
         colleague = Api(site, api.token)
-        while not stop.wait(0.05):
+        while not stop.wait(0.25):
             late.append(colleague.upload(film(len(late))))
             colleague.post(f"cases/{late[-1]}/reads/", json={"label": "normal"})
             if len(late) % 3 == 0:

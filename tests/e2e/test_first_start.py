@@ -11,7 +11,7 @@ from sklearn import metrics
 from classifier.labels import LABEL_NAMES, LABELS
 from tests.support.browsing import choose_files, wait_for_result
 from tests.support.phantom import film
-from tests.support.running import PASSWORD
+from tests.support.running import PASSWORD, if_thorough
 from tests.support.servers import until
 
 DROP = """([name, data]) => {
@@ -21,7 +21,7 @@ DROP = """([name, data]) => {
 }"""
 
 
-@pytest.mark.parametrize("stack", ["embedded", "hospital"])
+@pytest.mark.parametrize("stack", ["embedded", if_thorough("hospital")])
 def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelled_films, stack):
     site = new_site(stack, bare=True).serve()
     page = visit(site)
@@ -65,7 +65,12 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
 
 @pytest.mark.parametrize(
     ("stack", "engine"),
-    [("embedded", "int8"), ("redis", "int8"), ("hospital", "int8"), ("embedded", "keras")],
+    [
+        if_thorough("embedded", "int8"),
+        if_thorough("redis", "int8"),
+        ("hospital", "int8"),
+        ("embedded", "keras"),
+    ],
 )
 def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_films, stack, engine):
     site = new_site(stack, bare=True).serve("--no-worker")

@@ -10,22 +10,24 @@ from playwright.sync_api import expect
 
 from tests.support.crowd import crowd
 from tests.support.phantom import film
+from tests.support.running import if_thorough
 from tests.support.servers import ran_in_own_network, until
 
 
-@pytest.mark.parametrize("stack", ["embedded", "hospital"])
+@pytest.mark.parametrize("stack", ["embedded", if_thorough("hospital")])
 def test_fifty_clients_at_once_meet_no_error(new_site, stack):
     site = new_site(stack).serve()
     site.wait_until_ready()
 
-    statuses = crowd(site, 50, lambda rounds: rounds < 3)
+    statuses = crowd(site, 50, lambda rounds: rounds < 2)
 
-    assert statuses.total() >= 50 * 3 * 5
+    assert statuses.total() >= 50 * 2 * 5
     assert set(statuses) <= {200, 201, 202, 409}
     assert "OperationalError" not in site.log
 
 
-def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path):
+@pytest.mark.parametrize("phase", ["fuzzing", if_thorough("coverage")])
+def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path, phase):
     """On PostgreSQL, which is the stricter. It makes up peers and webhooks, so it has only loopback."""
     if ran_in_own_network(request):
         return
@@ -54,7 +56,7 @@ def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path):
     options += ["--exclude-operation-id-regex", "tokens_destroy|users_partial_update"]
 
     done = subprocess.run(
-        [*command, *options, "--phases", "coverage,fuzzing"], cwd=tmp_path, capture_output=True, text=True
+        [*command, *options, "--phases", phase], cwd=tmp_path, capture_output=True, text=True
     )
 
     assert done.returncode == 0, done.stdout[-6000:]

@@ -8,7 +8,7 @@ import pytest
 from classifier.labels import LABELS
 from tests.support import phantom
 from tests.support.resending import FORMS, image
-from tests.support.running import UNGATED, Api
+from tests.support.running import UNGATED, Api, if_thorough
 
 DEADLOCKS = """
 from django.db import connection
@@ -21,7 +21,7 @@ def at_once(actions):
         return list(pool.map(lambda action: action(), actions))
 
 
-@pytest.mark.parametrize("stack", ["embedded", "hospital"])
+@pytest.mark.parametrize("stack", [if_thorough("embedded"), "hospital"])
 def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     site = new_site(stack, launcher=UNGATED).serve()
     api, dice = site.api(), random.Random(0)

@@ -1,3 +1,5 @@
+import shutil
+
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -13,7 +15,9 @@ CHROMIUM_OPTIONS = [
 
 
 def launch_chromium(playwright):
-    return playwright.chromium.launch(executable_path=program("chromium"), args=CHROMIUM_OPTIONS)
+    """The headless shell is the same engine, and spares each new profile the browser's own pages."""
+    browser = shutil.which("chromium-headless-shell") or program("chromium")
+    return playwright.chromium.launch(executable_path=browser, args=CHROMIUM_OPTIONS)
 
 
 class Visitor:

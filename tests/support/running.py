@@ -9,6 +9,7 @@ import sys
 from contextlib import suppress
 
 import psutil
+import pytest
 import requests
 
 from tests.support.servers import ROOT, free_port, until
@@ -173,3 +174,7 @@ class Site:
                     member.send_signal(number)
         for process in self.processes:
             process.wait()
+
+
+def if_thorough(*values):
+    return pytest.param(*values, marks=pytest.mark.thorough)
