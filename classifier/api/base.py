@@ -2,9 +2,10 @@ from typing import Any
 
 from drf_spectacular.utils import extend_schema_field
 from rest_framework.exceptions import ValidationError
+from rest_framework.fields import CharField
 from rest_framework.pagination import PageNumberPagination
 from rest_framework.permissions import IsAuthenticated
-from rest_framework.relations import RelatedField
+from rest_framework.relations import RelatedField, SlugRelatedField
 from rest_framework.request import Request
 from rest_framework.serializers import BaseSerializer
 
@@ -15,6 +16,15 @@ NUMBER_PATTERN = r"\d{1,18}"
 
 
 @extend_schema_field(str)
+class ByName(SlugRelatedField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(slug_field="name", **options)
+
+    def to_internal_value(self, data: Any) -> Any:
+        """As text first, since a database cannot be asked for a NUL."""
+        return super().to_internal_value(CharField().run_validation(data))
+
+
 class UserByName(RelatedField):
     queryset = User.objects.all()
 
@@ -22,7 +32,7 @@ class UserByName(RelatedField):
         return value.username
 
     def to_internal_value(self, data: Any) -> User:
-        if names := User.objects.named(str(data)):
+        if names := User.objects.named(CharField().run_validation(data)):
             return User.objects.get(username=names[0])
         raise ValidationError("There is no such user.")
 

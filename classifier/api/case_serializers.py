@@ -183,6 +183,7 @@ class ReadSerializer(serializers.ModelSerializer):
     reviewer = serializers.CharField(source="reviewer.username", read_only=True, allow_null=True)
     state = serializers.CharField(
         write_only=True,
+        allow_blank=True,
         default="",
         help_text="The case's `state` as you saw it. If it has changed since: 409.",
     )

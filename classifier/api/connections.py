@@ -9,7 +9,7 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from classifier.api.base import NUMBER_PATTERN, IsAdmin, UserByName, user_of, valid
+from classifier.api.base import NUMBER_PATTERN, ByName, IsAdmin, UserByName, user_of, valid
 from classifier.api.case_serializers import CountSerializer
 from classifier.models import Delivery, Peer, Pull, PullItem, Traffic
 from classifier.services.integrations import deliveries, peers, pulls, traffic
@@ -120,7 +120,7 @@ class TrafficView(generics.ListAPIView):
 
 
 class NewPullSerializer(serializers.Serializer):
-    peer = serializers.SlugRelatedField(slug_field="name", queryset=Peer.objects.all())
+    peer = ByName(queryset=Peer.objects.all())
     accessions = serializers.ListField(child=serializers.CharField(), default=list)
     date_from = serializers.DateField(default=None)
     date_to = serializers.DateField(default=None)

@@ -2,7 +2,7 @@ from typing import Any
 
 from rest_framework import serializers
 
-from classifier.api.base import UserByName
+from classifier.api.base import ByName, UserByName
 from classifier.filters import selection_of
 from classifier.models import Answer, ModelVersion, Validation
 from classifier.models.reading import NOTE_LENGTH
@@ -26,9 +26,7 @@ class ValidationSerializer(serializers.ModelSerializer):
     filters = serializers.CharField(
         allow_blank=True, required=False, help_text="As in a URL: site=North&sex=F"
     )
-    versions = serializers.SlugRelatedField(
-        slug_field="name", many=True, queryset=ModelVersion.objects.defer("manifest")
-    )
+    versions = ByName(many=True, queryset=ModelVersion.objects.defer("manifest"))
     criteria = serializers.ListField(child=CriterionSerializer(), max_length=10, required=False)
     readers = UserByName(many=True, required=False, write_only=True)
     adjudicators = UserByName(many=True, required=False, write_only=True)

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 
+import pytest
 from django.test import Client
 
 from classifier.models import ApiToken, SiteSettings
@@ -52,3 +53,25 @@ def test_a_client_works_through_the_worklist(reviewer):
     reviewer.post("/api/v1/worklist/undo/", {"case": second})
     reviewer.post("/api/v1/worklist/finish/")
     assert sorted(following()) == [first, second]
+
+
+@pytest.mark.parametrize(
+    ("path", "field", "name"),
+    [("pulls", "peer", "a\0"), ("validations", "versions", ["a\0"]), ("validations", "readers", ["\ud800"])],
+)
+def test_a_name_that_no_database_can_hold_is_a_fault_of_its_field(admin, path, field, name):
+    reply = admin.post(f"/api/v1/{path}/", {field: name}, "application/json")
+    assert (reply.status_code, "not allowed" in reply.json()[field][0]) == (400, True)
+
+
+def test_a_client_may_send_every_default_that_the_schema_gives(admin):
+    schemas = admin.get("/api/schema/", headers={"Accept": "application/json"}).json()["components"][
+        "schemas"
+    ]
+    refused = [
+        (name, field)
+        for name, schema in schemas.items()
+        for field, rules in schema.get("properties", {}).items()
+        if rules.get("default") == "" and (rules.get("minLength") or "allOf" in rules)
+    ]
+    assert refused == []

@@ -39,6 +39,13 @@ def migrated(tmp_path_factory, imagenet):
     return site.data / "cxrweb.sqlite3"
 
 
+@pytest.fixture(scope="session")
+def migrated_on_postgres(tmp_path_factory, imagenet, postgres):
+    url = postgres.new_database()
+    Site(tmp_path_factory.mktemp("migrated"), imagenet, DATABASE_URL=url).run("migrate")
+    return url
+
+
 @pytest.fixture
 def new_site(request, tmp_path, imagenet):
     """Makes a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3).
@@ -48,14 +55,16 @@ def new_site(request, tmp_path, imagenet):
     with ExitStack() as sites:
 
         def make(stack="embedded", bare=False, **variables):
+            is_ours = variables.get("launcher", UNGATED) == UNGATED and "IN_OWN_NETWORK" not in os.environ
+            is_migrated = is_ours and not bare
             if stack != "embedded":
                 variables["REDIS_URL"] = request.getfixturevalue("redis").url
             if stack == "hospital":
-                variables["DATABASE_URL"] = request.getfixturevalue("postgres").new_database()
+                template = [request.getfixturevalue("migrated_on_postgres")] if is_migrated else []
+                variables["DATABASE_URL"] = request.getfixturevalue("postgres").new_database(*template)
                 variables |= request.getfixturevalue("s3").new_bucket()
             site = sites.enter_context(Site(tmp_path / secrets.token_hex(3), imagenet, **variables))
-            is_ours = variables.get("launcher", UNGATED) == UNGATED and "IN_OWN_NETWORK" not in os.environ
-            if is_ours and not bare and "DATABASE_URL" not in variables:
+            if is_migrated and "DATABASE_URL" not in variables:
                 site.data.mkdir(mode=0o700)
                 shutil.copy(request.getfixturevalue("migrated"), site.data)
             return site

@@ -130,7 +130,7 @@ def test_a_pull_fetches_exactly_what_is_there_through_a_restart(request, new_sit
         page.get_by_role("button", name="Add peer").click()
         page.get_by_role("button", name="Echo").click()
         expect(page.get_by_text("PACS answered the echo")).to_be_visible()
-        page.get_by_role("link", name="PACS", exact=True).click()
+        page.locator("#peer-1").click()
         page.get_by_label("Accession numbers").fill(
             "\n".join(["ACC*", *(f"ACC{number:04}" for number in range(1, 100))])
         )

@@ -102,8 +102,10 @@ def generated(tmp_path, monkeypatch):
     return generate
 
 
-def test_a_generated_client_does_the_job_and_misses_no_change(new_site, postgres, generated):
-    site = new_site(launcher=UNGATED, DATABASE_URL=postgres.new_database()).serve()
+def test_a_generated_client_does_the_job_and_misses_no_change(
+    new_site, postgres, migrated_on_postgres, generated
+):
+    site = new_site(launcher=UNGATED, DATABASE_URL=postgres.new_database(migrated_on_postgres)).serve()
     api = site.api()
     part = generated(api)
     client, models = part("client").AuthenticatedClient(site.url, api.token), part("models")

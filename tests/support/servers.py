@@ -87,9 +87,10 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "stop", "-w", "-D", self.folder, "-m", "immediate")
 
-    def new_database(self):
+    def new_database(self, copy_of="/template1"):
         name = f"site_{secrets.token_hex(4)}"
-        self._run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "cxrweb", name)
+        server = ("-h", "127.0.0.1", "-p", str(self.port), "-U", "cxrweb")
+        self._run("createdb", *server, "--template", copy_of.rpartition("/")[2], name)
         return f"postgres://cxrweb@127.0.0.1:{self.port}/{name}"
 
     def dump(self, url):
