@@ -25,6 +25,7 @@ class ByName(SlugRelatedField):
         return super().to_internal_value(CharField().run_validation(data))
 
 
+@extend_schema_field(str)
 class UserByName(RelatedField):
     queryset = User.objects.all()
 
