@@ -39,12 +39,13 @@ def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     assert '"level": "ERROR"' not in site.log
 
 
-def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site):
+@pytest.mark.parametrize("rounds", [10, if_thorough(30)])
+def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site, rounds):
     site = new_site("hospital", launcher=UNGATED).serve()
     lead, sender = site.api(), site.api("cleo", "clinician")
     ada, ben, cy = (site.api(name, "reviewer") for name in ("ada", "ben", "cy"))
     statuses = []
-    for number in range(30):
+    for number in range(rounds):
         data = phantom.film(number)
         case = sender.upload(data, patient_id="P1")
         lead.wait()

@@ -71,7 +71,10 @@ def state_of(site, token, cases):
     export = csv.DictReader(api.get("export/").content.decode("utf-8-sig").splitlines())
     rows, held_out = {row["case_id"]: row for row in export}, json.loads(site.query(STATE))
     kept = ("id", "status", "prediction", "confirmed_label", "confirmed_by", "pcr", "created_at")
-    state = {"reports": api.json("reports/")["results"]}
+    frozen = ("id", "title", "created_at", "figures")
+    state = {
+        "reports": [{field: each[field] for field in frozen} for each in api.json("reports/")["results"]]
+    }
     for name, uuid in cases.items():
         case = api.json(f"cases/{uuid}/")
         state[name] = {field: case[field] for field in kept} | {
