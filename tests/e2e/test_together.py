@@ -60,6 +60,6 @@ def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site, round
         statuses += [reply.status_code for reply in at_once(actions)]
 
     assert set(statuses) <= {200, 201, 202, 204, 404, 409}
-    assert statuses.count(204) == 30
+    assert statuses.count(204) == rounds
     assert '"level": "ERROR"' not in site.log
     assert site.query(DEADLOCKS) == "(0,)"
