@@ -6,7 +6,7 @@ import zipfile
 import pytest
 
 from tests.support.phantom import film
-from tests.support.running import Api, if_thorough
+from tests.support.running import Api
 from tests.support.servers import until
 
 FINGERPRINT = """
@@ -32,9 +32,8 @@ def files_of(api, cases):
     return [hashlib.sha256(download.content).hexdigest() for download in downloads]
 
 
-@pytest.mark.parametrize(
-    ("origin", "destination"), [("embedded", "hospital"), if_thorough("hospital", "embedded")]
-)
+@pytest.mark.thorough
+@pytest.mark.parametrize(("origin", "destination"), [("embedded", "hospital"), ("hospital", "embedded")])
 def test_a_backup_taken_under_load_restores_on_the_other_stack(
     new_site, labelled_films, tmp_path, origin, destination
 ):

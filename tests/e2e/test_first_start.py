@@ -69,7 +69,7 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
         if_thorough("embedded", "int8"),
         if_thorough("redis", "int8"),
         ("hospital", "int8"),
-        ("embedded", "keras"),
+        if_thorough("embedded", "keras"),
     ],
 )
 def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_films, stack, engine):
@@ -121,6 +121,7 @@ def test_serve_keeps_to_loopback_keeps_no_message_restarts_a_child_and_stops_on_
     until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family))
 
 
+@pytest.mark.thorough
 def test_without_imagenet_cases_stay_queued_until_it_is_there(new_site, visit, tmp_path, imagenet):
     weights = tmp_path / "weights"
     weights.mkdir()

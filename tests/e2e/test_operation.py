@@ -14,7 +14,8 @@ from tests.support.running import if_thorough
 from tests.support.servers import ran_in_own_network, until
 
 
-@pytest.mark.parametrize("stack", ["embedded", if_thorough("hospital")])
+@pytest.mark.thorough
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_fifty_clients_at_once_meet_no_error(new_site, stack):
     site = new_site(stack).serve()
     site.wait_until_ready()

@@ -21,7 +21,8 @@ def at_once(actions):
         return list(pool.map(lambda action: action(), actions))
 
 
-@pytest.mark.parametrize("stack", [if_thorough("embedded"), "hospital"])
+@pytest.mark.thorough
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     site = new_site(stack, launcher=UNGATED).serve()
     api, dice = site.api(), random.Random(0)

@@ -28,7 +28,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--postgresql", action="store_true", help="run the tests that use a database, on PostgreSQL"
     )
-    parser.addoption("--thorough", action="store_true", help="also repeat scenarios on their other stacks")
+    parser.addoption("--thorough", action="store_true", help="also run the slow variants of scenarios")
     parser.addoption(
         "--skip-nothing", action="store_true", help="fail a test that skips, unless it needs ../shared"
     )
