@@ -146,4 +146,4 @@ def test_a_generated_client_does_the_job_and_misses_no_change(
     for each in writing:
         each.result()
     truth = {each["id"]: (each["status"], each["confirmed_label"], each["site"]) for each in api.cases()}
-    assert ({key: value for key, value in mirror.items() if value}, len(truth)) == (truth, 18)
+    assert ({key: value for key, value in mirror.items() if value}, len(truth)) == (truth, 1 + 4 * 4)
