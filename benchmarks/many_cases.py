@@ -23,6 +23,7 @@ from classifier.models import (
     User,
 )
 from classifier.models.cases import SHUFFLE_PRIME
+from classifier.models.facts import TYPED_FACTS
 from classifier.services.metrics import kept
 from classifier.services.monitoring import watch
 from classifier.services.shared import audit
@@ -71,7 +72,7 @@ def _copying(model: Any, copy: int) -> str:
             ("uuid", "case"), "gen_random_uuid()" if is_postgresql else "lower(hex(randomblob(16)))"
         ),
         "sha256": f"'{copy}-' || substr(sha256, 9)",
-        **{name: f"{name} || '-{copy}'" for name in ("patient_id", "accession")},
+        **{name: f"{name} || '-{copy}'" for name in ("patient_id", "folded_patient_id", "accession")},
         "shuffle": f"(shuffle * {copy + 1}) % {SHUFFLE_PRIME}",
     }
     names = [field.column for field in model._meta.concrete_fields]
@@ -91,7 +92,14 @@ def _add(numbers: range) -> None:
         result=Subquery(Prediction.objects.filter(case=OuterRef("pk")).values("pk"))
     )
     Upload.objects.bulk_create(
-        Upload(case=case, user=sender, path=f"{case}.dcm", outcome="new") for case in cases
+        Upload(
+            case=case,
+            user=sender,
+            path=f"{case}.dcm",
+            outcome="new",
+            **{fact: getattr(case, fact) for fact in TYPED_FACTS},
+        )
+        for case in cases
     )
     audit.record_each(sender, Action.UPLOADED, cases)
     read = [(case, reader) for case in cases for reader in readers[: case.readers]]

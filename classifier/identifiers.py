@@ -17,6 +17,11 @@ def fold(text: str) -> str:
     return "".join(char for char in letters if not unicodedata.combining(char)).translate(_STROKES)
 
 
+def same(one: str, other: str) -> bool:
+    """Return whether two identifiers are equal, ignoring case and accents."""
+    return fold(one) == fold(other)
+
+
 def words(text: str) -> list[str]:
     return re.findall(r"[^\W_]+", fold(text))
 

@@ -270,6 +270,8 @@ SPECTACULAR_SETTINGS = {
         "StatusEnum": "classifier.models.Status",
         "JobStatus": "classifier.models.JobStatus",
         "KindEnum": "classifier.api.case_serializers.READ_KINDS",
+        "DeliveryStatus": "classifier.models.Delivery.Status",
+        "DeliveryKind": "classifier.models.Delivery.Kind",
         "AlertKind": "classifier.models.Alert.Kind",
     },
     "SWAGGER_UI_SETTINGS": {"deepLinking": False},  # its links nest in buttons, which confuses screen readers

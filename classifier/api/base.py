@@ -9,7 +9,7 @@ from rest_framework.relations import RelatedField, SlugRelatedField
 from rest_framework.request import Request
 from rest_framework.serializers import BaseSerializer
 
-from classifier.models import User
+from classifier.models import Upload, User
 
 UUID_PATTERN = "[0-9a-fA-F-]{32,36}"
 NUMBER_PATTERN = r"\d{1,18}"
@@ -68,6 +68,11 @@ class IsAdmin(IsAuthenticated):
 def user_of(request: Request) -> User:
     assert isinstance(request.user, User)
     return request.user
+
+
+def route_of(request: Request) -> Upload.Route:
+    """Tell the upload page, which uses the API with a session, from a program with a token."""
+    return Upload.Route.API if request.auth else Upload.Route.BROWSER
 
 
 def valid(serializer: type[BaseSerializer], data: Any) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from rest_framework.parsers import FormParser, MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from classifier.api.base import NUMBER_PATTERN, IsAdmin, user_of, valid
+from classifier.api.base import NUMBER_PATTERN, IsAdmin, route_of, user_of, valid
 from classifier.api.case_serializers import typed_fact
 from classifier.models import Batch
 from classifier.models.uploads import NAME_LENGTH
@@ -128,7 +128,8 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
         return self.get_paginated_response(BatchFileSerializer(page, many=True).data)
 
     def add(self, batch: Batch, given: dict[str, Any]) -> Response:
-        sender = batches.sender_of(batch, given["patient_id"], given["accession"])
+        typed = {name: given[name] for name in ("patient_id", "accession", "same_patient")}
+        sender = batches.sender_of(batch, route_of(self.request), **typed)
         for path, file in zip(
             given["paths"] or [file.name for file in given["files"]], given["files"], strict=True
         ):

@@ -16,7 +16,8 @@ from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import UUID_PATTERN, IsAdmin, IsReviewer, user_of
 from classifier.imaging import rendering
-from classifier.models import Case, CaseQuerySet, Overlay
+from classifier.models import Case, CaseQuerySet, Delivery, Overlay
+from classifier.models.cases import WITHHELD
 from classifier.services.cases import (
     downloads,
     pictures,
@@ -48,9 +49,17 @@ class CaseFiles(viewsets.GenericViewSet):
         except ValueError:
             raise exceptions.NotFound from None
 
-    def case(self, role: type[IsReviewer | IsAdmin] | None = None) -> Case:
-        """Looked up before the role is checked, so that another's case is a 404 on every route."""
-        case = get_object_or_404(self.get_queryset().with_id(self.asked_for))
+    def withheld(self, uuid: UUID) -> Case | None:
+        return Case.objects.withheld_from(user_of(self.request)).with_id(uuid).first()
+
+    def case(self, role: type[IsReviewer | IsAdmin] | None = None, even_if_read_blind: bool = False) -> Case:
+        """Look the case up before checking the role, so that another user's case is a 404 on every route."""
+        user = user_of(self.request)
+        cases = (
+            Case.objects.viewable_by(user) if even_if_read_blind and user.is_admin else self.get_queryset()
+        )
+        if not (case := cases.with_id(self.asked_for).first()):
+            raise Refusal(WITHHELD) if self.withheld(self.asked_for) else exceptions.NotFound
         if role and not role().has_permission(self.request, self):
             raise exceptions.PermissionDenied(role.message)
         return case
@@ -73,19 +82,21 @@ class CaseFiles(viewsets.GenericViewSet):
     @action(["GET"], detail=True)
     def original(self, request: Request, id: str) -> HttpResponseBase:
         """The file as it was uploaded, with all its tags. Only for its uploaders and admins."""
-        return downloads.download(user_of(request), self.case(), self.asked_for)
+        return downloads.download(
+            user_of(request), self.withheld(self.asked_for) or self.case(), self.asked_for
+        )
 
     @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def report(self, request: Request, id: str) -> HttpResponseBase:
         """The result as a DICOM structured report. It names the patient, as the original does."""
-        return results.download(user_of(request), self.for_its_sender(), results.REPORT)
+        return results.download(user_of(request), self.for_its_sender(), Delivery.Kind.REPORT)
 
     @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def capture(self, request: Request, id: str) -> HttpResponseBase:
         """The same as a DICOM secondary capture, with the heat map."""
-        return results.download(user_of(request), self.for_its_sender(), results.CAPTURE)
+        return results.download(user_of(request), self.for_its_sender(), Delivery.Kind.CAPTURE)
 
     @extend_schema(responses=PNG)
     @action(["GET"], detail=True)

@@ -73,11 +73,19 @@ class CaseSerializer(serializers.ModelSerializer):
     state = serializers.CharField(help_text="Send it with a read, to have a stale one refused.")
     blind_label = OptionalChoice(Answer.choices, help_text="What blind reads alone give.")
     patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
-    patient_id = serializers.CharField(source="known_patient_id", allow_blank=True)
-    accession = serializers.CharField(source="known_accession", allow_blank=True)
-    site = serializers.CharField(source="known_site", allow_blank=True)
+    patient_id = serializers.CharField(allow_blank=True)
+    accession = serializers.CharField(allow_blank=True)
+    site = serializers.CharField(allow_blank=True)
     in_conflict = serializers.BooleanField(
         source="conflicts_with_id", help_text="The same image is here under another patient id."
+    )
+
+    patient_unclear = serializers.BooleanField(
+        help_text="Several patients have this id, so the case is linked to none until an admin merges it."
+    )
+    withheld = serializers.BooleanField(
+        source="is_withheld",
+        help_text="The image is filed under a patient whom you did not name, so nothing about it is given.",
     )
 
     class Meta:
@@ -94,16 +102,16 @@ class CaseSerializer(serializers.ModelSerializer):
                 "disputed",
                 "pcr",
             ),
-            *("state", "blind_label", "patient", "in_conflict"),
+            *("state", "blind_label", "patient", "patient_unclear", "in_conflict", "withheld"),
             *("patient_id", "accession", "site", "study_date", "age", "sex", "view", "device"),
             *("study_time", "study_uid", "series_uid", "sop_uid", "is_sample", "created_at"),
         ]
 
     def get_blinded(self, case: Case) -> bool:
-        return not case.disclosed
+        return not (case.disclosed or case.is_withheld)
 
     def get_patient(self, case: Case) -> str:
-        return pseudonym(case.patient_key)
+        return "" if case.is_withheld else pseudonym(case.patient_key)
 
     def to_representation(self, case: Case) -> dict[str, Any]:
         hidden = {} if case.disclosed else {"prediction": None, "pcr": None, "blind_label": None}
@@ -119,7 +127,7 @@ class SingleCaseSerializer(CaseSerializer):
         fields = [*CaseSerializer.Meta.fields, "kept"]
 
     def get_kept(self, case: Case) -> str:
-        return copies.kept_from(self.context["request"].user, case)
+        return "" if case.is_withheld else copies.kept_from(self.context["request"].user, case)
 
 
 class CaseUnderIdSerializer(CaseSerializer):
@@ -131,14 +139,25 @@ class CaseUnderIdSerializer(CaseSerializer):
     def get_same_patient(self, case: Case) -> bool:
         return case.pk in self.context["same_patient"]
 
+    def to_representation(self, case: Case) -> dict[str, Any]:
+        """Leave out the labels of a case that the admin is reading blind in a validation."""
+        unread = {"confirmed_label": None, "confirmed_by": None, "disputed": False, "state": "unconfirmed"}
+        return super().to_representation(case) | ({} if case.pk in self.context["visible"] else unread)
 
-class CorrectionSerializer(serializers.Serializer):
+
+class StudyWideSerializer(serializers.Serializer):
+    only_this_image = serializers.BooleanField(
+        default=False, help_text="Leave the other images of its study as they are."
+    )
+
+
+class CorrectionSerializer(StudyWideSerializer):
     patient_id = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
     accession = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
     site = serializers.CharField(max_length=FACT_LENGTH, allow_blank=True, required=False)
 
 
-class ResolutionSerializer(serializers.Serializer):
+class ResolutionSerializer(StudyWideSerializer):
     patient = serializers.ChoiceField(["this", "other"], help_text="Which case has the right patient.")
 
 
@@ -148,7 +167,9 @@ class MergeSerializer(serializers.Serializer):
 
 class SplitSerializer(serializers.Serializer):
     cases = serializers.ListField(
-        child=serializers.UUIDField(), max_length=1000, help_text="Those that are another patient's."
+        child=serializers.UUIDField(),
+        max_length=1000,
+        help_text="Another patient's cases. Their studies move too.",
     )
 
 

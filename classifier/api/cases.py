@@ -9,11 +9,11 @@ from rest_framework.response import Response
 
 from classifier import filters
 from classifier.api import case_serializers as shapes
-from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
+from classifier.api.base import IsAdmin, IsReviewer, route_of, user_of, valid
 from classifier.api.case_files import CaseFiles
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
-from classifier.services.cases import copies, corrections, erasure, intake, patients, searches
+from classifier.services.cases import corrections, erasure, intake, searches
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
@@ -26,6 +26,8 @@ class CaseViewSet(CaseFiles):
         return [MultiPartParser()] if uploading else super().get_parsers()
 
     def present(self, case: Case, status: int = 200) -> Response:
+        if withheld := self.withheld(case.uuid):
+            return Response(self.get_serializer(withheld.as_withheld()).data, status)
         case = get_object_or_404(self.get_queryset().with_id(case.uuid))
         if not only_uploads(self.request):
             exposure.disclose(user_of(self.request), [case])
@@ -61,11 +63,11 @@ class CaseViewSet(CaseFiles):
         given, seconds = valid(shapes.NewCaseSerializer, request.data), self.seconds_to_wait()
         image = given.pop("image")
         upload, is_new = intake.submit_film(
-            intake.Sender(user_of(request), **given), image.name, image.read()
+            intake.Sender(user_of(request), route_of(request), **given), image.name, image.read()
         )
         assert upload.case
-        if not self.get_queryset().with_id(upload.case.uuid).exists():
-            raise Refusal("This film is here already, in a validation that you are reading blind.")
+        if user_of(request).is_reviewer and not self.get_queryset().with_id(upload.case.uuid).exists():
+            raise Refusal("This X-ray is here already, in a validation that you are reading blind.")
         queue.await_outcome(upload.case.uuid, seconds)
         return self.present(upload.case, 202 if is_new else 200)
 
@@ -75,44 +77,48 @@ class CaseViewSet(CaseFiles):
     @extend_schema(parameters=[shapes.WaitSerializer])
     def retrieve(self, request: Request, id: str) -> Response:
         """One case. Poll it while it is `queued` or `running`. A copy's id gives the case that it joined."""
-        if seconds := self.seconds_to_wait():
+        if (seconds := self.seconds_to_wait()) and not self.withheld(self.asked_for):
             queue.await_outcome(self.case().uuid, seconds)
+        if withheld := self.withheld(self.asked_for):
+            return self.present(withheld)
         case = self.disclosed()
         audit.record_viewing(user_of(request), case)
         return Response(self.get_serializer(case).data)
 
     @extend_schema(request=shapes.CorrectionSerializer)
     def partial_update(self, request: Request, id: str) -> Response:
-        """Corrects the patient id, accession number or site. A later sender corrects only their own view."""
-        case = self.case()
-        return self.present(
-            corrections.correct(user_of(request), case, valid(shapes.CorrectionSerializer, request.data))
-        )
+        """Corrects the patient id, accession number or site of the case and the rest of its study."""
+        case, facts = self.case(), valid(shapes.CorrectionSerializer, request.data)
+        whole_study = not facts.pop("only_this_image")
+        return self.present(corrections.correct(user_of(request), case, facts, whole_study))
 
     def destroy(self, request: Request, id: str) -> Response:
         """Admins: erases the case and all its files, for good."""
-        erasure.erase(user_of(request), Case.objects.filter(pk=self.case(IsAdmin).pk))
+        erasure.erase(
+            user_of(request), Case.objects.filter(pk=self.case(IsAdmin, even_if_read_blind=True).pk)
+        )
         return Response(status=204)
 
     @extend_schema(responses=shapes.CaseUnderIdSerializer(many=True))
     @action(["GET"], detail=True, pagination_class=None, filter_backends=[])
     def patient(self, request: Request, id: str) -> Response:
-        """Admins: this patient's cases, and any others under the same id."""
-        case = self.case(IsAdmin)
-        listed = self.get_queryset().filter(pk__in=erasure.under_same_id(case)).order_by("pk")
-        context = {"same_patient": set(erasure.of_same_patient(case).values_list("pk", flat=True))}
-        cases = exposure.disclose(user_of(request), listed)
+        """Admins: this patient's cases, and any others under the same id or named after the patient."""
+        found = erasure.candidates(self.case(IsAdmin, even_if_read_blind=True))
+        listed = Case.objects.viewable_by(user_of(request)).with_results().filter(pk__in=found.listed)
+        context = {
+            "same_patient": set(found.theirs.values_list("pk", flat=True)),
+            "visible": set(self.get_queryset().filter(pk__in=found.listed).values_list("pk", flat=True)),
+        }
+        cases = exposure.disclose(user_of(request), listed.order_by("pk"))
         return Response(shapes.CaseUnderIdSerializer(cases, many=True, context=context).data)
 
     @extend_schema(parameters=[shapes.AlsoSerializer], responses={204: None})
     @patient.mapping.delete
     def erase_patient(self, request: Request, id: str) -> Response:
         """Admins: erases every case of this case's patient, and their files that made no case, for good."""
-        case = self.case(IsAdmin)
-        also = erasure.under_same_id(case).with_id(
-            *valid(shapes.AlsoSerializer, request.query_params)["also"]
-        )
-        erasure.erase(user_of(request), erasure.of_same_patient(case) | also)
+        found = erasure.candidates(self.case(IsAdmin, even_if_read_blind=True))
+        also = found.listed.with_id(*valid(shapes.AlsoSerializer, request.query_params)["also"])
+        erasure.erase(user_of(request), found.theirs | also)
         return Response(status=204)
 
     @extend_schema(request=shapes.ResolutionSerializer)
@@ -120,8 +126,9 @@ class CaseViewSet(CaseFiles):
     def resolve(self, request: Request, id: str) -> Response:
         """Reviewers: says whose image it is, when it is here under two patient ids. One case remains."""
         case = self.case(IsReviewer)
-        whose = valid(shapes.ResolutionSerializer, request.data)["patient"]
-        return self.present(copies.resolve_conflict(user_of(request), case, whose == "this"))
+        given = valid(shapes.ResolutionSerializer, request.data)
+        is_this, whole_study = given["patient"] == "this", not given["only_this_image"]
+        return self.present(corrections.resolve_conflict(user_of(request), case, is_this, whole_study))
 
     @extend_schema(request=shapes.MergeSerializer)
     @action(["POST"], detail=True)
@@ -138,7 +145,7 @@ class CaseViewSet(CaseFiles):
         """Admins: makes some of this patient's cases another patient's."""
         case = self.case(IsAdmin)
         leaving = Case.objects.with_id(*valid(shapes.SplitSerializer, request.data)["cases"])
-        patients.split(user_of(request), case, leaving)
+        corrections.split(user_of(request), case, leaving)
         return self.present(case)
 
     @extend_schema(request=shapes.ReadSerializer, responses={201: shapes.ReadSerializer})

@@ -5,9 +5,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from classifier.api.base import user_of, valid
-from classifier.models import Case, Change
-
-AT_ONCE = 500
+from classifier.services.shared import changes
 
 
 class CursorSerializer(serializers.Serializer):
@@ -19,7 +17,7 @@ class CursorSerializer(serializers.Serializer):
 class ChangeSerializer(serializers.Serializer):
     id = serializers.UUIDField(source="case")
     gone = serializers.BooleanField(
-        help_text="It was erased, or joined to another case, to which its id now leads."
+        help_text="It was erased, you can no longer see it, or its id now leads to another case."
     )
 
 
@@ -27,17 +25,15 @@ class ChangesSerializer(serializers.Serializer):
     changes = ChangeSerializer(many=True)
     cursor = serializers.IntegerField()
     more = serializers.BooleanField(help_text="Ask again at once.")
+    restored = serializers.BooleanField(
+        help_text="The site was restored from a backup after your cursor. The list starts again from the "
+        "beginning, and a case that it does not mention no longer exists."
+    )
 
 
 class ChangesView(APIView):
     @extend_schema(parameters=[CursorSerializer], responses=ChangesSerializer)
     def get(self, request: Request) -> Response:
         """The cases that are new, changed or gone since a cursor, each once, oldest first."""
-        user, since = user_of(request), valid(CursorSerializer, request.query_params)["since"]
-        page = shown = list(Change.objects.filter(pk__gt=since).order_by("pk")[:AT_ONCE])
-        if not user.is_reviewer:
-            theirs = Case.objects.viewable_by(user).filter(uuid__in=[each.case for each in page])
-            ids = set(theirs.values_list("uuid", flat=True))
-            shown = [each for each in page if each.case in ids]
-        reply = {"changes": shown, "cursor": page[-1].pk if page else since, "more": len(page) == AT_ONCE}
-        return Response(ChangesSerializer(reply).data)
+        cursor = valid(CursorSerializer, request.query_params)["since"]
+        return Response(ChangesSerializer(changes.since(user_of(request), cursor)).data)

@@ -1,4 +1,4 @@
-"""DICOM peers, their traffic and look backs. All of it is for admins."""
+"""DICOM nodes, their traffic and pulls. All of it is for admins."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import NUMBER_PATTERN, ByName, IsAdmin, UserByName, user_of, valid
-from classifier.api.case_serializers import CountSerializer
+from classifier.api.case_serializers import CountSerializer, OptionalChoice
 from classifier.models import Delivery, Peer, Pull, PullItem, Traffic
 from classifier.services.integrations import deliveries, peers, pulls, traffic
 
@@ -18,24 +18,30 @@ from classifier.services.integrations import deliveries, peers, pulls, traffic
 class DeliveryTallySerializer(serializers.Serializer):
     done = serializers.IntegerField()
     waiting = serializers.IntegerField()
+    paused = serializers.IntegerField(
+        help_text="Those of the waiting ones that a pause or shadow mode stops."
+    )
+    held = serializers.IntegerField(help_text="Because the image's header and its case disagree.")
     withheld = serializers.IntegerField(help_text="Until a validation's readers have finished.")
     failed = serializers.IntegerField()
-    oldest = serializers.DateTimeField(allow_null=True, help_text="Of those that wait.")
+    oldest = serializers.DateTimeField(allow_null=True, help_text="Of those that are being tried.")
 
 
 class DeliverySerializer(serializers.ModelSerializer):
-    case = serializers.UUIDField(source="case.uuid", allow_null=True, help_text="For a peer.")
+    case = serializers.UUIDField(source="upload.case.uuid", allow_null=True, help_text="For a DICOM node.")
+    kind = OptionalChoice(Delivery.Kind.choices, help_text="For a DICOM node: which of a result's objects.")
     event = serializers.UUIDField(
         source="event.uuid", allow_null=True, help_text="For a webhook: its webhook-id."
     )
 
     class Meta:
         model = Delivery
-        fields = ["id", "case", "event", "status", "reason", "tries", "created_at", "done_at"]
+        fields = ["id", "case", "kind", "event", "status", "reason", "tries", "created_at", "done_at"]
 
 
 class DestinationSerializer(serializers.ModelSerializer):
     deliveries = serializers.SerializerMethodField()
+    paused = serializers.BooleanField(read_only=True, help_text="Set it with `pause/` and `resume/`.")
 
     @extend_schema_field(DeliveryTallySerializer)
     def get_deliveries(self, destination: Any) -> Any:
@@ -59,23 +65,56 @@ class DestinationViewSet(viewsets.GenericViewSet):
         """Tries all that waits or has failed again, at once."""
         return Response({"count": deliveries.retry(user_of(request), self.get_object())})
 
+    def set_paused(self, paused: bool) -> Response:
+        deliveries.set_paused(user_of(self.request), destination := self.get_object(), paused)
+        return Response(self.get_serializer(destination).data)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def pause(self, request: Request, pk: str) -> Response:
+        """Stops sending to it. Its deliveries and pulls wait, and nothing is lost."""
+        return self.set_paused(True)
+
+    @extend_schema(request=None)
+    @action(["POST"], detail=True)
+    def resume(self, request: Request, pk: str) -> Response:
+        """Starts sending to it again, after a pause or a restore."""
+        return self.set_paused(False)
+
 
 class PeerSerializer(DestinationSerializer):
     clinicians = UserByName(many=True, required=False, help_text="Who sees its films.")
     account = UserByName(
         allow_null=True, required=False, help_text="Whose STOW-RS films count as this peer's."
     )
+    results_to = ByName(
+        queryset=Peer.objects.all(),
+        allow_null=True,
+        required=False,
+        help_text="The node that receives the results of this node's images, if not this node itself.",
+    )
 
     class Meta:
         model = Peer
         fields = [
             *("id", "name", "aet", "host", "port", "tls", "sends", "site", "clinicians", "account"),
-            *("problem", "last_heard_at", "deliveries"),
+            *("results_to", "paused", "problem", "last_heard_at", "deliveries"),
         ]
 
 
+class RemovalSerializer(serializers.Serializer):
+    discard = serializers.BooleanField(
+        default=False,
+        help_text="Confirms the loss of its unsent results, its log and its clinicians' access.",
+    )
+
+
+class DiscardSerializer(serializers.Serializer):
+    states = serializers.MultipleChoiceField(choices=list(deliveries.DISCARDABLE), allow_empty=False)
+
+
 class PeerViewSet(DestinationViewSet, viewsets.ModelViewSet):
-    """A PACS or device that may send films, and may be sent results."""
+    """A DICOM node: a PACS or device that may send images, and may be sent results."""
 
     serializer_class = PeerSerializer
     queryset = Peer.objects.all()
@@ -90,8 +129,18 @@ class PeerViewSet(DestinationViewSet, viewsets.ModelViewSet):
 
     perform_create = perform_update
 
-    def perform_destroy(self, instance: Peer) -> None:
-        peers.remove(user_of(self.request), instance)
+    @extend_schema(parameters=[RemovalSerializer])
+    def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        """Removes the node. Its images stay. If anything else would be lost, a 409 asks for `discard`."""
+        peers.remove(user_of(request), self.get_object(), **valid(RemovalSerializer, request.query_params))
+        return Response(status=204)
+
+    @extend_schema(request=DiscardSerializer, responses=CountSerializer)
+    @action(["POST"], detail=True)
+    def discard(self, request: Request, pk: str) -> Response:
+        """Gives up its results that are in the given states."""
+        peer, states = self.get_object(), valid(DiscardSerializer, request.data)["states"]
+        return Response({"count": deliveries.discard(user_of(request), peer, states)})
 
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=True)

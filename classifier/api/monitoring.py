@@ -14,20 +14,32 @@ from rest_framework.views import APIView
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
 from classifier.api.connections import DestinationSerializer, DestinationViewSet
 from classifier.api.validation_serializers import ValidationSerializer
-from classifier.models import Alert, Scope, Webhook, WeeklyTally
+from classifier.models import Alert, Scope, Upload, Webhook, WeeklyTally
 from classifier.services.integrations import webhooks
 from classifier.services.monitoring import alerts
 from classifier.services.site import prometheus
 
 
+class MisfiledStudySerializer(serializers.ModelSerializer):
+    patient_id = serializers.CharField(source="header_patient_id", allow_blank=True)
+    accession = serializers.CharField(source="header_accession", allow_blank=True)
+
+    class Meta:
+        model = Upload
+        fields = ["patient_id", "accession", "study_date", "study_uid", "sop_uid"]
+
+
 class AlertSerializer(serializers.ModelSerializer):
+    study = MisfiledStudySerializer(
+        source="upload", allow_null=True, help_text="For a misfiled result: the study to remove it from."
+    )
     ending = serializers.CharField(
         allow_blank=True, help_text="Empty while it is open; else accepted, mended or cleared."
     )
 
     class Meta:
         model = Alert
-        fields = ["id", "kind", "device", "message", "since", "created_at", "ending", "ended_at"]
+        fields = ["id", "kind", "device", "message", "study", "since", "created_at", "ending", "ended_at"]
 
 
 class AlertViewSet(viewsets.ReadOnlyModelViewSet):
@@ -35,7 +47,7 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
 
     permission_classes = [IsReviewer]
     serializer_class = AlertSerializer
-    queryset = Alert.objects.all()
+    queryset = Alert.objects.select_related("upload")
     lookup_value_regex = NUMBER_PATTERN
 
     def end(self, ending: Alert.Ending) -> Response:
@@ -51,7 +63,7 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def mended(self, request: Request, pk: str) -> Response:
-        """Sets the changed films aside, and holds the device to its old normal."""
+        """Says that the device is back to normal, or that a misfiled result has been removed."""
         return self.end(Alert.Ending.MENDED)
 
     @extend_schema(request=None, responses={201: ValidationSerializer})
@@ -97,7 +109,7 @@ class WebhookSerializer(DestinationSerializer):
 
     class Meta:
         model = Webhook
-        fields = ["id", "url", "secret", "scored", "confirmed", "alert", "problem", "deliveries"]
+        fields = ["id", "url", "secret", "scored", "confirmed", "alert", "paused", "problem", "deliveries"]
 
 
 class WebhookViewSet(

@@ -1,4 +1,4 @@
-"""Calling a peer: echo, store, find and move. Messages quote nothing that the peer says."""
+"""Calls a DICOM node: echo, store, find and move. Error messages quote nothing that the node says."""
 
 import socket
 import ssl
@@ -21,11 +21,15 @@ from classifier.imaging.silence import silence
 
 QUERY_CLASSES = (StudyRootQueryRetrieveInformationModelFind, StudyRootQueryRetrieveInformationModelMove)
 CONNECT_SECONDS = 5
-BROKE_OFF = "The peer broke off, or did not answer in time."
+BROKE_OFF = "The node ended the connection, or did not answer in time."
 
 
 class Unreachable(Exception):
     """The other side is down or busy, so nothing else will get through for now."""
+
+
+class Busy(Unreachable):
+    """The other side has answered that it cannot take anything at present."""
 
 
 class Rejected(Exception):
@@ -51,35 +55,37 @@ class Link:
         wait_for_reply = association.dimse.get_msg
         association.dimse.get_msg = lambda block=False: wait_for_reply(block) if block else (None, None)
 
-    def _require(self, *classes: Any) -> None:
+    def accepted(self, *classes: Any) -> list[Any]:
+        """Return those of these SOP classes that the node accepts. Raise Rejected if it accepts none."""
         if not self._association.is_established:
             raise Unreachable(BROKE_OFF)
         accepted = {context.abstract_syntax for context in self._association.accepted_contexts}
-        for missing in (each for each in classes if each not in accepted):
-            raise Rejected(f"The peer does not take {missing.name}.")
+        if accepted.isdisjoint(classes):
+            raise Rejected(f"The node does not accept {' or '.join(each.name for each in classes)}.")
+        return [each for each in classes if each in accepted]
 
     def echo(self) -> None:
-        self._require(Verification)
+        self.accepted(Verification)
         _check(self._association.send_c_echo())
 
     def store(self, dataset: Dataset) -> None:
-        self._require(dataset.SOPClassUID)
+        self.accepted(dataset.SOPClassUID)
         _check(self._association.send_c_store(dataset))
 
     def find(self, level: str, **keys: object) -> list[Dataset]:
-        self._require(QUERY_CLASSES[0])
+        self.accepted(QUERY_CLASSES[0])
         *matches, (last, _) = self._association.send_c_find(_query(level, keys), QUERY_CLASSES[0])
         _check(last)
         return [found for _, found in matches if found]
 
     def move(self, level: str, **keys: object) -> None:
         """To our own receiver."""
-        self._require(QUERY_CLASSES[1])
+        self.accepted(QUERY_CLASSES[1])
         own_aet = self._association.ae.ae_title
         *_, (last, _) = self._association.send_c_move(_query(level, keys), own_aet, QUERY_CLASSES[1])
         if "Status" in last and last.Status:
             raise Rejected(
-                f"The peer could not send it all (status 0x{last.Status:04X}). "
+                f"The node could not send it all (status 0x{last.Status:04X}). "
                 f"Check that it knows {own_aet} as a destination."
             )
         _check(last)
@@ -99,9 +105,9 @@ def _check(reply: Dataset) -> None:
     if "Status" not in reply:
         raise Unreachable(BROKE_OFF)
     if reply.Status >> 8 == 0xA7:
-        raise Unreachable("The peer is out of resources.")
+        raise Busy("The node is out of resources.")
     if code_to_category(reply.Status) not in ("Success", "Warning"):
-        raise Rejected(f"The peer answered with the failure 0x{reply.Status:04X}.")
+        raise Rejected(f"The node answered with the failure 0x{reply.Status:04X}.")
 
 
 @contextmanager
@@ -129,9 +135,11 @@ def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Lin
     except (OSError, ValueError) as error:
         raise Unreachable(f"The host {route.host} is not known.") from error
     if association.is_rejected:
-        raise Unreachable(f"The peer rejected us. Check its AE title, and that it knows {route.own_aet}.")
+        raise Unreachable(
+            f"The node rejected the connection. Check its AE title, and that it knows {route.own_aet}."
+        )
     if association.rejected_contexts and not association.accepted_contexts:
-        raise Unreachable(f"The peer does not take {classes[0].name}.")
+        raise Unreachable(f"The node does not accept {' or '.join(each.name for each in classes)}.")
     if not association.is_established:
         raise Unreachable(
             f"Nothing answers as DICOM{' with TLS' * bool(route.tls)} at {route.host}:{route.port}."

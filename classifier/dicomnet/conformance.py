@@ -52,11 +52,14 @@ Verification, Storage and Query/Retrieve, as SCU, with {CONNECT_SECONDS} s to co
 {_uids("Transfer syntax", tables.RESULT_SYNTAXES)}
 
 A pull finds studies by AccessionNumber or StudyDate, and then their series, asking for Modality and BodyPartExamined. It moves
-the chest series to our own receiver. It never asks for a name.
+the chest series to our own receiver. It asks for PatientID and PatientBirthDate, of which it keeps only keyed hashes so that
+erasure can find a patient's studies in its list. It never asks for a name.
 
 ## What is made
 
-Each result is two new series in the film's study, with UIDs under 2.25 that follow from the case and the model version.
+Each result is two new series in the image's study, with UIDs under 2.25 that follow from the received file and the model
+version. The two objects are sent independently. The report uses the first of the SR classes above that the node accepts and does
+not refuse. In a Basic Text SR, which cannot hold numbers, the percentages are text and no template is declared.
 Manufacturer is `{tables.MAKER}`, and ContributingEquipmentSequence names the model, with a device UID for each version.
 The patient's and the study's attributes, IssuerOfPatientID and the character set are copied from the film. A date, time or sex
 that is not valid there is mended or left empty.

@@ -5,7 +5,7 @@ import socket
 import socketserver
 import ssl
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from pydicom.dataset import Dataset
@@ -36,6 +36,8 @@ class Caller:
     aet: str
     address: str
     called_aet: str
+    moved_for: str = ""
+    """For an object that a C-MOVE sends: the AE title that asked for it, if the sender says so."""
 
 
 class Site(Protocol):
@@ -138,7 +140,9 @@ def listen(
                 association.kill()
 
     def on_store(event: Any) -> Dataset:
-        status, reason = site.store(_caller(event.assoc), *event.assoc.dul.socket.recv.take(event))
+        moved_for = (event.request.MoveOriginatorApplicationEntityTitle or "").strip()
+        caller = replace(_caller(event.assoc), moved_for=moved_for)
+        status, reason = site.store(caller, *event.assoc.dul.socket.recv.take(event))
         reply = Dataset()
         reply.Status = int(status)
         if status:

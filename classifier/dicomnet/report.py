@@ -1,6 +1,7 @@
 """A result as a TID 1500 structured report."""
 
 from highdicom import sr
+from pydicom import uid
 from pydicom.dataset import Dataset
 
 from classifier.dicomnet.results import Result, common_arguments, finished, source_of
@@ -29,7 +30,8 @@ _CHEST_X_RAY = Code("399208008", "SCT", "Plain chest X-ray")
 _DEVICE = Code("121007", "DCM", "Device")
 
 
-def structured_report(header: Dataset, result: Result) -> Dataset:
+def structured_report(header: Dataset, result: Result, sop_class: str) -> Dataset:
+    """Build the report in one of `REPORT_CLASSES`. The content needs nothing that only the 3D class has."""
     source = source_of(header, result)
     measured = [(CERTAINTY, result.label), *((code, label) for label, code in PROBABILITIES.items())]
     group = sr.MeasurementsAndQualitativeEvaluations(
@@ -59,7 +61,20 @@ def structured_report(header: Dataset, result: Result) -> Dataset:
     report = sr.Comprehensive3DSR(
         [source], content[0], is_complete=True, **common_arguments(result, "report", SERIES_NUMBER, "result")
     )
+    report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = uid.UID(sop_class)
+    if sop_class == uid.BasicTextSRStorage:
+        del report.ContentTemplateSequence
+        _numbers_to_text(report)
     scheme = Dataset()
     scheme.CodingSchemeDesignator, scheme.CodingSchemeName = OWN_SCHEME, MAKER
     report.CodingSchemeIdentificationSequence = [scheme]
     return finished(report, header, result)
+
+
+def _numbers_to_text(item: Dataset) -> None:
+    """Rewrite every measurement as text, because a Basic Text SR cannot hold numbers."""
+    if item.ValueType == "NUM":
+        item.ValueType, item.TextValue = "TEXT", f"{item.MeasuredValueSequence[0].NumericValue}%"
+        del item.MeasuredValueSequence
+    for child in item.get("ContentSequence", []):
+        _numbers_to_text(child)

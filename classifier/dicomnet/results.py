@@ -33,6 +33,8 @@ _UIDS = ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID")
 @dataclass(frozen=True)
 class Result:
     case: UUID
+    original: UUID
+    """The file whose header the result is filed under. Each file's result has UIDs of its own."""
     label: str
     wording: str
     probabilities: Mapping[str, float]
@@ -42,8 +44,8 @@ class Result:
     scored_at: datetime
 
     def uid(self, of: str) -> str:
-        """The same on every retry and download, so that a PACS keeps one."""
-        return f"2.25.{uuid5(self.case, f'{self.model_checksum} {of}').int}"
+        """Return a UID that is the same on every retry and download, so that a PACS keeps one copy."""
+        return f"2.25.{uuid5(self.original, f'{self.model_checksum} {of}').int}"
 
     @property
     def device_uid(self) -> str:

@@ -25,6 +25,7 @@ class Sorted:
     sop_class: str
     sop_uid: str
     study_uid: str
+    series_uid: str
     dropped: str
     """Why it is plainly no chest radiograph."""
     refused: str
@@ -35,14 +36,15 @@ def sort(data: bytes, size: int, limits: Limits) -> Sorted:
     """`data` may be only the start of an object whose `size` is past the limit."""
     with silence:
         header = header_of(data)
-        uids = [tags.text(header, f"{name}UID")[:64] for name in ("SOPClass", "SOPInstance", "StudyInstance")]
+        names = ("SOPClass", "SOPInstance", "StudyInstance", "SeriesInstance")
+        uids = [tags.text(header, f"{name}UID")[:64] for name in names]
         dropped = header and (
             sniffing.dicom_without_film(data)
             or why_no_chest_radiograph(header)
             or (OTHER_CLASS if uids[0] and uids[0] not in FILM_CLASSES else "")
         )
         refused = "" if dropped else _refusal(header, data, size, limits)
-    return Sorted(uids[0], uids[1], uids[2], dropped or "", refused)
+    return Sorted(uids[0], uids[1], uids[2], uids[3], dropped or "", refused)
 
 
 def _refusal(header: Dataset, data: bytes, size: int, limits: Limits) -> str:

@@ -1,4 +1,4 @@
-"""What is spoken. The receiver and the conformance statement are both made from these."""
+"""Supported SOP classes and transfer syntaxes, for both the receiver and the conformance statement."""
 
 from enum import IntEnum
 
@@ -35,7 +35,15 @@ FILM_SYNTAXES = (
     uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )
-RESULT_CLASSES = (uid.Comprehensive3DSRStorage, uid.SecondaryCaptureImageStorage)
+# A report is sent in the first of these classes that the node takes.
+REPORT_CLASSES = (
+    uid.Comprehensive3DSRStorage,
+    uid.ComprehensiveSRStorage,
+    uid.EnhancedSRStorage,
+    uid.BasicTextSRStorage,
+)
+CAPTURE_CLASSES = (uid.SecondaryCaptureImageStorage,)
+RESULT_CLASSES = (*REPORT_CLASSES, *CAPTURE_CLASSES)
 RESULT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)
 
 MAKER = "CXRweb"

@@ -18,8 +18,8 @@ ORDERINGS = {
     "newest": ["-pk"],
     "oldest": ["pk"],
     "date": ["-date", "-pk"],
-    "patient": ["known_patient_id", "-date", "-pk"],
-    "accession": ["known_accession", "-pk"],
+    "patient": ["patient_id", "-date", "-pk"],
+    "accession": ["accession", "-pk"],
     "confidence": ["-rank", "-pk"],
     "triage": ["-rank", "pk"],
 }

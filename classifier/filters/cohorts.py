@@ -8,7 +8,7 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import F, Q
+from django.db.models import Q
 from django.http import QueryDict
 
 from classifier.filters.fields import (
@@ -65,7 +65,7 @@ class CohortFilter(filters.FilterSet):
     )
     batch = AnyId(method="in_batch", label="Batch", min_value=1, max_value=2**31)
     alert = AnyId(method="of_alert", label="Alert", min_value=1, max_value=2**31)
-    site = AnyText("known_site", "in", label="Site", widget=forms.TextInput({"list": "known-site"}))
+    site = AnyText("site", "in", label="Site", widget=forms.TextInput({"list": "known-site"}))
     device = AnyText("device", "in", label="Device", widget=forms.TextInput({"list": "known-device"}))
     view = AnyText("view", "in", label="View", widget=forms.TextInput({"list": "known-view"}))
     sex = AnyChoice(
@@ -148,7 +148,7 @@ def selection_of(query: str) -> Selection:
     asked = QueryDict(query)
     if unknown := asked.keys() - set(PLAN_FILTERS):
         raise forms.ValidationError({"filters": f"A cohort cannot be chosen by {min(unknown)[:40]}."})
-    chosen = CohortFilter(asked, Case.objects.annotate(known_site=F("site")))  # type: ignore[no-redef]
+    chosen = CohortFilter(asked, Case.objects.all())
     if not chosen.is_valid():
         raise forms.ValidationError(
             {"filters": [f"{name}: {errors[0]}" for name, errors in chosen.errors.items()]}

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date, time
+from enum import StrEnum
 from typing import Any
 
 import cv2
@@ -38,6 +39,17 @@ class OutOfMemory(Unreadable):
 class SeveralPictures(Unreadable):
     def __init__(self, parts: str) -> None:
         super().__init__(f"The file holds several {parts}, and a case is one film. Export each on its own.")
+
+
+class ImageKind(StrEnum):
+    """What a DICOM header says that an image is."""
+
+    FRONTAL = "frontal"
+    # A lateral view, another body part, another modality or a raw image.
+    OTHER = "other"
+    SUBTRACTION = "subtraction"
+    CAPTURE = "capture"
+    COLOUR_CAPTURE = "colour_capture"
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ class SiteCommand(BaseCommand):
     """A command that uses the site's database, which it migrates first. Its refusals are one line."""
 
     requires_system_checks: list[str] = []
+    migrates_first = True
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            installation.migrate()
+            if self.migrates_first:
+                installation.migrate()
             return super().execute(*args, **options)
         except OperationalError as error:
             raise CommandError(

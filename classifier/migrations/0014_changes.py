@@ -24,15 +24,20 @@ def _note(row: str, gone: str) -> str:
 def watch(apps: Any, editor: Any) -> None:
     # Keys start at the time, so that a cursor from before a restore is older than all that is restored.
     start, is_sqlite = time.time_ns() // 1000, editor.connection.vendor == "sqlite"
-    differs = " OR ".join(
-        f"OLD.{name} {'IS NOT' if is_sqlite else 'IS DISTINCT FROM'} NEW.{name}" for name in WATCHED
-    )
     if is_sqlite:
         editor.execute("DELETE FROM sqlite_sequence WHERE name = 'classifier_change'")
         editor.execute(f"INSERT INTO sqlite_sequence VALUES ('classifier_change', {start})")
     else:
         editor.execute(f"SELECT setval(pg_get_serial_sequence('classifier_change', 'id'), {start})")
     editor.execute(f"{INSERT} SELECT uuid, false, date FROM classifier_case ORDER BY id")
+    add_triggers(apps, editor)
+
+
+def add_triggers(apps: Any, editor: Any, watched: tuple[str, ...] = WATCHED) -> None:
+    is_sqlite = editor.connection.vendor == "sqlite"
+    differs = " OR ".join(
+        f"OLD.{name} {'IS NOT' if is_sqlite else 'IS DISTINCT FROM'} NEW.{name}" for name in watched
+    )
     for action, when in (("INSERT", ""), ("UPDATE", f"WHEN ({differs})"), ("DELETE", "")):
         note = _note("OLD", "true") if action == "DELETE" else _note("NEW", "false")
         trigger = f"CREATE TRIGGER note_{action} AFTER {action} ON classifier_case FOR EACH ROW {when}"

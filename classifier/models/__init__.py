@@ -3,9 +3,10 @@ from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
 from classifier.models.connections import Destination, Peer, Pull, PullItem, Traffic
+from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
-from classifier.models.monitoring import Alert, Change, WeeklyTally
+from classifier.models.monitoring import Alert, Change, Departure, WeeklyTally
 from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
@@ -36,7 +37,9 @@ __all__ = [
     "Change",
     "ConfirmedBy",
     "Copy",
+    "Correction",
     "Delivery",
+    "Departure",
     "Destination",
     "Event",
     "Exposure",

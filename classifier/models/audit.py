@@ -33,8 +33,8 @@ class Action(models.TextChoices):
     CHANGED_SETTINGS = "changed_settings", "Changed the settings"
     CHANGED_MODEL = "changed_model", "Changed a model"
     CHANGED_CONNECTION = "changed_connection", "Changed a connection"
-    PULLED = "pulled", "Pulled from a peer"
-    SENT = "sent", "Released the result to a peer"
+    PULLED = "pulled", "Pulled from a DICOM node"
+    SENT = "sent", "Sent the result to a DICOM node"
     ENDED_ALERT = "ended_alert", "Ended an alert"
     BACKED_UP = "backed_up", "Took a backup"
 

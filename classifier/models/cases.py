@@ -4,7 +4,7 @@ from typing import Any, Self
 from uuid import UUID
 
 from django.db import models
-from django.db.models import Exists, F, OuterRef, Q, Subquery
+from django.db.models import Exists, OuterRef, Q
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.formats import date_format
@@ -12,17 +12,23 @@ from django.utils.functional import cached_property
 
 from classifier.models.accounts import User
 from classifier.models.choices import Answer
-from classifier.models.fields import FoldedField, KeyedForeignKey
+from classifier.models.facts import ImageFacts
+from classifier.models.fields import KeyedForeignKey
 from classifier.models.jobs import Job
 from classifier.models.originals import Copy, Original, id_range
-from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, UID_LENGTH, Patient, Study
+from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, Patient, Study
 from classifier.models.predictions import Prediction
 from classifier.models.reading import Exposure, Read
 from classifier.models.references import ConfirmedBy, Pcr
-from classifier.models.uploads import TYPED_FACTS, Upload
+from classifier.models.uploads import Upload
 from classifier.models.validations import Member
 
 SHUFFLE_PRIME = 2**31 - 1
+WITHHELD = (
+    "This X-ray is filed under a patient whom you did not name, so its details and result are not shown to "
+    "you. Do not rely on any result that you saw for it earlier. Check that you sent the right file, or ask "
+    "a reviewer."
+)
 
 
 class Status(models.TextChoices):
@@ -70,18 +76,18 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self if hidden is None else self.exclude(pk__in=hidden)
 
     def viewable_by(self, user: User) -> Self:
-        """Those whose picture this user may see, with `is_open`, and `known_…` for each of `TYPED_FACTS`.
+        """Return the cases whose image and patient this user may see, annotated with `is_open`."""
+        shown = Upload.objects.known_to(user).filter(shows_case=True)
+        cases = self if user.is_reviewer else self.filter(pk__in=shown.values("case"))
+        return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()))
 
-        A clinician knows a film by what they sent with it, and not by what a colleague typed.
-        """
+    def withheld_from(self, user: User) -> Self:
+        """Return the cases that this clinician sent, but that belong to a patient whom they did not name."""
+        if user.is_reviewer:
+            return self.none()
         sent = Upload.objects.known_to(user)
-        cases = self if user.is_reviewer else self.filter(pk__in=sent.values("case"))
-        own = sent.filter(case=OuterRef("pk")).order_by("pk")
-        known = {
-            f"known_{fact}": F(fact) if user.is_reviewer else Subquery(own.values(fact)[:1])
-            for fact in TYPED_FACTS
-        }
-        return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()), **known)
+        shown = sent.filter(case=OuterRef("pk"), shows_case=True)
+        return self.filter(~Exists(shown), pk__in=sent.filter(shows_case=False).values("case"))
 
     def with_id(self, *uuids: UUID | str) -> Self:
         """By a case's own id, or that of a copy that was joined to it."""
@@ -127,7 +133,7 @@ def random_shuffle() -> int:
     return secrets.randbelow(SHUFFLE_PRIME)
 
 
-class Case(Original, Job):
+class Case(Original, Job, ImageFacts):
     """One image, however often it was sent. Scoring it is a job."""
 
     is_sample = models.BooleanField(default=False)
@@ -140,24 +146,19 @@ class Case(Original, Job):
     # The same pixels under another patient id, until a reviewer says whose they are.
     conflicts_with = models.ForeignKey("self", models.SET_NULL, null=True, related_name="conflicts")
 
+    # The patient, the study and their details are derived: see services/cases/identity.py.
     patient = KeyedForeignKey(Patient, models.PROTECT, related_name="cases")
     study = models.ForeignKey(Study, models.SET_NULL, null=True, related_name="cases")
-    # False for a case from release 0.1.0, until a worker has read its original again.
+    # Several patients have this id, and nothing says which of them this image shows.
+    patient_unclear = models.BooleanField(default=False)
+    # False for a case from an earlier release, until a worker has read its files' headers again.
     identified = models.BooleanField(default=True)
+    # The original's header names an erased patient, so the sweep removes it once the picture is stored.
+    original_unwanted = models.BooleanField(default=False)
     patient_id = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    issuer = models.CharField(max_length=FACT_LENGTH, blank=True)
-    birth_key = models.CharField(max_length=16, blank=True)
     accession = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    folded_ids = FoldedField(of=("patient_id", "accession"))
-    study_uid = models.CharField(max_length=UID_LENGTH, blank=True)
-    series_uid = models.CharField(max_length=UID_LENGTH, blank=True)
     site = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    device = models.CharField(max_length=FACT_LENGTH, blank=True)
     view = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    sex = models.CharField(max_length=1, blank=True)
-    age = models.PositiveSmallIntegerField(null=True)
-    study_date = models.DateField(null=True)
-    study_time = models.TimeField(null=True)
     # What figures file the case under: the study date, or else the day of upload.
     date = models.DateField(default=timezone.localdate)
 
@@ -179,7 +180,7 @@ class Case(Original, Job):
     reads_required = models.SmallIntegerField(null=True)
     pcr = models.CharField(max_length=8, choices=Pcr, blank=True)
 
-    # When its result first went to a PACS, where anyone may have seen it.
+    # When its result first reached a PACS, where anyone may have seen it.
     sent_at = models.DateTimeField(null=True)
 
     shuffle = models.BigIntegerField(default=random_shuffle)
@@ -189,11 +190,10 @@ class Case(Original, Job):
     patient_key: int
     # From `visible_to`.
     is_open: Any
-    known_patient_id: Any
-    known_accession: Any
-    known_site: Any
     # Pages and replies show a result only once `exposure.disclose` has set this.
     disclosed = False
+    # True only for the stand-in that `as_withheld` makes.
+    is_withheld = False
     # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
     counted_blind = counted_pcr = False
 
@@ -208,6 +208,7 @@ class Case(Original, Job):
             models.Index(
                 fields=["confirmed_since"], name="confirmed", condition=Q(confirmed_since__isnull=False)
             ),
+            models.Index(fields=["id"], name="original_unwanted", condition=Q(original_unwanted=True)),
             models.Index(fields=["date"], name="by_date"),
             models.Index(fields=["device", "date", "id"], name="by_device"),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
@@ -232,6 +233,12 @@ class Case(Original, Job):
     def get_absolute_url(self) -> str:
         return reverse("case", args=[self.uuid])
 
+    def as_withheld(self) -> "Case":
+        """Return an unsaved stand-in that has only the case's id and a notice, for `withheld_from`."""
+        stand_in = Case(uuid=self.uuid, created_at=self.created_at, status=Status.HELD, reason=WITHHELD)
+        stand_in.is_withheld = True
+        return stand_in
+
     @cached_property
     def counted_result(self) -> Prediction | None:
         return self.result
@@ -247,9 +254,8 @@ class Case(Original, Job):
 
     @property
     def title(self) -> str:
-        """What the user who fetched it knows it by."""
         date = date_format(self.study_date) if self.study_date else ""
-        ids = [self.known_accession, self.known_patient_id]
+        ids = [self.accession, self.patient_id]
         return " \N{MIDDLE DOT} ".join(filter(None, [*(ids if any(ids) else [f"Case {self}"]), date]))
 
     @property

@@ -1,4 +1,4 @@
-"""Other systems: DICOM peers, what has come from them, and look backs."""
+"""DICOM nodes, counts of what they have sent, and pulls of earlier studies."""
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
@@ -17,11 +17,13 @@ HOST = RegexValidator(
     r"\A([A-Za-z0-9_-]{1,63}(\.[A-Za-z0-9_-]{1,63})*|[0-9A-Fa-f.]*(:[0-9A-Fa-f.]*){2,7})\Z",
     "Give a host name or an IP address, without a port.",
 )
+RESTORED = "Paused because this site was restored from a backup."
 
 
 class Destination(models.Model):
-    """Somewhere that is called. While it is down, all that is for it waits."""
+    """A system that CXRweb calls. While it is down or paused, everything that is owed to it waits."""
 
+    paused = models.BooleanField(default=False)
     problem = models.TextField(blank=True, editable=False)
     failures = models.PositiveIntegerField(default=0, editable=False)
     not_before = models.DateTimeField(null=True, editable=False)
@@ -32,9 +34,11 @@ class Destination(models.Model):
 
 
 class Peer(Destination):
+    """A DICOM node. `sends` and `results_to` apply to the results of the images that it sends live."""
+
     class Sends(models.TextChoices):
         NOTHING = "nothing", "Nothing (shadow mode)"
-        ABNORMAL = "abnormal", "Abnormal results only"
+        ABNORMAL = "abnormal", "Only abnormal results"
         ALL = "all", "All results"
 
     name = models.CharField(max_length=60, unique=True)
@@ -44,13 +48,18 @@ class Peer(Destination):
         null=True, blank=True, validators=[MinValueValidator(1), MaxValueValidator(65535)]
     )
     tls = models.BooleanField("call it with TLS", default=False)
-    sends = models.CharField("send it", max_length=8, choices=Sends, default=Sends.NOTHING)
+    sends = models.CharField("results to send", max_length=8, choices=Sends, default=Sends.NOTHING)
+    results_to = models.ForeignKey(
+        "self", models.PROTECT, null=True, blank=True, related_name="routed_here", verbose_name="send them to"
+    )
     site = models.CharField(max_length=FACT_LENGTH, blank=True)
     clinicians = models.ManyToManyField(User, blank=True, related_name="peers")
     account = models.OneToOneField(
         User, models.PROTECT, null=True, blank=True, related_name="stow_peer", verbose_name="STOW-RS account"
     )
     last_heard_at = models.DateTimeField(null=True, editable=False)
+    # A keyed hash of the study that a pull last asked it for, which may arrive after that pull is discarded.
+    last_pulled = models.CharField(max_length=16, blank=True, editable=False)
 
     class Meta:
         ordering = ["name"]
@@ -58,7 +67,7 @@ class Peer(Destination):
             models.UniqueConstraint(
                 fields=["aet", "host"],
                 name="one_peer_an_address",
-                violation_error_message="Another peer has this AE title and host.",
+                violation_error_message="Another DICOM node has this AE title and host.",
             )
         ]
 
@@ -68,9 +77,28 @@ class Peer(Destination):
     def get_absolute_url(self) -> str:
         return reverse("peer", args=[self.pk])
 
+    @property
+    def recipient(self) -> "Peer":
+        """The node that receives the results of this node's images."""
+        return self.results_to or self
+
+    @property
+    def routing(self) -> str:
+        """A description of what happens to the results of this node's images."""
+        if self.sends == self.Sends.NOTHING:
+            return "No results are sent (shadow mode)"
+        return f"{self.get_sends_display()} go {f'to {self.results_to}' if self.results_to else 'back to it'}"
+
     def clean(self) -> None:
-        if self.sends != self.Sends.NOTHING and not self.port:
-            raise ValidationError({"port": "Results can be sent only to a peer with a port."})
+        if self.pk and self.results_to_id == self.pk:
+            self.results_to = None
+        if self.results_to and not self.results_to.port:
+            raise ValidationError(
+                {"results_to": f"{self.results_to} has no port, so it cannot receive results."}
+            )
+        receives_own = self.sends != self.Sends.NOTHING and not self.results_to
+        if not self.port and (receives_own or (self.pk and self.routed_here.exists())):
+            raise ValidationError({"port": "A node that receives results needs a port."})
 
 
 class Traffic(models.Model):
@@ -99,7 +127,7 @@ class Traffic(models.Model):
 
 
 class Pull(Job):
-    """A look back. It finds studies, waits for an admin's word, and then fetches them as its batch."""
+    """A search of a node for earlier studies. They are fetched as a batch once an admin confirms."""
 
     peer = models.ForeignKey(Peer, models.CASCADE, related_name="pulls")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -133,6 +161,9 @@ class PullItem(models.Model):
     study_date = models.DateField(null=True)
     study_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
     series_uids = models.JSONField(default=list)
+    # Keyed hashes of the study's patient id and birth date, so that erasure can find the row.
+    patient_id_key = models.CharField(max_length=16, blank=True, db_index=True)
+    birth_key = models.CharField(max_length=16, blank=True)
     reason = models.TextField(blank=True)
 
     class Meta:

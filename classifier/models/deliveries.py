@@ -4,6 +4,7 @@ import secrets
 from base64 import b64encode
 from contextlib import suppress
 from ipaddress import ip_address
+from typing import Self
 from urllib.parse import urlsplit
 from uuid import uuid4
 
@@ -74,22 +75,49 @@ class Webhook(Destination):
         return reverse("webhook", args=[self.pk])
 
 
-class Delivery(Job):
-    """A case's result for a peer, or an event for a webhook."""
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def outstanding(self) -> Self:
+        """Return the deliveries that may still be sent."""
+        return self.filter(status__in=["awaiting", "queued", "running", "held", "failed"])
 
+
+class Delivery(Job):
+    """One DICOM object that a node is owed for one live upload, or one event that a webhook is owed."""
+
+    class Status(models.TextChoices):
+        # The upload's case has no result yet.
+        AWAITING = "awaiting"
+        QUEUED = "queued"
+        RUNNING = "running"
+        # The upload's header and the case disagree about the patient.
+        HELD = "held"
+        DONE = "done"
+        FAILED = "failed"
+        DISCARDED = "discarded"
+
+    class Kind(models.TextChoices):
+        REPORT = "report", "Structured report"
+        CAPTURE = "capture", "Heat map"
+
+    status = models.CharField(max_length=10, choices=Status, default=Status.QUEUED)
     peer = models.ForeignKey(Peer, models.CASCADE, null=True, related_name="deliveries")
-    case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="deliveries")
+    upload = models.ForeignKey("Upload", models.CASCADE, null=True, related_name="deliveries")
+    kind = models.CharField(max_length=8, choices=Kind, blank=True)
     webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="deliveries")
     event = models.ForeignKey(Event, models.CASCADE, null=True, related_name="deliveries")
     created_at = models.DateTimeField(default=timezone.now)
     tries = models.PositiveIntegerField(default=0)
+    # When the object may first have reached the node, even if no acknowledgement came back.
+    sent_at = models.DateTimeField(null=True)
     done_at = models.DateTimeField(null=True)
+
+    objects = DeliveryQuerySet.as_manager()
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["peer", "case"], name="delivered_once"),
+            models.UniqueConstraint(fields=["peer", "upload", "kind"], name="delivered_once"),
             models.CheckConstraint(
-                condition=Q(peer__isnull=False, case__isnull=False)
+                condition=Q(peer__isnull=False, upload__isnull=False)
                 | Q(webhook__isnull=False, event__isnull=False),
                 name="a_delivery_has_a_destination",
             ),

@@ -18,6 +18,17 @@ class Change(models.Model):
         return f"Change {self.pk}"
 
 
+class Departure(models.Model):
+    """A user or a node that knew of a case id, and so must be told when that case has gone."""
+
+    case = models.UUIDField(db_index=True)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    peer = models.ForeignKey("Peer", models.CASCADE, null=True, related_name="+")
+
+    def __str__(self) -> str:
+        return f"Departure {self.pk}"
+
+
 class WeeklyTally(models.Model):
     """One week's films of a device, of a site or of all: see services/monitoring/weeks.py."""
 
@@ -56,10 +67,11 @@ class Alert(models.Model):
         PEER_SILENT = "peer_silent", "A peer has fallen silent"
         DELIVERIES = "deliveries", "Deliveries are backing up"
         QUEUE = "queue", "Films are waiting"
+        MISFILED = "misfiled", "A result was sent to the wrong record"
 
     class Ending(models.TextChoices):
         ACCEPTED = "accepted", "Accepted as the new normal"
-        MENDED = "mended", "Put right"
+        MENDED = "mended", "Fixed"
         CLEARED = "cleared", "Over"
 
     kind = models.CharField(max_length=16, choices=Kind)
@@ -69,6 +81,8 @@ class Alert(models.Model):
     message = models.TextField()
     since = models.DateField()
     cases = models.ManyToManyField("Case", related_name="alerts")
+    # For a misfiled result: the upload whose header names the study to clean up.
+    upload = models.ForeignKey("Upload", models.SET_NULL, null=True, related_name="alerts")
     # The key of the first changed film on that day, and of the site's last film when the alert ended.
     first_case = models.BigIntegerField(default=0)
     last_case = models.BigIntegerField(default=0)

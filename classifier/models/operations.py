@@ -22,6 +22,8 @@ class SiteSettings(models.Model):
     log_holds_erased = models.BooleanField(default=False, editable=False)
     # The last `Change` that monitoring has taken in.
     monitored_change = models.BigIntegerField(default=0, editable=False)
+    # The last `Change` key before the site was restored from a backup. An older cursor has to start again.
+    restored_change = models.BigIntegerField(default=0, editable=False)
     # Not the secret key: pseudonyms and the held-out patients must survive a restore or a new key.
     pseudonym_salt = models.CharField(max_length=64, default=random_salt, editable=False)
 

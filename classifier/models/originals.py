@@ -4,8 +4,6 @@ from uuid import UUID, uuid4
 from django.db import models
 from django.utils import timezone
 
-from classifier.models.patients import UID_LENGTH
-
 SHORT_ID = re.compile(r"[0-9a-f]{4,32}")
 
 
@@ -25,7 +23,6 @@ class Original(models.Model):
     uuid = models.UUIDField(default=uuid4, unique=True, editable=False)
     sha256 = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
-    sop_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
     # Empty until a worker has decoded it.
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     original_removed = models.BooleanField(default=False)

@@ -12,8 +12,6 @@ class Patient(models.Model):
 
     # Gives the pseudonym, and by its remainder whether local training may see the patient.
     key = models.BigIntegerField(primary_key=True)
-    # An admin has split this patient from another, so no later film may merge them again.
-    kept_apart = models.BooleanField(default=False)
 
     def __str__(self) -> str:
         return pseudonym(self.key)
@@ -24,7 +22,7 @@ def pseudonym(key: int) -> str:
 
 
 class Study(models.Model):
-    """One patient's films of one visit."""
+    """One patient's images from one examination."""
 
     patient = KeyedForeignKey(Patient, models.CASCADE, related_name="studies")
     uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)

@@ -7,11 +7,11 @@ from django.urls import reverse
 from django.utils import timezone
 
 from classifier.models.accounts import User
+from classifier.models.facts import ImageFacts
 from classifier.models.fields import FoldedField
-from classifier.models.patients import FACT_LENGTH
+from classifier.models.patients import FACT_LENGTH, UID_LENGTH
 
 NAME_LENGTH = 500
-TYPED_FACTS = ("patient_id", "accession", "site")
 
 
 class BatchQuerySet(models.QuerySet["Batch"]):
@@ -45,15 +45,26 @@ class Batch(models.Model):
 
 class UploadQuerySet(models.QuerySet["Upload"]):
     def known_to(self, user: User) -> Self:
-        """A reviewer knows of all. A clinician knows their own, and those of the peers that name them."""
+        """Return all uploads for a reviewer. A clinician has their own, and those of their DICOM nodes."""
         if user.is_reviewer:
             return self
         peers = list(user.peers.values_list("pk", flat=True))
         return self.filter(Q(user=user) | Q(peer__in=peers))
 
 
-class Upload(models.Model):
-    """One user's or peer's submission of one file. `path` often holds a patient's name."""
+class Upload(ImageFacts):
+    """One arrival of one file: who sent it and how, what its header said, and what was typed.
+
+    `patient_id`, `accession` and `site` hold the typed value if there was one, and otherwise the header's.
+    Only erasure changes what was received. A correction is a record of its own.
+    """
+
+    class Route(models.TextChoices):
+        BROWSER = "browser"
+        API = "api"
+        COMMAND = "command"
+        LIVE = "live"
+        PULL = "pull"
 
     class Outcome(models.TextChoices):
         NEW = "new"
@@ -64,23 +75,34 @@ class Upload(models.Model):
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="uploads")
     peer = models.ForeignKey("Peer", models.SET_NULL, null=True, related_name="uploads")
     batch = models.ForeignKey(Batch, models.CASCADE, null=True, related_name="uploads")
-    case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="uploads")
+    # Empty for a user's upload from before release 0.3.0.
+    route = models.CharField(max_length=8, choices=Route, blank=True)
+    created_at = models.DateTimeField(default=timezone.now)
+    # It often contains the patient's name.
     path = models.CharField(max_length=NAME_LENGTH)
     # The path's last part, folded for matching against label sheets.
     match_name = models.CharField(max_length=NAME_LENGTH, db_index=True)
     folded_path = FoldedField(of=("path",))
     sha256 = models.CharField(max_length=64, blank=True)
-    # As this sender knows them: typed, or else the file's own.
-    patient_id = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    accession = models.CharField(max_length=FACT_LENGTH, blank=True)
-    site = models.CharField(max_length=FACT_LENGTH, blank=True)
-    folded_ids = FoldedField(of=("patient_id", "accession"))
-    # A keyed hash of the patient id in the file, which a typed one may have replaced.
-    tagged_id_key = models.CharField(max_length=16, blank=True, db_index=True)
+
+    header_patient_id = models.CharField(max_length=FACT_LENGTH, blank=True)
+    header_accession = models.CharField(max_length=FACT_LENGTH, blank=True)
+    folded_header_id = FoldedField(of=("header_patient_id",), db_index=True)
+    study_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
+    # An `ImageKind`, or empty if the file is not DICOM.
+    image_kind = models.CharField(max_length=16, blank=True)
+    # Keyed hashes of the patient's name, so that erasure can recognise it after the original is removed.
+    name_keys = models.JSONField(default=dict)
+    # The sender confirmed that the typed id is right although the files name several patients.
+    same_patient = models.BooleanField(default=False)
+
+    # The remaining fields say what became of the upload.
+    case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="uploads")
     outcome = models.CharField(max_length=10, choices=Outcome)
-    # Why it made no case or, for a duplicate, which of its facts were not taken.
+    # Why it made no case or, for a duplicate, which of its details were not taken.
     reason = models.TextField(blank=True)
-    created_at = models.DateTimeField(default=timezone.now)
+    # False if the case is filed under a patient whom this sender did not name.
+    shows_case = models.BooleanField(default=True)
 
     objects = UploadQuerySet.as_manager()
 
@@ -88,6 +110,7 @@ class Upload(models.Model):
 
     class Meta:
         ordering = ["pk"]
+        indexes = [models.Index(fields=["case"], name="case_not_shown", condition=Q(shows_case=False))]
         constraints = [
             models.UniqueConstraint(fields=["batch", "path", "sha256"], name="a_file_counts_once_in_a_batch"),
             models.CheckConstraint(
@@ -109,7 +132,7 @@ class Upload(models.Model):
         if not self.case:
             return self.reason
         is_copy = self.outcome == self.Outcome.DUPLICATE and self.case.status not in ("refused", "failed")
-        known = "This film was already here. It is the same case, and counts once." if is_copy else ""
+        known = "This X-ray was already here. It is the same case, and counts once." if is_copy else ""
         return " ".join(filter(None, [known, self.case.reason, self.reason]))
 
 

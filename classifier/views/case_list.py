@@ -11,7 +11,7 @@ from django.views.decorators.http import require_POST
 
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
-from classifier.models import Case, CaseQuerySet
+from classifier.models import Case, CaseQuerySet, Member
 from classifier.services.cases import searches
 from classifier.services.reading import exposure
 from classifier.services.shared import counting
@@ -21,6 +21,7 @@ from classifier.views.repeats import once
 
 SUGGESTIONS = 50
 SUGGESTED_FROM = 2000
+NOTICES = 10
 WITHOUT_A_FIELD = (
     "search",
     "alert",
@@ -71,9 +72,21 @@ class Listing:
 
 def suggestions(request: Request) -> dict[str, list[str]]:
     """The values that the text filters can take, going by the latest cases."""
-    fields = {"site": "known_site", "device": "device", "view": "view"}
-    latest = list(visible_cases(request).order_by("-pk").values_list(*fields.values())[:SUGGESTED_FROM])
+    fields = ("site", "device", "view")
+    latest = list(visible_cases(request).order_by("-pk").values_list(*fields)[:SUGGESTED_FROM])
     return {fact: sorted({row[at] for row in latest} - {""})[:SUGGESTIONS] for at, fact in enumerate(fields)}
+
+
+def _matches_read_blind(request: Request, text: str) -> list[Case]:
+    """Return the matches that a validation hides from an admin, who must still be able to erase them."""
+    hidden = Member.hidden_from(request.user) if text and request.user.is_admin else None
+    if hidden is None:
+        return []
+    return list(
+        searches.search(Case.objects.viewable_by(request.user).filter(pk__in=hidden), request.user, text)[
+            :NOTICES
+        ]
+    )
 
 
 def case_list(request: Request) -> HttpResponse:
@@ -94,6 +107,8 @@ def case_list(request: Request) -> HttpResponse:
         "triage": request.GET.get("order") == "triage",
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
+        "withheld": Case.objects.withheld_from(request.user).order_by("-pk")[:NOTICES],
+        "read_blind": _matches_read_blind(request, listing.text),
         "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),
         "all_hidden": counting.count(listing.cases.closed_to(request.user))
         if hidden and page.has_other_pages()

@@ -11,9 +11,9 @@ from django_htmx.http import HttpResponseClientRefresh, trigger_client_event
 
 from classifier import filters
 from classifier.imaging.steps import step_titles
-from classifier.models import Case
-from classifier.models.uploads import TYPED_FACTS
-from classifier.services.cases import copies, downloads, studies
+from classifier.models import Case, Delivery
+from classifier.models.facts import TYPED_FACTS
+from classifier.services.cases import copies, corrections, downloads, studies
 from classifier.services.metrics.headline import track_record
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
@@ -33,7 +33,13 @@ from classifier.views.forms import CorrectionForm, ReadForm
 from classifier.views.repeats import once
 
 
+def _withheld(request: Request, uuid: UUID) -> Case | None:
+    return Case.objects.withheld_from(request.user).with_id(uuid).first()
+
+
 def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
+    if withheld := _withheld(request, uuid):
+        return render(request, "cases/withheld.html", {"case": withheld.as_withheld()})
     user, case = request.user, disclosed_case(request, uuid)
     if case.uuid != uuid and not refusal:
         return back_to(request, case)
@@ -46,6 +52,8 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     listing.present([case])
     own_read = case.reads.current().filter(reviewer=user).first()
     original = downloads.original_for(user, case)
+    rival = visible_cases(request).filter(conflicts=case).first() if user.is_reviewer else None
+    held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD)
     context = {
         "case": case,
         "result": result,
@@ -58,8 +66,10 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "is_party": own_read and case.disputed,
         "original": original,
         "companions": [asdict(each) for each in studies.companions(user, case)],
-        "rival": visible_cases(request).filter(conflicts=case).first() if user.is_reviewer else None,
-        "correction": CorrectionForm(initial={fact: getattr(case, f"known_{fact}") for fact in TYPED_FACTS}),
+        "rival": rival,
+        "has_study_mates": any(corrections.study_mates(each) for each in (case, rival) if each),
+        "held_results": held.values("peer__name", "reason").distinct() if user.is_reviewer else [],
+        "correction": CorrectionForm(initial={fact: getattr(case, fact) for fact in TYPED_FACTS}),
         "refusal": refusal,
         "note": request.POST.get("note", ""),
         "previous": previous,
@@ -70,7 +80,8 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
 
 def await_outcome(request: Request, uuid: UUID) -> HttpResponse:
     """Polled by a waiting case's page, which reloads once there is more to show."""
-    return HttpResponse(status=204) if visible_case(request, uuid).is_waiting else HttpResponseClientRefresh()
+    is_waiting = not _withheld(request, uuid) and visible_case(request, uuid).is_waiting
+    return HttpResponse(status=204) if is_waiting else HttpResponseClientRefresh()
 
 
 def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:

@@ -1,4 +1,4 @@
-"""An admin's pages for DICOM peers and look backs."""
+"""An admin's pages for DICOM nodes and pulls."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from classifier.models import Peer, Pull, PullItem, Role, User
+from classifier.models import Peer, Pull, PullItem, Role, User, Webhook
 from classifier.services.integrations import deliveries, peers, pulls, traffic
 from classifier.services.shared.errors import Refusal
 from classifier.views.common import Request, for_admins, page_of, reporting_outcome
@@ -21,19 +21,33 @@ PULLS_SHOWN = 10
 class PeerForm(forms.ModelForm):
     class Meta:
         model = Peer
-        fields = ["name", "aet", "host", "port", "sends", "tls", "site", "clinicians", "account"]
+        fields = [
+            "name",
+            "aet",
+            "host",
+            "port",
+            "sends",
+            "results_to",
+            "tls",
+            "site",
+            "clinicians",
+            "account",
+        ]
         widgets = {"clinicians": forms.CheckboxSelectMultiple}
         help_texts = {
-            "port": "Needed for echoes, pulls and results.",
-            "sends": "Anyone may see a result in the PACS, so later reads of that film are not blind.",
-            "site": "Takes the place of its films' own.",
-            "clinicians": "They see its films as if they had uploaded them. Reviewers see all.",
-            "account": "Films that this account's token sends by STOW-RS count as this peer's.",
+            "port": "Needed for echoes, pulls and receiving results.",
+            "sends": "This applies only to images that this node sends live. Anyone may see a result in the "
+            "PACS, so later reads of that image are not blind.",
+            "site": "Replaces the institution that is named in its images.",
+            "clinicians": "They see its images as if they had uploaded them. Reviewers see all images.",
+            "account": "Images that this account sends by STOW-RS count as this node's.",
         }
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.fields["clinicians"].queryset = User.objects.filter(role=Role.CLINICIAN)  # type: ignore[attr-defined]
+        recipients: Any = self.fields["results_to"]
+        recipients.queryset, recipients.empty_label = Peer.objects.exclude(pk=self.instance.pk), "This node"
 
 
 class NewPeerForm(forms.ModelForm):
@@ -43,7 +57,10 @@ class NewPeerForm(forms.ModelForm):
 
 class PullForm(forms.Form):
     accessions = forms.CharField(
-        label="Accession numbers", help_text="One a line.", required=False, widget=forms.Textarea({"rows": 4})
+        label="Accession numbers",
+        help_text="One per line.",
+        required=False,
+        widget=forms.Textarea({"rows": 4}),
     )
     date_from = forms.DateField(
         label="Or studies from", required=False, widget=forms.DateInput({"type": "date"})
@@ -59,7 +76,7 @@ class PullForm(forms.Form):
 def overview(request: Request) -> HttpResponse:
     form = NewPeerForm(request.POST or None)
     if form.is_valid():
-        with reporting_outcome(request, f"{form.instance} may now send films. Nothing is sent to it."):
+        with reporting_outcome(request, f"{form.instance} may now send images. No results are sent to it."):
             peers.save(request.user, form.instance)
         return redirect("connections")
     context = {
@@ -123,10 +140,41 @@ def retry(request: Request, pk: int) -> HttpResponse:
 
 @for_admins
 @require_POST
+def pause(request: Request, pk: int) -> HttpResponse:
+    return pause_or_resume(request, get_object_or_404(Peer, pk=pk))
+
+
+def pause_or_resume(request: Request, destination: Peer | Webhook) -> HttpResponse:
+    pausing = "resume" not in request.POST
+    deliveries.set_paused(request.user, destination, pausing)
+    messages.success(request, f"{destination} has been {'paused' if pausing else 'resumed'}.")
+    return redirect(destination)
+
+
+@for_admins
+@once
+def discard(request: Request, pk: int) -> HttpResponse:
+    shown = get_object_or_404(Peer, pk=pk)
+    if request.method != "POST":
+        tally = deliveries.tally(shown)
+        tally["waiting"] += tally["withheld"]
+        return render(request, "connections/discard.html", {"peer": shown, "tally": tally})
+    states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
+    if count := deliveries.discard(request.user, shown, states):
+        messages.success(request, f"Results discarded: {count:,}.")
+    else:
+        messages.error(request, "Nothing was discarded, because no results were chosen.")
+    return redirect(shown)
+
+
+@for_admins
 @once
 def remove(request: Request, pk: int) -> HttpResponse:
-    with reporting_outcome(request, "The peer has been removed. Its films stay."):
-        peers.remove(request.user, get_object_or_404(Peer, pk=pk))
+    shown = get_object_or_404(Peer, pk=pk)
+    if "confirmed" not in request.POST:
+        return render(request, "connections/remove.html", {"peer": shown, "losses": peers.losses(shown)})
+    with reporting_outcome(request, f"{shown} has been removed. Its images are still here."):
+        peers.remove(request.user, shown, discard=True)
     return redirect("connections")
 
 
@@ -149,7 +197,6 @@ def pull(request: Request, pk: int) -> HttpResponse:
         "states": [(each, counts[each]) for each in PullItem.State],
         "state": state,
         "to_fetch": counts["found"] + counts["fetched"] + counts["failed"],
-        "is_sent_back": Peer.objects.exclude(sends=Peer.Sends.NOTHING).exists(),
         "page": page_of(request, items, 100),
     }
     return render(request, "connections/pull.html", context)

@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from classifier.models import Batch, Case
 from classifier.services.cases import erasure
 from classifier.services.cases.traces import Traces
-from classifier.views.common import Request, for_admins, require, visible_case, visible_cases
+from classifier.views.common import Request, for_admins, require
 from classifier.views.forms import ChosenCasesForm
 from classifier.views.repeats import once
 
@@ -20,21 +20,25 @@ def _erased(request: Request, count: int) -> None:
 
 @once
 def erase(request: Request, uuid: UUID) -> HttpResponse:
-    case = visible_case(request, uuid)
+    # This page shows no result or label, so it includes cases that the admin is reading blind.
+    cases = Case.objects.viewable_by(request.user)
+    case = get_object_or_404(cases.with_id(uuid))
     require(request.user.is_admin)
-    listed, form = erasure.under_same_id(case), ChosenCasesForm(request.POST)
-    if request.POST.get("scope") == "case":
-        _erased(request, erasure.erase(request.user, Case.objects.filter(pk=case.pk)))
+    found, form = erasure.candidates(case), ChosenCasesForm(request.POST)
+    scope = request.POST.get("scope")
+    if scope in ("case", "chosen") and form.is_valid():
+        chosen = found.listed.with_id(*([case.uuid] if scope == "case" else form.cleaned_data["cases"]))
+        if not chosen.exists():
+            messages.error(request, "Nothing was erased, because no case was ticked.")
+            return redirect("erase", case.uuid)
+        _erased(request, erasure.erase(request.user, chosen))
         return redirect("cases")
-    if request.POST.get("scope") == "chosen" and form.is_valid():
-        _erased(request, erasure.erase(request.user, listed.with_id(*form.cleaned_data["cases"])))
-        return redirect("cases")
-    theirs = erasure.of_same_patient(case)
     context = {
         "case": case,
-        "cases": visible_cases(request).filter(pk__in=listed).order_by("-date", "-pk"),
-        "ticked": set(theirs.values_list("pk", flat=True)),
-        "without_case": Traces(theirs).files_without_case(),
+        "cases": cases.filter(pk__in=found.listed).order_by("-date", "-pk"),
+        "ticked": set(found.theirs.values_list("pk", flat=True)),
+        "by_file_name": found.by_file_name,
+        "without_case": Traces(found.theirs).files_without_case(),
     }
     return render(request, "cases/erase.html", context)
 

@@ -31,7 +31,7 @@ def monitoring(request: Request) -> HttpResponse:
     context = {
         "by": by,
         "name": name,
-        "alerts": alerts.open_alerts(),
+        "alerts": alerts.open_alerts().select_related("upload__case"),
         "ended": Alert.objects.exclude(ending="").select_related("ended_by")[:ENDED_SHOWN],
         "tables": tables,
         "page": page_of(request, weeks.of_group(by, name), weeks.WEEKS_SHOWN),
@@ -53,6 +53,6 @@ def validate(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def end(request: Request, pk: int) -> HttpResponse:
     ending = Alert.Ending.MENDED if "mended" in request.POST else Alert.Ending.ACCEPTED
-    with reporting_outcome(request, f"{ending.label}."):
+    with reporting_outcome(request, f"The alert has been closed: {ending.label.lower()}."):
         alerts.end(request.user, get_object_or_404(Alert, pk=pk), ending)
     return redirect("monitoring")

@@ -7,11 +7,13 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from classifier.models import Case
-from classifier.services.cases import copies, corrections, erasure, patients
+from classifier.services.cases import corrections, erasure
 from classifier.services.shared.errors import Refusal
-from classifier.views.common import Request, back_to, reporting_outcome, require, visible_case, visible_cases
+from classifier.views.common import Request, back_to, reporting_outcome, require, visible_case
 from classifier.views.forms import ChosenCasesForm, CorrectionForm, MergeForm
 from classifier.views.repeats import once
+
+COMPARED = {"birth_key": "birth date", "sex": "sex", "issuer": "id issuer"}
 
 
 @require_POST
@@ -21,9 +23,9 @@ def correct(request: Request, uuid: UUID) -> HttpResponse:
         if not form.is_valid():
             raise Refusal("Each detail may have up to 128 characters.")
         # Only what was edited, so that a colleague's correction of another field is not undone.
-        case = corrections.correct(
-            request.user, case, {fact: form.cleaned_data[fact] for fact in form.changed_data}
-        )
+        if not (edited := {fact: form.cleaned_data[fact] for fact in form.changed_data}):
+            raise Refusal("Nothing was saved, because no detail was changed.")
+        case = corrections.correct(request.user, case, edited, "only_this_image" not in request.POST)
     return back_to(request, case)
 
 
@@ -35,8 +37,36 @@ def resolve(request: Request, uuid: UUID) -> HttpResponse:
     with reporting_outcome(request, "The two are one case now."):
         if whose not in ("this", "other"):
             raise Refusal("Choose one of the two patients.")
-        case = copies.resolve_conflict(request.user, case, whose == "this")
+        case = corrections.resolve_conflict(
+            request.user, case, whose == "this", "only_this_image" not in request.POST
+        )
     return back_to(request, case)
+
+
+def _merge(request: Request, case: Case, other: Case) -> HttpResponse:
+    """Show both patients, and merge them only once the admin has confirmed those two."""
+    pair = f"{case.patient} {other.patient}"
+    if request.POST.get("confirmed") == pair or case.patient_key == other.patient_key:
+        with reporting_outcome(request, "The two patients have been merged."):
+            corrections.merge_patients(request.user, case, other)
+        return redirect("patient", case.uuid)
+    cases = Case.objects.viewable_by(request.user).order_by("-date", "-pk")
+    ours, theirs = (list(cases.filter(patient=each.patient_key)) for each in (case, other))
+    differing = [name for fact, name in COMPARED.items() if _differ(fact, ours, theirs)]
+    context = {
+        "case": case,
+        "other": other,
+        "ours": ours,
+        "theirs": theirs,
+        "differing": differing,
+        "pair": pair,
+    }
+    return render(request, "cases/merge.html", context)
+
+
+def _differ(fact: str, *patients: list[Case]) -> bool:
+    ours, theirs = ({getattr(case, fact) for case in cases} - {""} for cases in patients)
+    return bool(ours and theirs and ours.isdisjoint(theirs))
 
 
 @once
@@ -45,14 +75,16 @@ def patient(request: Request, uuid: UUID) -> HttpResponse:
     require(request.user.is_admin)
     merge, split = MergeForm(request.POST if "other" in request.POST else None), ChosenCasesForm(request.POST)
     if merge.is_valid():
-        with reporting_outcome(request, "The two patients are one now."):
-            corrections.merge_patients(request.user, case, merge.cleaned_data["other"])
-        return redirect("patient", case.uuid)
+        return _merge(request, case, merge.cleaned_data["other"])
     if "split" in request.POST and split.is_valid():
         with reporting_outcome(request, "Those cases are another patient's now."):
-            patients.split(request.user, case, Case.objects.with_id(*split.cleaned_data["cases"]))
+            corrections.split(request.user, case, Case.objects.with_id(*split.cleaned_data["cases"]))
         return redirect("patient", case.uuid)
-    listed = visible_cases(request).filter(pk__in=erasure.under_same_id(case)).order_by("-date", "-pk")
+    listed = (
+        Case.objects.viewable_by(request.user)
+        .filter(pk__in=erasure.under_same_id(case))
+        .order_by("-date", "-pk")
+    )
     context = {
         "case": case,
         "theirs": listed.filter(patient=case.patient_key),

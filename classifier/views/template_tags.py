@@ -6,7 +6,8 @@ from django import template
 from django.utils.html import format_html
 
 from classifier.labels import COVID19, DISCLAIMER, RESULT_NAMES, SIDE_NAMES
-from classifier.models import Answer, Case, Participant, User
+from classifier.models import Answer, Case, Participant, Peer, User, Webhook
+from classifier.models.connections import RESTORED
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
 from classifier.services.site import health
@@ -77,6 +78,11 @@ def points(value: float | None) -> str:
 @register.simple_tag
 def blind_in(user: User) -> list[Participant]:
     return list(user.participations.blind().select_related("validation")) if user.is_authenticated else []
+
+
+@register.simple_tag
+def paused_by_restore() -> list[Peer | Webhook]:
+    return [each for kind in (Peer, Webhook) for each in kind.objects.filter(paused=True, problem=RESTORED)]
 
 
 @register.filter

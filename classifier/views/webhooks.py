@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from classifier.models import Webhook
 from classifier.services.integrations import deliveries, webhooks
 from classifier.views.common import Request, for_admins, page_of, reporting_outcome
+from classifier.views.connections import pause_or_resume
 from classifier.views.repeats import once
 
 
@@ -34,6 +35,8 @@ def webhook(request: Request, pk: int) -> HttpResponse:
     if "remove" in request.POST:
         webhooks.remove(request.user, shown)
         return redirect("webhooks")
+    if "pause" in request.POST or "resume" in request.POST:
+        return pause_or_resume(request, shown)
     if request.method == "POST":
         deliveries.retry(request.user, shown)
         return redirect(shown)

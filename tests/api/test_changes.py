@@ -1,7 +1,7 @@
 import pytest
 
-from classifier.api import changes
 from classifier.models import Case
+from classifier.services.shared import changes
 from tests.support import records
 
 

@@ -127,7 +127,7 @@ def test_a_pull_fetches_exactly_what_is_there_through_a_restart(request, new_sit
             "Port": orthanc.port,
         }.items():
             page.get_by_label(label).fill(str(value))
-        page.get_by_role("button", name="Add peer").click()
+        page.get_by_role("button", name="Add node").click()
         page.get_by_role("button", name="Echo").click()
         expect(page.get_by_text("PACS answered the echo")).to_be_visible()
         page.locator("#peer-1").click()

@@ -9,7 +9,7 @@ import pytest
 from pydicom import uid
 
 from classifier.imaging.decoding import decode
-from classifier.imaging.headers import facts_of
+from classifier.imaging.headers import summary_of
 from classifier.imaging.radiograph import Facts
 from tests.support import forms
 from tests.support.phantom import chest, dicom
@@ -37,7 +37,7 @@ def test_only_allow_listed_facts_leave_the_file():
     )
     assert (
         decode(data).facts
-        == facts_of(data[:2000])
+        == summary_of(data[:2000]).facts
         == Facts(
             "000123",
             "A0042",

@@ -11,6 +11,7 @@ import requests
 from pydicom import uid
 from pynetdicom import AE, evt
 
+from classifier.dicomnet.client import QUERY_CLASSES
 from classifier.dicomnet.tables import RESULT_CLASSES
 from tests.support import phantom
 from tests.support.servers import QUIET, free_port, listens, program, until
@@ -59,26 +60,47 @@ def c_store(port, *objects, aet="PACS", called="CXRWEB", tls=None):
 
 
 class Archive:
-    """A peer in this process that keeps what it is sent, and answers with `status`."""
+    """A DICOM node in this process that keeps what it is sent.
 
-    def __init__(self):
+    It answers with `status`, or with the entry of `refusals` for an object's SOP class. A C-FIND lists
+    `studies`, which are DICOM files. A C-MOVE is only noted in `moved`, for the test to act on.
+    """
+
+    def __init__(self, classes=RESULT_CLASSES):
         self.port, self.status, self.received, self.server = free_port(), 0, [], None
+        self.classes, self.refusals, self.studies, self.moved = classes, {}, [], []
 
     def start(self):
-        def keep(event):
-            self.received.append(event.dataset)
-            return self.status
-
         entity = AE("PACS")
-        for kind in (*RESULT_CLASSES, "1.2.840.10008.1.1"):
+        for kind in (*self.classes, *QUERY_CLASSES, "1.2.840.10008.1.1"):
             entity.add_supported_context(kind)
-        self.server = entity.start_server(
-            ("127.0.0.1", self.port), False, evt_handlers=[(evt.EVT_C_STORE, keep)]
-        )
+        handlers = [(evt.EVT_C_STORE, self._keep), (evt.EVT_C_FIND, self._find), (evt.EVT_C_MOVE, self._move)]
+        self.server = entity.start_server(("127.0.0.1", self.port), False, evt_handlers=handlers)
+        return self
+
+    def _keep(self, event):
+        if status := self.refusals.get(event.dataset.SOPClassUID):
+            return status
+        self.received.append(event.dataset)
+        return self.status
+
+    def _find(self, event):
+        asked = [each for each in event.identifier if each.keyword != "QueryRetrieveLevel"]
+        for study in (pydicom.dcmread(io.BytesIO(each)) for each in self.studies):
+            if all(not each.value or each.value == study.get(each.keyword) for each in asked):
+                match = pydicom.Dataset()
+                match.update({each.keyword: study.get(each.keyword) for each in asked})
+                yield 0xFF00, match
+
+    def _move(self, event):
+        self.moved.append(event.identifier.StudyInstanceUID)
+        yield "127.0.0.1", self.port
+        yield 0
 
     def close(self):
         if self.server:
             self.server.shutdown()
+            self.server = None
 
 
 def faults_in(path):

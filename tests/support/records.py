@@ -18,6 +18,7 @@ from classifier.models import (
     Patient,
     Prediction,
     Status,
+    Upload,
 )
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.services.cases import intake
@@ -56,14 +57,14 @@ def predict(case, label, confidence=0.8, by=None, **details):
 
 
 def queued(by=None, name="film.png", batch=None, blind=False, data=None, **typed):
-    sender = intake.Sender(by and by.user, batch, blind, **typed)
+    sender = intake.Sender(by and by.user, Upload.Route.API, batch, blind, **typed)
     return intake.submit_film(sender, name, data or phantom.png(phantom.marked(SMALL_FILM, next(NUMBERS))))[
         0
     ].case
 
 
-def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=False, **upload):
-    case = queued(**upload)
+def scored(label="normal", confirmed="", confidence=0.8, facts=None, uncertain=False, case=None, **upload):
+    case = case or queued(**upload)
     files.write(case.picture_key, picture.pack(Radiograph(SMALL_FILM, (0, 255))))
     files.write(case.small_key, rendering.to_png(shrink(SMALL_FILM)))
     result = predict(case, label, confidence, uncertain=uncertain)

@@ -77,7 +77,9 @@ ACCESS = {
     "peer": {"get": ADMINS, "post": ADMINS},
     "peer-echo": {"post": ADMINS},
     "peer-retry": {"post": ADMINS},
-    "peer-remove": {"post": ADMINS},
+    "peer-pause": {"post": ADMINS},
+    "peer-discard": {"get": ADMINS, "post": ADMINS},
+    "peer-remove": {"get": ADMINS, "post": ADMINS},
     "pull": {"get": ADMINS, "post": ADMINS},
     "openid_connect_login": {"get": NOBODY},
     "openid_connect_callback": {"get": NOBODY},
@@ -124,6 +126,10 @@ ACCESS = {
     "api:peer-detail": {"get": ADMINS, "patch": ADMINS, "delete": ADMINS},
     "api:peer-echo": {"post": ADMINS},
     "api:peer-retry": {"post": ADMINS},
+    **{
+        f"api:{kind}-{step}": {"post": ADMINS} for kind in ("peer", "webhook") for step in ("pause", "resume")
+    },
+    "api:peer-discard": {"post": ADMINS},
     "api:peer-deliveries": {"get": ADMINS},
     "api:pull-list": {"get": ADMINS, "post": ADMINS},
     "api:pull-detail": {"get": ADMINS, "delete": ADMINS},
@@ -207,7 +213,7 @@ def all_urls(case, batch, reviewer, validation=None):
     report = Report.objects.create(user=reviewer.user, title="Report", body="", figures={})
     session = ReadingSession.objects.create(user=reviewer.user, ended_at=timezone.now())
     peer = Peer.objects.create(name="PACS", aet="PACS", host="127.0.0.1", sends="abnormal")
-    peer.deliveries.create(case=case)
+    peer.deliveries.create(upload=case.uploads.first(), kind="report")
     training = TrainingJob.objects.create(user=reviewer.user, parent=records.version(), status="failed")
     keys = {
         "validation": validation.pk,

@@ -1,7 +1,8 @@
 """What a DICOM file's own tags say against its being a frontal human chest radiograph.
 
 Only a coded statement counts. Descriptions are free text in any language ("poumons face" is a frontal chest),
-so without a code the gate judges the pixels.
+so without a code the gate judges the pixels. The exception is the series description of a derived image,
+since some devices mark a subtraction image nowhere else.
 """
 
 import re
@@ -12,7 +13,7 @@ from pydicom.dataset import Dataset
 
 from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.facts import read_view
-from classifier.imaging.radiograph import Radiograph
+from classifier.imaging.radiograph import ImageKind, Radiograph
 from classifier.imaging.tones import sample
 
 _RADIOGRAPHIC_MODALITIES = ("", "CR", "DX", "DR", "RG", "XR", "RX", "OT", "SC", "UNKNOWN")
@@ -27,6 +28,7 @@ _MODALITY_NAMES = {
     "RF": "a fluoroscopy image",
 }
 RAW = "This is the detector's raw image. Send the one made for presentation."
+SUBTRACTION = "The DICOM tags say that this is a subtraction image, such as a soft-tissue or bone image."
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _CLASS_MODALITIES = {"2": "CT", "2.1": "CT", "4": "MR", "4.1": "MR", "6.1": "US", "1.2": "MG", "128": "PT"}
 _RAW_RADIOGRAPH_CLASS = _STORAGE + "1.1.1"
@@ -43,6 +45,10 @@ _NOT_FRONTAL = re.compile(
 # A veterinary device's own list of procedures, and a veterinary clinic's name.
 _ANIMAL_PROCEDURE = re.compile(r"(CANINE|FELINE|EQUINE)\b")
 _ANIMAL_CLINIC = re.compile(r"\b(VETERINAR\w*|VETERINAIRE|ANIMAL|TIERKLINIK|TIERARZT\w*)\b")
+_SUBTRACTED = re.compile(r"\b(SOFT ?TISSUE|BONES?|SUBTRACT\w*)\b")
+_SUBTRACTED_NAME = re.compile(r"\b(SOFT.?TISSUE|BONE( IMAGE| ONLY| SUPPRESS\w*|$)|SUBTRACTED)")
+# DICOM's derivation code for pixel by pixel subtraction.
+_SUBTRACTION_CODE = "113062"
 _WASHED_OUT = 0.15
 _HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
 
@@ -71,7 +77,32 @@ def hold_reason_in_tags(dataset: Dataset) -> str:
         return "The DICOM tags say that this is a lateral, oblique or decubitus view, not a frontal one."
     if sop_class == _RAW_RADIOGRAPH_CLASS or _words(dataset, "PresentationIntentType") == "FOR PROCESSING":
         return RAW
-    return ""
+    return SUBTRACTION if _is_subtraction(dataset) else ""
+
+
+def image_kind(dataset: Dataset) -> ImageKind:
+    is_capture = f"{tags.text(dataset, 'SOPClassUID')}.".startswith(f"{_STORAGE}7.")
+    if _is_subtraction(dataset):
+        return ImageKind.SUBTRACTION
+    if is_capture and not _words(dataset, "PhotometricInterpretation").startswith("MONOCHROME"):
+        return ImageKind.COLOUR_CAPTURE
+    if hold_reason_in_tags(dataset):
+        return ImageKind.OTHER
+    return ImageKind.CAPTURE if is_capture else ImageKind.FRONTAL
+
+
+def _is_subtraction(dataset: Dataset) -> bool:
+    """Recognise dual-energy and bone-suppressed images. A series description counts only if derived."""
+    image_type = _words(dataset, "ImageType")
+    described = _words(dataset, "SeriesDescription")
+    codes = tags.values(tags.frame_group(dataset, "DerivationImageSequence"), "DerivationCodeSequence")
+    return bool(
+        _SUBTRACTED.search(image_type)
+        or (image_type.startswith("DERIVED") and _SUBTRACTED_NAME.search(described))
+        or any(
+            isinstance(code, Dataset) and tags.text(code, "CodeValue") == _SUBTRACTION_CODE for code in codes
+        )
+    )
 
 
 def looks_raw(dataset: Dataset, radiograph: Radiograph) -> bool:

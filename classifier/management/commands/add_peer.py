@@ -1,33 +1,48 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.management import CommandError
+
 from classifier.management.site_command import SiteCommand
 from classifier.models import Peer
 from classifier.services.integrations import peers
 
 
 class Command(SiteCommand):
-    help = "Lets a PACS or device send films, at once. The same name again replaces that peer's settings."
+    help = "Adds a DICOM node that may send images. Using the same name again replaces that node's settings."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
         parser.add_argument("--aet", required=True, help="its AE title")
         parser.add_argument("--host", required=True)
-        parser.add_argument("--port", type=int, help="for echoes, pulls and results")
+        parser.add_argument("--port", type=int, help="needed for echoes, pulls and receiving results")
         parser.add_argument("--tls", action="store_true", help="call it with TLS")
-        parser.add_argument("--site", default="", help="in place of its films' own")
+        parser.add_argument("--site", default="", help="replaces the institution named in its images")
         parser.add_argument(
-            "--clinician", action="append", default=[], metavar="NAME", help="who sees its films"
+            "--clinician", action="append", default=[], metavar="NAME", help="a user who may see its images"
         )
         sending = parser.add_mutually_exclusive_group()
-        sending.add_argument("--send-results", dest="sends", action="store_const", const=Peer.Sends.ALL)
-        sending.add_argument("--send-abnormal", dest="sends", action="store_const", const=Peer.Sends.ABNORMAL)
+        for flag, sends, which in (
+            ("--send-results", Peer.Sends.ALL, "the results"),
+            ("--send-abnormal", Peer.Sends.ABNORMAL, "only the abnormal results"),
+        ):
+            explained = f"return {which} of the images that it sends live"
+            sending.add_argument(flag, dest="sends", action="store_const", const=sends, help=explained)
+        parser.add_argument(
+            "--results-to", metavar="NAME", help="send those results to this other node instead"
+        )
 
-    def handle(self, *, name: str, sends: str | None, clinician: list[str], **options: Any) -> None:
+    def handle(
+        self, *, name: str, sends: str | None, results_to: str | None, clinician: list[str], **options: Any
+    ) -> None:
         peer = Peer.objects.filter(name=name).first() or Peer(name=name)
         peer.aet, peer.host, peer.site = (options[field].strip() for field in ("aet", "host", "site"))
-        peer.port, peer.tls, peer.sends = options["port"], options["tls"], sends or Peer.Sends.NOTHING
+        peer.port, peer.tls = options["port"], options["tls"]
+        peer.sends = sends or (Peer.Sends.ALL if results_to else Peer.Sends.NOTHING)
+        peer.results_to = Peer.objects.filter(name=results_to).first() if results_to else None
+        if results_to not in (None, name) and not peer.results_to:
+            raise CommandError(f"No DICOM node is named {results_to}. Add that node first.")
         peers.save(None, peer, list(filter(None, map(self.user_named, clinician))))
-        self.say(
-            f"{peer} may send films as {peer.aet} from {peer.host}. Sent to it: {peer.get_sends_display()}."
-        )
+        self.say(f"{peer} may send images as {peer.aet} from {peer.host}. {peer.routing}.")
+        if peer.paused:
+            self.say("It is paused, so nothing is sent until you resume it under Connections.")

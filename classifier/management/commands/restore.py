@@ -10,6 +10,8 @@ from classifier.services.site.restore import restore
 
 class Command(SiteCommand):
     help = "Loads a backup into an empty site that is not running, on either database and either store."
+    # The database goes to the backup's own migration first.
+    migrates_first = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
@@ -19,3 +21,8 @@ class Command(SiteCommand):
         with tqdm(desc="Restoring", unit=" files") as progress:
             rows = restore(file, progress.update)
         self.say(f"Cases restored: {rows['classifier.case']}.")
+        if rows.get("classifier.peer") or rows.get("classifier.webhook"):
+            self.say(
+                "DICOM nodes, webhooks and pulls are paused, so this site sends nothing. "
+                "If it replaces the original site, resume them under Connections."
+            )

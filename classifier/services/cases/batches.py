@@ -10,9 +10,9 @@ from django.db.models import Case as Choice
 from django.db.models import Count, F, Q, QuerySet, Value, When
 from django.utils import timezone
 
-from classifier.identifiers import identifier
+from classifier.identifiers import fold, identifier
 from classifier.imaging import sniffing, sources
-from classifier.imaging.headers import facts_of
+from classifier.imaging.headers import summary_of
 from classifier.imaging.limits import describe_bytes
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import Batch, Status, Upload, User
@@ -31,8 +31,8 @@ def open_batch(user: User | None, expected: int = 0, blind: bool = False, site: 
     return Batch.objects.create(user=user, expected=expected, blind=blind, site=site)
 
 
-def sender_of(batch: Batch, patient_id: str = "", accession: str = "") -> Sender:
-    return Sender(batch.user, batch, batch.blind, patient_id, accession, batch.site)
+def sender_of(batch: Batch, route: Upload.Route, **typed: Any) -> Sender:
+    return Sender(batch.user, route, batch, batch.blind, site=batch.site, **typed)
 
 
 def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch | None) -> None:
@@ -40,10 +40,12 @@ def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch |
     if not (patient_id := identifier(patient_id)):
         return
     tagged = set(
-        batch.uploads.filter(patient_id=patient_id).values_list("tagged_id_key", flat=True) if batch else []
+        batch.uploads.filter(patient_id=patient_id).values_list("folded_header_id", flat=True)
+        if batch
+        else []
     )
     for file in sent:
-        tagged.add(keys.key_of(facts_of(file.read(sniffing.HEADER_REACH)).patient_id))
+        tagged.add(fold(summary_of(file.read(sniffing.HEADER_REACH)).facts.patient_id))
         file.seek(0)
     if (count := len(tagged - {""})) > 1:
         raise Question(

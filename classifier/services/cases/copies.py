@@ -1,28 +1,38 @@
-"""One image is one case. Finds a decoded case's twins and joins them, under the case lock."""
+"""Joins a decoded case to any other case of the same image. It needs the case lock."""
 
 from collections import defaultdict
 from collections.abc import Iterable
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F
 from django.utils import timezone
 
-from classifier.models import Action, Case, Copy, Exposure, FeatureSummary, Prediction, Status, Upload, User
-from classifier.models.uploads import TYPED_FACTS
-from classifier.services.cases import patients
+from classifier.identifiers import same
+from classifier.models import (
+    Action,
+    Backfill,
+    Case,
+    Copy,
+    Exposure,
+    FeatureSummary,
+    Prediction,
+    Status,
+    Upload,
+    User,
+)
+from classifier.services.cases import filing, owed_results, patients
+from classifier.services.cases.identity import Identity
 from classifier.services.reading import exposure, references
-from classifier.services.shared import audit, files, keys
-from classifier.services.shared.errors import Refusal
-from classifier.services.shared.locks import case_lock, fresh
+from classifier.services.shared import audit, changes, files
+from classifier.services.shared.locks import fresh
 
-CONFLICT = "The same image is already here under another patient id. A reviewer has to say whose it is."
+CONFLICT = "The same image is already here under another patient. A reviewer has to say whose it is."
 FACT_NAMES = {"patient_id": "patient id", "accession": "accession number", "site": "site"}
 
 
 def what_was_kept(case: Case, upload: Upload) -> str:
-    """Tells a sender which of their facts the case did not take, but not what it has in their place."""
-    kept = [
-        name for fact, name in FACT_NAMES.items() if getattr(upload, fact) not in ("", getattr(case, fact))
-    ]
+    """Tell a sender which of their details the case did not take, but not what it has in their place."""
+    stated = {name: (getattr(upload, fact), getattr(case, fact)) for fact, name in FACT_NAMES.items()}
+    kept = [name for name, (theirs, ours) in stated.items() if theirs and not same(theirs, ours)]
     if not kept:
         return ""
     return (
@@ -32,116 +42,90 @@ def what_was_kept(case: Case, upload: Upload) -> str:
 
 
 def kept_from(user: User, case: Case) -> str:
-    reasons = [each.reason for each in case.uploads.all() if each.user_id == user.pk and each.reason]
-    return reasons[-1] if reasons else ""
+    """Return the same notice for this user's latest upload, unless the case has been corrected since."""
+    noted = [each for each in case.uploads.all() if each.user_id == user.pk and each.reason]
+    if not noted or case.uploads.filter(corrections__created_at__gt=noted[-1].created_at).exists():
+        return ""
+    return what_was_kept(case, noted[-1])
 
 
 def _twins(case: Case) -> list[Case]:
-    """Those that are in no conflict come first."""
-
-    def same(originals: QuerySet, case_key: str, patient: str) -> set[int]:
-        found = set(originals.filter(pixel_hash=case.pixel_hash).values_list(case_key, flat=True))
-        if case.sop_uid and case.patient_id:
-            named = originals.filter(sop_uid=case.sop_uid, **{patient: case.patient_key}).exclude(
-                pixel_hash=""
-            )
-            found.update(named.values_list(case_key, flat=True))
-        return found
-
+    """Return the other cases of the same image, starting with those that are in no conflict."""
     if not case.pixel_hash:
         return []
-    found = same(Case.objects.all(), "pk", "patient") | same(Copy.objects.all(), "case", "case__patient")
+    found = {
+        *Case.objects.filter(pixel_hash=case.pixel_hash).values_list("pk", flat=True),
+        *Copy.objects.filter(pixel_hash=case.pixel_hash).values_list("case", flat=True),
+    }
+    if case.sop_uid and case.patient_id:
+        # Lossy compression changes the pixels. Faulty devices reuse a UID, so the study must be the same too.
+        alike = {fact: getattr(case, fact) for fact in ("sop_uid", "study_uid", "accession", "study_date")}
+        recompressed = Case.objects.filter(patient=case.patient_key, **alike).exclude(pixel_hash="")
+        found.update(recompressed.values_list("pk", flat=True))
     twins = Case.objects.filter(pk__in=found - {case.pk})
     return list(twins.order_by(F("conflicts_with").asc(nulls_first=True), "pk"))
 
 
-def has_gone_by(case: Case, patient_id: str) -> bool:
-    """Whether the case has this id, or came under it before someone typed over it or corrected it."""
-    came_so = Q(patient_id=patient_id) | Q(tagged_id_key=keys.key_of(patient_id))
-    return case.patient_id in ("", patient_id) or case.uploads.filter(came_so).exists()
-
-
 def _disagree(one: Case, other: Case) -> bool:
-    return one.patient_key != other.patient_key and not (
-        has_gone_by(one, other.patient_id) or has_gone_by(other, one.patient_id)
-    )
+    if one.patient_key == other.patient_key:
+        return False
+    ours, theirs = Identity.of(one), Identity.of(other)
+    return not (ours.can_absorb(theirs) or theirs.can_absorb(ours))
 
 
 def rival_of(case: Case) -> Case | None:
-    """The case that has this one's image under another patient id."""
+    """Return the case that has this one's image under another patient, if there is one."""
     return next((twin for twin in _twins(case) if not twin.conflicts_with_id and _disagree(case, twin)), None)
 
 
 def join_twins(case: Case) -> Case:
-    """Returns the case that remains."""
+    """Join the case to every twin whose patient does not contradict it, and return the case that remains."""
     for twin in _twins(case):
         twin = fresh(twin)
-        if not _disagree(case, twin):
-            case = _join(None, case, twin)
+        if _disagree(case, twin):
+            owed_results.review(twin)
+        else:
+            case = join(None, case, twin)
     return case
 
 
-@case_lock()
-def resolve_conflict(user: User, case: Case, is_this_patients: bool) -> Case:
-    """A reviewer's word on whose image it is. Either way one case remains."""
-    case = fresh(case)
-    if not (first := case.conflicts_with):
-        raise Refusal("This conflict has been resolved already.")
-    right, wrong = (case, first) if is_this_patients else (first, case)
-    for fact in (*TYPED_FACTS, "issuer", "birth_key", *patients.FILE_FACTS):
-        if fact != "sop_uid":
-            setattr(wrong, fact, getattr(right, fact))
-    left, wrong.patient_key, wrong.study = wrong.patient_key, right.patient_key, right.study
-    wrong.save()
-    patients.prune([left], heir=right.patient_key)
-    audit.record(user, Action.CORRECTED, wrong, "Resolved a conflict")
-    return _join(user, first, case)
-
-
-def _join(user: User | None, *pair: Case) -> Case:
-    """The older one remains, unless only the other can be counted."""
+def join(user: User | None, *pair: Case) -> Case:
+    """Make two cases one, and return it. The older one remains, unless only the other can be counted."""
     case, copy = sorted(pair, key=lambda c: (c.status != Status.SCORED, bool(c.conflicts_with_id), c.pk))
     _join_reading(case, copy)
     _join_predictions(case, copy)
-    was_unnamed = _fill_blanks(case, copy)
     copy.reports.through.objects.filter(case=copy).exclude(report__in=case.reports.all()).update(case=case)
-    for upload in copy.uploads.all():
-        upload.case, upload.outcome, upload.reason = (
-            case,
-            Upload.Outcome.DUPLICATE,
-            what_was_kept(case, upload),
-        )
-        upload.save()
+    copy.alerts.through.objects.filter(case=copy).exclude(alert__in=case.alerts.all()).update(case=case)
+    moved = list(copy.uploads.all())
+    changes.note_departures(copy.uploads.all())
+    copy.uploads.update(case=case, outcome=Upload.Outcome.DUPLICATE)
     copy.copies.update(case=case)
     copy.memberships.exclude(validation__in=case.memberships.values("validation")).update(case=case)
-    copy.deliveries.exclude(peer__in=case.deliveries.values("peer")).update(case=case)
     case.sent_at = case.sent_at or copy.sent_at
     copy.conflicts.exclude(pk=case.pk).update(conflicts_with=case)
     if case.conflicts_with_id == copy.pk:
         case.conflicts_with = None
+    if case.identified and not copy.identified:
+        case.identified = False
+        Backfill.objects.create(after=case.pk - 1, last=case.pk)
 
     audit.record(user, Action.JOINED, case, f"Case {copy}")
-    files.discard([copy.picture_key, copy.small_key])
+    files.discard(
+        [copy.picture_key, copy.small_key, *([copy.original_key] if copy.original_unwanted else [])]
+    )
     original = {field.name: getattr(copy, field.name) for field in Copy._meta.fields if not field.is_relation}
+    original["original_removed"] |= copy.original_unwanted
     Case.objects.filter(pk=copy.pk).delete()
     Copy.objects.create(**original | {"id": None, "case": case})
+    filing.settle([case])
     patients.prune([copy.patient_key], heir=case.patient_key)
-    patients.place(case, renamed=was_unnamed)
+    if not same(copy.patient_id, case.patient_id):
+        patients.regroup([copy])
+    for upload in moved:
+        Upload.objects.filter(pk=upload.pk).update(reason=what_was_kept(case, upload))
     references.settle(case)
+    changes.note([case])
     return case
-
-
-def _fill_blanks(case: Case, copy: Case) -> bool:
-    """Whether that has given the case a patient id."""
-    was_unnamed = bool(copy.patient_id and not case.patient_id)
-    if was_unnamed:
-        case.issuer = case.birth_key = ""
-    of_the_id = ("issuer", "birth_key") if case.patient_id in ("", copy.patient_id) else ()
-    for fact in (*TYPED_FACTS, *of_the_id, *patients.FILE_FACTS):
-        if getattr(case, fact) in ("", None):
-            setattr(case, fact, getattr(copy, fact))
-    case.date = case.study_date or case.date
-    return was_unnamed
 
 
 def _join_predictions(case: Case, copy: Case) -> None:

@@ -2,58 +2,73 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
 
 from django.db import connection, transaction
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Greatest
 from more_itertools import chunked
 
-from classifier.models import Action, Batch, Case, CaseQuerySet, Copy, SiteSettings, Status, Upload, User
-from classifier.services.cases import patients
+from classifier.identifiers import fold
+from classifier.models import (
+    Action,
+    Batch,
+    Case,
+    CaseQuerySet,
+    Copy,
+    Correction,
+    SiteSettings,
+    Status,
+    Upload,
+    User,
+)
+from classifier.models.facts import DISTINGUISHING_FACTS, STUDY_FACTS, blank
+from classifier.services.cases import filing, owed_results, patients
+from classifier.services.cases.identity import Identity
 from classifier.services.cases.traces import Traces
-from classifier.services.shared import audit, files, keys, wakeups
-from classifier.services.shared.locks import case_lock
+from classifier.services.shared import audit, changes, files, wakeups
+from classifier.services.shared.locks import case_lock, fresh
 from classifier.services.shared.snapshot import snapshot
 
 CHUNK = 200
 
 
 def under_same_id(case: Case) -> CaseQuerySet:
-    """The patient's cases, and any others that have or came under one of their ids, or show their image."""
+    """Return the patient's cases, and any that have or came under one of their ids, or show their image."""
     theirs = Case.objects.filter(patient=case.patient_key)
-    ids = set(theirs.values_list("patient_id", flat=True)) - {""}
-    came_so = Upload.objects.filter(Q(patient_id__in=ids) | Q(tagged_id_key__in=map(keys.key_of, ids)))
+    ids = set(theirs.values_list("folded_patient_id", flat=True)) - {""}
+    came_so = Upload.objects.filter(Q(folded_patient_id__in=ids) | Q(folded_header_id__in=ids))
     found = {
         *theirs.values_list("pk", flat=True),
-        *Case.objects.filter(patient_id__in=ids).values_list("pk", flat=True),
+        *Case.objects.filter(folded_patient_id__in=ids).values_list("pk", flat=True),
         *came_so.values_list("case", flat=True),
         *Case.objects.filter(conflicts_with__in=theirs).values_list("pk", flat=True),
     }
     return Case.objects.filter(pk__in=found - {None})
 
 
-def of_same_patient(case: Case) -> CaseQuerySet:
-    """With their id's cases that name no site, or come from no other, unless something says otherwise."""
-    theirs = list(Case.objects.filter(patient=case.patient_key))
-    others = list(under_same_id(case).filter(patient_id=case.patient_id).exclude(patient=case.patient_key))
+@dataclass(frozen=True)
+class Candidates:
+    """The cases to consider when a patient is erased."""
 
-    def agree(fact: str) -> bool:
-        return len({getattr(each, fact).casefold() for each in (*theirs, *others)} - {""}) < 2
+    listed: CaseQuerySet
+    theirs: CaseQuerySet
+    """Those of the listed cases that are erased unless the admin says otherwise."""
+    by_file_name: set[int]
+    """The keys of the listed cases that have no patient id, but whose file name mentions the patient."""
 
-    sites = {each.site.casefold() for each in theirs} - {""}
-    one_site = all(each.site.casefold() in ("", *sites) for each in others) if sites else agree("site")
-    is_plain = (
-        case.patient_id
-        and one_site
-        and agree("issuer")
-        and agree("birth_key")
-        and not case.patient.kept_apart
-    )
-    return Case.objects.filter(pk__in=[each.pk for each in (*theirs, *(others if is_plain else []))])
+
+def candidates(case: Case) -> Candidates:
+    filed = Case.objects.filter(patient=case.patient_key)
+    named = Traces(filed).cases_named_after_them()
+    theirs = [*filed.values_list("pk", flat=True), *(pk for pk, is_sure in named.items() if is_sure)]
+    listed = {*under_same_id(case).values_list("pk", flat=True), *named}
+    return Candidates(Case.objects.filter(pk__in=listed), Case.objects.filter(pk__in=theirs), set(named))
 
 
 def brought_by(batch: Batch) -> CaseQuerySet:
-    """Not those that were here before it."""
+    """Return the batch's cases, without those that were here before it."""
     return Case.objects.filter(pk__in=batch.uploads.filter(outcome=Upload.Outcome.NEW).values("case"))
 
 
@@ -65,6 +80,7 @@ def erase(user: User | None, cases: CaseQuerySet) -> int:
     with case_lock():
         _delete_uploads(Upload.objects.filter(pk__in=[upload.pk for upload in without_case]))
         traces.remove_mentions()
+        _remove_misfiled_arrivals(traces, cases)
     count = sum(_erase_chunk(user, chunk) for chunk in chunked(cases.values_list("uuid", flat=True), CHUNK))
     empty_log()
     return count
@@ -80,7 +96,12 @@ def erase_batch(user: User, batch: Batch) -> int:
         files.discard([copy.folder for copy in copies])
         copies.delete()
         audit.record(user, Action.ERASED, detail=str(batch))
+        staying = list(Case.objects.in_batch(batch.pk))
+        _delete_uploads(batch.uploads.all())
         Batch.objects.filter(pk=batch.pk).delete()
+        for case in staying:
+            filing.settle([fresh(case)])
+        changes.note(staying)
         SiteSettings.objects.update(log_holds_erased=True)
     empty_log()
     return count
@@ -93,22 +114,59 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     files.discard([each.folder for each in (*rows, *copies)])
     audit.record_each(user, Action.ERASED, rows)
     _delete_uploads(Upload.objects.filter(case__in=rows))
-    # With its rival gone, a conflict is an ordinary film.
+    rivals = list(
+        Case.objects.filter(Q(conflicts_with__in=rows) | Q(conflicts__in=rows)).values_list("pk", flat=True)
+    )
+    # With its rival gone, a case that was in conflict is an ordinary case.
     if Case.objects.filter(conflicts_with__in=rows, status=Status.HELD).update(
         status=Status.QUEUED, reason="", attempts=0
     ):
         transaction.on_commit(wakeups.announce_case)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
-    patients.prune(row.patient_key for row in rows)
+    patients.regroup(rows)
+    for rival in Case.objects.filter(pk__in=rivals):
+        owed_results.review(rival)
     SiteSettings.objects.update(log_holds_erased=True)
     return len(rows)
 
 
+def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
+    """Remove the patient's details from other people's cases that once arrived under their id by mistake."""
+    ids = traces.own_ids
+    arrivals = Upload.objects.filter(Q(folded_patient_id__in=ids) | Q(folded_header_id__in=ids))
+    for upload in arrivals.exclude(case=None).exclude(case__in=erased.values("pk")).select_related("case"):
+        case = fresh(cast(Case, upload.case))
+        identity = Identity.of(case)
+        is_a_namesakes = (
+            upload.folded_patient_id in traces.shared_ids and upload.birth_key not in traces.births
+        )
+        if "patient_id" not in identity.decided or fold(case.patient_id) in ids or is_a_namesakes:
+            continue
+        if upload.folded_header_id in ids:
+            upload.header_patient_id, upload.name_keys = "", {}
+            upload.deliveries.all().delete()
+            copies = case.copies.filter(sha256=upload.sha256)
+            files.discard([copy.original_key for copy in copies])
+            copies.update(original_removed=True)
+            case.original_unwanted |= case.sha256 == upload.sha256
+        if upload not in identity.sources:
+            for fact in ("accession", "header_accession", "site", *DISTINGUISHING_FACTS, *STUDY_FACTS):
+                setattr(upload, fact, blank(fact))
+        if upload.folded_patient_id in ids:
+            upload.patient_id = ""
+        upload.save()
+        traces.scrub_path(upload)
+        filing.settle([case])
+
+
 def _delete_uploads(uploads: QuerySet[Upload]) -> None:
-    """Their batches stop expecting them, or would ask for them again."""
+    """Delete uploads. Their batches stop expecting them, or they would ask for them again."""
     for batch, count in Counter(uploads.exclude(batch=None).values_list("batch", flat=True)).items():
         Batch.objects.filter(pk=batch).update(expected=Greatest(F("expected") - count, 0))
+    changes.note_departures(uploads)
+    corrections = list(Correction.objects.filter(uploads__in=uploads).values_list("pk", flat=True))
     uploads.delete()
+    Correction.objects.filter(pk__in=corrections, uploads=None).delete()
 
 
 def empty_log() -> None:

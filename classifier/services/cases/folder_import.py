@@ -24,7 +24,9 @@ def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ())
     for entry in sources.walk(folder, settings.LIMITS):
         rows = [row for row in named.get(match_name(entry.name), []) if _same_path(row.file_name, entry.name)]
         ids = {(row.patient_id, row.accession) for row in rows}
-        yield batches.add_entry(batches.sender_of(batch, *(ids.pop() if len(ids) == 1 else ())), entry)
+        patient_id, accession = ids.pop() if len(ids) == 1 else ("", "")
+        sender = batches.sender_of(batch, Upload.Route.COMMAND, patient_id=patient_id, accession=accession)
+        yield batches.add_entry(sender, entry)
 
 
 def _same_path(listed: str, found: str) -> bool:

@@ -1,24 +1,25 @@
-"""Takes one film in: read its header, store the file, commit the row, then wake a worker."""
+"""Takes one image in: reads its header, stores the file, commits the rows, and wakes a worker."""
 
 import hashlib
 import logging
 import unicodedata
 from dataclasses import dataclass
 
-from classifier.identifiers import identifier
-from classifier.imaging.headers import facts_of
-from classifier.imaging.radiograph import Facts
+from classifier.identifiers import identifier, same
+from classifier.imaging.headers import summary_of
 from classifier.models import Action, Batch, Case, Peer, PendingRemoval, Priority, Status, Upload, User
-from classifier.models.uploads import NAME_LENGTH, TYPED_FACTS
-from classifier.services.cases import copies, corrections, integrity, patients
+from classifier.models.facts import TYPED_FACTS
+from classifier.models.uploads import NAME_LENGTH
+from classifier.services.cases import copies, filing, headers, integrity, owed_results, patients
+from classifier.services.cases.identity import Identity
 from classifier.services.reading import exposure
-from classifier.services.shared import audit, files, keys, wakeups
+from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.locks import case_lock
 
 logger = logging.getLogger(__name__)
 
-# A few films are someone waiting at the screen. More are a bulk load, however they are sent.
+# A few images mean that someone is waiting at the screen. More are a bulk load, however they are sent.
 FEW_FILMS = 5
 ANOTHER_PATIENT = (
     "This file is already here under another patient id, which it keeps. Check the id and the file. "
@@ -28,53 +29,50 @@ ANOTHER_PATIENT = (
 
 @dataclass(frozen=True)
 class Sender:
-    """Who sends a film, and what they say of it. What they type takes precedence over the file's tags."""
+    """Who sends an image, how, and what they typed. A typed value takes the place of the file's own."""
 
     user: User | None
+    route: Upload.Route
     batch: Batch | None = None
     blind: bool = False
     patient_id: str = ""
     accession: str = ""
     site: str = ""
+    same_patient: bool = False
     peer: Peer | None = None
     priority: Priority | None = None
-
-    @property
-    def typed(self) -> dict[str, str]:
-        ids = {"patient_id": identifier(self.patient_id), "accession": identifier(self.accession)}
-        return ids | {"site": self.site}
 
 
 def match_name(path: str) -> str:
     return unicodedata.normalize("NFC", path.replace("\\", "/").rsplit("/", 1)[-1]).casefold()[-NAME_LENGTH:]
 
 
-def _upload(sender: Sender, path: str, sha256: str, facts: Facts) -> Upload:
-    return Upload(
-        user=sender.user,
-        peer=sender.peer,
-        batch=sender.batch,
+def _upload(sender: Sender, path: str, data: bytes) -> Upload:
+    upload = Upload(
         path=path[-NAME_LENGTH:],
         match_name=match_name(path),
-        sha256=sha256,
-        tagged_id_key=keys.key_of(facts.patient_id),
-        **{fact: value or getattr(facts, fact) for fact, value in sender.typed.items()},
+        sha256=hashlib.sha256(data).hexdigest(),
+        **{
+            name: getattr(sender, name)
+            for name in ("user", "route", "peer", "batch", "same_patient", *TYPED_FACTS)
+        },
     )
+    header = summary_of(data)
+    headers.fill_untyped(upload, header)
+    return headers.record(upload, header)
 
 
 def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
-    """The upload, and whether it is new. The same file is the same case; a worker joins other copies."""
-    facts = facts_of(data)
-    upload = _upload(sender, path, hashlib.sha256(data).hexdigest(), facts)
+    """Return the upload and whether it is new. The same file is the same case, and a worker joins copies."""
+    upload = _upload(sender, path, data)
     if Case.objects.with_file(upload.sha256).exists():
         integrity.heal(upload.sha256, data)
         with case_lock():
             if known := Case.objects.with_file(upload.sha256).first():
-                return _add_to(known, sender, upload)
+                return _add_to(known, sender, upload, data)
 
-    case = Case(sha256=upload.sha256, priority=_priority(sender), **sender.typed)
+    case = Case(sha256=upload.sha256, priority=_priority(sender))
     case.is_sample = bool(sender.batch and sender.batch.of_samples)
-    patients.take_facts(case, facts)
     # Should this process die before the case commits, the sweep removes the file.
     files.schedule_removal([case.folder])
     try:
@@ -85,19 +83,26 @@ def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
     with case_lock():
         if known := Case.objects.with_file(upload.sha256).first():  # Someone sent it in the meantime.
             files.discard([case.folder])
-            return _add_to(known, sender, upload)
+            return _add_to(known, sender, upload, data)
         if not PendingRemoval.objects.filter(prefix=case.folder).delete()[0]:
             raise StorageDown
-        patients.place(case)
+        corrections = filing.corrections_of_study(upload)
+        identity = Identity([(upload, corrections)])
+        filing.take_identity(case, identity)
+        patients.place([case], identity.decision)
         _record(sender, upload, case, Upload.Outcome.NEW)
+        owed_results.owe(upload)
+        if corrections:
+            upload.corrections.set(corrections)
+            filing.settle([case])
     wakeups.announce_case()
     return upload, True
 
 
 def turn_away(sender: Sender, path: str, outcome: Upload.Outcome, reason: str, data: bytes = b"") -> Upload:
-    """Lists a file of a batch that makes no case. Its header says whose it is, so that it can be erased."""
-    upload = _upload(sender, path, hashlib.sha256(data).hexdigest() if data else "", facts_of(data))
-    upload.outcome, upload.reason = outcome, reason
+    """List a file of a batch that makes no case. Its header says whose it is, so that it can be erased."""
+    upload = _upload(sender, path, data)
+    upload.outcome, upload.reason, upload.sha256 = outcome, reason, upload.sha256 if data else ""
     with case_lock():
         _check_batch(sender)
         if known := Upload.objects.filter(batch=sender.batch, path=upload.path, sha256=upload.sha256).first():
@@ -121,34 +126,57 @@ def _priority(sender: Sender) -> Priority:
     return Priority.BULK if theirs.count() >= FEW_FILMS else Priority.SINGLE
 
 
-def _add_to(case: Case, sender: Sender, upload: Upload) -> tuple[Upload, bool]:
-    """What the sender typed fills the case's blanks, and overwrites nothing."""
-    typed = {fact: value for fact, value in sender.typed.items() if value}
-    if "patient_id" in typed and not copies.has_gone_by(case, typed["patient_id"]):
+def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Upload, bool]:
+    """Add an arrival of a file that is already here. It fills the case's blanks, and overwrites nothing."""
+    earlier = list(case.uploads.all())
+    known_ids = (case.patient_id, upload.header_patient_id, *(each.patient_id for each in earlier))
+    if (
+        identifier(sender.patient_id)
+        and case.patient_id
+        and not any(same(upload.patient_id, each) for each in known_ids)
+    ):
         raise Refusal(ANOTHER_PATIENT)
-    case = corrections.set_facts(case, {fact: typed[fact] for fact in typed if not getattr(case, fact)})
-    upload.reason = copies.what_was_kept(case, upload)
 
-    # Among the case's own few uploads, since a planner might otherwise search all of the user's.
-    own = [
-        each
-        for each in case.uploads.all()
-        if (each.user_id, each.peer_id) == (upload.user_id, upload.peer_id)
-    ]
-    for earlier in own:
-        for fact in TYPED_FACTS:
-            setattr(earlier, fact, getattr(earlier, fact) or getattr(upload, fact))
-        earlier.save()
-    place = (upload.batch_id, upload.path, upload.sha256)
-    for earlier in own:
-        if (earlier.batch_id, earlier.path, earlier.sha256) == place or (
-            not sender.batch and earlier.sha256 == upload.sha256
-        ):
-            earlier.reason = upload.reason
-            earlier.save(update_fields=["reason"])
-            return earlier, False
-    _record(sender, upload, case, Upload.Outcome.DUPLICATE)
-    return upload, True
+    repeated = next((each for each in earlier if _repeats(upload, each)), None)
+    if repeated:
+        upload = repeated
+    else:
+        if any((each.batch_id, each.path, each.sha256) == _place(upload) for each in earlier):
+            upload.batch = None  # Its batch lists the file already, with other typed details.
+        _record(sender, upload, case, Upload.Outcome.DUPLICATE)
+        upload.corrections.set(filing.corrections_of_study(upload))
+        changes.note([case])
+    if owed_results.owe(upload):
+        integrity.bring_back(upload.sha256, data)
+        case.refresh_from_db()
+    filing.settle([case])
+    upload.case = copies.join_twins(case)
+    if not repeated:
+        upload.reason = copies.what_was_kept(upload.case, upload)
+        upload.save(update_fields=["reason"])
+    is_first = not any(_origin(each) == _origin(upload) for each in earlier)
+    return upload, is_first or bool(upload.batch and not repeated)
+
+
+def _place(upload: Upload) -> tuple[object, ...]:
+    return upload.batch_id, upload.path, upload.sha256
+
+
+def _origin(upload: Upload) -> tuple[object, ...]:
+    return upload.user_id, upload.peer_id, upload.sha256
+
+
+def _repeats(upload: Upload, earlier: Upload) -> bool:
+    """Return whether the same sender has sent this file before in the same way, with nothing new typed."""
+    is_same_way = (
+        _place(upload) == _place(earlier) if upload.batch_id else _is_live(upload) == _is_live(earlier)
+    )
+    adds_nothing = all(getattr(upload, fact) in ("", getattr(earlier, fact)) for fact in TYPED_FACTS)
+    return _origin(upload) == _origin(earlier) and is_same_way and adds_nothing
+
+
+def _is_live(upload: Upload) -> bool:
+    return upload.route == Upload.Route.LIVE
 
 
 def _record(sender: Sender, upload: Upload, case: Case, outcome: Upload.Outcome) -> None:

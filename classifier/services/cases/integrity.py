@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import QuerySet
 
-from classifier.models import CachedPicture, Case, Copy, JobStatus, Original, Status
+from classifier.models import CachedPicture, Case, Copy, JobStatus, Original, PendingRemoval, Status
 from classifier.services.cases import pictures
 from classifier.services.shared import files, wakeups
 from classifier.services.shared.locks import case_lock
@@ -35,6 +35,18 @@ def heal(sha256: str, data: bytes) -> None:
                 Case.objects.filter(sha256=sha256, status=Status.FAILED).update(**again)
                 CachedPicture.objects.filter(case__sha256=sha256, status=JobStatus.FAILED).update(**again)
             wakeups.wake(wakeups.SCORING)
+
+
+def bring_back(sha256: str, data: bytes) -> None:
+    """Store a file again after retention removed it, because a result now needs its header.
+
+    It needs the case lock. Retention removes the file again once the result has been delivered.
+    """
+    for kind in (Case, Copy):
+        for original in kind.objects.filter(sha256=sha256, original_removed=True):
+            PendingRemoval.objects.filter(prefix=original.original_key).delete()
+            files.write(original.original_key, data)
+            kind.objects.filter(pk=original.pk).update(original_removed=False)
 
 
 def in_pages(rows: QuerySet) -> Iterator:

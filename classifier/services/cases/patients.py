@@ -1,212 +1,176 @@
-"""Whose a film is. docs/user-guide.md states the rules; all that writes here needs the case lock."""
+"""Keeps the patient and study rows in step with the cases. Every function here needs the case lock."""
 
 import secrets
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Sequence
 
-from classifier.identifiers import identifier
-from classifier.imaging.radiograph import Facts
-from classifier.models import Action, Case, CaseQuerySet, Patient, Study, TrainedPatient, User
+from django.db.models import Min
+from more_itertools import chunked, first
+
+from classifier.identifiers import fold, identifier
+from classifier.models import Case, Correction, Patient, Study, TrainedPatient
 from classifier.models.patients import HELD_OUT_ONE_IN
-from classifier.services.shared import audit, keys
-from classifier.services.shared.errors import Refusal
-from classifier.services.shared.locks import case_lock, fresh
+from classifier.services.cases import grouping
+from classifier.services.shared import keys
 from classifier.services.versions import provenance
 
-FILE_FACTS = (
-    "study_date",
-    "study_time",
-    "age",
-    "sex",
-    "view",
-    "device",
-    "study_uid",
-    "series_uid",
-    "sop_uid",
-)
 KEY_BITS = 56
+KEYS_A_QUERY = 5000
+# Stands for the primary key of a case that has not been saved, and sorts after every real one.
+UNSAVED = 2**63
+_READ = (
+    *("patient", "patient_unclear", "patient_id", "issuer", "birth_key", "site"),
+    *("study_uid", "sex", "age", "study_date"),
+)
 
 
-def take_facts(case: Case, facts: Facts) -> None:
-    """Gives the case what its file says. A patient id, accession or site that it has already stays."""
-    for fact in FILE_FACTS:
-        setattr(case, fact, getattr(facts, fact))
-    case.patient_id = identifier(case.patient_id) or facts.patient_id
-    case.accession = identifier(case.accession) or facts.accession
-    case.site = case.site or facts.site
-    # They vouch for the file's own id, and not for one that was typed over it.
-    if case.patient_id == facts.patient_id:
-        case.issuer, case.birth_key = facts.issuer, keys.key_of(facts.birth_date)
-    case.date = case.study_date or case.upload_date
-    case.identified = True
+def place(cases: Sequence[Case], decision: Correction | None = None, leaving: Collection[int] = ()) -> None:
+    """Save these cases with their patient and study, and move any other case whose patient changes with them.
+
+    `decision` is the merge or split that applies to a case that has not been saved yet. The cases in
+    `leaving`, and those whose id has changed, give up their pseudonym if another person also has it.
+    """
+    given = {case.pk or UNSAVED: case for case in cases}
+    stored = Case.objects.only(*_READ).in_bulk([case.pk for case in cases if case.pk])
+    renamed = {pk for pk, row in stored.items() if fold(row.patient_id) != fold(given[pk].patient_id)}
+    rows, decisions = _related([*stored.values(), *cases], {UNSAVED: decision.pk} if decision else {})
+    rows |= given
+    people = grouping.people_in(_image(pk, row, decisions.get(pk)) for pk, row in rows.items())
+    former = {pk: row.patient_key for pk, row in rows.items() if pk != UNSAVED}
+
+    # Each existing pseudonym stays with the person who has its oldest case.
+    seniority = sorted(former, key=lambda pk: (pk in leaving or pk in renamed, pk))
+    rank = {pk: at for at, pk in enumerate(seniority)}
+    keeper = {former[pk]: pk for pk in reversed(seniority)}
+    heirs: dict[int, int] = {}
+    for person in people:
+        members = sorted((image.key for image in person.images), key=lambda pk: rank.get(pk, UNSAVED))
+        kept = [former[pk] for pk in members if pk in former and keeper[former[pk]] == pk]
+        if not renamed.isdisjoint(members):
+            kept = [key for key in kept if not _has_other_cases(key, rows)]
+        key = _choose(kept) if kept else _new_key(rows[members[0]])
+        for pk in members:
+            if pk in given or (former[pk], rows[pk].patient_unclear) != (key, person.is_unclear):
+                _file(given.get(pk) or Case.objects.get(pk=pk), key, person.is_unclear)
+                if pk in former:
+                    heirs[former[pk]] = key if former[pk] in kept else heirs.get(former[pk], key)
+    for key, heir in heirs.items():
+        prune([key], heir)
 
 
-def stored_facts(case: Case) -> Facts:
-    """For a case whose original is lost."""
-    return Facts(**{fact: getattr(case, fact) for fact in FILE_FACTS})
-
-
-def identify(case: Case, facts: Facts) -> None:
-    """For a case from release 0.1.0, which kept fewer facts and took placeholders for ids."""
-    patient_id = case.patient_id
-    take_facts(case, facts)
-    place(case, renamed=case.patient_id != patient_id)
-    for upload in case.uploads.filter(sha256=case.sha256):
-        upload.patient_id = identifier(upload.patient_id) or facts.patient_id
-        upload.accession = identifier(upload.accession) or facts.accession
-        upload.site, upload.tagged_id_key = upload.site or facts.site, keys.key_of(facts.patient_id)
-        upload.save()
-
-
-@dataclass
-class _Known:
-    """What one patient's films under one id say."""
-
-    issuers: set[str] = field(default_factory=set)
-    births: set[str] = field(default_factory=set)
-    sites: set[str] = field(default_factory=set)
-    films: set[tuple[str, str, str]] = field(default_factory=set)
-
-    def add(self, issuer: str, birth_key: str, site: str) -> None:
-        self.issuers |= {issuer.casefold()} - {""}
-        self.births |= {birth_key} - {""}
-        self.sites.add(site.casefold())
-        self.films.add((issuer, birth_key, site))
-
-    def vouches_for(self, case: Case) -> bool | None:
-        """None if neither an issuer nor a birth date can be compared."""
-        if case.issuer and self.issuers:
-            return case.issuer.casefold() in self.issuers
-        if case.birth_key and self.births:
-            return case.birth_key in self.births
-        return None
-
-    def fits(self, case: Case) -> bool:
-        vouched = self.vouches_for(case)
-        return case.site.casefold() in self.sites if vouched is None else vouched
-
-
-def _known_under_id(case: Case) -> dict[int, _Known]:
-    """By patient, the one with the oldest film first."""
-    known: defaultdict[int, _Known] = defaultdict(_Known)
-    others = Case.objects.filter(patient_id=case.patient_id).exclude(pk=case.pk).order_by("pk")
-    for key, issuer, birth_key, site in others.values_list("patient", "issuer", "birth_key", "site"):
-        known[key].add(issuer, birth_key, site)
-    return known
-
-
-def _matching_patient(case: Case) -> int | None:
-    if not case.patient_id:
-        # Two views of one study are one patient's, unless an anonymiser gave its UID to strangers.
-        alike = {fact: getattr(case, fact) for fact in ("study_uid", "birth_key", "sex", "age", "study_date")}
-        views = Case.objects.filter(patient_id="", study__uid=case.study_uid, **alike).exclude(pk=case.pk)
-        return views.values_list("patient", flat=True).first() if case.study_uid else None
-    fitting = {key: known for key, known in _known_under_id(case).items() if known.fits(case)}
-    if len(fitting) < 2:
-        return next(iter(fitting), None)
-    issuers = {each for known in fitting.values() for each in known.issuers}
-    births = {each for known in fitting.values() for each in known.births}
-    if len(issuers) < 2 and len(births) < 2 and not Patient.objects.filter(pk__in=fitting, kept_apart=True):
-        return merge(list(fitting), None)  # This film shows them to be one person.
-    film = (case.issuer, case.birth_key, case.site)
-    choices = (
-        [key for key in fitting if key == case.patient_key],
-        [key for key, known in fitting.items() if film in known.films],
-        [key for key, known in fitting.items() if known.vouches_for(case)],
+def _image(key: int, case: Case, decision: int | None) -> grouping.Image:
+    return grouping.Image(
+        key=key,
+        patient_id=fold(case.patient_id),
+        issuer=fold(case.issuer),
+        birth=case.birth_key,
+        site=fold(case.site),
+        study_uid=case.study_uid,
+        demographics=(case.sex, case.age, case.study_date),
+        decision=decision,
     )
-    return next((choice[0] for choice in choices if choice), None)
 
 
-def place(case: Case, renamed: bool = False) -> None:
-    """Saves the case with its patient and study. `renamed` says that its patient id has just changed."""
-    was: int | None = case.patient_key
-    key = _matching_patient(case)
-    if was is not None and not Patient.objects.filter(pk=was).exists():
-        was = key  # Its patient has just been merged into that one.
-    if key is None and was is not None:
-        others = Case.objects.filter(patient=was).exclude(pk=case.pk)
-        contradicting = others.filter(patient_id=case.patient_id).exclude(patient_id="")
-        key = _split_off(was) if (others if renamed else contradicting).exists() else was
-    case.patient_key = _new_patient(case) if key is None else key
-    case.study = _study_of(case)
-    case.save()
-    provenance.note_case(case)
-    if was is not None:
-        prune([was, case.patient_key], heir=case.patient_key)
+def _related(start: Iterable[Case], decisions: dict[int, int]) -> tuple[dict[int, Case], dict[int, int]]:
+    """Return every case that could be the same patient as one of these, and the decision on each."""
+    links = Correction.uploads.through.objects.filter(correction__kind__in=Correction.GROUPING_KINDS)
+    rows: dict[int, Case] = {}
+    asked: set[tuple[tuple[str, object], ...]] = set()
+    found = list(start)
+    while found:
+        new = {row.pk: row for row in found if row.pk and row.pk not in rows}
+        rows |= new
+        for chunk in chunked(new, KEYS_A_QUERY):
+            theirs = links.filter(upload__case__in=chunk).order_by("correction_id")
+            decisions |= dict(theirs.values_list("upload__case", "correction"))
+        wanted: set[tuple[tuple[str, object], ...]] = {
+            (("uploads__corrections", each),) for each in decisions.values()
+        }
+        for row in found:
+            # Release 0.1.0 stored placeholders as ids, and they link nobody.
+            if identifier(row.patient_id):
+                wanted.add((("folded_patient_id", fold(row.patient_id)),))
+            elif row.study_uid:
+                wanted.add((("folded_patient_id", ""), ("study__uid", row.study_uid)))
+        found = [
+            row for lookups in wanted - asked for row in Case.objects.filter(**dict(lookups)).only(*_READ)
+        ]
+        asked |= wanted
+    return rows, decisions
 
 
-def _new_patient(case: Case) -> int:
-    """The key follows from the id, so that a patient who is erased and sent again keeps their lot."""
-    key = keys.patient_key(*([case.site.casefold(), case.patient_id] if case.patient_id else [case.sha256]))
-    if Patient.objects.filter(pk=key).exists():
-        key = secrets.randbits(KEY_BITS)
+def _has_other_cases(key: int, known: Collection[int]) -> bool:
+    return any(
+        pk not in known for pk in Case.objects.filter(patient=key).values_list("pk", flat=True).iterator()
+    )
+
+
+def _choose(patient_keys: Sequence[int]) -> int:
+    """Keep the first pseudonym, unless only another was trained on, since that one cannot be held out."""
+    if len(patient_keys) == 1:
+        return patient_keys[0]
+    trained = TrainedPatient.objects.filter(patient_key__in=patient_keys).values_list(
+        "patient_key", flat=True
+    )
+    return first((each for each in patient_keys if each in set(trained)), patient_keys[0])
+
+
+def _new_key(case: Case) -> int:
+    """Create a patient for a case. One who leaves another patient keeps that patient's side of the split."""
+    if case.pk:
+        key = secrets.randbits(KEY_BITS) * HELD_OUT_ONE_IN + case.patient_key % HELD_OUT_ONE_IN
+        provenance.inherit(key, [case.patient_key])
+    else:
+        # It follows from the id, so that a patient who is erased and sent again is held out as before.
+        key = keys.patient_key(
+            *([case.site.casefold(), case.patient_id] if case.patient_id else [case.sha256])
+        )
+        if Patient.objects.filter(pk=key).exists():
+            key = secrets.randbits(KEY_BITS)
     return Patient.objects.create(pk=key).pk
 
 
-def _split_off(key: int) -> int:
-    """A new patient, who is held out or has been trained on if the one whom they leave is or has."""
-    new = Patient.objects.create(pk=secrets.randbits(KEY_BITS) * HELD_OUT_ONE_IN + key % HELD_OUT_ONE_IN)
-    provenance.inherit(new.pk, [key])
-    return new.pk
+def _file(case: Case, key: int, is_unclear: bool) -> None:
+    case.patient_key, case.patient_unclear = key, is_unclear
+    case.study = _study_of(case)
+    case.save()
+    if case.fingerprint:
+        provenance.note_case(case)
 
 
 def _study_of(case: Case) -> Study | None:
+    if not (case.study_uid or case.accession):
+        return None
     studies = Study.objects.filter(patient=case.patient_key).order_by("pk")
     if case.study_uid and (study := studies.filter(uid=case.study_uid).first()):
+        is_outdated = study.accession != case.accession and not (
+            study.cases.filter(accession=study.accession).exclude(accession="").exclude(pk=case.pk).exists()
+        )
+        if is_outdated and not studies.filter(uid=study.uid, accession=case.accession).exists():
+            study.accession = case.accession
+            study.save()
         return study
     by_accession = studies.filter(accession=case.accession).exclude(accession="")
-    if study := (by_accession.filter(uid="") if case.study_uid else by_accession).first():
-        study.uid = study.uid or case.study_uid
-    elif case.study_uid or case.accession:
-        study = Study(patient_key=case.patient_key, uid=case.study_uid, accession=case.accession)
-    else:
-        return None
+    study = (by_accession.filter(uid="") if case.study_uid else by_accession).first()
+    study = study or Study(patient_key=case.patient_key, accession=case.accession)
+    study.uid = study.uid or case.study_uid
     study.save()
     return study
 
 
+def regroup(removed: Sequence[Case]) -> None:
+    """Work out again who is whose among the cases that shared an id with these deleted ones."""
+    prune(case.patient_key for case in removed)
+    ids = {fold(case.patient_id) for case in removed if identifier(case.patient_id)}
+    namesakes = Case.objects.filter(folded_patient_id__in=ids).values("folded_patient_id")
+    for each in namesakes.annotate(oldest=Min("pk")).order_by():
+        place([Case.objects.get(pk=each["oldest"])])
+
+
 def prune(patient_keys: Iterable[int], heir: int | None = None) -> None:
-    """Deletes these patients' studies that have no case, and those of them who have none."""
+    """Delete these patients' studies that have no case, and the patients who have none."""
     patient_keys = set(patient_keys)
     Study.objects.filter(patient__in=patient_keys, cases=None).delete()
     if empty := list(Patient.objects.filter(pk__in=patient_keys, cases=None).values_list("pk", flat=True)):
         if heir is not None:
             provenance.inherit(heir, empty)
         Patient.objects.filter(pk__in=empty).delete()
-
-
-def _move(cases: Sequence[Case], key: int) -> None:
-    left = {case.patient_key for case in cases}
-    for case in cases:
-        case.patient_key = key
-        case.study = _study_of(case)
-        case.save(update_fields=["patient", "study"])
-    prune(left, heir=key)
-
-
-def merge(patient_keys: Sequence[int], user: User | None) -> int:
-    """The first one's pseudonym stays, unless only another has been trained on: that cannot be held out."""
-    trained = set(
-        TrainedPatient.objects.filter(patient_key__in=patient_keys).values_list("patient_key", flat=True)
-    )
-    key = next((each for each in patient_keys if each in trained), patient_keys[0])
-    if Patient.objects.filter(pk__in=patient_keys, kept_apart=True).exists():
-        Patient.objects.filter(pk=key).update(kept_apart=True)
-    moved = list(Case.objects.filter(patient__in=patient_keys).exclude(patient=key).order_by("pk"))
-    _move(moved, key)
-    audit.record_each(user, Action.MERGED, moved)
-    return key
-
-
-@case_lock()
-def split(user: User, case: Case, leaving: CaseQuerySet) -> None:
-    """Makes some of the cases of this case's patient another patient's."""
-    key = fresh(case).patient_key
-    theirs = Case.objects.filter(patient=key)
-    moved = list(theirs.filter(pk__in=leaving.values("pk")).order_by("pk"))
-    if not 0 < len(moved) == leaving.count() < theirs.count():
-        raise Refusal("Choose some of this patient's cases, and not all of them.")
-    _move(moved, new := _split_off(key))
-    Patient.objects.filter(pk__in=[key, new]).update(kept_apart=True)
-    audit.record_each(user, Action.SPLIT, moved)

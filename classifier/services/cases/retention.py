@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, CachedPicture, Case, Copy, SiteSettings, Status, User
+from classifier.models import Action, CachedPicture, Case, Copy, Delivery, SiteSettings, Status, User
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.services.shared.locks import case_lock
@@ -23,23 +23,33 @@ def set_period(user: User, days: int | None) -> None:
 
 
 def past_period(days: int) -> list[Any]:
-    """The cases and the copies. One that has yet to be decoded still needs its original."""
+    """Return the cases and the copies whose originals are due. One that is still needed is not due."""
     old = {"original_removed": False, "created_at__lt": timezone.now() - timedelta(days=days)}
-    decoded = Case.objects.filter(status__in=[Status.SCORED, Status.HELD, Status.REFUSED], identified=True)
-    return [decoded.filter(**old), Copy.objects.filter(**old).select_related("case")]
+    # A result's header is built from the original. A held image's result is owed only if it is released.
+    owed = Delivery.objects.outstanding().exclude(status=Delivery.Status.AWAITING).exclude(upload=None)
+    needed = owed.values("upload__sha256")
+    copies = Copy.objects.filter(case__identified=True, **old).select_related("case")
+    return [_decoded().filter(**old).exclude(sha256__in=needed), copies.exclude(sha256__in=needed)]
+
+
+def _decoded() -> QuerySet[Case]:
+    return Case.objects.filter(status__in=[Status.SCORED, Status.HELD, Status.REFUSED], identified=True)
 
 
 def remove_old_originals() -> None:
+    """Remove a few of the originals that are past the retention period or that name an erased patient."""
     days = SiteSettings.load().keep_originals_days
-    if not days:
-        return
-    cases, copies = past_period(days)
+    unwanted = _decoded().filter(original_unwanted=True, original_removed=False)
     # One whose picture cannot be made must not hold up the rest.
     stuck = CachedPicture.objects.filter(pictures.just_failed()).values("case")
-    for originals in (cases.exclude(pk__in=stuck), copies):
-        oldest = originals.order_by("created_at")[:AT_ONCE]
+    for originals in (unwanted, *(past_period(days) if days else [])):
+        oldest = (originals.exclude(pk__in=stuck) if originals.model is Case else originals).order_by(
+            "created_at"
+        )
         if ready := [
-            each.pk for each in oldest if isinstance(each, Copy) or pictures.can_outlive_original(each)
+            each.pk
+            for each in oldest[:AT_ONCE]
+            if isinstance(each, Copy) or pictures.can_outlive_original(each)
         ]:
             _remove(originals.filter(pk__in=ready))
 

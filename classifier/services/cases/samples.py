@@ -50,7 +50,7 @@ def load(samples: list[Sample]) -> Iterator[Upload]:
     if missing := [sample for sample in samples if not Case.objects.with_file(sample.sha256).exists()]:
         batch = Batch.objects.create(of_samples=True, expected=len(missing))
         for sample in missing:
-            yield _load(Sender(None, batch, site=sample.site), sample)
+            yield _load(Sender(None, Upload.Route.COMMAND, batch, site=sample.site), sample)
 
 
 def _load(sender: Sender, sample: Sample) -> Upload:

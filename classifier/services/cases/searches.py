@@ -18,13 +18,13 @@ def recall(user: User, key: str) -> str:
 
 
 def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
-    """By patient id, accession, file name or the start of a case id, whatever the case and accents."""
+    """Match a patient id, accession, file name or the start of a case id, ignoring case and accents."""
     folded = fold(text)
     uploads = Upload.objects.known_to(user)
-    found = Q(pk__in=uploads.filter(folded_ids__contains=folded).values("case"))
+    # A copy may have another accession number than its case, but a corrected id must not find the case.
+    as_sent = uploads.filter(folded_ids__contains=folded, outcome=Upload.Outcome.DUPLICATE)
+    found = Q(folded_ids__contains=folded) | Q(pk__in=as_sent.filter(corrections=None).values("case"))
     found |= Q(is_open=True, pk__in=uploads.filter(folded_path__contains=folded).values("case"))
-    if user.is_reviewer:
-        found |= Q(folded_ids__contains=folded)
     if is_short_id(folded):
         found |= Q(pk__in=Case.objects.with_short_id(folded).values("pk"))
     return cases.filter(found)

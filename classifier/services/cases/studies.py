@@ -1,4 +1,4 @@
-"""The films to show beside a case. They are pictures and dates alone, so they unblind nobody."""
+"""The images to show beside a case. Only their pictures and dates are given, so they unblind nobody."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,8 @@ from django.db.models import F, Q
 from django.urls import reverse
 from django.utils.formats import date_format
 
-from classifier.models import AnnotatedCases, Case, User
+from classifier.models import AnnotatedCases, Case, Status, User
+from classifier.services.cases import overlays
 
 MOST_COMPANIONS = 8
 
@@ -20,19 +21,15 @@ class Companion:
 
 
 def companions(user: User, case: Case) -> list[Companion]:
-    """The study's other views, and then the patient's earlier films, the latest first.
-
-    For a clinician, `case` is from `visible_to`.
-    """
+    """Return the study's other views, and then the patient's earlier chest X-rays, the latest first."""
     same_study = Q(study=case.study_id) if case.study_id else Q(pk__in=[])
     earlier = Q(date__lt=case.date) | Q(date=case.date, study_time__lt=case.study_time or "00:00")
     if not case.study_time:
         earlier |= Q(date=case.date, pk__lt=case.pk)
     films: AnnotatedCases = Case.objects.viewable_by(user).filter(
-        same_study | earlier, patient=case.patient_key
+        same_study | (earlier & Q(status=Status.SCORED)), patient=case.patient_key
     )
-    if not user.is_reviewer:  # Or the link itself would tell them what a colleague typed.
-        films = films.filter(known_patient_id=case.known_patient_id)
+    films = films.exclude(pk__in=overlays.derived_in(case.study_id), released=False)
     films = films.exclude(pk=case.pk).exclude(width=None).filter(conflicts_with=None)
     latest = films.order_by("-date", F("study_time").desc(nulls_last=True), "-pk")[:MOST_COMPANIONS]
 

@@ -1,45 +1,47 @@
-"""What else holds a patient's name or id, once their cases are gone: file lists, searches and sheets."""
+"""Finds what else holds a patient's name or id besides their cases: files, searches, sheets and pulls."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from django.db.models import Q
 from more_itertools import collapse
 
-from classifier.identifiers import fold, identifier, words
-from classifier.imaging import sniffing
-from classifier.imaging.headers import patient_name
-from classifier.models import Case, CaseQuerySet, Copy, LabelSheet, Original, PullItem, Search, Upload
+from classifier.identifiers import fold, words
+from classifier.models import Case, CaseQuerySet, Correction, LabelSheet, PullItem, Search, Upload
+from classifier.services.cases import headers, names
 from classifier.services.cases.intake import match_name
-from classifier.services.shared import files
+from classifier.services.shared import keys
 
 ERASED = "[erased]"
-# A shorter id or name would be found in every other path.
-SHORTEST_MENTION = 4
-MOST_WORDS = 6
-
-
-def _mentions_in(text: str) -> set[str]:
-    """Each run of a few words, written together, so that separators do not matter."""
-    parts = words(text)
-    return {
-        "".join(parts[start : start + n]) for n in range(1, MOST_WORDS + 1) for start in range(len(parts))
-    }
+# A shorter number is too likely to be a camera's counter or part of a date.
+SHORTEST_TELLING_NUMBER = 7
 
 
 def _folders(path: str) -> Iterator[str]:
-    """From the nearest up to the batch itself."""
+    """Yield the path's folders, from the nearest up to the batch itself."""
     while path:
         path = path.rpartition("/")[0]
         yield path
 
 
+def _mentions(texts: Iterable[str]) -> set[str]:
+    return {each for each in map(names.run_together, texts) if len(each) >= names.SHORTEST_MENTION}
+
+
+def _name_keys(uploads: Iterable[Upload], form: str) -> set[str]:
+    return {key for upload in uploads for key in upload.name_keys.get(form, [])}
+
+
 class Traces:
-    """Of some cases that are about to be erased. Names are read from their originals, and kept nowhere."""
+    """The traces of some cases that are about to be erased.
+
+    A patient's name and id count as traces only if none of that patient's cases is staying.
+    """
 
     def __init__(self, cases: CaseQuerySet) -> None:
+        self._hashed = keys.Hasher()
+        self._others: dict[int, set[str]] = {}
         self._cases = set(cases.values_list("pk", flat=True))
         uploads = Upload.objects.filter(case__in=cases.values("pk"))
         self._batches = set(uploads.exclude(batch=None).values_list("batch", flat=True))
@@ -48,41 +50,83 @@ class Traces:
             *collapse(uploads.values_list("path", "patient_id", "accession")),
             *collapse(cases.values_list("patient_id", "accession")),
         } - {""}
-        of_theirs = Q(study_uid__in=cases.exclude(study_uid="").values("study_uid"))
-        of_theirs |= Q(accession__in=cases.exclude(accession="").values("accession"))
-        self._pulled = list(PullItem.objects.filter(of_theirs).values_list("pk", flat=True))
+        self._studies = Q(
+            study_uid__in=set(uploads.exclude(study_uid="").values_list("study_uid", flat=True))
+        )
+        accessions = set(cases.exclude(accession="").values_list("accession", flat=True))
+        self._studies |= Q(accession__in=accessions)
 
-        # A patient who keeps another case keeps their name on it too.
         staying = Case.objects.exclude(pk__in=cases.values("pk"))
         whole = cases.exclude(
             patient__in=staying.filter(patient__in=cases.values("patient")).values("patient")
         )
-        theirs = Upload.objects.filter(case__in=whole.values("pk"))
-        ids = {*whole.values_list("patient_id", flat=True), *theirs.values_list("patient_id", flat=True)} - {
-            ""
-        }
-        namesakes = staying.filter(patient_id__in=whole.values("patient_id"))
-        self._shared_ids = set(namesakes.values_list("patient_id", flat=True))
-        self._ids = ids
-        self._id_keys = set(theirs.values_list("tagged_id_key", flat=True)) - {""}
-        self._mentions = {"".join(words(each)) for each in ids - self._shared_ids}
-        self._surnames: set[str] = set()
-        for original in chain(whole.iterator(), Copy.objects.filter(case__in=whole.values("pk")).iterator()):
-            self._learn_name(original)
-        self._mentions = {each for each in self._mentions if len(each) >= SHORTEST_MENTION}
-
-    def _learn_name(self, original: Original) -> None:
-        with suppress(FileNotFoundError):
-            name = identifier(patient_name(files.read_start(original.original_key, sniffing.HEADER_REACH)))
-            family, given, *_ = ("".join(words(part)) for part in f"{name.split('=')[0]}^".split("^"))
-            self._mentions |= {family + given, given + family}
-            self._surnames |= {family} if len(family) > 2 else set()
+        theirs = list(Upload.objects.filter(case__in=whole.values("pk")))
+        self.own_ids = set(whole.values_list("folded_patient_id", flat=True)) - {""}
+        self.births = set(whole.values_list("birth_key", flat=True)) - {""}
+        sent_as = {fold(each) for upload in theirs for each in (upload.patient_id, upload.header_patient_id)}
+        self._ids = (self.own_ids | sent_as) - {""}
+        self.shared_ids = set(
+            staying.filter(folded_patient_id__in=self._ids).values_list("folded_patient_id", flat=True)
+        )
+        # An image that once came under a wrong patient does not make that patient's name a trace.
+        theirs = [
+            each for each in theirs if fold(each.header_patient_id) not in self.shared_ids - self.own_ids
+        ]
+        for case in whole.filter(identified=False):
+            theirs += [headers.record(Upload(), each) for each in headers.read_again(case).values()]
+        self._full_names = names.KnownNames(_name_keys(theirs, "full"), self._hashed)
+        self._surnames = names.KnownNames(_name_keys(theirs, "surname"), self._hashed)
+        still_used = staying.filter(accession__in=accessions).values_list("accession", flat=True)
+        self._numbers = _mentions(self._ids - self.shared_ids) | _mentions(accessions - set(still_used))
 
     def is_in(self, text: str) -> bool:
-        return bool(self._mentions) and not self._mentions.isdisjoint(_mentions_in(text))
+        """Return whether the text has the patient's id, accession number or full name."""
+        phrases = names.phrases_in(text)
+        return bool(self._numbers & phrases or self._full_names.found_in(phrases))
+
+    def _has_surname(self, text: str, batch: int | None = None) -> bool:
+        """Return whether the text has the patient's surname, and no one else in the batch has it too."""
+        found = self._surnames.found_in(names.phrases_in(text))
+        return bool(found and (batch is None or found - self._others_names(batch)))
+
+    def _others_names(self, batch: int) -> set[str]:
+        if batch not in self._others:
+            others = Upload.objects.filter(batch=batch).exclude(case=None).only("case", "name_keys")
+            staying = [each for each in others if each.case_id not in self._cases]
+            self._others[batch] = _name_keys(staying, "full") | _name_keys(staying, "surname")
+        return self._others[batch]
+
+    def cases_named_after_them(self) -> dict[int, bool]:
+        """Return the other cases that have no patient id, but whose file name mentions the patient.
+
+        Each is given with whether the mention is too specific to be a coincidence.
+        """
+        unnamed = Upload.objects.filter(case__folded_patient_id="")
+        elsewhere = chain.from_iterable(
+            unnamed.filter(folded_path__contains=max(words(each), key=len))
+            for each in self.own_ids
+            if _mentions([each])
+        )
+        found: dict[int, bool] = {}
+        for upload in chain(unnamed.filter(batch__in=self._batches), elsewhere):
+            if upload.case_id and upload.case_id not in self._cases:
+                is_near = upload.batch_id in self._batches
+                if self.is_in(upload.path) or (is_near and self._has_surname(upload.path)):
+                    found[upload.case_id] = found.get(upload.case_id, False) or self._is_surely_theirs(upload)
+        return found
+
+    def _is_surely_theirs(self, upload: Upload) -> bool:
+        phrases = names.phrases_in(upload.path)
+        numbers = self._numbers & phrases
+        if numbers and self._surnames.found_in(phrases):
+            return True
+        if upload.batch_id is None or upload.batch_id not in self._batches:
+            return False
+        is_telling = any(not each.isdigit() or len(each) >= SHORTEST_TELLING_NUMBER for each in numbers)
+        return is_telling or bool(self._full_names.found_in(phrases) - self._others_names(upload.batch_id))
 
     def files_without_case(self) -> list[Upload]:
-        """Skipped and refused files that are theirs: by header, by name or by folder."""
+        """Return the skipped and refused files that are the patient's, by header, name or folder."""
         owners: defaultdict[tuple[int | None, str], set[bool]] = defaultdict(set)
         with_case = Upload.objects.filter(batch__in=self._batches).exclude(case=None)
         for batch, path, case in with_case.values_list("batch", "path", "case").iterator():
@@ -90,36 +134,57 @@ class Traces:
                 owners[batch, folder].add(case in self._cases)
 
         def is_theirs(upload: Upload) -> bool:
-            near = upload.batch_id in self._batches
             if upload.sha256 in self._files:
                 return True
-            if upload.patient_id:
-                named = upload.patient_id in self._ids or upload.tagged_id_key in self._id_keys
-                return named and (near or upload.patient_id not in self._shared_ids)
+            if ids := {upload.folded_patient_id, upload.folded_header_id} - {""}:
+                is_near = upload.batch_id in self._batches
+                return bool(ids & (self._ids - self.shared_ids) or (is_near and ids & self.own_ids))
             places = ((upload.batch_id, folder) for folder in _folders(upload.path))
             beside = next((owners[place] for place in places if place in owners), set())
-            by_surname = True in beside and not self._surnames.isdisjoint(words(upload.path))
+            by_surname = self._has_surname(upload.path, None if True in beside else upload.batch_id)
             return beside == {True} or by_surname or self.is_in(upload.path)
 
         return list(filter(is_theirs, Upload.objects.filter(case=None).iterator()))
 
     def remove_mentions(self) -> None:
-        """From pulls, searches, previewed sheets, and the paths of others' files in the same batches."""
-        PullItem.objects.filter(pk__in=self._pulled).delete()
+        """Remove the patient from pulls, searches, previewed sheets, corrections and other files' paths."""
+        listed = PullItem.objects.filter(patient_id_key__in=map(self._hashed, self.own_ids))
+        if self.births:
+            listed = listed.filter(birth_key__in=["", *self.births])
+        (listed | PullItem.objects.filter(self._studies)).delete()
         findable = fold("\n".join(self._texts))
         for search in Search.objects.all():
-            by_surname = not self._surnames.isdisjoint(words(search.text))
-            if fold(search.text) in findable or by_surname or self.is_in(search.text):
+            if fold(search.text) in findable or self._has_surname(search.text) or self.is_in(search.text):
                 search.delete()
         known = set(map(match_name, self._texts))
         for sheet in LabelSheet.objects.iterator(1):
             if any(match_name(cell) in known or self.is_in(cell) for cell in sheet.cells):
                 sheet.delete()
-        for upload in list(Upload.objects.filter(batch__in=self._batches)) if self._mentions else []:
-            if upload.case_id not in self._cases and self.is_in(upload.path):
-                self._rename(upload)
+        for correction in Correction.objects.filter(facts__has_key="patient_id"):
+            if fold(correction.facts["patient_id"]) in self.own_ids - self.shared_ids:
+                self._forget_id(correction)
+        for upload in self._others_files():
+            self.scrub_path(upload)
 
-    def _rename(self, upload: Upload) -> None:
+    def _forget_id(self, correction: Correction) -> None:
+        """Take the id out of a correction that a later one has replaced on a case that stays."""
+        if not any(each.case_id in self._cases for each in correction.uploads.all()):
+            rest = {fact: value for fact, value in correction.facts.items() if fact in ("accession", "site")}
+            Correction.objects.filter(pk=correction.pk).update(facts=rest)
+
+    def _others_files(self) -> list[Upload]:
+        """Return the other files of the patient's batches. One of their own images must stay findable."""
+        others = [
+            each for each in Upload.objects.filter(batch__in=self._batches) if each.case_id not in self._cases
+        ]
+        unnamed = Upload.objects.filter(batch__in=self._batches, case__folded_patient_id="")
+        findable = {each.pk for each in unnamed if self._is_surely_theirs(each)}
+        return [each for each in others if each.pk not in findable]
+
+    def scrub_path(self, upload: Upload) -> None:
+        """Replace the parts of another case's path that mention the patient."""
+        if not self.is_in(upload.path):
+            return
         path = "/".join(ERASED if self.is_in(part) else part for part in upload.path.split("/"))
         if Upload.objects.filter(batch=upload.batch_id, path=path, sha256=upload.sha256).exclude(
             pk=upload.pk

@@ -1,26 +1,24 @@
 """Sends what is owed to a destination, and keeps trying while it is down."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from datetime import timedelta
-from functools import partial
 from typing import Any
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Count, Exists, F, Min, OuterRef, QuerySet
+from django.db.models import Exists, F, Min, OuterRef, Q, QuerySet
 from django.db.models.functions import Now
 from django.utils import timezone
 
 from classifier.dicomnet import client
-from classifier.dicomnet.tables import RESULT_CLASSES
-from classifier.labels import NORMAL
-from classifier.models import Action, Case, Delivery, Destination, JobStatus, Member, Participant, Peer, User
-from classifier.services.integrations import peers, results
+from classifier.models import Action, Delivery, Destination, JobStatus, Member, Participant, Peer, User
 from classifier.services.shared import audit, jobs
 from classifier.services.shared.errors import NotReady, Refusal
 from classifier.services.shared.locks import case_lock
 
-# A refusal may be a setting that someone will mend. Being down is never given up on.
+State = Delivery.Status
+DISCARDABLE = {"waiting": State.QUEUED, "held": State.HELD, "failed": State.FAILED}
+# A refusal may be due to a setting that someone will fix. A destination that is down is tried for ever.
 REFUSED_FOR = timedelta(days=3)
 NO_STORE = "Our own file store cannot be reached."
 
@@ -41,17 +39,24 @@ def note_state(destination: Destination, problem: str = "") -> None:
 
 
 def owed_to(destination: Any) -> QuerySet[Delivery]:
-    return destination.deliveries.exclude(_is_withheld())
+    """Return the deliveries that nothing here is holding back."""
+    if not isinstance(destination, Peer):
+        return destination.deliveries.filter(webhook__paused=False)
+    senders = Peer.objects.filter(
+        Q(results_to=destination) | Q(pk=destination.pk, results_to=None), paused=False
+    )
+    sending = senders.exclude(sends=Peer.Sends.NOTHING)
+    return destination.deliveries.filter(~_is_withheld(), peer__paused=False, upload__peer__in=sending)
 
 
 def _is_withheld() -> Exists:
-    """While anyone is reading the case blind in a validation."""
+    """Match a result while anyone is reading its case blind in a validation."""
     blind = Participant.objects.blind().values("validation")
-    return Exists(Member.objects.filter(case=OuterRef("case"), exclusion="", validation__in=blind))
+    return Exists(Member.objects.filter(case=OuterRef("upload__case"), exclusion="", validation__in=blind))
 
 
 def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:
-    """Raises Unreachable, having put the delivery in hand back."""
+    """Send each delivery that is due. If the destination is down, put it back and raise Unreachable."""
     while claimed := jobs.claim(owed_to(destination).order_by("tries", "pk"), claim):
         (delivery,) = claimed
         mine, tried = jobs.while_claimed(delivery), {"tries": F("tries") + 1}
@@ -76,52 +81,63 @@ def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery
             note_state(destination)
 
 
-def to_peer(peer: Peer, claim: UUID) -> None:
-    with client.link(peers.route_to(peer), RESULT_CLASSES) as link:
-        attempt_each(peer, claim, partial(_send_result, link))
-
-
-def _send_result(link: client.Link, delivery: Delivery) -> None:
-    if not (case := Case.objects.with_results().filter(pk=delivery.case_id or 0).first()):
-        return
-    assert case.result and delivery.peer  # noqa: PT018
-    header = results.header_for(case, *case.copies.order_by("pk"))
-    is_wanted = delivery.peer.sends == Peer.Sends.ALL or case.result.label != NORMAL
-    objects = [results.build(case, header, kind) for kind in results.KINDS if is_wanted]
-    if _release(delivery, case):
-        for each in objects:
-            link.store(each)
-
-
-@case_lock()
-def _release(delivery: Delivery, case: Case) -> bool:
-    """Before it goes, since it may arrive unacknowledged. Where only abnormal ones go, silence tells too."""
-    jobs.put_back(jobs.while_claimed(delivery).filter(_is_withheld()))
-    if not jobs.while_claimed(delivery).exists():
-        return False
-    if Case.objects.filter(pk=case.pk, sent_at=None).update(sent_at=timezone.now()) or not delivery.tries:
-        audit.record(None, Action.SENT, case, str(delivery.peer))
-    return True
-
-
 @case_lock()
 def retry(user: User, destination: Any) -> int:
-    """All that waits or has failed, at once."""
+    """Try everything that is waiting or has failed again at once. Return the number of results or events."""
     type(destination)._default_manager.filter(pk=destination.pk).update(not_before=None)
     audit.record(user, Action.CHANGED_CONNECTION, detail=f"Tried deliveries to {destination} again")
-    again = destination.deliveries.filter(status__in=[JobStatus.QUEUED, JobStatus.FAILED])
-    return again.update(status=JobStatus.QUEUED, attempts=0, not_before=None)
+    again = destination.deliveries.filter(status__in=[State.QUEUED, State.FAILED])
+    count = count_results(again)
+    again.update(status=State.QUEUED, attempts=0, not_before=None)
+    return count
+
+
+@case_lock()
+def set_paused(user: User, destination: Destination, paused: bool) -> None:
+    """Pause or resume a destination. While it is paused, its deliveries and pulls wait."""
+    row = type(destination)._default_manager.filter(pk=destination.pk, paused=not paused)
+    if row.update(paused=paused, problem="", failures=0, not_before=None):
+        audit.record(
+            user, Action.CHANGED_CONNECTION, detail=f"{'Paused' if paused else 'Resumed'} {destination}"
+        )
+    destination.refresh_from_db()
+
+
+@case_lock()
+def discard(user: User, peer: Peer, states: Collection[str]) -> int:
+    """Give up the node's results that are in these `DISCARDABLE` states, and return their number."""
+    chosen = peer.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
+    if count := count_results(chosen):
+        chosen.update(status=State.DISCARDED)
+        audit.record(user, Action.CHANGED_CONNECTION, detail=f"Discarded results for {peer}: {count}")
+    return count
+
+
+def count_results(deliveries: QuerySet[Delivery]) -> int:
+    """Count a result's report and heat map as one."""
+    return deliveries.values("upload", "event").distinct().count()
 
 
 def tally(destination: Any) -> dict[str, Any]:
-    waiting = destination.deliveries.filter(status__in=[JobStatus.QUEUED, JobStatus.RUNNING])
+    """Count the destination's results or events by state. `paused` is a part of `waiting`."""
+    everything, unsent = destination.deliveries, {"status__in": [State.QUEUED, State.RUNNING]}
+    waiting, owed = everything.filter(**unsent), owed_to(destination).filter(**unsent)
+    unfinished = Delivery.objects.filter(upload=OuterRef("upload"), peer=OuterRef("peer")).exclude(
+        status=State.DONE
+    )
+    done = everything.filter(~Exists(unfinished), status=State.DONE).exclude(kind=Delivery.Kind.CAPTURE)
+    not_withheld = count_results(waiting.exclude(_is_withheld()))
     return {
-        "done": destination.deliveries.filter(status=JobStatus.DONE).count(),
-        "failed": destination.deliveries.filter(status=JobStatus.FAILED).count(),
-        "withheld": waiting.filter(_is_withheld()).count(),
-        **waiting.exclude(_is_withheld()).aggregate(waiting=Count("pk"), oldest=Min("created_at")),
+        "done": done.count(),
+        "failed": count_results(everything.filter(status=State.FAILED)),
+        "held": count_results(everything.filter(status=State.HELD)),
+        "withheld": count_results(waiting.filter(_is_withheld())),
+        "waiting": not_withheld,
+        "paused": max(0, not_withheld - count_results(owed)),
+        **owed.aggregate(oldest=Min("created_at")),
     }
 
 
 def log_of(destination: Any) -> QuerySet[Delivery]:
-    return destination.deliveries.select_related("case", "event").order_by("-pk")
+    listed = destination.deliveries.exclude(status=State.AWAITING)
+    return listed.select_related("upload__case", "event").order_by("-pk")

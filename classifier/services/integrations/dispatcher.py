@@ -13,7 +13,7 @@ from django.db.models import Q
 
 from classifier.dicomnet.client import Unreachable
 from classifier.models import Destination, Peer, Webhook
-from classifier.services.integrations import deliveries, pulls, webhooks
+from classifier.services.integrations import deliveries, pulls, sending, webhooks
 from classifier.services.shared import jobs
 
 logger = logging.getLogger(__name__)
@@ -23,13 +23,13 @@ Work = Callable[[Any, UUID], None]
 
 
 def due() -> Iterator[tuple[Work, Destination]]:
-    is_not_resting = Q(not_before=None) | jobs.has_passed("not_before")
+    is_not_resting = Q(paused=False) & (Q(not_before=None) | jobs.has_passed("not_before"))
     for webhook in Webhook.objects.filter(is_not_resting):
         if jobs.due(deliveries.owed_to(webhook)).exists():
             yield webhooks.deliver, webhook
     for peer in Peer.objects.filter(is_not_resting, port__isnull=False):
         if jobs.due(deliveries.owed_to(peer)).exists():
-            yield deliveries.to_peer, peer
+            yield sending.send_owed, peer
         if jobs.due(peer.pulls.all()).exists():
             yield pulls.work, peer
 

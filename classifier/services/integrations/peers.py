@@ -1,4 +1,4 @@
-"""The list of peers, and how each is recognised and called."""
+"""The list of DICOM nodes, and how each is recognised and called."""
 
 import socket
 import ssl
@@ -6,35 +6,82 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from django.conf import settings
+from django.db.models import Exists, OuterRef
 
 from classifier.dicomnet import client
-from classifier.models import Action, JobStatus, Peer, User
-from classifier.services.shared import audit
-from classifier.services.shared.errors import Refusal
+from classifier.models import Action, Delivery, Peer, User
+from classifier.services.integrations import deliveries
+from classifier.services.shared import audit, changes
+from classifier.services.shared.errors import Question, Refusal
 from classifier.services.shared.locks import case_lock
 
 
 @case_lock()
 def save(user: User | None, peer: Peer, clinicians: Iterable[User] = ()) -> Peer:
-    """It is tried again at once, since the change may be the cure."""
-    peer.problem, peer.failures, peer.not_before = "", 0, None
+    """Save a node's settings, and try it again at once, since the change may have fixed a problem."""
+    if peer.pk:
+        peer.refresh_from_db(fields=["paused", "problem", "last_heard_at", "last_pulled"])
+    peer.problem, peer.failures, peer.not_before = peer.problem if peer.paused else "", 0, None
     peer.full_clean()
     peer.save()
-    peer.clinicians.set(clinicians)
-    if peer.sends == Peer.Sends.NOTHING:
-        peer.deliveries.exclude(status=JobStatus.DONE).delete()
+    before, after = set(peer.clinicians.all()), set(clinicians)
+    if before != after:
+        peer.clinicians.set(after)
+        changes.note_access(peer.uploads.all(), losing=before - after)
+    if peer.sends != Peer.Sends.NOTHING:
+        _redirect_results(peer)
     seen_by = ", ".join(map(str, peer.clinicians.all())) or "no clinician"
     detail = (
-        f"Peer {peer} is {peer.aet} at {peer.host}:{peer.port or '-'}, sent {peer.sends}, seen by {seen_by}"
+        f"DICOM node {peer} is {peer.aet} at {peer.host}:{peer.port or '-'}, seen by {seen_by}. "
+        f"Results sent to {peer.recipient}: {peer.sends}"
     )
     audit.record(user, Action.CHANGED_CONNECTION, detail=detail)
     return peer
 
 
+def _redirect_results(sender: Peer) -> None:
+    """Move the unsent results of this node's images to the node that now receives them."""
+    elsewhere = (
+        Delivery.objects.outstanding()
+        .filter(upload__peer=sender, sent_at=None)
+        .exclude(peer=sender.recipient)
+    )
+    known = Delivery.objects.filter(peer=sender.recipient, upload=OuterRef("upload"), kind=OuterRef("kind"))
+    for delivery in elsewhere.values_list("pk", flat=True):
+        row = Delivery.objects.filter(pk=delivery)
+        if not row.filter(~Exists(known)).update(peer=sender.recipient, not_before=None):
+            row.delete()
+
+
+def losses(peer: Peer) -> list[str]:
+    """Describe what removing this node would discard."""
+    logged = deliveries.log_of(peer)
+    unsent = Delivery.objects.outstanding().exclude(status=Delivery.Status.AWAITING)
+    unsent = unsent.filter(peer=peer) | unsent.filter(upload__peer=peer)
+    counts = {
+        "Results that have not been sent": deliveries.count_results(unsent),
+        "Entries in its delivery log": logged.count(),
+        "Lists of pulled studies": peer.pulls.count(),
+        "Clinicians who will lose access to its images": peer.clinicians.count() * peer.uploads.exists(),
+    }
+    return [f"{what}: {count:,}" for what, count in counts.items() if count]
+
+
 @case_lock()
-def remove(user: User, peer: Peer) -> None:
-    """Its films stay."""
-    audit.record(user, Action.CHANGED_CONNECTION, detail=f"Removed the peer {peer}")
+def remove(user: User, peer: Peer, discard: bool) -> None:
+    """Remove a node. Its images stay. Unless `discard` is set, ask first if anything would be lost."""
+    if senders := ", ".join(map(str, peer.routed_here.all())):
+        raise Refusal(f"{peer} receives the results of {senders}. Choose another recipient there first.")
+    if not discard and (lost := losses(peer)):
+        raise Question(
+            f"Removing {peer} discards data, which pausing it does not. {'. '.join(lost)}.", "discard"
+        )
+    audit.record(user, Action.CHANGED_CONNECTION, detail=f"Removed the DICOM node {peer}")
+    Delivery.objects.outstanding().filter(upload__peer=peer).update(
+        status=Delivery.Status.DISCARDED, claim=None, lease_until=None
+    )
+    if clinicians := list(peer.clinicians.all()):
+        changes.note_access(peer.uploads.all(), losing=clinicians)
     peer.delete()
 
 
@@ -59,7 +106,7 @@ def tls_context(as_server: bool) -> ssl.SSLContext:
 
 def route_to(peer: Peer) -> client.Route:
     if not peer.port:
-        raise client.Unreachable("The peer has no port, so it cannot be called.")
+        raise client.Unreachable("The node has no port, so it cannot be called.")
     try:
         tls = tls_context(as_server=False) if peer.tls else None
     except OSError as error:

@@ -1,4 +1,4 @@
-"""A look back: finds studies at a peer and, once an admin has seen them, has their chest films sent here."""
+"""Pulls: finds studies on a DICOM node and, once an admin has seen the list, fetches their chest X-rays."""
 
 import re
 import time
@@ -7,18 +7,20 @@ from datetime import date, timedelta
 from uuid import UUID
 
 from django.conf import settings
-from django.db.models import Count
+from django.db.models import Count, QuerySet
 from pydicom.dataset import Dataset
 
 from classifier.dicomnet import client
+from classifier.dicomnet.sorting import Sorted
+from classifier.identifiers import fold
 from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.facts import read_facts
 from classifier.imaging.dicom.hold_reasons import why_no_chest_radiograph
-from classifier.models import Action, Case, JobStatus, Peer, Priority, Pull, PullItem, Status, User
+from classifier.models import Action, Case, JobStatus, Peer, Priority, Pull, PullItem, Status, Upload, User
 from classifier.models.patients import FACT_LENGTH
 from classifier.services.cases import batches
 from classifier.services.integrations import deliveries, peers
-from classifier.services.shared import audit, jobs
+from classifier.services.shared import audit, jobs, keys
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 
@@ -90,6 +92,32 @@ def counts(pull: Pull) -> dict[str, int]:
     return {state: found.get(state, 0) for state in State.values}
 
 
+def _fetched_items(found: Sorted) -> QuerySet[PullItem]:
+    return PullItem.objects.filter(study_uid=found.study_uid, pull__batch__isnull=False).exclude(study_uid="")
+
+
+def fetching(found: Sorted) -> Pull | None:
+    """Return the latest pull that has asked for this object's study."""
+    return Pull.objects.filter(pk__in=_fetched_items(found).values("pull")).first()
+
+
+def is_awaited(found: Sorted) -> bool:
+    """Return whether an object may be the answer to a pull, although its sender does not say so.
+
+    An archive may send a study from another AE title, after answering the C-MOVE, or after the pull is gone.
+    """
+    items = list(_fetched_items(found))
+    if any(item.state == State.FOUND for item in items):
+        return True
+    was_asked_for = any(found.series_uid in item.series_uids for item in items) or (
+        not items
+        and found.study_uid
+        and Peer.objects.filter(last_pulled=keys.key_of(found.study_uid)).exists()
+    )
+    arrived = Upload.objects.filter(study_uid=found.study_uid, sop_uid=found.sop_uid, route=Upload.Route.PULL)
+    return bool(was_asked_for) and not arrived.exists()
+
+
 def work(peer: Peer, claim: UUID) -> None:
     """One pull of a peer at a time, for a turn. Raises Unreachable."""
     for pull in jobs.claim(peer.pulls.order_by("pk"), claim):
@@ -98,7 +126,7 @@ def work(peer: Peer, claim: UUID) -> None:
         try:
             with client.link(peers.route_to(peer), client.QUERY_CLASSES) as link:
                 deliveries.note_state(peer)
-                while time.monotonic() < end and (item := to_do.first()):
+                while time.monotonic() < end and (item := to_do.filter(pull__peer__paused=False).first()):
                     _step(link, item)
             if not to_do.exists():
                 jobs.finish(pull, JobStatus.DONE)
@@ -119,6 +147,7 @@ def _step(link: client.Link, item: PullItem) -> None:
             return
         time.sleep(settings.PULL_PAUSE.total_seconds())
         if not Case.objects.filter(status=Status.QUEUED, priority=Priority.BULK)[BACKLOG:].exists():
+            Peer.objects.filter(pulls=item.pull_id).update(last_pulled=keys.key_of(item.study_uid))
             for series_uid in item.series_uids:
                 link.move("SERIES", StudyInstanceUID=item.study_uid, SeriesInstanceUID=series_uid)
             row.update(state=State.FETCHED)
@@ -130,13 +159,15 @@ def _studies(link: client.Link, asked: PullItem) -> Iterator[PullItem]:
     if re.search(r"[*?\\]", asked.accession):  # DICOM would take them for wildcards.
         return
     day = f"{asked.study_date:%Y%m%d}" if asked.study_date else ""
-    keys = {
+    query = {
         "AccessionNumber": asked.accession,
         "StudyDate": day,
         "StudyInstanceUID": "",
         "ModalitiesInStudy": "",
+        "PatientID": "",
+        "PatientBirthDate": "",
     }
-    for study in link.find("STUDY", **keys):
+    for study in link.find("STUDY", **query):
         facts = read_facts(study)
         is_asked_for = asked.accession.casefold() in ("", tags.text(study, "AccessionNumber").casefold())
         if is_asked_for and facts.study_uid:
@@ -149,6 +180,8 @@ def _studies(link: client.Link, asked: PullItem) -> Iterator[PullItem]:
                     study_date=facts.study_date,
                     study_uid=facts.study_uid,
                     series_uids=series,
+                    patient_id_key=keys.key_of(fold(facts.patient_id)),
+                    birth_key=keys.key_of(facts.birth_date),
                 )
 
 
@@ -156,9 +189,9 @@ def _chest_series(link: client.Link, study: Dataset) -> list[str]:
     modalities = set(tags.values(study, "ModalitiesInStudy")) - {""}
     if modalities and not modalities & RADIOGRAPHS:
         return []
-    keys = dict.fromkeys(("SeriesInstanceUID", "Modality", "BodyPartExamined"), "")
+    query = dict.fromkeys(("SeriesInstanceUID", "Modality", "BodyPartExamined"), "")
     return [
         tags.text(series, "SeriesInstanceUID")
-        for series in link.find("SERIES", StudyInstanceUID=study.StudyInstanceUID, **keys)
+        for series in link.find("SERIES", StudyInstanceUID=study.StudyInstanceUID, **query)
         if tags.text(series, "Modality") in (*RADIOGRAPHS, "") and not why_no_chest_radiograph(series)
     ]

@@ -1,9 +1,9 @@
-"""Films that a PACS sends, by C-STORE or STOW-RS. They take the same intake as an upload."""
+"""Images that a PACS sends, by C-STORE or STOW-RS. They take the same intake as an upload."""
 
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
+from typing import Any
 
 from django.conf import settings
 from django.db import connection
@@ -11,9 +11,9 @@ from django.db import connection
 from classifier.dicomnet import receiver
 from classifier.dicomnet.sorting import Sorted, sort
 from classifier.dicomnet.tables import StoreStatus
-from classifier.models import JobStatus, Peer, Priority, Pull, PullItem, Traffic, User
+from classifier.models import Peer, Priority, Traffic, Upload, User
 from classifier.services.cases import intake
-from classifier.services.integrations import peers, traffic
+from classifier.services.integrations import peers, pulls, traffic
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
 
@@ -21,18 +21,21 @@ logger = logging.getLogger(__name__)
 
 Outcome = Traffic.Outcome
 NOT_STORED = "The database or the file store is down or full."
-UNLISTED = "No peer has this AE title and host."
+UNLISTED = "No DICOM node is listed with this AE title and host."
 
 
-def receive(peer: Peer | None, user: User | None, data: bytes, size: int) -> tuple[Sorted, StoreStatus, str]:
-    """Success only once the film is stored and its case committed. Also gives the reason for a failure."""
+def receive(
+    peer: Peer | None, user: User | None, data: bytes, size: int, moved_for: str = ""
+) -> tuple[Sorted, StoreStatus, str]:
+    """Take one object in. The status is Success only once it is stored, and a failure has a reason."""
     found = sort(data, size, settings.LIMITS)
     status, outcome, reason = StoreStatus.SUCCESS, Outcome.DROPPED, found.dropped
     try:
         if found.refused:
             raise Refusal(found.refused)
         if not found.dropped:
-            upload, is_new = intake.submit_film(_sender(peer, user, found), f"{found.sop_uid}.dcm", data)
+            sender = _sender(peer, user, found, is_moved=moved_for == settings.DICOM_AET)
+            upload, is_new = intake.submit_film(sender, f"{found.sop_uid}.dcm", data)
             outcome = Outcome.STORED if is_new and upload.outcome == upload.Outcome.NEW else Outcome.REPEATED
     except Refusal as refusal:
         status, outcome, reason = StoreStatus.CANNOT_UNDERSTAND, Outcome.REFUSED, str(refusal)
@@ -48,15 +51,16 @@ def sender_name(peer: Peer | None, user: User | None) -> Peer | str:
     return peer or f"{user} (STOW-RS)"
 
 
-def _sender(peer: Peer | None, user: User | None, found: Sorted) -> intake.Sender:
-    sender = intake.Sender(
-        user, blind=True, site=peer.site if peer else "", peer=peer, priority=Priority.LIVE
-    )
-    fetching = Pull.objects.filter(peer=peer, status=JobStatus.RUNNING, batch__isnull=False).filter(
-        items__study_uid=found.study_uid, items__state=PullItem.State.FOUND
-    )
-    pull = fetching.first() if peer else None
-    return replace(sender, user=pull.user, batch=pull.batch, priority=Priority.BULK) if pull else sender
+def _sender(peer: Peer | None, user: User | None, found: Sorted, is_moved: bool) -> intake.Sender:
+    """Work out whether the object arrived live or was pulled. Only a live one is answered with a result."""
+    if not peer:
+        return intake.Sender(user, Upload.Route.API, blind=True, priority=Priority.LIVE)
+    of_peer: dict[str, Any] = {"blind": True, "site": peer.site, "peer": peer}
+    if not (is_moved or pulls.is_awaited(found)):
+        return intake.Sender(user, Upload.Route.LIVE, priority=Priority.LIVE, **of_peer)
+    pull = pulls.fetching(found)
+    user, batch = (pull.user, pull.batch) if pull else (user, None)
+    return intake.Sender(user, Upload.Route.PULL, batch, priority=Priority.BULK, **of_peer)
 
 
 class DicomSite:
@@ -77,7 +81,7 @@ class DicomSite:
     def store(self, caller: receiver.Caller, data: bytes, size: int) -> tuple[StoreStatus, str]:
         with _own_connection():
             if peer := peers.calling(caller.aet, caller.address):
-                return receive(peer, None, data, size)[1:]
+                return receive(peer, None, data, size, caller.moved_for)[1:]
             return StoreStatus.OUT_OF_RESOURCES, UNLISTED
         return StoreStatus.OUT_OF_RESOURCES, NOT_STORED
 

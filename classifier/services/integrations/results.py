@@ -1,6 +1,7 @@
 """A case's result as DICOM objects. They hold the patient's name, so they are never stored."""
 
 import io
+from dataclasses import dataclass
 
 import numpy as np
 from django.http import FileResponse
@@ -9,30 +10,42 @@ from numpy.typing import NDArray
 from pydicom.dataset import Dataset
 
 from classifier.dicomnet.results import Result, names_a_study
+from classifier.dicomnet.tables import CAPTURE_CLASSES, REPORT_CLASSES
 from classifier.imaging import rendering
-from classifier.imaging.headers import header_of
+from classifier.imaging.headers import header_of, summarise
 from classifier.imaging.silence import silence
-from classifier.models import Action, Case, Original, Overlay, User
-from classifier.services.cases import downloads, pictures
+from classifier.models import Action, Case, Delivery, Original, Overlay, Upload, User
+from classifier.services.cases import downloads, headers, owed_results, pictures
+from classifier.services.cases.identity import Identity
 from classifier.services.shared import audit, files
 from classifier.services.shared.errors import Refusal
 
-REPORT, CAPTURE = KINDS = ("report", "capture")
-NO_STUDY = "The film is not here as DICOM with a study, so there is nowhere to put its result."
+CLASSES = {Delivery.Kind.REPORT.value: REPORT_CLASSES, Delivery.Kind.CAPTURE.value: CAPTURE_CLASSES}
+NO_STUDY = "The image is not stored here as DICOM with a study, so there is nowhere to file its result."
 
 
-def header_for(*originals: Original) -> Dataset:
-    """Of the first that names a study. Each is verified, since a damaged id could be another patient's."""
-    for original in originals:
-        if not original.original_removed:
-            try:
-                data = files.read_original(original)
-            except FileNotFoundError:
-                raise Refusal(files.LOST) from None
-            with silence:
-                if names_a_study(header := header_of(data)):
-                    return header
-    raise Refusal(NO_STUDY)
+@dataclass(frozen=True)
+class Source:
+    """The file under whose patient and study a result is filed."""
+
+    original: Original
+    header: Dataset
+    stated: Upload
+    """What that header says, in an unsaved upload."""
+
+    @classmethod
+    def read(cls, original: Original) -> "Source | None":
+        """Return None if the file names no study. It is verified, since a damaged id could be another's."""
+        if original.original_removed:
+            return None
+        try:
+            data = files.read_original(original)
+        except FileNotFoundError:
+            raise Refusal(files.LOST) from None
+        with silence:
+            if not names_a_study(header := header_of(data)):
+                return None
+        return cls(original, header, headers.record(Upload(), summarise(header)))
 
 
 def heat_picture(case: Case) -> NDArray[np.uint8]:
@@ -40,13 +53,14 @@ def heat_picture(case: Case) -> NDArray[np.uint8]:
     return rendering.with_heat_map(pictures.waited_for(case).display(), drawn.heat_map, drawn.heat_box)
 
 
-def build(case: Case, header: Dataset, kind: str) -> Dataset:
+def build(case: Case, source: Source, sop_class: str) -> Dataset:
     from classifier.dicomnet import capture, report  # highdicom is slow to load, and most sites never need it
 
     assert case.result
     said = case.result
     result = Result(
         case=case.uuid,
+        original=source.original.uuid,
         label=said.label,
         wording=said.wording,
         probabilities=said.probabilities,
@@ -55,16 +69,29 @@ def build(case: Case, header: Dataset, kind: str) -> Dataset:
         model_checksum=said.version.checksum,
         scored_at=timezone.localtime(said.created_at),
     )
-    picture = heat_picture(case) if kind == CAPTURE else None
+    picture = heat_picture(case) if sop_class in CAPTURE_CLASSES else None
     with silence:
         if picture is None:
-            return report.structured_report(header, result)
-        return capture.secondary_capture(header, result, picture)
+            return report.structured_report(source.header, result, sop_class)
+        return capture.secondary_capture(source.header, result, picture)
+
+
+def _agreeing_source(user: User, case: Case) -> Source:
+    """Return the best of the user's files whose header agrees with the case."""
+    identity, refusal = Identity.of(case), NO_STUDY
+    precedence = {upload.sha256: at for at, upload in reversed(list(enumerate(identity.sources)))}
+    originals = downloads.originals_for(user, case)
+    for original in sorted(originals, key=lambda each: precedence.get(each.sha256, len(identity.uploads))):
+        if source := Source.read(original):
+            if not (obstacle := owed_results.obstacle(case, identity, source.stated)):
+                return source
+            refusal = f"A DICOM result could be filed in the wrong record. {obstacle}"
+    raise Refusal(refusal)
 
 
 def download(user: User, case: Case, kind: str) -> FileResponse:
-    """For those who may have the original, and of a case with a disclosed result."""
-    dataset, file = build(case, header_for(*downloads.originals_for(user, case)), kind), io.BytesIO()
+    """Return a disclosed result as a DICOM file, for a user who may download the original."""
+    dataset, file = build(case, _agreeing_source(user, case), CLASSES[kind][0]), io.BytesIO()
     with silence:
         dataset.save_as(file, enforce_file_format=True)
     file.seek(0)

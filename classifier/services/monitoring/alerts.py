@@ -53,8 +53,13 @@ def clear_all_but(kinds: Sequence[Alert.Kind], current: Iterable[Alert]) -> None
 
 @case_lock()
 def end(user: User, alert: Alert, ending: str) -> None:
-    """Accepted, its films are what the device is held to from now on. Mended, they are set aside."""
-    if not alert.is_of_a_device:
+    """End an alert. If a device's change is accepted, its images become the baseline for that device."""
+    if alert.kind == Alert.Kind.MISFILED:
+        if ending != Alert.Ending.MENDED:
+            raise Refusal(
+                "A misfiled result cannot be accepted. Remove it from the PACS, then mark it as fixed."
+            )
+    elif not alert.is_of_a_device:
         raise Refusal("This alert ends by itself, once its cause has gone.")
     last = Case.objects.aggregate(last=Max("pk"))["last"] or 0
     if (

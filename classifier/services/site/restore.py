@@ -14,19 +14,24 @@ from django.db.models import Model
 from more_itertools import chunked
 
 from classifier.models import Case, User
+from classifier.models.connections import RESTORED
 from classifier.services.cases import erasure
-from classifier.services.shared import files, jobs
+from classifier.services.shared import changes, files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.site import installation
 from classifier.services.site.backup import APP, FORMAT_VERSION, HEADER, ROWS_A_QUERY
 
 FIRST_MIGRATION = (APP, "0001_initial")
+DESTINATIONS = ("peer", "webhook")
 
 
 def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
-    """Returns the rows of each table. If it fails, the database is left empty, and no film behind."""
-    installation.migrate()
-    if User.objects.exists() or Case.objects.exists():
+    """Restore a backup, with its connections paused, and return the number of rows of each table.
+
+    If it fails, the database is left empty and no image is left behind.
+    """
+    tables = connection.introspection.table_names()
+    if any(model._meta.db_table in tables and model.objects.exists() for model in (User, Case)):
         raise Refusal("This site has users or cases already. Restore into an empty data folder or database.")
     brought = []
     try:
@@ -51,6 +56,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
         jobs.put_back(claimed)
     # A backup lists the cases that were erased while it was written.
     erasure.erase(None, Case.objects.filter(uuid__in=header.get("erased", [])))
+    changes.restart()
     return header["rows"]
 
 
@@ -79,6 +85,10 @@ def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], table
     with transaction.atomic(), connection.cursor() as cursor:
         for model, label in zip(models, tables, strict=True):
             _load_table(archive, model, label)
+            if model._meta.model_name in DESTINATIONS:
+                # A backup from release 0.2.0 has no `paused`. The migration that adds it goes by `problem`.
+                paused = {"paused": True} if hasattr(model, "paused") else {}
+                model._base_manager.update(problem=RESTORED, **paused)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):
             cursor.execute(statement)
 

@@ -9,7 +9,6 @@ from django.db.models import Max
 
 from classifier.imaging.decoding import decode
 from classifier.imaging.fingerprint import pixel_hash
-from classifier.imaging.headers import facts_of
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import (
     Action,
@@ -24,7 +23,7 @@ from classifier.models import (
     User,
 )
 from classifier.network.results import Score
-from classifier.services.cases import copies, patients
+from classifier.services.cases import copies, headers, owed_results
 from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
@@ -90,19 +89,19 @@ def work_next(process: "WorkerProcess") -> bool:
 
 
 def _identify(case: Case) -> None:
-    data, pixels = b"", ""
-    with suppress(FileNotFoundError, Unreadable):
-        data = files.read_original(case)
-        if case.has_picture:
-            pixels = pixel_hash(decode(data, settings.LIMITS).pixels)
-    facts = facts_of(data) if data else patients.stored_facts(case)
+    """Read what an earlier release did not keep: the files' headers and, for release 0.1.0, a pixel hash."""
+    found, pixels = headers.read_again(case), case.pixel_hash
+    if case.has_picture and not pixels:
+        with suppress(FileNotFoundError, Unreadable):
+            pixels = pixel_hash(decode(files.read_original(case), settings.LIMITS).pixels)
     with case_lock():
         for row in Case.objects.filter(pk=case.pk, identified=False):
-            row.pixel_hash = "" if row.is_waiting else pixels
-            patients.identify(row, facts)
-            row.conflicts_with = copies.rival_of(row)
-            row.save()
-            copies.join_twins(row)
+            headers.complete(row, found)
+            if not (row.pixel_hash or row.is_waiting):
+                row.pixel_hash = pixels
+                row.conflicts_with = copies.rival_of(row)
+                row.save()
+            owed_results.review(copies.join_twins(row))
 
 
 def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[tuple[Case, Score]]:

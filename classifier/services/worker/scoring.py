@@ -13,11 +13,12 @@ from classifier.imaging import rendering
 from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
 from classifier.imaging.fingerprint import pixel_hash
-from classifier.imaging.radiograph import Facts, OutOfMemory, Unreadable
-from classifier.models import Case, FeatureSummary, Overlay, Prediction, Status
+from classifier.imaging.headers import HeaderSummary
+from classifier.imaging.radiograph import OutOfMemory, Unreadable
+from classifier.models import Case, Event, FeatureSummary, Overlay, Prediction, Status
 from classifier.network.familiarity import summary_of
 from classifier.network.results import Held, Score
-from classifier.services.cases import copies, patients
+from classifier.services.cases import copies, headers, overlays, owed_results
 from classifier.services.shared import events, files, jobs
 from classifier.services.versions import provenance
 from classifier.services.worker import derived_files
@@ -38,7 +39,8 @@ class Decoded:
     film: Film
     measures: dict[str, Any]
     """The case's fields that follow from its pixels."""
-    facts: Facts | None = None
+    headers: dict[str, HeaderSummary] | None = None
+    """Its files' headers, if it is from an earlier release that did not keep them."""
     decode_ms: int = 0
 
 
@@ -71,7 +73,8 @@ def _from_original(case: Case) -> Decoded:
         "pixel_hash": pixel_hash(radiograph.pixels),
         "fingerprint": film.fingerprint,
     }
-    return replace(_kept(case, film, measures), facts=radiograph.facts, decode_ms=_elapsed_ms(started))
+    unread = None if case.identified else headers.read_again(case)
+    return replace(_kept(case, film, measures), headers=unread, decode_ms=_elapsed_ms(started))
 
 
 def _kept(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
@@ -131,10 +134,10 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
             if not Case.objects.filter(pk=decoded.case.pk).exists():  # It went while its picture was written.
                 files.discard([decoded.case.small_key])
             return
+        if decoded.headers is not None and not case.identified:
+            headers.complete(case, decoded.headers)
         for name, value in decoded.measures.items():
             setattr(case, name, value)
-        if decoded.facts and not case.identified:
-            patients.identify(case, decoded.facts)
         provenance.note_case(case)
         case.conflicts_with = copies.rival_of(case)
         if case.conflicts_with:
@@ -143,14 +146,14 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
             case.status, case.reason = Status.HELD, result.reason
         else:
             prediction = prediction_of(case, result, model, decoded.decode_ms, score_ms)
-            prediction.save()
-            prediction.summary.save(force_insert=True)
-            _store_overlay(prediction, result)
-            case.status, case.result = Status.SCORED, prediction
+            case.status, case.result = Status.SCORED, _store(prediction, result)
         case.save()
         remaining = copies.join_twins(case)
+        overlays.hold_in_study_of(remaining)
+        owed_results.review(remaining)
         if remaining.status == Status.SCORED:
-            events.scored(remaining, sent_as=case)
+            # The sender of a copy waits for the id that they were given.
+            events.announce(Event.Kind.SCORED, [case.uuid])
     logger.info("Case finished", extra={"case": case.uuid, "status": case.status})
 
 
@@ -177,13 +180,24 @@ def prediction_of(
     return prediction
 
 
-def _store_overlay(prediction: Prediction, score: Score) -> None:
+def _store(prediction: Prediction, score: Score) -> Prediction:
+    """Save and return the prediction. A case that was scored, held and then released keeps its first one."""
+
     def rounded(values: object) -> list:
         return np.asarray(values, float).round(3).tolist()
 
+    earlier = Prediction.objects.filter(case=prediction.case, version=prediction.version_id)
+    if kept := earlier.first():
+        if Overlay.objects.filter(prediction=kept).exists():
+            return kept
+        prediction = kept
+    else:
+        prediction.save()
+        prediction.summary.save(force_insert=True)
     Overlay.objects.create(
         prediction=prediction,
         heat_map=[] if score.heat_map is None else rounded(score.heat_map),
         heat_box=rounded(score.heat_box),
         outline=[rounded(lung) for lung in score.outline],
     )
+    return prediction

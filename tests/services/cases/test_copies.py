@@ -17,14 +17,15 @@ def case_of(uuid):
 
 @pytest.mark.parametrize("form", FORMS[1:])
 def test_a_copy_is_the_same_case_and_its_id_keeps_working(worker, clinician, outsider, form):
-    first, copy = upload(clinician, image(0)), upload(outsider, data := image(0, form))
+    first = upload(clinician, image(0))
+    copy = upload(outsider, data := image(0, form), patient_id="MRN0000")
     records.work(worker)
 
     assert [str(case.uuid) for case in Case.objects.all()] == [first] != [copy]
     assert outsider.json(f"cases/{copy}/")["prediction"] == clinician.json(f"cases/{first}/")["prediction"]
     assert outsider.get(f"/cases/{copy}/").url == f"/cases/{first}/"
     assert outsider.get(f"/api/v1/cases/{first}/original/").getvalue() == data
-    assert upload(outsider, data) == first
+    assert upload(outsider, data, patient_id="MRN0000") == first
     assert Patient.objects.count() == 1
 
 
@@ -52,14 +53,17 @@ def test_any_mix_of_copies_in_any_order_gives_one_case_an_image(worker, admin, s
     assert figures(mixed, dice) == figures(once)
 
 
-def test_a_uid_is_one_case_only_within_a_patient(worker, clinician):
+def test_a_uid_is_one_case_only_within_a_patients_study(worker, clinician):
     reused = {"SOPInstanceUID": tags_of(0)["SOPInstanceUID"]}
-    first, compressed, stranger = (
-        upload(clinician, data) for data in (image(0), image(1, **reused), image(2, **reused))
+    first, compressed, later_study, stranger = (
+        upload(clinician, data)
+        for data in (image(0), image(5, **tags_of(0)), image(1, **reused), image(2, **reused))
     )
     records.work(worker)
 
-    assert case_of(first) == case_of(compressed) != case_of(stranger)
+    assert case_of(first) == case_of(compressed)
+    assert len({case_of(each) for each in (first, later_study, stranger)}) == 3
+    assert clinician.json(f"cases/{later_study}/")["accession"] == "ACC1"
 
 
 def test_a_whole_film_is_not_taken_for_its_damaged_first_sending(worker, clinician):

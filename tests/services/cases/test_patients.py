@@ -97,10 +97,9 @@ def test_a_second_uploader_neither_sees_nor_overwrites_what_the_first_typed(clin
     case = Case.objects.get(uuid=upload(clinician, phantom.film(), **typed))
 
     reply = outsider.post("/api/v1/cases/", {"image": file_of(phantom.film()), "accession": "MINE"})
-    corrected = patch(outsider, case, patient_id="MINE-TOO")
 
-    assert "keeps the accession number" in reply.json()["kept"]
-    assert (corrected["patient_id"], corrected["accession"]) == ("MINE-TOO", "MINE")
+    assert (reply.json()["withheld"], reply.json()["patient_id"], reply.json()["patient"]) == (True, "", "")
+    assert "did not name" in patch(outsider, case, patient_id="MINE-TOO")["detail"]
     pages = [reply.text, *map(outsider.text, ("/cases/", case.get_absolute_url(), "/api/v1/cases/"))]
     assert "SECRET" not in str(pages)
     assert outsider.json("cases/", site="SECRET-3")["count"] == 0
@@ -135,7 +134,10 @@ def test_a_merge_lasts_and_keeps_having_been_trained_on(admin):
     held_out, trained = send(admin, id="P1"), send(admin, id="P2")
     TrainedPatient.objects.create(version=records.version(), patient_key=trained.patient_key)
 
-    admin.post(f"/cases/{held_out.uuid}/patient/", {"other": str(trained)})
+    url = f"/cases/{held_out.uuid}/patient/"
+    admin.post(
+        url, {"other": str(trained), "confirmed": admin.post(url, {"other": str(trained)}).context["pair"]}
+    )
     send(admin, id="P1")
 
     assert set(Case.objects.values_list("patient", flat=True)) == {trained.patient_key}

@@ -1,43 +1,26 @@
 """Results as DICOM: downloaded, and delivered to a peer on a real socket."""
 
 import io
-from contextlib import closing
-from uuid import uuid4
 
 import numpy as np
 import pydicom
 import pytest
-from django.core.management import call_command
 
 from classifier.imaging import rendering
 from classifier.models import AuditEvent, Case, Delivery, Peer
-from classifier.services.integrations import dispatcher, receiving
-from classifier.services.shared import events, files
-from tests.support import records
-from tests.support.pacs import Archive, faults_in, instance
-
-
-@pytest.fixture
-def archive(site):
-    with closing(Archive()) as archive:
-        yield archive
-
-
-def add_peer(archive, *options):
-    call_command("add_peer", "PACS", "--aet", "PACS", "--host", "127.0.0.1", "--port", archive.port, *options)
+from classifier.services.integrations import receiving
+from classifier.services.shared import files
+from tests.support import nodes, records
+from tests.support.nodes import deliver
+from tests.support.pacs import faults_in, instance
 
 
 def scored(label, study=1, by=None, **tags):
-    case = records.scored(label, by=by, data=instance(study, **tags))
-    events.scored(case)
-    return case
-
-
-def deliver():
-    for kind in (Peer, Delivery):
-        kind.objects.update(not_before=None)
-    for work, destination in list(dispatcher.due()):
-        dispatcher.run(work, destination, uuid4())
+    """Live from the node if there is one, and otherwise uploaded."""
+    data = instance(study, **tags)
+    return (
+        nodes.scored_live(label, data) if Peer.objects.exists() else records.scored(label, by=by, data=data)
+    )
 
 
 def download(person, case, kind):
@@ -95,14 +78,14 @@ def test_a_blind_admin_cannot_download_a_result(admin):
 
 def test_nothing_is_sent_by_default(archive, reviewer):
     archive.start()
-    add_peer(archive)
+    nodes.add(archive)
     case = scored("covid19")
     deliver()
     assert (archive.received, reviewer.read(case, "normal").json()["blind"]) == ([], True)
 
 
 def test_a_delivery_waits_visibly_and_then_arrives_with_the_same_uids(archive, admin, reviewer, colleague):
-    add_peer(archive, "--send-results")
+    nodes.add(archive, "--send-results")
     case = scored("covid19")
     deliver()
     assert "1 waiting" in admin.text("/connections/")
@@ -114,11 +97,13 @@ def test_a_delivery_waits_visibly_and_then_arrives_with_the_same_uids(archive, a
         deliver()
     deliver()
 
-    assert [each.Modality for each in archive.received] == ["SR", "SR", "SR", "OT"]
+    assert [each.Modality for each in archive.received] == ["SR", "OT", *["SR"] * 4, "OT", "SR"]
     assert len({each.SOPInstanceUID for each in archive.received}) == 2
     assert admin.json("peers/")["results"][0]["deliveries"] == {
         "done": 1,
         "waiting": 0,
+        "paused": 0,
+        "held": 0,
         "withheld": 0,
         "failed": 0,
         "oldest": None,
@@ -129,20 +114,20 @@ def test_a_delivery_waits_visibly_and_then_arrives_with_the_same_uids(archive, a
 
 def test_where_only_abnormal_results_go_nothing_here_tells_which_did(archive, admin):
     archive.start()
-    add_peer(archive, "--send-abnormal")
+    nodes.add(archive, "--send-abnormal")
     cases = [scored(label, study) for study, label in enumerate(("normal", "pneumonia"))]
     deliver()
 
     assert {each.StudyInstanceUID for each in archive.received} == {cases[1].study_uid}
     log = admin.json(f"peers/{Peer.objects.get().pk}/deliveries/")["results"]
-    assert [(each["status"], each["tries"], each["reason"]) for each in log] == [("done", 1, "")] * 2
+    assert [(each["status"], each["tries"], each["reason"]) for each in log] == [("done", 1, "")] * 4
     assert [admin.read(case, "normal").json()["blind"] for case in cases] == [False, False]
 
 
 def test_turning_sending_off_stops_what_waits(archive):
-    add_peer(archive, "--send-results")
+    nodes.add(archive, "--send-results")
     scored("covid19")
-    add_peer(archive)
+    nodes.add(archive)
     archive.start()
     deliver()
     assert archive.received == []
@@ -150,13 +135,13 @@ def test_turning_sending_off_stops_what_waits(archive):
 
 def test_a_result_that_cannot_be_made_fails_alone_and_can_be_tried_again(archive, admin):
     archive.start()
-    add_peer(archive, "--send-results")
+    nodes.add(archive, "--send-results")
     lost, _ = scored("covid19"), scored("normal", 2)
     files.write(lost.original_key, instance(3))
     deliver()
     assert [(each.status, each.reason) for each in Delivery.objects.order_by("pk")] == [
-        ("failed", files.LOST),
-        ("done", ""),
+        *[("failed", files.LOST)] * 2,
+        *[("done", "")] * 2,
     ]
 
     files.write(lost.original_key, instance(1))
@@ -174,7 +159,7 @@ def test_our_own_output_makes_no_case(clinician, kind):
 
 
 def test_an_echo_says_whether_the_peer_answers(archive, admin):
-    add_peer(archive)
+    nodes.add(archive)
     echo = f"/connections/peers/{Peer.objects.get().pk}/echo/"
     assert "Nothing answers" in admin.post(echo, follow=True).text
     archive.start()

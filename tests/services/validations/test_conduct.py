@@ -5,8 +5,7 @@ from django.core.management import call_command
 
 from classifier.models import Case, Peer, Report, Validation
 from classifier.services.integrations import deliveries
-from classifier.services.shared import events
-from tests.support import records
+from tests.support import nodes, records
 from tests.support.pacs import instance
 from tests.support.validations import JSON, answer, call, plan, started
 
@@ -126,13 +125,13 @@ def test_a_withdrawn_report_says_so_and_the_next_one_lists_it(admin, reviewer):
 
 def test_a_result_is_kept_from_the_pacs_while_a_reader_needs_it_blind(admin, reviewer):
     call_command("add_peer", "PACS", "--aet", "PACS", "--host", "127.0.0.1", "--port", 104, "--send-results")
-    events.scored(case := records.scored(data=instance(1)))
+    case = nodes.scored_live("normal", instance(1))
     validation, peer = started(admin, [reviewer]), Peer.objects.get()
     answer(reviewer, validation, case, "normal")
 
     assert (deliveries.owed_to(peer).count(), deliveries.tally(peer)["withheld"]) == (0, 1)
     call(reviewer, validation, "finish")
-    assert (deliveries.owed_to(peer).count(), deliveries.tally(peer)["waiting"]) == (1, 1)
+    assert (deliveries.owed_to(peer).count(), deliveries.tally(peer)["waiting"]) == (2, 1)
 
 
 def test_a_version_scores_the_cohort_and_nothing_else(admin, worker):

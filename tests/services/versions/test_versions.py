@@ -27,7 +27,7 @@ def another_bundle(folder, **entries):
 
 
 def upload(seed, **typed):
-    return intake.submit_film(intake.Sender(None, **typed), "film.png", phantom.film(seed))[0].case
+    return intake.submit_film(intake.Sender(None, "command", **typed), "film.png", phantom.film(seed))[0].case
 
 
 def compared(right_before, right_after, films=30):

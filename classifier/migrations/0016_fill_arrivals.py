@@ -1,0 +1,219 @@
+"""Expresses release 0.2.0's identities as uploads and corrections, and gives each delivery its upload.
+
+No case changes here. Workers then read each original's header again, as backfills.
+"""
+
+import hmac
+import json
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from django.db import migrations
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, Subquery
+from more_itertools import chunked, first
+
+from classifier.identifiers import fold
+
+AT_ONCE = 2000
+RANGE = 500
+RESTORED = "Paused because this site was restored from a backup."
+TYPED = ("patient_id", "accession", "site")
+FROM_HEADER = (
+    *("issuer", "birth_key", "study_uid", "series_uid", "sop_uid", "study_date", "study_time"),
+    *("age", "sex", "view", "device"),
+)
+KINDS = ("report", "capture")
+
+
+def _models(apps: Any, *names: str) -> list[Any]:
+    return [apps.get_model("classifier", name) for name in names]
+
+
+def _pages(rows: Any) -> Iterator[list[Any]]:
+    """Yield rows whose first value is their key, with no cursor open while the caller writes."""
+    last = 0
+    while page := list(rows.filter(pk__gt=last).order_by("pk")[:AT_ONCE]):
+        yield page
+        last = page[-1][0]
+
+
+def _hasher(apps: Any) -> Callable[[object], str]:
+    salt = first(
+        apps.get_model("classifier", "SiteSettings").objects.values_list("pseudonym_salt", flat=True), ""
+    )
+    return lambda value: hmac.digest(salt.encode(), json.dumps(["value", str(value), ""]).encode(), "sha256")[
+        :8
+    ].hex()
+
+
+def uploads(apps: Any, editor: Any) -> None:
+    """Give each upload what its case knew of the header, which is kept if the original has been removed."""
+    Case, Copy, Upload = _models(apps, "Case", "Copy", "Upload")
+    Upload.objects.exclude(peer=None).filter(batch=None).update(route="live")
+    Upload.objects.exclude(peer=None).exclude(batch=None).update(route="pull")
+    its_case = Case.objects.filter(pk=OuterRef("case"))
+    agreeing = Upload.objects.filter(case=OuterRef("case"), patient_id=F("case__patient_id"))
+    sources = Upload.objects.filter(
+        Q(patient_id=F("case__patient_id")) | ~Exists(agreeing), case__isnull=False
+    )
+    sources.update(**{fact: Subquery(its_case.values(fact)) for fact in FROM_HEADER})
+    its_copy = Copy.objects.filter(sha256=OuterRef("sha256")).exclude(sop_uid="")
+    Upload.objects.filter(Exists(its_copy)).update(sop_uid=Subquery(its_copy.values("sop_uid")))
+
+    # Only a keyed hash was kept of an id that was typed over. Another upload may have the id itself.
+    hashed = _hasher(apps)
+    ids = Upload.objects.exclude(patient_id="").order_by().values_list("patient_id", flat=True).distinct()
+    plain = {hashed(each): each for each in ids.iterator()}
+    with editor.connection.cursor() as cursor:
+        for page in _pages(Case.objects.exclude(patient_id="").values_list("pk", "patient_id")):
+            cursor.executemany(
+                "UPDATE classifier_case SET folded_patient_id = %s WHERE id = %s",
+                [(fold(patient_id), pk) for pk, patient_id in page],
+            )
+        for page in _pages(
+            Upload.objects.values_list("pk", "patient_id", "tagged_id_key", "case__identified")
+        ):
+            rows = []
+            for pk, patient_id, key, is_identified in page:
+                in_header = plain.get(key, "")
+                # Release 0.2.0 ignored the birth date under a typed id, and those patients stay as they are.
+                is_typed = bool(is_identified and patient_id and patient_id != in_header)
+                rows.append((fold(patient_id), in_header, fold(in_header), is_typed, pk))
+            cursor.executemany(
+                "UPDATE classifier_upload SET folded_patient_id = %s, header_patient_id = %s, "
+                "folded_header_id = %s, same_patient = %s, header_accession = accession WHERE id = %s",
+                rows,
+            )
+
+
+def corrections(apps: Any, _: Any) -> None:
+    """Record a decision wherever a case's details are not simply those of its uploads."""
+    Case, Correction, Upload = _models(apps, "Case", "Correction", "Upload")
+    differing = Upload.objects.exclude(case=None).exclude(**{fact: F(f"case__{fact}") for fact in TYPED})
+    for keys in chunked(sorted(set(differing.values_list("case", flat=True))), AT_ONCE):
+        for case in Case.objects.filter(pk__in=keys).prefetch_related("uploads"):
+            theirs = list(case.uploads.all())
+            named = [each for each in theirs if each.patient_id]
+            ours = [each for each in named if each.folded_patient_id == case.folded_patient_id]
+            facts = {}
+            if len(ours) < len(named) or first((each.patient_id for each in ours), "") != case.patient_id:
+                facts = {fact: getattr(case, fact) for fact in ("patient_id", "issuer", "birth_key")}
+            sources = [*(ours or named), *(each for each in theirs if not each.patient_id)]
+            for fact in ("accession", "site"):
+                if first(filter(None, (getattr(each, fact) for each in sources)), "") != getattr(case, fact):
+                    facts[fact] = getattr(case, fact)
+            if facts:
+                Correction.objects.create(kind="resolved", facts=facts, whole_study=False).uploads.set(theirs)
+            fact = "patient_id" if case.patient_id else "accession"
+            if value := fold(getattr(case, fact)):
+                strangers = [each.pk for each in theirs if fold(getattr(each, fact)) != value]
+                Upload.objects.filter(pk__in=strangers).update(shows_case=False)
+
+
+def merges_and_splits(apps: Any, _: Any) -> None:
+    AuditEvent, Case, Correction, Patient, Upload = _models(
+        apps, "AuditEvent", "Case", "Correction", "Patient", "Upload"
+    )
+    hashed = _hasher(apps)
+    merged_by_admin = AuditEvent.objects.filter(action="merged", user__isnull=False).values("case")
+    with_several_ids = Patient.objects.annotate(ids=Count("cases__folded_patient_id", distinct=True)).filter(
+        ids__gt=1
+    )
+    merged = {
+        *Case.objects.filter(uuid__in=merged_by_admin).values_list("patient", flat=True),
+        *Case.objects.filter(copies__uuid__in=merged_by_admin).values_list("patient", flat=True),
+        *with_several_ids.values_list("pk", flat=True),
+    }
+    for key in sorted({*merged, *Patient.objects.filter(kept_apart=True).values_list("pk", flat=True)}):
+        details = Case.objects.filter(patient=key).values_list("patient_id", "issuer", "birth_key")
+        known = {(fold(patient_id), (fold(issuer), birth)) for patient_id, issuer, birth in details}
+        aliases = {*map(hashed, known), *(hashed(patient_id) for patient_id, _ in known if patient_id)}
+        decision = Correction.objects.create(
+            kind="merged" if key in merged else "split", aliases=sorted(aliases)
+        )
+        agreeing = Upload.objects.filter(case=OuterRef("case"), shows_case=True)
+        decision.uploads.set(Upload.objects.filter(Q(shows_case=True) | ~Exists(agreeing), case__patient=key))
+
+
+def deliveries(apps: Any, _: Any) -> None:
+    """Keep the log of what was sent. Keep an unsent result only where its node sent that image live."""
+    Delivery, Upload = _models(apps, "Delivery", "Upload")
+    old = Delivery.objects.exclude(case=None)
+    columns = (
+        "pk",
+        "peer",
+        "case",
+        "case__sha256",
+        "case__sent_at",
+        "status",
+        "reason",
+        "tries",
+        "created_at",
+        "done_at",
+    )
+    for page in _pages(old.values_list(*columns, named=True)):
+        of_cases: dict[int, list[Any]] = {}
+        for upload in Upload.objects.filter(case__in=[row.case for row in page]).order_by("pk"):
+            of_cases.setdefault(upload.case_id, []).append(upload)
+        new = []
+        for row in page:
+            theirs = of_cases.get(row.case, [])
+            if row.status == "done":
+                # It went under the header of the case's own file, or else of its first DICOM copy.
+                answered = sorted(
+                    theirs,
+                    key=lambda each: (
+                        not each.tagged_id_key,
+                        each.sha256 != row.case__sha256,
+                        each.peer_id != row.peer,
+                    ),
+                )[:1]
+            else:
+                answered = [each for each in theirs if each.route == "live" and each.peer_id == row.peer]
+            kept = {name: getattr(row, name) for name in ("reason", "tries", "created_at", "done_at")}
+            kept |= {"status": row.status.replace("running", "queued"), "sent_at": row.done_at}
+            new += [
+                Delivery(peer_id=row.peer, upload=each, kind=kind, **kept)
+                for each in answered
+                for kind in KINDS
+            ]
+        Delivery.objects.bulk_create(new)
+    old.delete()
+    # Release 0.2.0 wrote a delivery only once the case was scored.
+    unscored = Upload.objects.filter(route="live").exclude(case__status__in=["scored", "refused"])
+    owed = unscored.exclude(peer__sends="nothing").exclude(case=None).exclude(case__study_uid="")
+    for page in _pages(owed.filter(deliveries=None).values_list("pk", "peer")):
+        Delivery.objects.bulk_create(
+            Delivery(peer_id=peer, upload_id=pk, kind=kind, status="awaiting")
+            for pk, peer in page
+            for kind in KINDS
+        )
+
+
+def the_rest(apps: Any, _: Any) -> None:
+    AuditEvent, Backfill, Case, Departure = _models(apps, "AuditEvent", "Backfill", "Case", "Departure")
+    for destination in _models(apps, "Peer", "Webhook"):
+        destination.objects.filter(problem=RESTORED).update(paused=True)
+
+    sent = AuditEvent.objects.filter(action="uploaded", user__isnull=False)
+    gone = (
+        sent.exclude(case__in=Case.objects.values("uuid")).order_by().values_list("case", "user").distinct()
+    )
+    Departure.objects.bulk_create((Departure(case=case, user_id=user) for case, user in gone), AT_ONCE)
+
+    Case.objects.update(identified=False)
+    Backfill.objects.filter(version=None).delete()
+    last = Case.objects.aggregate(last=Max("pk"))["last"] or 0
+    Backfill.objects.bulk_create(
+        (Backfill(after=at, last=at + RANGE) for at in range(0, last, RANGE)), AT_ONCE
+    )
+
+
+class Migration(migrations.Migration):
+    dependencies = [("classifier", "0015_arrivals")]
+
+    # Restoring an old backup goes backwards first, on an empty database.
+    operations = [
+        migrations.RunPython(step, migrations.RunPython.noop)
+        for step in (uploads, corrections, merges_and_splits, deliveries, the_rest)
+    ]

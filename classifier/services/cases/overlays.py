@@ -1,0 +1,51 @@
+"""Holds images that were made from another image of their study, such as another product's overlay."""
+
+from more_itertools import map_reduce
+
+from classifier.imaging.dicom.hold_reasons import SUBTRACTION
+from classifier.imaging.radiograph import ImageKind
+from classifier.models import Assignment, Case, Member, Status, Task, Upload
+from classifier.services.cases import owed_results
+
+OVERLAY = (
+    "This is a secondary capture in a study that also has the original X-ray. "
+    "It is probably a screenshot or another product's overlay."
+)
+# Where a study has several of these kinds, only images of the first are originals.
+_ORIGINAL_FIRST = (ImageKind.FRONTAL, ImageKind.CAPTURE, ImageKind.COLOUR_CAPTURE)
+
+
+def derived_in(study_id: int | None) -> dict[int, str]:
+    """Return the keys of the study's overlays and subtraction images, each with the reason to hold it."""
+    if study_id is None:
+        return {}
+    uploads = Upload.objects.filter(case__study=study_id).exclude(case__status=Status.REFUSED)
+    pairs = uploads.exclude(image_kind="").values_list("case", "image_kind")
+    kinds = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1], set)
+    ranks = {
+        case: min(_ORIGINAL_FIRST.index(kind) for kind in theirs if kind in _ORIGINAL_FIRST)
+        for case, theirs in kinds.items()
+        if theirs.intersection(_ORIGINAL_FIRST)
+    }
+    best = min(ranks.values(), default=0)
+    subtracted = {case: SUBTRACTION for case, theirs in kinds.items() if theirs == {ImageKind.SUBTRACTION}}
+    return subtracted | {case: OVERLAY for case, rank in ranks.items() if rank > best}
+
+
+def hold_in_study_of(case: Case) -> None:
+    """Withdraw the result of each derived image in this case's study that no reviewer has released.
+
+    It needs the case lock. The image's scores and reads are kept, in case a reviewer releases it.
+    """
+    reasons = derived_in(case.study_id)
+    if not reasons:
+        return
+    for row in Case.objects.filter(pk__in=reasons, status=Status.SCORED, released=False):
+        held = case if row == case else row
+        held.status, held.reason, held.result = Status.HELD, reasons[held.pk], None
+        held.save(update_fields=["status", "reason", "result"])
+        Assignment.objects.filter(case=held).delete()
+        members = Member.objects.filter(case=held, exclusion="", validation__closed_at=None)
+        Task.objects.filter(member__in=members, done=False).delete()
+        members.update(exclusion=held.reason)
+        owed_results.review(held)

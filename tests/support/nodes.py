@@ -1,0 +1,52 @@
+"""DICOM nodes for the tests that run in one process. Results go to them over real sockets."""
+
+import hashlib
+from uuid import uuid4
+
+from django.core.management import call_command
+
+from classifier.models import Case, Delivery, Peer
+from classifier.services.integrations import dispatcher, receiving
+from tests.support import records
+
+
+def add(archive, *options, name="PACS"):
+    call_command("add_peer", name, "--aet", name, "--host", "127.0.0.1", "--port", archive.port, *options)
+    return Peer.objects.get(name=name)
+
+
+def arrive(data, sender="PACS", **details):
+    """Take a file in as the receiver does, and return its case."""
+    _, status, reason = receiving.receive(Peer.objects.get(name=sender), None, data, len(data), **details)
+    assert not status, reason
+    return Case.objects.with_file(hashlib.sha256(data).hexdigest()).get()
+
+
+def scored_live(label, data, sender="PACS"):
+    """Give a live image a chosen result. It then arrives again, which queues what its node is owed."""
+    records.scored(label, case=arrive(data, sender))
+    return arrive(data, sender)
+
+
+def deliver():
+    """Do at once all that the sweep's threads would do: deliveries and pulls."""
+    for kind in (Peer, Delivery):
+        kind.objects.update(not_before=None)
+    for work, destination in list(dispatcher.due()):
+        dispatcher.run(work, destination, uuid4())
+
+
+def filed_under(archive):
+    """Return the patient id and study of each object that the node has received."""
+    return sorted((each.PatientID, each.StudyInstanceUID) for each in archive.received)
+
+
+def pull(admin, archive, *accessions, fetch=True):
+    asked = {"peer": "PACS", "accessions": accessions}
+    pull_id = admin.post("/api/v1/pulls/", asked, "application/json").json()["id"]
+    deliver()
+    if fetch:
+        assert admin.post(f"/api/v1/pulls/{pull_id}/fetch/").status_code == 202
+        deliver()
+        assert archive.moved
+    return pull_id
