@@ -21,7 +21,7 @@ from classifier.models import (
     Upload,
 )
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from classifier.services.cases import intake
+from classifier.services.cases import intake, pictures
 from classifier.services.reading import references
 from classifier.services.shared import files
 from classifier.services.worker import scoring_loop
@@ -109,6 +109,13 @@ def fresh(case):
 def work(worker):
     """Scores whatever waits, as if a reviewer had released it: a phantom is no real chest."""
     Case.objects.waiting().update(released=True)
+    work_with_gate(worker)
+
+
+def show_pictures(worker):
+    """Has every case's picture made, which a heat map would otherwise wait for."""
+    for case in Case.objects.exclude(width=None):
+        pictures.request(case)
     work_with_gate(worker)
 
 

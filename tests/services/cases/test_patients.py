@@ -6,35 +6,8 @@ from django.db import transaction
 from classifier.models import AuditEvent, Case, Patient, Study, TrainedPatient
 from tests.support import phantom, records
 from tests.support.pages import listed
+from tests.support.patients import beside, dicom, patch, send
 from tests.support.records import file_of, upload
-
-NUMBERS = itertools.count()
-TAGS = {
-    "id": "PatientID",
-    "issuer": "IssuerOfPatientID",
-    "born": "PatientBirthDate",
-    "site": "InstitutionName",
-    "accession": "AccessionNumber",
-    "study": "StudyInstanceUID",
-    "date": "StudyDate",
-    "view": "ViewPosition",
-}
-
-
-def dicom(**facts):
-    number = next(NUMBERS)
-    tags = {TAGS[fact]: value for fact, value in {"id": "P1", "date": "20210506", **facts}.items()}
-    return phantom.dicom(
-        phantom.marked(records.SMALL_FILM, number), SOPInstanceUID=f"2.25.{number + 1}", **tags
-    )
-
-
-def send(person, typed=None, **facts):
-    return Case.objects.get(uuid=upload(person, dicom(**facts), **typed or {}))
-
-
-def patch(person, case, **facts):
-    return person.patch(f"/api/v1/cases/{case.uuid}/", facts, "application/json").json()
 
 
 @pytest.mark.parametrize(
@@ -168,11 +141,7 @@ def test_the_lateral_and_earlier_films_show_within_a_clinicians_limits(worker, c
     send(clinician, id="P2", date="20190101")
     records.work(worker)
 
-    def beside(person):
-        return [each["id"] for each in person.get(case.get_absolute_url()).context["companions"]]
-
-    assert beside(reviewer) == [str(lateral.uuid), str(earlier.uuid)]
-    assert beside(clinician) == [str(lateral.uuid)]
+    assert (beside(reviewer, case), beside(clinician, case)) == ([lateral, earlier], [lateral])
     assert reviewer.json(f"cases/{earlier.uuid}/")["blinded"]
 
 
