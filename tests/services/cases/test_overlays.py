@@ -116,7 +116,11 @@ def test_a_held_image_of_another_body_part_is_not_the_earlier_x_ray(work, admin)
     earlier = send(admin, image(1, StudyDate="20190101"))
     send(
         admin,
-        image(4, BodyPartExamined="KNEE", **tags_of(1, StudyDate="20200101", StudyInstanceUID="2.25.77")),
+        image(
+            4,
+            BodyPartExamined="KNEE",
+            **tags_of(1, StudyDate="20200101", StudyInstanceUID="2.25.77", SOPInstanceUID="2.25.78"),
+        ),
     )
     case = send(admin, image(0))
     work()
