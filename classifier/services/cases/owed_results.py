@@ -79,7 +79,7 @@ def _destination(delivery: Delivery) -> Sequence[object]:
 def _set_state(delivery: Delivery, case: Case, identity: Identity) -> None:
     assert delivery.upload
     reason = obstacle(case, identity, delivery.upload)
-    if case.status != Status.SCORED and not case.conflicts_with_id:
+    if not case.identified or (case.status != Status.SCORED and not case.conflicts_with_id):
         state, reason = State.AWAITING, ""
     else:
         state = State.HELD if reason else State.QUEUED

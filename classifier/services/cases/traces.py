@@ -168,7 +168,7 @@ class Traces:
 
     def _forget_id(self, correction: Correction) -> None:
         """Take the id out of a correction that a later one has replaced on a case that stays."""
-        if not any(each.case_id in self._cases for each in correction.uploads.all()):
+        if any(each.case_id not in self._cases for each in correction.uploads.all()):
             rest = {fact: value for fact, value in correction.facts.items() if fact in ("accession", "site")}
             Correction.objects.filter(pk=correction.pk).update(facts=rest)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from uuid import UUID, uuid4
 
-from django.db.models import Min, Q, QuerySet
+from django.db.models import Exists, Min, OuterRef, Q, QuerySet
 from more_itertools import chunked
 
 from classifier.models import Action, AuditEvent, Case, Change, Departure, SiteSettings, Upload, User
@@ -44,7 +44,11 @@ def restart() -> None:
     SiteSettings.objects.update(restored_change=Change.objects.aggregate(first=Min("pk"))["first"] - 1)
     marker.delete()
     known = AuditEvent.objects.filter(action__in=[Action.UPLOADED, Action.ERASED])
-    gone = known.exclude(case__in=Change.objects.values("case")).order_by().values_list("case", flat=True)
+    gone = (
+        known.exclude(Exists(Change.objects.filter(case=OuterRef("case"))))
+        .order_by()
+        .values_list("case", flat=True)
+    )
     Change.objects.bulk_create((Change(case=each, gone=True) for each in gone.distinct() if each), AT_ONCE)
 
 
