@@ -328,6 +328,7 @@ DICOM_TLS_CERT, DICOM_TLS_KEY, DICOM_TLS_CA = (
     env.str(f"CXRWEB_DICOM_TLS_{n}", "") for n in ("CERT", "KEY", "CA")
 )
 DICOM_IDLE = 2 * LEASE
+MOVE_TIME_LIMIT = max(20 * LEASE, timedelta(minutes=10))
 PULL_PAUSE = timedelta(seconds=env.float("CXRWEB_PULL_PAUSE_SECONDS", 0.5))
 
 # Alerts by email

@@ -181,7 +181,7 @@ class PullSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Pull
-        fields = ["id", "peer", "status", "batch", "counts", "created_at"]
+        fields = ["id", "peer", "status", "reason", "batch", "counts", "created_at"]
 
     def get_counts(self, pull: Pull) -> dict[str, int]:
         return pulls.counts(pull)
@@ -194,7 +194,7 @@ class PullItemSerializer(serializers.ModelSerializer):
 
 
 class PullViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
-    """Looking back. Poll a new one until it is `done`, look at its items, then have it fetched."""
+    """Pulls of earlier studies. Poll a new one until it is `done`, check its items, then fetch it."""
 
     permission_classes = [IsAdmin]
     serializer_class = PullSerializer

@@ -15,6 +15,9 @@ from classifier.dicomnet import stow
 from classifier.models import Peer, Traffic
 from classifier.services.integrations import receiving, traffic
 
+WRONG_TYPE = 'Send the request as multipart/related; type="application/dicom".'
+ENCODINGS = ("gzip", "deflate", "br", "zstd", "compress")
+
 
 @extend_schema(exclude=True)
 class StowView(APIView):
@@ -22,11 +25,13 @@ class StowView(APIView):
         user, limits = user_of(request), settings.LIMITS
         peer = Peer.objects.filter(account=user).first()
         kind, parameters = parse_header_parameters(request.content_type)
-        if (
-            kind != "multipart/related"
-            or parameters.get("type", "application/dicom").lower() != "application/dicom"
-        ):
-            raise exceptions.UnsupportedMediaType(kind, 'Send multipart/related; type="application/dicom".')
+        encoding = request.headers.get("Content-Encoding", "identity").lower()
+        is_dicom = parameters.get("type", "application/dicom").lower() == "application/dicom"
+        if kind != "multipart/related" or not is_dicom or encoding != "identity":
+            named = f"the {encoding} content encoding" if encoding in ENCODINGS else "a content encoding"
+            advice = WRONG_TYPE if encoding == "identity" else f"Send the request without {named}."
+            traffic.count(receiving.sender_name(peer, user), Traffic.Outcome.REFUSED, advice)
+            raise exceptions.UnsupportedMediaType(kind, advice)
         outcomes: list[Any] = []
         try:
             for data, size in stow.parts(

@@ -2,6 +2,7 @@
 
 import socket
 import ssl
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,9 +20,15 @@ from pynetdicom.status import code_to_category
 from classifier.dicomnet.tables import LARGEST_PDU, RESULT_SYNTAXES
 from classifier.imaging.silence import silence
 
-QUERY_CLASSES = (StudyRootQueryRetrieveInformationModelFind, StudyRootQueryRetrieveInformationModelMove)
+QUERY_CLASSES = FIND, MOVE = (
+    StudyRootQueryRetrieveInformationModelFind,
+    StudyRootQueryRetrieveInformationModelMove,
+)
 CONNECT_SECONDS = 5
-BROKE_OFF = "The node ended the connection, or did not answer in time."
+BROKE_OFF = "The node ended the connection before it answered."
+UNKNOWN_DESTINATION = 0xA801
+# "Unable to perform sub-operations", and "complete with one or more failures".
+NOT_ALL_SENT = (0xA702, 0xB000)
 
 
 class Unreachable(Exception):
@@ -30,6 +37,11 @@ class Unreachable(Exception):
 
 class Busy(Unreachable):
     """The other side has answered that it cannot take anything at present."""
+
+
+class TimedOut(Unreachable):
+    def __init__(self, seconds: float) -> None:
+        super().__init__(f"The node did not answer within {seconds:.0f} seconds.")
 
 
 class Rejected(Exception):
@@ -44,6 +56,13 @@ class Route:
     port: int
     patience_seconds: float
     tls: ssl.SSLContext | None = None
+
+
+@dataclass(frozen=True)
+class Matches:
+    found: list[Dataset]
+    is_cut_short: bool
+    """The node said that it stopped early. Some nodes stop at a limit without saying so."""
 
 
 class Link:
@@ -61,34 +80,63 @@ class Link:
             raise Unreachable(BROKE_OFF)
         accepted = {context.abstract_syntax for context in self._association.accepted_contexts}
         if accepted.isdisjoint(classes):
-            raise Rejected(f"The node does not accept {' or '.join(each.name for each in classes)}.")
+            raise Rejected(_not_accepted(classes))
         return [each for each in classes if each in accepted]
 
     def echo(self) -> None:
         self.accepted(Verification)
-        _check(self._association.send_c_echo())
+        since = time.monotonic()
+        self._check(self._association.send_c_echo(), since)
 
     def store(self, dataset: Dataset) -> None:
         self.accepted(dataset.SOPClassUID)
-        _check(self._association.send_c_store(dataset))
+        since = time.monotonic()
+        self._check(self._association.send_c_store(dataset), since)
 
-    def find(self, level: str, **keys: object) -> list[Dataset]:
-        self.accepted(QUERY_CLASSES[0])
-        *matches, (last, _) = self._association.send_c_find(_query(level, keys), QUERY_CLASSES[0])
-        _check(last)
-        return [found for _, found in matches if found]
+    def find(self, level: str, **keys: object) -> Matches:
+        self.accepted(FIND)
+        since = time.monotonic()
+        *matches, (last, _) = self._association.send_c_find(_query(level, keys), FIND)
+        is_cut_short = "Status" in last and code_to_category(last.Status) in ("Cancel", "Warning")
+        if not is_cut_short:
+            self._check(last, since)
+        return Matches([found for _, found in matches if found], is_cut_short)
 
-    def move(self, level: str, **keys: object) -> None:
-        """To our own receiver."""
-        self.accepted(QUERY_CLASSES[1])
-        own_aet = self._association.ae.ae_title
-        *_, (last, _) = self._association.send_c_move(_query(level, keys), own_aet, QUERY_CLASSES[1])
-        if "Status" in last and last.Status:
-            raise Rejected(
-                f"The node could not send it all (status 0x{last.Status:04X}). "
-                f"Check that it knows {own_aet} as a destination."
-            )
-        _check(last)
+    def move(self, level: str, patience_seconds: float, **keys: object) -> None:
+        """Ask the node to send objects to our own receiver. Success does not mean that any arrived."""
+        self.accepted(MOVE)
+        association, since = self._association, time.monotonic()
+        own_aet, usual = association.ae.ae_title, association.dimse_timeout
+        # An archive that reads from tape can be silent for minutes.
+        association.dimse_timeout = association.network_timeout = patience_seconds
+        try:
+            for last, _ in association.send_c_move(_query(level, keys), own_aet, MOVE):
+                if last.get("Status") == 0xFF00 and time.monotonic() - since > patience_seconds:
+                    association.abort()
+                    raise TimedOut(patience_seconds)
+            if last.get("Status") == UNKNOWN_DESTINATION:
+                raise Rejected(f"The node does not know {own_aet} as a destination. Add it there.")
+            if last.get("Status") in NOT_ALL_SENT:
+                raise Rejected(
+                    f"The node could not send all of it (status 0x{last.Status:04X}). Check the address that "
+                    f"it has for {own_aet}, and look under Connections for a refused sender."
+                )
+            self._check(last, since)
+        finally:
+            association.dimse_timeout = association.network_timeout = usual
+
+    def _check(self, reply: Dataset, since: float) -> None:
+        if "Status" not in reply:
+            patience = self._association.dimse_timeout
+            raise TimedOut(patience) if time.monotonic() - since >= patience else Unreachable(BROKE_OFF)
+        if reply.Status >> 8 == 0xA7:
+            raise Busy(f"The node is busy or out of resources (status 0x{reply.Status:04X}).")
+        if code_to_category(reply.Status) not in ("Success", "Warning"):
+            raise Rejected(f"The node answered with the failure 0x{reply.Status:04X}.")
+
+
+def _not_accepted(classes: Sequence[Any]) -> str:
+    return f"The node does not accept {' or '.join(each.name for each in classes)}."
 
 
 def _query(level: str, keys: dict[str, object]) -> Dataset:
@@ -101,24 +149,18 @@ def _query(level: str, keys: dict[str, object]) -> Dataset:
     return query
 
 
-def _check(reply: Dataset) -> None:
-    if "Status" not in reply:
-        raise Unreachable(BROKE_OFF)
-    if reply.Status >> 8 == 0xA7:
-        raise Busy("The node is out of resources.")
-    if code_to_category(reply.Status) not in ("Success", "Warning"):
-        raise Rejected(f"The node answered with the failure 0x{reply.Status:04X}.")
-
-
 @contextmanager
 def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Link]:
+    """Open an association, or raise Unreachable with the cause."""
     entity = AE(route.own_aet)
-    entity.connection_timeout = entity.acse_timeout = CONNECT_SECONDS
-    entity.dimse_timeout = entity.network_timeout = route.patience_seconds
+    entity.connection_timeout = CONNECT_SECONDS
+    entity.acse_timeout = entity.dimse_timeout = entity.network_timeout = route.patience_seconds
     for each in classes:
         entity.add_requested_context(each, list(RESULT_SYNTAXES))
+    opened_at: list[float] = []
 
     def on_open(event: Any) -> None:
+        opened_at.append(time.monotonic())
         opened = event.assoc.dul.socket.socket
         opened.settimeout(route.patience_seconds)  # pynetdicom would wait for ever in the middle of a PDU
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -135,17 +177,46 @@ def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Lin
     except (OSError, ValueError) as error:
         raise Unreachable(f"The host {route.host} is not known.") from error
     if association.is_rejected:
-        raise Unreachable(
-            f"The node rejected the connection. Check its AE title, and that it knows {route.own_aet}."
-        )
+        raise Unreachable(_why_rejected(route, association.acceptor.primitive))
     if association.rejected_contexts and not association.accepted_contexts:
-        raise Unreachable(f"The node does not accept {' or '.join(each.name for each in classes)}.")
+        raise Unreachable(_not_accepted(classes))
     if not association.is_established:
         raise Unreachable(
-            f"Nothing answers as DICOM{' with TLS' * bool(route.tls)} at {route.host}:{route.port}."
+            _why_no_association(route, opened_at[0]) if opened_at else _why_no_connection(route)
         )
     try:
         with silence:
             yield Link(association)
     finally:
+        association.acse_timeout = CONNECT_SECONDS
         association.release()
+
+
+def _why_rejected(route: Route, answer: Any) -> str:
+    if answer.result == 2:  # "Rejected (transient)"
+        return "The node is too busy to accept another connection."
+    return f"The node rejected the connection. Check its AE title, and that it knows {route.own_aet}."
+
+
+def _why_no_association(route: Route, opened_at: float) -> str:
+    where = f"{route.host}:{route.port}"
+    if time.monotonic() - opened_at >= route.patience_seconds:
+        return f"{where} accepted the connection, but was silent for {route.patience_seconds:.0f} seconds."
+    advice = "it accepts our TLS certificate" if route.tls else "it does not require TLS"
+    return f"{where} closed the connection without a DICOM answer. Check the port, and that {advice}."
+
+
+def _why_no_connection(route: Route) -> str:
+    """Connect again without pynetdicom, which hides the error."""
+    where = f"{route.host}:{route.port}"
+    try:
+        plain = socket.create_connection((route.host, route.port), CONNECT_SECONDS)
+    except OSError as error:
+        return f"Nothing answers at {where} ({error.strerror or 'timed out'})."
+    try:
+        with route.tls.wrap_socket(plain, server_hostname=route.host) if route.tls else plain:
+            return f"The connection to {where} failed, but it now answers."
+    except ssl.SSLCertVerificationError as error:
+        return f"The TLS certificate of {where} is not trusted: {error.verify_message.rstrip('.')}."
+    except OSError:
+        return f"The TLS handshake with {where} failed. Check that it uses TLS and accepts our certificate."

@@ -1,6 +1,7 @@
 """C-ECHO and C-STORE, set up so that no idle, unknown or oversized sender can hold up another."""
 
 import io
+import re
 import socket
 import socketserver
 import ssl
@@ -8,10 +9,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
+from more_itertools import flatten, map_reduce
 from pydicom.dataset import Dataset
-from pynetdicom import AE, build_context, evt
+from pynetdicom import AE, build_context, evt, register_uid
 from pynetdicom.dsutils import encode_file_meta
-from pynetdicom.service_class import StorageServiceClass
+from pynetdicom.service_class import ServiceClass, StorageServiceClass
 from pynetdicom.sop_class import Verification, uid_to_service_class  # type: ignore[attr-defined]
 from pynetdicom.transport import ThreadedAssociationServer
 
@@ -29,6 +31,16 @@ UNKNOWN_CALLER, WRONG_TITLE, BUSY = (1, 1, 3), (1, 1, 7), (2, 3, 1)
 # Some senders overstep the announced size a little.
 _PDU_LIMIT = 8 * LARGEST_PDU
 _COMMENT_LENGTH = 64
+_ASSOCIATE_REQUEST = 1
+# Where the called and the calling AE title lie in the body of an association request.
+_TITLES = (slice(4, 20), slice(20, 36))
+
+NO_TLS = "The TLS handshake failed. This receiver accepts only TLS."
+UNTRUSTED = "The TLS handshake failed because a certificate was missing or not trusted."
+UNREADABLE = "It did not send a readable DICOM association request. It may be using TLS or another protocol."
+TOO_MANY = f"There were already {MOST_ASSOCIATIONS} associations. It was asked to try again."
+NO_SERVICE = "It asked only for services that CXRweb does not provide. Only C-ECHO and C-STORE are offered."
+INTERRUPTED = "The connection ended in the middle of an object."
 
 
 @dataclass(frozen=True)
@@ -47,11 +59,15 @@ class Site(Protocol):
 
     def store(self, caller: Caller, data: bytes, size: int) -> tuple[StoreStatus, str]: ...
 
+    def note_refusal(self, caller: Caller, reason: str) -> None:
+        """Record a connection that could store nothing, or that ended in the middle of an object."""
+
 
 class _Server(ThreadedAssociationServer):
     daemon_threads = True
     block_on_close = False
     request_queue_size = 64
+    site: Site
 
     def close(self) -> None:
         """pynetdicom's own `shutdown` is only for a server that it started itself."""
@@ -72,8 +88,13 @@ class _Server(ThreadedAssociationServer):
                 raise ConnectionError
             if self.ssl_context:
                 request = self.ssl_context.wrap_socket(request, server_side=True)
-        except OSError:
+        except OSError as error:
             request.close()
+            if isinstance(error, ssl.SSLError):
+                is_untrusted = "CERTIFICATE" in (error.reason or "")
+                self.site.note_refusal(
+                    Caller("", client_address[0], ""), UNTRUSTED if is_untrusted else NO_TLS
+                )
         else:
             super().process_request_thread(request, client_address)
 
@@ -85,6 +106,7 @@ class _Inflow:
         self._association, self._most_bytes = association, most_bytes
         self._socket = association.dul.socket.socket
         self._start, self._let_go = b"", 0
+        self._reads, self._is_request = 0, False
 
     def __call__(self, size: int) -> bytearray:
         message = self._association.dimse.message
@@ -97,6 +119,12 @@ class _Inflow:
         data, filled = bytearray(size), 0
         while filled < size and (count := self._socket.recv_into(memoryview(data)[filled:])):
             filled += count
+        # pynetdicom reads a PDU's header and then its body.
+        self._reads += 1
+        if self._reads == 2 and self._is_request and filled > _TITLES[1].stop:
+            for title in _TITLES:
+                data[title] = _printable(data[title])
+        self._is_request = data[:1] == bytes([_ASSOCIATE_REQUEST])
         return data if filled == size else data[:filled]
 
     def take(self, event: Any) -> tuple[bytes, int]:
@@ -106,6 +134,11 @@ class _Inflow:
         size = self._let_go + len(body) if self._start else len(data)
         self._start, self._let_go = b"", 0
         return data, size
+
+
+def _printable(title: bytearray) -> bytes:
+    """Return an AE title that pynetdicom can read, so that its sender is answered and not aborted."""
+    return (re.sub(rb"[^ -~]", b"?", title.split(b"\0")[0].strip()) or b"(blank)").ljust(len(title))
 
 
 def listen(
@@ -132,15 +165,29 @@ def listen(
         is_full = sum(each.is_established for each in entity.active_associations) >= MOST_ASSOCIATIONS
         rejection: Any = BUSY  # pynetdicom would swallow an error here, and let the caller in.
         try:
-            rejection = site.rejection(_caller(association)) or (BUSY if is_full else None)
-            association.acceptor.supported_contexts = _contexts(association.requestor.requested_contexts)
+            caller = _caller(association)
+            rejection = site.rejection(caller)
+            if not rejection and is_full:
+                rejection = BUSY
+                site.note_refusal(caller, TOO_MANY)
+            if not rejection:
+                association.acceptor.supported_contexts = _contexts(association.requestor.requested_contexts)
+                if not association.acceptor.supported_contexts:
+                    site.note_refusal(caller, NO_SERVICE)
         finally:
             if rejection:
                 association.acse.send_reject(*rejection)
                 association.kill()
 
+    def on_close(event: Any) -> None:
+        association = event.assoc
+        if association.requestor.primitive is None:
+            site.note_refusal(Caller("", _address(association), ""), UNREADABLE)
+        elif association.dimse.message:
+            site.note_refusal(_caller(association), INTERRUPTED)
+
     def on_store(event: Any) -> Dataset:
-        moved_for = (event.request.MoveOriginatorApplicationEntityTitle or "").strip()
+        moved_for = (event.request.MoveOriginatorApplicationEntityTitle or "").strip("\0 ")
         caller = replace(_caller(event.assoc), moved_for=moved_for)
         status, reason = site.store(caller, *event.assoc.dul.socket.recv.take(event))
         reply = Dataset()
@@ -152,24 +199,38 @@ def listen(
     handlers: list[tuple[Any, Callable[..., Any]]] = [
         (evt.EVT_CONN_OPEN, on_open),
         (evt.EVT_REQUESTED, on_request),
+        (evt.EVT_CONN_CLOSE, on_close),
         (evt.EVT_C_STORE, on_store),
     ]
-    return entity.make_server(address, ssl_context=tls, evt_handlers=handlers, server_class=_Server)  # type: ignore[arg-type]
+    server: Any = entity.make_server(address, ssl_context=tls, evt_handlers=handlers, server_class=_Server)  # type: ignore[arg-type]
+    server.site = site
+    return server
+
+
+def _address(association: Any) -> str:
+    return association.requestor.address.removeprefix("::ffff:")
 
 
 def _caller(association: Any) -> Caller:
     asked = association.requestor.primitive
-    address = association.requestor.address.removeprefix("::ffff:")
-    return Caller(asked.calling_ae_title.strip(), address, asked.called_ae_title.strip())
+    return Caller(asked.calling_ae_title.strip(), _address(association), asked.called_ae_title.strip())
 
 
 def _contexts(proposed: list[Any]) -> list[Any]:
-    """Other storage classes are taken too, to be dropped: refusing them would stall a PACS's queue."""
-    syntaxes: dict[Any, list[Any]] = {}
-    for context in proposed:
-        kind = context.abstract_syntax
-        if kind in FILM_CLASSES:
-            syntaxes[kind] = list(FILM_SYNTAXES)
-        elif kind == Verification or issubclass(uid_to_service_class(kind), StorageServiceClass):
-            syntaxes[kind] = syntaxes.get(kind, []) + context.transfer_syntax
-    return [build_context(kind, offered) for kind, offered in syntaxes.items()]
+    """Accept every storage class, including private ones, since refusing one would stall a PACS's queue.
+
+    An object is judged by its content once it has arrived. A transfer syntax that cannot be decoded is
+    accepted only if the sender offers no other for that class.
+    """
+    contexts = []
+    for kind, offered in map_reduce(
+        proposed, lambda each: each.abstract_syntax, lambda each: each.transfer_syntax
+    ).items():
+        if uid_to_service_class(kind) is ServiceClass and (kind.is_private or "Storage" in kind.keyword):
+            register_uid(kind, f"Storage_{kind.replace('.', '_')}", StorageServiceClass)
+        if kind == Verification or issubclass(uid_to_service_class(kind), StorageServiceClass):
+            syntaxes = list(flatten(offered))
+            readable = [each for each in FILM_SYNTAXES if each in syntaxes]
+            may_be_a_radiograph = kind in FILM_CLASSES or kind.is_private
+            contexts.append(build_context(kind, readable if may_be_a_radiograph and readable else syntaxes))
+    return contexts

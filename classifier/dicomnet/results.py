@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 from uuid import UUID, uuid5
 
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
 from classifier.dicomnet.tables import MAKER
@@ -27,7 +29,12 @@ _FORMS = {
     "StudyTime": r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?",
     "PatientSex": "[MFO]",
 }
-_UIDS = ("StudyInstanceUID", "SOPClassUID", "SOPInstanceUID")
+_UIDS = {
+    "StudyInstanceUID": "Study Instance UID",
+    "SOPClassUID": "SOP Class UID",
+    "SOPInstanceUID": "SOP Instance UID",
+}
+LONGEST_UID = 64
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,15 @@ class Result:
         return self.model.encode("ascii", "replace").decode()[:64]
 
 
-def names_a_study(header: Dataset) -> bool:
-    return all(re.fullmatch(r"[\d.]{1,64}", tags.text(header, keyword)) for keyword in _UIDS)
+def why_no_result(header: Dataset) -> str:
+    """Return why no result can refer to this image, or an empty string if one can."""
+    for keyword, name in _UIDS.items():
+        value = tags.text(header, keyword)
+        if len(value) > LONGEST_UID:
+            return f"The image's {name} is over {LONGEST_UID} characters long, so no result can refer to it."
+        if not re.fullmatch(r"[\d.]+", value):
+            return f"The image has no valid {name}, so there is nowhere to file its result."
+    return ""
 
 
 def source_of(header: Dataset, result: Result) -> Dataset:
@@ -68,7 +82,8 @@ def source_of(header: Dataset, result: Result) -> Dataset:
         setattr(source, keyword, None)
     for keyword in _UIDS:
         setattr(source, keyword, tags.text(header, keyword))
-    source.SeriesInstanceUID = tags.text(header, "SeriesInstanceUID") or result.uid("source series")
+    series = tags.text(header, "SeriesInstanceUID")
+    source.SeriesInstanceUID = series if 0 < len(series) <= LONGEST_UID else result.uid("source series")
     return source
 
 
@@ -84,14 +99,30 @@ def common_arguments(result: Result, kind: str, series_number: int, description:
     }
 
 
+def _copy(header: Dataset, dataset: Dataset, keyword: str) -> None:
+    """Copy text as bytes, since decoding would damage it where the header names the wrong character set."""
+    element = header.get_item(keyword)
+    if isinstance(element, RawDataElement) and element.value and dictionary_VR(keyword) in ("PN", "LO", "SH"):
+        dataset.add_new(keyword, dictionary_VR(keyword), element.value.rstrip(b"\0 "))
+    elif tags.value(header, keyword):
+        dataset[keyword] = deepcopy(header[keyword])
+
+
+def _exists(keyword: str, value: str) -> bool:
+    """Return False for a date that is not in the calendar, such as 31 February."""
+    try:
+        return not keyword.endswith("Date") or bool(date.fromisoformat(value))
+    except ValueError:
+        return False
+
+
 def finished(dataset: Dataset, header: Dataset, result: Result) -> Dataset:
     """With the patient's identity, the model, and the time of scoring in place of the present."""
     for keyword in (*_REQUIRED, *_OPTIONAL):
-        if tags.value(header, keyword):
-            dataset[keyword] = deepcopy(header[keyword])
+        _copy(header, dataset, keyword)
     for keyword, form in _FORMS.items():
         value = re.sub("[-:]" if keyword == "StudyTime" else "[-./]", "", tags.text(header, keyword))
-        setattr(dataset, keyword, value if re.fullmatch(form, value) else None)
+        setattr(dataset, keyword, value if re.fullmatch(form, value) and _exists(keyword, value) else None)
     for what in ("Content", "Series", "InstanceCreation"):
         setattr(dataset, f"{what}Date", f"{result.scored_at:%Y%m%d}")
         setattr(dataset, f"{what}Time", f"{result.scored_at:%H%M%S}")

@@ -13,8 +13,8 @@ from classifier.imaging.headers import header_of
 from classifier.imaging.limits import Limits, TooLarge
 from classifier.imaging.silence import silence
 
-OTHER_CLASS = "This kind of DICOM object is no radiograph."
-NOT_DICOM = "This is no DICOM object, or its header is damaged."
+OTHER_CLASS = "This kind of DICOM object is not a radiograph."
+NOT_DICOM = "This is not a DICOM object, or its header is damaged."
 CUT_SHORT = "The DICOM object holds no picture, or is cut short."
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
 _TRAILER_BYTES = 1 << 20
@@ -41,7 +41,7 @@ def sort(data: bytes, size: int, limits: Limits) -> Sorted:
         dropped = header and (
             sniffing.dicom_without_film(data)
             or why_no_chest_radiograph(header)
-            or (OTHER_CLASS if uids[0] and uids[0] not in FILM_CLASSES else "")
+            or (OTHER_CLASS if uids[0] and uids[0] not in FILM_CLASSES and "Rows" not in header else "")
         )
         refused = "" if dropped else _refusal(header, data, size, limits)
     return Sorted(uids[0], uids[1], uids[2], uids[3], dropped or "", refused)

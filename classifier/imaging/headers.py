@@ -23,15 +23,11 @@ class HeaderSummary:
     """Stored only as keyed hashes, which let erasure recognise the name."""
 
 
-def summarise(header: Dataset) -> HeaderSummary:
-    with silence:
-        kind = image_kind(header) if header else ""
-        return HeaderSummary(read_facts(header), kind, tags.text(header, "PatientName"))
-
-
 def summary_of(data: bytes) -> HeaderSummary:
     with silence:
-        return summarise(header_of(data))
+        header = header_of(data)
+        kind = image_kind(header) if header else ""
+        return HeaderSummary(read_facts(header), kind, tags.text(header, "PatientName"))
 
 
 def header_of(data: bytes) -> Dataset:

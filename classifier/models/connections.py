@@ -133,6 +133,8 @@ class Pull(Job):
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     batch = models.OneToOneField("Batch", models.CASCADE, null=True, related_name="pull")
     created_at = models.DateTimeField(default=timezone.now)
+    # A pull of a date range does not list the studies that have no chest X-ray.
+    is_by_date = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["-pk"]
@@ -149,14 +151,15 @@ class PullItem(models.Model):
 
     class State(models.TextChoices):
         FAILED = "failed", "Failed"
-        UNKNOWN = "unknown", "Unknown to the peer"
-        NO_CHEST = "no_chest", "No chest film"
+        UNKNOWN = "unknown", "Unknown to the node"
+        INCOMPLETE = "incomplete", "List may be incomplete"
+        NO_CHEST = "no_chest", "No chest X-ray"
         ASKED = "asked", "To look up"
         FOUND = "found", "To fetch"
         FETCHED = "fetched", "Fetched"
 
     pull = models.ForeignKey(Pull, models.CASCADE, related_name="items")
-    state = models.CharField(max_length=8, choices=State, default=State.ASKED)
+    state = models.CharField(max_length=10, choices=State, default=State.ASKED)
     accession = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     study_date = models.DateField(null=True)
     study_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
@@ -166,8 +169,18 @@ class PullItem(models.Model):
     birth_key = models.CharField(max_length=16, blank=True)
     reason = models.TextField(blank=True)
 
+    tries = models.PositiveSmallIntegerField(default=0)
+    not_before = models.DateTimeField(null=True)
+    # When the latest C-MOVE began, when it ended, and the node's error if it gave one.
+    moved_at = models.DateTimeField(null=True)
+    answered_at = models.DateTimeField(null=True)
+    error = models.TextField(blank=True)
+    # What the receiver has done with the study's objects since then, as [series UID, outcome, reason].
+    arrivals = models.JSONField(default=list)
+
     class Meta:
         ordering = ["pk"]
+        indexes = [models.Index(fields=["pull", "state", "tries", "id"], name="pull_items_in_order")]
 
     def __str__(self) -> str:
         return f"Pull item {self.pk}"

@@ -196,7 +196,7 @@ def pull(request: Request, pk: int) -> HttpResponse:
         "counts": counts,
         "states": [(each, counts[each]) for each in PullItem.State],
         "state": state,
-        "to_fetch": counts["found"] + counts["fetched"] + counts["failed"],
+        "to_fetch": shown.items.exclude(series_uids=[]).count(),
         "page": page_of(request, items, 100),
     }
     return render(request, "connections/pull.html", context)

@@ -2,8 +2,6 @@
 
 import socket
 import ssl
-import subprocess
-import threading
 from contextlib import ExitStack
 
 import imagecodecs
@@ -12,42 +10,13 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
-from classifier.dicomnet import client, receiver
+from classifier.dicomnet import client
 from classifier.dicomnet.conformance import statement
-from classifier.dicomnet.tables import MOST_ASSOCIATIONS, StoreStatus
+from classifier.dicomnet.tables import MOST_ASSOCIATIONS
 from classifier.imaging.decoding import decode
 from tests.support import phantom
 from tests.support.pacs import CHEST, c_store, instance
-from tests.support.servers import ROOT, program
-
-LIMIT = 1_000_000
-
-
-class Keeper:
-    def __init__(self):
-        self.kept = []
-
-    def rejection(self, caller):
-        if caller.aet == "BREAKS":
-            raise RuntimeError
-        return None if (caller.aet, caller.address) == ("PACS", "127.0.0.1") else receiver.UNKNOWN_CALLER
-
-    def store(self, caller, data, size):
-        self.kept.append((data, size))
-        return StoreStatus.SUCCESS, ""
-
-
-@pytest.fixture
-def listen():
-    with ExitStack() as servers:
-
-        def start(idle=30, tls=None):
-            server = receiver.listen(("127.0.0.1", 0), "CXRWEB", keeper := Keeper(), LIMIT, idle, tls)
-            threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-            servers.callback(server.close)
-            return server.server_address[1], keeper.kept
-
-        yield start
+from tests.support.servers import ROOT
 
 
 @pytest.mark.parametrize(
@@ -64,40 +33,29 @@ def listen():
     ],
 )
 def test_a_film_arrives_with_its_own_pixels_in_any_syntax(listen, syntax, encode):
-    (port, kept), pixels = listen(), phantom.twelve_bits(CHEST)
+    site, pixels = listen(), phantom.twelve_bits(CHEST)
     film = phantom.dataset(pixels, TransferSyntaxUID=syntax)
     if encode:
         film.PixelData = encapsulate([encode(pixels)])
 
-    assert c_store(port, phantom.written(film)) == [0]
-    assert np.array_equal(decode(kept[0][0]).pixels, pixels)
+    assert c_store(site.port, phantom.written(film)) == [0]
+    assert np.array_equal(decode(site.kept[0][0]).pixels, pixels)
 
 
 @pytest.mark.parametrize("aet", ["STRANGER", "BREAKS"])
 def test_nobody_gets_in_without_the_sites_word(listen, aet):
-    port, kept = listen()
-    assert (c_store(port, instance(1), aet=aet), kept) == (None, [])
+    site = listen()
+    assert (c_store(site.port, instance(1), aet=aet), site.kept) == (None, [])
 
 
 def test_only_the_start_of_an_oversized_object_is_held_and_the_next_is_whole(listen):
-    port, kept = listen()
-    assert c_store(port, phantom.dicom(np.zeros((2000, 2000), np.uint16)), instance(1)) == [0, 0]
+    site = listen()
+    assert c_store(site.port, phantom.dicom(np.zeros((2000, 2000), np.uint16)), instance(1)) == [0, 0]
 
-    (start, size), (following, its_size) = kept
-    assert len(start) < LIMIT / 4
+    (start, size), (following, its_size) = site.kept
+    assert len(start) < 250_000
     assert 8_000_000 < size < 8_001_000
     assert (len(following), decode(following).facts.accession) == (its_size, "ACC0001")
-
-
-@pytest.fixture(scope="module")
-def certificate(tmp_path_factory):
-    path = tmp_path_factory.mktemp("tls") / "both.pem"
-    names = ["-subj", "/CN=localhost", "-addext", "subjectAltName=DNS:localhost"]
-    key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", "-"]
-    path.write_bytes(
-        subprocess.check_output([program("openssl"), "req", "-x509", *key, *names], stderr=subprocess.DEVNULL)
-    )
-    return path
 
 
 @pytest.mark.parametrize("with_tls", [False, True])
@@ -107,21 +65,21 @@ def test_idle_and_stalled_connections_block_nobody(listen, certificate, with_tls
         ssl.create_default_context(cafile=certificate),
     )
     ours.load_cert_chain(certificate)
-    port, _ = listen(tls=ours if with_tls else None)
+    site = listen(tls=ours if with_tls else None)
     with ExitStack() as idlers:
         for start in [b"", b"\x01\x00"] * (MOST_ASSOCIATIONS + 1):
-            idlers.enter_context(socket.create_connection(("127.0.0.1", port))).sendall(start)
+            idlers.enter_context(socket.create_connection(("127.0.0.1", site.port))).sendall(start)
 
-        assert c_store(port, instance(1), tls=theirs if with_tls else None) == [0]
+        assert c_store(site.port, instance(1), tls=theirs if with_tls else None) == [0]
         with client.link(
-            client.Route("PACS", "CXRWEB", "localhost", port, 30, theirs if with_tls else None)
+            client.Route("PACS", "CXRWEB", "localhost", site.port, 30, theirs if with_tls else None)
         ) as link:
             link.echo()
 
 
 @pytest.mark.parametrize("start", [b"", b"\x01\x00\x00\x00\x01\x00", b"\x01\x00\xff\xff\xff\xff"])
 def test_a_connection_that_says_nothing_or_promises_gigabytes_is_closed(listen, start):
-    with socket.create_connection(("127.0.0.1", listen(idle=0.2)[0]), 60) as idler:
+    with socket.create_connection(("127.0.0.1", listen(idle=0.2).port), 60) as idler:
         idler.sendall(start)
         assert idler.recv(1) == b""
 

@@ -144,8 +144,6 @@ def test_a_pull_fetches_exactly_what_is_there_through_a_restart(request, new_sit
         site.serve()
         until(lambda: api.json("pulls/1/")["status"] == "done", pause=0.5)
         page.reload()
-        if api.json("pulls/1/")["counts"]["failed"]:  # The receiver was not up yet.
-            page.get_by_role("button", name="Try the rest again").click()
         expect(page.locator("#fetched")).to_have_text("70 of 70 studies fetched")
 
         assert sorted(case["accession"] for case in api.cases()) == [

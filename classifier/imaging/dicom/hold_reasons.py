@@ -16,7 +16,7 @@ from classifier.imaging.dicom.facts import read_view
 from classifier.imaging.radiograph import ImageKind, Radiograph
 from classifier.imaging.tones import sample
 
-_RADIOGRAPHIC_MODALITIES = ("", "CR", "DX", "DR", "RG", "XR", "RX", "OT", "SC", "UNKNOWN")
+RADIOGRAPHIC_MODALITIES = ("", "CR", "DX", "DR", "RG", "XR", "RX", "OT", "SC", "UNKNOWN")
 _MODALITY_NAMES = {
     "CT": "a CT image",
     "MR": "an MR image",
@@ -57,7 +57,7 @@ def why_no_chest_radiograph(dataset: Dataset) -> str:
     """In fixed words, since a tag's own text may name the patient. A lateral is a chest radiograph."""
     sop_class = tags.text(dataset, "SOPClassUID")
     modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(dataset, "Modality")
-    if modality not in _RADIOGRAPHIC_MODALITIES:
+    if modality not in RADIOGRAPHIC_MODALITIES:
         kind = _MODALITY_NAMES.get(modality, "another kind of image")
         return f"The DICOM tags say that this is {kind}, not a radiograph."
     if re.search("LOCALIZER|SCOUT", _words(dataset, "ImageType")):

@@ -22,7 +22,7 @@ IN_CONFLICT = (
 
 def owe(upload: Upload) -> bool:
     """Record that a live upload is owed its result, if its sender takes results. Return whether it is."""
-    if not (upload.route == Upload.Route.LIVE and upload.peer_id and upload.study_uid):
+    if not (upload.route == Upload.Route.LIVE and upload.peer_id):
         return False
     if not (sender := Peer.objects.filter(pk=upload.peer_id).exclude(sends=Peer.Sends.NOTHING).first()):
         return False

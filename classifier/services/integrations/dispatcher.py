@@ -13,7 +13,7 @@ from django.db.models import Q
 
 from classifier.dicomnet.client import Unreachable
 from classifier.models import Destination, Peer, Webhook
-from classifier.services.integrations import deliveries, pulls, sending, webhooks
+from classifier.services.integrations import deliveries, pulling, sending, webhooks
 from classifier.services.shared import jobs
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ def due() -> Iterator[tuple[Work, Destination]]:
         if jobs.due(deliveries.owed_to(peer)).exists():
             yield sending.send_owed, peer
         if jobs.due(peer.pulls.all()).exists():
-            yield pulls.work, peer
+            yield pulling.work, peer
 
 
 def run(work: Work, destination: Destination, claim: UUID) -> None:

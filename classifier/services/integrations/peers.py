@@ -94,9 +94,11 @@ def calling(aet: str, address: str) -> Peer | None:
 
 
 def tls_context(as_server: bool) -> ssl.SSLContext:
-    """With an authority named, the receiver wants its senders' certificates too."""
+    """Return the TLS settings. If an authority is set, the receiver requires senders' certificates too."""
     purpose = ssl.Purpose.CLIENT_AUTH if as_server else ssl.Purpose.SERVER_AUTH
     context = ssl.create_default_context(purpose, cafile=settings.DICOM_TLS_CA or None)
+    # Python 3.13 would otherwise refuse an authority that was made with a plain `openssl req -x509`.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if settings.DICOM_TLS_CA:
         context.verify_mode = ssl.CERT_REQUIRED
     if settings.DICOM_TLS_CERT:

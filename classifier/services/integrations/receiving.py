@@ -13,14 +13,14 @@ from classifier.dicomnet.sorting import Sorted, sort
 from classifier.dicomnet.tables import StoreStatus
 from classifier.models import Peer, Priority, Traffic, Upload, User
 from classifier.services.cases import intake
-from classifier.services.integrations import peers, pulls, traffic
+from classifier.services.integrations import peers, pull_arrivals, traffic
+from classifier.services.integrations.pull_arrivals import NOT_STORED
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
 
 logger = logging.getLogger(__name__)
 
 Outcome = Traffic.Outcome
-NOT_STORED = "The database or the file store is down or full."
 UNLISTED = "No DICOM node is listed with this AE title and host."
 
 
@@ -40,9 +40,10 @@ def receive(
     except Refusal as refusal:
         status, outcome, reason = StoreStatus.CANNOT_UNDERSTAND, Outcome.REFUSED, str(refusal)
     except (StorageDown, OSError, *DATABASE_AWAY):
-        logger.exception("A film from a peer could not be stored")
+        logger.exception("An image from a DICOM node could not be stored")
         status, outcome, reason = StoreStatus.OUT_OF_RESOURCES, Outcome.REFUSED, NOT_STORED
     with suppress(*DATABASE_AWAY):
+        pull_arrivals.note(found, outcome, reason)
         traffic.count(sender_name(peer, user), outcome, reason)
     return found, status, reason
 
@@ -56,9 +57,9 @@ def _sender(peer: Peer | None, user: User | None, found: Sorted, is_moved: bool)
     if not peer:
         return intake.Sender(user, Upload.Route.API, blind=True, priority=Priority.LIVE)
     of_peer: dict[str, Any] = {"blind": True, "site": peer.site, "peer": peer}
-    if not (is_moved or pulls.is_awaited(found)):
+    if not (is_moved or pull_arrivals.is_awaited(found)):
         return intake.Sender(user, Upload.Route.LIVE, priority=Priority.LIVE, **of_peer)
-    pull = pulls.fetching(found)
+    pull = pull_arrivals.pull_of(found)
     user, batch = (pull.user, pull.batch) if pull else (user, None)
     return intake.Sender(user, Upload.Route.PULL, batch, priority=Priority.BULK, **of_peer)
 
@@ -77,6 +78,11 @@ class DicomSite:
                 return receiver.WRONG_TITLE
             return None
         return receiver.BUSY
+
+    def note_refusal(self, caller: receiver.Caller, reason: str) -> None:
+        with _own_connection():
+            peer = peers.calling(caller.aet, caller.address)
+            traffic.count(peer or f"{caller.aet or 'A sender'} at {caller.address}", Outcome.REFUSED, reason)
 
     def store(self, caller: receiver.Caller, data: bytes, size: int) -> tuple[StoreStatus, str]:
         with _own_connection():

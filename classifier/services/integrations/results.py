@@ -9,10 +9,10 @@ from django.utils import timezone
 from numpy.typing import NDArray
 from pydicom.dataset import Dataset
 
-from classifier.dicomnet.results import Result, names_a_study
+from classifier.dicomnet.results import Result, why_no_result
 from classifier.dicomnet.tables import CAPTURE_CLASSES, REPORT_CLASSES
 from classifier.imaging import rendering
-from classifier.imaging.headers import header_of, summarise
+from classifier.imaging.headers import header_of, summary_of
 from classifier.imaging.silence import silence
 from classifier.models import Action, Case, Delivery, Original, Overlay, Upload, User
 from classifier.services.cases import downloads, headers, owed_results, pictures
@@ -21,7 +21,9 @@ from classifier.services.shared import audit, files
 from classifier.services.shared.errors import Refusal
 
 CLASSES = {Delivery.Kind.REPORT.value: REPORT_CLASSES, Delivery.Kind.CAPTURE.value: CAPTURE_CLASSES}
-NO_STUDY = "The image is not stored here as DICOM with a study, so there is nowhere to file its result."
+NO_STUDY = "The image is not stored here as DICOM, so there is nowhere to file its result."
+
+REMOVED = "The original file has been removed, and a DICOM result needs its header."
 
 
 @dataclass(frozen=True)
@@ -34,18 +36,20 @@ class Source:
     """What that header says, in an unsaved upload."""
 
     @classmethod
-    def read(cls, original: Original) -> "Source | None":
-        """Return None if the file names no study. It is verified, since a damaged id could be another's."""
+    def read(cls, original: Original) -> "Source":
+        """Raise Refusal if no result can refer to the file. It is verified, since a damaged id is wrong."""
         if original.original_removed:
-            return None
+            raise Refusal(REMOVED)
         try:
             data = files.read_original(original)
         except FileNotFoundError:
             raise Refusal(files.LOST) from None
         with silence:
-            if not names_a_study(header := header_of(data)):
-                return None
-        return cls(original, header, headers.record(Upload(), summarise(header)))
+            header = header_of(data)
+            if reason := why_no_result(header) if header else NO_STUDY:
+                raise Refusal(reason)
+        # It is parsed again, because reading a value replaces the bytes that the result has to copy.
+        return cls(original, header, headers.record(Upload(), summary_of(data)))
 
 
 def heat_picture(case: Case) -> NDArray[np.uint8]:
@@ -78,15 +82,19 @@ def build(case: Case, source: Source, sop_class: str) -> Dataset:
 
 def _agreeing_source(user: User, case: Case) -> Source:
     """Return the best of the user's files whose header agrees with the case."""
-    identity, refusal = Identity.of(case), NO_STUDY
+    identity, refusals = Identity.of(case), []
     precedence = {upload.sha256: at for at, upload in reversed(list(enumerate(identity.sources)))}
     originals = downloads.originals_for(user, case)
     for original in sorted(originals, key=lambda each: precedence.get(each.sha256, len(identity.uploads))):
-        if source := Source.read(original):
-            if not (obstacle := owed_results.obstacle(case, identity, source.stated)):
-                return source
-            refusal = f"A DICOM result could be filed in the wrong record. {obstacle}"
-    raise Refusal(refusal)
+        try:
+            source = Source.read(original)
+        except Refusal as refusal:
+            refusals.append(str(refusal))
+            continue
+        if not (obstacle := owed_results.obstacle(case, identity, source.stated)):
+            return source
+        refusals.append(f"A DICOM result could be filed in the wrong record. {obstacle}")
+    raise Refusal(next((each for each in refusals if each != NO_STUDY), NO_STUDY))
 
 
 def download(user: User, case: Case, kind: str) -> FileResponse:

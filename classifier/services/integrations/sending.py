@@ -18,7 +18,6 @@ from classifier.services.cases import owed_results
 from classifier.services.cases.identity import Identity
 from classifier.services.integrations import deliveries, peers, results
 from classifier.services.shared import audit, jobs
-from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 
 
@@ -39,8 +38,7 @@ def _send(link: client.Link, delivery: Delivery) -> None:
         _withdraw(delivery)
         return
     original = case.copies.filter(sha256=upload.sha256).first() or case
-    if not (source := results.Source.read(original)):
-        raise Refusal(results.NO_STUDY)
+    source = results.Source.read(original)
     is_wanted = upload.peer.sends == Peer.Sends.ALL or case.result.label != NORMAL
     classes = link.accepted(*results.CLASSES[delivery.kind])
     for sop_class in classes:

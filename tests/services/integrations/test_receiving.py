@@ -1,5 +1,6 @@
 """What a PACS forwards, by STOW-RS. C-STORE differs only in how the bytes come."""
 
+import gzip
 from dataclasses import replace
 
 import pytest
@@ -20,7 +21,9 @@ from tests.support.pacs import KINDS, STOW, instance, multipart
 def stow(outsider):
     token = accounts.create_token(outsider.user, "PACS", scope="upload")
     client = Client(headers={"Authorization": f"Bearer {token}", "Accept": "application/dicom+json"})
-    return lambda body, kind=STOW: client.generic("POST", "/dicomweb/studies", body, kind)
+    return lambda body, kind=STOW, **headers: client.generic(
+        "POST", "/dicomweb/studies", body, kind, headers=headers
+    )
 
 
 def outcomes():
@@ -67,6 +70,17 @@ def test_a_truncated_body_is_never_acknowledged(stow, cut):
 def test_another_kind_of_body_is_refused(stow):
     assert stow(instance(1), "application/dicom").status_code == 415
     assert stow(multipart(instance(1)), STOW.replace("xyz", "other")).status_code == 400
+
+
+def test_a_compressed_body_is_refused_by_name_and_counted(stow):
+    reply = stow(gzip.compress(multipart(instance(1))), **{"Content-Encoding": "gzip"})
+    assert (reply.status_code, "gzip" in reply.text, outcomes()) == (415, True, [("refused", 1)])
+
+
+def test_a_makers_private_class_is_judged_by_its_content_like_an_upload(stow):
+    private = {"SOPClassUID": "1.2.392.200036.9125.1.1.2"}
+    stow(multipart(instance(1, **private), instance(2, **private, Rows=None, PixelData=None)))
+    assert (Case.objects.get().accession, outcomes()) == ("ACC0001", [("dropped", 1), ("stored", 1)])
 
 
 def test_with_storage_down_the_sender_is_told_to_try_again(stow, monkeypatch):

@@ -66,6 +66,26 @@ def test_what_breaks_the_standard_in_the_film_is_mended_in_its_result(clinician)
     assert "No pneumonia pattern" in str(result)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["report", "capture"])
+def test_a_name_keeps_its_bytes_and_an_impossible_date_is_left_out(clinician, kind):
+    name = "Müller^Jörg".encode("latin-1")
+    data = instance(1, PatientName="Muller^Jorg", PatientBirthDate="19610231").replace(b"Muller^Jorg", name)
+    result = download(clinician, records.scored(by=clinician, data=data), kind)
+    assert (name in result, pydicom.dcmread(io.BytesIO(result)).PatientBirthDate) == (True, "")
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_uid_that_is_too_long_is_named_as_the_reason_for_no_result(archive, admin):
+    peer = nodes.add(archive.start(), "--send-results")
+    case = scored("normal", StudyInstanceUID="2.25." + "7" * 66)
+    deliver()
+    admin.post(f"/api/v1/cases/{case.uuid}/reveal/")
+
+    reasons = [admin.get(f"/api/v1/cases/{case.uuid}/report/").text, admin.text(peer.get_absolute_url())]
+    assert all("Study Instance UID is over 64 characters" in each for each in reasons)
+
+
 def test_the_heat_lies_in_its_box():
     picture = rendering.with_heat_map(np.zeros((400, 200), np.uint8), [[1]], [0.5, 0.25, 1, 0.5])
     rows, columns = np.nonzero(picture[..., 0])

@@ -1,0 +1,221 @@
+"""Works through pulls. Every study ends up here, or listed with the reason why it is not."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import timedelta
+from functools import cache
+from uuid import UUID
+
+from django.conf import settings
+from django.db.models import F, Q, QuerySet
+from django.db.models.functions import Now
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet import client, searching
+from classifier.identifiers import fold
+from classifier.imaging.dicom.facts import read_facts
+from classifier.models import Case, JobStatus, Peer, Priority, Pull, PullItem, Status
+from classifier.services.integrations import deliveries, peers, pull_arrivals
+from classifier.services.shared import jobs, keys
+from classifier.services.shared.locks import case_lock
+
+State = PullItem.State
+Connect = Callable[[], client.Link]
+MOST_TRIES = 3
+# Fetching waits while this many images are waiting to be scored.
+BACKLOG = 200
+
+RECEIVER_DOWN = (
+    "CXRweb's DICOM receiver is not running, so nothing can be fetched. The pull continues once it is."
+)
+STORE_DOWN = f"{pull_arrivals.NOT_STORED} The pull continues once images can be stored again."
+BACKLOGGED = "Fetching is waiting for the images that have already arrived to be scored."
+MOVING = "The node has been asked to send it. An archive that reads from tape can take several minutes."
+INCOMPLETE = (
+    "The node cut its answer short, and narrower queries did not give the rest, so studies may be missing. "
+    "Raise its limit on C-FIND matches, or pull by accession number."
+)
+BAD_UID = "The node lists it without a valid Study Instance UID, so it cannot be requested."
+
+
+class _Wait(Exception):
+    """Something on our own side keeps the whole pull from going on."""
+
+    def __init__(self, reason: str, pause: timedelta) -> None:
+        self.reason, self.pause = reason, pause
+
+
+def work(peer: Peer, claim: UUID) -> None:
+    """Give one of the node's pulls a turn. Raise Unreachable if the node cannot be called."""
+    for pull in jobs.claim(peer.pulls.order_by(F("not_before").asc(nulls_first=True), "pk"), claim):
+        # Each item counts its own tries, so a restart is never held against the pull.
+        jobs.while_claimed(pull).update(attempts=1)
+        reason, pause = "", settings.SWEEP_INTERVAL / 10
+        try:
+            _take_turn(peer, pull)
+            if not _to_do(pull).exists():
+                jobs.finish(pull, JobStatus.DONE)
+        except _Wait as wait:
+            reason, pause = wait.reason, wait.pause
+        finally:
+            jobs.put_back(jobs.while_claimed(pull), pause, reason=reason)
+
+
+def _to_do(pull: Pull) -> QuerySet[PullItem]:
+    return pull.items.filter(state__in=[State.ASKED, *([State.FOUND] if pull.batch_id else [])])
+
+
+def _take_turn(peer: Peer, pull: Pull) -> None:
+    end = time.monotonic() + settings.SCORING_TURN.total_seconds()
+    due = _to_do(pull).filter(Q(not_before=None) | jobs.has_passed("not_before"), pull__peer__paused=False)
+    with ExitStack() as links:
+
+        @cache
+        def connect() -> client.Link:
+            link = links.enter_context(client.link(peers.route_to(peer), client.QUERY_CLASSES))
+            deliveries.note_state(peer)
+            return link
+
+        while time.monotonic() < end:
+            if item := due.filter(state=State.FOUND, answered_at__isnull=False).first():
+                _judge(item)
+            elif item := due.order_by("tries", "pk").first():
+                if not (_look_up if item.state == State.ASKED else _move)(connect, item):
+                    return  # The association may have ended.
+            else:
+                return
+
+
+def _row(item: PullItem) -> QuerySet[PullItem]:
+    return PullItem.objects.filter(pk=item.pk)
+
+
+def _fail_or_retry(item: PullItem, reason: str) -> None:
+    """Put the item behind the others, or give it up after a few tries."""
+    tries = item.tries + 1
+    if tries >= MOST_TRIES:
+        _row(item).update(state=State.FAILED, reason=reason, tries=tries)
+    else:
+        again = {"answered_at": None, "not_before": Now() + tries * settings.LEASE / 6}
+        _row(item).update(reason=f"{reason} It will be tried again.", tries=tries, **again)
+
+
+def _look_up(connect: Connect, item: PullItem) -> bool:
+    """List a study's series, or the studies of a day or an accession number. Return False on an error."""
+    link = connect()
+    try:
+        if item.study_uid:
+            _list_series(item, searching.chest_series(link, item.study_uid))
+        elif item.study_date and not item.accession:
+            _list_studies(item, searching.by_day(link, item.study_date))
+        else:
+            _list_studies(item, searching.by_accession(link, item.accession))
+    except (client.Unreachable, client.Rejected) as error:
+        _fail_or_retry(item, f"It could not be looked up. {error}")
+        return False
+    return True
+
+
+def _list_series(item: PullItem, series: list[str]) -> None:
+    if series or not item.pull.is_by_date:
+        _row(item).update(
+            state=State.FOUND if series else State.NO_CHEST, series_uids=series, reason="", tries=0
+        )
+    else:
+        _row(item).delete()
+
+
+@case_lock()
+def _list_studies(asked: PullItem, studies: searching.Studies) -> None:
+    if not _row(asked).exists():
+        return
+    hashed = keys.Hasher()
+    found = [_item_of(asked, study, hashed) for study in studies.found]
+    listed = PullItem.objects.filter(pull=asked.pull_id, study_uid__in=[each.study_uid for each in found])
+    known = set(listed.exclude(study_uid="").values_list("study_uid", flat=True))
+    new = {each.study_uid or each.accession: each for each in found if each.study_uid not in known}
+    PullItem.objects.bulk_create(
+        each for each in new.values() if asked.accession or each.state != State.NO_CHEST
+    )
+    if studies.may_be_incomplete:
+        _row(asked).update(state=State.INCOMPLETE, reason=INCOMPLETE)
+    elif asked.accession and not found:
+        _row(asked).update(state=State.UNKNOWN, reason="")
+    else:
+        _row(asked).delete()
+
+
+def _item_of(asked: PullItem, study: Dataset, hashed: keys.Hasher) -> PullItem:
+    facts = read_facts(study)
+    item = PullItem(
+        pull_id=asked.pull_id,
+        accession=facts.accession or asked.accession,
+        study_date=facts.study_date,
+        study_uid=facts.study_uid,
+        patient_id_key=hashed(fold(facts.patient_id)),
+        birth_key=hashed(facts.birth_date),
+    )
+    if not searching.may_have_radiographs(study):
+        item.state = State.NO_CHEST
+    elif not facts.study_uid:
+        item.state, item.reason = State.FAILED, BAD_UID
+    return item
+
+
+def _move(connect: Connect, item: PullItem) -> bool:
+    """Ask for the study's chest series, and leave the verdict for later. Return False on an error."""
+    if not receivers.alive().exists():
+        raise _Wait(RECEIVER_DOWN, settings.SWEEP_INTERVAL)
+    if Case.objects.filter(status=Status.QUEUED, priority=Priority.BULK)[BACKLOG:].exists():
+        raise _Wait(BACKLOGGED, settings.SWEEP_INTERVAL)
+    time.sleep(settings.PULL_PAUSE.total_seconds())
+    link, error, tries = connect(), "", item.tries
+    with case_lock():
+        if not _row(item).update(moved_at=Now(), arrivals=[], error="", reason=MOVING):
+            return True  # Its patient has just been erased.
+        Pull.objects.filter(pk=item.pull_id).update(reason="")
+        Peer.objects.filter(pulls=item.pull_id).update(last_pulled=keys.key_of(item.study_uid))
+    patience = settings.MOVE_TIME_LIMIT.total_seconds()
+    try:
+        for series_uid in item.series_uids:
+            link.move("SERIES", patience, StudyInstanceUID=item.study_uid, SeriesInstanceUID=series_uid)
+    except (client.Unreachable, client.Rejected) as failure:
+        error = str(failure)
+        # Asking again would hold the pull up for as long, and the study may yet arrive.
+        tries = MOST_TRIES if isinstance(failure, client.TimedOut) else tries
+    _row(item).update(answered_at=Now(), error=error, tries=tries, not_before=None)
+    return not error
+
+
+@case_lock()
+def _decide(item: PullItem) -> bool:
+    """Settle a study whose C-MOVE has ended. Return False if our own store could not take it."""
+    for row in _row(item).annotate(now=Now()):
+        assert row.moved_at and row.answered_at  # noqa: PT018
+        state, reason = pull_arrivals.verdict(row)
+        if pull_arrivals.was_not_stored(row):
+            _row(row).update(answered_at=None, reason=pull_arrivals.NOT_STORED)
+            return False
+        # Some archives answer first and send afterwards.
+        is_early = not row.error and row.now < row.answered_at + settings.LEASE / 3
+        receiver = receivers.alive().filter(started_at__lte=row.moved_at)
+        if state != State.FAILED:
+            _row(row).update(state=state, reason=reason)
+        elif not receiver.exists():
+            _row(row).update(
+                answered_at=None, reason="CXRweb's receiver stopped, so it will be asked for again."
+            )
+        elif is_early or not receiver.filter(seen_at__gt=row.answered_at).exists():
+            # The node is not blamed until the receiver has shown that it ran throughout.
+            _row(row).update(not_before=Now() + settings.HEARTBEAT)
+        elif row.error:
+            _fail_or_retry(row, reason)
+        else:
+            _row(row).update(state=state, reason=reason)
+    return True
+
+
+def _judge(item: PullItem) -> None:
+    if not _decide(item):
+        raise _Wait(STORE_DOWN, settings.LEASE / 2)
