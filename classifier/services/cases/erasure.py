@@ -132,15 +132,19 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
 
 def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
     """Remove the patient's details from other people's cases that once arrived under their id by mistake."""
-    ids = traces.own_ids
-    arrivals = Upload.objects.filter(Q(folded_patient_id__in=ids) | Q(folded_header_id__in=ids))
+    own = traces.own_ids
+    arrivals = Upload.objects.filter(Q(folded_patient_id__in=own) | Q(folded_header_id__in=own))
     for upload in arrivals.exclude(case=None).exclude(case__in=erased.values("pk")).select_related("case"):
         case = fresh(cast(Case, upload.case))
         identity = Identity.of(case)
         is_a_namesakes = (
             upload.folded_patient_id in traces.shared_ids and upload.birth_key not in traces.births
         )
-        if "patient_id" not in identity.decided or fold(case.patient_id) in ids or is_a_namesakes:
+        # The case's patient may have the same id, and then only the birth date shows whose the header is.
+        has_their_birth = upload.birth_key in traces.births - {case.birth_key}
+        ids = own if has_their_birth else own - {fold(case.patient_id)}
+        is_theirs = ids & {upload.folded_patient_id, upload.folded_header_id}
+        if "patient_id" not in identity.decided or not is_theirs or is_a_namesakes:
             continue
         if upload.folded_header_id in ids:
             upload.header_patient_id, upload.name_keys = "", {}
