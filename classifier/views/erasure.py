@@ -6,7 +6,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
-from classifier.models import Batch, Case
+from classifier.models import Alert, Batch, Case
 from classifier.services.cases import erasure
 from classifier.services.cases.traces import Traces
 from classifier.views.common import Request, for_admins, require
@@ -37,6 +37,7 @@ def erase(request: Request, uuid: UUID) -> HttpResponse:
         "case": case,
         "cases": cases.filter(pk__in=found.listed).order_by("-date", "-pk"),
         "ticked": set(found.theirs.values_list("pk", flat=True)),
+        "misfiled": Alert.objects.filter(ending="", upload__case__in=found.listed).select_related("upload"),
         "by_file_name": found.by_file_name,
         "without_case": Traces(found.theirs).files_without_case(),
     }

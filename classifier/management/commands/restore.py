@@ -23,6 +23,6 @@ class Command(SiteCommand):
         self.say(f"Cases restored: {rows['classifier.case']}.")
         if rows.get("classifier.peer") or rows.get("classifier.webhook"):
             self.say(
-                "DICOM nodes, webhooks and pulls are paused, so this site sends nothing. "
+                "DICOM nodes, webhooks and pulls are paused, so this site does not call them. "
                 "If it replaces the original site, resume them under Connections."
             )

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from django.db.models import F
 from django.utils import timezone
 
-from classifier.identifiers import same
+from classifier.identifiers import fold, same
 from classifier.models import (
     Action,
     Backfill,
     Case,
     Copy,
+    Correction,
     Exposure,
     FeatureSummary,
     Prediction,
@@ -85,8 +86,20 @@ def join_twins(case: Case) -> Case:
         if _disagree(case, twin):
             owed_results.review(twin)
         else:
+            _share_merge(case, twin)
             case = join(None, case, twin)
     return case
+
+
+def _share_merge(*pair: Case) -> None:
+    """Record that a merge is why these twins are one patient's, since joining them leaves only one id."""
+    details = {(fold(each.patient_id), fold(each.issuer), each.birth_key) for each in pair}
+    if pair[0].patient_key != pair[1].patient_key or len(details) == 1:
+        return
+    merges = Correction.objects.filter(kind__in=Correction.GROUPING_KINDS)
+    if merge := merges.filter(uploads__case__patient=pair[0].patient_key).last():
+        for identity in map(Identity.of, pair):
+            merge.uploads.add(*(each for each in identity.sources if not identity.is_overruled(each)))
 
 
 def join(user: User | None, *pair: Case) -> Case:

@@ -10,7 +10,7 @@ from classifier.identifiers import identifier, same
 from classifier.models import Action, Case, CaseQuerySet, Correction, Upload, User
 from classifier.models.facts import DISTINGUISHING_FACTS
 from classifier.services.cases import copies, filing
-from classifier.services.cases.identity import Identity, aliases_of
+from classifier.services.cases.identity import Identity
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -79,13 +79,12 @@ def correct(user: User, case: Case, facts: Mapping[str, str], whole_study: bool 
 
 
 def _agreeing_uploads(case: Case) -> list[Upload]:
-    """Return the case's uploads, without those that an earlier decision has overruled."""
+    """Return the case's uploads, without those that are overruled or whose senders may not see the case."""
     identity = Identity.of(case)
-    return [
-        each
-        for each in identity.uploads
-        if each in identity.sources or same(each.patient_id, case.patient_id)
+    agreeing = [
+        each for each in identity.uploads if each.shows_case or (each.patient_id and each in identity.sources)
     ]
+    return agreeing or identity.uploads
 
 
 @case_lock()
@@ -144,16 +143,10 @@ def _record(kind: str, user: User, uploads: Iterable[Upload], **details: Any) ->
 
 
 def _group(kind: str, user: User, cases: Sequence[Case]) -> None:
-    """Record that these cases are one patient's. A merge remembers the identities of earlier merges."""
-    earlier = Correction.objects.filter(kind=Kind.MERGED, uploads__case__in=cases).distinct()
-    aliases = {
-        *aliases_of(cases),
-        *(alias for each in earlier if kind == Kind.MERGED for alias in each.aliases),
-    }
+    """Record that these cases are one patient's."""
+    uploads = [upload for each in cases for upload in _agreeing_uploads(each)]
     _forget_grouping(cases)
-    _record(
-        kind, user, [upload for each in cases for upload in _agreeing_uploads(each)], aliases=sorted(aliases)
-    )
+    _record(kind, user, uploads)
 
 
 def _forget_grouping(cases: Sequence[Case]) -> None:

@@ -44,6 +44,7 @@ def under_same_id(case: Case) -> CaseQuerySet:
         *Case.objects.filter(folded_patient_id__in=ids).values_list("pk", flat=True),
         *came_so.values_list("case", flat=True),
         *Case.objects.filter(conflicts_with__in=theirs).values_list("pk", flat=True),
+        *theirs.values_list("conflicts_with", flat=True),
     }
     return Case.objects.filter(pk__in=found - {None})
 
@@ -137,22 +138,24 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
     for upload in arrivals.exclude(case=None).exclude(case__in=erased.values("pk")).select_related("case"):
         case = fresh(cast(Case, upload.case))
         identity = Identity.of(case)
-        is_a_namesakes = (
-            upload.folded_patient_id in traces.shared_ids and upload.birth_key not in traces.births
-        )
         # The case's patient may have the same id, and then only the birth date shows whose the header is.
         has_their_birth = upload.birth_key in traces.births - {case.birth_key}
         ids = own if has_their_birth else own - {fold(case.patient_id)}
-        is_theirs = ids & {upload.folded_patient_id, upload.folded_header_id}
-        if "patient_id" not in identity.decided or not is_theirs or is_a_namesakes:
+        is_a_namesakes = (
+            upload.folded_patient_id in traces.shared_ids and upload.birth_key not in traces.births
+        )
+        if is_a_namesakes or ids.isdisjoint({upload.folded_patient_id, upload.folded_header_id}):
             continue
         if upload.folded_header_id in ids:
-            upload.header_patient_id, upload.name_keys = "", {}
+            upload.header_patient_id = ""
             upload.deliveries.all().delete()
-            copies = case.copies.filter(sha256=upload.sha256)
-            files.discard([copy.original_key for copy in copies])
-            copies.update(original_removed=True)
-            case.original_unwanted |= case.sha256 == upload.sha256
+            # Where only the id was mistyped, the file has the name of the case's own patient, and stays.
+            if traces.could_be_theirs(upload):
+                upload.name_keys = {}
+                copies = case.copies.filter(sha256=upload.sha256)
+                files.discard([copy.original_key for copy in copies])
+                copies.update(original_removed=True)
+                case.original_unwanted |= case.sha256 == upload.sha256
         if upload not in identity.sources:
             for fact in ("accession", "header_accession", "site", *DISTINGUISHING_FACTS, *STUDY_FACTS):
                 setattr(upload, fact, blank(fact))

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from classifier.identifiers import same
+from classifier.identifiers import fold
 from classifier.models import Case, Correction, Upload
 from classifier.services.cases import overlays, owed_results, patients
 from classifier.services.cases.identity import Identity
@@ -17,7 +17,7 @@ def take_identity(case: Case, identity: Identity) -> None:
 
 def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
     """Derive and save these cases after a change to their uploads or corrections."""
-    identities = [Identity.of(case) for case in cases]
+    identities = [_identity_of(case) for case in cases]
     for case, identity in zip(cases, identities, strict=True):
         take_identity(case, identity)
     patients.place(cases, leaving=leaving)
@@ -34,20 +34,34 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
         owed_results.review(case)
 
 
+def _identity_of(case: Case) -> Identity:
+    """Return the case's identity, after taking back any correction that a new upload should not inherit.
+
+    A correction of a study passes to later uploads of that study. It must not pass to another upload of an
+    image that the correction left out, or that has left the study since.
+    """
+    identity = Identity.of(case)
+    first_of_study: dict[tuple[object, ...], list[Correction]] = {}
+    is_changed = False
+    for upload, corrections in identity.history if identity.corrections else []:
+        applying = first_of_study.setdefault(_study_as_sent(upload), corrections)
+        if inherited := [c for c in corrections if c not in applying and c.created_at < upload.created_at]:
+            upload.corrections.remove(*inherited)
+            is_changed = True
+    return Identity.of(case) if is_changed else identity
+
+
+def _study_as_sent(upload: Upload) -> tuple[object, ...]:
+    # An anonymiser may give one study UID to strangers.
+    demographics = () if upload.patient_id else (upload.sex, upload.age, upload.study_date)
+    return upload.study_uid or upload.pk, fold(upload.patient_id), upload.birth_key, *demographics
+
+
 def corrections_of_study(upload: Upload) -> list[Correction]:
     """Return the corrections made to the study that this upload belongs to, which apply to it too."""
     if not upload.study_uid:
         return []
-    # An anonymiser may give one study UID to strangers.
-    alike = ("birth_key", *(() if upload.patient_id else ("sex", "age", "study_date")))
     links = Correction.uploads.through.objects.filter(
         upload__study_uid=upload.study_uid, correction__whole_study=True
-    )
-    return list(
-        {
-            link.correction
-            for link in links.select_related("upload", "correction")
-            if same(link.upload.patient_id, upload.patient_id)
-            if all(getattr(link.upload, fact) == getattr(upload, fact) for fact in alike)
-        }
-    )
+    ).select_related("upload", "correction")
+    return list({link.correction for link in links if _study_as_sent(link.upload) == _study_as_sent(upload)})

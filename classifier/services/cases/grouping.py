@@ -4,7 +4,7 @@ docs/user-guide.md states the rules. This module reads and writes nothing.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from more_itertools import flatten, map_reduce
@@ -23,8 +23,8 @@ class Image:
     birth: str
     site: str
     study_uid: str
-    demographics: Hashable
-    """Tells apart strangers to whom an anonymiser gave the same study UID."""
+    demographics: tuple[Hashable, ...]
+    """Tells apart strangers to whom an anonymiser gave the same study UID. A missing value is None."""
     decision: int | None
     """The merge or split that says whose image it is, if there is one."""
 
@@ -49,15 +49,20 @@ def people_in(images: Iterable[Image]) -> list[Person]:
             ]
             people += _link(_studies(named), known)
         else:
-            studies = map_reduce(
-                named, lambda each: (each.study_uid or each.key, each.birth, each.demographics)
-            )
-            people += map(Person, studies.values())
+            people += (Person(images) for images in _unnamed(named))
     return people
 
 
 def _values(images: Iterable[Image], fact: str) -> set[str]:
     return {getattr(image, fact) for image in images} - {""}
+
+
+def _unnamed(images: Sequence[Image]) -> Iterator[list[Image]]:
+    """Keep the images of one study together, unless their details show that it has several people."""
+    for study in map_reduce(images, lambda image: image.study_uid or image.key).values():
+        alike = map_reduce(study, lambda image: (image.birth or None, *image.demographics))
+        is_one_person = all(len(set(values) - {None}) < 2 for values in zip(*alike, strict=True))
+        yield from [study] if is_one_person else alike.values()
 
 
 def _studies(images: Sequence[Image]) -> list[list[Image]]:

@@ -1,85 +1,88 @@
 """Derives a case's patient and study details from its uploads and corrections. It writes nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any, Self
 
-from more_itertools import first, first_true, last
+from more_itertools import first, last
 
 from classifier.identifiers import fold, same
 from classifier.models import Case, Correction, Upload
 from classifier.models.facts import DISTINGUISHING_FACTS, STUDY_FACTS, blank
-from classifier.services.shared.keys import Hasher
 
 OTHER_ID = "The image's header has a different patient id from the case."
 OTHER_PERSON = "The image's header has a different birth date or id issuer from the case."
 OTHER_ACCESSION = "The image's header has a different accession number from the one entered for the case."
 
-# An issuer and a birth date's key.
-Evidence = tuple[str, str]
 
-
-def _evidence(holder: Upload | Case) -> Evidence:
-    return fold(holder.issuer), holder.birth_key
-
-
-def _contradict(one: Evidence, other: Evidence) -> bool:
-    """Compare the issuers or, unless both have one, the birth dates."""
-    return next((ours != theirs for ours, theirs in zip(one, other, strict=True) if ours and theirs), False)
-
-
-def aliases_of(cases: Sequence[Case]) -> list[str]:
-    """Return the keys by which a merge or a split remembers its patient's identities."""
-    hashed = Hasher()
-    known = {(fold(case.patient_id), _evidence(case)) for case in cases}
-    return sorted({*map(hashed, known), *(hashed(patient_id) for patient_id, _ in known)} - {""})
+def _are_namesakes(upload: Upload, issuer: str, birth_key: str) -> bool:
+    """Return whether the upload's issuer differs from this one or, unless both have one, its birth date."""
+    pairs = ((fold(upload.issuer), fold(issuer)), (upload.birth_key, birth_key))
+    return first((ours != theirs for ours, theirs in pairs if ours and theirs), False)
 
 
 class Identity:
     """Whose image one case is.
 
     The latest correction of a detail decides it. Otherwise the first upload that states it does, among those
-    that name the case's patient, and then among those that name nobody.
+    that name the case's patient, and then among those that name nobody. A correction that clears a detail
+    overrules only the uploads that it applies to, so a later upload can fill it in.
     """
 
     def __init__(self, history: Iterable[tuple[Upload, Iterable[Correction]]]) -> None:
         """Take each of the case's uploads, oldest first, with the corrections that apply to it."""
-        self._history = [(upload, list(corrections)) for upload, corrections in history]
-        self.uploads: list[Upload] = [upload for upload, _ in self._history]
-        corrections = {each for _, theirs in self._history for each in theirs}
-        self.corrections: list[Correction] = sorted(corrections, key=lambda each: each.pk)
-        self.decided: dict[str, str] = {}
+        self.history = [(upload, list(corrections)) for upload, corrections in history]
+        self.uploads = [upload for upload, _ in self.history]
+        self.corrections = sorted({each for _, theirs in self.history for each in theirs}, key=lambda c: c.pk)
+        self.decision = last((each for each in self.corrections if each.kind in each.GROUPING_KINDS), None)
+        decided: dict[str, str] = {}
         for correction in self.corrections:
             if "patient_id" in correction.facts:
-                self.decided = {k: v for k, v in self.decided.items() if k not in DISTINGUISHING_FACTS}
-            self.decided |= correction.facts
-        self.decision = last((each for each in self.corrections if each.kind in each.GROUPING_KINDS), None)
-        first_id = first_true((upload.patient_id for upload in self.uploads), "")
-        self.patient_id: str = self.decided.get("patient_id", first_id)
+                decided |= dict.fromkeys(DISTINGUISHING_FACTS, "")
+            decided |= correction.facts
+        self._decided = {fact: value for fact, value in decided.items() if value}
+        self.patient_id: str = self._decided.get("patient_id") or self._stated("patient_id", self.uploads)
 
     @classmethod
     def of(cls, case: Case) -> Self:
         uploads = Upload.objects.filter(case=case).prefetch_related("corrections")
-        return cls([(upload, upload.corrections.all()) for upload in uploads])
+        return cls((upload, upload.corrections.all()) for upload in uploads)
+
+    def _corrections_of(self, upload: Upload) -> list[Correction]:
+        return first((theirs for each, theirs in self.history if each is upload), [])
+
+    def _last_correction_of(self, fact: str) -> Correction | None:
+        return last((each for each in self.corrections if fact in each.facts), None)
+
+    def _stated(self, fact: str, uploads: Iterable[Upload]) -> Any:
+        """Return the first value that one of these uploads states and that nobody has cleared."""
+        standing = (
+            each for each in uploads if all(c.facts.get(fact) != "" for c in self._corrections_of(each))
+        )
+        values = (getattr(upload, fact) for upload in standing)
+        return first((each for each in values if each != blank(fact)), blank(fact))
+
+    def _has_our_id(self, upload: Upload) -> bool:
+        """Return whether the upload's own header has the case's patient id."""
+        return bool(self.patient_id) and same(upload.header_patient_id, self.patient_id)
 
     @cached_property
     def _named(self) -> list[Upload]:
-        """The uploads that describe the case's patient, who may since have been given another id."""
-        decided = (fold(self.decided.get("issuer", "")), self.decided.get("birth_key", ""))
+        """The uploads that describe the case's patient, even if that patient's id has been corrected."""
+        issuer, birth_key = (self._decided.get(fact, "") for fact in DISTINGUISHING_FACTS)
         named = [each for each in self.uploads if each.patient_id]
-        ours = [
-            each
-            for each in named
-            if same(each.patient_id, self.patient_id) or self._vouches(each)
-            if not (self._vouches(each) and _contradict(_evidence(each), decided))
+        by_header = [
+            each for each in named if self._has_our_id(each) and not _are_namesakes(each, issuer, birth_key)
         ]
-        if any(map(self._vouches, ours)):
-            return [each for each in ours if self._vouches(each) or not each.header_patient_id]
-        if ours:
-            return ours
-        # The id was corrected. The uploads that the correction was made on still describe the image.
-        corrected = self._corrected_by(self._last_correction_of("patient_id"))
-        return [each for each in named if each in corrected] or named
+        typed = [
+            each for each in named if same(each.patient_id, self.patient_id) and not self._has_our_id(each)
+        ]
+        if by_header:  # Then a header that was typed over describes someone else's study.
+            return [
+                each for each in named if each in by_header or (each in typed and not each.header_patient_id)
+            ]
+        correction = self._last_correction_of("patient_id")
+        return typed or [each for each in named if correction in self._corrections_of(each)] or named
 
     @cached_property
     def sources(self) -> list[Upload]:
@@ -89,96 +92,84 @@ class Identity:
     @cached_property
     def facts(self) -> dict[str, Any]:
         """The values of the case's fields."""
-
-        def stated(fact: str, uploads: Sequence[Upload]) -> Any:
-            values = (getattr(upload, fact) for upload in uploads)
-            return first(
-                (each for each in values if each not in ("", None)),
-                blank(fact),
-            )
-
-        facts = {fact: stated(fact, self.sources) for fact in ("accession", "site", *STUDY_FACTS)}
+        facts = {fact: self._stated(fact, self.sources) for fact in ("accession", "site", *STUDY_FACTS)}
         # An issuer belongs to the header's id, so it says nothing about an id that was typed over that one.
-        as_sent = [
-            each for each in self._named or self.sources if not _is_typed_over(each) or self._vouches(each)
+        with_own_id = [
+            each
+            for each in self._named or self.sources
+            if same(each.patient_id, each.header_patient_id) or self._has_our_id(each)
         ]
-        typed_over = [each for each in self._named if not each.same_patient]
-        facts["issuer"] = stated("issuer", as_sent)
-        facts["birth_key"] = stated("birth_key", as_sent + typed_over)
-        facts |= {"patient_id": self.patient_id} | self.decided
-        # A conflict may have been resolved for an image without a header, whose DICOM file came later.
-        vouching = list(filter(self._vouches, self._named))
-        return facts | {fact: facts[fact] or stated(fact, vouching) for fact in DISTINGUISHING_FACTS}
+        # A birth date still counts, unless the sender said that files with several are one patient's.
+        with_birth = with_own_id + [each for each in self._named if not each.same_patient]
+        facts |= {
+            "issuer": self._stated("issuer", with_own_id),
+            "birth_key": self._stated("birth_key", with_birth),
+        }
+        return facts | {"patient_id": self.patient_id} | self._decided
 
-    def _vouches(self, upload: Upload) -> bool:
-        """Return whether the upload's own header has the case's patient id."""
-        return bool(self.patient_id) and same(upload.header_patient_id, self.patient_id)
+    def is_overruled(self, upload: Upload) -> bool:
+        """Return whether someone has decided that the image is not the patient's whom this upload names."""
+        return any(
+            each.kind == Correction.Kind.RESOLVED or not same(each.facts["patient_id"], upload.patient_id)
+            for each in self._corrections_of(upload)
+            if "patient_id" in each.facts
+        )
 
-    def _last_correction_of(self, fact: str) -> Correction | None:
-        return last((each for each in self.corrections if fact in each.facts), None)
-
-    def _corrected_by(self, correction: Correction | None) -> list[Upload]:
-        return [upload for upload, theirs in self._history if correction in theirs]
-
-    def _is_alias(self, value: object) -> bool:
-        return self.decision is not None and Hasher()(value) in self.decision.aliases
+    @cached_property
+    def _merged(self) -> list[Upload]:
+        """The uploads that name this patient in another way, according to a merge."""
+        linked = (each for each in self.uploads if self.decision in self._corrections_of(each))
+        return [each for each in linked if each.patient_id and not self.is_overruled(each)]
 
     def objection_to(self, upload: Upload) -> str:
         """Return why the upload's header contradicts the case, or an empty string if it does not."""
         named = upload.header_patient_id
-        if named and not same(named, self.patient_id) and not self._is_alias(fold(named)):
+        is_merged = any(
+            each.sha256 == upload.sha256 and same(each.patient_id, named) for each in self._merged
+        )
+        if named and not (is_merged or self._has_our_id(upload)):
             return OTHER_ID
-        if self._names_a_namesake(upload):
+        if not is_merged and self._names_a_namesake(upload):
             return OTHER_PERSON
-        accession = self.facts["accession"]
-        is_entered = "accession" in self.decided or not any(
+        accession, stated = self.facts["accession"], upload.header_accession
+        is_entered = "accession" in self._decided or not any(
             same(each.header_accession, accession) for each in self.uploads
         )
-        if (
-            upload.header_accession
-            and accession
-            and is_entered
-            and not same(upload.header_accession, accession)
-        ):
-            return OTHER_ACCESSION
-        return ""
+        return OTHER_ACCESSION if stated and accession and is_entered and not same(stated, accession) else ""
 
     def _names_a_namesake(self, upload: Upload) -> bool:
-        """Return whether the upload's header has the case's patient id, but for another person."""
-        ours = (fold(self.facts["issuer"]), self.facts["birth_key"])
-        return (
-            self._vouches(upload)
-            and _contradict(_evidence(upload), ours)
-            and not self._is_alias((fold(self.patient_id), _evidence(upload)))
+        return self._has_our_id(upload) and _are_namesakes(
+            upload, self.facts["issuer"], self.facts["birth_key"]
         )
 
     def is_known_to_sender_of(self, upload: Upload) -> bool:
         """Return whether showing the case to this upload's sender tells them of no one else's patient."""
         fact = "patient_id" if self.patient_id else "accession"
-        stated = getattr(upload, fact)
-        if not self.facts[fact] and not (upload.patient_id and self._last_correction_of("patient_id")):
+        if upload in self._merged or not (self.facts[fact] or self.is_overruled(upload)):
             return True
-        if same(stated, self.facts[fact]) or self._vouches(upload) or self._is_alias(fold(stated)):
+        if same(getattr(upload, fact), self.facts[fact]) or self._has_our_id(upload):
             return not self._names_a_namesake(upload)
         # A correction reaches its author, and a reviewer's reaches everyone who sent the wrong value.
         correction = self._last_correction_of(fact) or self._last_correction_of("patient_id")
         if not (correction and correction.kind == Correction.Kind.CORRECTED and correction.user):
             return False
-        return upload in self._corrected_by(correction) and (
-            correction.user.is_reviewer
-            or Upload.objects.known_to(correction.user).filter(pk=upload.pk).exists()
-        )
+        known_to_author = Upload.objects.known_to(correction.user).filter(pk=upload.pk)
+        return correction in self._corrections_of(upload) and known_to_author.exists()
 
     def can_absorb(self, other: "Identity") -> bool:
         """Return whether the same image under the other identity raises no question that is still open."""
         if not (self.patient_id and other.patient_id):
             return True
-        theirs = [_evidence(each) for each in other.sources if other._vouches(each)]
-        ours = [_evidence(each) for each in self.uploads if other._vouches(each)]
-        ids = (self.patient_id, *(upload.patient_id for upload in self.uploads))
-        is_a_namesake = ours and all(any(_contradict(one, each) for each in theirs) for one in ours)
-        return any(same(each, other.patient_id) for each in ids) and not is_a_namesake
-
-
-def _is_typed_over(upload: Upload) -> bool:
-    return not same(upload.patient_id, upload.header_patient_id)
+        # Once someone has ruled on a header, or on a conflict, another copy under that id is no news.
+        ruled_on = (
+            each.patient_id
+            for each in self.uploads
+            if other._has_our_id(each)
+            or any(c.kind == Correction.Kind.RESOLVED for c in self._corrections_of(each))
+        )
+        if not any(same(each, other.patient_id) for each in (self.patient_id, *ruled_on)):
+            return False
+        ours, theirs = (list(filter(other._has_our_id, each)) for each in (self.uploads, other.sources))
+        return not ours or any(
+            not any(_are_namesakes(one, each.issuer, each.birth_key) for each in theirs) for one in ours
+        )

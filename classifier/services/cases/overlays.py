@@ -20,7 +20,10 @@ def derived_in(study_id: int | None) -> dict[int, str]:
     if study_id is None:
         return {}
     uploads = Upload.objects.filter(case__study=study_id).exclude(case__status=Status.REFUSED)
-    pairs = uploads.exclude(image_kind="").values_list("case", "image_kind")
+    pairs = uploads.exclude(image_kind="").order_by().values_list("case", "image_kind")
+    present = set(pairs.values_list("image_kind", flat=True).distinct())
+    if len(present.intersection(_ORIGINAL_FIRST)) < 2 and ImageKind.SUBTRACTION not in present:
+        return {}
     kinds = map_reduce(pairs, lambda pair: pair[0], lambda pair: pair[1], set)
     ranks = {
         case: min(_ORIGINAL_FIRST.index(kind) for kind in theirs if kind in _ORIGINAL_FIRST)

@@ -3,13 +3,10 @@
 A result answers one live upload. `services/integrations/deliveries.py` does the sending.
 """
 
-from collections.abc import Sequence
-
 from django.db.models import Q
 from django.utils import timezone
 from more_itertools import map_reduce
 
-from classifier.identifiers import fold
 from classifier.models import Alert, Case, Delivery, Event, Peer, Status, Upload
 from classifier.services.cases.identity import Identity
 from classifier.services.shared import events
@@ -27,7 +24,8 @@ def owe(upload: Upload) -> bool:
     if not (sender := Peer.objects.filter(pk=upload.peer_id).exclude(sends=Peer.Sends.NOTHING).first()):
         return False
     recipient = sender.results_to_id or sender.pk
-    upload.deliveries.filter(peer=recipient, status=State.DISCARDED).update(status=State.AWAITING, reason="")
+    given_up = upload.deliveries.filter(peer=recipient, status__in=[State.DISCARDED, State.FAILED])
+    given_up.update(status=State.AWAITING, reason="", attempts=0)
     Delivery.objects.bulk_create(
         (
             Delivery(peer_id=recipient, upload=upload, kind=kind, status=State.AWAITING)
@@ -53,27 +51,12 @@ def review(case: Case) -> None:
     if not deliveries:
         return
     identity = Identity.of(case)
-    for same_object in map_reduce(deliveries, _destination).values():
-        # An image that was sent twice, with only incidental tags changed, gets one result.
-        repeats = [each.pk for each in same_object if each.status == State.AWAITING]
-        is_owed = any(
-            each.status not in (State.AWAITING, State.DISCARDED, State.FAILED) for each in same_object
-        )
-        if repeats := repeats if is_owed else repeats[1:]:
-            Delivery.objects.filter(pk__in=repeats, sent_at=None).delete()
     for delivery in deliveries:
         if delivery.status in (State.AWAITING, State.QUEUED, State.HELD):
             _set_state(delivery, case, identity)
     for theirs in map_reduce(deliveries, lambda each: (each.peer_id, each.upload_id)).values():
         if any(each.sent_at for each in theirs):
             _check_sent(theirs[0], case, identity)
-
-
-def _destination(delivery: Delivery) -> Sequence[object]:
-    upload = delivery.upload
-    assert upload
-    patient = (fold(upload.header_patient_id), upload.issuer, upload.birth_key, upload.header_accession)
-    return delivery.peer_id, delivery.kind, upload.study_uid, upload.sop_uid, *patient
 
 
 def _set_state(delivery: Delivery, case: Case, identity: Identity) -> None:

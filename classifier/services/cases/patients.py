@@ -31,8 +31,37 @@ def place(cases: Sequence[Case], decision: Correction | None = None, leaving: Co
     """
     given = {case.pk or UNSAVED: case for case in cases}
     stored = Case.objects.only(*_READ).in_bulk([case.pk for case in cases if case.pk])
+    if (
+        len(cases) == 1
+        and not (decision or leaving)
+        and (key := _plain_patient(cases[0], stored.get(cases[0].pk))) is not None
+    ):
+        _file(cases[0], key, is_unclear=False)
+        if stored:
+            prune([key])
+    else:
+        _group(given, stored, decision, leaving)
+
+
+def _plain_patient(case: Case, stored: Case | None) -> int | None:
+    """Return the patient if the case tells nothing new about them, which saves reading all their cases."""
+    if not identifier(case.patient_id) or (stored and _image(0, stored, None) != _image(0, case, None)):
+        return None
+    under_id = Case.objects.filter(folded_patient_id=fold(case.patient_id))
+    alike = under_id.filter(
+        issuer=case.issuer, birth_key=case.birth_key, site=case.site, patient_unclear=False
+    )
+    key = next(iter(alike.values_list("patient", flat=True)[:1]), None)
+    return None if key is None or under_id.exclude(patient=key).exists() else key
+
+
+def _group(
+    given: dict[int, Case], stored: dict[int, Case], decision: Correction | None, leaving: Collection[int]
+) -> None:
     renamed = {pk for pk, row in stored.items() if fold(row.patient_id) != fold(given[pk].patient_id)}
-    rows, decisions = _related([*stored.values(), *cases], {UNSAVED: decision.pk} if decision else {})
+    rows, decisions = _related(
+        [*stored.values(), *given.values()], {UNSAVED: decision.pk} if decision else {}
+    )
     rows |= given
     people = grouping.people_in(_image(pk, row, decisions.get(pk)) for pk, row in rows.items())
     former = {pk: row.patient_key for pk, row in rows.items() if pk != UNSAVED}
@@ -65,7 +94,7 @@ def _image(key: int, case: Case, decision: int | None) -> grouping.Image:
         birth=case.birth_key,
         site=fold(case.site),
         study_uid=case.study_uid,
-        demographics=(case.sex, case.age, case.study_date),
+        demographics=(case.sex or None, case.age, case.study_date),
         decision=decision,
     )
 
@@ -163,7 +192,7 @@ def regroup(removed: Sequence[Case]) -> None:
     ids = {fold(case.patient_id) for case in removed if identifier(case.patient_id)}
     namesakes = Case.objects.filter(folded_patient_id__in=ids).values("folded_patient_id")
     for each in namesakes.annotate(oldest=Min("pk")).order_by():
-        place([Case.objects.get(pk=each["oldest"])])
+        _group(oldest := Case.objects.in_bulk([each["oldest"]]), oldest, None, ())
 
 
 def prune(patient_keys: Iterable[int], heir: int | None = None) -> None:

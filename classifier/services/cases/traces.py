@@ -77,12 +77,20 @@ class Traces:
         self._full_names = names.KnownNames(_name_keys(theirs, "full"), self._hashed)
         self._surnames = names.KnownNames(_name_keys(theirs, "surname"), self._hashed)
         still_used = staying.filter(accession__in=accessions).values_list("accession", flat=True)
-        self._numbers = _mentions(self._ids - self.shared_ids) | _mentions(accessions - set(still_used))
+        self._numbers_as_written = (self._ids - self.shared_ids) | (accessions - set(still_used))
+        self._numbers = _mentions(self._numbers_as_written)
 
     def is_in(self, text: str) -> bool:
         """Return whether the text has the patient's id, accession number or full name."""
         phrases = names.phrases_in(text)
         return bool(self._numbers & phrases or self._full_names.found_in(phrases))
+
+    def could_be_theirs(self, upload: Upload) -> bool:
+        """Return False if the upload's header has another name or birth date than the patient's."""
+        surnames = _name_keys([upload], "surname")
+        has_other_name = surnames and self._surnames.keys and surnames.isdisjoint(self._surnames.keys)
+        has_other_birth = upload.birth_key and self.births and upload.birth_key not in self.births
+        return not (has_other_name or has_other_birth)
 
     def _has_surname(self, text: str, batch: int | None = None) -> bool:
         """Return whether the text has the patient's surname, and no one else in the batch has it too."""
@@ -122,7 +130,12 @@ class Traces:
             return True
         if upload.batch_id is None or upload.batch_id not in self._batches:
             return False
-        is_telling = any(not each.isdigit() or len(each) >= SHORTEST_TELLING_NUMBER for each in numbers)
+        # "P10_1" is not "P101", although both are found when punctuation is ignored.
+        spaced = f" {' '.join(words(upload.path))} "
+        written = _mentions(
+            each for each in self._numbers_as_written if f" {' '.join(words(each))} " in spaced
+        )
+        is_telling = any(not each.isdigit() or len(each) >= SHORTEST_TELLING_NUMBER for each in written)
         return is_telling or bool(self._full_names.found_in(phrases) - self._others_names(upload.batch_id))
 
     def files_without_case(self) -> list[Upload]:
@@ -141,7 +154,11 @@ class Traces:
                 return bool(ids & (self._ids - self.shared_ids) or (is_near and ids & self.own_ids))
             places = ((upload.batch_id, folder) for folder in _folders(upload.path))
             beside = next((owners[place] for place in places if place in owners), set())
-            by_surname = self._has_surname(upload.path, None if True in beside else upload.batch_id)
+            by_surname = (
+                self._has_surname(upload.path)
+                if True in beside
+                else self._has_surname(upload.match_name, upload.batch_id)
+            )
             return beside == {True} or by_surname or self.is_in(upload.path)
 
         return list(filter(is_theirs, Upload.objects.filter(case=None).iterator()))

@@ -115,6 +115,8 @@ def is_awaited(found: Sorted) -> bool:
         and Peer.objects.filter(last_pulled=keys.key_of(found.study_uid)).exists()
     )
     arrived = Upload.objects.filter(study_uid=found.study_uid, sop_uid=found.sop_uid, route=Upload.Route.PULL)
+    if pull := fetching(found):
+        arrived = arrived.filter(batch=pull.batch_id)
     return bool(was_asked_for) and not arrived.exists()
 
 

@@ -45,7 +45,7 @@ class Source:
         with silence:
             if not names_a_study(header := header_of(data)):
                 return None
-        return cls(original, header, headers.record(Upload(), summarise(header)))
+        return cls(original, header, headers.record(Upload(sha256=original.sha256), summarise(header)))
 
 
 def heat_picture(case: Case) -> NDArray[np.uint8]:

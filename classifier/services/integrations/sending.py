@@ -38,6 +38,8 @@ def _send(link: client.Link, delivery: Delivery) -> None:
     if not (upload and upload.peer and case and case.result):
         _withdraw(delivery)
         return
+    if _was_already_sent(delivery, upload):
+        return
     original = case.copies.filter(sha256=upload.sha256).first() or case
     if not (source := results.Source.read(original)):
         raise Refusal(results.NO_STUDY)
@@ -57,6 +59,24 @@ def _send(link: client.Link, delivery: Delivery) -> None:
                 raise
         else:
             return
+
+
+def _was_already_sent(delivery: Delivery, upload: Upload) -> bool:
+    """Return whether the node has this object for another arrival of the same image in the same study."""
+    same_place = (
+        "case_id",
+        "study_uid",
+        "sop_uid",
+        "folded_header_id",
+        "header_accession",
+        "issuer",
+        "birth_key",
+    )
+    arrivals = Upload.objects.filter(**{name: getattr(upload, name) for name in same_place})
+    if upload.peer and upload.peer.sends == Peer.Sends.ALL:
+        arrivals = arrivals.exclude(peer__sends=Peer.Sends.ABNORMAL)
+    done = Delivery.objects.filter(peer=delivery.peer, kind=delivery.kind, status=Delivery.Status.DONE)
+    return done.filter(upload__in=arrivals).exists()
 
 
 @case_lock()

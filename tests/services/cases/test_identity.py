@@ -220,3 +220,28 @@ def test_a_case_that_is_corrected_leaves_the_patient_it_was_merged_into(admin):
     admin.post(f"/api/v1/cases/{first.uuid}/merge/", {"case": second.uuid})
     patch(admin, second, patient_id="P3")
     assert patients_of(first, second, stranger) == [0, 1, 1]
+
+
+def test_a_correction_does_not_reveal_a_case_that_was_withheld(worker, clinician, outsider, reviewer):
+    case, copy = upload(clinician, image(0)), upload(outsider, image(0, "PNG"))
+    records.work(worker)
+    patch(reviewer, Case.objects.get(uuid=case), patient_id="P9")
+    assert (clinician.json(f"cases/{case}/")["patient_id"], outsider.json(f"cases/{copy}/")["withheld"]) == (
+        "P9",
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("corrected", "cases"), [("", [("MRN0000", False)]), ("P9", [("P9", False), ("MRN0000", True)])]
+)
+def test_a_dicom_file_fills_in_a_cleared_id_and_questions_a_retyped_one(worker, admin, corrected, cases):
+    picture = upload(admin, image(0, "PNG"), patient_id="MRN0000" if corrected else "OOPS")
+    patch(admin, Case.objects.get(uuid=picture), patient_id=corrected)
+    upload(admin, image(0))
+    records.work(worker)
+    assert [(case.patient_id, bool(case.conflicts_with)) for case in Case.objects.order_by("pk")] == cases
+
+
+def test_views_without_an_id_are_one_patient_although_one_lacks_the_birth_date(admin):
+    assert patients_of(*(send(admin, id="", study="2.25.7", born=born) for born in (BORN, None))) == [0, 0]

@@ -10,7 +10,7 @@ from classifier.models import Case, SiteSettings, Upload
 from classifier.services.cases import retention
 from tests.support import nodes, phantom, records
 from tests.support.records import file_of, upload
-from tests.support.resending import image
+from tests.support.resending import image, tags_of
 from tests.support.validations import started
 
 NAMED = {"PatientName": "Müller^Jörg"}
@@ -156,3 +156,29 @@ def test_a_patient_leaves_the_case_that_once_came_under_their_id(admin, worker, 
     assert admin.json(f"cases/{ids[0]}/")["patient_id"] == Case.objects.get().patient_id == "MRN0000"
     records.show_pictures(worker)
     assert admin.get(f"/cases/{ids[0]}/pixels").status_code == 200
+
+
+def test_a_similar_id_or_a_folder_with_their_surname_is_not_the_patients(admin):
+    send(
+        admin, {"IM1": image(0, PatientID="P101", **NAMED), "P10_1.jpg": picture(7), "P101_1.jpg": picture(8)}
+    )
+    send(admin, {"Muller Jane/notes.txt": b"Dear"})
+    erase(admin, "P101")
+    assert paths() == ["[erased]", "Muller Jane/notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("header", "typed", "stays"), [({"PatientID": "MRN0000"}, "", True), (tags_of(0), "P9", False)]
+)
+def test_another_cases_original_goes_only_if_its_header_is_the_erased_patients(
+    admin, worker, header, typed, stays
+):
+    upload(admin, image(1))
+    case = upload(admin, image(4, **header), patient_id=typed)
+    admin.patch(f"/api/v1/cases/{case}/", {"patient_id": "P9"}, "application/json")
+    records.work(worker)
+
+    erase(admin)
+    remove_originals(worker)
+
+    assert (Case.objects.get().original_removed, Upload.objects.get().header_patient_id) == (not stays, "")

@@ -201,3 +201,62 @@ def test_a_result_in_the_wrong_record_raises_one_alert_that_names_the_study(work
     admin.post(f"/api/v1/alerts/{alert['id']}/mended/")
     patch(admin, case, site="North")
     assert [each["ending"] for each in admin.json("alerts/")["results"]] == ["mended"]
+
+
+@pytest.mark.parametrize("form", ["first", "implicit"])
+def test_sending_an_image_again_does_not_undo_its_own_correction(work, archive, pacs, admin, form):
+    study = {"StudyInstanceUID": "2.25.10"}
+    alone, mate = (Case.objects.get(uuid=upload(admin, image(number, **study))) for number in (0, 1))
+    other = Case.objects.get(uuid=upload(admin, image(2)))
+    work()
+    admin.post(f"/api/v1/cases/{mate.uuid}/merge/", {"case": other.uuid})
+    patch(admin, alone, patient_id="P9", only_this_image=True)
+    patch(admin, mate, site="North")
+
+    arrive(image(0, form))
+    work()
+    archive.start()
+    deliver()
+
+    alone = records.fresh(alone)
+    assert (alone.patient_id, alone.site, alone.patient.cases.count(), archive.received) == ("P9", "", 1, [])
+
+
+@pytest.mark.parametrize("born", ["19510304", "19990909"], ids=["the merged patient", "a stranger"])
+def test_a_merge_lets_a_result_go_under_the_other_id_only_for_that_person(work, archive, pacs, admin, born):
+    first, second = (upload(admin, image(number)) for number in (0, 2))
+    work()
+    admin.post(f"/api/v1/cases/{first}/merge/", {"case": second})
+
+    copy = arrive(image(0, "new UIDs", PatientID="MRN0001", PatientBirthDate=born))
+    work()
+    admin.post(f"/api/v1/cases/{copy.uuid}/resolve/", {"patient": "other"})
+    archive.start()
+    deliver()
+
+    assert filed_under(archive) == [("MRN0001", "2.25.40")] * (2 if born == "19510304" else 0)
+
+
+def test_a_study_that_is_pulled_twice_gets_no_result(work, archive, pacs, admin):
+    archive.start().studies = [image(0)]
+    for _ in range(2):
+        nodes.pull(admin, archive, "ACC0")
+        arrive(image(0))
+        work()
+        deliver()
+    assert archive.received == []
+
+
+def test_a_paused_router_does_not_hold_up_the_result_of_an_image_that_the_pacs_sent_too(
+    work, archive, pacs, admin
+):
+    router = nodes.add(archive, "--results-to", "PACS", name="ROUTER")
+    admin.post(f"/api/v1/peers/{router.pk}/pause/")
+    for sender in ("ROUTER", "PACS"):
+        arrive(image(0), sender)
+    work()
+    archive.start()
+    for _ in range(2):
+        deliver()
+        assert filed_under(archive) == [RIGHT_RECORD] * 2
+        admin.post(f"/api/v1/peers/{router.pk}/resume/")
