@@ -10,7 +10,7 @@ from typing import Any
 
 from django.db import migrations
 from django.db.models import Count, Exists, F, Max, OuterRef, Q, Subquery
-from more_itertools import chunked, first
+from more_itertools import chunked, first, first_true, map_reduce
 
 from classifier.identifiers import fold
 
@@ -23,6 +23,14 @@ FROM_HEADER = (
     *("age", "sex", "view", "device"),
 )
 KINDS = ("report", "capture")
+# Stands for a header's patient id of which only the keyed hash is left. The hash keeps such ids apart.
+LOST_ID = "(not kept: {})"
+COPY_DELIVERY = """
+    INSERT INTO classifier_delivery
+        (upload_id, kind, status, attempts, peer_id, reason, tries, created_at, done_at, sent_at)
+    SELECT %s, %s, %s, 0, peer_id, reason, tries, created_at, done_at, done_at
+    FROM classifier_delivery WHERE id = %s
+"""
 
 
 def _models(apps: Any, *names: str) -> list[Any]:
@@ -76,6 +84,9 @@ def uploads(apps: Any, editor: Any) -> None:
             rows = []
             for pk, patient_id, key, is_identified in page:
                 in_header = plain.get(key, "")
+                if key and not in_header:
+                    spellings = (patient_id.upper(), patient_id.lower())
+                    in_header = first_true(spellings, "", lambda each: hashed(each) == key)  # noqa: B023
                 # Release 0.2.0 ignored the birth date under a typed id, and those patients stay as they are.
                 is_typed = bool(is_identified and patient_id and patient_id != in_header)
                 rows.append((fold(patient_id), in_header, fold(in_header), is_typed, pk))
@@ -135,50 +146,46 @@ def merges_and_splits(apps: Any, _: Any) -> None:
         decision.uploads.set(Upload.objects.filter(Q(shows_case=True) | ~Exists(agreeing), case__patient=key))
 
 
-def deliveries(apps: Any, _: Any) -> None:
-    """Keep the log of what was sent. Keep an unsent result only where its node sent that image live."""
+def _answered_by(delivery: Any, arrivals: list[Any]) -> list[Any]:
+    """Return the uploads of its case that an old delivery answers."""
+    if delivery.status != "done":
+        return [each for each in arrivals if each.route == "live" and each.peer == delivery.peer]
+    # It went under the header of the case's own file, or else of its first DICOM copy.
+    return sorted(
+        arrivals,
+        key=lambda each: (
+            not each.tagged_id_key,
+            each.sha256 != delivery.case__sha256,
+            each.peer != delivery.peer,
+        ),
+    )[:1]
+
+
+def deliveries(apps: Any, editor: Any) -> None:
+    """Keep the log of what was sent. Keep an unsent result only where its node sent that image live.
+
+    An unsent result awaits the worker that reads its header again, since the header may contradict the case.
+    """
     Delivery, Upload = _models(apps, "Delivery", "Upload")
-    old = Delivery.objects.exclude(case=None)
-    columns = (
-        "pk",
-        "peer",
-        "case",
-        "case__sha256",
-        "case__sent_at",
-        "status",
-        "reason",
-        "tries",
-        "created_at",
-        "done_at",
-    )
-    for page in _pages(old.values_list(*columns, named=True)):
-        of_cases: dict[int, list[Any]] = {}
-        for upload in Upload.objects.filter(case__in=[row.case for row in page]).order_by("pk"):
-            of_cases.setdefault(upload.case_id, []).append(upload)
-        new = []
-        for row in page:
-            theirs = of_cases.get(row.case, [])
-            if row.status == "done":
-                # It went under the header of the case's own file, or else of its first DICOM copy.
-                answered = sorted(
-                    theirs,
-                    key=lambda each: (
-                        not each.tagged_id_key,
-                        each.sha256 != row.case__sha256,
-                        each.peer_id != row.peer,
-                    ),
-                )[:1]
-            else:
-                answered = [each for each in theirs if each.route == "live" and each.peer_id == row.peer]
-            kept = {name: getattr(row, name) for name in ("reason", "tries", "created_at", "done_at")}
-            kept |= {"status": row.status.replace("running", "queued"), "sent_at": row.done_at}
-            new += [
-                Delivery(peer_id=row.peer, upload=each, kind=kind, **kept)
-                for each in answered
-                for kind in KINDS
-            ]
-        Delivery.objects.bulk_create(new)
-    old.delete()
+    highest = Delivery.objects.aggregate(highest=Max("pk"))["highest"] or 0
+    for at in range(0, highest, AT_ONCE):
+        in_range = Delivery.objects.filter(pk__gt=at, pk__lte=min(at + AT_ONCE, highest)).order_by("pk")
+        rows = in_range.values_list("pk", "peer", "case", "case__sha256", "status", named=True)
+        page = [row for row in rows if row.case]
+        arrivals = Upload.objects.filter(case__in={row.case for row in page}).order_by("pk")
+        of_cases = map_reduce(
+            arrivals.values_list("pk", "case", "peer", "route", "sha256", "tagged_id_key", named=True),
+            lambda upload: upload.case,
+        )
+        new = [
+            (upload.pk, kind, row.status if row.status in ("done", "failed") else "awaiting", row.pk)
+            for row in page
+            for upload in _answered_by(row, of_cases.get(row.case, []))
+            for kind in KINDS
+        ]
+        with editor.connection.cursor() as cursor:
+            cursor.executemany(COPY_DELIVERY, new)
+    editor.execute("DELETE FROM classifier_delivery WHERE case_id IS NOT NULL")
     # Release 0.2.0 wrote a delivery only once the case was scored.
     unscored = Upload.objects.filter(route="live").exclude(case__status__in=["scored", "refused"])
     owed = unscored.exclude(peer__sends="nothing").exclude(case=None).exclude(case__study_uid="")
@@ -190,23 +197,51 @@ def deliveries(apps: Any, _: Any) -> None:
         )
 
 
-def the_rest(apps: Any, _: Any) -> None:
-    AuditEvent, Backfill, Case, Departure = _models(apps, "AuditEvent", "Backfill", "Case", "Departure")
+def lost_ids(apps: Any, _: Any) -> None:
+    """Record that a result went out under another id than its case's, where the original has been removed."""
+    Case, Copy, Upload = _models(apps, "Case", "Copy", "Upload")
+    in_case, in_copy = (
+        Exists(kind.objects.filter(sha256=OuterRef("sha256"), original_removed=True)) for kind in (Case, Copy)
+    )
+    lost = Upload.objects.filter(in_case | in_copy, header_patient_id="", deliveries__status="done")
+    for pk, key in set(lost.exclude(tagged_id_key="").values_list("pk", "tagged_id_key")):
+        lost_id = LOST_ID.format(key)
+        Upload.objects.filter(pk=pk).update(header_patient_id=lost_id, folded_header_id=fold(lost_id))
+
+
+def feed(apps: Any, _: Any) -> None:
+    """List again in the feed each case that has gone for a clinician, or that is now withheld from one."""
+    AuditEvent, Case, Change, Departure, Upload = _models(
+        apps, "AuditEvent", "Case", "Change", "Departure", "Upload"
+    )
+    sent = AuditEvent.objects.filter(action="uploaded", user__isnull=False)
+    gone = sent.filter(~Exists(Case.objects.filter(uuid=OuterRef("case"))))
+    senders = gone.order_by().values_list("case", "user").distinct()
+    Departure.objects.bulk_create((Departure(case=case, user_id=user) for case, user in senders), AT_ONCE)
+
+    withheld = Upload.objects.filter(shows_case=False).values("case__uuid")
+    for cases in (Departure.objects.filter(user__role="clinician").values("case"), withheld):
+        listed = Change.objects.filter(case__in=cases)
+        again = [Change(**each) for each in listed.order_by("pk").values("case", "gone", "date")]
+        listed.delete()
+        Change.objects.bulk_create(again, AT_ONCE)
+
+
+def pauses(apps: Any, _: Any) -> None:
     for destination in _models(apps, "Peer", "Webhook"):
         destination.objects.filter(problem=RESTORED).update(paused=True)
 
-    sent = AuditEvent.objects.filter(action="uploaded", user__isnull=False)
-    gone = (
-        sent.exclude(case__in=Case.objects.values("uuid")).order_by().values_list("case", "user").distinct()
-    )
-    Departure.objects.bulk_create((Departure(case=case, user_id=user) for case, user in gone), AT_ONCE)
 
+def backfills(apps: Any, _: Any) -> None:
+    """Have workers read every case's headers again, starting with the cases whose results are unsent."""
+    Backfill, Case, Delivery = _models(apps, "Backfill", "Case", "Delivery")
     Case.objects.update(identified=False)
     Backfill.objects.filter(version=None).delete()
-    last = Case.objects.aggregate(last=Max("pk"))["last"] or 0
-    Backfill.objects.bulk_create(
-        (Backfill(after=at, last=at + RANGE) for at in range(0, last, RANGE)), AT_ONCE
-    )
+    unsent = Delivery.objects.exclude(upload=None).exclude(status="done").exclude(upload__case__status="held")
+    ranges = [(pk - 1, pk) for pk in sorted(set(unsent.values_list("upload__case", flat=True)))]
+    highest = Case.objects.aggregate(highest=Max("pk"))["highest"] or 0
+    ranges += [(at, at + RANGE) for at in range(0, highest, RANGE)]
+    Backfill.objects.bulk_create((Backfill(after=after, last=last) for after, last in ranges), AT_ONCE)
 
 
 class Migration(migrations.Migration):
@@ -215,5 +250,5 @@ class Migration(migrations.Migration):
     # Restoring an old backup goes backwards first, on an empty database.
     operations = [
         migrations.RunPython(step, migrations.RunPython.noop)
-        for step in (uploads, corrections, merges_and_splits, deliveries, the_rest)
+        for step in (uploads, corrections, merges_and_splits, deliveries, lost_ids, feed, pauses, backfills)
     ]

@@ -1,21 +1,16 @@
 """A site that release 0.1.0's own code has filled, opened by today's."""
 
 import csv
-import io
 import json
-import subprocess
-import sys
-import tarfile
 
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.phantom import film
+from tests.support.releases import await_backfills, launcher_of
 from tests.support.resending import image
 from tests.support.running import UNGATED, Api
-from tests.support.servers import ROOT, until
 
-RELEASE = "5407d10"
 STATE = """
 import json
 print(json.dumps({str(case.uuid): case.patient_key % 5 == 0 for case in Case.objects.all()}))
@@ -24,13 +19,7 @@ print(json.dumps({str(case.uuid): case.patient_key % 5 == 0 for case in Case.obj
 
 @pytest.fixture(scope="module")
 def released(tmp_path_factory):
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"commit {RELEASE} is not in this clone")
-    folder = tmp_path_factory.mktemp("released")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        files.extractall(folder, filter="data")
-    return sys.executable, folder / "tests" / "e2e" / "launcher.py"
+    return launcher_of("0.1.0", tmp_path_factory.mktemp("released"))
 
 
 def use(site):
@@ -89,7 +78,7 @@ def state_of(site, token, cases):
 
 def check(site, token, cases, before):
     site.serve()
-    until(lambda: site.query("print(Backfill.objects.count())") == "0", pause=1)
+    await_backfills(site)
     after, api = state_of(site, token, cases), Api(site, token)
 
     for name in ("reports", "plain", "same patient", "conflict", "held", "imported"):
@@ -125,7 +114,7 @@ def switch_model(site, page, api, case):
     page.get_by_role("link", name="New: why switch").click()
     expect(page.locator("#why-switch")).to_contain_text("Tuberculosis called COVID-19")
     page.get_by_role("button", name="Score them in the background").click()
-    until(lambda: site.query("print(Backfill.objects.count())") == "0", pause=1)
+    await_backfills(site)
     page.reload()
     expect(page.locator("#backfill .big")).to_have_text("0")
     assert api.json(f"cases/{case}/")["prediction"] == before
