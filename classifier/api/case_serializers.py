@@ -159,6 +159,9 @@ class CorrectionSerializer(StudyWideSerializer):
 
 class ResolutionSerializer(StudyWideSerializer):
     patient = serializers.ChoiceField(["this", "other"], help_text="Which case has the right patient.")
+    patient_id = serializers.CharField(
+        default=None, help_text="That patient's id. If it has changed since: 409."
+    )
 
 
 class MergeSerializer(serializers.Serializer):

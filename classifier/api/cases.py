@@ -121,6 +121,13 @@ class CaseViewSet(CaseFiles):
         erasure.erase(user_of(request), found.theirs | also)
         return Response(status=204)
 
+    @extend_schema(responses={204: None})
+    @action(["DELETE"], detail=True)
+    def overruled(self, request: Request, id: str) -> Response:
+        """Admins: erases the patients who have no case, but under whom this image once arrived by mistake."""
+        erasure.erase_overruled(user_of(request), self.case(IsAdmin, even_if_read_blind=True))
+        return Response(status=204)
+
     @extend_schema(request=shapes.ResolutionSerializer)
     @action(["POST"], detail=True)
     def resolve(self, request: Request, id: str) -> Response:
@@ -128,7 +135,9 @@ class CaseViewSet(CaseFiles):
         case = self.case(IsReviewer)
         given = valid(shapes.ResolutionSerializer, request.data)
         is_this, whole_study = given["patient"] == "this", not given["only_this_image"]
-        return self.present(corrections.resolve_conflict(user_of(request), case, is_this, whole_study))
+        return self.present(
+            corrections.resolve_conflict(user_of(request), case, is_this, whole_study, given["patient_id"])
+        )
 
     @extend_schema(request=shapes.MergeSerializer)
     @action(["POST"], detail=True)

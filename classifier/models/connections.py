@@ -84,10 +84,16 @@ class Peer(Destination):
 
     @property
     def routing(self) -> str:
-        """A description of what happens to the results of this node's images."""
-        if self.sends == self.Sends.NOTHING:
-            return "No results are sent (shadow mode)"
-        return f"{self.get_sends_display()} go {f'to {self.results_to}' if self.results_to else 'back to it'}"
+        """A description of where the results of this node's images go, and of whose results it receives."""
+        where = f"to {self.results_to}" if self.results_to else "back to it"
+        is_shadow = self.sends == self.Sends.NOTHING
+        own = (
+            "Its images get no results (shadow mode)"
+            if is_shadow
+            else f"{self.get_sends_display()} go {where}"
+        )
+        senders = ", ".join(map(str, self.routed_here.exclude(sends=self.Sends.NOTHING)))
+        return f"{own}. It receives the results of {senders}" if senders else own
 
     def clean(self) -> None:
         if self.pk and self.results_to_id == self.pk:

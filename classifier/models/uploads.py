@@ -131,6 +131,8 @@ class Upload(ImageFacts):
     def shown_reason(self) -> str:
         if not self.case:
             return self.reason
+        if not self.shows_case:
+            return "This X-ray is filed under a patient whom its sender did not name."
         is_copy = self.outcome == self.Outcome.DUPLICATE and self.case.status not in ("refused", "failed")
         known = "This X-ray was already here. It is the same case, and counts once." if is_copy else ""
         return " ".join(filter(None, [known, self.case.reason, self.reason]))

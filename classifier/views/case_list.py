@@ -11,8 +11,9 @@ from django.views.decorators.http import require_POST
 
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
-from classifier.models import Case, CaseQuerySet, Member
-from classifier.services.cases import searches
+from classifier.identifiers import fold
+from classifier.models import Case, CaseQuerySet, Member, Upload
+from classifier.services.cases import erasure, searches
 from classifier.services.reading import exposure
 from classifier.services.shared import counting
 from classifier.views.common import Request, page_of, visible_cases
@@ -89,6 +90,13 @@ def _matches_read_blind(request: Request, text: str) -> list[Case]:
     )
 
 
+def _overruled_matches(request: Request, text: str) -> list[Upload]:
+    """Return an admin's matches among patients who are here only as a mistake on another patient's case."""
+    if not (text and request.user.is_admin):
+        return []
+    return erasure.overruled_arrivals(Upload.objects.filter(folded_patient_id=fold(text)))[:NOTICES]
+
+
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
     with exposure.disclosing_all(request.user, filters.looks_at_results(request.GET)):
@@ -108,6 +116,7 @@ def case_list(request: Request) -> HttpResponse:
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
         "withheld": Case.objects.withheld_from(request.user).order_by("-pk")[:NOTICES],
+        "overruled": _overruled_matches(request, listing.text),
         "read_blind": _matches_read_blind(request, listing.text),
         "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),
         "all_hidden": counting.count(listing.cases.closed_to(request.user))

@@ -13,7 +13,8 @@ from classifier import filters
 from classifier.imaging.steps import step_titles
 from classifier.models import Case, Delivery
 from classifier.models.facts import TYPED_FACTS
-from classifier.services.cases import copies, corrections, downloads, studies
+from classifier.services.cases import copies, corrections, downloads, owed_results, patients, studies
+from classifier.services.integrations import results
 from classifier.services.metrics.headline import track_record
 from classifier.services.reading import exposure, reads, references
 from classifier.services.shared import audit
@@ -53,7 +54,9 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     own_read = case.reads.current().filter(reviewer=user).first()
     original = downloads.original_for(user, case)
     rival = visible_cases(request).filter(conflicts=case).first() if user.is_reviewer else None
-    held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD)
+    held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD).exclude(
+        reason=owed_results.IN_CONFLICT
+    )
     context = {
         "case": case,
         "result": result,
@@ -68,6 +71,9 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "companions": [asdict(each) for each in studies.companions(user, case)],
         "rival": rival,
         "has_study_mates": any(corrections.study_mates(each) for each in (case, rival) if each),
+        "conflicting": visible_cases(request).filter(conflicts_with=case) if user.is_reviewer else [],
+        "has_namesakes": user.is_reviewer and patients.has_namesakes(case),
+        "has_dicom_result": result and results.is_downloadable(user, case),
         "held_results": held.values("peer__name", "reason").distinct() if user.is_reviewer else [],
         "correction": CorrectionForm(initial={fact: getattr(case, fact) for fact in TYPED_FACTS}),
         "refusal": refusal,

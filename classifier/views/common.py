@@ -13,6 +13,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
+from django.utils.crypto import salted_hmac
 from django_htmx.middleware import HtmxDetails
 
 from classifier.models import Case, CaseQuerySet, User
@@ -66,6 +67,15 @@ def disclosed_case(request: Request, uuid: UUID) -> Case:
 def back_to(request: Request, case: Case) -> HttpResponse:
     """The case's page, with the list's filters that rode along in the query."""
     return redirect(reverse("case", args=[case.uuid], query=request.GET))
+
+
+def mark_of(*shown: object) -> str:
+    """Return a digest of what a page shows, for its form to send back as `shown`."""
+    return salted_hmac("shown", repr(shown), algorithm="sha256").hexdigest()
+
+
+def is_stale(request: Request, mark: str) -> bool:
+    return request.POST.get("shown", mark) != mark
 
 
 def page_of(request: Request, items: Any, size: int = 25) -> Page:

@@ -7,12 +7,13 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_POST
 
 from classifier.models import Peer, Pull, PullItem, Role, User, Webhook
 from classifier.services.integrations import deliveries, peers, pulls, traffic
 from classifier.services.shared.errors import Refusal
-from classifier.views.common import Request, for_admins, page_of, reporting_outcome
+from classifier.views.common import Request, for_admins, is_stale, mark_of, page_of, reporting_outcome
 from classifier.views.repeats import once
 
 PULLS_SHOWN = 10
@@ -101,6 +102,12 @@ def peer(request: Request, pk: int) -> HttpResponse:
     pulling = "accessions" in request.POST
     form = PeerForm(None if pulling else request.POST or None, instance=get_object_or_404(Peer, pk=pk))
     shown, pull_form = Peer.objects.get(pk=pk), PullForm(request.POST if pulling else None)
+    mark = mark_of(PeerForm(instance=shown).initial)
+    if is_stale(request, mark):
+        messages.error(
+            request, "Nothing was saved, because someone has changed these settings. Check them again."
+        )
+        return redirect(shown)
     if form.is_valid():
         with reporting_outcome(request, f"{form.instance} has been saved."):
             peers.save(request.user, form.instance, form.cleaned_data["clinicians"])
@@ -113,6 +120,7 @@ def peer(request: Request, pk: int) -> HttpResponse:
     context = {
         "peer": shown,
         "form": form,
+        "mark": mark,
         "pull_form": pull_form,
         "pulls": shown.pulls.all()[:PULLS_SHOWN],
         "tally": deliveries.tally(shown),
@@ -160,10 +168,14 @@ def discard(request: Request, pk: int) -> HttpResponse:
         tally["waiting"] += tally["withheld"]
         return render(request, "connections/discard.html", {"peer": shown, "tally": tally})
     states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
-    if count := deliveries.discard(request.user, shown, states):
+    # Only those that the page counted.
+    if count := deliveries.discard(
+        request.user, shown, states, parse_datetime(request.POST.get("before", ""))
+    ):
         messages.success(request, f"Results discarded: {count:,}.")
     else:
-        messages.error(request, "Nothing was discarded, because no results were chosen.")
+        why = "those results are no longer there" if states else "no results were ticked"
+        messages.error(request, f"Nothing was discarded, because {why}.")
     return redirect(shown)
 
 

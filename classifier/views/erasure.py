@@ -9,7 +9,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from classifier.models import Alert, Batch, Case
 from classifier.services.cases import erasure
 from classifier.services.cases.traces import Traces
-from classifier.views.common import Request, for_admins, require
+from classifier.views.common import Request, for_admins, is_stale, mark_of, reporting_outcome, require
 from classifier.views.forms import ChosenCasesForm
 from classifier.views.repeats import once
 
@@ -25,7 +25,17 @@ def erase(request: Request, uuid: UUID) -> HttpResponse:
     case = get_object_or_404(cases.with_id(uuid))
     require(request.user.is_admin)
     found, form = erasure.candidates(case), ChosenCasesForm(request.POST)
-    scope = request.POST.get("scope")
+    scope, mark = (
+        request.POST.get("scope"),
+        mark_of(*found.listed.order_by("pk").values_list("pk", "patient")),
+    )
+    if is_stale(request, mark):
+        messages.error(request, "Nothing was erased, because these cases have changed. Check the list again.")
+        return redirect("erase", case.uuid)
+    if scope == "overruled":
+        with reporting_outcome(request, "The wrong patient's details have been erased."):
+            erasure.erase_overruled(request.user, case)
+        return redirect("erase", case.uuid)
     if scope in ("case", "chosen") and form.is_valid():
         chosen = found.listed.with_id(*([case.uuid] if scope == "case" else form.cleaned_data["cases"]))
         if not chosen.exists():
@@ -38,6 +48,8 @@ def erase(request: Request, uuid: UUID) -> HttpResponse:
         "cases": cases.filter(pk__in=found.listed).order_by("-date", "-pk"),
         "ticked": set(found.theirs.values_list("pk", flat=True)),
         "misfiled": Alert.objects.filter(ending="", upload__case__in=found.listed).select_related("upload"),
+        "mark": mark,
+        "overruled": sorted({each.patient_id for each in erasure.overruled_arrivals(case.uploads.all())}),
         "by_file_name": found.by_file_name,
         "without_case": Traces(found.theirs).files_without_case(),
     }

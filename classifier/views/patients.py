@@ -25,7 +25,8 @@ def correct(request: Request, uuid: UUID) -> HttpResponse:
         # Only what was edited, so that a colleague's correction of another field is not undone.
         if not (edited := {fact: form.cleaned_data[fact] for fact in form.changed_data}):
             raise Refusal("Nothing was saved, because no detail was changed.")
-        case = corrections.correct(request.user, case, edited, "only_this_image" not in request.POST)
+        seen = {fact: request.POST[name] for fact in edited if (name := f"initial-{fact}") in request.POST}
+        case = corrections.correct(request.user, case, edited, "only_this_image" not in request.POST, seen)
     return back_to(request, case)
 
 
@@ -37,9 +38,8 @@ def resolve(request: Request, uuid: UUID) -> HttpResponse:
     with reporting_outcome(request, "The two are one case now."):
         if whose not in ("this", "other"):
             raise Refusal("Choose one of the two patients.")
-        case = corrections.resolve_conflict(
-            request.user, case, whose == "this", "only_this_image" not in request.POST
-        )
+        whole_study, chosen_id = "only_this_image" not in request.POST, request.POST.get(f"id_of_{whose}")
+        case = corrections.resolve_conflict(request.user, case, whose == "this", whole_study, chosen_id)
     return back_to(request, case)
 
 

@@ -112,6 +112,7 @@ ACCESS = {
     "api:case-reveal-all": {"post": USERS},
     "api:case-detail": {"get": CASE, "patch": CASE, "delete": ADMINS},
     "api:case-patient": {"get": ADMINS, "delete": ADMINS},
+    "api:case-overruled": {"delete": ADMINS},
     "api:case-resolve": {"post": REVIEWERS},
     "api:case-merge": {"post": ADMINS},
     "api:case-split": {"post": ADMINS},

@@ -33,7 +33,7 @@ def study_mates(case: Case) -> list[Case]:
 
 
 def _first_sender(case: Case) -> int | None:
-    return case.uploads.values_list("user", flat=True).first()
+    return case.uploads.filter(shows_case=True).values_list("user", flat=True).first()
 
 
 def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: bool) -> None:
@@ -50,9 +50,22 @@ def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: boo
 
 
 @case_lock()
-def correct(user: User, case: Case, facts: Mapping[str, str], whole_study: bool = True) -> Case:
-    """Change a patient id, accession number or site. Return the case, which may have joined a twin."""
+def correct(
+    user: User,
+    case: Case,
+    facts: Mapping[str, str],
+    whole_study: bool = True,
+    seen: Mapping[str, str] | None = None,
+) -> Case:
+    """Change a patient id, accession number or site. Return the case, which may have joined a twin.
+
+    `seen` has the values that the user was shown, which must not have changed since.
+    """
     case = fresh(case)
+    if any(getattr(case, fact) != value for fact, value in (seen or {}).items()):
+        raise Refusal(
+            "Nothing was saved, because someone has changed these details since you opened the page."
+        )
     changed = {}
     for fact, typed in facts.items():
         value = typed.strip() if fact == "site" else identifier(typed)
@@ -88,17 +101,24 @@ def _agreeing_uploads(case: Case) -> list[Upload]:
 
 
 @case_lock()
-def resolve_conflict(user: User, case: Case, is_this_patients: bool, whole_study: bool = True) -> Case:
-    """Record whose image it is, when it is here under two patients. Return the one case that remains."""
+def resolve_conflict(
+    user: User, case: Case, is_this_patients: bool, whole_study: bool = True, chosen_id: str | None = None
+) -> Case:
+    """Record whose image it is, when it is here under two patients. Return the one case that remains.
+
+    `chosen_id` is the patient id that the user was shown for their choice.
+    """
     case = fresh(case)
     if not (first := case.conflicts_with):
         raise Refusal("This conflict has been resolved already.")
     right, wrong = (case, first) if is_this_patients else (first, case)
+    if chosen_id not in (None, right.patient_id):
+        raise Refusal("Nothing was saved, because the patients in this conflict have changed. Choose again.")
     mates = study_mates(wrong) if whole_study else []
     uploads = [upload for each in (wrong, *mates) for upload in _agreeing_uploads(each)]
     Link.objects.filter(upload__case=wrong).delete()
     _forget_grouping(mates)
-    facts = {fact: getattr(right, fact) for fact in ("patient_id", *DISTINGUISHING_FACTS)}
+    facts = {fact: getattr(right, fact) for fact in ("patient_id", "accession", *DISTINGUISHING_FACTS)}
     _record(Kind.RESOLVED, user, uploads, facts=facts, whole_study=whole_study)
     if decision := Identity.of(right).decision:
         decision.uploads.add(*(uploads if whole_study else []))

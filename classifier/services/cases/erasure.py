@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 from more_itertools import chunked
 
@@ -28,6 +28,7 @@ from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
 from classifier.services.cases.traces import Traces
 from classifier.services.shared import audit, changes, files, wakeups
+from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 from classifier.services.shared.snapshot import snapshot
 
@@ -73,9 +74,28 @@ def brought_by(batch: Batch) -> CaseQuerySet:
     return Case.objects.filter(pk__in=batch.uploads.filter(outcome=Upload.Outcome.NEW).values("case"))
 
 
-def erase(user: User | None, cases: CaseQuerySet) -> int:
+def overruled_arrivals(uploads: QuerySet[Upload]) -> list[Upload]:
+    """Return those of these uploads that named a wrong patient who has no case here."""
+    has_a_case = Exists(Case.objects.filter(folded_patient_id=OuterRef("folded_patient_id")))
+    named = uploads.exclude(folded_patient_id="").exclude(folded_patient_id=F("case__folded_patient_id"))
+    return list(
+        named.filter(~has_a_case, corrections__facts__has_key="patient_id").distinct().select_related("case")
+    )
+
+
+def erase_overruled(user: User, case: Case) -> None:
+    """Erase the patients under whom this case once arrived by mistake, if they have no case of their own."""
+    if not (arrivals := overruled_arrivals(case.uploads.all())):
+        raise Refusal("This case holds no details of a patient who has no case of their own.")
+    erase(user, Case.objects.none(), arrivals)
+    audit.record(
+        user, Action.ERASED, detail=f"The details of a patient whom case {case} was filed under by mistake"
+    )
+
+
+def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = ()) -> int:
     with snapshot():
-        traces = Traces(cases)
+        traces = Traces(cases, arrivals)
         without_case = traces.files_without_case()
     # First, so that an erasure that is cut short leaves no trace of a case that is gone.
     with case_lock():
@@ -163,6 +183,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
             upload.patient_id = ""
         upload.save()
         traces.scrub_path(upload)
+        SiteSettings.objects.update(log_holds_erased=True)
         filing.settle([case])
 
 

@@ -51,9 +51,6 @@ class Identity:
     def _corrections_of(self, upload: Upload) -> list[Correction]:
         return first((theirs for each, theirs in self.history if each is upload), [])
 
-    def _last_correction_of(self, fact: str) -> Correction | None:
-        return last((each for each in self.corrections if fact in each.facts), None)
-
     def _stated(self, fact: str, uploads: Iterable[Upload]) -> Any:
         """Return the first value that one of these uploads states and that nobody has cleared."""
         standing = (
@@ -81,8 +78,19 @@ class Identity:
             return [
                 each for each in named if each in by_header or (each in typed and not each.header_patient_id)
             ]
-        correction = self._last_correction_of("patient_id")
-        return typed or [each for each in named if correction in self._corrections_of(each)] or named
+        if typed:
+            return typed
+        # The id was corrected, so the details come from the uploads that it was corrected on.
+        corrected = [each for each in self.uploads if self._was_corrected_to(each, "patient_id")]
+        return [each for each in named if each in corrected] if corrected else named
+
+    def _was_corrected_to(self, upload: Upload, fact: str) -> Correction | None:
+        """Return the correction, if any, that replaced this upload's value with the case's present one."""
+        correction = last((each for each in self._corrections_of(upload) if fact in each.facts), None)
+        is_current = correction and same(correction.facts[fact], self._decided.get(fact, ""))
+        return (
+            correction if correction and is_current and correction.kind == Correction.Kind.CORRECTED else None
+        )
 
     @cached_property
     def sources(self) -> list[Upload]:
@@ -150,11 +158,9 @@ class Identity:
         if same(getattr(upload, fact), self.facts[fact]) or self._has_our_id(upload):
             return not self._names_a_namesake(upload)
         # A correction reaches its author, and a reviewer's reaches everyone who sent the wrong value.
-        correction = self._last_correction_of(fact) or self._last_correction_of("patient_id")
-        if not (correction and correction.kind == Correction.Kind.CORRECTED and correction.user):
-            return False
-        known_to_author = Upload.objects.known_to(correction.user).filter(pk=upload.pk)
-        return correction in self._corrections_of(upload) and known_to_author.exists()
+        correction = self._was_corrected_to(upload, fact) or self._was_corrected_to(upload, "patient_id")
+        author = correction.user if correction else None
+        return author is not None and Upload.objects.known_to(author).filter(pk=upload.pk).exists()
 
     def can_absorb(self, other: "Identity") -> bool:
         """Return whether the same image under the other identity raises no question that is still open."""

@@ -35,16 +35,15 @@ def derived_in(study_id: int | None) -> dict[int, str]:
     return subtracted | {case: OVERLAY for case, rank in ranks.items() if rank > best}
 
 
-def hold_in_study_of(case: Case) -> None:
+def hold_in_study_of(case: Case) -> list[Case]:
     """Withdraw the result of each derived image in this case's study that no reviewer has released.
 
-    It needs the case lock. The image's scores and reads are kept, in case a reviewer releases it.
+    Return those cases. Their scores and reads are kept, in case a reviewer releases them. It needs the lock.
     """
     reasons = derived_in(case.study_id)
-    if not reasons:
-        return
-    for row in Case.objects.filter(pk__in=reasons, status=Status.SCORED, released=False):
-        held = case if row == case else row
+    scored = Case.objects.filter(pk__in=reasons, status=Status.SCORED, released=False)
+    withdrawn = [case if row == case else row for row in scored]
+    for held in withdrawn:
         held.status, held.reason, held.result = Status.HELD, reasons[held.pk], None
         held.save(update_fields=["status", "reason", "result"])
         Assignment.objects.filter(case=held).delete()
@@ -52,3 +51,4 @@ def hold_in_study_of(case: Case) -> None:
         Task.objects.filter(member__in=members, done=False).delete()
         members.update(exclusion=held.reason)
         owed_results.review(held)
+    return withdrawn

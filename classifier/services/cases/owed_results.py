@@ -3,9 +3,10 @@
 A result answers one live upload. `services/integrations/deliveries.py` does the sending.
 """
 
-from django.db.models import Q
+from collections.abc import Iterable
+
+from django.db.models import QuerySet
 from django.utils import timezone
-from more_itertools import map_reduce
 
 from classifier.models import Alert, Case, Delivery, Event, Peer, Status, Upload
 from classifier.services.cases.identity import Identity
@@ -15,6 +16,7 @@ State = Delivery.Status
 IN_CONFLICT = (
     "The same image is here under two patients. The result is held until a reviewer says whose it is."
 )
+REPLACED = "The image was sent again with a corrected header, and the result answers that one."
 
 
 def owe(upload: Upload) -> bool:
@@ -51,19 +53,45 @@ def review(case: Case) -> None:
     if not deliveries:
         return
     identity = Identity.of(case)
+    agreeing = {
+        _place_of(each) for each in deliveries if each.upload and not identity.objection_to(each.upload)
+    }
     for delivery in deliveries:
         if delivery.status in (State.AWAITING, State.QUEUED, State.HELD):
-            _set_state(delivery, case, identity)
-    for theirs in map_reduce(deliveries, lambda each: (each.peer_id, each.upload_id)).values():
-        if any(each.sent_at for each in theirs):
-            _check_sent(theirs[0], case, identity)
+            _set_state(delivery, case, identity, is_replaced=_place_of(delivery) in agreeing)
+    for delivery in _sent(deliveries):
+        assert delivery.upload
+        if objection := identity.objection_to(delivery.upload):
+            _alert(delivery, case, f"That study has since proved to be wrong. {objection}")
+        elif case.status == Status.SCORED:
+            _alerts_for(delivery).filter(ending="").update(
+                ending=Alert.Ending.CLEARED, ended_at=timezone.now()
+            )
 
 
-def _set_state(delivery: Delivery, case: Case, identity: Identity) -> None:
+def recall(case: Case) -> None:
+    """Raise an alert wherever the result of this case, which has just been held, was already sent."""
+    for delivery in _sent(Delivery.objects.filter(upload__case=case).select_related("peer")):
+        _alert(delivery, case, f"That result has since been withdrawn. {case.reason}")
+
+
+def _sent(deliveries: Iterable[Delivery]) -> Iterable[Delivery]:
+    """Return one delivery for each node and upload whose result may have arrived."""
+    return {(each.peer_id, each.upload_id): each for each in deliveries if each.sent_at}.values()
+
+
+def _place_of(delivery: Delivery) -> tuple[object, ...]:
+    assert delivery.upload
+    return delivery.peer_id, delivery.upload.study_uid
+
+
+def _set_state(delivery: Delivery, case: Case, identity: Identity, is_replaced: bool) -> None:
     assert delivery.upload
     reason = obstacle(case, identity, delivery.upload)
     if not case.identified or (case.status != Status.SCORED and not case.conflicts_with_id):
         state, reason = State.AWAITING, ""
+    elif is_replaced and identity.objection_to(delivery.upload):
+        state, reason = State.DISCARDED, REPLACED
     else:
         state = State.HELD if reason else State.QUEUED
     if state != delivery.status or (state == State.HELD and reason != delivery.reason):
@@ -72,25 +100,27 @@ def _set_state(delivery: Delivery, case: Case, identity: Identity) -> None:
         Delivery.objects.filter(pk=delivery.pk).update(status=state, reason=reason, not_before=None, **since)
 
 
-def _check_sent(delivery: Delivery, case: Case, identity: Identity) -> None:
-    """Raise the alert once for each node and upload, and end it if the header proves right after all."""
-    assert delivery.upload
-    subject = f"{delivery.peer_id} {delivery.upload_id}"
-    raised = Alert.objects.filter(kind=Alert.Kind.MISFILED, subject=subject)
-    if not (objection := identity.objection_to(delivery.upload)):
-        raised.filter(ending="").update(ending=Alert.Ending.CLEARED, ended_at=timezone.now())
-    elif not raised.filter(~Q(ending=Alert.Ending.CLEARED)).exists():
-        # The message is emailed, so it names no patient. Pages and the API add the study from the upload.
+def _subject(delivery: Delivery) -> str:
+    return f"{delivery.peer_id} {delivery.upload_id}"
+
+
+def _alerts_for(delivery: Delivery) -> QuerySet[Alert]:
+    return Alert.objects.filter(kind=Alert.Kind.MISFILED, subject=_subject(delivery))
+
+
+def _alert(delivery: Delivery, case: Case, why: str) -> None:
+    """Raise the alert once. It is emailed, so it names no patient. Pages and the API add the study."""
+    if not _alerts_for(delivery).exclude(ending=Alert.Ending.CLEARED).exists():
+        message = (
+            f"The result of case {case} was released to a study in {delivery.peer}. {why} Ask the PACS "
+            "administrator to remove any CXRweb report and heat map of this image from that study."
+        )
         alert = Alert.objects.create(
             kind=Alert.Kind.MISFILED,
-            subject=subject,
-            upload=delivery.upload,
+            subject=_subject(delivery),
+            upload_id=delivery.upload_id,
             since=timezone.localdate(),
-            message=(
-                f"The result of case {case} was released to {delivery.peer} for a study that has since "
-                f"proved to be wrong. {objection} Ask the PACS administrator to remove any CXRweb report and "
-                "heat map of this image from that study, which is identified under Monitoring."
-            ),
+            message=message,
         )
         alert.cases.add(case)
         events.announce(Event.Kind.ALERT, [alert.pk])

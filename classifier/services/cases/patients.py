@@ -186,6 +186,12 @@ def _study_of(case: Case) -> Study | None:
     return study
 
 
+def has_namesakes(case: Case) -> bool:
+    """Return whether another patient has this case's id. It needs no lock."""
+    under_id = Case.objects.filter(folded_patient_id=fold(case.patient_id))
+    return bool(case.patient_id) and under_id.exclude(patient=case.patient_key).exists()
+
+
 def regroup(removed: Sequence[Case]) -> None:
     """Work out again who is whose among the cases that shared an id with these deleted ones."""
     prune(case.patient_key for case in removed)

@@ -1,7 +1,7 @@
 """Finds what else holds a patient's name or id besides their cases: files, searches, sheets and pulls."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 
 from django.db.models import Q
@@ -39,7 +39,8 @@ class Traces:
     A patient's name and id count as traces only if none of that patient's cases is staying.
     """
 
-    def __init__(self, cases: CaseQuerySet) -> None:
+    def __init__(self, cases: CaseQuerySet, arrivals: Sequence[Upload] = ()) -> None:
+        """`arrivals` are overruled uploads whose patients have no case, and are to be erased too."""
         self._hashed = keys.Hasher()
         self._others: dict[int, set[str]] = {}
         self._cases = set(cases.values_list("pk", flat=True))
@@ -63,6 +64,10 @@ class Traces:
         theirs = list(Upload.objects.filter(case__in=whole.values("pk")))
         self.own_ids = set(whole.values_list("folded_patient_id", flat=True)) - {""}
         self.births = set(whole.values_list("birth_key", flat=True)) - {""}
+        theirs += arrivals
+        self.own_ids |= {each.folded_patient_id for each in arrivals}
+        self.births |= {each.birth_key for each in arrivals} - {""}
+        self._batches |= {each.batch_id for each in arrivals if each.batch_id}
         sent_as = {fold(each) for upload in theirs for each in (upload.patient_id, upload.header_patient_id)}
         self._ids = (self.own_ids | sent_as) - {""}
         self.shared_ids = set(

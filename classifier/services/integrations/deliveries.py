@@ -1,7 +1,7 @@
 """Sends what is owed to a destination, and keeps trying while it is down."""
 
 from collections.abc import Callable, Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -104,9 +104,10 @@ def set_paused(user: User, destination: Destination, paused: bool) -> None:
 
 
 @case_lock()
-def discard(user: User, peer: Peer, states: Collection[str]) -> int:
+def discard(user: User, peer: Peer, states: Collection[str], before: datetime | None = None) -> int:
     """Give up the node's results that are in these `DISCARDABLE` states, and return their number."""
     chosen = peer.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
+    chosen = chosen.filter(created_at__lte=before) if before else chosen
     if count := count_results(chosen):
         chosen.update(status=State.DISCARDED)
         audit.record(user, Action.CHANGED_CONNECTION, detail=f"Discarded results for {peer}: {count}")

@@ -89,6 +89,14 @@ def _agreeing_source(user: User, case: Case) -> Source:
     raise Refusal(refusal)
 
 
+def is_downloadable(user: User, case: Case) -> bool:
+    """Return whether the user has a stored DICOM file of this case whose header agrees with it."""
+    stored = {each.sha256 for each in downloads.originals_for(user, case) if not each.original_removed}
+    identity = Identity.of(case)
+    theirs = (each for each in identity.uploads if each.sha256 in stored and each.study_uid)
+    return any(not owed_results.obstacle(case, identity, each) for each in theirs)
+
+
 def download(user: User, case: Case, kind: str) -> FileResponse:
     """Return a disclosed result as a DICOM file, for a user who may download the original."""
     dataset, file = build(case, _agreeing_source(user, case), CLASSES[kind][0]), io.BytesIO()

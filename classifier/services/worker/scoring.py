@@ -149,7 +149,8 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
             case.status, case.result = Status.SCORED, _store(prediction, result)
         case.save()
         remaining = copies.join_twins(case)
-        overlays.hold_in_study_of(remaining)
+        for withdrawn in overlays.hold_in_study_of(remaining):
+            owed_results.recall(withdrawn)
         owed_results.review(remaining)
         if remaining.status == Status.SCORED:
             # The sender of a copy waits for the id that they were given.

@@ -245,3 +245,36 @@ def test_a_dicom_file_fills_in_a_cleared_id_and_questions_a_retyped_one(worker, 
 
 def test_views_without_an_id_are_one_patient_although_one_lacks_the_birth_date(admin):
     assert patients_of(*(send(admin, id="", study="2.25.7", born=born) for born in (BORN, None))) == [0, 0]
+
+
+@pytest.mark.parametrize("form", ["first", "PNG"])
+def test_a_conflict_won_by_a_corrected_case_keeps_that_cases_details(
+    worker, clinician, outsider, reviewer, form
+):
+    first = Case.objects.get(uuid=upload(clinician, image(0, form), accession="ACC0"))
+    patch(clinician, first, patient_id="GOOD")
+    second = upload(outsider, image(0, "new UIDs", PatientID="BAD", AccessionNumber="B1", PatientSex="F"))
+    records.work(worker)
+
+    reviewer.post(f"/api/v1/cases/{second}/resolve/", {"patient": "other"})
+
+    shown = clinician.json(f"cases/{first.uuid}/")
+    assert (shown["patient_id"], shown["accession"], shown["sex"]) == ("GOOD", "ACC0", "")
+    assert outsider.json(f"cases/{second}/")["withheld"]
+
+
+def test_a_stale_page_neither_resolves_nor_corrects_nor_erases(worker, admin):
+    first, second = upload(admin, image(0)), upload(admin, image(0, PatientID="SB"))
+    records.work(worker)
+    mark = admin.get(f"/cases/{first}/erase/").context["mark"]
+    upload(admin, image(2))
+    patch(admin, Case.objects.get(uuid=first), patient_id="MRN0001")
+    before = list(Case.objects.values())
+
+    for url, form in (
+        (f"/cases/{second}/resolve/", {"patient": "other", "id_of_other": "MRN0000"}),
+        (f"/cases/{first}/correct/", {"patient_id": "P9", "initial-patient_id": "MRN0000"}),
+        (f"/cases/{first}/erase/", {"scope": "case", "shown": mark}),
+    ):
+        assert "Nothing was" in admin.post(url, form, follow=True).text
+    assert list(Case.objects.values()) == before

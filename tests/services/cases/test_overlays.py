@@ -138,3 +138,19 @@ def test_the_reported_files(work, admin, shared):
         ("DUP1", "scored"),
         ("DUP2", "scored"),
     ]
+
+
+def test_an_overlays_result_that_was_already_sent_raises_an_alert(work, worker, archive, admin):
+    nodes.add(archive.start(), "--send-results")
+    for data in (overlay(), image(0)):
+        nodes.arrive(data)
+        work()
+        records.show_pictures(worker)
+        nodes.deliver()
+
+    (alert,) = admin.json("alerts/")["results"]
+    assert ("withdrawn" in alert["message"], alert["study"]["accession"], alert["ending"]) == (
+        True,
+        "ACC0",
+        "",
+    )

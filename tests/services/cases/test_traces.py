@@ -182,3 +182,19 @@ def test_another_cases_original_goes_only_if_its_header_is_the_erased_patients(
     remove_originals(worker)
 
     assert (Case.objects.get().original_removed, Upload.objects.get().header_patient_id) == (not stays, "")
+
+
+def test_a_patient_who_is_here_only_as_a_mistake_can_be_found_and_erased(admin, worker, tmp_path):
+    first = upload(admin, image(0, "new UIDs", PatientID="WRONG77", PatientName="PLANTED^W"), "WRONG77.dcm")
+    second = upload(admin, image(0))
+    records.work(worker)
+    admin.post(f"/api/v1/cases/{second}/resolve/", {"patient": "this"})
+    url = f"/cases/{first}/erase/"
+    assert url in admin.post("/cases/search/", {"text": "wrong77"}, follow=True).text
+
+    admin.post(url, {"scope": "overruled"})
+    remove_originals(worker)
+
+    assert (holders_of("WRONG77", tmp_path), holders_of("PLANTED", tmp_path)) == ([], [])
+    assert admin.get(f"/api/v1/cases/{second}/original/").getvalue() == image(0)
+    assert admin.delete(f"/api/v1/cases/{first}/overruled/").status_code == 409

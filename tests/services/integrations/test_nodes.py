@@ -172,3 +172,18 @@ def test_a_live_image_is_answered_although_retention_had_removed_its_file(archiv
     deliver()
 
     assert (len(archive.received), apply_retention()) == (2, [False])
+
+
+def test_a_stale_page_neither_reroutes_nor_discards_what_it_did_not_show(archive, admin):
+    peer = nodes.add(archive)
+    stale = admin.get(peer.get_absolute_url()).context["mark"]
+    nodes.add(archive, "--send-results")
+    scored_live("covid19", instance(1))
+    shown_at = timezone.now().isoformat()
+    scored_live("covid19", instance(2))
+
+    form = {"name": "PACS", "aet": "PACS", "host": "127.0.0.1", "sends": "nothing", "shown": stale}
+    assert "Nothing was saved" in admin.post(peer.get_absolute_url(), form, follow=True).text
+    admin.post(f"/connections/peers/{peer.pk}/discard/", {"states": "waiting", "before": shown_at})
+
+    assert (Peer.objects.get().sends, tally(admin)["waiting"]) == ("all", 1)

@@ -260,3 +260,17 @@ def test_a_paused_router_does_not_hold_up_the_result_of_an_image_that_the_pacs_s
         deliver()
         assert filed_under(archive) == [RIGHT_RECORD] * 2
         admin.post(f"/api/v1/peers/{router.pk}/resume/")
+
+
+def test_a_held_result_ends_when_the_study_comes_again_with_the_right_header(work, archive, pacs, admin):
+    case = arrive(image(0, PatientID="TYPO"))
+    work()
+    patch(admin, case, patient_id="MRN0000")
+    arrive(image(0))
+    work()
+    archive.start()
+    deliver()
+    assert (filed_under(archive), admin.json(f"peers/{pacs.pk}/")["deliveries"]["held"]) == (
+        [RIGHT_RECORD] * 2,
+        0,
+    )
