@@ -10,7 +10,7 @@ from classifier.identifiers import identifier, same
 from classifier.models import Action, Case, CaseQuerySet, Correction, Upload, User
 from classifier.models.facts import DISTINGUISHING_FACTS
 from classifier.services.cases import copies, filing
-from classifier.services.cases.identity import Identity, aliases_of
+from classifier.services.cases.identity import Identity
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -33,7 +33,7 @@ def study_mates(case: Case) -> list[Case]:
 
 
 def _first_sender(case: Case) -> int | None:
-    return case.uploads.values_list("user", flat=True).first()
+    return case.uploads.filter(shows_case=True).values_list("user", flat=True).first()
 
 
 def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: bool) -> None:
@@ -50,9 +50,22 @@ def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: boo
 
 
 @case_lock()
-def correct(user: User, case: Case, facts: Mapping[str, str], whole_study: bool = True) -> Case:
-    """Change a patient id, accession number or site. Return the case, which may have joined a twin."""
+def correct(
+    user: User,
+    case: Case,
+    facts: Mapping[str, str],
+    whole_study: bool = True,
+    seen: Mapping[str, str] | None = None,
+) -> Case:
+    """Change a patient id, accession number or site. Return the case, which may have joined a twin.
+
+    `seen` has the values that the user was shown, which must not have changed since.
+    """
     case = fresh(case)
+    if any(getattr(case, fact) != value for fact, value in (seen or {}).items()):
+        raise Refusal(
+            "Nothing was saved, because someone has changed these details since you opened the page."
+        )
     changed = {}
     for fact, typed in facts.items():
         value = typed.strip() if fact == "site" else identifier(typed)
@@ -79,27 +92,33 @@ def correct(user: User, case: Case, facts: Mapping[str, str], whole_study: bool 
 
 
 def _agreeing_uploads(case: Case) -> list[Upload]:
-    """Return the case's uploads, without those that an earlier decision has overruled."""
+    """Return the case's uploads, without those that are overruled or whose senders may not see the case."""
     identity = Identity.of(case)
-    return [
-        each
-        for each in identity.uploads
-        if each in identity.sources or same(each.patient_id, case.patient_id)
+    agreeing = [
+        each for each in identity.uploads if each.shows_case or (each.patient_id and each in identity.sources)
     ]
+    return agreeing or identity.uploads
 
 
 @case_lock()
-def resolve_conflict(user: User, case: Case, is_this_patients: bool, whole_study: bool = True) -> Case:
-    """Record whose image it is, when it is here under two patients. Return the one case that remains."""
+def resolve_conflict(
+    user: User, case: Case, is_this_patients: bool, whole_study: bool = True, chosen_id: str | None = None
+) -> Case:
+    """Record whose image it is, when it is here under two patients. Return the one case that remains.
+
+    `chosen_id` is the patient id that the user was shown for their choice.
+    """
     case = fresh(case)
     if not (first := case.conflicts_with):
         raise Refusal("This conflict has been resolved already.")
     right, wrong = (case, first) if is_this_patients else (first, case)
+    if chosen_id not in (None, right.patient_id):
+        raise Refusal("Nothing was saved, because the patients in this conflict have changed. Choose again.")
     mates = study_mates(wrong) if whole_study else []
     uploads = [upload for each in (wrong, *mates) for upload in _agreeing_uploads(each)]
     Link.objects.filter(upload__case=wrong).delete()
     _forget_grouping(mates)
-    facts = {fact: getattr(right, fact) for fact in ("patient_id", *DISTINGUISHING_FACTS)}
+    facts = {fact: getattr(right, fact) for fact in ("patient_id", "accession", *DISTINGUISHING_FACTS)}
     _record(Kind.RESOLVED, user, uploads, facts=facts, whole_study=whole_study)
     if decision := Identity.of(right).decision:
         decision.uploads.add(*(uploads if whole_study else []))
@@ -144,16 +163,10 @@ def _record(kind: str, user: User, uploads: Iterable[Upload], **details: Any) ->
 
 
 def _group(kind: str, user: User, cases: Sequence[Case]) -> None:
-    """Record that these cases are one patient's. A merge remembers the identities of earlier merges."""
-    earlier = Correction.objects.filter(kind=Kind.MERGED, uploads__case__in=cases).distinct()
-    aliases = {
-        *aliases_of(cases),
-        *(alias for each in earlier if kind == Kind.MERGED for alias in each.aliases),
-    }
+    """Record that these cases are one patient's."""
+    uploads = [upload for each in cases for upload in _agreeing_uploads(each)]
     _forget_grouping(cases)
-    _record(
-        kind, user, [upload for each in cases for upload in _agreeing_uploads(each)], aliases=sorted(aliases)
-    )
+    _record(kind, user, uploads)
 
 
 def _forget_grouping(cases: Sequence[Case]) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from django.db import connection, transaction
-from django.db.models import F, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 from django.db.models.functions import Greatest
 from more_itertools import chunked
 
@@ -28,6 +28,7 @@ from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
 from classifier.services.cases.traces import Traces
 from classifier.services.shared import audit, changes, files, wakeups
+from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 from classifier.services.shared.snapshot import snapshot
 
@@ -44,6 +45,7 @@ def under_same_id(case: Case) -> CaseQuerySet:
         *Case.objects.filter(folded_patient_id__in=ids).values_list("pk", flat=True),
         *came_so.values_list("case", flat=True),
         *Case.objects.filter(conflicts_with__in=theirs).values_list("pk", flat=True),
+        *theirs.values_list("conflicts_with", flat=True),
     }
     return Case.objects.filter(pk__in=found - {None})
 
@@ -72,9 +74,28 @@ def brought_by(batch: Batch) -> CaseQuerySet:
     return Case.objects.filter(pk__in=batch.uploads.filter(outcome=Upload.Outcome.NEW).values("case"))
 
 
-def erase(user: User | None, cases: CaseQuerySet) -> int:
+def overruled_arrivals(uploads: QuerySet[Upload]) -> list[Upload]:
+    """Return those of these uploads that named a wrong patient who has no case here."""
+    has_a_case = Exists(Case.objects.filter(folded_patient_id=OuterRef("folded_patient_id")))
+    named = uploads.exclude(folded_patient_id="").exclude(folded_patient_id=F("case__folded_patient_id"))
+    return list(
+        named.filter(~has_a_case, corrections__facts__has_key="patient_id").distinct().select_related("case")
+    )
+
+
+def erase_overruled(user: User, case: Case) -> None:
+    """Erase the patients under whom this case once arrived by mistake, if they have no case of their own."""
+    if not (arrivals := overruled_arrivals(case.uploads.all())):
+        raise Refusal("This case holds no details of a patient who has no case of their own.")
+    erase(user, Case.objects.none(), arrivals)
+    audit.record(
+        user, Action.ERASED, detail=f"The details of a patient whom case {case} was filed under by mistake"
+    )
+
+
+def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = ()) -> int:
     with snapshot():
-        traces = Traces(cases)
+        traces = Traces(cases, arrivals)
         without_case = traces.files_without_case()
     # First, so that an erasure that is cut short leaves no trace of a case that is gone.
     with case_lock():
@@ -132,23 +153,29 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
 
 def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
     """Remove the patient's details from other people's cases that once arrived under their id by mistake."""
-    ids = traces.own_ids
-    arrivals = Upload.objects.filter(Q(folded_patient_id__in=ids) | Q(folded_header_id__in=ids))
+    own = traces.own_ids
+    arrivals = Upload.objects.filter(Q(folded_patient_id__in=own) | Q(folded_header_id__in=own))
     for upload in arrivals.exclude(case=None).exclude(case__in=erased.values("pk")).select_related("case"):
         case = fresh(cast(Case, upload.case))
         identity = Identity.of(case)
+        # The case's patient may have the same id, and then only the birth date shows whose the header is.
+        has_their_birth = upload.birth_key in traces.births - {case.birth_key}
+        ids = own if has_their_birth else own - {fold(case.patient_id)}
         is_a_namesakes = (
             upload.folded_patient_id in traces.shared_ids and upload.birth_key not in traces.births
         )
-        if "patient_id" not in identity.decided or fold(case.patient_id) in ids or is_a_namesakes:
+        if is_a_namesakes or ids.isdisjoint({upload.folded_patient_id, upload.folded_header_id}):
             continue
         if upload.folded_header_id in ids:
-            upload.header_patient_id, upload.name_keys = "", {}
+            upload.header_patient_id = ""
             upload.deliveries.all().delete()
-            copies = case.copies.filter(sha256=upload.sha256)
-            files.discard([copy.original_key for copy in copies])
-            copies.update(original_removed=True)
-            case.original_unwanted |= case.sha256 == upload.sha256
+            # Where only the id was mistyped, the file has the name of the case's own patient, and stays.
+            if traces.could_be_theirs(upload):
+                upload.name_keys = {}
+                copies = case.copies.filter(sha256=upload.sha256)
+                files.discard([copy.original_key for copy in copies])
+                copies.update(original_removed=True)
+                case.original_unwanted |= case.sha256 == upload.sha256
         if upload not in identity.sources:
             for fact in ("accession", "header_accession", "site", *DISTINGUISHING_FACTS, *STUDY_FACTS):
                 setattr(upload, fact, blank(fact))
@@ -156,6 +183,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
             upload.patient_id = ""
         upload.save()
         traces.scrub_path(upload)
+        SiteSettings.objects.update(log_holds_erased=True)
         filing.settle([case])
 
 

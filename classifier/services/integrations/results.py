@@ -23,7 +23,7 @@ from classifier.services.shared.errors import Refusal
 CLASSES = {Delivery.Kind.REPORT.value: REPORT_CLASSES, Delivery.Kind.CAPTURE.value: CAPTURE_CLASSES}
 NO_STUDY = "The image is not stored here as DICOM, so there is nowhere to file its result."
 
-REMOVED = "The original file has been removed, and a DICOM result needs its header."
+REMOVED = "The original file has been removed, and a DICOM result needs its header. Send the image again."
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Source:
             if reason := why_no_result(header) if header else NO_STUDY:
                 raise Refusal(reason)
         # It is parsed again, because reading a value replaces the bytes that the result has to copy.
-        return cls(original, header, headers.record(Upload(), summary_of(data)))
+        return cls(original, header, headers.record(Upload(sha256=original.sha256), summary_of(data)))
 
 
 def heat_picture(case: Case) -> NDArray[np.uint8]:
@@ -95,6 +95,14 @@ def _agreeing_source(user: User, case: Case) -> Source:
             return source
         refusals.append(f"A DICOM result could be filed in the wrong record. {obstacle}")
     raise Refusal(next((each for each in refusals if each != NO_STUDY), NO_STUDY))
+
+
+def is_downloadable(user: User, case: Case) -> bool:
+    """Return whether the user has a stored DICOM file of this case whose header agrees with it."""
+    stored = {each.sha256 for each in downloads.originals_for(user, case) if not each.original_removed}
+    identity = Identity.of(case)
+    theirs = (each for each in identity.uploads if each.sha256 in stored and each.study_uid)
+    return any(not owed_results.obstacle(case, identity, each) for each in theirs)
 
 
 def download(user: User, case: Case, kind: str) -> FileResponse:
