@@ -64,15 +64,15 @@ def seen_of(scorer: Scorer, pictures: Sequence[Grey]) -> Seen:
     """Without DICOM facts, which would make a new population easier to tell."""
     from classifier.services.monitoring import devices
 
-    def row(result: Any) -> SimpleNamespace:
+    def row(result: Any) -> Any:
         is_scored = isinstance(result, Score)
         return SimpleNamespace(
             **dict.fromkeys(("view", "age", "width", "height")),
             status="scored" if is_scored else "held",
-            result__label=getattr(result, "label", None),
-            result__uncertain=getattr(result, "uncertain", None),
-            result__summary__strangeness=getattr(result, "strangeness", None),
-            result__summary__filters=is_scored and summary_of(result.features).astype("<f2").tobytes(),
+            label=getattr(result, "label", None),
+            uncertain=getattr(result, "uncertain", None),
+            strangeness=getattr(result, "strangeness", None),
+            filters=is_scored and summary_of(result.features).astype("<f2").tobytes(),
         )
 
     rows = [row(scorer.score([Film(picture)])[0]) for picture in pictures]

@@ -4,23 +4,27 @@ groups:
     rules:
       - alert: CXRwebDown
         expr: up{job="cxrweb"} == 0
-        for: 5m
+        for: 1m
         annotations:
           summary: CXRweb does not answer, or cannot reach its database.
       - alert: CXRwebPartDown
         expr: cxrweb_up == 0
-        for: 5m
+        for: 1m
         annotations:
           summary: "Not working: {{ $labels.part }}."
       - alert: CXRwebQueueStalled
         expr: cxrweb_queue_wait_seconds > 600 and on (instance) delta(cxrweb_cases{status="scored"}[10m]) <= 0
         for: 5m
         annotations:
-          summary: Films are waiting, and none is being scored.
+          summary: Images are waiting, and none is being scored.
       - alert: CXRwebDeliveriesStuck
-        expr: min_over_time(cxrweb_deliveries_waiting[30m]) > 10 or cxrweb_deliveries_failed > 0
+        expr: min_over_time(cxrweb_deliveries_waiting[30m]) > 10
         annotations:
           summary: "Deliveries to {{ $labels.destination }} are not getting through."
+      - alert: CXRwebDeliveriesFailed
+        expr: cxrweb_deliveries_failed > min_over_time(cxrweb_deliveries_failed[1d])
+        annotations:
+          summary: "Deliveries to {{ $labels.destination }} have failed in the last day."
       - alert: CXRwebAlert
         expr: cxrweb_open_alerts > 0
         annotations:

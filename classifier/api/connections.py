@@ -1,5 +1,6 @@
 """DICOM nodes, their traffic and pulls. All of it is for admins."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import QuerySet
@@ -48,15 +49,25 @@ class DestinationSerializer(serializers.ModelSerializer):
         return DeliveryTallySerializer(deliveries.tally(destination)).data
 
 
+class DiscardSerializer(serializers.Serializer):
+    states = serializers.MultipleChoiceField(choices=list(deliveries.DISCARDABLE), allow_empty=False)
+
+
+class DeliveryFilterSerializer(serializers.Serializer):
+    status = serializers.ChoiceField(deliveries.LOGGED, required=False)
+
+
 class DestinationViewSet(viewsets.GenericViewSet):
     permission_classes = [IsAdmin]
     lookup_value_regex = NUMBER_PATTERN
+    filter_names: Sequence[str] = ()
 
-    @extend_schema(responses=DeliverySerializer(many=True))
-    @action(["GET"], detail=True, url_path="deliveries", url_name="deliveries")
+    @extend_schema(parameters=[DeliveryFilterSerializer], responses=DeliverySerializer(many=True))
+    @action(["GET"], detail=True, url_path="deliveries", url_name="deliveries", filter_names=["status"])
     def log(self, request: Request, pk: str) -> Response:
-        """What has gone to it, or is to, newest first."""
-        page = self.paginate_queryset(deliveries.log_of(self.get_object()))
+        """Lists its deliveries, newest first."""
+        destination, chosen = self.get_object(), valid(DeliveryFilterSerializer, request.query_params)
+        page = self.paginate_queryset(deliveries.log_of(destination, **chosen))
         return self.get_paginated_response(DeliverySerializer(page, many=True).data)
 
     @extend_schema(request=None, responses=CountSerializer)
@@ -64,6 +75,13 @@ class DestinationViewSet(viewsets.GenericViewSet):
     def retry(self, request: Request, pk: str) -> Response:
         """Tries all that waits or has failed again, at once."""
         return Response({"count": deliveries.retry(user_of(request), self.get_object())})
+
+    @extend_schema(request=DiscardSerializer, responses=CountSerializer)
+    @action(["POST"], detail=True)
+    def discard(self, request: Request, pk: str) -> Response:
+        """Gives up its results or events that are in the given states."""
+        destination, states = self.get_object(), valid(DiscardSerializer, request.data)["states"]
+        return Response({"count": deliveries.discard(user_of(request), destination, states)})
 
     def set_paused(self, paused: bool) -> Response:
         deliveries.set_paused(user_of(self.request), destination := self.get_object(), paused)
@@ -109,10 +127,6 @@ class RemovalSerializer(serializers.Serializer):
     )
 
 
-class DiscardSerializer(serializers.Serializer):
-    states = serializers.MultipleChoiceField(choices=list(deliveries.DISCARDABLE), allow_empty=False)
-
-
 class PeerViewSet(DestinationViewSet, viewsets.ModelViewSet):
     """A DICOM node: a PACS or device that may send images, and may be sent results."""
 
@@ -134,13 +148,6 @@ class PeerViewSet(DestinationViewSet, viewsets.ModelViewSet):
         """Removes the node. Its images stay. If anything else would be lost, a 409 asks for `discard`."""
         peers.remove(user_of(request), self.get_object(), **valid(RemovalSerializer, request.query_params))
         return Response(status=204)
-
-    @extend_schema(request=DiscardSerializer, responses=CountSerializer)
-    @action(["POST"], detail=True)
-    def discard(self, request: Request, pk: str) -> Response:
-        """Gives up its results that are in the given states."""
-        peer, states = self.get_object(), valid(DiscardSerializer, request.data)["states"]
-        return Response({"count": deliveries.discard(user_of(request), peer, states)})
 
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=True)

@@ -5,7 +5,7 @@ from typing import Any
 from django.http import HttpResponse
 from drf_spectacular.utils import extend_schema
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
-from rest_framework import exceptions, generics, mixins, serializers, viewsets
+from rest_framework import exceptions, generics, serializers, viewsets
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -39,11 +39,22 @@ class AlertSerializer(serializers.ModelSerializer):
 
     class Meta:
         model = Alert
-        fields = ["id", "kind", "device", "message", "study", "since", "created_at", "ending", "ended_at"]
+        fields = [
+            "id",
+            "kind",
+            "device",
+            "station",
+            "message",
+            "study",
+            "since",
+            "created_at",
+            "ending",
+            "ended_at",
+        ]
 
 
 class AlertViewSet(viewsets.ReadOnlyModelViewSet):
-    """Newest first. `cases/?alert=ID` gives an alert's films."""
+    """Newest first. `cases/?alert=ID` gives an alert's images."""
 
     permission_classes = [IsReviewer]
     serializer_class = AlertSerializer
@@ -57,7 +68,7 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def accept(self, request: Request, pk: str) -> Response:
-        """Makes the changed films the device's new normal."""
+        """Makes the changed images the room's new baseline. A closed alert is a 409."""
         return self.end(Alert.Ending.ACCEPTED)
 
     @extend_schema(request=None)
@@ -69,7 +80,7 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None, responses={201: ValidationSerializer})
     @action(["POST"], detail=True)
     def validate(self, request: Request, pk: str) -> Response:
-        """Drafts a validation in which you read a sample of its films."""
+        """Drafts a validation in which you read a sample of its images."""
         return Response(
             ValidationSerializer(alerts.plan_validation(user_of(request), self.get_object())).data, 201
         )
@@ -112,14 +123,27 @@ class WebhookSerializer(DestinationSerializer):
         fields = ["id", "url", "secret", "scored", "confirmed", "alert", "paused", "problem", "deliveries"]
 
 
-class WebhookViewSet(
-    DestinationViewSet, mixins.CreateModelMixin, mixins.DestroyModelMixin, viewsets.ReadOnlyModelViewSet
-):
+class WebhookViewSet(DestinationViewSet, viewsets.ModelViewSet):
+    """An address that is told when an image is scored, a label is confirmed or an alert is raised."""
+
+    http_method_names = ["get", "post", "patch", "delete"]
     serializer_class = WebhookSerializer
     queryset = Webhook.objects.all()
 
     def perform_create(self, serializer: Any) -> None:
         serializer.instance = webhooks.add(user_of(self.request), Webhook(**serializer.validated_data))
+
+    def perform_update(self, serializer: Any) -> None:
+        for field, value in serializer.validated_data.items():
+            setattr(serializer.instance, field, value)
+        webhooks.change(user_of(self.request), serializer.instance)
+
+    @extend_schema(request=None, responses={204: None})
+    @action(["POST"], detail=True)
+    def test(self, request: Request, pk: str) -> Response:
+        """Sends it one event of the type `test`. A 409 says why that failed."""
+        webhooks.send_test(self.get_object())
+        return Response(status=204)
 
     def perform_destroy(self, instance: Webhook) -> None:
         webhooks.remove(user_of(self.request), instance)

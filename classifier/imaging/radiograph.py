@@ -69,6 +69,7 @@ class Facts:
     study_uid: str = ""
     series_uid: str = ""
     sop_uid: str = ""
+    station: str = ""
     birth_date: date | None = field(default=None, repr=False)
     """Stored only as a keyed hash, which tells patients apart."""
 

@@ -6,8 +6,8 @@ from classifier.models.connections import Destination, Peer, Pull, PullItem, Tra
 from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
-from classifier.models.monitoring import Alert, Change, Departure, WeeklyTally
-from classifier.models.operations import PendingRemoval, SiteSettings, Submission, Worker
+from classifier.models.monitoring import Alert, Change, Departure, Rescoring, StaleDay, WeeklyTally
+from classifier.models.operations import PendingRemoval, Process, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
 from classifier.models.predictions import FeatureSummary, Overlay, Prediction
@@ -60,16 +60,19 @@ __all__ = [
     "PendingRemoval",
     "Prediction",
     "Priority",
+    "Process",
     "Pull",
     "PullItem",
     "Read",
     "ReadingSession",
     "Reference",
     "Report",
+    "Rescoring",
     "Role",
     "Scope",
     "Search",
     "SiteSettings",
+    "StaleDay",
     "Status",
     "Study",
     "Submission",

@@ -210,7 +210,7 @@ class Case(Original, Job, ImageFacts):
             ),
             models.Index(fields=["id"], name="original_unwanted", condition=Q(original_unwanted=True)),
             models.Index(fields=["date"], name="by_date"),
-            models.Index(fields=["device", "date", "id"], name="by_device"),
+            models.Index(fields=["device", "station", "date", "id"], name="by_device"),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
                 fields=["shuffle", "readers", "conflicts_with", "status", "confirmed_label"],

@@ -60,9 +60,11 @@ def check_url(url: str) -> None:
 class Webhook(Destination):
     url = models.CharField("address", max_length=500, unique=True, validators=[check_url])
     secret = models.CharField(max_length=64, default=new_secret, editable=False)
-    scored = models.BooleanField("a film is scored", default=True)
+    scored = models.BooleanField("an image is scored", default=True)
     confirmed = models.BooleanField("a label is confirmed or changed", default=True)
     alert = models.BooleanField("an alert is raised", default=True)
+    # From its last Retry-After header, which may ask for a longer wait than `not_before` can hold.
+    retry_after = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         ordering = ["pk"]
@@ -73,6 +75,10 @@ class Webhook(Destination):
 
     def get_absolute_url(self) -> str:
         return reverse("webhook", args=[self.pk])
+
+    def clean(self) -> None:
+        if not (self.scored or self.confirmed or self.alert):
+            raise ValidationError("Choose at least one event. To stop sending for a while, pause it instead.")
 
 
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
@@ -109,6 +115,8 @@ class Delivery(Job):
     tries = models.PositiveIntegerField(default=0)
     # When the object may first have reached the node, even if no acknowledgement came back.
     sent_at = models.DateTimeField(null=True)
+    # When the last attempt ended, if it ended in a refusal.
+    refused_at = models.DateTimeField(null=True)
     done_at = models.DateTimeField(null=True)
 
     objects = DeliveryQuerySet.as_manager()

@@ -18,6 +18,7 @@ STUDY_FACTS = (
     "sex",
     "view",
     "device",
+    "station",
 )
 
 
@@ -43,6 +44,8 @@ class ImageFacts(models.Model):
     sex = models.CharField(max_length=1, blank=True)
     view = models.CharField(max_length=FACT_LENGTH, blank=True)
     device = models.CharField(max_length=FACT_LENGTH, blank=True)
+    # Distinguishes devices of one make and model. It can identify a hospital, so it is never exported.
+    station = models.CharField(max_length=FACT_LENGTH, blank=True, db_default="")
 
     class Meta:
         abstract = True

@@ -5,6 +5,9 @@ from django.utils import timezone
 from classifier.models.accounts import User
 from classifier.models.patients import FACT_LENGTH
 
+# A device's name with its station's.
+ROOM_LENGTH = 300
+
 
 class Change(models.Model):
     """A case's latest change. Database triggers write these, with keys that rise in the order of commits."""
@@ -16,6 +19,33 @@ class Change(models.Model):
 
     def __str__(self) -> str:
         return f"Change {self.pk}"
+
+
+class StaleDay(models.Model):
+    """A day whose weekly figures are out of date, because a case has left it or has changed room.
+
+    A database trigger writes these. `Change` holds only a case's present date.
+    """
+
+    date = models.DateField()
+
+    def __str__(self) -> str:
+        return f"Stale day {self.pk}"
+
+
+class Rescoring(models.Model):
+    """The scoring of one room's baseline images by a new model. Drift detection waits for it there."""
+
+    version = models.ForeignKey("ModelVersion", models.CASCADE, related_name="+")
+    device = models.CharField(max_length=FACT_LENGTH, blank=True)
+    station = models.CharField(max_length=FACT_LENGTH, blank=True)
+    done = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["version", "device", "station"], name="rescored_once")]
+
+    def __str__(self) -> str:
+        return f"Rescoring {self.pk}"
 
 
 class Departure(models.Model):
@@ -30,16 +60,17 @@ class Departure(models.Model):
 
 
 class WeeklyTally(models.Model):
-    """One week's films of a device, of a site or of all: see services/monitoring/weeks.py."""
+    """One week's figures for a room, a make and model of device, a site, or all images."""
 
     class By(models.TextChoices):
         ALL = "all"
         DEVICE = "device"
+        ROOM = "room"
         SITE = "site"
 
     week = models.DateField()
     by = models.CharField(max_length=8, choices=By)
-    name = models.CharField(max_length=FACT_LENGTH, blank=True)
+    name = models.CharField(max_length=ROOM_LENGTH, blank=True)
     films = models.PositiveIntegerField()
     held = models.FloatField()
     failed = models.FloatField()
@@ -61,12 +92,15 @@ class WeeklyTally(models.Model):
 
 class Alert(models.Model):
     class Kind(models.TextChoices):
-        DRIFT = "drift", "A device's films have changed"
+        DRIFT = "drift", "A device's images have changed"
         NEW_DEVICE = "new_device", "A new device is unlike the rest"
         AGREEMENT = "agreement", "Agreement with confirmed labels has fallen"
-        PEER_SILENT = "peer_silent", "A peer has fallen silent"
+        PEER_SILENT = "peer_silent", "A DICOM node has stopped sending"
         DELIVERIES = "deliveries", "Deliveries are backing up"
-        QUEUE = "queue", "Films are waiting"
+        REFUSED = "refused", "Deliveries have been refused"
+        QUEUE = "queue", "Images are waiting to be scored"
+        PROCESS = "process", "A process is not running"
+        DISK = "disk", "Disk space is low"
         MISFILED = "misfiled", "A result was sent to the wrong record"
 
     class Ending(models.TextChoices):
@@ -75,9 +109,11 @@ class Alert(models.Model):
         CLEARED = "cleared", "Over"
 
     kind = models.CharField(max_length=16, choices=Kind)
-    # What tells it from others of its kind: the device, the peer or the webhook.
-    subject = models.CharField(max_length=200, blank=True)
+    # What distinguishes it from others of its kind: the room, the DICOM node, the webhook or the process.
+    subject = models.CharField(max_length=ROOM_LENGTH, blank=True)
     device = models.CharField(max_length=FACT_LENGTH, blank=True)
+    # Null if the alert is not about one room. Those of release 0.2.0 apply to all rooms with their device.
+    station = models.CharField(max_length=FACT_LENGTH, blank=True, null=True)  # noqa: DJ001
     message = models.TextField()
     since = models.DateField()
     cases = models.ManyToManyField("Case", related_name="alerts")

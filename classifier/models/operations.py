@@ -38,11 +38,62 @@ class SiteSettings(models.Model):
         return cls.objects.get_or_create(pk=1)[0]
 
 
+def _has_recent_heartbeat() -> Q:
+    # A time in the future is from before the clock was set back.
+    return Q(seen_at__gt=Now() - settings.LEASE, seen_at__lt=Now() + settings.LEASE)
+
+
+class ProcessQuerySet(models.QuerySet["Process"]):
+    def with_alive(self) -> Self:
+        is_alive = _has_recent_heartbeat() & Q(state=Process.State.RUNNING)
+        return self.annotate(is_alive=models.ExpressionWrapper(is_alive, models.BooleanField()))
+
+    def alive(self) -> Self:
+        return self.with_alive().filter(is_alive=True)
+
+    def ended(self) -> Self:
+        return self.with_alive().filter(is_alive=False)
+
+    def lost(self) -> Self:
+        """Return the processes that ended or froze without being asked to stop."""
+        return self.ended().exclude(state=Process.State.STOPPED)
+
+
+class Process(models.Model):
+    """One run of `web`, `sweep`, `dicom` or `worker`. It is kept after it ends, until another replaces it."""
+
+    class Part(models.TextChoices):
+        WEB = "web", "web server"
+        SWEEP = "sweep", "sweep"
+        RECEIVER = "receiver", "DICOM receiver"
+        WORKER = "worker", "worker"
+
+    class State(models.TextChoices):
+        RUNNING = "running"
+        STOPPED = "stopped"
+        CRASHED = "crashed"
+
+    id = models.UUIDField(primary_key=True)
+    part = models.CharField(max_length=8, choices=Part)
+    host = models.CharField(max_length=300)
+    pid = models.PositiveIntegerField()
+    state = models.CharField(max_length=8, choices=State, default=State.RUNNING)
+    seen_at = models.DateTimeField()
+
+    objects = ProcessQuerySet.as_manager()
+
+    class Meta:
+        ordering = ["part", "host", "pid"]
+
+    def __str__(self) -> str:
+        return f"{self.get_part_display()} on {self.host}"
+
+
 class WorkerQuerySet(models.QuerySet["Worker"]):
     def with_alive(self) -> Self:
-        # A time in the future is from before the clock was set back.
-        recent = Q(seen_at__gt=Now() - settings.LEASE, seen_at__lt=Now() + settings.LEASE)
-        return self.annotate(is_alive=models.ExpressionWrapper(recent, models.BooleanField()))
+        return self.annotate(
+            is_alive=models.ExpressionWrapper(_has_recent_heartbeat(), models.BooleanField())
+        )
 
     def alive(self) -> Self:
         return self.with_alive().filter(is_alive=True)

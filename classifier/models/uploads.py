@@ -110,7 +110,10 @@ class Upload(ImageFacts):
 
     class Meta:
         ordering = ["pk"]
-        indexes = [models.Index(fields=["case"], name="case_not_shown", condition=Q(shows_case=False))]
+        indexes = [
+            models.Index(fields=["case"], name="case_not_shown", condition=Q(shows_case=False)),
+            models.Index(fields=["peer", "route", "created_at"], name="uploads_of_a_node"),
+        ]
         constraints = [
             models.UniqueConstraint(fields=["batch", "path", "sha256"], name="a_file_counts_once_in_a_batch"),
             models.CheckConstraint(

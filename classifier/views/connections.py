@@ -9,9 +9,11 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 
-from classifier.models import Peer, Pull, PullItem, Role, User, Webhook
+from classifier.models import Peer, Process, Pull, PullItem, Role, User, Webhook
 from classifier.services.integrations import deliveries, peers, pulls, traffic
+from classifier.services.monitoring import processes
 from classifier.services.shared.errors import Refusal
+from classifier.views import delivery_log
 from classifier.views.common import Request, for_admins, page_of, reporting_outcome
 from classifier.views.repeats import once
 
@@ -85,6 +87,7 @@ def overview(request: Request) -> HttpResponse:
             "aet": settings.DICOM_AET,
             "host": settings.DICOM_HOST,
             "port": settings.DICOM_PORT,
+            "is_running": processes.is_running(Process.Part.RECEIVER),
             "tls": bool(settings.DICOM_TLS_CERT),
             "is_local": settings.DICOM_HOST in ("127.0.0.1", "::1", "localhost"),
         },
@@ -115,8 +118,7 @@ def peer(request: Request, pk: int) -> HttpResponse:
         "form": form,
         "pull_form": pull_form,
         "pulls": shown.pulls.all()[:PULLS_SHOWN],
-        "tally": deliveries.tally(shown),
-        "page": page_of(request, deliveries.log_of(shown)),
+        **delivery_log.context(request, shown),
     }
     return render(request, "connections/peer.html", context)
 
@@ -154,17 +156,7 @@ def pause_or_resume(request: Request, destination: Peer | Webhook) -> HttpRespon
 @for_admins
 @once
 def discard(request: Request, pk: int) -> HttpResponse:
-    shown = get_object_or_404(Peer, pk=pk)
-    if request.method != "POST":
-        tally = deliveries.tally(shown)
-        tally["waiting"] += tally["withheld"]
-        return render(request, "connections/discard.html", {"peer": shown, "tally": tally})
-    states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
-    if count := deliveries.discard(request.user, shown, states):
-        messages.success(request, f"Results discarded: {count:,}.")
-    else:
-        messages.error(request, "Nothing was discarded, because no results were chosen.")
-    return redirect(shown)
+    return delivery_log.discard(request, get_object_or_404(Peer, pk=pk))
 
 
 @for_admins

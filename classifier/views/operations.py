@@ -4,7 +4,8 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
-from classifier.models import Case
+from classifier.models import Case, Process
+from classifier.services.monitoring import processes
 from classifier.services.site import health
 from classifier.services.worker import queue
 from classifier.views.common import Request, for_admins
@@ -17,8 +18,8 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 def readyz(request: HttpRequest) -> HttpResponse:
-    """Open to strangers, so it says only what works, and nothing of the site's work."""
-    checks = {check.name: check.ok for check in health.checks()}
+    """Report which essential parts work. It needs no sign-in, so it gives no other detail."""
+    checks = {check.name: check.ok for check in health.checks() if check.is_essential}
     ready = all(checks.values())
     return JsonResponse({"ready": ready, **checks}, status=200 if ready else 503)
 
@@ -29,7 +30,12 @@ def worker_banner(request: Request) -> HttpResponse:
 
 @for_admins
 def status(request: Request) -> HttpResponse:
-    context = {"checks": health.checks(), "backlog": health.backlog(), "workers": health.recent_workers()}
+    context = {
+        "checks": health.checks(),
+        "backlog": health.backlog(),
+        "workers": health.recent_workers(),
+        "processes": Process.objects.with_alive(),
+    }
     return render(request, "admin/status.html", context)
 
 
@@ -37,4 +43,11 @@ def status(request: Request) -> HttpResponse:
 @require_POST
 def retry_failed(request: Request) -> HttpResponse:
     messages.success(request, f"Queued again: {queue.retry_failed(request.user, Case.objects.all())}.")
+    return redirect("status")
+
+
+@for_admins
+@require_POST
+def forget_processes(request: Request) -> HttpResponse:
+    processes.forget_ended(request.POST.get("part", "").replace("\0", ""))
     return redirect("status")

@@ -111,10 +111,12 @@ urlpatterns = [
     path("connections/pulls/<int:pk>/", connections.pull, name="pull"),
     path("connections/webhooks/", webhooks.webhook_list, name="webhooks"),
     path("connections/webhooks/<int:pk>/", webhooks.webhook, name="webhook"),
+    path("connections/webhooks/<int:pk>/discard/", webhooks.discard, name="webhook-discard"),
     path("monitoring/", monitoring.monitoring, name="monitoring"),
     path("monitoring/alerts/<int:pk>/validate/", monitoring.validate, name="alert-validate"),
     path("monitoring/alerts/<int:pk>/end/", monitoring.end, name="alert-end"),
     path("audit/", administration.audit_trail, name="audit"),
     path("status/", operations.status, name="status"),
+    path("status/forget/", operations.forget_processes, name="forget-processes"),
     path("status/retry/", operations.retry_failed, name="retry-failed"),
 ]

@@ -1,12 +1,15 @@
 """An admin's pages for webhooks."""
 
 from django import forms
+from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
 
 from classifier.models import Webhook
 from classifier.services.integrations import deliveries, webhooks
-from classifier.views.common import Request, for_admins, page_of, reporting_outcome
+from classifier.views import delivery_log
+from classifier.views.common import Request, for_admins, reporting_outcome
 from classifier.views.connections import pause_or_resume
 from classifier.views.repeats import once
 
@@ -14,7 +17,7 @@ from classifier.views.repeats import once
 class WebhookForm(forms.ModelForm):
     class Meta:
         model = Webhook
-        fields = ["url", "scored", "confirmed", "alert"]
+        fields = webhooks.SETTINGS
 
 
 @for_admins
@@ -37,12 +40,27 @@ def webhook(request: Request, pk: int) -> HttpResponse:
         return redirect("webhooks")
     if "pause" in request.POST or "resume" in request.POST:
         return pause_or_resume(request, shown)
-    if request.method == "POST":
-        deliveries.retry(request.user, shown)
+    if "test" in request.POST:
+        with reporting_outcome(request, f"{shown} accepted the test event."):
+            webhooks.send_test(shown)
+        return redirect(shown)
+    form = WebhookForm(request.POST if "url" in request.POST else None, instance=Webhook.objects.get(pk=pk))
+    if form.is_valid():
+        with reporting_outcome(request, f"{form.instance} has been saved."):
+            webhooks.change(request.user, form.instance)
+        return redirect(shown)
+    if request.method == "POST" and not form.is_bound:
+        messages.success(request, f"Being tried again: {deliveries.retry(request.user, shown)}.")
         return redirect(shown)
     context = {
-        "destination": shown,
-        "tally": deliveries.tally(shown),
-        "page": page_of(request, deliveries.log_of(shown)),
+        "form": form,
+        "is_told_to_wait": shown.retry_after and shown.retry_after > timezone.now(),
+        **delivery_log.context(request, shown),
     }
     return render(request, "connections/webhook.html", context)
+
+
+@for_admins
+@once
+def discard(request: Request, pk: int) -> HttpResponse:
+    return delivery_log.discard(request, get_object_or_404(Webhook, pk=pk))

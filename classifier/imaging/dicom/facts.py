@@ -48,6 +48,7 @@ def read_facts(dataset: Dataset) -> Facts:
         sex=sex[0] if sex in ("F", "M", "O", "FEMALE", "MALE", "OTHER") else "",
         view=read_view(dataset),
         device=_short(model if model.upper().startswith(maker.upper()) else f"{maker} {model}"),
+        station=_station(dataset),
         site=_short(tags.text(dataset, "InstitutionName")),
         issuer=_identifier(dataset, "IssuerOfPatientID"),
         study_time=_time(dataset) if study_date else None,
@@ -63,6 +64,12 @@ def read_view(dataset: Dataset) -> str:
     stated = position or tags.text(tags.item(dataset, "ViewCodeSequence"), "CodeMeaning").upper()
     known = next((view for view, words in _VIEWS.items() if re.match(words, stated)), "")
     return known or (position if re.fullmatch(r"[A-Z0-9_ ]{1,16}", position) else "")
+
+
+def _station(dataset: Dataset) -> str:
+    """Name the individual device by both tags, since makers ship devices with one default station name."""
+    name, serial = (_identifier(dataset, keyword) for keyword in ("StationName", "DeviceSerialNumber"))
+    return _short(", ".join(filter(None, [name, serial and f"serial {serial}"])))
 
 
 def _short(text: str) -> str:

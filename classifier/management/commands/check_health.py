@@ -1,4 +1,3 @@
-import socket
 from argparse import ArgumentParser
 from typing import Any
 
@@ -7,14 +6,14 @@ from django.core.management import BaseCommand, CommandError
 from classifier.services.site import health
 
 CHECKS = {
-    "worker": lambda: health.has_worker(socket.gethostname()),
-    "sweep": health.is_swept,
-    "receiver": health.receiver_listens,
+    "worker": health.worker_is_healthy,
+    "sweep": health.sweep_is_healthy,
+    "receiver": health.receiver_is_healthy,
 }
 
 
 class Command(BaseCommand):
-    help = "A container's health check: fails unless that part, on this machine, is doing its job."
+    help = "Exits with an error unless the given process is running and working on this machine."
     requires_system_checks: list[str] = []
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -22,4 +21,4 @@ class Command(BaseCommand):
 
     def handle(self, *, part: str, **_: Any) -> None:
         if not CHECKS[part]():
-            raise CommandError(f"The {part} is not working.")
+            raise CommandError(f"The {part} is not running on this machine, or is not working.")

@@ -7,8 +7,10 @@ from django.db import connection
 
 from classifier.dicomnet import receiver
 from classifier.management.site_command import SiteCommand
+from classifier.models import Process
 from classifier.services.integrations import peers
 from classifier.services.integrations.receiving import DicomSite
+from classifier.services.monitoring import processes
 from cxrweb.supervisor import stop_requested
 
 
@@ -18,6 +20,10 @@ class Command(SiteCommand):
     def handle(self, **_: Any) -> None:
         if not settings.DICOM_PORT:
             raise CommandError("The receiver is off until CXRWEB_DICOM_PORT is set, to 11112 for example.")
+        with processes.running(Process.Part.RECEIVER):
+            self._receive()
+
+    def _receive(self) -> None:
         address = settings.DICOM_HOST, settings.DICOM_PORT
         try:
             server = receiver.listen(

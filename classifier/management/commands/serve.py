@@ -7,6 +7,8 @@ from django.core.management import CommandError
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
+from classifier.models import Process
+from classifier.services.monitoring import processes
 from classifier.services.site import installation
 from cxrweb.supervisor import supervise
 
@@ -23,6 +25,8 @@ class Command(SiteCommand):
         _check_free(host, port, "--port")
         if settings.DICOM_PORT:
             _check_free(settings.DICOM_HOST, settings.DICOM_PORT, "CXRWEB_DICOM_PORT")
+        else:
+            processes.forget_ended(Process.Part.RECEIVER)
         installation.install_shipped_model()
         connection.close()
         children = {"web": ["web", "--host", host, "--port", str(port)], "sweep": ["sweep"]}

@@ -1,4 +1,5 @@
 import socket
+import threading
 from argparse import ArgumentParser
 from typing import Any
 
@@ -6,6 +7,9 @@ from django.conf import settings
 from django.db import connection
 
 from classifier.management.site_command import SiteCommand
+from classifier.models import Process
+from classifier.services.monitoring import processes
+from classifier.services.monitoring.watch import Watch
 from classifier.services.site import accounts
 from cxrweb import server
 
@@ -30,5 +34,9 @@ class Command(SiteCommand):
             self.say(f"\n    {url}{accounts.setup_path()}\n\n")
         else:
             self.say(f"Open {url}/")
-        connection.close()
-        listening.run()
+        self.tidy_up_on_sigterm()
+        with processes.running(Process.Part.WEB):
+            connection.close()
+            pause = 5 * settings.SWEEP_INTERVAL.total_seconds()
+            processes.repeat_in_background(Watch().stand_in, pause, threading.Event())
+            listening.run()

@@ -10,8 +10,10 @@ from django.db import connection
 from joblib import cpu_count
 
 from classifier.management.site_command import SiteCommand
+from classifier.models import Process
 from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.services.monitoring.processes import running
 from classifier.services.shared import wakeups
 from classifier.services.site import installation
 from classifier.services.worker import heartbeat
@@ -64,11 +66,12 @@ class Command(SiteCommand):
         queues = [queue] if queue else wakeups.QUEUES
         options = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True, "quiet": True}
         worker = app.Worker(concurrency=processes, queues=queues, redirect_stdouts=False, **options)
-        try:
-            worker.start()
-        finally:
-            for lock in chosen.pool_locks:
-                lock.unlink(missing_ok=True)
-            heartbeat.beat(node, live_pids=list)
-        if worker.exitcode:
-            raise CommandError("The worker stopped on an error.")
+        with running(Process.Part.WORKER):
+            try:
+                worker.start()
+            finally:
+                for lock in chosen.pool_locks:
+                    lock.unlink(missing_ok=True)
+                heartbeat.beat(node, live_pids=list)
+            if worker.exitcode:
+                raise CommandError("The worker stopped on an error.")

@@ -11,16 +11,33 @@ from django.db.models.functions import Now
 from django.utils import timezone
 
 from classifier.dicomnet import client
-from classifier.models import Action, Delivery, Destination, JobStatus, Member, Participant, Peer, User
+from classifier.models import (
+    Action,
+    Delivery,
+    Destination,
+    JobStatus,
+    Member,
+    Participant,
+    Peer,
+    Pull,
+    User,
+    Webhook,
+)
 from classifier.services.shared import audit, jobs
 from classifier.services.shared.errors import NotReady, Refusal
 from classifier.services.shared.locks import case_lock
 
 State = Delivery.Status
+UNSENT = (State.QUEUED, State.RUNNING)
+LOGGED = [state for state in State if state != State.AWAITING]
 DISCARDABLE = {"waiting": State.QUEUED, "held": State.HELD, "failed": State.FAILED}
 # A refusal may be due to a setting that someone will fix. A destination that is down is tried for ever.
 REFUSED_FOR = timedelta(days=3)
 NO_STORE = "Our own file store cannot be reached."
+
+
+class Gone(client.Unreachable):
+    """The destination has said that it wants nothing more."""
 
 
 def back_off(failures: int) -> timedelta:
@@ -28,14 +45,29 @@ def back_off(failures: int) -> timedelta:
 
 
 def note_state(destination: Destination, problem: str = "") -> None:
+    """Record why the destination cannot be reached or, without a problem, that it has answered."""
     row = type(destination)._default_manager.filter(pk=destination.pk)
     if problem:
         row.update(
             problem=problem, failures=F("failures") + 1, not_before=Now() + back_off(destination.failures)
         )
-    elif destination.failures:
-        row.update(problem="", failures=0, not_before=None)
+    else:
+        _clear_problems(row)
         destination.failures = 0
+
+
+def _clear_problems(destinations: QuerySet[Any]) -> None:
+    """Clear these destinations' errors. A paused one keeps its message, which says why it was paused."""
+    if (troubled := destinations.filter(paused=False).exclude(problem="", failures=0)).exists():
+        troubled.update(problem="", failures=0, not_before=None)
+
+
+def forget_idle_problems() -> None:
+    """Clear the errors of destinations with no work waiting, since no later attempt would clear them."""
+    unsent = Delivery.objects.filter(status__in=UNSENT)
+    pulling = Pull.objects.filter(status__in=[JobStatus.QUEUED, JobStatus.RUNNING], peer=OuterRef("pk"))
+    _clear_problems(Peer.objects.filter(~Exists(unsent.filter(peer=OuterRef("pk"))), ~Exists(pulling)))
+    _clear_problems(Webhook.objects.filter(~Exists(unsent.filter(webhook=OuterRef("pk")))))
 
 
 def owed_to(destination: Any) -> QuerySet[Delivery]:
@@ -59,32 +91,48 @@ def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery
     """Send each delivery that is due. If the destination is down, put it back and raise Unreachable."""
     while claimed := jobs.claim(owed_to(destination).order_by("tries", "pk"), claim):
         (delivery,) = claimed
-        mine, tried = jobs.while_claimed(delivery), {"tries": F("tries") + 1}
+        mine = jobs.while_claimed(delivery)
         try:
             send(delivery)
         except client.Unreachable as error:
-            jobs.put_back(mine, None, reason=str(error), **tried)
+            refused_at = timezone.now() if isinstance(error, Gone) else None
+            jobs.put_back(mine, None, reason=str(error), tries=F("tries") + 1, refused_at=refused_at)
             raise
-        except (client.Rejected, NotReady, OSError) as error:
+        except (NotReady, OSError) as error:
             reason = NO_STORE if isinstance(error, OSError) else str(error)
-            if isinstance(error, client.Rejected) and timezone.now() - delivery.created_at > REFUSED_FOR:
-                jobs.finish(delivery, JobStatus.FAILED, reason)
-            else:
-                jobs.put_back(mine, back_off(delivery.tries), reason=reason, **tried)
-        except Refusal as refusal:
-            jobs.finish(delivery, JobStatus.FAILED, str(refusal))
-        else:
-            with case_lock():
-                mine.update(
-                    status=JobStatus.DONE, reason="", done_at=timezone.now(), **tried, **jobs.UNCLAIMED
-                )
+            jobs.put_back(mine, back_off(delivery.tries), reason=reason, tries=F("tries") + 1)
+        except client.Rejected as error:
+            _note_refusal(delivery, str(error), is_final=timezone.now() - delivery.created_at > REFUSED_FOR)
             note_state(destination)
+        except Refusal as refusal:
+            _note_refusal(delivery, str(refusal), is_final=True)
+        else:
+            done = {"status": State.DONE, "reason": "", "done_at": timezone.now(), "refused_at": None}
+            with case_lock():
+                mine.update(**done, tries=F("tries") + 1, **jobs.UNCLAIMED)
+            note_state(destination)
+
+
+@case_lock()
+def _note_refusal(delivery: Delivery, reason: str, is_final: bool) -> None:
+    mine = jobs.while_claimed(delivery)
+    mine.update(refused_at=timezone.now(), tries=F("tries") + 1)
+    if is_final:
+        jobs.finish(delivery, JobStatus.FAILED, reason)
+    else:
+        jobs.put_back(mine, back_off(delivery.tries), reason=reason)
+
+
+def end_wait(destination: Destination) -> None:
+    """Let the destination be tried at once, even if it has asked for a delay."""
+    waits = ["not_before", *(["retry_after"] if isinstance(destination, Webhook) else [])]
+    type(destination)._default_manager.filter(pk=destination.pk).update(**dict.fromkeys(waits))
 
 
 @case_lock()
 def retry(user: User, destination: Any) -> int:
     """Try everything that is waiting or has failed again at once. Return the number of results or events."""
-    type(destination)._default_manager.filter(pk=destination.pk).update(not_before=None)
+    end_wait(destination)
     audit.record(user, Action.CHANGED_CONNECTION, detail=f"Tried deliveries to {destination} again")
     again = destination.deliveries.filter(status__in=[State.QUEUED, State.FAILED])
     count = count_results(again)
@@ -93,7 +141,7 @@ def retry(user: User, destination: Any) -> int:
 
 
 @case_lock()
-def set_paused(user: User, destination: Destination, paused: bool) -> None:
+def set_paused(user: User | None, destination: Destination, paused: bool) -> None:
     """Pause or resume a destination. While it is paused, its deliveries and pulls wait."""
     row = type(destination)._default_manager.filter(pk=destination.pk, paused=not paused)
     if row.update(paused=paused, problem="", failures=0, not_before=None):
@@ -104,12 +152,14 @@ def set_paused(user: User, destination: Destination, paused: bool) -> None:
 
 
 @case_lock()
-def discard(user: User, peer: Peer, states: Collection[str]) -> int:
-    """Give up the node's results that are in these `DISCARDABLE` states, and return their number."""
-    chosen = peer.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
+def discard(user: User, destination: Peer | Webhook, states: Collection[str]) -> int:
+    """Give up the results or events that are in these `DISCARDABLE` states, and return their number."""
+    chosen = destination.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
     if count := count_results(chosen):
         chosen.update(status=State.DISCARDED)
-        audit.record(user, Action.CHANGED_CONNECTION, detail=f"Discarded results for {peer}: {count}")
+        audit.record(
+            user, Action.CHANGED_CONNECTION, detail=f"Discarded deliveries to {destination}: {count}"
+        )
     return count
 
 
@@ -120,7 +170,7 @@ def count_results(deliveries: QuerySet[Delivery]) -> int:
 
 def tally(destination: Any) -> dict[str, Any]:
     """Count the destination's results or events by state. `paused` is a part of `waiting`."""
-    everything, unsent = destination.deliveries, {"status__in": [State.QUEUED, State.RUNNING]}
+    everything, unsent = destination.deliveries, {"status__in": UNSENT}
     waiting, owed = everything.filter(**unsent), owed_to(destination).filter(**unsent)
     unfinished = Delivery.objects.filter(upload=OuterRef("upload"), peer=OuterRef("peer")).exclude(
         status=State.DONE
@@ -138,6 +188,8 @@ def tally(destination: Any) -> dict[str, Any]:
     }
 
 
-def log_of(destination: Any) -> QuerySet[Delivery]:
+def log_of(destination: Any, status: str = "") -> QuerySet[Delivery]:
+    """Return the destination's deliveries, or those with one status, newest first."""
     listed = destination.deliveries.exclude(status=State.AWAITING)
+    listed = listed.filter(status=status) if status else listed
     return listed.select_related("upload__case", "event").order_by("-pk")

@@ -10,6 +10,7 @@ from uuid import UUID, uuid4
 from django.conf import settings
 from django.db import connection
 from django.db.models import Q
+from django.utils import timezone
 
 from classifier.dicomnet.client import Unreachable
 from classifier.models import Destination, Peer, Webhook
@@ -24,7 +25,7 @@ Work = Callable[[Any, UUID], None]
 
 def due() -> Iterator[tuple[Work, Destination]]:
     is_not_resting = Q(paused=False) & (Q(not_before=None) | jobs.has_passed("not_before"))
-    for webhook in Webhook.objects.filter(is_not_resting):
+    for webhook in Webhook.objects.filter(is_not_resting).exclude(retry_after__gt=timezone.now()):
         if jobs.due(deliveries.owed_to(webhook)).exists():
             yield webhooks.deliver, webhook
     for peer in Peer.objects.filter(is_not_resting, port__isnull=False):

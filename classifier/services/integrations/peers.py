@@ -122,4 +122,4 @@ def echo(peer: Peer) -> None:
             link.echo()
     except (client.Unreachable, client.Rejected) as error:
         raise Refusal(f"{peer}: {error}") from error
-    Peer.objects.filter(pk=peer.pk).update(not_before=None)
+    deliveries.note_state(peer)

@@ -1,4 +1,4 @@
-"""Raising, mailing and ending alerts. Their words hold no patient detail, and no one case's result."""
+"""Raises, emails and ends alerts. Their messages contain no patient detail and no single case's result."""
 
 import logging
 from collections.abc import Iterable, Sequence
@@ -31,7 +31,7 @@ def roughly(share: float) -> str:
 
 @case_lock()
 def raise_alert(alert: Alert, cases: Iterable[int] = ()) -> None:
-    """Unless one of its kind is open on its subject."""
+    """Save and announce the alert, unless one of the same kind is already open on its subject."""
     if not open_alerts().filter(kind=alert.kind, subject=alert.subject).exists():
         alert.save()
         add_cases(alert, cases)
@@ -44,7 +44,7 @@ def add_cases(alert: Alert, cases: Iterable[int]) -> None:
 
 
 def clear_all_but(kinds: Sequence[Alert.Kind], current: Iterable[Alert]) -> None:
-    """For the kinds that end by themselves."""
+    """End the open alerts of these kinds whose causes are not among the current ones."""
     still = {(each.kind, each.subject) for each in current}
     for alert in open_alerts().filter(kind__in=kinds):
         if (alert.kind, alert.subject) not in still:
@@ -61,20 +61,22 @@ def end(user: User, alert: Alert, ending: str) -> None:
             )
     elif not alert.is_of_a_device:
         raise Refusal("This alert ends by itself, once its cause has gone.")
-    last = Case.objects.aggregate(last=Max("pk"))["last"] or 0
-    if (
-        open_alerts()
-        .filter(pk=alert.pk)
-        .update(ending=ending, ended_at=timezone.now(), ended_by=user, last_case=last)
-    ):
-        audit.record(user, Action.ENDED_ALERT, detail=f"{alert}: {Alert.Ending(ending).label}")
     alert.refresh_from_db()
+    if alert.ending:
+        raise Refusal(
+            f"Nothing was changed, because {alert.ended_by} has already closed this alert "
+            f"({alert.get_ending_display().lower()})."
+        )
+    alert.ending, alert.ended_at, alert.ended_by = ending, timezone.now(), user
+    alert.last_case = Case.objects.aggregate(last=Max("pk"))["last"] or 0
+    alert.save(update_fields=["ending", "ended_at", "ended_by", "last_case"])
+    audit.record(user, Action.ENDED_ALERT, detail=f"{alert}: {alert.get_ending_display()}")
 
 
 def plan_validation(user: User, alert: Alert) -> Validation:
-    """A draft in which the user reads a sample of its films."""
+    """Draft a validation in which the user reads a sample of the alert's images."""
     if not alert.cases.exists():
-        raise Refusal("This alert has no films.")
+        raise Refusal("This alert has no images.")
     name = f"{alert}: {alert.device or alert.get_kind_display()}"
     validation = Validation(
         name=name, filters=f"alert={alert.pk}", sample_size=SAMPLE, one_film_a_patient=True
@@ -83,7 +85,7 @@ def plan_validation(user: User, alert: Alert) -> Validation:
 
 
 def mail_new_ones() -> None:
-    """What cannot be sent is tried again at the next check."""
+    """Email the new alerts. One that cannot be sent is tried again in the next round."""
     for alert in open_alerts().filter(emailed=False) if settings.ALERT_EMAILS and settings.SMTP_URL else []:
         text = f"{alert.message}\n\n{settings.PUBLIC_URL}{reverse('monitoring')}\n\n{DISCLAIMER}"
         try:

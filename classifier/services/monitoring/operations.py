@@ -1,93 +1,99 @@
-"""Alerts that end by themselves: silent peers, backlogs, and falling agreement."""
+"""Finds the problems in the site's operation. Their alerts end by themselves once the cause has gone."""
 
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import pairwise
 
 from django.conf import settings
+from django.db.models import Min, Q
 from django.utils import timezone
 from django.utils.formats import date_format
 
-from classifier.models import Alert, Case, Peer, Prediction, Priority, Status, Traffic, Webhook
+from classifier.models import Alert, Case, Peer, Prediction, Priority, Status, Traffic, Upload, Webhook
 from classifier.services.integrations import deliveries
-from classifier.services.metrics import comparison
-from classifier.services.monitoring import alerts
-from classifier.stats.drift import chance_of_split
+from classifier.services.monitoring import disk, processes
 
-KINDS = (Alert.Kind.PEER_SILENT, Alert.Kind.DELIVERIES, Alert.Kind.QUEUE)
-# Before this many objects, a peer has no habit.
-HABIT = 20
-RECENT, EARLIER, FEWEST_CONFIRMED = 60, 600, 40
-LEAST_FALL, SIGNIFICANCE = 0.1, 1e-4
+Kind = Alert.Kind
+KINDS = (Kind.PROCESS, Kind.DISK, Kind.PEER_SILENT, Kind.DELIVERIES, Kind.REFUSED, Kind.QUEUE)
+# A node is expected to keep sending once it has sent this many objects, on this many days, in this period.
+FEWEST_OBJECTS, FEWEST_DAYS, PERIOD = 20, 3, timedelta(weeks=4)
+REFUSAL_REPORTED_FOR = timedelta(days=1)
 
 
-def _alert(kind: Alert.Kind, subject: object, since: datetime, message: str) -> Alert:
-    since = timezone.localtime(since)
-    text = message.replace("{since}", date_format(since, "j M Y, H:i"))
-    return Alert(kind=kind, subject=str(subject), since=since.date(), message=text)
+def _alert(kind: Kind, subject: object, message: str, since: datetime | None = None) -> Alert:
+    return Alert(kind=kind, subject=str(subject), since=timezone.localdate(since), message=message.strip())
+
+
+def _when(moment: datetime) -> str:
+    return date_format(timezone.localtime(moment), "j M Y, H:i")
 
 
 def troubles() -> Iterator[Alert]:
+    """Yield an unsaved alert for each problem that exists now."""
     too_long_ago = timezone.now() - 20 * settings.LEASE
-    for peer in Peer.objects.all():
-        if peer.last_heard_at and timezone.now() - peer.last_heard_at > _longest_usual_silence(peer):
-            yield _alert(
-                Alert.Kind.PEER_SILENT,
-                peer,
-                peer.last_heard_at,
-                f"Nothing has come from {peer} since {{since}}.",
-            )
-    for destination in (*Peer.objects.all(), *Webhook.objects.all()):
-        tally = deliveries.tally(destination)
-        is_stuck = tally["oldest"] and tally["oldest"] < too_long_ago
-        if is_stuck or tally["failed"]:
-            text = (
-                f"Deliveries to {destination} are not getting through, as of {{since}}. {destination.problem}"
-            )
-            yield _alert(Alert.Kind.DELIVERIES, destination, tally["oldest"] or timezone.now(), text.strip())
-    waiting = (
-        Case.objects.filter(status=Status.QUEUED, created_at__lt=too_long_ago)
-        .order_by("priority", "pk")
-        .first()
+    missing = {
+        part.value: problem for part in processes.required() if (problem := processes.problem_of(part))
+    }
+    for part, problem in (processes.losses() | missing).items():
+        yield _alert(Kind.PROCESS, part, problem)
+    if (space := disk.space()).is_low:
+        yield _alert(Kind.DISK, "", f"The data folder's disk has {space}. Uploads will fail once it is full.")
+    for peer in Peer.objects.filter(paused=False):
+        if (heard := peer.last_heard_at) and _is_silent(peer, heard):
+            yield _alert(Kind.PEER_SILENT, peer, f"Nothing has come from {peer} since {_when(heard)}.", heard)
+    destinations: list[Peer | Webhook] = [*Peer.objects.all(), *Webhook.objects.all()]
+    for destination in destinations:
+        yield from _delivery_troubles(destination, too_long_ago)
+    yield from _queue_troubles(too_long_ago)
+
+
+def _delivery_troubles(destination: Peer | Webhook, too_long_ago: datetime) -> Iterator[Alert]:
+    """Report an outage and refusals separately, so that one refused delivery cannot hide an outage."""
+    unsent = deliveries.owed_to(destination).filter(status__in=deliveries.UNSENT, refused_at=None)
+    if (oldest := unsent.aggregate(oldest=Min("created_at"))["oldest"]) and oldest < too_long_ago:
+        text = f"Deliveries to {destination} have been waiting since {_when(oldest)}. {destination.problem}"
+        yield _alert(Kind.DELIVERIES, destination, text, oldest)
+    lately = timezone.now() - REFUSAL_REPORTED_FOR
+    refused = destination.deliveries.filter(
+        Q(status=deliveries.State.FAILED) | Q(status__in=deliveries.UNSENT, created_at__lt=too_long_ago),
+        Q(refused_at__gt=lately) | Q(status=deliveries.State.FAILED, created_at__gt=lately),
     )
+    if refused.exists():
+        text = f"Some deliveries to {destination} were refused or have failed. Its delivery log says why."
+        yield _alert(Kind.REFUSED, destination, text)
+
+
+def _queue_troubles(too_long_ago: datetime) -> Iterator[Alert]:
+    queued = Case.objects.filter(status=Status.QUEUED, created_at__lt=too_long_ago)
+    waiting = queued.order_by("priority", "pk").first()
     last_result = Prediction.objects.values_list("created_at", flat=True).last()
-    # A bulk load may wait for hours, as long as it moves.
+    # A bulk load may take hours, which is no problem while results keep coming.
     if waiting and (waiting.priority != Priority.BULK or not last_result or last_result < too_long_ago):
-        text = "Films have waited for the model since {since}. See whether the workers are running."
-        yield _alert(Alert.Kind.QUEUE, "", waiting.created_at, text)
+        since = waiting.created_at
+        text = f"Images have been waiting since {_when(since)}. Check that the workers are running."
+        yield _alert(Kind.QUEUE, "", text, since)
 
 
-def _longest_usual_silence(peer: Peer) -> timedelta:
-    """Its longest gap of the four weeks before, such as a weekend, and at least a day."""
-    assert peer.last_heard_at
-    since = timezone.localdate(peer.last_heard_at) - timedelta(weeks=4)
-    days = list(
-        Traffic.objects.filter(sender=peer.name, day__gte=since).order_by("day").values_list("day", "count")
+def _is_silent(peer: Peer, heard: datetime) -> bool:
+    """Return whether a regular sender has been quiet for over a day, and for longer than it ever is.
+
+    A node that has been quiet for the whole period is assumed to have been retired.
+    """
+    silence = timezone.now() - heard
+    if not timedelta(1) < silence < PERIOD:
+        return False
+    traffic = Traffic.objects.filter(sender=peer.name, day__gte=timezone.localdate(heard) - PERIOD)
+    counts = list(traffic.values_list("day", "count"))
+    days = sorted(day for day in {day for day, _ in counts} if not _was_only_pulled(peer, day))
+    if len(days) < FEWEST_DAYS or sum(count for day, count in counts if day in days) < FEWEST_OBJECTS:
+        return False
+    return silence > max(later - earlier for earlier, later in pairwise(days))
+
+
+def _was_only_pulled(peer: Peer, day: date) -> bool:
+    start = timezone.make_aware(datetime.combine(day, time()))
+    uploads = peer.uploads.filter(created_at__range=(start, start + timedelta(1)))
+    return (
+        uploads.filter(route=Upload.Route.PULL).exists()
+        and not uploads.filter(route=Upload.Route.LIVE).exists()
     )
-    if sum(count for _, count in days) < HABIT:
-        return timedelta.max
-    return max([timedelta(1), *(later - earlier for (earlier, _), (later, _) in pairwise(days))])
-
-
-def check_agreement() -> None:
-    """The latest confirmed films by study date, against those before them."""
-    confirmed = comparison.labelled().order_by("-date", "-pk")
-    films = list(confirmed.values_list("pk", "date", "confirmed_label", "result__label")[: RECENT + EARLIER])
-    size = min(RECENT, len(films) // 2)
-    right, found = [label == called for _, _, label, called in films], []
-    if size >= FEWEST_CONFIRMED:
-        now, before = sum(right[:size]) / size, sum(right[size:]) / (len(films) - size)
-        if (
-            before - now >= LEAST_FALL
-            and chance_of_split(sum(right[:size]), size, sum(right), len(films)) < SIGNIFICANCE
-        ):
-            since = films[size - 1][1]
-            message = (
-                f"Since {date_format(since)}, the model has matched the confirmed label "
-                f"in {alerts.roughly(now)} of films, against {alerts.roughly(before)} before."
-            )
-            found = [Alert(kind=Alert.Kind.AGREEMENT, since=since, message=message)]
-            alerts.raise_alert(found[0], (film[0] for film in films[:size]))
-        elif before - now >= LEAST_FALL:
-            return  # Neither sure enough to raise, nor good enough to clear.
-    alerts.clear_all_but([Alert.Kind.AGREEMENT], found)

@@ -1,42 +1,54 @@
-"""One round of monitoring. It looks only at the weeks and devices whose cases have changed."""
+"""The rounds of monitoring: one for the site's operation, and one for the cases that have changed."""
 
 from django.db.models import Max
 
-from classifier.models import Case, Change, SiteSettings
-from classifier.services.monitoring import alerts, devices, operations, weeks
+from classifier.models import Case, Change, Process, SiteSettings, StaleDay
+from classifier.services.integrations import deliveries
+from classifier.services.monitoring import agreement, alerts, baselines, devices, operations, processes, weeks
+from classifier.services.monitoring.rooms import Room
 
 
 class Watch:
+    """Raises, clears and emails the alerts about the site's operation."""
+
     def __init__(self) -> None:
         self._suspected: set[tuple[str, str]] = set()
 
     def __call__(self) -> None:
-        self._check_operations()
-        check_films()
-        alerts.mail_new_ones()
-
-    def _check_operations(self) -> None:
-        """A trouble must show twice running, since an old film that is released waits for a moment too."""
+        """Run one round. A problem must appear in two consecutive rounds, so a restart raises no alert."""
+        deliveries.forget_idle_problems()
         troubles = list(operations.troubles())
         for trouble in troubles:
             if (trouble.kind, trouble.subject) in self._suspected:
                 alerts.raise_alert(trouble)
         self._suspected = {(each.kind, each.subject) for each in troubles}
         alerts.clear_all_but(operations.KINDS, troubles)
+        alerts.mail_new_ones()
+
+    def stand_in(self) -> None:
+        """Run one round if no sweep is running. The web server calls this, so that the sweep is missed."""
+        if processes.is_running(Process.Part.SWEEP):
+            self._suspected = set()
+        else:
+            self()
 
 
 def check_films() -> None:
+    """Check the rooms, and count the weeks again, whose cases have changed since the last round."""
+    for room in baselines.finish_rescoring():
+        devices.check(room)
     done, last = SiteSettings.load().monitored_change, Change.objects.aggregate(last=Max("pk"))["last"] or 0
-    if last == done:
+    last_stale = StaleDay.objects.aggregate(last=Max("pk"))["last"] or 0
+    if last == done and not last_stale:
         return
-    changes = Change.objects.filter(pk__gt=done)
-    days = changes.values_list("date", flat=True).distinct()
-    changed_weeks = sorted({weeks.week_of(day) for day in days if day}, reverse=True)
+    changes, stale = Change.objects.filter(pk__gt=done), StaleDay.objects.filter(pk__lte=last_stale)
+    days = {day for rows in (changes, stale) for day in rows.values_list("date", flat=True).distinct() if day}
     changed = Case.objects.filter(uuid__in=changes.values("case"), is_sample=False)
-    for device in changed.values_list("device", flat=True).distinct():
-        devices.check(device)
-    for week in changed_weeks:
+    for device, station in changed.values_list("device", "station").distinct():
+        devices.check(Room(device, station))
+    for week in sorted(set(map(weeks.week_of, days)), reverse=True):
         weeks.recount(week)
-    operations.check_agreement()
+    agreement.check()
+    stale.delete()
     changes.filter(pk__lte=last, gone=True).update(date=None)
     SiteSettings.objects.update(monitored_change=last)

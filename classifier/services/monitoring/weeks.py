@@ -1,4 +1,4 @@
-"""Each week's films by device and by site, kept ready so that the page costs the same on any site.
+"""Each week's figures by room, device and site, stored so that the page costs the same on any site.
 
 Reviewers see these while blind. So shares of results take 20 films, move only when ten more have come, and
 are off by up to one film, by a lot that nobody can foresee.
@@ -16,6 +16,7 @@ from django.db.models import Max, QuerySet
 
 from classifier.labels import COVID19, NORMAL
 from classifier.models import Case, SiteSettings, Status, WeeklyTally
+from classifier.services.monitoring.rooms import Room
 
 FEWEST_FILMS, FILMS_A_STEP = 20, 10
 WEEKS_SHOWN = 12
@@ -36,9 +37,11 @@ def recount(week: date) -> None:
     cases = Case.objects.filter(is_sample=False, date__range=(week, week + timedelta(6))).order_by("pk")
     results = ("result__label", "result__uncertain", "result__created_at", "result__summary__strangeness")
     groups = defaultdict(list)
-    for film in cases.values_list("device", "site", "status", "created_at", *results, named=True):
+    for film in cases.values_list("device", "station", "site", "status", "created_at", *results, named=True):
         for key in ((By.ALL, ""), (By.DEVICE, film.device), (By.SITE, film.site)):
             groups[key].append(film)
+        if film.station:
+            groups[By.ROOM, str(Room(film.device, film.station))].append(film)
     salt = SiteSettings.load().pseudonym_salt.encode()
     tallies = [
         _tally(WeeklyTally(week=week, by=by, name=name), films, salt) for (by, name), films in groups.items()

@@ -36,7 +36,7 @@ APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
 PASSING = (
     *("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval"),
-    *("cachedpicture", "keptheadline", "change", "weeklytally"),
+    *("cachedpicture", "keptheadline", "change", "weeklytally", "process", "staleday"),
 )
 ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5

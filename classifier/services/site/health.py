@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from uuid import uuid4
 
 from django.conf import settings
@@ -13,8 +14,10 @@ from django.db import connection
 from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
-from classifier.models import Case, Status, Worker
+from classifier.models import Case, Process, Status, Worker
+from classifier.services.monitoring import disk, processes
 from classifier.services.shared import files
+from classifier.services.shared.jobs import DATABASE_AWAY
 from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
@@ -28,6 +31,11 @@ class Check:
     ok: bool
     detail: str
 
+    @property
+    def is_essential(self) -> bool:
+        """Whether the site is unready without it. Low space, or one lost worker of two, is a warning."""
+        return self.name not in ("disk", "processes")
+
 
 @dataclass(frozen=True)
 class Backlog:
@@ -38,7 +46,7 @@ class Backlog:
 
 
 def scoring_problem() -> str:
-    """Why nothing can be scored at the moment, or an empty string."""
+    """Return why nothing can be scored at the moment, or an empty string."""
     problems = list(Worker.objects.alive().filter(scores=True).values_list("problem", flat=True))
     if not problems:
         return NO_WORKER
@@ -49,19 +57,24 @@ def recent_workers() -> QuerySet[Worker]:
     return Worker.objects.with_alive().filter(seen_at__gt=Now() - timedelta(days=1))
 
 
-def has_worker(host: str) -> bool:
-    return Worker.objects.alive().filter(node__startswith=f"{host}/", problem="").exists()
+def _runs_here(part: Process.Part) -> bool:
+    return Process.objects.alive().filter(part=part, host=socket.gethostname()).exists()
 
 
-def is_swept() -> bool:
-    """No dead worker's case has lain for a whole lease without being queued again."""
-    return not Case.objects.filter(status=Status.RUNNING, lease_until__lt=Now() - settings.LEASE).exists()
+def worker_is_healthy() -> bool:
+    return Worker.objects.alive().filter(node__startswith=f"{socket.gethostname()}/", problem="").exists()
 
 
-def receiver_listens() -> bool:
+def sweep_is_healthy() -> bool:
+    """Return whether a sweep runs on this machine, and has queued dead workers' cases again in time."""
+    neglected = Case.objects.filter(status=Status.RUNNING, lease_until__lt=Now() - settings.LEASE)
+    return _runs_here(Process.Part.SWEEP) and not neglected.exists()
+
+
+def receiver_is_healthy() -> bool:
     host = "localhost" if settings.DICOM_HOST in ("0.0.0.0", "::") else settings.DICOM_HOST
     with suppress(OSError), socket.create_connection((host, settings.DICOM_PORT), 2):
-        return True
+        return _runs_here(Process.Part.RECEIVER)
     return False
 
 
@@ -77,14 +90,25 @@ def backlog() -> Backlog:
 
 
 def checks() -> list[Check]:
-    probes = {"database": _database, "broker": _broker, "storage": _storage, "workers": _workers}
+    parts = [Process.Part.SWEEP]
+    with suppress(*DATABASE_AWAY):
+        parts = processes.required()
+    probes: dict[str, Callable[[], tuple[bool, str]]] = {
+        "database": _database,
+        "broker": _broker,
+        "storage": _storage,
+        "workers": _workers,
+        **{part.value: partial(_process, part) for part in parts},
+        "disk": _disk,
+        "processes": _no_losses,
+    }
     return [_check(name, probe) for name, probe in probes.items()]
 
 
 def _check(name: str, probe: Callable[[], tuple[bool, str]]) -> Check:
     try:
         return Check(name, *probe())
-    except Exception as error:  # Whatever stops a probe is its answer.
+    except Exception as error:  # Any error means that this part is not working.
         logger.warning("The %s failed its check (%s)", name, type(error).__name__)
         return Check(
             name, False, f"Not working ({getattr(error, 'strerror', None) or type(error).__name__})."
@@ -104,7 +128,7 @@ def _broker() -> tuple[bool, str]:
 
 
 def _storage() -> tuple[bool, str]:
-    """The probe is removed with its versions, which would otherwise pile up in a bucket."""
+    """Write, read and remove a file. Its versions are removed too, or they would pile up in a bucket."""
     key = f"probes/{uuid4().hex}"
     files.write(key, key.encode())
     is_sound = files.read(key) == key.encode()
@@ -115,3 +139,18 @@ def _storage() -> tuple[bool, str]:
 def _workers() -> tuple[bool, str]:
     problem = scoring_problem()
     return not problem, problem or f"{Worker.objects.ready().count()} scoring"
+
+
+def _process(part: Process.Part) -> tuple[bool, str]:
+    problem = processes.problem_of(part)
+    return not problem, problem or "Running"
+
+
+def _disk() -> tuple[bool, str]:
+    space = disk.space()
+    return not space.is_low, str(space)
+
+
+def _no_losses() -> tuple[bool, str]:
+    losses = processes.losses()
+    return not losses, " ".join(losses.values()) or "None has stopped unexpectedly"

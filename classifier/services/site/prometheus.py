@@ -1,4 +1,4 @@
-"""Prometheus metrics. They come from the database, so they are the whole site's. None is of results."""
+"""Prometheus metrics. They describe the whole site, and none of them reveals a result."""
 
 from collections.abc import Iterator
 
@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from classifier.models import Alert, Case, Peer, Status, Traffic, Webhook, Worker
 from classifier.services.integrations import deliveries
-from classifier.services.monitoring import alerts
+from classifier.services.monitoring import alerts, disk
 from classifier.services.site import health
 
 
@@ -36,6 +36,7 @@ class _Site:
             (now - oldest).total_seconds() if oldest else 0,
         )
         yield _gauge("workers", "Worker processes that can score.", Worker.objects.ready().count())
+        yield _gauge("disk_free_bytes", "Free space in the web server's data folder.", disk.space().free)
         raised = dict(alerts.open_alerts().order_by().values_list("kind").annotate(Count("pk")))
         yield _gauge(
             "open_alerts", "Open alerts by kind.", dict.fromkeys(Alert.Kind.values, 0) | raised, "kind"

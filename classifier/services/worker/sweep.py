@@ -14,7 +14,6 @@ from classifier.models import (
     Case,
     Delivery,
     Event,
-    JobStatus,
     LabelSheet,
     PendingRemoval,
     Pull,
@@ -46,7 +45,7 @@ def sweep() -> None:
     _wake_idle_workers()
     files.remove_due(PendingRemoval.objects.filter(due_at__lte=timezone.now())[:REMOVALS_A_SWEEP])
     signed_in_since = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
-    undelivered = Delivery.objects.filter(event=OuterRef("pk")).exclude(status=JobStatus.DONE)
+    undelivered = Delivery.objects.outstanding().filter(event=OuterRef("pk"))
     delivered = Event.objects.filter(~Exists(undelivered), created_at__lt=timezone.now() - EVENTS_KEPT)
     for stale in (
         LabelSheet.objects.filter(created_at__lt=timezone.now() - SHEET_LIFETIME),

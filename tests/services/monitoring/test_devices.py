@@ -7,10 +7,20 @@ import numpy as np
 import pytest
 from django.db.models import OuterRef, Subquery
 
-from classifier.models import Alert, Case, FeatureSummary, Patient, Prediction, Validation, WeeklyTally
+from classifier.models import (
+    Alert,
+    Backfill,
+    Case,
+    FeatureSummary,
+    ModelVersion,
+    Patient,
+    Prediction,
+    Validation,
+    WeeklyTally,
+)
 from classifier.services.monitoring.watch import check_films
 from classifier.stats import drift
-from tests.support import records
+from tests.support import phantom, records
 
 MONDAY = datetime.date(2026, 3, 2)
 AXES = np.random.default_rng(0).normal(size=(30, 512))
@@ -23,7 +33,9 @@ def summaries(random, count, look=0):
     return np.square(4 + 0.2 * places @ AXES)
 
 
-def add(count, day, device="Old", look=0, covid19=0.05, version="first", one_patient=False, **facts):
+def add(
+    count, day, device="Old", look=0, covid19=0.05, version="first", one_patient=False, p_normal=0.5, **facts
+):
     random, by = np.random.default_rng(next(NUMBERS)), records.version(version)
     numbers = [next(NUMBERS) for _ in range(count)]
     keys = numbers[:1] * count if one_patient else numbers
@@ -32,7 +44,12 @@ def add(count, day, device="Old", look=0, covid19=0.05, version="first", one_pat
     cases = Case.objects.bulk_create(
         Case(sha256=str(n), patient_key=key, **facts) for n, key in zip(numbers, keys, strict=True)
     )
-    shares = {"p_normal": 0.5, "p_pneumonia": 0.2, "p_covid19": 0.3, "uncertain": False}
+    shares = {
+        "p_normal": p_normal,
+        "p_pneumonia": 0.4 * (1 - p_normal),
+        "p_covid19": 0.6 * (1 - p_normal),
+        "uncertain": False,
+    }
     predictions = Prediction.objects.bulk_create(
         Prediction(
             case=case,
@@ -116,7 +133,7 @@ def test_a_change_in_the_dicom_facts_is_named(db):
 def test_falling_agreement_is_an_alert_until_it_recovers(db):
     add(100, 0, confirmed_label="normal", confirmed_by="import")
     add(60, 1, confirmed_label="pneumonia", confirmed_by="import")
-    assert "under 5% of films, against about 95%" in Alert.objects.get(kind="agreement", ending="").message
+    assert "under 5% of images, against about 95%" in Alert.objects.get(kind="agreement", ending="").message
     add(60, 2, confirmed_label="normal", confirmed_by="import")
     assert Alert.objects.get().ending == "cleared"
 
@@ -152,3 +169,101 @@ def test_the_weekly_figures_give_no_one_films_result_away(reviewer):
     Case.objects.all().delete()
     check_films()
     assert not WeeklyTally.objects.exists()
+
+
+def test_rooms_with_one_make_and_model_are_watched_separately(reviewer):
+    rooms = ("Room 1", "Room 2", "Room 3")
+    for day, room in itertools.product(range(3), rooms):
+        add(20, day, station=room)
+    for room in rooms:
+        add(25, 10, station=room, look=4 * (room == "Room 2"))
+
+    (alert,) = reviewer.json("alerts/")["results"]
+    assert (alert["kind"], alert["device"], alert["station"]) == ("drift", "Old", "Room 2")
+    assert reviewer.json("cases/", alert=alert["id"])["count"] == 25
+    assert reviewer.json("monitoring/", by="room", name="Old (Room 2)")["results"][0]["films"] == 25
+    assert reviewer.json("monitoring/", by="device", name="Old")["results"][0]["films"] == 75
+    assert "Old (Room 3)" in reviewer.text("/monitoring/")
+
+
+def test_the_station_comes_from_the_header_and_stays_out_of_the_device_and_the_export(admin):
+    tags = {"Manufacturer": "Acme", "StationName": "STMARYS_XR2", "DeviceSerialNumber": "778899"}
+    case = records.scored(data=phantom.dicom(records.SMALL_FILM, **tags))
+    assert (case.device, case.station) == ("Acme", "STMARYS_XR2, serial 778899")
+    export = admin.text("/api/v1/export/")
+    assert ("Acme" in export, "STMARYS" in export, "778899" in export) == (True, False, False)
+
+
+@pytest.mark.parametrize(("look", "kinds"), [(4, []), (8, ["new_device"])])
+def test_a_room_is_compared_with_its_images_from_before_stations_were_recorded(db, look, kinds):
+    add(60, 0, look=4)
+    add(300, 0, "Other")
+    add(40, 5, station="Room 1", look=look)
+    assert [alert.kind for alert in Alert.objects.filter(station="Room 1")] == kinds
+
+
+def test_a_change_that_was_accepted_for_a_whole_make_stays_accepted_in_its_rooms(db):
+    Alert.objects.create(kind="drift", device="Old", since=MONDAY + datetime.timedelta(5), ending="accepted")
+    add(40, 0, station="Room 1")
+    add(40, 5, station="Room 1", look=4)
+    assert Alert.objects.count() == 1
+
+
+def activate(name, **fields):
+    version = records.version(name)
+    ModelVersion.objects.update(active=False)
+    ModelVersion.objects.filter(pk=version.pk).update(active=True, **fields)
+    return version
+
+
+@pytest.mark.parametrize("look", [0, 4])
+def test_a_threshold_keeps_the_baseline_and_is_not_itself_drift(db, look):
+    add(60, 0, covid19=0)
+    base = records.version()
+    # Every image is now called abnormal, although the base version would still call it normal.
+    calibration = {**base.manifest["calibration"], "threshold": 0.01}
+    activate("keen", origin="operating_point", parent=base, manifest={"calibration": calibration})
+    add(40, 5, version="keen", covid19=1, look=look, p_normal=0.9)
+    assert [alert.since for alert in Alert.objects.all()] == [MONDAY + datetime.timedelta(5)] * bool(look)
+    assert not Backfill.objects.exists()
+
+
+def test_a_new_model_rescores_the_baseline_and_says_that_detection_is_paused(reviewer):
+    baseline = add(60, 0)
+    second = activate("second")
+    add(40, 5, version="second", look=4)
+    assert "Drift detection is paused for Old" in reviewer.text("/monitoring/")
+    jobs = Backfill.objects.filter(version=second).values_list("after", "last")
+    assert sorted(jobs) == [(case.pk - 1, case.pk) for case in baseline]
+
+    # One image's files are lost, so the worker cannot score it.
+    for case, filters in zip(baseline[1:], summaries(np.random.default_rng(0), 59), strict=True):
+        prediction = records.predict(case, "normal", by=second)
+        FeatureSummary.objects.create(prediction=prediction, filters=filters.astype("<f2").tobytes())
+    Backfill.objects.all().delete()
+    check_films()
+    assert Alert.objects.get().since == MONDAY + datetime.timedelta(5)
+    assert "is paused" not in reviewer.text("/monitoring/")
+    assert not Backfill.objects.exists()
+
+
+def test_closing_an_alert_that_is_already_closed_says_so(admin):
+    alert = Alert.objects.create(kind="drift", since=MONDAY)
+    admin.post(f"/api/v1/alerts/{alert.pk}/accept/")
+    page = admin.post(f"/monitoring/alerts/{alert.pk}/end/", {"mended": ""}, follow=True).text
+    assert ("has already closed this alert" in page, "has been closed" in page) == (True, False)
+    assert admin.post(f"/api/v1/alerts/{alert.pk}/mended/").status_code == 409
+    assert Alert.objects.get().ending == "accepted"
+
+
+def test_a_case_whose_date_or_room_changes_leaves_its_old_row(db):
+    moved, erased, _ = add(3, 0)
+    for day, case in itertools.product((7, 14), (moved, erased)):
+        Case.objects.filter(pk=case.pk).update(date=MONDAY + datetime.timedelta(day))
+    Case.objects.filter(pk=erased.pk).delete()
+    check_films()
+    counts = WeeklyTally.objects.filter(by="all").values_list("week", "films")
+    assert dict(counts) == {MONDAY: 1, MONDAY + datetime.timedelta(14): 1}
+    Case.objects.filter(pk=moved.pk).update(station="Room 1")
+    check_films()
+    assert WeeklyTally.objects.get(by="room").films == 1

@@ -10,8 +10,9 @@ from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
-from classifier.models import Alert, Case, Delivery, Event, Peer, Traffic
+from classifier.models import Alert, Case, Delivery, Event, Peer, Process, Traffic, Upload
 from classifier.models.deliveries import check_url
+from classifier.services.monitoring.processes import Heartbeat
 from classifier.services.monitoring.watch import Watch
 from classifier.services.site import accounts
 from tests.support import records
@@ -19,6 +20,7 @@ from tests.support.servers import ROOT, program
 
 
 def watch():
+    Heartbeat(Process.Part.SWEEP)()
     for each in [Watch()] * 2:
         each()
     return list(Alert.objects.filter(ending="").values_list("kind", flat=True))
@@ -44,6 +46,25 @@ def test_a_peer_is_silent_once_it_has_been_quiet_for_longer_than_it_ever_is(
     assert watch() == ["peer_silent"] * raised
     Peer.objects.update(last_heard_at=timezone.now())
     assert watch() == []
+
+
+@pytest.mark.parametrize(
+    ("route", "days", "silent_days", "paused", "raised"),
+    [
+        ("live", 5, 3, False, True),
+        ("pull", 5, 3, False, False),
+        ("live", 1, 3, False, False),
+        ("live", 5, 40, False, False),
+        ("live", 5, 3, True, False),
+    ],
+)
+def test_only_a_regular_live_sender_is_missed(site, route, days, silent_days, paused, raised):
+    last = ago(days=silent_days)
+    peer = Peer.objects.create(name="PACS", aet="PACS", host="localhost", last_heard_at=last, paused=paused)
+    for at in (last - timedelta(day) for day in range(days)):
+        Traffic.objects.create(day=at.date(), sender="PACS", outcome="stored", count=100, last_at=at)
+        Upload.objects.create(peer=peer, route=route, created_at=at, outcome="skipped")
+    assert watch() == ["peer_silent"] * raised
 
 
 def test_backlogs_are_alerts_that_are_mailed_and_posted_once_and_end_by_themselves(

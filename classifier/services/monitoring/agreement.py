@@ -1,0 +1,35 @@
+"""The alert for a fall in the model's agreement with confirmed labels."""
+
+from django.utils.formats import date_format
+
+from classifier.models import Alert
+from classifier.services.metrics import comparison
+from classifier.services.monitoring import alerts
+from classifier.stats.drift import chance_of_split
+
+RECENT, EARLIER, FEWEST_CONFIRMED = 60, 600, 40
+LEAST_FALL, SIGNIFICANCE = 0.1, 1e-4
+
+
+def check() -> None:
+    """Compare the latest confirmed images, by study date, with those before them."""
+    confirmed = comparison.labelled().order_by("-date", "-pk")
+    films = list(confirmed.values_list("pk", "date", "confirmed_label", "result__label")[: RECENT + EARLIER])
+    size = min(RECENT, len(films) // 2)
+    right, found = [label == called for _, _, label, called in films], []
+    if size >= FEWEST_CONFIRMED:
+        now, before = sum(right[:size]) / size, sum(right[size:]) / (len(films) - size)
+        if (
+            before - now >= LEAST_FALL
+            and chance_of_split(sum(right[:size]), size, sum(right), len(films)) < SIGNIFICANCE
+        ):
+            since = films[size - 1][1]
+            message = (
+                f"Since {date_format(since)}, the model has matched the confirmed label "
+                f"in {alerts.roughly(now)} of images, against {alerts.roughly(before)} before."
+            )
+            found = [Alert(kind=Alert.Kind.AGREEMENT, since=since, message=message)]
+            alerts.raise_alert(found[0], (film[0] for film in films[:size]))
+        elif before - now >= LEAST_FALL:
+            return  # The fall is too uncertain to raise an alert, and too large to clear one.
+    alerts.clear_all_but([Alert.Kind.AGREEMENT], found)

@@ -1,0 +1,111 @@
+"""Gives a room's images results from one set of weights, since only those can be compared.
+
+A case keeps the result that it was first given. After a change of model, the images that drift detection
+compares are therefore scored again in the background, and detection in that room waits for them.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+
+import numpy as np
+from django.db.models import Q
+
+from classifier.models import Backfill, CaseQuerySet, ModelVersion, Prediction, Rescoring, Status
+from classifier.network.head import Calibration, softmax
+from classifier.services.monitoring.rooms import Room
+from classifier.services.shared.locks import case_lock
+from classifier.services.worker import backfill
+
+FACTS = ("pk", "patient_key", "date", "site", "status", "view", "age", "width", "height", "result__version")
+RESULTS = (
+    *("case", "version", "label", "uncertain", "p_normal", "p_pneumonia", "p_covid19"),
+    *("summary__filters", "summary__strangeness"),
+)
+
+
+@dataclass
+class Image:
+    """A case as drift detection sees it. A held case has no result."""
+
+    pk: int
+    patient_key: int
+    date: date
+    site: str
+    status: str
+    view: str
+    age: int | None
+    width: int | None
+    height: int | None
+    first_version: int | None
+    label: str | None = None
+    uncertain: bool | None = None
+    filters: bytes | None = None
+    strangeness: float | None = None
+
+    @property
+    def lacks_result(self) -> bool:
+        return self.status == Status.SCORED and not self.label
+
+
+class Weights:
+    """The model versions that have the active one's weights, and differ from it only in their threshold."""
+
+    def __init__(self, active: ModelVersion) -> None:
+        self.active, base = active, active.base
+        thresholds = Q(parent=base, origin=ModelVersion.Origin.OPERATING_POINT)
+        settings = ModelVersion.objects.filter(Q(pk=base.pk) | thresholds)
+        self.versions = {
+            pk: Calibration(**stated) for pk, stated in settings.values_list("pk", "manifest__calibration")
+        }
+        self._base = self.versions[base.pk]
+
+    def images(self, cases: CaseQuerySet, most: int, latest: bool = False) -> list[Image]:
+        """Return the first or the latest of these cases, in order of study date and then of arrival."""
+        rows = cases.order_by(*(("-date", "-pk") if latest else ("date", "pk"))).values_list(*FACTS)
+        images = {row[0]: Image(*row) for row in rows[:most]}
+        results = Prediction.objects.filter(case__in=list(images)).values_list(*RESULTS, named=True)
+        for result in results:
+            if result.version in self.versions and not (image := images[result.case]).filters:
+                image.filters, image.strangeness = result.summary__filters, result.summary__strangeness
+                image.label, image.uncertain = self._without_threshold(result)
+        return list(images.values())[:: -1 if latest else 1]
+
+    def _without_threshold(self, result: Any) -> tuple[str, bool]:
+        """Return the label and uncertainty as the base version gives them, so a threshold is not drift."""
+        used = self.versions[result.version]
+        if used == self._base:
+            return result.label, result.uncertain
+        logits = np.log(np.maximum([result.p_normal, result.p_pneumonia, result.p_covid19], 1e-300))
+        probabilities = softmax(logits - used.bias + self._base.bias).tolist()
+        return self._base.label(probabilities), bool(self._base.doubt(probabilities))
+
+
+def must_wait(room: Room, weights: Weights, images: Sequence[Image]) -> bool:
+    """Return whether these images are being rescored, after queueing that once per room and version."""
+    if not (missing := sorted({image.pk for image in images if image.lacks_result})):
+        return False
+    with case_lock():
+        rescoring, is_new = Rescoring.objects.get_or_create(version=weights.active, **room._asdict())
+        if is_new:
+            Backfill.objects.bulk_create(
+                Backfill(version=weights.active, after=pk - 1, last=pk) for pk in missing
+            )
+    return not rescoring.done
+
+
+def paused_rooms() -> list[Room]:
+    waiting = Rescoring.objects.filter(done=False, version__active=True).order_by("device", "station")
+    return [Room(each.device, each.station) for each in waiting]
+
+
+def finish_rescoring() -> list[Room]:
+    """Resume detection in the rooms whose baselines have been rescored, and return those rooms."""
+    if (inactive := Rescoring.objects.filter(version__active=False)).exists():
+        inactive.delete()
+    waiting = list(Rescoring.objects.filter(done=False).select_related("version"))
+    if not waiting or backfill.under_way(waiting[0].version):
+        return []
+    Rescoring.objects.filter(pk__in=[each.pk for each in waiting]).update(done=True)
+    return [Room(each.device, each.station) for each in waiting]

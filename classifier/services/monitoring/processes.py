@@ -1,0 +1,111 @@
+"""Heartbeats of the site's processes, from which each of them can tell that another has ended."""
+
+import logging
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from uuid import uuid4
+
+from django.conf import settings
+from django.db import connection
+from django.db.models import Q
+from django.db.models.functions import Now
+
+from classifier.models import Process
+from classifier.services.shared.jobs import DATABASE_AWAY
+
+logger = logging.getLogger(__name__)
+
+Part = Process.Part
+State = Process.State
+CONSEQUENCES: dict[str, str] = {
+    Part.SWEEP: "Results, webhooks, pulls and monitoring wait until it is started.",
+    Part.RECEIVER: "No images can arrive by DICOM until it is started.",
+}
+
+
+def repeat(chore: Callable[[], object], pause: float, stop: threading.Event) -> None:
+    """Run the chore after each pause until `stop` is set. An error is logged, and does not end the loop."""
+    while not stop.wait(pause):
+        try:
+            chore()
+        except Exception:
+            logger.exception("Background work was cut short")
+            connection.close()
+            stop.wait(settings.SWEEP_INTERVAL.total_seconds())
+    connection.close()
+
+
+def repeat_in_background(
+    chore: Callable[[], object], pause: float, stop: threading.Event
+) -> threading.Thread:
+    thread = threading.Thread(target=repeat, args=(chore, pause, stop), daemon=True)
+    thread.start()
+    return thread
+
+
+class Heartbeat:
+    def __init__(self, part: Part) -> None:
+        self.id, self.part = uuid4(), part
+        self._write()
+        self.started_at: datetime = Process.objects.get(pk=self.id).seen_at
+
+    def _write(self) -> None:
+        if not Process.objects.filter(pk=self.id).update(seen_at=Now()):
+            Process.objects.create(
+                id=self.id, part=self.part, host=socket.gethostname(), pid=os.getpid(), seen_at=Now()
+            )
+
+    def __call__(self) -> None:
+        """Record that this process is alive, and forget the processes that it has replaced.
+
+        They are forgotten after half a lease, so a prompt restart is never reported as an outage.
+        """
+        self._write()
+        has_ended = ~Q(state=State.RUNNING) | Q(seen_at__lt=Now() - settings.LEASE / 2)
+        replaced = Process.objects.filter(has_ended, part=self.part, seen_at__lt=self.started_at)
+        if replaced.exists():
+            replaced.delete()
+
+
+@contextmanager
+def running(part: Part) -> Iterator[None]:
+    """Keep this process's heartbeat going for the length of the block, and then record how it ended."""
+    heartbeat, stop, state = Heartbeat(part), threading.Event(), State.CRASHED
+    heartbeat()
+    thread = repeat_in_background(heartbeat, settings.HEARTBEAT.total_seconds(), stop)
+    try:
+        yield
+        state = State.STOPPED
+    finally:
+        stop.set()
+        thread.join(settings.HEARTBEAT.total_seconds())
+        with suppress(*DATABASE_AWAY):
+            Process.objects.filter(pk=heartbeat.id).update(state=state)
+
+
+def is_running(part: Part) -> bool:
+    return Process.objects.alive().filter(part=part).exists()
+
+
+def required() -> list[Part]:
+    """Return the background processes that must be running. The receiver is one once it has been started."""
+    return [Part.SWEEP, *([Part.RECEIVER] if Process.objects.filter(part=Part.RECEIVER).exists() else [])]
+
+
+def problem_of(part: Part) -> str:
+    """Return what is wrong if this required process is not running, or else an empty string."""
+    return "" if is_running(part) else f"The {part.label} is not running. {CONSEQUENCES[part]}"
+
+
+def losses() -> dict[str, str]:
+    """Describe the processes that ended unexpectedly and have not been replaced, by part."""
+    return {each.part: f"The {each} stopped unexpectedly." for each in Process.objects.lost()}
+
+
+def forget_ended(*parts: str) -> None:
+    """Stop expecting the processes of these parts that have ended, because they were removed on purpose."""
+    Process.objects.ended().filter(part__in=parts).delete()
