@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from django.db import transaction
@@ -9,6 +10,7 @@ from platformdirs import user_cache_path
 from classifier.models import Role, SiteSettings, User
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.services.monitoring import disk
 from classifier.services.site import installation
 from classifier.services.worker.process import WorkerOptions, WorkerProcess
 from tests.support import servers
@@ -39,6 +41,9 @@ def site(db, settings, tmp_path, request, monkeypatch):
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}
+    # The real disk's free space changes between requests, and may be low enough to raise an alert.
+    ample = SimpleNamespace(free=1e12, total=2e12)
+    monkeypatch.setattr(disk, "shutil", SimpleNamespace(disk_usage=lambda _: ample))
     if "transactional_db" not in request.fixturenames:
         # The test's own transaction never commits.
         monkeypatch.setattr(transaction, "on_commit", lambda action: action())

@@ -188,6 +188,7 @@ def test_an_error_goes_once_the_destination_answers_or_has_nothing_waiting(admin
         assert Webhook.objects.get().problem == problem
 
     nodes.add(archive)
+    archive.start()
     for recover in (lambda: admin.post(f"/api/v1/peers/{Peer.objects.get().pk}/echo/"), alerts):
         Peer.objects.update(problem="Nothing answers.", failures=3)
         recover()

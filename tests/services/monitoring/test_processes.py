@@ -1,6 +1,5 @@
 """The site notices a missing process or a full disk, and says so wherever an admin might look."""
 
-import shutil
 import socket
 from datetime import timedelta
 from importlib.metadata import version
@@ -13,7 +12,7 @@ from django.test import Client
 from django.utils import timezone
 
 from classifier.models import Alert, Process
-from classifier.services.monitoring import processes
+from classifier.services.monitoring import disk, processes
 from classifier.services.monitoring.watch import Watch
 from classifier.services.site import accounts, health
 from tests.support.servers import ROOT
@@ -91,7 +90,9 @@ def test_the_web_server_raises_and_emails_the_alert_for_a_dead_sweep(site, setti
 @pytest.mark.parametrize(("free", "total", "is_low"), [(3, 500, True), (50, 5000, False), (3, 20, False)])
 def test_low_disk_space_is_an_alert(admin, monkeypatch, free, total, is_low):
     process(Part.SWEEP)
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free * 1e9, total=total * 1e9))
+    monkeypatch.setattr(
+        disk.shutil, "disk_usage", lambda _: SimpleNamespace(free=free * 1e9, total=total * 1e9)
+    )
     for watch in [Watch()] * 2:
         watch()
     assert open_alerts() == [("disk", "")] * is_low
