@@ -10,9 +10,11 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.utils.dateparse import parse_datetime
 from django.views.decorators.http import require_POST
 
-from classifier.models import Peer, Pull, PullItem, Role, User, Webhook
+from classifier.models import Peer, Process, Pull, PullItem, Role, User, Webhook
 from classifier.services.integrations import deliveries, peers, pulls, traffic
+from classifier.services.monitoring import processes
 from classifier.services.shared.errors import Refusal
+from classifier.views import delivery_log
 from classifier.views.common import Request, for_admins, is_stale, mark_of, page_of, reporting_outcome
 from classifier.views.repeats import once
 
@@ -86,6 +88,7 @@ def overview(request: Request) -> HttpResponse:
             "aet": settings.DICOM_AET,
             "host": settings.DICOM_HOST,
             "port": settings.DICOM_PORT,
+            "is_running": processes.is_running(Process.Part.RECEIVER),
             "tls": bool(settings.DICOM_TLS_CERT),
             "is_local": settings.DICOM_HOST in ("127.0.0.1", "::1", "localhost"),
         },
@@ -123,8 +126,7 @@ def peer(request: Request, pk: int) -> HttpResponse:
         "mark": mark,
         "pull_form": pull_form,
         "pulls": shown.pulls.all()[:PULLS_SHOWN],
-        "tally": deliveries.tally(shown),
-        "page": page_of(request, deliveries.log_of(shown)),
+        **delivery_log.context(request, shown),
     }
     return render(request, "connections/peer.html", context)
 
@@ -162,21 +164,7 @@ def pause_or_resume(request: Request, destination: Peer | Webhook) -> HttpRespon
 @for_admins
 @once
 def discard(request: Request, pk: int) -> HttpResponse:
-    shown = get_object_or_404(Peer, pk=pk)
-    if request.method != "POST":
-        tally = deliveries.tally(shown)
-        tally["waiting"] += tally["withheld"]
-        return render(request, "connections/discard.html", {"peer": shown, "tally": tally})
-    states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
-    # Only those that the page counted.
-    if count := deliveries.discard(
-        request.user, shown, states, parse_datetime(request.POST.get("before", ""))
-    ):
-        messages.success(request, f"Results discarded: {count:,}.")
-    else:
-        why = "those results are no longer there" if states else "no results were ticked"
-        messages.error(request, f"Nothing was discarded, because {why}.")
-    return redirect(shown)
+    return delivery_log.discard(request, get_object_or_404(Peer, pk=pk))
 
 
 @for_admins
