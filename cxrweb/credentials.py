@@ -4,9 +4,7 @@ from django.conf import settings
 from django.contrib.auth import SESSION_KEY
 from django.contrib.sessions.backends.db import SessionStore
 from django.db import Error, close_old_connections
-from django.db.models import Q
 from django.http import parse_cookie
-from django.utils import timezone
 from knox.crypto import hash_token
 from knox.models import get_token_model
 
@@ -16,8 +14,8 @@ def is_known(authorization: str, cookies: str) -> bool | None:
     close_old_connections()
     try:
         if token := authorization.partition(" ")[2].strip():
-            current = Q(expiry=None) | Q(expiry__gt=timezone.now())
-            if get_token_model().objects.filter(current, digest=hash_token(token)).exists():
+            found = get_token_model().objects.select_related("user").filter(digest=hash_token(token)).first()
+            if found and found.is_current:
                 return True
         return SESSION_KEY in SessionStore(parse_cookie(cookies).get(settings.SESSION_COOKIE_NAME))
     except Error:

@@ -11,7 +11,11 @@ from platformdirs import user_data_path
 
 from classifier.imaging.limits import Limits
 from classifier.labels import DISCLAIMER
+from cxrweb.group_names import parse_group_names
 from cxrweb.secret import stored_secret
+from cxrweb.trust import use_system_authorities
+
+use_system_authorities()
 
 env = environ.Env()
 
@@ -214,9 +218,11 @@ OIDC_NAME = env.str("CXRWEB_OIDC_NAME", "") or "your hospital account"
 OIDC_GROUPS_CLAIM = env.str("CXRWEB_OIDC_GROUPS_CLAIM", "") or "groups"
 # The highest role comes first.
 OIDC_GROUPS = {
-    role: {group.strip() for group in env.list(f"CXRWEB_OIDC_{role.upper()}_GROUPS", default=[])}
+    role: parse_group_names(env.str(f"CXRWEB_OIDC_{role.upper()}_GROUPS", ""))
     for role in ("admin", "reviewer", "clinician")
 }
+# How long the API tokens of a single sign-on account work after its latest sign-in.
+OIDC_TOKEN_PERIOD = timedelta(days=float(env.str("CXRWEB_OIDC_TOKEN_DAYS", "") or 7))
 if OIDC_ISSUER:
     INSTALLED_APPS += [
         *("allauth", "allauth.account", "allauth.socialaccount"),
@@ -225,8 +231,6 @@ if OIDC_ISSUER:
     MIDDLEWARE.append("allauth.account.middleware.AccountMiddleware")
     ACCOUNT_USER_MODEL_EMAIL_FIELD = None
     SOCIALACCOUNT_ADAPTER = "classifier.views.oidc_adapter.Adapter"
-    # By a link, since the policy on forms would block a provider that hands on to another.
-    SOCIALACCOUNT_LOGIN_ON_GET = True
     provider = {
         "provider_id": "sso",
         "client_id": env.str("CXRWEB_OIDC_CLIENT_ID"),
@@ -234,7 +238,7 @@ if OIDC_ISSUER:
         "settings": {
             "server_url": OIDC_ISSUER,
             "oauth_pkce_enabled": True,
-            "scope": (env.str("CXRWEB_OIDC_SCOPES", "") or "openid profile").split(),
+            "scope": ["openid", *(env.str("CXRWEB_OIDC_SCOPES", "") or "profile").split()],
         },
     }
     SOCIALACCOUNT_PROVIDERS = {"openid_connect": {"APPS": [provider]}}

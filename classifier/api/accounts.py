@@ -57,7 +57,10 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=UserChangeSerializer)
     @transaction.atomic
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Deactivating someone, or setting their password, revokes their tokens."""
+        """Deactivating someone, or setting their password, revokes their tokens.
+
+        The role and password of a single sign-on account cannot be changed here.
+        """
         user, given = self.get_object(), valid(UserChangeSerializer, request.data)
         is_active = user.is_active if given["is_active"] is None else given["is_active"]
         if (role := given.get("role", user.role), is_active) != (user.role, user.is_active):
@@ -73,6 +76,13 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
 
 
 class TokenSerializer(serializers.ModelSerializer):
+    expiry = serializers.DateTimeField(
+        source="works_until",
+        read_only=True,
+        allow_null=True,
+        help_text="When it stops working. For a single sign-on account, signing in again can postpone this.",
+    )
+
     class Meta:
         model = ApiToken
         fields = ["digest", "name", "scope", "created", "expiry"]

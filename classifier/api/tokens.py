@@ -1,3 +1,4 @@
+import logging
 from typing import Any
 
 from knox.auth import TokenAuthentication
@@ -6,6 +7,10 @@ from rest_framework.permissions import SAFE_METHODS
 from rest_framework.request import Request
 
 from classifier.models import Scope
+
+logger = logging.getLogger(__name__)
+
+SIGN_IN_AGAIN = "This token is suspended until its owner signs in to CXRweb again through single sign-on."
 
 # The POSTs that each scope allows.
 POSTS = {
@@ -27,6 +32,9 @@ class ScopedTokenAuthentication(TokenAuthentication):
         if not token.isascii():
             raise AuthenticationFailed("Invalid token.")
         found = self.authenticate_credentials(token.strip().encode())
+        if not found[1].is_current:
+            logger.warning("A token of %s was refused because they have not signed in recently.", found[0])
+            raise AuthenticationFailed(SIGN_IN_AGAIN)
         if (scope := found[1].scope) != Scope.ALL:
             name = request.resolver_match and request.resolver_match.url_name
             may_read = scope == Scope.READ or (scope == Scope.METRICS and name == "prometheus")

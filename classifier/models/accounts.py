@@ -1,5 +1,7 @@
 import unicodedata
+from datetime import datetime
 
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.validators import UnicodeUsernameValidator
 from django.db import models
@@ -69,6 +71,21 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
         return salted_hmac("sign-outs", f"{by_password} {self.sign_outs}", algorithm="sha256").hexdigest()
 
     @property
+    def uses_single_sign_on(self) -> bool:
+        """Return whether the identity provider, and not CXRweb, holds this account's password and role."""
+        return bool(self.oidc_identity)
+
+    @property
+    def tokens_work_until(self) -> datetime | None:
+        """Return when this user's tokens stop working unless they sign in again, or None if they never do.
+
+        A provider does not announce that someone has left, so only a sign-in shows that they have not.
+        """
+        if not self.uses_single_sign_on:
+            return None
+        return (self.last_login or self.created_at) + settings.OIDC_TOKEN_PERIOD
+
+    @property
     def is_reviewer(self) -> bool:
         return self.role in (Role.REVIEWER, Role.ADMIN)
 
@@ -87,3 +104,12 @@ class Scope(models.TextChoices):
 class ApiToken(AbstractAuthToken):
     name = models.CharField(max_length=80)
     scope = models.CharField(max_length=8, choices=Scope, default=Scope.ALL)
+
+    @property
+    def works_until(self) -> datetime | None:
+        """Return the earlier of the token's own expiry and its user's limit, or None if it has neither."""
+        return min(filter(None, (self.expiry, self.user.tokens_work_until)), default=None)
+
+    @property
+    def is_current(self) -> bool:
+        return self.works_until is None or self.works_until > timezone.now()

@@ -26,7 +26,10 @@ class SignIn(auth.LoginView):
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         provider = settings.OIDC_ISSUER and settings.OIDC_NAME
         return super().get_context_data(
-            needs_first_admin=accounts.needs_first_admin(), provider=provider, **kwargs
+            needs_first_admin=accounts.needs_first_admin(),
+            has_admin=accounts.has_admin(),
+            provider=provider,
+            **kwargs,
         )
 
     def form_valid(self, form: Any) -> HttpResponse:
@@ -42,7 +45,7 @@ class SignIn(auth.LoginView):
 
 @login_not_required
 def oidc(request: Request, provider_id: str, is_callback: bool = False) -> HttpResponse:
-    if not settings.OIDC_ISSUER:
+    if not settings.OIDC_ISSUER or provider_id != "sso":
         raise Http404
     from classifier.views import oidc_adapter  # allauth's models exist only once it is configured
 
@@ -66,6 +69,9 @@ def setup(request: Request, token: str) -> HttpResponse:
 
 @once
 def password(request: Request) -> HttpResponse:
+    if request.user.uses_single_sign_on:
+        messages.info(request, "You use single sign-on, so you have no password in CXRweb to change.")
+        return redirect("account")
     form = OwnPasswordForm(request.user, request.POST or None)
     if form.is_valid():
         accounts.set_password(request.user, request.user, form.cleaned_data["new_password1"])

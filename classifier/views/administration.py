@@ -41,10 +41,10 @@ def user(request: Request, pk: int) -> HttpResponse:
             accounts.change_user(request.user, person, **form.cleaned_data)
         return redirect("users" if person != request.user else "account")
     if password_form.is_valid():
-        accounts.set_password(request.user, person, password_form.cleaned_data["new_password1"])
-        if person == request.user:
-            update_session_auth_hash(request, person)
-        messages.success(request, f"{person} has a new password, and is not locked out.")
+        with reporting_outcome(request, f"{person} has a new password, and is not locked out."):
+            accounts.set_password(request.user, person, password_form.cleaned_data["new_password1"])
+            if person == request.user:
+                update_session_auth_hash(request, person)
         return redirect("users")
     return render(
         request, "admin/user.html", {"person": person, "form": form, "password_form": password_form}

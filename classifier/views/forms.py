@@ -77,6 +77,12 @@ class UserForm(forms.ModelForm):
             "is_active": "Deactivating a user signs them out and revokes their tokens.",
         }
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        if self.instance.uses_single_sign_on:
+            self.fields["role"].disabled = True
+            self.fields["role"].help_text = "This role is set from the user's groups each time they sign in."
+
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=80, label="What it is for")

@@ -1,58 +1,63 @@
-"""OpenID Connect. allauth speaks the protocol, and is stopped before it can make or link any account."""
+"""The two steps of single sign-on. allauth runs the protocol, but never creates or links an account."""
 
+from datetime import timedelta
 from typing import Any, NoReturn
 
-import requests
+from allauth.account.utils import get_next_redirect_url
 from allauth.core.exceptions import ImmediateHttpResponse
 from allauth.socialaccount.adapter import DefaultSocialAccountAdapter
-from allauth.socialaccount.providers.openid_connect import views
+from allauth.socialaccount.providers.oauth2.views import OAuth2CallbackView
 from django.conf import settings
 from django.contrib.auth import login
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 
 from classifier.models import Action
 from classifier.services.shared import audit
-from classifier.services.shared.errors import Refusal
 from classifier.services.site import single_sign_on
-
-FAILED = "The sign-in was cancelled, took too long, or was not accepted. Try again."
-UNREACHABLE = "The sign-in service cannot be reached. Try again, or use a local account."
-
-
-def _refused(request: HttpRequest, reason: str, status: int = 403) -> HttpResponse:
-    return render(request, "accounts/refused.html", {"reason": reason}, status=status)
+from classifier.services.site.sign_in_failures import Failure, SignInFailed
+from classifier.views.oidc_client import Client, error_codes
 
 
 def step(request: HttpRequest, provider_id: str, is_callback: bool) -> HttpResponse:
+    """Send the user to the provider, or complete their sign-in when they come back."""
+    client = Client(request, provider_id)
     try:
-        return (views.callback if is_callback else views.login)(request, provider_id)
-    except requests.RequestException:
-        return _refused(request, UNREACHABLE, 502)
+        if is_callback:
+            return OAuth2CallbackView.adapter_view(client)(request)
+        provider = client.get_provider()
+        provider.oauth2_adapter_class = Client
+        # Without prompt=login, the provider's own session would sign in the workstation's previous user.
+        # allauth's login view is not used because it lets the query string override this parameter.
+        return provider.redirect(
+            request, "login", get_next_redirect_url(request), auth_params={"prompt": "login"}
+        )
+    except SignInFailed as failed:
+        single_sign_on.record_failure(failed)
+        failure = failed.failure
+        return render(request, "accounts/refused.html", {"reason": failure.message}, status=failure.status)
 
 
 class Adapter(DefaultSocialAccountAdapter):
     def pre_social_login(self, request: HttpRequest, sociallogin: Any) -> NoReturn:
-        said = sociallogin.account.extra_data
-        claims = said.get("id_token", {}) | said.get("userinfo", {})
-        name = claims.get("preferred_username") or claims.get("email") or sociallogin.account.uid
-        try:
-            user = single_sign_on.user_for(sociallogin.account.uid, str(name), _groups(claims))
-        except Refusal as refusal:
-            raise ImmediateHttpResponse(_refused(request, str(refusal))) from refusal
+        person = sociallogin.account.extra_data
+        groups = None if person["groups"] is None else set(person["groups"])
+        user = single_sign_on.user_for(person["sub"], person["account_name"], groups)
         login(request, user, "django.contrib.auth.backends.ModelBackend")
+        # A fixed time, because Django otherwise extends a session whenever it is modified.
+        request.session.set_expiry(timezone.now() + timedelta(seconds=settings.SESSION_COOKIE_AGE))
         audit.record(user, Action.SIGNED_IN, detail=single_sign_on.ROUTE)
         raise ImmediateHttpResponse(redirect(sociallogin.get_redirect_url(request) or "home"))
 
-    def on_authentication_error(self, request: HttpRequest, *_: Any, **__: Any) -> NoReturn:
-        audit.record(None, Action.REFUSED_SIGN_IN, detail=f"{single_sign_on.ROUTE}: it did not complete")
-        raise ImmediateHttpResponse(_refused(request, FAILED))
-
-
-def _groups(claims: dict[str, Any]) -> set[str]:
-    """The claim's name may be a path, such as realm_access.roles."""
-    name = settings.OIDC_GROUPS_CLAIM
-    found: Any = claims
-    for key in [name] if name in claims else name.split("."):
-        found = found.get(key) if isinstance(found, dict) else None
-    return set(map(str, found if isinstance(found, list) else filter(None, [found])))
+    def on_authentication_error(
+        self, request: HttpRequest, *_: Any, extra_context: dict[str, Any], **__: Any
+    ) -> NoReturn:
+        if "state" not in extra_context:
+            cause = (
+                "The callback matches no sign-in that this browser began in the last 10 minutes. "
+                "If this always happens, check that users open the site at CXRWEB_URL."
+            )
+            raise SignInFailed(Failure.EXPIRED, cause)
+        failure = Failure.DENIED if request.GET.get("error") == "access_denied" else Failure.REQUEST_REJECTED
+        raise SignInFailed(failure, f"The provider refused the sign-in ({error_codes(request.GET)}).")

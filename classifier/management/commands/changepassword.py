@@ -14,5 +14,6 @@ class Command(SiteCommand):
 
     def handle(self, *, name: str, **_: Any) -> None:
         if user := self.user_named(name):
+            accounts.require_local_account(user)
             accounts.set_password(None, user, ask_password(user.username))
             self.say(f"{user} has a new password.")

@@ -3,7 +3,7 @@ from typing import Any
 
 from axes.utils import reset as lift_lockout
 from django.db import transaction
-from django.db.models import F
+from django.db.models import F, Q
 from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.crypto import constant_time_compare, salted_hmac
@@ -14,8 +14,17 @@ from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 
 
+def has_admin() -> bool:
+    return User.objects.filter(role=Role.ADMIN, is_active=True).exists()
+
+
 def needs_first_admin() -> bool:
-    return not User.objects.filter(role=Role.ADMIN).exists()
+    """Return whether the setup link is still valid.
+
+    Only the identity provider can remove the last admin. The link ends with the first single sign-on
+    account, so that a copy of it in an old log never becomes valid again.
+    """
+    return not User.objects.filter(Q(role=Role.ADMIN) | ~Q(oidc_identity="")).exists()
 
 
 def _setup_token() -> str:
@@ -23,7 +32,7 @@ def _setup_token() -> str:
 
 
 def setup_path() -> str:
-    """Works once: the last admin can never be removed, so the need never comes back."""
+    """Return the path of the link that creates the first admin."""
     return reverse("setup", args=[_setup_token()])
 
 
@@ -58,27 +67,40 @@ def add_first_admin(username: str, password: str) -> User:
 
 
 def end_access(user: User) -> None:
-    """Ends their sessions and revokes their tokens."""
+    """End the user's sessions and revoke their tokens."""
     User.objects.filter(pk=user.pk).update(sign_outs=F("sign_outs") + 1)
     ApiToken.objects.filter(user=user).delete()
 
 
 @transaction.atomic
 def change_user(by: User | None, user: User, role: str, is_active: bool) -> None:
+    """Change a local account's role, or deactivate or reactivate any account."""
     _one_at_a_time()
+    if user.uses_single_sign_on and User.objects.filter(pk=user.pk).exclude(role=role).exists():
+        raise Refusal(f"The role of {user} comes from single sign-on. Change their groups at the provider.")
     # Also on reactivation, for a user whom release 0.1.0 deactivated.
     if User.objects.filter(pk=user.pk).exclude(is_active=is_active).exists():
         end_access(user)
     User.objects.filter(pk=user.pk).update(role=role, is_active=is_active)
-    if not User.objects.filter(role=Role.ADMIN, is_active=True).exists():
+    if not has_admin():
         raise Refusal("This is the only admin. Make another admin first.")
     state = role if is_active else "deactivated"
     audit.record(by, Action.CHANGED_USER, detail=f"{user.username} is now {state}")
 
 
+def require_local_account(user: User) -> None:
+    """Refuse a single sign-on account, whose local password would outlast its access at the provider."""
+    if user.uses_single_sign_on:
+        raise Refusal(
+            f"{user} uses single sign-on and cannot have a password in CXRweb. "
+            "Change the password at the provider, or add a separate local account."
+        )
+
+
 @transaction.atomic
 def set_password(by: User | None, user: User, password: str) -> None:
-    """Someone else's reset may follow a break-in, so it revokes the user's tokens too."""
+    """Set a local account's password. A reset by someone else also revokes the account's tokens."""
+    require_local_account(user)
     user.set_password(password)
     user.save(update_fields=["password"])
     if by != user:

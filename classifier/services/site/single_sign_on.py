@@ -1,5 +1,6 @@
-"""Accounts for people whom the hospital's identity provider vouches for."""
+"""Accounts that are created and kept up to date from the hospital's identity provider."""
 
+import logging
 import re
 import unicodedata
 from collections.abc import Set as AbstractSet
@@ -8,20 +9,25 @@ from itertools import count
 from django.conf import settings
 from django.db import transaction
 
-from classifier.models import Action, SiteSettings, User
+from classifier.models import Action, Role, SiteSettings, User
 from classifier.services.shared import audit
-from classifier.services.shared.errors import Refusal
 from classifier.services.site import accounts
+from classifier.services.site.sign_in_failures import Failure, SignInFailed
+
+logger = logging.getLogger(__name__)
 
 ROUTE = "By OpenID Connect"
-NO_GROUP = "Your account is in no group that may use CXRweb. Ask an admin."
-DEACTIVATED = "Your CXRweb account has been deactivated. Ask an admin."
 
 
-def user_for(subject: str, name: str, groups: AbstractSet[str]) -> User:
-    """Their groups decide their role at every sign-in. A like name never leads to a local account."""
+def user_for(subject: str, name: str, groups: AbstractSet[str] | None) -> User:
+    """Return the person's account, with the role that their groups now give them.
+
+    `groups` is None if the provider sent no groups claim, which is how most providers report a person who
+    is in no group. A person without a role loses their sessions and tokens, and `SignInFailed` is raised.
+    Accounts are matched by subject, so a similar name never leads to a local account.
+    """
+    role = next((role for role, mapped in settings.OIDC_GROUPS.items() if mapped & (groups or set())), None)
     identity = f"{settings.OIDC_ISSUER} {subject}"
-    role = next((role for role, mapped in settings.OIDC_GROUPS.items() if mapped & groups), None)
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()
         user = User.objects.filter(oidc_identity=identity).first()
@@ -29,15 +35,46 @@ def user_for(subject: str, name: str, groups: AbstractSet[str]) -> User:
             user = accounts.add_user(None, _free_name(name), role, None)
             user.oidc_identity = identity
             user.save()
-        if role and user and user.is_active:
-            if user.role != role:
-                accounts.change_user(None, user, role, is_active=True)
-            return User.objects.get(pk=user.pk)
         if user:
+            _assign_role(user, role or Role.CLINICIAN)
+            if role and user.is_active:
+                return user
             accounts.end_access(user)
-        why = "deactivated" if role else "in no mapped group"
-        audit.record(user, Action.REFUSED_SIGN_IN, detail=f"{ROUTE}: {name[:150]} is {why}")
-    raise Refusal(DEACTIVATED if role else NO_GROUP)
+    raise _refusal(name[:150], groups, has_role=bool(role), user=user)
+
+
+def record_failure(failed: SignInFailed) -> None:
+    """Write a failed sign-in to the log and to the audit trail."""
+    kind = failed.failure.name.lower()
+    logger.warning("Single sign-on failed (%s): %s", kind, failed.cause)
+    audit.record(failed.user, Action.REFUSED_SIGN_IN, detail=f"{ROUTE}: {failed.cause}")
+
+
+def _assign_role(user: User, role: str) -> None:
+    """Apply the provider's decision, even if it leaves the site without an admin."""
+    if user.role == role:
+        return
+    was_admin, user.role = user.is_admin, role
+    user.save(update_fields=["role"])
+    audit.record(None, Action.CHANGED_USER, detail=f"{user.username} is now {role}")
+    if was_admin and not accounts.has_admin():
+        logger.warning(
+            "The identity provider has removed the last admin's role. Add someone to an admin group, "
+            "or run: cxrweb add_user NAME --role admin"
+        )
+
+
+def _refusal(name: str, groups: AbstractSet[str] | None, has_role: bool, user: User | None) -> SignInFailed:
+    if has_role:
+        return SignInFailed(Failure.DEACTIVATED, f"The account of {name} is deactivated.", user)
+    if groups is None:
+        cause = (
+            f"No claim named {settings.OIDC_GROUPS_CLAIM} was sent for {name}. If they are in a group, "
+            "check CXRWEB_OIDC_GROUPS_CLAIM and CXRWEB_OIDC_SCOPES."
+        )
+        return SignInFailed(Failure.NO_CLAIM, cause, user)
+    cause = f"{name} is in no group that has a role. Their groups include: {sorted(groups)[:20]}"
+    return SignInFailed(Failure.NO_GROUP, cause, user)
 
 
 def _free_name(wanted: str) -> str:
