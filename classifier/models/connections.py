@@ -181,7 +181,7 @@ class PullItem(models.Model):
     moved_at = models.DateTimeField(null=True)
     answered_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-    # What the receiver has done with the study's objects since then, as [series UID, outcome, reason].
+    # What the receiver has done with the study's objects since then: see pull_arrivals.Arrival.
     arrivals = models.JSONField(default=list)
 
     class Meta:

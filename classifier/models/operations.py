@@ -78,6 +78,7 @@ class Process(models.Model):
     host = models.CharField(max_length=300)
     pid = models.PositiveIntegerField()
     state = models.CharField(max_length=8, choices=State, default=State.RUNNING)
+    started_at = models.DateTimeField(db_default=Now())
     seen_at = models.DateTimeField()
 
     objects = ProcessQuerySet.as_manager()

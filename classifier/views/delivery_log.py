@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.dateparse import parse_datetime
 
 from classifier.models import Peer, Webhook
 from classifier.services.integrations import deliveries
@@ -44,8 +45,11 @@ def discard(request: Request, destination: Peer | Webhook) -> HttpResponse:
         shown = {"destination": destination, "tally": tally, "noun": noun}
         return render(request, "connections/discard.html", shown)
     states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
-    if count := deliveries.discard(request.user, destination, states):
+    # Only those that the page counted.
+    shown_at = parse_datetime(request.POST.get("before", ""))
+    if count := deliveries.discard(request.user, destination, states, shown_at):
         messages.success(request, f"{noun.capitalize()} discarded: {count:,}.")
     else:
-        messages.error(request, f"Nothing was discarded, because no {noun} were chosen.")
+        why = f"those {noun} are no longer there" if states else f"no {noun} were ticked"
+        messages.error(request, f"Nothing was discarded, because {why}.")
     return redirect(destination)

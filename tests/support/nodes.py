@@ -1,11 +1,12 @@
 """DICOM nodes for the tests that run in one process. Results go to them over real sockets."""
 
 import hashlib
-from uuid import uuid4
+from uuid import UUID, uuid4
 
 from django.core.management import call_command
+from django.utils import timezone
 
-from classifier.models import Case, Delivery, Peer
+from classifier.models import Case, Delivery, Peer, Process, Pull
 from classifier.services.integrations import dispatcher, receiving
 from tests.support import records
 
@@ -30,7 +31,7 @@ def scored_live(label, data, sender="PACS"):
 
 def deliver():
     """Do at once all that the sweep's threads would do: deliveries and pulls."""
-    for kind in (Peer, Delivery):
+    for kind in (Peer, Delivery, Pull):
         kind.objects.update(not_before=None)
     for work, destination in list(dispatcher.due()):
         dispatcher.run(work, destination, uuid4())
@@ -46,6 +47,8 @@ def pull(admin, archive, *accessions, fetch=True):
     pull_id = admin.post("/api/v1/pulls/", asked, "application/json").json()["id"]
     deliver()
     if fetch:
+        receiver = {"part": "receiver", "host": "test", "pid": 1, "seen_at": timezone.now()}
+        Process.objects.update_or_create(pk=UUID(int=1), defaults=receiver)
         assert admin.post(f"/api/v1/pulls/{pull_id}/fetch/").status_code == 202
         deliver()
         assert archive.moved

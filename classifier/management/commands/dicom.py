@@ -20,10 +20,6 @@ class Command(SiteCommand):
     def handle(self, **_: Any) -> None:
         if not settings.DICOM_PORT:
             raise CommandError("The receiver is off until CXRWEB_DICOM_PORT is set, to 11112 for example.")
-        with processes.running(Process.Part.RECEIVER):
-            self._receive()
-
-    def _receive(self) -> None:
         address = settings.DICOM_HOST, settings.DICOM_PORT
         try:
             server = receiver.listen(
@@ -38,9 +34,11 @@ class Command(SiteCommand):
             raise CommandError(
                 f"The receiver cannot start. Check the CXRWEB_DICOM variables. {error}"
             ) from error
-        connection.close()
         stop = stop_requested()
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        self.say(f"The DICOM receiver is {settings.DICOM_AET} at {address[0]}:{address[1]}.")
-        stop.wait()
+        # Pulls rely on the heartbeat, so it runs only while the socket accepts images.
+        with processes.running(Process.Part.RECEIVER):
+            connection.close()
+            self.say(f"The DICOM receiver is {settings.DICOM_AET} at {address[0]}:{address[1]}.")
+            stop.wait()
         server.close()

@@ -152,7 +152,9 @@ def set_paused(user: User | None, destination: Destination, paused: bool) -> Non
 
 
 @case_lock()
-def discard(user: User, destination: Peer | Webhook, states: Collection[str], before: datetime | None = None) -> int:
+def discard(
+    user: User, destination: Peer | Webhook, states: Collection[str], before: datetime | None = None
+) -> int:
     """Give up the results or events that are in these `DISCARDABLE` states, and return their number."""
     chosen = destination.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
     chosen = chosen.filter(created_at__lte=before) if before else chosen

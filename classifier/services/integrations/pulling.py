@@ -15,7 +15,7 @@ from pydicom.dataset import Dataset
 from classifier.dicomnet import client, searching
 from classifier.identifiers import fold
 from classifier.imaging.dicom.facts import read_facts
-from classifier.models import Case, JobStatus, Peer, Priority, Pull, PullItem, Status
+from classifier.models import Case, JobStatus, Peer, Priority, Process, Pull, PullItem, Status
 from classifier.services.integrations import deliveries, peers, pull_arrivals
 from classifier.services.shared import jobs, keys
 from classifier.services.shared.locks import case_lock
@@ -163,9 +163,13 @@ def _item_of(asked: PullItem, study: Dataset, hashed: keys.Hasher) -> PullItem:
     return item
 
 
+def _receivers() -> QuerySet[Process]:
+    return Process.objects.alive().filter(part=Process.Part.RECEIVER)
+
+
 def _move(connect: Connect, item: PullItem) -> bool:
     """Ask for the study's chest series, and leave the verdict for later. Return False on an error."""
-    if not receivers.alive().exists():
+    if not _receivers().filter(seen_at__gt=Now() - 5 * settings.HEARTBEAT).exists():
         raise _Wait(RECEIVER_DOWN, settings.SWEEP_INTERVAL)
     if Case.objects.filter(status=Status.QUEUED, priority=Priority.BULK)[BACKLOG:].exists():
         raise _Wait(BACKLOGGED, settings.SWEEP_INTERVAL)
@@ -199,7 +203,7 @@ def _decide(item: PullItem) -> bool:
             return False
         # Some archives answer first and send afterwards.
         is_early = not row.error and row.now < row.answered_at + settings.LEASE / 3
-        receiver = receivers.alive().filter(started_at__lte=row.moved_at)
+        receiver = _receivers().filter(started_at__lte=row.moved_at)
         if state != State.FAILED:
             _row(row).update(state=state, reason=reason)
         elif not receiver.exists():

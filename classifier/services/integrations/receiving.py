@@ -30,11 +30,13 @@ def receive(
     """Take one object in. The status is Success only once it is stored, and a failure has a reason."""
     found = sort(data, size, settings.LIMITS)
     status, outcome, reason = StoreStatus.SUCCESS, Outcome.DROPPED, found.dropped
+    is_pulled = False
     try:
+        is_pulled = bool(peer) and (moved_for == settings.DICOM_AET or pull_arrivals.is_awaited(found))
         if found.refused:
             raise Refusal(found.refused)
         if not found.dropped:
-            sender = _sender(peer, user, found, is_moved=moved_for == settings.DICOM_AET)
+            sender = _sender(peer, user, found, is_pulled)
             upload, is_new = intake.submit_film(sender, f"{found.sop_uid}.dcm", data)
             outcome = Outcome.STORED if is_new and upload.outcome == upload.Outcome.NEW else Outcome.REPEATED
     except Refusal as refusal:
@@ -43,7 +45,8 @@ def receive(
         logger.exception("An image from a DICOM node could not be stored")
         status, outcome, reason = StoreStatus.OUT_OF_RESOURCES, Outcome.REFUSED, NOT_STORED
     with suppress(*DATABASE_AWAY):
-        pull_arrivals.note(found, outcome, reason)
+        if is_pulled:
+            pull_arrivals.note(found, outcome, reason)
         traffic.count(sender_name(peer, user), outcome, reason)
     return found, status, reason
 
@@ -52,12 +55,12 @@ def sender_name(peer: Peer | None, user: User | None) -> Peer | str:
     return peer or f"{user} (STOW-RS)"
 
 
-def _sender(peer: Peer | None, user: User | None, found: Sorted, is_moved: bool) -> intake.Sender:
-    """Work out whether the object arrived live or was pulled. Only a live one is answered with a result."""
+def _sender(peer: Peer | None, user: User | None, found: Sorted, is_pulled: bool) -> intake.Sender:
+    """Describe how the object arrived. Only a live one is answered with a result."""
     if not peer:
         return intake.Sender(user, Upload.Route.API, blind=True, priority=Priority.LIVE)
     of_peer: dict[str, Any] = {"blind": True, "site": peer.site, "peer": peer}
-    if not (is_moved or pull_arrivals.is_awaited(found)):
+    if not is_pulled:
         return intake.Sender(user, Upload.Route.LIVE, priority=Priority.LIVE, **of_peer)
     pull = pull_arrivals.pull_of(found)
     user, batch = (pull.user, pull.batch) if pull else (user, None)

@@ -6,7 +6,6 @@ import socket
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
 from uuid import uuid4
 
 from django.conf import settings
@@ -51,7 +50,7 @@ class Heartbeat:
     def __init__(self, part: Part) -> None:
         self.id, self.part = uuid4(), part
         self._write()
-        self.started_at: datetime = Process.objects.get(pk=self.id).seen_at
+        self.started_at = Process.objects.get(pk=self.id).started_at
 
     def _write(self) -> None:
         if not Process.objects.filter(pk=self.id).update(seen_at=Now()):

@@ -49,7 +49,7 @@ def recount_every_week(apps: Any, editor: Any) -> None:
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("classifier", "0017_require_arrivals"),
+        ("classifier", "0018_provider_accounts"),
     ]
 
     operations = [
