@@ -31,7 +31,8 @@ storage commitment. A film is stored whole and unchanged, with file meta informa
 
 {_uids("Films are taken from", tables.FILM_CLASSES)}
 
-Every other standard storage class is accepted in any transfer syntax, counted, and dropped.
+Every other storage class, standard or private, is accepted too. Its objects are judged by their content, as uploads are, and
+those that are not radiographs are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
 
 {_uids("Transfer syntax of a film, the first that is offered", tables.FILM_SYNTAXES)}
 
@@ -41,7 +42,8 @@ Every other standard storage class is accepted in any transfer syntax, counted, 
 
 `POST /dicomweb/studies` takes `multipart/related; type="application/dicom"`, with a token as `Token` or `Bearer`. The reply is
 `application/dicom+json`, with the statuses above as failure reasons: 200 if all is stored, 202 if some, 409 if none, 400 if the
-body is malformed or cut short, and 503 if it should be sent again. There is no QIDO-RS or WADO-RS, and no study in the path.
+body is malformed or cut short, and 503 if it should be sent again. A content encoding such as gzip is a 415.
+There is no QIDO-RS or WADO-RS, and no study in the path.
 
 ## Calling
 
@@ -51,7 +53,8 @@ Verification, Storage and Query/Retrieve, as SCU, with {CONNECT_SECONDS} s to co
 
 {_uids("Transfer syntax", tables.RESULT_SYNTAXES)}
 
-A pull finds studies by AccessionNumber or StudyDate, and then their series, asking for Modality and BodyPartExamined. It moves
+A pull finds studies by AccessionNumber or StudyDate, narrowed by StudyTime and ModalitiesInStudy if need be, and then
+finds their series, asking for Modality and BodyPartExamined. It moves
 the chest series to our own receiver. It asks for PatientID and PatientBirthDate, of which it keeps only keyed hashes so that
 erasure can find a patient's studies in its list. It never asks for a name.
 
@@ -62,7 +65,7 @@ version. The two objects are sent independently. The report uses the first of th
 not refuse. In a Basic Text SR, which cannot hold numbers, the percentages are text and no template is declared.
 Manufacturer is `{tables.MAKER}`, and ContributingEquipmentSequence names the model, with a device UID for each version.
 The patient's and the study's attributes, IssuerOfPatientID and the character set are copied from the film. A date, time or sex
-that is not valid there is mended or left empty.
+that is not valid there is reformatted or left empty. No result is made for an image whose UIDs are missing or too long.
 
 Series {capture.SERIES_NUMBER} is an RGB secondary capture. Series {report.SERIES_NUMBER} is a TID 1500 report with a device observer and one
 measurement group, which refers to the film and uses these codes:
