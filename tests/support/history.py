@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from django.db import transaction
 
-from classifier.models import Case, Copy
+from classifier.models import Case, Copy, Peer
 from tests.support import nodes
 from tests.support.hospital import RECIPIENT
 from tests.support.population import Arrival, Population
@@ -295,6 +295,7 @@ class History:
         erased, (path, self.record) = self.record.erased, self.backup
         self.hospital.restore(path)
         self.paused = set(RECIPIENT)
+        assert not Peer.objects.filter(paused=False), "A restored site may send at once."
         self.may_change |= set(self.population.owner)
         self.note("restore")
         self.score()

@@ -21,7 +21,7 @@ def images(decisions):
             "birth": few("1961", "1988"),
             "site": few("north", "south"),
             "study_uid": few("2.25.1", "2.25.2"),
-            "demographics": few("F"),
+            "demographics": st.tuples(st.sampled_from([None, "F", "M"]), st.sampled_from([None, 40])),
             "decision": st.sampled_from(decisions),
         }
     )
