@@ -14,7 +14,7 @@ from more_itertools import map_reduce
 
 from classifier.models import Alert, Status
 from classifier.services.shared import keys, wakeups
-from tests.support import databases
+from tests.support import committed
 from tests.support.history import History
 from tests.support.hospital import RECIPIENT, Hospital
 
@@ -167,7 +167,7 @@ class Oracle:
         ids_in_use = {person.id for person in everyone - set(self.record.erased)}
         traces = {text for person in self.record.erased for text in (person.name, person.id)} - ids_in_use
         files = ((path, f"{path} {path.read_bytes()}") for path in self.hospital.stored_files())
-        places = dict(itertools.chain(databases.all_rows(), files))
+        places = dict(itertools.chain(committed.all_rows(), files))
         for place, text in places.items():
             if place == "classifier_pullitem":
                 studies = self.history.population.owner.values()
@@ -231,7 +231,7 @@ class Oracle:
 @pytest.fixture(scope="module")
 def template(django_db_setup, django_db_blocker, tmp_path_factory):
     with django_db_blocker.unblock():
-        return databases.make_template(tmp_path_factory.mktemp("template"))
+        return committed.make_template(tmp_path_factory.mktemp("template"))
 
 
 @pytest.fixture

@@ -18,7 +18,7 @@ from classifier.services.cases import retention
 from classifier.services.integrations import receiving
 from classifier.services.site import accounts, backup, installation, restore
 from classifier.services.worker import derived_files, scoring
-from tests.support import databases, nodes, pacs, records
+from tests.support import committed, nodes, pacs, records
 
 USERS = {"ann": Role.CLINICIAN, "bob": Role.CLINICIAN, "reviewer": Role.REVIEWER, "admin": Role.ADMIN}
 # Each sender, and the node that is meant to get its results.
@@ -75,7 +75,7 @@ class Hospital:
             nodes.add(node, *routing, name=name)
 
     def _move_to_an_empty_site(self, template=None):
-        self._stack.enter_context(databases.new_database(self.folder, template))
+        self._stack.enter_context(committed.new_database(self.folder, template))
         self.store = self.folder / f"files-{uuid4()}"
         store = {**settings.STORAGES["default"], "OPTIONS": {"location": self.store}}
         self._settings.STORAGES = {**settings.STORAGES, "default": store}
