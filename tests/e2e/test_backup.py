@@ -32,7 +32,6 @@ def files_of(api, cases):
     return [hashlib.sha256(download.content).hexdigest() for download in downloads]
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize(("origin", "destination"), [("embedded", "hospital"), ("hospital", "embedded")])
 def test_a_backup_taken_under_load_restores_on_the_other_stack(
     new_site, labelled_films, tmp_path, origin, destination

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import phantom
 from tests.support.resending import image
-from tests.support.running import UNGATED, if_thorough
+from tests.support.running import UNGATED
 from tests.support.servers import until
 
 THEIRS = re.compile(rb"(?i)zimmerfeld|MRN-4711")
@@ -52,7 +52,7 @@ def bucket_of(site):
     return s3.Bucket(site.environment["CXRWEB_S3_BUCKET"])
 
 
-@pytest.mark.parametrize("stack", [if_thorough("embedded"), "hospital"])
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_nothing_of_a_patient_is_left_and_a_neighbour_is_untouched(
     new_site, visit, postgres, tmp_path, stack
 ):

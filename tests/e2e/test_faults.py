@@ -14,13 +14,12 @@ import requests
 
 from tests.support import phantom
 from tests.support.phantom import film
-from tests.support.running import UNGATED, if_thorough
+from tests.support.running import UNGATED
 from tests.support.servers import until
 
 BATCH = 40
 BEFORE_THE_FAULT = 10
-EMBEDDED_FIRST = pytest.mark.parametrize("stack", ["embedded", if_thorough("hospital")])
-HOSPITAL_FIRST = pytest.mark.parametrize("stack", ["hospital", if_thorough("embedded")])
+ON_BOTH_STACKS = pytest.mark.parametrize("stack", ["embedded", "hospital"])
 
 
 class Department:
@@ -107,7 +106,7 @@ def department(new_site, stack):
     return Department(new_site(stack, launcher=UNGATED, CXRWEB_LEASE_SECONDS="10"), stack)
 
 
-@HOSPITAL_FIRST
+@ON_BOTH_STACKS
 def test_a_worker_is_killed(department, stack):
     with department.in_mid_batch():
         worker = department.workers[0] if stack == "hospital" else department.site.child("worker")
@@ -117,7 +116,7 @@ def test_a_worker_is_killed(department, stack):
     department.assert_nothing_lost()
 
 
-@EMBEDDED_FIRST
+@ON_BOTH_STACKS
 def test_everything_is_killed(department):
     with department.in_mid_batch():
         department.site.kill()
@@ -187,7 +186,7 @@ def test_the_disk_fills_under_the_files_the_database_and_the_broker(department):
     department.assert_nothing_lost()
 
 
-@HOSPITAL_FIRST
+@ON_BOTH_STACKS
 def test_messages_are_delivered_many_times(department):
     with department.in_mid_batch():
         department.site.query("from classifier.services.shared.wakeups import wake\nwake('scoring', 100)")
@@ -199,7 +198,7 @@ def test_messages_are_delivered_many_times(department):
     assert len(finished) == len(set(finished)) >= BATCH
 
 
-@EMBEDDED_FIRST
+@ON_BOTH_STACKS
 def test_a_file_kills_the_decoder(department):
     department.begin_batch(**{"killer.png": film() + b"abort the decoder"})
 

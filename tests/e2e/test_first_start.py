@@ -11,7 +11,7 @@ from sklearn import metrics
 from classifier.labels import LABEL_NAMES, LABELS
 from tests.support.browsing import choose_files, wait_for_result
 from tests.support.phantom import film
-from tests.support.running import PASSWORD, if_thorough
+from tests.support.running import PASSWORD
 from tests.support.servers import until
 
 DROP = """([name, data]) => {
@@ -21,7 +21,7 @@ DROP = """([name, data]) => {
 }"""
 
 
-@pytest.mark.parametrize("stack", ["embedded", if_thorough("hospital")])
+@pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelled_films, stack):
     site = new_site(stack, bare=True).serve()
     page = visit(site)
@@ -66,10 +66,10 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
 @pytest.mark.parametrize(
     ("stack", "engine"),
     [
-        if_thorough("embedded", "int8"),
-        if_thorough("redis", "int8"),
+        ("embedded", "int8"),
+        ("redis", "int8"),
         ("hospital", "int8"),
-        if_thorough("embedded", "keras"),
+        ("embedded", "keras"),
     ],
 )
 def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_films, stack, engine):
@@ -121,7 +121,6 @@ def test_serve_keeps_to_loopback_keeps_no_message_restarts_a_child_and_stops_on_
     until(lambda: not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in family))
 
 
-@pytest.mark.thorough
 def test_without_imagenet_cases_stay_queued_until_it_is_there(new_site, visit, tmp_path, imagenet):
     weights = tmp_path / "weights"
     weights.mkdir()

@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 from tests.support.phantom import film
-from tests.support.running import if_thorough
 from tests.support.servers import ROOT
 
 
@@ -52,7 +51,7 @@ def from_git(source):
     return f"git+{source.as_uri()}"
 
 
-@pytest.mark.parametrize("package", [if_thorough(from_wheel), from_git])
+@pytest.mark.parametrize("package", [from_wheel, from_git])
 def test_cxrweb_serve_does_the_job_when_installed(new_site, tmp_path, package):
     source, venv = source_copy(tmp_path / "source"), tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", venv)

@@ -10,11 +10,9 @@ from playwright.sync_api import expect
 
 from tests.support.crowd import crowd
 from tests.support.phantom import film
-from tests.support.running import if_thorough
 from tests.support.servers import ran_in_own_network, until
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_fifty_clients_at_once_meet_no_error(new_site, stack):
     site = new_site(stack).serve()
@@ -27,7 +25,7 @@ def test_fifty_clients_at_once_meet_no_error(new_site, stack):
     assert "OperationalError" not in site.log
 
 
-@pytest.mark.parametrize("phase", ["fuzzing", if_thorough("coverage")])
+@pytest.mark.parametrize("phase", ["fuzzing", "coverage"])
 def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path, phase):
     """On PostgreSQL, which is the stricter. It makes up peers and webhooks, so it has only loopback."""
     if ran_in_own_network(request):

@@ -8,8 +8,9 @@ import pytest
 from classifier.labels import LABELS
 from tests.support import phantom
 from tests.support.resending import FORMS, image
-from tests.support.running import UNGATED, Api, if_thorough
+from tests.support.running import UNGATED, Api
 
+ROUNDS = 30
 DEADLOCKS = """
 from django.db import connection
 print(connection.cursor().execute("SELECT sum(deadlocks)::int FROM pg_stat_database").fetchone())
@@ -21,7 +22,6 @@ def at_once(actions):
         return list(pool.map(lambda action: action(), actions))
 
 
-@pytest.mark.thorough
 @pytest.mark.parametrize("stack", ["embedded", "hospital"])
 def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     site = new_site(stack, launcher=UNGATED).serve()
@@ -40,13 +40,12 @@ def test_copies_that_come_at_once_make_one_case_an_image(new_site, stack):
     assert '"level": "ERROR"' not in site.log
 
 
-@pytest.mark.parametrize("rounds", [10, if_thorough(30)])
-def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site, rounds):
+def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site):
     site = new_site("hospital", launcher=UNGATED).serve()
     lead, sender = site.api(), site.api("cleo", "clinician")
     ada, ben, cy = (site.api(name, "reviewer") for name in ("ada", "ben", "cy"))
     statuses = []
-    for number in range(rounds):
+    for number in range(ROUNDS):
         data = phantom.film(number)
         case = sender.upload(data, patient_id="P1")
         lead.wait()
@@ -61,6 +60,6 @@ def test_erasing_revealing_reading_and_re_sending_never_deadlock(new_site, round
         statuses += [reply.status_code for reply in at_once(actions)]
 
     assert set(statuses) <= {200, 201, 202, 204, 404, 409}
-    assert statuses.count(204) == rounds
+    assert statuses.count(204) == ROUNDS
     assert '"level": "ERROR"' not in site.log
     assert site.query(DEADLOCKS) == "(0,)"

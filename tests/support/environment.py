@@ -28,7 +28,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--postgresql", action="store_true", help="run the tests that use a database, on PostgreSQL"
     )
-    parser.addoption("--thorough", action="store_true", help="also run the slow variants of scenarios")
     parser.addoption(
         "--skip-nothing", action="store_true", help="fail a test that skips, unless it needs ../shared"
     )
@@ -47,8 +46,6 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "e2e" in item.path.parts:
             item.add_marker(pytest.mark.slow)
-    if not config.option.thorough:
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     if config.option.postgresql:
         items[:] = [item for item in items if {"db", "transactional_db"} & set(item.fixturenames)]
 

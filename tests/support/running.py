@@ -9,7 +9,6 @@ import sys
 from contextlib import suppress
 
 import psutil
-import pytest
 import requests
 
 from tests.support.servers import ROOT, free_port, until
@@ -174,7 +173,3 @@ class Site:
                     member.send_signal(number)
         for process in self.processes:
             process.wait()
-
-
-def if_thorough(*values):
-    return pytest.param(*values, marks=pytest.mark.thorough)

@@ -159,16 +159,7 @@ def ran_in_own_network(request):
         subprocess.run([program("ip", "/usr/sbin", "/sbin"), "link", "set", "lo", "up"], check=True)
         return False
     unshare = [program("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    inner = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "--skip-nothing",
-        "--thorough",
-        request.node.nodeid,
-    ]
+    inner = [sys.executable, "-m", "pytest", "-q", "--tb=short", "--skip-nothing", request.node.nodeid]
     outer = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
     done = subprocess.run(
         [*unshare, *inner], cwd=ROOT, env=outer | {"IN_OWN_NETWORK": "1"}, capture_output=True, text=True
