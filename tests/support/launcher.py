@@ -7,43 +7,83 @@ Scoring and unpacking can be paused too. The gate holds nothing, so that phantom
 import os
 import sys
 import time
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from classifier.imaging import decoding, sources
-from classifier.network.scoring import Scorer
-from classifier.network.small_networks import Gate
 from cxrweb.cli import main
 
-decode, score, check_archive = decoding.decode, Scorer.score, sources.check_archive
 
-
-def decode_as_marked(data, limits):
-    if data.endswith(b"abort the decoder"):
-        os.abort()
-    while data.endswith(b"wait while paused") and Path("paused").exists():
+def wait_while_exists(name):
+    while Path(name).exists():
         time.sleep(0.05)
-    return decode(data, limits)
 
 
-def score_unless_paused(scorer, films):
-    while Path("scoring paused").exists():
-        time.sleep(0.05)
-    return score(scorer, films)
+def patch_decoding(decoding):
+    decode = decoding.decode
+
+    def decode_as_marked(data, limits):
+        if data.endswith(b"abort the decoder"):
+            os.abort()
+        if data.endswith(b"wait while paused"):
+            wait_while_exists("paused")
+        return decode(data, limits)
+
+    decoding.decode = decode_as_marked
 
 
-def check_archive_unless_paused(file, limits):
-    while Path("archives paused").exists():
-        time.sleep(0.05)
-    return check_archive(file, limits)
+def patch_sources(sources):
+    check_archive = sources.check_archive
+
+    def check_archive_unless_paused(file, limits):
+        wait_while_exists("archives paused")
+        return check_archive(file, limits)
+
+    sources.check_archive = check_archive_unless_paused
+
+
+def patch_scoring(scoring):
+    score = scoring.Scorer.score
+
+    def score_unless_paused(scorer, films):
+        wait_while_exists("scoring paused")
+        return score(scorer, films)
+
+    scoring.Scorer.score = score_unless_paused
+
+
+def patch_gate(small_networks):
+    small_networks.Gate.hold_reason = lambda *_: ""
+
+
+PATCHES = {
+    "classifier.imaging.decoding": patch_decoding,
+    "classifier.imaging.sources": patch_sources,
+    "classifier.network.scoring": patch_scoring,
+    "classifier.network.small_networks": patch_gate,
+}
+
+
+class PatchOnImport:
+    """Patches each module when the site imports it. Most processes never need these slow imports."""
+
+    def find_spec(self, name, path, target=None):
+        if name not in PATCHES:
+            return None
+        spec = PathFinder.find_spec(name, path, target)
+        execute = spec.loader.exec_module
+
+        def execute_and_patch(module):
+            execute(module)
+            PATCHES[name](module)
+
+        spec.loader.exec_module = execute_and_patch
+        return spec
 
 
 # A spawned pool process imports its parent's main module again, so this reaches it too.
-decoding.decode = decode_as_marked
-sources.check_archive = check_archive_unless_paused
-Scorer.score = score_unless_paused
-Gate.hold_reason = lambda *_: ""
+sys.meta_path.insert(0, PatchOnImport())
 
 if __name__ == "__main__":
     main()
