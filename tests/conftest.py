@@ -1,8 +1,9 @@
 import os
+from contextlib import closing
 from pathlib import Path
 
 import pytest
-from django.db import transaction
+from django.db import connection, transaction
 from django.test import Client
 from platformdirs import user_cache_path
 
@@ -11,7 +12,21 @@ from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.site import installation
 from classifier.services.worker.process import WorkerOptions, WorkerProcess
-from tests.support import servers
+from tests.support import databases, servers
+from tests.support.environment import POSTGRES
+
+
+@pytest.fixture(scope="session")
+def django_db_modify_db_settings(django_db_modify_db_settings, pytestconfig):
+    """Start the test database as a copy of a migrated one, which leaves Django no migration to apply."""
+    options = connection.settings_dict["TEST"]
+    if server := pytestconfig.stash.get(POSTGRES, None):
+        options["TEMPLATE"] = databases.postgres_template(server).rpartition("/")[2]
+        yield
+    else:
+        options["NAME"] = "file:tests?mode=memory&cache=shared"
+        with closing(databases.sqlite_in_memory(options["NAME"])):
+            yield
 
 
 @pytest.fixture(scope="session")

@@ -1,21 +1,19 @@
 import csv
-import os
 import secrets
-import shutil
 from contextlib import ExitStack, closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from classifier.labels import LABELS
-from tests.support import phantom, servers
+from tests.support import databases, phantom, servers
 from tests.support.browsing import Visitor, launch_chromium
 from tests.support.running import UNGATED, Site
 
 
 @pytest.fixture(scope="session")
 def postgres():
-    with closing(servers.Postgres()) as server:
+    with closing(servers.Postgres(fsync=False)) as server:
         yield server
 
 
@@ -32,41 +30,36 @@ def redis():
 
 
 @pytest.fixture(scope="session")
-def migrated(tmp_path_factory, imagenet):
-    """An empty SQLite database, which saves each site the seconds that migrating takes."""
-    site = Site(tmp_path_factory.mktemp("migrated"), imagenet)
-    site.run("migrate")
-    return site.data / "cxrweb.sqlite3"
-
-
-@pytest.fixture(scope="session")
-def migrated_on_postgres(tmp_path_factory, imagenet, postgres):
-    url = postgres.new_database()
-    Site(tmp_path_factory.mktemp("migrated"), imagenet, DATABASE_URL=url).run("migrate")
-    return url
+def migrated_on_postgres(postgres):
+    return databases.postgres_template(postgres)
 
 
 @pytest.fixture
 def new_site(request, tmp_path, imagenet):
-    """Makes a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3).
+    """Make a site on a stack: embedded, redis (with SQLite) or hospital (PostgreSQL, Redis and S3).
 
-    It starts from nothing if it is `bare`, or has a launcher of another release or installation.
+    It starts with a migrated database and cached ImageNet weights. It starts from nothing instead if it is
+    `bare`, or has the launcher of another release or installation.
     """
     with ExitStack() as sites:
 
         def make(stack="embedded", bare=False, **variables):
-            is_ours = variables.get("launcher", UNGATED) == UNGATED and "IN_OWN_NETWORK" not in os.environ
-            is_migrated = is_ours and not bare
+            is_prepared = variables.get("launcher", UNGATED) == UNGATED and not bare
             if stack != "embedded":
                 variables["REDIS_URL"] = request.getfixturevalue("redis").url
             if stack == "hospital":
-                template = [request.getfixturevalue("migrated_on_postgres")] if is_migrated else []
-                variables["DATABASE_URL"] = request.getfixturevalue("postgres").new_database(*template)
+                server = request.getfixturevalue("postgres")
+                template = [databases.postgres_template(server)] if is_prepared else []
+                variables["DATABASE_URL"] = server.new_database(*template)
                 variables |= request.getfixturevalue("s3").new_bucket()
             site = sites.enter_context(Site(tmp_path / secrets.token_hex(3), imagenet, **variables))
-            if is_migrated and "DATABASE_URL" not in variables:
+            if is_prepared:
                 site.data.mkdir(mode=0o700)
-                shutil.copy(request.getfixturevalue("migrated"), site.data)
+            if is_prepared and "CXRWEB_IMAGENET_DIR" not in variables:
+                (weights := site.data / "cache" / "imagenet").mkdir(parents=True)
+                (weights / imagenet.name).symlink_to(imagenet)
+            if is_prepared and "DATABASE_URL" not in variables:
+                (site.data / "cxrweb.sqlite3").write_bytes(databases.sqlite_file())
             return site
 
         yield make

@@ -6,7 +6,7 @@ import resource
 import signal
 import sys
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import psutil
 import pytest
@@ -15,7 +15,7 @@ import requests
 from tests.support import phantom
 from tests.support.phantom import film
 from tests.support.running import UNGATED
-from tests.support.servers import until
+from tests.support.servers import Postgres, until
 
 BATCH = 40
 BEFORE_THE_FAULT = 10
@@ -143,18 +143,25 @@ def test_redis_goes_silent_then_stops_and_comes_back_empty(department, redis):
     department.assert_nothing_lost()
 
 
-@pytest.mark.parametrize("stack", ["hospital"])
-def test_postgresql_restarts(department, postgres):
-    with department.in_mid_batch():
-        postgres.crash()
-        try:
-            assert not department.upload_and_read()
-            assert department.site.answers("/healthz")
-            until(lambda: "A heartbeat was missed" in department.site.log)
-        finally:
-            postgres.start()
+class TestPostgresCrash:
+    @pytest.fixture
+    def postgres(self):
+        """Replace the shared server, which runs without fsync, by one that is as durable as a site's."""
+        with closing(Postgres()) as server:
+            yield server
 
-    department.assert_nothing_lost()
+    @pytest.mark.parametrize("stack", ["hospital"])
+    def test_postgresql_restarts(self, department, postgres):
+        with department.in_mid_batch():
+            postgres.crash()
+            try:
+                assert not department.upload_and_read()
+                assert department.site.answers("/healthz")
+                until(lambda: "A heartbeat was missed" in department.site.log)
+            finally:
+                postgres.start()
+
+        department.assert_nothing_lost()
 
 
 @pytest.mark.parametrize("stack", ["hospital"])

@@ -73,7 +73,7 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
     ],
 )
 def test_the_same_through_the_api_with_scikit_learns_figures(new_site, labelled_films, stack, engine):
-    site = new_site(stack, bare=True).serve("--no-worker")
+    site = new_site(stack).serve("--no-worker")
     api = site.api()
     truth = {api.upload(data, name): label for name, data, label in labelled_films}
     site.start_worker("--device", "cpu", "--engine", engine)

@@ -30,7 +30,8 @@ def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path, phas
     """On PostgreSQL, which is the stricter. It makes up peers and webhooks, so it has only loopback."""
     if ran_in_own_network(request):
         return
-    site = new_site(DATABASE_URL=request.getfixturevalue("postgres").new_database()).serve()
+    postgres, migrated = map(request.getfixturevalue, ("postgres", "migrated_on_postgres"))
+    site = new_site(DATABASE_URL=postgres.new_database(migrated)).serve()
     api = site.api()
     api.upload_batch({f"{n}.png": film(n) for n in range(4)}, site="North")
     for case, label in zip(api.scored(), ("normal", "covid19"), strict=False):

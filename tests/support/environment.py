@@ -20,6 +20,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Playwright's event loop makes Django think that it is called from async code.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
+# The server that --postgresql starts.
+POSTGRES = pytest.StashKey[servers.Postgres]()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -36,7 +39,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config):
     if early_config.known_args_namespace.postgresql:
-        server = servers.Postgres()
+        server = early_config.stash[POSTGRES] = servers.Postgres(fsync=False)
         early_config.add_cleanup(server.close)
         os.environ["DATABASE_URL"] = server.new_database()
 

@@ -62,7 +62,8 @@ class Redis:
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, fsync=True):
+        self.fsync = fsync
         self.bin = Path(
             program("initdb", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
         ).parent
@@ -74,15 +75,15 @@ class Postgres:
         self._run(
             "initdb", "-D", self.folder, "-U", "cxrweb", "-A", "trust", "-E", "UTF8", "--locale=C.UTF-8", "-N"
         )
+        self.version = Path(self.folder, "PG_VERSION").read_text().strip()
         self.start()
 
     def _run(self, name, *arguments):
         subprocess.run([self.bin / name, *arguments], user=self.user, cwd=self.folder, check=True, **QUIET)
 
     def start(self):
-        self._run(
-            "pg_ctl", "start", "-w", "-D", self.folder, "-o", f"-p {self.port} -h 127.0.0.1 -k {self.folder}"
-        )
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self.fsync}"
+        self._run("pg_ctl", "start", "-w", "-D", self.folder, "-o", options)
 
     def crash(self):
         self._run("pg_ctl", "stop", "-w", "-D", self.folder, "-m", "immediate")
@@ -95,6 +96,18 @@ class Postgres:
 
     def dump(self, url):
         return subprocess.check_output([self.bin / "pg_dump", url])
+
+    def load(self, url, dump):
+        options = [
+            "--no-psqlrc",
+            "--quiet",
+            "--single-transaction",
+            "--set",
+            "ON_ERROR_STOP=1",
+            "--file",
+            "-",
+        ]
+        subprocess.run([self.bin / "psql", *options, url], input=dump, check=True, stdout=subprocess.DEVNULL)
 
     def close(self):
         self.crash()
