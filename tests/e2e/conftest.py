@@ -1,5 +1,6 @@
 import csv
 import secrets
+import shutil
 from contextlib import ExitStack, closing
 
 import pytest
@@ -27,6 +28,13 @@ def s3():
 def redis():
     with closing(servers.Redis()) as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def migrated(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "cxrweb.sqlite3"
+    path.write_bytes(databases.sqlite_file())
+    return path
 
 
 @pytest.fixture(scope="session")
@@ -59,7 +67,7 @@ def new_site(request, tmp_path, imagenet):
                 (weights := site.data / "cache" / "imagenet").mkdir(parents=True)
                 (weights / imagenet.name).symlink_to(imagenet)
             if is_prepared and "DATABASE_URL" not in variables:
-                (site.data / "cxrweb.sqlite3").write_bytes(databases.sqlite_file())
+                shutil.copy(request.getfixturevalue("migrated"), site.data)
             return site
 
         yield make
