@@ -20,6 +20,9 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Playwright's event loop makes Django think that it is called from async code.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
 
+# The server that --postgresql starts.
+POSTGRES = pytest.StashKey[servers.Postgres]()
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -28,7 +31,6 @@ def pytest_addoption(parser):
     parser.addoption(
         "--postgresql", action="store_true", help="run the tests that use a database, on PostgreSQL"
     )
-    parser.addoption("--thorough", action="store_true", help="also run the slow variants of scenarios")
     parser.addoption(
         "--skip-nothing", action="store_true", help="fail a test that skips, unless it needs ../shared"
     )
@@ -37,7 +39,7 @@ def pytest_addoption(parser):
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config):
     if early_config.known_args_namespace.postgresql:
-        server = servers.Postgres()
+        server = early_config.stash[POSTGRES] = servers.Postgres(fsync=False)
         early_config.add_cleanup(server.close)
         os.environ["DATABASE_URL"] = server.new_database()
 
@@ -47,8 +49,6 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if "e2e" in item.path.parts:
             item.add_marker(pytest.mark.slow)
-    if not config.option.thorough:
-        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
     if config.option.postgresql:
         items[:] = [item for item in items if {"db", "transactional_db"} & set(item.fixturenames)]
 
