@@ -230,7 +230,7 @@ def _contexts(proposed: list[Any]) -> list[Any]:
             register_uid(kind, f"Storage_{kind.replace('.', '_')}", StorageServiceClass)
         if kind == Verification or issubclass(uid_to_service_class(kind), StorageServiceClass):
             syntaxes = list(flatten(offered))
-            readable = [each for each in FILM_SYNTAXES if each in syntaxes]
+            readable: list[Any] = [each for each in FILM_SYNTAXES if each in syntaxes]
             may_be_a_radiograph = kind in FILM_CLASSES or kind.is_private
             contexts.append(build_context(kind, readable if may_be_a_radiograph and readable else syntaxes))
     return contexts

@@ -44,7 +44,6 @@ class Migration(migrations.Migration):
                 ("created_at", models.DateTimeField(default=django.utils.timezone.now)),
                 ("whole_study", models.BooleanField(default=True)),
                 ("facts", models.JSONField(default=dict)),
-                ("aliases", models.JSONField(default=list)),
             ],
             options={
                 "ordering": ["pk"],

@@ -125,7 +125,6 @@ def merges_and_splits(apps: Any, _: Any) -> None:
     AuditEvent, Case, Correction, Patient, Upload = _models(
         apps, "AuditEvent", "Case", "Correction", "Patient", "Upload"
     )
-    hashed = _hasher(apps)
     merged_by_admin = AuditEvent.objects.filter(action="merged", user__isnull=False).values("case")
     with_several_ids = Patient.objects.annotate(ids=Count("cases__folded_patient_id", distinct=True)).filter(
         ids__gt=1
@@ -136,12 +135,7 @@ def merges_and_splits(apps: Any, _: Any) -> None:
         *with_several_ids.values_list("pk", flat=True),
     }
     for key in sorted({*merged, *Patient.objects.filter(kept_apart=True).values_list("pk", flat=True)}):
-        details = Case.objects.filter(patient=key).values_list("patient_id", "issuer", "birth_key")
-        known = {(fold(patient_id), (fold(issuer), birth)) for patient_id, issuer, birth in details}
-        aliases = {*map(hashed, known), *(hashed(patient_id) for patient_id, _ in known if patient_id)}
-        decision = Correction.objects.create(
-            kind="merged" if key in merged else "split", aliases=sorted(aliases)
-        )
+        decision = Correction.objects.create(kind="merged" if key in merged else "split")
         agreeing = Upload.objects.filter(case=OuterRef("case"), shows_case=True)
         decision.uploads.set(Upload.objects.filter(Q(shows_case=True) | ~Exists(agreeing), case__patient=key))
 

@@ -25,7 +25,6 @@ class Correction(WrittenOnce):
     whole_study = models.BooleanField(default=True)
     # The values that replace the uploads' own, by field name.
     facts = models.JSONField(default=dict)
-    aliases = models.JSONField(default=list)
 
     class Meta:
         ordering = ["pk"]

@@ -31,6 +31,8 @@ def scored_live(label, data, sender="PACS"):
 
 def deliver():
     """Do at once all that the sweep's threads would do: deliveries and pulls."""
+    receiver = {"part": "receiver", "host": "test", "pid": 1, "seen_at": timezone.now()}
+    Process.objects.update_or_create(pk=UUID(int=1), defaults=receiver)
     for kind in (Peer, Delivery, Pull):
         kind.objects.update(not_before=None)
     for work, destination in list(dispatcher.due()):
@@ -47,8 +49,6 @@ def pull(admin, archive, *accessions, fetch=True):
     pull_id = admin.post("/api/v1/pulls/", asked, "application/json").json()["id"]
     deliver()
     if fetch:
-        receiver = {"part": "receiver", "host": "test", "pid": 1, "seen_at": timezone.now()}
-        Process.objects.update_or_create(pk=UUID(int=1), defaults=receiver)
         assert admin.post(f"/api/v1/pulls/{pull_id}/fetch/").status_code == 202
         deliver()
         assert archive.moved
