@@ -39,6 +39,10 @@ class Busy(Unreachable):
     """The other side has answered that it cannot take anything at present."""
 
 
+class NotOffered(Unreachable):
+    """The other side accepts none of the SOP classes that were asked for."""
+
+
 class TimedOut(Unreachable):
     def __init__(self, seconds: float) -> None:
         super().__init__(f"The node did not answer within {seconds:.0f} seconds.")
@@ -116,7 +120,7 @@ class Link:
                     raise TimedOut(patience_seconds)
             if last.get("Status") == UNKNOWN_DESTINATION:
                 raise Rejected(f"The node does not know {own_aet} as a destination. Add it there.")
-            if last.get("Status") in NOT_ALL_SENT:
+            if last.get("Status") in NOT_ALL_SENT or last.get("NumberOfFailedSuboperations"):
                 raise Rejected(
                     f"The node could not send all of it (status 0x{last.Status:04X}). Check the address that "
                     f"it has for {own_aet}, and look under Connections for a refused sender."
@@ -179,7 +183,7 @@ def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Lin
     if association.is_rejected:
         raise Unreachable(_why_rejected(route, association.acceptor.primitive))
     if association.rejected_contexts and not association.accepted_contexts:
-        raise Unreachable(_not_accepted(classes))
+        raise NotOffered(_not_accepted(classes))
     if not association.is_established:
         raise Unreachable(
             _why_no_association(route, opened_at[0]) if opened_at else _why_no_connection(route)

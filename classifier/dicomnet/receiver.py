@@ -226,8 +226,8 @@ def _contexts(proposed: list[Any]) -> list[Any]:
     for kind, offered in map_reduce(
         proposed, lambda each: each.abstract_syntax, lambda each: each.transfer_syntax
     ).items():
-        if uid_to_service_class(kind) is ServiceClass and (kind.is_private or "Storage" in kind.keyword):
-            register_uid(kind, f"Storage_{kind.replace('.', '_')}", StorageServiceClass)
+        if uid_to_service_class(kind) is ServiceClass and ("Storage" in kind.keyword or not kind.keyword):
+            register_uid(kind, f"Storage_{kind.encode().hex()}", StorageServiceClass)
         if kind == Verification or issubclass(uid_to_service_class(kind), StorageServiceClass):
             syntaxes = list(flatten(offered))
             readable: list[Any] = [each for each in FILM_SYNTAXES if each in syntaxes]

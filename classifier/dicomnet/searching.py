@@ -69,7 +69,7 @@ class _DaySearch:
         self._found: dict[str, Dataset] = {}
         self._longest = SMALLEST_LIMIT
         self._refusal: Exception | None = None
-        self._names_its_limit = False
+        self._has_named_a_limit = False
         self._was_answered = False
 
     def run(self) -> Studies:
@@ -78,22 +78,32 @@ class _DaySearch:
             return Studies(list(self._found.values()), False)
         listed = len(self._found)
         is_whole = self._split_day("", first)
-        # After a refusal, nothing shows whether some studies have no time and so are in no range.
-        if first is None or not is_whole:
+        has_limit = first is None or first.is_cut_short or len(self._found) > listed
+        # Beyond a limit there may be studies that have no time, and so are in no range of times.
+        if has_limit or not is_whole:
             is_whole |= self._search_each_modality()
-        has_limit = (
-            self._names_its_limit or len(self._found) > listed or self._longest >= SMALLEST_LIKELY_LIMIT
-        )
+        if not is_whole and first and self._refusal and not self._ask(""):
+            raise self._refusal  # It refuses what it answered before, so it is busy.
+        has_limit |= len(self._found) > listed or self._longest >= SMALLEST_LIKELY_LIMIT
         return Studies(list(self._found.values()), has_limit and not is_whole)
 
     def _search_each_modality(self) -> bool:
         is_whole = True
         for modality in RADIOGRAPHS:
             answer = self._ask(modality)
-            is_whole &= self._is_whole(answer) or self._split_day(modality, answer)
+            is_whole &= (
+                self._is_whole(answer) or self._split_day(modality, answer) or self._is_believed(answer)
+            )
             if self._refusal and not self._was_answered:
                 raise self._refusal
         return is_whole
+
+    def _is_believed(self, answer: client.Matches | None) -> bool:
+        """Return whether the node would have said so if it had cut this answer short, like the day's."""
+        if answer is None or answer.is_cut_short or not self._has_named_a_limit:
+            return False
+        whole_day = self._ask("")
+        return whole_day is None or whole_day.is_cut_short
 
     def _split_day(self, modality: str, answer: client.Matches | None) -> bool:
         try:
@@ -125,20 +135,16 @@ class _DaySearch:
                 self._link, StudyDate=self._day, StudyTime=times, ModalitiesInStudy=modality
             )
         except (client.Busy, client.Rejected) as refusal:
-            self._refusal, self._names_its_limit = refusal, True
+            self._refusal, self._has_named_a_limit = refusal, True
             return None
         self._was_answered = True
-        self._names_its_limit |= answer.is_cut_short
+        self._has_named_a_limit |= answer.is_cut_short
         self._longest = max(self._longest, len(answer.found))
         self._found |= {tags.text(each, "StudyInstanceUID"): each for each in answer.found}
         return answer
 
     def _is_whole(self, answer: client.Matches | None) -> bool:
-        if answer is None or answer.is_cut_short:
-            return False
-        # A node that says when it stops early is believed, unless its answer has a suspiciously round length.
-        is_believed = self._names_its_limit and len(answer.found) % SMALLEST_LIKELY_LIMIT != 0
-        return is_believed or len(answer.found) < self._longest
+        return answer is not None and not answer.is_cut_short and len(answer.found) < self._longest
 
 
 def _time_at(minute: int) -> str:
@@ -150,7 +156,9 @@ def _uids(answer: client.Matches | None) -> set[str] | None:
 
 
 def may_have_radiographs(study: Dataset) -> bool:
-    return bool(_radiographic(set(tags.values(study, "ModalitiesInStudy")) or {""}))
+    return bool(
+        _radiographic({str(each).upper() for each in tags.values(study, "ModalitiesInStudy")} or {""})
+    )
 
 
 def _radiographic(modalities: set[str]) -> set[str]:
@@ -165,10 +173,13 @@ def chest_series(link: client.Link, study_uid: str) -> list[str]:
     matches = link.find("SERIES", StudyInstanceUID=study_uid, **keys)
     if matches.is_cut_short or not matches.found:
         raise client.Rejected("The node did not list all of this study's series.")
-    wanted = _radiographic({tags.text(each, "Modality") for each in matches.found})
+    wanted = _radiographic({tags.text(each, "Modality").upper() for each in matches.found})
     chests = (
         each
         for each in matches.found
-        if tags.text(each, "Modality") in wanted and not why_no_chest_radiograph(each)
+        if tags.text(each, "Modality").upper() in wanted and not why_no_chest_radiograph(each)
     )
-    return list(dict.fromkeys(tags.text(each, "SeriesInstanceUID") for each in chests))
+    series_uids = list(dict.fromkeys(tags.text(each, "SeriesInstanceUID") for each in chests))
+    if "" in series_uids:  # In a C-MOVE that could mean every series.
+        raise client.Rejected("The node lists a series without its Series Instance UID.")
+    return series_uids

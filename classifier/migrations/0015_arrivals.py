@@ -120,11 +120,6 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="peer",
-            name="last_pulled",
-            field=models.CharField(blank=True, editable=False, max_length=16),
-        ),
-        migrations.AddField(
-            model_name="peer",
             name="paused",
             field=models.BooleanField(default=False),
         ),

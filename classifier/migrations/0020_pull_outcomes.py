@@ -1,6 +1,7 @@
 """Records what became of each study that a pull asked for."""
 
 import django.db.models.functions.datetime
+import django.utils.timezone
 from django.db import migrations, models
 
 
@@ -10,6 +11,16 @@ class Migration(migrations.Migration):
     ]
 
     operations = [
+        migrations.CreateModel(
+            name="RequestedSeries",
+            fields=[
+                ("key", models.CharField(max_length=16, primary_key=True, serialize=False)),
+                ("moves", models.PositiveIntegerField(default=0)),
+                ("answers", models.JSONField(default=dict)),
+                ("is_marked", models.BooleanField(default=False)),
+                ("used_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
+            ],
+        ),
         migrations.AddField(
             model_name="process",
             name="started_at",
@@ -34,6 +45,11 @@ class Migration(migrations.Migration):
             model_name="pullitem",
             name="error",
             field=models.TextField(blank=True),
+        ),
+        migrations.AddField(
+            model_name="pullitem",
+            name="interruptions",
+            field=models.PositiveSmallIntegerField(default=0),
         ),
         migrations.AddField(
             model_name="pullitem",
@@ -70,5 +86,13 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="pullitem",
             index=models.Index(fields=["pull", "state", "tries", "id"], name="pull_items_in_order"),
+        ),
+        migrations.AddIndex(
+            model_name="pullitem",
+            index=models.Index(
+                condition=models.Q(("answered_at__isnull", False), ("state", "found")),
+                fields=["pull", "id"],
+                name="pull_items_to_judge",
+            ),
         ),
     ]

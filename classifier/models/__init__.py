@@ -2,7 +2,7 @@ from classifier.models.accounts import ApiToken, Role, Scope, User
 from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
 from classifier.models.choices import Answer, Label
-from classifier.models.connections import Destination, Peer, Pull, PullItem, Traffic
+from classifier.models.connections import Destination, Peer, Pull, PullItem, RequestedSeries, Traffic
 from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
@@ -67,6 +67,7 @@ __all__ = [
     "ReadingSession",
     "Reference",
     "Report",
+    "RequestedSeries",
     "Rescoring",
     "Role",
     "Scope",

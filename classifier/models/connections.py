@@ -58,8 +58,6 @@ class Peer(Destination):
         User, models.PROTECT, null=True, blank=True, related_name="stow_peer", verbose_name="STOW-RS account"
     )
     last_heard_at = models.DateTimeField(null=True, editable=False)
-    # A keyed hash of the study that a pull last asked it for, which may arrive after that pull is discarded.
-    last_pulled = models.CharField(max_length=16, blank=True, editable=False)
 
     class Meta:
         ordering = ["name"]
@@ -176,6 +174,8 @@ class PullItem(models.Model):
     reason = models.TextField(blank=True)
 
     tries = models.PositiveSmallIntegerField(default=0)
+    # How often our own receiver stopped during its C-MOVE.
+    interruptions = models.PositiveSmallIntegerField(default=0)
     not_before = models.DateTimeField(null=True)
     # When the latest C-MOVE began, when it ended, and the node's error if it gave one.
     moved_at = models.DateTimeField(null=True)
@@ -186,7 +186,29 @@ class PullItem(models.Model):
 
     class Meta:
         ordering = ["pk"]
-        indexes = [models.Index(fields=["pull", "state", "tries", "id"], name="pull_items_in_order")]
+        indexes = [
+            models.Index(fields=["pull", "state", "tries", "id"], name="pull_items_in_order"),
+            models.Index(
+                fields=["pull", "id"],
+                name="pull_items_to_judge",
+                condition=models.Q(state="found", answered_at__isnull=False),
+            ),
+        ]
 
     def __str__(self) -> str:
         return f"Pull item {self.pk}"
+
+
+class RequestedSeries(models.Model):
+    """A series that a pull has asked for. It holds only keyed hashes, so it can outlive the pull."""
+
+    key = models.CharField(max_length=16, primary_key=True)
+    moves = models.PositiveIntegerField(default=0)
+    # How often each instance has arrived in answer, by the key of its UID.
+    answers = models.JSONField(default=dict)
+    # An answer had a Move Originator, so an object without one is live.
+    is_marked = models.BooleanField(default=False)
+    used_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.key

@@ -1,5 +1,6 @@
 """The two steps of single sign-on. allauth runs the protocol, but never creates or links an account."""
 
+import time
 from datetime import timedelta
 from typing import Any, NoReturn
 
@@ -17,7 +18,7 @@ from classifier.models import Action
 from classifier.services.shared import audit
 from classifier.services.site import single_sign_on
 from classifier.services.site.sign_in_failures import Failure, SignInFailed
-from classifier.views.oidc_client import Client, error_codes
+from classifier.views.oidc_client import BEGAN_AT, Client, error_codes
 
 
 def step(request: HttpRequest, provider_id: str, is_callback: bool) -> HttpResponse:
@@ -28,10 +29,11 @@ def step(request: HttpRequest, provider_id: str, is_callback: bool) -> HttpRespo
             return OAuth2CallbackView.adapter_view(client)(request)
         provider = client.get_provider()
         provider.oauth2_adapter_class = Client
+        request.session[BEGAN_AT] = time.time()
         # Without prompt=login, the provider's own session would sign in the workstation's previous user.
         # allauth's login view is not used because it lets the query string override this parameter.
         return provider.redirect(
-            request, "login", get_next_redirect_url(request), auth_params={"prompt": "login"}
+            request, "login", get_next_redirect_url(request), auth_params={"prompt": "login", "max_age": "0"}
         )
     except SignInFailed as failed:
         single_sign_on.record_failure(failed)

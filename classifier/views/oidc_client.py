@@ -1,6 +1,7 @@
 """Requests to the OpenID provider: allauth's client, adapted to what real providers do."""
 
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cached_property
@@ -23,6 +24,10 @@ Url = Annotated[str, msgspec.Meta(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\]
 
 # The last two are the names that AD FS uses.
 NAME_CLAIMS = ("preferred_username", "email", "upn", "unique_name")
+BEGAN_AT = "single_sign_on_began_at"
+ROUNDING_SECONDS = 2
+# Errors that no other way of presenting the secret would avoid.
+NOT_ABOUT_THE_SECRET = ("invalid_scope", "unsupported_grant_type", "invalid_resource", "invalid_target")
 
 
 class Discovery(msgspec.Struct):
@@ -67,7 +72,7 @@ class Client(OpenIDConnectOAuth2Adapter):
             cause = f"The token endpoint answered {reply.status_code} ({error_codes(body)})."
             if body.get("error") == "invalid_grant":
                 raise SignInFailed(Failure.CODE_REJECTED, cause)
-            if reply.status_code not in (400, 401, 403):
+            if reply.status_code not in (400, 401, 403) or body.get("error") in NOT_ABOUT_THE_SECRET:
                 break
         else:
             advice = "Check CXRWEB_OIDC_CLIENT_ID and CXRWEB_OIDC_CLIENT_SECRET."
@@ -91,6 +96,7 @@ class Client(OpenIDConnectOAuth2Adapter):
     def complete_login(self, request: HttpRequest, app: Any, token: Any, **kwargs: Any) -> Any:
         """Collect the person's name and groups from the ID token, the access token and userinfo."""
         claims = self._identity(app, kwargs["response"]["id_token"])
+        _require_fresh(claims, request.session.get(BEGAN_AT, 0))
         if _groups(claims) is None:
             claims = _access_token_claims(token.token, claims) | claims
         unavailable = None
@@ -132,6 +138,16 @@ class Client(OpenIDConnectOAuth2Adapter):
             cause = f"The userinfo endpoint answered {reply.status_code}, without this person's claims."
             raise SignInFailed(Failure.USERINFO, cause)
         return claims | {"sub": subject}
+
+
+def _require_fresh(claims: Claims, began_at: float) -> None:
+    """Refuse a token for an authentication from before this sign-in. The two clocks need not agree."""
+    issued, authenticated = claims.get("iat"), claims.get("auth_time")
+    if not (isinstance(issued, int | float) and isinstance(authenticated, int | float)):
+        return
+    if issued - authenticated > time.time() - began_at + ROUNDING_SECONDS:
+        cause = "The provider reused an earlier session, although prompt=login and max_age=0 were sent."
+        raise SignInFailed(Failure.NOT_FRESH, cause)
 
 
 def error_codes(reply: Mapping[str, Any]) -> str:

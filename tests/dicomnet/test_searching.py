@@ -85,3 +85,23 @@ def test_every_modality_that_an_upload_may_have_is_pulled(archive, modalities, w
         assert searching.may_have_radiographs(searching.by_accession(link, "ACC0000").found[0]) == bool(
             wanted
         )
+
+
+def test_one_busy_answer_does_not_hide_a_silent_limit(archive):
+    archive.limit, archive.quirk_of = LIMIT + 1, lambda _level, _study, earlier: None if earlier else 0xA700
+    fill(archive, 40, cts=0)
+    assert search(archive) == (True, False)
+
+
+def test_radiographs_without_a_time_are_found_beyond_the_limit(archive):
+    archive.limit = LIMIT
+    fill(archive, LIMIT + 4, cts=1)
+    archive.series.append(study(99))
+    assert search(archive) == (True, False)
+
+
+def test_an_archive_that_turns_busy_is_not_said_to_have_a_limit(archive):
+    archive.quirk_of = lambda _level, _study, earlier: 0xA700 if earlier else None
+    fill(archive, 20)
+    with pytest.raises(client.Busy):
+        search(archive)

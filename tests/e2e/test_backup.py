@@ -14,7 +14,8 @@ from classifier.services.site.backup import kept_models
 import hashlib, json
 for model in kept_models():
     if model is not AuditEvent:
-        rows = json.dumps(list(model.objects.order_by("pk").values()), default=str, sort_keys=True)
+        fields = [each.attname for each in model._meta.concrete_fields if each.name != "restored_change"]
+        rows = json.dumps(list(model.objects.order_by("pk").values(*fields)), default=str, sort_keys=True)
         print(model.__name__, hashlib.sha256(rows.encode()).hexdigest())
 """
 

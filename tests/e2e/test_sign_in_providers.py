@@ -2,6 +2,7 @@
 
 import html
 import json
+import time
 from contextlib import closing
 from urllib.parse import parse_qs, urlsplit
 
@@ -75,6 +76,16 @@ def test_entra_group_overage_refuses_the_sign_in_but_takes_nothing_away(site, pr
 
     assert_failed(sign_in(site, provider, "ida", **marker), Failure.GROUP_OVERAGE, "group overage")
     assert (ida.identity(), api.json("users/me/")) == (("ida", "reviewer"), before)
+
+
+def test_a_provider_that_reuses_the_previous_users_session_signs_nobody_in(site, provider):
+    now = int(time.time())
+    reused = sign_in(site, provider, "kim", groups=["radiologists"], iat=now, auth_time=now - 600)
+    assert_failed(reused, Failure.NOT_FRESH, "reused an earlier session")
+    assert sign_in(site, provider, "kim", groups=["radiologists"], iat=now, auth_time=now).identity() == (
+        "kim",
+        "reviewer",
+    )
 
 
 def test_a_missing_claim_ends_access_only_if_userinfo_confirms_it(site, provider):

@@ -47,9 +47,14 @@ def filed_under(archive):
 def pull(admin, archive, *accessions, fetch=True):
     asked = {"peer": "PACS", "accessions": accessions}
     pull_id = admin.post("/api/v1/pulls/", asked, "application/json").json()["id"]
-    deliver()
-    if fetch:
-        assert admin.post(f"/api/v1/pulls/{pull_id}/fetch/").status_code == 202
+    # Each round gives a turn to one of the node's pulls.
+    turns = range(Pull.objects.count())
+    for _ in turns:
         deliver()
-        assert archive.moved
+    if fetch:
+        moved = len(archive.moved)
+        assert admin.post(f"/api/v1/pulls/{pull_id}/fetch/").status_code == 202
+        for _ in turns:
+            deliver()
+        assert len(archive.moved) > moved
     return pull_id

@@ -20,13 +20,16 @@ class Command(SiteCommand):
         # Plain loops and not Celery beat, since they have to go on while the broker is down.
         stop, seconds = stop_requested(), settings.SWEEP_INTERVAL.total_seconds()
         threadpool_limits(1)  # BLAS's threads would spin on the workers' cores.
+        essential = sweeping, dispatching, watching = [
+            processes.Chore(work) for work in (sweep, dispatcher.Dispatcher(), watch.Watch())
+        ]
         chores: dict[Callable[[], object], float] = {
             kept.refresh: seconds,
-            dispatcher.Dispatcher(): dispatcher.PAUSE_SECONDS,
-            watch.Watch(): 5 * seconds,
+            dispatching: dispatcher.PAUSE_SECONDS,
+            watching: 5 * seconds,
             watch.check_films: 5 * seconds,
         }
-        with processes.running(Process.Part.SWEEP):
+        with processes.running(Process.Part.SWEEP, essential):
             for chore, pause in chores.items():
                 processes.repeat_in_background(chore, pause, stop)
-            processes.repeat(sweep, seconds, stop)
+            processes.repeat(sweeping, seconds, stop)

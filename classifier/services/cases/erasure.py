@@ -182,7 +182,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
         if upload.folded_patient_id in ids:
             upload.patient_id = ""
         upload.save()
-        traces.scrub_path(upload)
+        traces.scrub_path(upload, was_theirs=True)
         SiteSettings.objects.update(log_holds_erased=True)
         filing.settle([case])
 

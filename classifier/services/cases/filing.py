@@ -61,7 +61,19 @@ def corrections_of_study(upload: Upload) -> list[Correction]:
     """Return the corrections made to the study that this upload belongs to, which apply to it too."""
     if not upload.study_uid:
         return []
-    links = Correction.uploads.through.objects.filter(
-        upload__study_uid=upload.study_uid, correction__whole_study=True
-    ).select_related("upload", "correction")
-    return list({link.correction for link in links if _study_as_sent(link.upload) == _study_as_sent(upload)})
+    corrected = Upload.objects.filter(study_uid=upload.study_uid, corrections__whole_study=True).distinct()
+    histories = [
+        list(earlier.corrections.all())
+        for earlier in corrected.prefetch_related("corrections")
+        if _study_as_sent(earlier) == _study_as_sent(upload)
+    ]
+    # An image that was given to another patient on its own no longer speaks for the study.
+    staying = [theirs for theirs in histories if all(each.whole_study for each in _of_id(theirs))]
+    latest = max(
+        staying, key=lambda theirs: ([each.pk for each in _of_id(theirs)][-1:], theirs[-1].pk), default=[]
+    )
+    return [each for each in latest if each.whole_study]
+
+
+def _of_id(corrections: list[Correction]) -> list[Correction]:
+    return [each for each in corrections if "patient_id" in each.facts]

@@ -82,7 +82,14 @@ class Identity:
             return typed
         # The id was corrected, so the details come from the uploads that it was corrected on.
         corrected = [each for each in self.uploads if self._was_corrected_to(each, "patient_id")]
-        return [each for each in named if each in corrected] if corrected else named
+        if corrected:
+            return [each for each in named if each in corrected]
+        resolution = self._last_id_decision
+        return [each for each in named if resolution not in self._corrections_of(each)] or named
+
+    @property
+    def _last_id_decision(self) -> Correction | None:
+        return last((each for each in self.corrections if "patient_id" in each.facts), None)
 
     def _was_corrected_to(self, upload: Upload, fact: str) -> Correction | None:
         """Return the correction, if any, that replaced this upload's value with the case's present one."""
@@ -162,18 +169,23 @@ class Identity:
         author = correction.user if correction else None
         return author is not None and Upload.objects.known_to(author).filter(pk=upload.pk).exists()
 
+    def _has_overruled(self, other: "Identity") -> bool:
+        """Return whether someone has already decided that this very image is not under the other's id."""
+        if other._last_id_decision not in (None, *self.corrections):
+            return False  # Someone has decided that it is.
+        return any(
+            each.kind == Correction.Kind.RESOLVED or other._has_our_id(upload)
+            for upload, corrections in self.history
+            if same(upload.patient_id, other.patient_id)
+            for each in corrections
+            if "patient_id" in each.facts and upload.created_at < each.created_at
+        )
+
     def can_absorb(self, other: "Identity") -> bool:
         """Return whether the same image under the other identity raises no question that is still open."""
         if not (self.patient_id and other.patient_id):
             return True
-        # Once someone has ruled on a header, or on a conflict, another copy under that id is no news.
-        ruled_on = (
-            each.patient_id
-            for each in self.uploads
-            if other._has_our_id(each)
-            or any(c.kind == Correction.Kind.RESOLVED for c in self._corrections_of(each))
-        )
-        if not any(same(each, other.patient_id) for each in (self.patient_id, *ruled_on)):
+        if not (same(self.patient_id, other.patient_id) or self._has_overruled(other)):
             return False
         ours, theirs = (list(filter(other._has_our_id, each)) for each in (self.uploads, other.sources))
         return not ours or any(

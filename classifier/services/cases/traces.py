@@ -203,11 +203,18 @@ class Traces:
         findable = {each.pk for each in unnamed if self._is_surely_theirs(each)}
         return [each for each in others if each.pk not in findable]
 
-    def scrub_path(self, upload: Upload) -> None:
-        """Replace the parts of another case's path that mention the patient."""
-        if not self.is_in(upload.path):
+    def scrub_path(self, upload: Upload, was_theirs: bool = False) -> None:
+        """Replace the parts of another case's path that mention the patient.
+
+        If the file arrived as the patient's, their surname alone is a mention too.
+        """
+
+        def mentions(text: str) -> bool:
+            return self.is_in(text) or (was_theirs and self._has_surname(text))
+
+        if not mentions(upload.path):
             return
-        path = "/".join(ERASED if self.is_in(part) else part for part in upload.path.split("/"))
+        path = "/".join(ERASED if mentions(part) else part for part in upload.path.split("/"))
         if Upload.objects.filter(batch=upload.batch_id, path=path, sha256=upload.sha256).exclude(
             pk=upload.pk
         ):

@@ -20,7 +20,7 @@ from classifier.services.shared.locks import case_lock
 def save(user: User | None, peer: Peer, clinicians: Iterable[User] = ()) -> Peer:
     """Save a node's settings, and try it again at once, since the change may have fixed a problem."""
     if peer.pk:
-        peer.refresh_from_db(fields=["paused", "problem", "last_heard_at", "last_pulled"])
+        peer.refresh_from_db(fields=["paused", "problem", "last_heard_at"])
     peer.problem, peer.failures, peer.not_before = peer.problem if peer.paused else "", 0, None
     peer.full_clean()
     peer.save()

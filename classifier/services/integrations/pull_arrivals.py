@@ -1,5 +1,6 @@
 """Matches arriving objects to pulls, and says what the arrivals show about a study."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from django.conf import settings
@@ -7,7 +8,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from classifier.dicomnet.sorting import Sorted
-from classifier.models import Peer, Pull, PullItem, Traffic, Upload
+from classifier.models import Pull, PullItem, RequestedSeries, Traffic
 from classifier.services.shared import keys
 from classifier.services.shared.locks import case_lock
 
@@ -37,33 +38,43 @@ def pull_of(found: Sorted) -> Pull | None:
     return Pull.objects.filter(pk__in=_asked_for(found).values("pull")).first()
 
 
-def is_awaited(found: Sorted) -> bool:
-    """Return whether an object may be the answer to a pull, although its sender does not say so.
+def _key(study_uid: str, series_uid: str) -> str:
+    return keys.key_of((study_uid, series_uid))
 
-    An archive may send a study from another AE title, after answering the C-MOVE, or after the pull is gone.
+
+def expect(study_uid: str, series_uids: Iterable[str]) -> None:
+    """Record that these series are about to be asked for. It needs the case lock."""
+    for series_uid in series_uids:
+        requested = RequestedSeries.objects.get_or_create(key=_key(study_uid, series_uid))[0]
+        requested.moves, requested.used_at = requested.moves + 1, timezone.now()
+        requested.save()
+
+
+def is_pulled(found: Sorted, moved_for: str) -> bool:
+    """Return whether an object answers a pull. If in doubt it does, since a live one gets a result.
+
+    An archive may not say who asked for an object. It may also send from another AE title, long after
+    answering the C-MOVE, once for each try, or after the pull has been discarded.
     """
-    if items := list(_asked_for(found)):
-        return any(_awaits(item, found) for item in items)
-    arrived = Upload.objects.filter(study_uid=found.study_uid, sop_uid=found.sop_uid, route=Upload.Route.PULL)
-    was_last = found.study_uid and Peer.objects.filter(last_pulled=keys.key_of(found.study_uid)).exists()
-    return bool(was_last) and not arrived.exists()
-
-
-def _awaits(item: PullItem, found: Sorted) -> bool:
-    if not item.answered_at:
+    if moved_for == settings.DICOM_AET:
         return True
-    here = [
-        each for each in _arrivals(item) if each.outcome == Outcome.STORED and each.series == found.series_uid
-    ]
-    is_recent = timezone.now() < item.answered_at + settings.MOVE_TIME_LIMIT
-    is_more = is_recent and found.sop_uid not in (each.instance for each in here)
-    return found.series_uid in item.series_uids and (is_more or not here)
+    if not (requested := RequestedSeries.objects.filter(key=_key(found.study_uid, found.series_uid)).first()):
+        return _asked_for(found).filter(answered_at=None).exists()
+    answers = requested.answers.get(keys.key_of(found.sop_uid), 0)
+    return bool(moved_for) or (not requested.is_marked and answers < requested.moves)
 
 
-def note(found: Sorted, outcome: str, reason: str) -> None:
+def note(found: Sorted, outcome: str, reason: str, moved_for: str) -> None:
     """Tell each pull that asked for this object's study what became of the object."""
     arrival = Arrival(found.series_uid, found.sop_uid, Outcome.STORED if outcome in HERE else outcome, reason)
     with case_lock():
+        for requested in RequestedSeries.objects.filter(key=_key(found.study_uid, found.series_uid)):
+            instance = keys.key_of(found.sop_uid)
+            if outcome != Outcome.REFUSED:  # The archive may send a refused object again.
+                requested.answers[instance] = requested.answers.get(instance, 0) + 1
+            requested.is_marked |= bool(moved_for)
+            requested.used_at = timezone.now()
+            requested.save()
         for item in _asked_for(found):
             item.arrivals = [*(each for each in _arrivals(item) if each[:2] != arrival[:2]), arrival]
             if item.state != State.FOUND:
@@ -86,7 +97,11 @@ def verdict(item: PullItem) -> tuple[str, str]:
     """
     reasons = {each.outcome: each.reason for each in _arrivals(item)}
     arrived = {each.series for each in _arrivals(item)}
-    missing = 0 if len(arrived) >= len(item.series_uids) else len(set(item.series_uids) - arrived)
+    # An archive may rewrite series UIDs as it sends, so another stored series can stand in for a missing one.
+    renamed = {each.series for each in _arrivals(item) if each.outcome == Outcome.STORED} - set(
+        item.series_uids
+    )
+    missing = max(0, len(set(item.series_uids) - arrived) - len(renamed))
     partly = "Part of the study is here. " if Outcome.STORED in reasons else ""
     if Outcome.REFUSED in reasons:
         return State.FAILED, f"{partly}An image arrived but was not taken. {reasons[Outcome.REFUSED]}"

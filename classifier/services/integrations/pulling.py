@@ -22,7 +22,7 @@ from classifier.services.shared.locks import case_lock
 
 State = PullItem.State
 Connect = Callable[[], client.Link]
-MOST_TRIES = 3
+MOST_TRIES, MOST_INTERRUPTIONS = 3, 6
 # Fetching waits while this many images are waiting to be scored.
 BACKLOG = 200
 
@@ -56,6 +56,8 @@ def work(peer: Peer, claim: UUID) -> None:
             _take_turn(peer, pull)
             if not _to_do(pull).exists():
                 jobs.finish(pull, JobStatus.DONE)
+        except client.NotOffered as error:
+            jobs.finish(pull, JobStatus.FAILED, f"{error} It has to allow Query/Retrieve.")
         except _Wait as wait:
             reason, pause = wait.reason, wait.pause
         finally:
@@ -179,7 +181,7 @@ def _move(connect: Connect, item: PullItem) -> bool:
         if not _row(item).update(moved_at=Now(), arrivals=[], error="", reason=MOVING):
             return True  # Its patient has just been erased.
         Pull.objects.filter(pk=item.pull_id).update(reason="")
-        Peer.objects.filter(pulls=item.pull_id).update(last_pulled=keys.key_of(item.study_uid))
+        pull_arrivals.expect(item.study_uid, item.series_uids)
     patience = settings.MOVE_TIME_LIMIT.total_seconds()
     try:
         for series_uid in item.series_uids:
@@ -199,7 +201,9 @@ def _decide(item: PullItem) -> bool:
         assert row.moved_at and row.answered_at  # noqa: PT018
         state, reason = pull_arrivals.verdict(row)
         if pull_arrivals.was_not_stored(row):
-            _row(row).update(answered_at=None, reason=pull_arrivals.NOT_STORED)
+            _row(row).update(
+                answered_at=None, reason=pull_arrivals.NOT_STORED, not_before=Now() + settings.LEASE
+            )
             return False
         # Some archives answer first and send afterwards.
         is_early = not row.error and row.now < row.answered_at + settings.LEASE / 3
@@ -207,9 +211,7 @@ def _decide(item: PullItem) -> bool:
         if state != State.FAILED:
             _row(row).update(state=state, reason=reason)
         elif not receiver.exists():
-            _row(row).update(
-                answered_at=None, reason="CXRweb's receiver stopped, so it will be asked for again."
-            )
+            _interrupted(row)
         elif is_early or not receiver.filter(seen_at__gt=row.answered_at).exists():
             # The node is not blamed until the receiver has shown that it ran throughout.
             _row(row).update(not_before=Now() + settings.HEARTBEAT)
@@ -218,6 +220,18 @@ def _decide(item: PullItem) -> bool:
         else:
             _row(row).update(state=state, reason=reason)
     return True
+
+
+def _interrupted(item: PullItem) -> None:
+    """Ask again later. The study itself may be what stops the receiver, so there is a limit."""
+    if (count := item.interruptions + 1) >= MOST_INTERRUPTIONS:
+        reason = f"CXRweb's own receiver stopped {count} times while this study was being sent."
+        _row(item).update(state=State.FAILED, reason=reason)
+    else:
+        reason = "CXRweb's own receiver stopped, so it will be asked for again."
+        _row(item).update(
+            answered_at=None, reason=reason, interruptions=count, not_before=Now() + settings.LEASE
+        )
 
 
 def _judge(item: PullItem) -> None:

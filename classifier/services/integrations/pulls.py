@@ -58,14 +58,19 @@ def fetch(user: User, pull: Pull) -> None:
         if pull.batch:
             return
         raise Refusal("The look-up has not finished.")
-    afresh = {"reason": "", "tries": 0, "not_before": None, "answered_at": None}
+    afresh = {"reason": "", "tries": 0, "interruptions": 0, "not_before": None, "answered_at": None}
     again = pull.items.filter(state__in=[State.FAILED, *([State.INCOMPLETE] if pull.batch else [])])
     again.exclude(series_uids=[]).update(state=State.FOUND, **afresh)
     again.update(state=State.ASKED, **afresh)
-    pull.batch = pull.batch or batches.open_batch(user, blind=True, site=pull.peer.site)
+    # With nothing to fetch yet, only the look-up is repeated, and the admin sees its list first.
+    if not pull.batch and pull.items.filter(state=State.FOUND).exists():
+        pull.batch = batches.open_batch(user, blind=True, site=pull.peer.site)
+    if not pull.batch:
+        pull.items.filter(state=State.INCOMPLETE).update(state=State.ASKED, **afresh)
     pull.status, pull.attempts, pull.reason, pull.not_before = JobStatus.QUEUED, 0, "", None
     pull.save()
-    audit.record(user, Action.PULLED, detail=f"{pull} from {pull.peer}: fetching as {pull.batch}")
+    step = f"fetching as {pull.batch}" if pull.batch else "looking up again"
+    audit.record(user, Action.PULLED, detail=f"{pull} from {pull.peer}: {step}")
 
 
 @case_lock()

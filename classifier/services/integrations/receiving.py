@@ -32,7 +32,7 @@ def receive(
     status, outcome, reason = StoreStatus.SUCCESS, Outcome.DROPPED, found.dropped
     is_pulled = False
     try:
-        is_pulled = bool(peer) and (moved_for == settings.DICOM_AET or pull_arrivals.is_awaited(found))
+        is_pulled = bool(peer) and pull_arrivals.is_pulled(found, moved_for)
         if found.refused:
             raise Refusal(found.refused)
         if not found.dropped:
@@ -44,9 +44,12 @@ def receive(
     except (StorageDown, OSError, *DATABASE_AWAY):
         logger.exception("An image from a DICOM node could not be stored")
         status, outcome, reason = StoreStatus.OUT_OF_RESOURCES, Outcome.REFUSED, NOT_STORED
-    with suppress(*DATABASE_AWAY):
+    try:
         if is_pulled:
-            pull_arrivals.note(found, outcome, reason)
+            pull_arrivals.note(found, outcome, reason, moved_for)
+    except DATABASE_AWAY:  # The pull would otherwise say that nothing arrived.
+        status, reason = StoreStatus.OUT_OF_RESOURCES, NOT_STORED
+    with suppress(*DATABASE_AWAY):
         traffic.count(sender_name(peer, user), outcome, reason)
     return found, status, reason
 

@@ -10,13 +10,12 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-from django.db.models import Q
+from django.db.models import F, Q
 
-from classifier.models import Backfill, CaseQuerySet, ModelVersion, Prediction, Rescoring, Status
+from classifier.models import Backfill, CaseQuerySet, JobStatus, ModelVersion, Prediction, Rescoring, Status
 from classifier.network.head import Calibration, softmax
 from classifier.services.monitoring.rooms import Room
 from classifier.services.shared.locks import case_lock
-from classifier.services.worker import backfill
 
 FACTS = ("pk", "patient_key", "date", "site", "status", "view", "age", "width", "height", "result__version")
 RESULTS = (
@@ -104,8 +103,9 @@ def finish_rescoring() -> list[Room]:
     """Resume detection in the rooms whose baselines have been rescored, and return those rooms."""
     if (inactive := Rescoring.objects.filter(version__active=False)).exists():
         inactive.delete()
-    waiting = list(Rescoring.objects.filter(done=False).select_related("version"))
-    if not waiting or backfill.under_way(waiting[0].version):
+    waiting = list(Rescoring.objects.filter(done=False))
+    jobs = Backfill.objects.filter(version__active=True, last=F("after") + 1).exclude(status=JobStatus.FAILED)
+    if not waiting or jobs.exists():
         return []
     Rescoring.objects.filter(pk__in=[each.pk for each in waiting]).update(done=True)
     return [Room(each.device, each.station) for each in waiting]

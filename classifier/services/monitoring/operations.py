@@ -18,6 +18,7 @@ KINDS = (Kind.PROCESS, Kind.DISK, Kind.PEER_SILENT, Kind.DELIVERIES, Kind.REFUSE
 # A node is expected to keep sending once it has sent this many objects, on this many days, in this period.
 FEWEST_OBJECTS, FEWEST_DAYS, PERIOD = 20, 3, timedelta(weeks=4)
 REFUSAL_REPORTED_FOR = timedelta(days=1)
+REFUSALS_IN_AN_OUTAGE = 6
 
 
 def _alert(kind: Kind, subject: object, message: str, since: datetime | None = None) -> Alert:
@@ -53,6 +54,9 @@ def _delivery_troubles(destination: Peer | Webhook, too_long_ago: datetime) -> I
     if (oldest := unsent.aggregate(oldest=Min("created_at"))["oldest"]) and oldest < too_long_ago:
         text = f"Deliveries to {destination} have been waiting since {_when(oldest)}. {destination.problem}"
         yield _alert(Kind.DELIVERIES, destination, text, oldest)
+    elif _refuses_everything(destination, too_long_ago):
+        text = f"{destination} has refused all of its latest deliveries. Its delivery log says why."
+        yield _alert(Kind.DELIVERIES, destination, text)
     lately = timezone.now() - REFUSAL_REPORTED_FOR
     refused = destination.deliveries.filter(
         Q(status=deliveries.State.FAILED) | Q(status__in=deliveries.UNSENT, created_at__lt=too_long_ago),
@@ -61,6 +65,15 @@ def _delivery_troubles(destination: Peer | Webhook, too_long_ago: datetime) -> I
     if refused.exists():
         text = f"Some deliveries to {destination} were refused or have failed. Its delivery log says why."
         yield _alert(Kind.REFUSED, destination, text)
+
+
+def _refuses_everything(destination: Peer | Webhook, too_long_ago: datetime) -> bool:
+    states = [*deliveries.UNSENT, deliveries.State.DONE]
+    refused = deliveries.owed_to(destination).filter(status__in=deliveries.UNSENT, refused_at__isnull=False)
+    if not refused.filter(created_at__lt=too_long_ago)[REFUSALS_IN_AN_OUTAGE - 1 :].exists():
+        return False
+    latest = destination.deliveries.filter(status__in=states).order_by("-pk")[:REFUSALS_IN_AN_OUTAGE]
+    return all(each.status != deliveries.State.DONE for each in latest)
 
 
 def _queue_troubles(too_long_ago: datetime) -> Iterator[Alert]:

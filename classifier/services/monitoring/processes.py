@@ -4,7 +4,8 @@ import logging
 import os
 import socket
 import threading
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from uuid import uuid4
 
@@ -46,6 +47,21 @@ def repeat_in_background(
     return thread
 
 
+class Chore:
+    """Repeated work that knows when it last ran to its end."""
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        self._work, self._finished_at = work, time.monotonic()
+
+    def __call__(self) -> None:
+        self._work()
+        self._finished_at = time.monotonic()
+
+    @property
+    def is_stuck(self) -> bool:
+        return time.monotonic() - self._finished_at > 20 * settings.LEASE.total_seconds()
+
+
 class Heartbeat:
     def __init__(self, part: Part) -> None:
         self.id, self.part = uuid4(), part
@@ -71,11 +87,19 @@ class Heartbeat:
 
 
 @contextmanager
-def running(part: Part) -> Iterator[None]:
-    """Keep this process's heartbeat going for the length of the block, and then record how it ended."""
+def running(part: Part, chores: Sequence[Chore] = ()) -> Iterator[None]:
+    """Keep this process's heartbeat going for the length of the block, and then record how it ended.
+
+    The heartbeat stops while any of the chores is stuck, since the process is then of no use.
+    """
+
+    def beat() -> None:
+        if not any(chore.is_stuck for chore in chores):
+            heartbeat()
+
     heartbeat, stop, state = Heartbeat(part), threading.Event(), State.CRASHED
     heartbeat()
-    thread = repeat_in_background(heartbeat, settings.HEARTBEAT.total_seconds(), stop)
+    thread = repeat_in_background(beat, settings.HEARTBEAT.total_seconds(), stop)
     try:
         yield
         state = State.STOPPED

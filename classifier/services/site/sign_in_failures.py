@@ -19,6 +19,7 @@ class Failure(Enum):
     TOKEN_REPLY = 502, "The sign-in service did not confirm who you are. Try again, or tell an admin."
     ID_TOKEN = 502, "The sign-in service sent a proof of identity that is not valid here. Tell an admin."
     CLOCK = 502, "Your proof of identity had already expired. Ask an admin to check the server's clock."
+    NOT_FRESH = 403, "The sign-in service did not ask who you are. Close the browser, and try again."
     USERINFO = 502, "CXRweb could not get your groups from the sign-in service. Try again, or tell an admin."
     GROUP_OVERAGE = 403, "You are in too many groups for the sign-in service to list them. Tell an admin."
     NO_CLAIM = 403, "The sign-in service lists no groups for your account. Ask an admin for access."

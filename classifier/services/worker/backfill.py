@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from django.conf import settings
-from django.db.models import Max
+from django.db.models import F, Max, QuerySet
 
 from classifier.imaging.decoding import decode
 from classifier.imaging.fingerprint import pixel_hash
@@ -39,12 +39,17 @@ def unscored_by(version_id: int) -> CaseQuerySet:
     return Case.objects.filter(status=Status.SCORED).exclude(predictions__version=version_id)
 
 
+def _of_past_cases(version: ModelVersion) -> QuerySet[Backfill]:
+    """Return the jobs that an admin started. Those for a single case are monitoring's own."""
+    return version.backfills.filter(validation=None).exclude(last=F("after") + 1)
+
+
 def start(user: User, version: ModelVersion) -> None:
     """In ranges, so that several workers can share it. The last has no end."""
     if version.is_imported:
         raise Refusal(registry.ONLY_SCORES)
     with case_lock():
-        version.backfills.filter(validation=None).delete()
+        _of_past_cases(version).delete()
         starts = range(0, (Case.objects.aggregate(last=Max("pk"))["last"] or 0) + 1, Backfill.RANGE)
         Backfill.objects.bulk_create(
             Backfill(version=version, after=at, last=None if at == starts[-1] else at + Backfill.RANGE)
@@ -56,12 +61,12 @@ def start(user: User, version: ModelVersion) -> None:
 
 @case_lock()
 def stop(user: User, version: ModelVersion) -> None:
-    version.backfills.filter(validation=None).delete()
+    _of_past_cases(version).delete()
     audit.record(user, Action.CHANGED_MODEL, detail="Stopped scoring past cases", version=version)
 
 
 def under_way(version: ModelVersion) -> bool:
-    return version.backfills.filter(validation=None).exclude(status=JobStatus.FAILED).exists()
+    return _of_past_cases(version).exclude(status=JobStatus.FAILED).exists()
 
 
 def work_next(process: "WorkerProcess") -> bool:

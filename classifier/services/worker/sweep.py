@@ -17,6 +17,7 @@ from classifier.models import (
     LabelSheet,
     PendingRemoval,
     Pull,
+    RequestedSeries,
     Search,
     Submission,
     Traffic,
@@ -34,6 +35,7 @@ DEAD_WORKER_LISTED = timedelta(days=30)
 TRAFFIC_KEPT = timedelta(days=400)
 EVENTS_KEPT = timedelta(days=30)
 PREVIEW_KEPT = timedelta(days=7)
+PULLED_SERIES_EXPECTED = timedelta(days=7)
 REMOVALS_A_SWEEP = 200
 
 
@@ -53,6 +55,7 @@ def sweep() -> None:
         Submission.objects.filter(created_at__lt=signed_in_since),
         Traffic.objects.filter(day__lt=timezone.localdate() - TRAFFIC_KEPT),
         Pull.objects.filter(batch=None, created_at__lt=timezone.now() - PREVIEW_KEPT),
+        RequestedSeries.objects.filter(used_at__lt=timezone.now() - PULLED_SERIES_EXPECTED),
         Event.objects.filter(pk__in=delivered.values("pk")[:REMOVALS_A_SWEEP]),
         Session.objects.filter(expire_date__lt=timezone.now()),
         Worker.objects.filter(seen_at__lt=timezone.now() - DEAD_WORKER_LISTED),

@@ -19,6 +19,7 @@ from classifier.models import (
     WeeklyTally,
 )
 from classifier.services.monitoring.watch import check_films
+from classifier.services.worker import backfill
 from classifier.stats import drift
 from tests.support import phantom, records
 
@@ -233,6 +234,7 @@ def test_a_new_model_rescores_the_baseline_and_says_that_detection_is_paused(rev
     second = activate("second")
     add(40, 5, version="second", look=4)
     assert "Drift detection is paused for Old" in reviewer.text("/monitoring/")
+    backfill.stop(reviewer.user, second)  # That is for the scoring of past cases that an admin starts.
     jobs = Backfill.objects.filter(version=second).values_list("after", "last")
     assert sorted(jobs) == [(case.pk - 1, case.pk) for case in baseline]
 

@@ -10,8 +10,9 @@ from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
-from classifier.models import Alert, Case, Delivery, Event, Peer, Process, Traffic, Upload
+from classifier.models import Alert, Case, Delivery, Event, Peer, Process, Traffic, Upload, Webhook
 from classifier.models.deliveries import check_url
+from classifier.services.monitoring import operations
 from classifier.services.monitoring.processes import Heartbeat
 from classifier.services.monitoring.watch import Watch
 from classifier.services.site import accounts
@@ -114,3 +115,16 @@ def test_promtool_accepts_the_metrics_and_the_rules(clinician, admin):
         [promtool, "check", "rules", rules := ROOT / "docker" / "prometheus-rules.yaml"], check=True
     )
     assert all(name in metrics.text for name in re.findall(r"cxrweb_\w+", rules.read_text()))
+
+
+def test_refusing_everything_is_an_outage_although_one_refusal_was_already_reported(site):
+    webhook, earlier = Webhook.objects.create(url="http://127.0.0.1:9/"), timezone.now() - timedelta(hours=1)
+
+    def kinds_after(count, **fields):
+        for _ in range(count):
+            webhook.deliveries.create(event=Event.objects.create(kind="alert"), created_at=earlier, **fields)
+        return {each.kind for each in operations.troubles()} & {"refused", "deliveries"}
+
+    assert kinds_after(1, refused_at=earlier) == {"refused"}
+    assert kinds_after(5, refused_at=earlier) == {"refused", "deliveries"}
+    assert kinds_after(1, status="done") == {"refused"}

@@ -4,6 +4,7 @@ import socket
 from datetime import timedelta
 from importlib.metadata import version
 from types import SimpleNamespace
+from unittest.mock import Mock
 from uuid import uuid4
 
 import pytest
@@ -123,3 +124,16 @@ def test_billiard_is_pinned_to_the_version_whose_internals_are_patched():
         f'"billiard>={version("billiard")},<{major}.{int(minor) + 1}"'
         in (ROOT / "pyproject.toml").read_text()
     )
+
+
+def test_a_process_whose_work_is_stuck_stops_its_heartbeat(site, settings, monkeypatch):
+    beats = []
+    monkeypatch.setattr(processes, "repeat_in_background", lambda beat, *_: beats.append(beat) or Mock())
+    with processes.running(Part.SWEEP, [chore := processes.Chore(lambda: None)]):
+        Process.objects.update(seen_at=timezone.now() - timedelta(hours=1))
+        chore._finished_at -= 21 * settings.LEASE.total_seconds()
+        beats[0]()
+        assert "sweep" in red()
+        chore()
+        beats[0]()
+        assert "sweep" not in red()
