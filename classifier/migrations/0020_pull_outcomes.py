@@ -18,6 +18,7 @@ class Migration(migrations.Migration):
                 ("moves", models.PositiveIntegerField(default=0)),
                 ("answers", models.JSONField(default=dict)),
                 ("is_marked", models.BooleanField(default=False)),
+                ("is_erased", models.BooleanField(default=False)),
                 ("used_at", models.DateTimeField(db_index=True, default=django.utils.timezone.now)),
             ],
         ),

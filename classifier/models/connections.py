@@ -208,6 +208,8 @@ class RequestedSeries(models.Model):
     answers = models.JSONField(default=dict)
     # An answer had a Move Originator, so an object without one is live.
     is_marked = models.BooleanField(default=False)
+    # Its patient has been erased since it was asked for, so an answer is dropped.
+    is_erased = models.BooleanField(default=False)
     used_at = models.DateTimeField(default=timezone.now, db_index=True)
 
     def __str__(self) -> str:

@@ -7,7 +7,9 @@ from django.conf import settings
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRedirect
 
 from classifier.models import Peer, Process, Pull, PullItem, Role, User, Webhook
 from classifier.services.integrations import deliveries, peers, pulls, traffic
@@ -143,7 +145,9 @@ def echo(request: Request, pk: int) -> HttpResponse:
 @require_POST
 def retry(request: Request, pk: int) -> HttpResponse:
     called = get_object_or_404(Peer, pk=pk)
-    messages.success(request, f"Being tried again: {deliveries.retry(request.user, called)}.")
+    messages.success(
+        request, f"Deliveries that will now be tried again: {deliveries.retry(request.user, called)}."
+    )
     return redirect(called)
 
 
@@ -180,8 +184,12 @@ def remove(request: Request, pk: int) -> HttpResponse:
 @for_admins
 @once
 def pull(request: Request, pk: int) -> HttpResponse:
+    if request.htmx and not Pull.objects.filter(pk=pk).exists():
+        messages.info(request, "Someone has discarded the pull that you were watching.")
+        return HttpResponseClientRedirect(reverse("connections"))
     shown = get_object_or_404(Pull, pk=pk)
     if "discard" in request.POST:
+        messages.success(request, f"{shown} has been discarded. The images that it fetched are still here.")
         pulls.discard(request.user, shown)
         return redirect(shown.peer)
     if request.method == "POST":
@@ -195,6 +203,7 @@ def pull(request: Request, pk: int) -> HttpResponse:
         "counts": counts,
         "states": [(each, counts[each]) for each in PullItem.State],
         "state": state,
+        "sweep_problem": processes.problem_of(Process.Part.SWEEP) if shown.is_waiting else "",
         "to_fetch": shown.items.exclude(series_uids=[]).count(),
         "page": page_of(request, items, 100),
     }

@@ -23,6 +23,7 @@ document.addEventListener(
   "submit",
   (event) => {
     const { target: form, submitter } = event;
+    if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return event.preventDefault();
     refreshToken(form);
     if (form.method !== "post") return;
     // The browser would show only the second reply, and the first may hold a token that is shown once.

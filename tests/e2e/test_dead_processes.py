@@ -76,6 +76,7 @@ def test_each_killed_process_is_noticed(new_site, visit, tmp_path):
         kill(trainer)
         is_down("processes")
         assert site.answers("/readyz")
+        page.once("dialog", lambda question: question.accept())
         page.get_by_role("button", name="No longer needed").click()
         is_down()
 

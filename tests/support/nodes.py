@@ -1,9 +1,11 @@
 """DICOM nodes for the tests that run in one process. Results go to them over real sockets."""
 
 import hashlib
+from datetime import timedelta
 from uuid import UUID, uuid4
 
 from django.core.management import call_command
+from django.db.models import F
 from django.utils import timezone
 
 from classifier.models import Case, Delivery, Peer, Process, Pull
@@ -33,8 +35,9 @@ def deliver():
     """Do at once all that the sweep's threads would do: deliveries and pulls."""
     receiver = {"part": "receiver", "host": "test", "pid": 1, "seen_at": timezone.now()}
     Process.objects.update_or_create(pk=UUID(int=1), defaults=receiver)
-    for kind in (Peer, Delivery, Pull):
+    for kind in (Peer, Delivery):
         kind.objects.update(not_before=None)
+    Pull.objects.update(not_before=F("not_before") - timedelta(1))
     for work, destination in list(dispatcher.due()):
         dispatcher.run(work, destination, uuid4())
 

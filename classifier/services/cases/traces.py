@@ -8,7 +8,16 @@ from django.db.models import Q
 from more_itertools import collapse
 
 from classifier.identifiers import fold, words
-from classifier.models import Case, CaseQuerySet, Correction, LabelSheet, PullItem, Search, Upload
+from classifier.models import (
+    Case,
+    CaseQuerySet,
+    Correction,
+    LabelSheet,
+    PullItem,
+    RequestedSeries,
+    Search,
+    Upload,
+)
 from classifier.services.cases import headers, names
 from classifier.services.cases.intake import match_name
 from classifier.services.shared import keys
@@ -173,7 +182,10 @@ class Traces:
         listed = PullItem.objects.filter(patient_id_key__in=map(self._hashed, self.own_ids))
         if self.births:
             listed = listed.filter(birth_key__in=["", *self.births])
-        (listed | PullItem.objects.filter(self._studies)).delete()
+        listed |= PullItem.objects.filter(self._studies)
+        on_their_way = [(item.study_uid, series) for item in listed for series in item.series_uids]
+        RequestedSeries.objects.filter(key__in=map(self._hashed, on_their_way)).update(is_erased=True)
+        listed.delete()
         findable = fold("\n".join(self._texts))
         for search in Search.objects.all():
             if fold(search.text) in findable or self._has_surname(search.text) or self.is_in(search.text):

@@ -172,7 +172,7 @@ def count_results(deliveries: QuerySet[Delivery]) -> int:
 
 
 def tally(destination: Any) -> dict[str, Any]:
-    """Count the destination's results or events by state. `paused` is a part of `waiting`."""
+    """Count the destination's results or events by state. `paused` and `refused` are parts of `waiting`."""
     everything, unsent = destination.deliveries, {"status__in": UNSENT}
     waiting, owed = everything.filter(**unsent), owed_to(destination).filter(**unsent)
     unfinished = Delivery.objects.filter(upload=OuterRef("upload"), peer=OuterRef("peer")).exclude(
@@ -186,6 +186,7 @@ def tally(destination: Any) -> dict[str, Any]:
         "held": count_results(everything.filter(status=State.HELD)),
         "withheld": count_results(waiting.filter(_is_withheld())),
         "waiting": not_withheld,
+        "refused": count_results(owed.exclude(refused_at=None)),
         "paused": max(0, not_withheld - count_results(owed)),
         **owed.aggregate(oldest=Min("created_at")),
     }

@@ -46,7 +46,7 @@ def expect(study_uid: str, series_uids: Iterable[str]) -> None:
     """Record that these series are about to be asked for. It needs the case lock."""
     for series_uid in series_uids:
         requested = RequestedSeries.objects.get_or_create(key=_key(study_uid, series_uid))[0]
-        requested.moves, requested.used_at = requested.moves + 1, timezone.now()
+        requested.moves, requested.used_at, requested.is_erased = requested.moves + 1, timezone.now(), False
         requested.save()
 
 
@@ -62,6 +62,12 @@ def is_pulled(found: Sorted, moved_for: str) -> bool:
         return _asked_for(found).filter(answered_at=None).exists()
     answers = requested.answers.get(keys.key_of(found.sop_uid), 0)
     return bool(moved_for) or (not requested.is_marked and answers < requested.moves)
+
+
+def was_erased(found: Sorted) -> bool:
+    return RequestedSeries.objects.filter(
+        key=_key(found.study_uid, found.series_uid), is_erased=True
+    ).exists()
 
 
 def note(found: Sorted, outcome: str, reason: str, moved_for: str) -> None:

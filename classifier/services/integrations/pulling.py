@@ -33,7 +33,7 @@ STORE_DOWN = f"{pull_arrivals.NOT_STORED} The pull continues once images can be 
 BACKLOGGED = "Fetching is waiting for the images that have already arrived to be scored."
 MOVING = "The node has been asked to send it. An archive that reads from tape can take several minutes."
 INCOMPLETE = (
-    "The node cut its answer short, and narrower queries did not give the rest, so studies may be missing. "
+    "The node limits its answers, and narrower queries did not give the rest, so studies may be missing. "
     "Raise its limit on C-FIND matches, or pull by accession number."
 )
 BAD_UID = "The node lists it without a valid Study Instance UID, so it cannot be requested."
@@ -190,7 +190,8 @@ def _move(connect: Connect, item: PullItem) -> bool:
         error = str(failure)
         # Asking again would hold the pull up for as long, and the study may yet arrive.
         tries = MOST_TRIES if isinstance(failure, client.TimedOut) else tries
-    _row(item).update(answered_at=Now(), error=error, tries=tries, not_before=None)
+    reason = error or "The node has answered, and the images are awaited."
+    _row(item).update(answered_at=Now(), error=error, reason=reason, tries=tries, not_before=None)
     return not error
 
 

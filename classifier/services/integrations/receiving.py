@@ -21,6 +21,7 @@ from classifier.services.shared.jobs import DATABASE_AWAY
 logger = logging.getLogger(__name__)
 
 Outcome = Traffic.Outcome
+ERASED = "Its patient was erased after a pull had asked for it."
 UNLISTED = "No DICOM node is listed with this AE title and host."
 
 
@@ -35,7 +36,9 @@ def receive(
         is_pulled = bool(peer) and pull_arrivals.is_pulled(found, moved_for)
         if found.refused:
             raise Refusal(found.refused)
-        if not found.dropped:
+        if is_pulled and pull_arrivals.was_erased(found):
+            reason = ERASED
+        elif not found.dropped:
             sender = _sender(peer, user, found, is_pulled)
             upload, is_new = intake.submit_film(sender, f"{found.sop_uid}.dcm", data)
             outcome = Outcome.STORED if is_new and upload.outcome == upload.Outcome.NEW else Outcome.REPEATED

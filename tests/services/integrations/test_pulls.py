@@ -84,3 +84,24 @@ def test_a_pull_from_a_node_that_cannot_be_queried_fails_with_that_reason(pacs, 
     pull = admin.json(f"pulls/{nodes.pull(admin, archive, 'ACC0001', fetch=False)}/")
     assert (pull["status"], "allow Query/Retrieve" in pull["reason"]) == ("failed", True)
     assert admin.json(f"peers/{pacs.pk}/")["problem"] == ""
+
+
+def test_a_study_that_is_on_its_way_does_not_bring_an_erased_patient_back(pacs, archive, admin):
+    case = nodes.arrive(instance(1, "lateral"))
+    nodes.pull(admin, archive, "ACC0001")
+    admin.delete(f"/api/v1/cases/{case.uuid}/patient/")
+
+    _, status, _ = receiving.receive(pacs, None, data := instance(1), len(data))
+
+    assert (status, routes()) == (0, [])
+
+
+@pytest.mark.parametrize("state", ["failed", "incomplete"])
+def test_repeating_a_look_up_fetches_nothing_until_its_list_is_confirmed(pacs, archive, admin, state):
+    pull = pacs.pulls.create(user=admin.user, status="done")
+    pull.items.create(accession="ACC0001", state=state)
+
+    admin.post(pull.get_absolute_url())
+    nodes.deliver()
+
+    assert (admin.json(f"pulls/{pull.pk}/")["counts"]["found"], archive.moved) == (1, [])
