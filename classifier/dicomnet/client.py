@@ -120,12 +120,13 @@ class Link:
                     raise TimedOut(patience_seconds)
             if last.get("Status") == UNKNOWN_DESTINATION:
                 raise Rejected(f"The node does not know {own_aet} as a destination. Add it there.")
-            if last.get("Status") in NOT_ALL_SENT or last.get("NumberOfFailedSuboperations"):
+            if last.get("Status") not in NOT_ALL_SENT:
+                self._check(last, since)
+            if last.Status in NOT_ALL_SENT or last.get("NumberOfFailedSuboperations"):
                 raise Rejected(
                     f"The node could not send all of it (status 0x{last.Status:04X}). Check the address that "
                     f"it has for {own_aet}, and look under Connections for a refused sender."
                 )
-            self._check(last, since)
         finally:
             association.dimse_timeout = association.network_timeout = usual
 

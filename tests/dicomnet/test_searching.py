@@ -7,6 +7,7 @@ from datetime import date
 import pytest
 
 from classifier.dicomnet import client, searching
+from tests.support.pacs import instance
 from tests.support.quirky_archive import QuirkyArchive, study
 
 LIMIT = 12
@@ -105,3 +106,15 @@ def test_an_archive_that_turns_busy_is_not_said_to_have_a_limit(archive):
     fill(archive, 20)
     with pytest.raises(client.Busy):
         search(archive)
+
+
+@pytest.mark.parametrize(
+    ("status", "cause"), [(0xA701, "busy"), (0xA702, "could not send"), (0xC001, "the failure 0xC001")]
+)
+def test_a_move_that_fails_names_the_cause_that_the_archive_gave(archive, listen, status, cause):
+    archive.add(instance(1))
+    archive.receiver_port, archive.quirk_of = listen().port, lambda *_: status
+    (series,) = archive.series
+    keys = {key: series[key] for key in ("StudyInstanceUID", "SeriesInstanceUID")}
+    with connected(archive) as link, pytest.raises((client.Busy, client.Rejected), match=cause):
+        link.move("SERIES", 30, **keys)

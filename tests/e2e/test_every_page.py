@@ -154,7 +154,8 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         "pull.items.create(accession='A', state='found')\n"
         "Alert.objects.create(kind='drift', message='Its films have changed.', since='2026-01-01')"
     )
-    for path in ("", "peers/1/", "pulls/1/", "webhooks/", "webhooks/1/"):
+    of_the_node = ("peers/1/", "peers/1/remove/", "peers/1/discard/", "pulls/1/")
+    for path in ("", *of_the_node, "webhooks/", "webhooks/1/", "webhooks/1/discard/"):
         inspect(f"/connections/{path}")
     until(lambda: api.json("monitoring/")["count"])
     inspect("/monitoring/")

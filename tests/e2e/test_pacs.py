@@ -40,7 +40,7 @@ def traffic(api):
 
 
 def all_delivered(api, count):
-    until(lambda: api.json("peers/")["results"][0]["deliveries"]["done"] == count, 300, 0.5)
+    until(lambda: api.json("peers/")["results"][0]["deliveries"]["done"] == count, 60, 0.5)
 
 
 def assert_no_name_is_kept(site):
@@ -67,6 +67,7 @@ def test_orthanc_forwards_mixed_studies_and_gets_each_result_once(request, new_s
             orthanc.port,
             "--send-results",
         )
+        api.patch("peers/1/", json={"account": "lead"}).raise_for_status()
         kinds = [MIX[number % len(MIX)] for number in range(STUDIES)]
         added = (orthanc.add(instance(number, kind)) for number, each in enumerate(kinds) for kind in each)
         studies = list(dict.fromkeys(added))
@@ -78,8 +79,9 @@ def test_orthanc_forwards_mixed_studies_and_gets_each_result_once(request, new_s
         by_c_store, by_stow = (sum(part, []) for part in (objects[:108], objects[92:]))  # noqa: RUF017
         orthanc.post("modalities/cxrweb/store", json=by_c_store)
         orthanc.post("dicom-web/servers/cxrweb/stow", json={"Resources": by_stow})
-        all_delivered(api, len(chests))
         api.wait()
+        # The tally counts arrivals that have been answered, and one result answers both routes.
+        all_delivered(api, len(chests) + sum(92 <= number < 108 for number in chests))
 
         counted = traffic(api)
         assert counted.total() == len(by_c_store) + len(by_stow)

@@ -97,7 +97,7 @@ def test_300_studies_from_an_erratic_archive_through_three_restarts_and_a_kill(p
     assert sorted(listed) == list(range(300))
     for number, (state, reason) in listed.items():
         assert state == ("failed" if number in lasting else "fetched"), (number, reason)
-        assert REASONS[lasting[number]] in reason if number in lasting else not reason
+        assert REASONS[lasting[number]] in reason if number in lasting else not reason, (number, reason)
     here = Counter(int(case["accession"][3:]) for case in api.cases())
     assert here == dict.fromkeys(listed.keys() - lasting.keys(), 1)
     assert api.json("peers/1/deliveries/")["count"] == 0

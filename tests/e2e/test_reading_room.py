@@ -176,10 +176,11 @@ def test_other_films_side_by_side_presets_rotation_and_a_printout(new_site, visi
     site = new_site(launcher=UNGATED).serve()
     site.add_person("ada", "reviewer")
     api, page = site.api(), visit(site, "ada")
-    api.upload(image(0, Modality="CT"))
+    earlier = api.upload(image(0))
     case = api.upload(image(1))
     api.upload(image(5, **tags_of(1, SOPInstanceUID="2.25.77", ViewPosition="LL")))
     api.wait()
+    api.post(f"cases/{earlier}/reads/", json={"label": "normal"}).raise_for_status()
 
     page.goto("/read/")
     assert showing(page) == case
