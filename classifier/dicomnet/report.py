@@ -58,9 +58,13 @@ def structured_report(header: Dataset, result: Result, sop_class: str) -> Datase
         procedure_reported=_CHEST_X_RAY,
         imaging_measurements=[group],
     )
+    # highdicom cannot take an image of a maker's private class as evidence, so the class is set afterwards.
+    source_class, source.SOPClassUID = source.SOPClassUID, uid.ComputedRadiographyImageStorage
     report = sr.Comprehensive3DSR(
         [source], content[0], is_complete=True, **common_arguments(result, "report", SERIES_NUMBER, "result")
     )
+    (series,) = report.CurrentRequestedProcedureEvidenceSequence[0].ReferencedSeriesSequence
+    series.ReferencedSOPSequence[0].ReferencedSOPClassUID = source_class
     report.SOPClassUID = report.file_meta.MediaStorageSOPClassUID = uid.UID(sop_class)
     if sop_class == uid.BasicTextSRStorage:
         del report.ContentTemplateSequence

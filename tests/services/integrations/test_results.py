@@ -86,6 +86,21 @@ def test_a_uid_that_is_too_long_is_named_as_the_reason_for_no_result(archive, ad
     assert all("Study Instance UID is over 64 characters" in each for each in reasons)
 
 
+def test_an_image_of_a_makers_private_class_gets_results_that_refer_to_that_class(archive, admin):
+    private = "1.2.392.200036.9125.1.1.2"
+    nodes.add(archive.start(), "--send-results")
+    case = scored("covid19", SOPClassUID=private)
+    deliver()
+    admin.post(f"/api/v1/cases/{case.uuid}/reveal/")
+
+    assert len(archive.received) == 2
+    for kind in ("report", "capture"):
+        result = pydicom.dcmread(io.BytesIO(download(admin, case, kind)))
+        assert {each.value for each in result.iterall() if each.keyword == "ReferencedSOPClassUID"} == {
+            private
+        }
+
+
 def test_the_heat_lies_in_its_box():
     picture = rendering.with_heat_map(np.zeros((400, 200), np.uint8), [[1]], [0.5, 0.25, 1, 0.5])
     rows, columns = np.nonzero(picture[..., 0])
