@@ -75,8 +75,13 @@ def brought_by(batch: Batch) -> CaseQuerySet:
 
 
 def overruled_arrivals(uploads: QuerySet[Upload]) -> list[Upload]:
-    """Return those of these uploads that named a wrong patient who has no case here."""
-    has_a_case = Exists(Case.objects.filter(folded_patient_id=OuterRef("folded_patient_id")))
+    """Return those of these uploads that named a wrong patient who has no case here.
+
+    A case under the same id with another birth date is someone else's.
+    """
+    same_id = Case.objects.filter(folded_patient_id=OuterRef("folded_patient_id"))
+    same_birth = same_id.filter(Q(birth_key="") | Q(birth_key=OuterRef("birth_key")))
+    has_a_case = Exists(same_birth) | (Q(birth_key="") & Exists(same_id))
     named = uploads.exclude(folded_patient_id="").exclude(folded_patient_id=F("case__folded_patient_id"))
     return list(
         named.filter(~has_a_case, corrections__facts__has_key="patient_id").distinct().select_related("case")

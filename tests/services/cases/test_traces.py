@@ -184,6 +184,33 @@ def test_another_cases_original_goes_only_if_its_header_is_the_erased_patients(
     assert (Case.objects.get().original_removed, Upload.objects.get().header_patient_id) == (not stays, "")
 
 
+def test_a_patient_who_is_only_a_mistake_is_erased_without_another_who_has_their_id(admin, worker, tmp_path):
+    wrong = {"PatientID": "SHARED7", "PatientName": "PLANTED^W", "PatientBirthDate": "19500101"}
+    namesakes = image(4, PatientID="SHARED7", PatientBirthDate="19710203")
+    first = upload(admin, image(0, "new UIDs", **wrong))
+    second, third = upload(admin, image(0)), upload(admin, namesakes)
+    records.work(worker)
+    admin.post(f"/api/v1/cases/{second}/resolve/", {"patient": "this"})
+
+    assert admin.delete(f"/api/v1/cases/{first}/overruled/").status_code == 204
+    remove_originals(worker)
+
+    assert holders_of("PLANTED", tmp_path) == []
+    assert admin.get(f"/api/v1/cases/{third}/").json()["patient_id"] == "SHARED7"
+    assert admin.get(f"/api/v1/cases/{third}/original/").getvalue() == namesakes
+
+
+@pytest.mark.parametrize("births", [("19500101", "19500101"), ("19500101", ""), ("", "19500101")])
+def test_a_mistaken_patient_who_may_have_a_case_is_not_erased_as_a_mere_mistake(admin, worker, births):
+    first = upload(admin, image(0, "new UIDs", PatientID="SHARED7", PatientBirthDate=births[0]))
+    second = upload(admin, image(0))
+    upload(admin, image(4, PatientID="SHARED7", PatientBirthDate=births[1]))
+    records.work(worker)
+    admin.post(f"/api/v1/cases/{second}/resolve/", {"patient": "this"})
+
+    assert admin.delete(f"/api/v1/cases/{first}/overruled/").status_code == 409
+
+
 def test_a_patient_who_is_here_only_as_a_mistake_can_be_found_and_erased(admin, worker, tmp_path):
     first = upload(admin, image(0, "new UIDs", PatientID="WRONG77", PatientName="PLANTED^W"), "WRONG77.dcm")
     second = upload(admin, image(0))
