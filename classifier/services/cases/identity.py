@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from more_itertools import first, last
 
@@ -15,9 +15,16 @@ OTHER_PERSON = "The image's header has a different birth date or id issuer from 
 OTHER_ACCESSION = "The image's header has a different accession number from the one entered for the case."
 
 
-def _are_namesakes(upload: Upload, issuer: str, birth_key: str) -> bool:
-    """Return whether the upload's issuer differs from this one or, unless both have one, its birth date."""
-    pairs = ((fold(upload.issuer), fold(issuer)), (upload.birth_key, birth_key))
+class _Person(NamedTuple):
+    """What tells apart two people who have the same id."""
+
+    issuer: str
+    birth_key: str
+
+
+def _are_namesakes(one: Upload | _Person, other: Upload | _Person) -> bool:
+    """Return whether their issuers differ or, unless both have one, their birth dates."""
+    pairs = ((fold(one.issuer), fold(other.issuer)), (one.birth_key, other.birth_key))
     return first((ours != theirs for ours, theirs in pairs if ours and theirs), False)
 
 
@@ -41,6 +48,7 @@ class Identity:
                 decided |= dict.fromkeys(DISTINGUISHING_FACTS, "")
             decided |= correction.facts
         self._decided = {fact: value for fact, value in decided.items() if value}
+        self._decided_person = _Person(decided.get("issuer", ""), decided.get("birth_key", ""))
         self.patient_id: str = self._decided.get("patient_id") or self._stated("patient_id", self.uploads)
 
     @classmethod
@@ -66,10 +74,11 @@ class Identity:
     @cached_property
     def _named(self) -> list[Upload]:
         """The uploads that describe the case's patient, even if that patient's id has been corrected."""
-        issuer, birth_key = (self._decided.get(fact, "") for fact in DISTINGUISHING_FACTS)
         named = [each for each in self.uploads if each.patient_id]
         by_header = [
-            each for each in named if self._has_our_id(each) and not _are_namesakes(each, issuer, birth_key)
+            each
+            for each in named
+            if self._has_our_id(each) and not _are_namesakes(each, self._decided_person)
         ]
         typed = [
             each for each in named if same(each.patient_id, self.patient_id) and not self._has_our_id(each)
@@ -154,7 +163,7 @@ class Identity:
 
     def _names_a_namesake(self, upload: Upload) -> bool:
         return self._has_our_id(upload) and _are_namesakes(
-            upload, self.facts["issuer"], self.facts["birth_key"]
+            upload, _Person(self.facts["issuer"], self.facts["birth_key"])
         )
 
     def is_known_to_sender_of(self, upload: Upload) -> bool:
@@ -187,7 +196,9 @@ class Identity:
             return True
         if not (same(self.patient_id, other.patient_id) or self._has_overruled(other)):
             return False
-        ours, theirs = (list(filter(other._has_our_id, each)) for each in (self.uploads, other.sources))
-        return not ours or any(
-            not any(_are_namesakes(one, each.issuer, each.birth_key) for each in theirs) for one in ours
-        )
+        ours: list[Upload | _Person] = [each for each in self.uploads if other._has_our_id(each)]
+        theirs: list[Upload | _Person] = [each for each in other.sources if other._has_our_id(each)]
+        if same(self.patient_id, other.patient_id):
+            # An image that moved with its study has no header under this id, only the reviewer's decision.
+            ours, theirs = ours or [self._decided_person], theirs or [other._decided_person]
+        return not ours or any(not any(_are_namesakes(one, each) for each in theirs) for one in ours)

@@ -278,3 +278,21 @@ def test_a_stale_page_neither_resolves_nor_corrects_nor_erases(worker, admin):
     ):
         assert "Nothing was" in admin.post(url, form, follow=True).text
     assert list(Case.objects.values()) == before
+
+
+@pytest.mark.parametrize("step", [1, -1], ids=["the namesake second", "the namesake first"])
+def test_an_image_that_follows_its_resolved_study_still_conflicts_with_a_namesakes(admin, worker, step):
+    wrong = {"PatientID": "WRONG77", "StudyInstanceUID": "2.25.77", "PatientBirthDate": BORN}
+    upload(admin, image(0, "new UIDs", **wrong))
+    right = upload(admin, image(0))
+    records.work(worker)
+    assert admin.post(f"/api/v1/cases/{right}/resolve/", {"patient": "this"}).status_code == 200
+    late = image(1, "new UIDs", **wrong)
+    namesakes = image(1, PatientBirthDate=OTHER_BORN)
+
+    uuids = [upload(admin, each) for each in [late, namesakes][::step]]
+    records.work(worker)
+
+    first, second = (Case.objects.with_id(uuid).get() for uuid in uuids)
+    assert (first.patient_id, second.patient_id) == ("MRN0000", "MRN0000")
+    assert (second.conflicts_with, patients_of(first, second)) == (first, [0, 1])
