@@ -29,7 +29,7 @@ def _are_namesakes(one: Upload | _Person, other: Upload | _Person) -> bool:
 
 
 class Identity:
-    """Whose image one case is.
+    """The patient and study details of one case, as derived from its uploads and corrections.
 
     The latest correction of a detail decides it. Otherwise the first upload that states it does, among those
     that name the case's patient, and then among those that name nobody. A correction that clears a detail
@@ -179,7 +179,7 @@ class Identity:
         return author is not None and Upload.objects.known_to(author).filter(pk=upload.pk).exists()
 
     def _has_overruled(self, other: "Identity") -> bool:
-        """Return whether someone has already decided that this very image is not under the other's id."""
+        """Return whether a correction has already rejected the other identity's patient id for this image."""
         if other._last_id_decision not in (None, *self.corrections):
             return False  # Someone has decided that it is.
         return any(

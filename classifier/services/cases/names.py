@@ -38,7 +38,7 @@ def name_keys(patient_name: str, hashed: Hasher) -> dict[str, list[str]]:
 
 
 class KnownNames:
-    """Some of the keys that `name_keys` made."""
+    """A set of hashed names, as `name_keys` makes them, that can be searched for in text."""
 
     def __init__(self, keys: Iterable[str], hashed: Hasher) -> None:
         self.keys = set(keys)

@@ -89,7 +89,7 @@ def last_step(session: ReadingSession) -> Read | Assignment | None:
 
 @case_lock()
 def undo(session: ReadingSession, case: Case) -> None:
-    """Takes back this session's read or skip of the case, and makes it the next. Twice is as once."""
+    """Undo this reading session's read or skip of the case, and show it next. It is idempotent."""
     case = fresh(case)
     if read := session.reads.current().filter(case=case).first():
         reads.undo_read(session.user, read)
