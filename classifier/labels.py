@@ -1,24 +1,49 @@
-"""The three classes, in the order of every probability vector and matrix, and the rule that names one."""
+"""The three classes, the answers that can be given about an image, and what each says about a finding."""
 
 from collections.abc import Sequence
 
 NORMAL = "normal"
 PNEUMONIA = "pneumonia"
 COVID19 = "covid19"
+# This is the order of every probability vector and confusion matrix.
 LABELS = (NORMAL, PNEUMONIA, COVID19)
+# A reader can also give these two answers in place of a class.
+OTHER_FINDING, UNREADABLE = "other_finding", "unreadable"
+# These are the answers about a single finding, and the results of a PCR test.
+PRESENT, ABSENT = "present", "absent"
+POSITIVE, NEGATIVE = "positive", "negative"
 
 LABEL_NAMES = {NORMAL: "Normal", PNEUMONIA: "Other pneumonia", COVID19: "COVID-19"}
-# The model knows no other disease, so it may not call a film normal.
+# The model knows no other disease, so it may not call an image normal.
 RESULT_NAMES = {**LABEL_NAMES, NORMAL: "No pneumonia pattern"}
 
-# The two sides of each question that the model can be measured on alone.
+# The two findings that a three-class label answers, and the classes in which each is present.
+POSITIVE_CLASSES: dict[str, tuple[str, ...]] = {PNEUMONIA: (PNEUMONIA, COVID19), COVID19: (COVID19,)}
 NO_PNEUMONIA, ANY_PNEUMONIA = "no_pneumonia", "any_pneumonia"
 NOT_COVID19 = "not_covid19"
-SIDE_NAMES = {NO_PNEUMONIA: "No pneumonia", ANY_PNEUMONIA: "Any pneumonia", NOT_COVID19: "Not COVID-19"}
-SIDES = {PNEUMONIA: (NO_PNEUMONIA, ANY_PNEUMONIA), COVID19: (NOT_COVID19, COVID19)}
-POSITIVE_CLASSES: dict[str, tuple[str, ...]] = {PNEUMONIA: (PNEUMONIA, COVID19), COVID19: (COVID19,)}
+SIDE_NAMES = {
+    NO_PNEUMONIA: "No pneumonia",
+    ANY_PNEUMONIA: "Any pneumonia",
+    NOT_COVID19: "Not COVID-19",
+    ABSENT: "Absent",
+    PRESENT: "Present",
+}
+_SIDES = {PNEUMONIA: (NO_PNEUMONIA, ANY_PNEUMONIA), COVID19: (NOT_COVID19, COVID19)}
 
 DISCLAIMER = "For research only. Not a diagnosis."
+
+
+def sides_of(finding: str) -> tuple[str, str]:
+    """Return the labels of a finding's two-class matrix, the negative one first."""
+    return _SIDES.get(finding, (ABSENT, PRESENT))
+
+
+def meanings_for(finding: str) -> dict[str, bool]:
+    """Return the answers that say whether this finding is present. Any other answer leaves it unknown."""
+    meanings = {PRESENT: True, ABSENT: False}
+    if finding in POSITIVE_CLASSES:
+        meanings |= {label: label in POSITIVE_CLASSES[finding] for label in (*LABELS, OTHER_FINDING)}
+    return meanings | ({POSITIVE: True, NEGATIVE: False} if finding == COVID19 else {})
 
 
 def score_for(target: str, probabilities: Sequence[float]) -> float:

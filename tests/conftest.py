@@ -1,9 +1,11 @@
 import os
 from contextlib import closing
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
 from django.db import connection, transaction
 from django.test import Client
 from platformdirs import user_cache_path
@@ -62,6 +64,8 @@ def site(db, settings, tmp_path, request, monkeypatch):
     if "transactional_db" not in request.fixturenames:
         # The test's own transaction never commits.
         monkeypatch.setattr(transaction, "on_commit", lambda action: action())
+    else:  # An earlier test of this kind has emptied every table.
+        import_module("classifier.migrations.0022_fill_findings").add_findings(apps)
     return SiteSettings.load()
 
 

@@ -16,13 +16,14 @@ from rest_framework.response import Response
 
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, user_of, valid
 from classifier.models import ApiToken, Role, Scope, User
+from classifier.services import blinding
 from classifier.services.site import accounts
 
 
 class UserSerializer(serializers.ModelSerializer):
     class Meta:
         model = User
-        fields = ["id", "username", "role", "is_active", "created_at", "last_login"]
+        fields = ["id", "username", "role", "is_active", "reads_blind", "created_at", "last_login"]
 
 
 class PasswordSerializer(serializers.Serializer):
@@ -39,6 +40,17 @@ class NewUserSerializer(PasswordSerializer):
 class UserChangeSerializer(PasswordSerializer):
     role = serializers.ChoiceField(Role.choices, required=False)
     is_active = serializers.BooleanField(default=None, allow_null=True)
+
+
+class ReadBlindSerializer(serializers.Serializer):
+    reads_blind = serializers.BooleanField(
+        help_text="If false, you see every result, and your routine reads are recorded as not blind."
+    )
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if "reads_blind" not in self.initial_data:  # A form's missing checkbox would otherwise mean false.
+            raise serializers.ValidationError({"reads_blind": "This field is required."})
+        return given
 
 
 class UserViewSet(viewsets.ReadOnlyModelViewSet):
@@ -73,6 +85,13 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
     def me(self, request: Request) -> Response:
         """Anyone: whose token this is."""
         return Response(UserSerializer(user_of(request)).data)
+
+    @extend_schema(request=ReadBlindSerializer)
+    @me.mapping.patch
+    def change_me(self, request: Request) -> Response:
+        """Sets your own "Read blind" switch. It has no effect for a clinician."""
+        blinding.set_reads_blind(user_of(request), valid(ReadBlindSerializer, request.data)["reads_blind"])
+        return self.me(request)
 
 
 class TokenSerializer(serializers.ModelSerializer):

@@ -18,12 +18,12 @@ from classifier.api.base import UUID_PATTERN, IsAdmin, IsReviewer, user_of
 from classifier.imaging import rendering
 from classifier.models import Case, CaseQuerySet, Delivery, Overlay
 from classifier.models.cases import WITHHELD
+from classifier.services import blinding
 from classifier.services.cases import (
     downloads,
     pictures,
 )
 from classifier.services.integrations import results
-from classifier.services.reading import exposure
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 
@@ -40,7 +40,7 @@ class CaseFiles(viewsets.GenericViewSet):
     lookup_value_regex = UUID_PATTERN
 
     def get_queryset(self) -> CaseQuerySet:
-        return Case.objects.visible_to(user_of(self.request)).with_results()
+        return blinding.visible_cases(user_of(self.request)).with_results().prefetch_related("findings")
 
     @property
     def asked_for(self) -> UUID:
@@ -55,17 +55,18 @@ class CaseFiles(viewsets.GenericViewSet):
     def case(self, role: type[IsReviewer | IsAdmin] | None = None, even_if_read_blind: bool = False) -> Case:
         """Look the case up before checking the role, so that another user's case is a 404 on every route."""
         user = user_of(self.request)
-        cases = (
-            Case.objects.viewable_by(user) if even_if_read_blind and user.is_admin else self.get_queryset()
-        )
-        if not (case := cases.with_id(self.asked_for).first()):
-            raise Refusal(WITHHELD) if self.withheld(self.asked_for) else exceptions.NotFound
+        if self.withheld(self.asked_for):
+            raise Refusal(WITHHELD)
+        if even_if_read_blind and user.is_admin:
+            case = get_object_or_404(blinding.viewable_cases(user).with_id(self.asked_for))
+        else:
+            case = blinding.find_case(user, self.asked_for)
         if role and not role().has_permission(self.request, self):
             raise exceptions.PermissionDenied(role.message)
         return case
 
     def disclosed(self) -> Case:
-        return exposure.disclose(user_of(self.request), [self.case()])[0]
+        return blinding.disclose(user_of(self.request), [self.case()])[0]
 
     def for_its_sender(self) -> Case:
         if not downloads.originals_for(user_of(self.request), self.case()):
@@ -75,7 +76,7 @@ class CaseFiles(viewsets.GenericViewSet):
     def with_result(self) -> Case:
         case = self.disclosed()
         if not (case.disclosed and case.result):
-            raise Refusal("This case has no result, or none that is open to you yet.")
+            raise Refusal("This case has no result." if case.disclosed else blinding.CLOSED_CASE)
         return case
 
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
@@ -102,7 +103,7 @@ class CaseFiles(viewsets.GenericViewSet):
     @action(["GET"], detail=True)
     def picture(self, request: Request, id: str) -> HttpResponse:
         """The film at full size, in 8 bits, as a reader first sees it. It shows no result."""
-        case = get_object_or_404(Case.objects.viewable_by(user_of(request)).with_id(self.asked_for))
+        case = get_object_or_404(blinding.viewable_cases(user_of(request)).with_id(self.asked_for))
         if not case.has_picture:
             raise Refusal("This case has no picture, or none yet.")
         audit.record_viewing(user_of(request), case)

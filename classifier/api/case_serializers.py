@@ -6,8 +6,8 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers
 
 from classifier.imaging import sniffing
-from classifier.labels import DISCLAIMER, LABELS, SIDE_NAMES
-from classifier.models import Answer, Case, ConfirmedBy, Pcr, Read
+from classifier.labels import ABSENT, DISCLAIMER, LABELS, PRESENT, SIDE_NAMES
+from classifier.models import Answer, Case, ConfirmedBy, Pcr, Presence, Read
 from classifier.models.patients import FACT_LENGTH, pseudonym
 from classifier.models.reading import NOTE_LENGTH
 from classifier.services.cases import copies
@@ -39,6 +39,24 @@ class OptionalChoice(serializers.ChoiceField):
         return value or None
 
 
+@extend_schema_field({"type": "object", "additionalProperties": {"type": "string", "enum": Presence.values}})
+class FindingsField(serializers.DictField):
+    """Takes `present` or `absent`, or a boolean, for each finding's code."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            required=False,
+            help_text="An answer for each finding that you looked for, by its code. Any other stays unknown.",
+        )
+
+    def to_internal_value(self, data: Any) -> dict[str, bool]:
+        words, read = {PRESENT: True, ABSENT: False}, serializers.BooleanField().run_validation
+        return {
+            code: read(words.get(str(answer), answer))
+            for code, answer in super().to_internal_value(data).items()
+        }
+
+
 class ProbabilitiesSerializer(serializers.Serializer):
     normal = serializers.FloatField()
     pneumonia = serializers.FloatField()
@@ -51,7 +69,12 @@ class PredictionSerializer(serializers.Serializer):
         source="called",
         help_text="One of the first three, unless `version` gives one score.",
     )
-    probabilities = ProbabilitiesSerializer()
+    probabilities = ProbabilitiesSerializer(
+        allow_null=True, help_text="Null for a finding that is not a class."
+    )
+    score = serializers.FloatField(
+        source="value", allow_null=True, help_text="From a model that gives one score for the target."
+    )
     uncertain = serializers.BooleanField()
     doubt = serializers.CharField(allow_blank=True, help_text="Why the result is uncertain.")
     model_version = serializers.CharField(source="version.name")
@@ -70,6 +93,9 @@ class CaseSerializer(serializers.ModelSerializer):
     confirmed_label = OptionalChoice(Answer.choices)
     confirmed_by = OptionalChoice(ConfirmedBy.choices)
     pcr = OptionalChoice(Pcr.choices)
+    findings = serializers.SerializerMethodField(
+        help_text="The confirmed findings, by code. One that is not listed is unknown. Empty while blinded."
+    )
     state = serializers.CharField(help_text="Send it with a read, to have a stale one refused.")
     blind_label = OptionalChoice(Answer.choices, help_text="What blind reads alone give.")
     patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
@@ -102,13 +128,17 @@ class CaseSerializer(serializers.ModelSerializer):
                 "disputed",
                 "pcr",
             ),
-            *("state", "blind_label", "patient", "patient_unclear", "in_conflict", "withheld"),
+            *("findings", "state", "blind_label", "patient", "patient_unclear", "in_conflict", "withheld"),
             *("patient_id", "accession", "site", "study_date", "age", "sex", "view", "device"),
             *("study_time", "study_uid", "series_uid", "sop_uid", "is_sample", "created_at"),
         ]
 
     def get_blinded(self, case: Case) -> bool:
         return not (case.disclosed or case.is_withheld)
+
+    def get_findings(self, case: Case) -> dict[str, str]:
+        summaries = case.findings.all() if case.disclosed else []
+        return {each.finding_id: each.confirmed_label for each in summaries if each.confirmed_label}
 
     def get_patient(self, case: Case) -> str:
         return "" if case.is_withheld else pseudonym(case.patient_key)
@@ -204,6 +234,7 @@ class ReadSerializer(serializers.ModelSerializer):
     note = serializers.CharField(
         max_length=NOTE_LENGTH, allow_blank=True, default="", help_text="Needed to adjudicate."
     )
+    findings = FindingsField()
     reviewer = serializers.CharField(source="reviewer.username", read_only=True, allow_null=True)
     state = serializers.CharField(
         write_only=True,
@@ -217,6 +248,7 @@ class ReadSerializer(serializers.ModelSerializer):
         model = Read
         fields = [
             "label",
+            "findings",
             "note",
             "state",
             "reviewer",

@@ -13,8 +13,9 @@ from classifier.api.base import IsAdmin, IsReviewer, route_of, user_of, valid
 from classifier.api.case_files import CaseFiles
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
+from classifier.services import blinding
 from classifier.services.cases import corrections, erasure, intake, searches
-from classifier.services.reading import exposure, reads, references
+from classifier.services.reading import reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
@@ -30,13 +31,13 @@ class CaseViewSet(CaseFiles):
             return Response(self.get_serializer(withheld.as_withheld()).data, status)
         case = get_object_or_404(self.get_queryset().with_id(case.uuid))
         if not only_uploads(self.request):
-            exposure.disclose(user_of(self.request), [case])
+            blinding.disclose(user_of(self.request), [case])
         return Response(self.get_serializer(case).data, status)
 
     def present_page(self, cases: CaseQuerySet) -> Response:
         user = user_of(self.request)
-        with exposure.disclosing_all(user, filters.looks_at_results(self.request.query_params)):
-            page = exposure.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
+        with blinding.disclosing_confirmed(user, filters.looks_at_results(self.request.query_params)):
+            page = blinding.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
         chosen = filters.CaseFilter(self.request.query_params, cases)
         chosen.cohort_of(cases).present(page)
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
@@ -49,9 +50,14 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=shapes.SearchSerializer, responses=shapes.CaseSerializer(many=True), filters=True)
     @action(["POST"], detail=False)
     def search(self, request: Request) -> Response:
-        """The list, narrowed by text. It is a POST so that a patient's id stays out of URLs and logs."""
+        """Searches the list. It is a POST so that a patient's id stays out of URLs and logs.
+
+        The reply also has `blinding`, which says what blinding has kept out of the results.
+        """
         text = valid(shapes.SearchSerializer, request.data)["text"]
-        return self.present_page(searches.search(self.get_queryset(), user_of(request), text))
+        response = self.present_page(searches.search(self.get_queryset(), user_of(request), text))
+        response.data["blinding"] = searches.what_blinding_hid(user_of(request), text)
+        return response
 
     @extend_schema(
         request=shapes.NewCaseSerializer,
@@ -104,12 +110,12 @@ class CaseViewSet(CaseFiles):
     def patient(self, request: Request, id: str) -> Response:
         """Admins: this patient's cases, and any others under the same id or named after the patient."""
         found = erasure.candidates(self.case(IsAdmin, even_if_read_blind=True))
-        listed = Case.objects.viewable_by(user_of(request)).with_results().filter(pk__in=found.listed)
+        listed = blinding.viewable_cases(user_of(request)).with_results().filter(pk__in=found.listed)
         context = {
             "same_patient": set(found.theirs.values_list("pk", flat=True)),
             "visible": set(self.get_queryset().filter(pk__in=found.listed).values_list("pk", flat=True)),
         }
-        cases = exposure.disclose(user_of(request), listed.order_by("pk"))
+        cases = blinding.disclose(user_of(request), listed.order_by("pk"))
         return Response(shapes.CaseUnderIdSerializer(cases, many=True, context=context).data)
 
     @extend_schema(parameters=[shapes.AlsoSerializer], responses={204: None})
@@ -170,7 +176,7 @@ class CaseViewSet(CaseFiles):
     def history(self, request: Request, id: str) -> Response:
         """Reviewers: the case's reads. Empty while the case is blinded, unless it awaits adjudication."""
         case = self.case(IsReviewer)
-        exposure.disclose(user_of(request), [case])
+        blinding.disclose(user_of(request), [case])
         return Response(shapes.ReadSerializer(references.history(case), many=True).data)
 
     @extend_schema(request=None)
@@ -178,7 +184,7 @@ class CaseViewSet(CaseFiles):
     def reveal(self, request: Request, id: str) -> Response:
         """Shows the result before you read the case. This is recorded, and your read will not be blind."""
         case = self.case()
-        exposure.reveal(user_of(request), Case.objects.filter(pk=case.pk))
+        blinding.reveal(user_of(request), Case.objects.filter(pk=case.pk))
         return self.present(case)
 
     @extend_schema(
@@ -188,7 +194,7 @@ class CaseViewSet(CaseFiles):
     def reveal_all(self, request: Request) -> Response:
         """Does the same for every case that the filters select."""
         return Response(
-            {"count": exposure.reveal(user_of(request), self.filter_queryset(self.get_queryset()))}
+            {"count": blinding.reveal(user_of(request), self.filter_queryset(self.get_queryset()))}
         )
 
     @extend_schema(request=None, responses={202: shapes.SingleCaseSerializer})

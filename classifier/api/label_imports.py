@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
-from classifier.models import LabelSheet, Validation
+from classifier.models import LabelSheet
 from classifier.services.labels import label_import, score_import, sheet_import
 from classifier.services.labels.label_import import Effect, PlannedRow
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
@@ -56,7 +56,7 @@ class ScoreSheetSerializer(SheetSerializer):
     words = days = date_order = None  # type: ignore[assignment]
     name = serializers.CharField(help_text="Of the model version.")
     target = serializers.ChoiceField(
-        Validation.Target.choices, default=str, help_text="Of one score. Else three probabilities."
+        ["pneumonia", "covid19"], default=str, help_text="Of one score. Else three probabilities."
     )
     threshold = serializers.FloatField(
         default=None, help_text="From which a score is positive. Default: half way."

@@ -45,8 +45,20 @@ class OverallSerializer(serializers.Serializer):
     kappa = EstimateSerializer()
 
 
+class IndeterminateSerializer(serializers.Serializer):
+    """The images that could not be judged, and the figures that result if they count as wrong."""
+
+    no_result = serializers.IntegerField(help_text="They have a reference, but the model did not score them.")
+    no_reference = serializers.IntegerField(
+        help_text="They were confirmed as unreadable, and lower only the accuracy."
+    )
+    accuracy = EstimateSerializer()
+    sensitivity = EstimateSerializer(help_text="For the target, or for any pneumonia if that is `classes`.")
+    specificity = EstimateSerializer()
+
+
 def for_two_sides() -> EstimateSerializer:
-    return EstimateSerializer(allow_null=True, help_text="For the targets `pneumonia` and `covid19`.")
+    return EstimateSerializer(allow_null=True, help_text="For any target but `classes`.")
 
 
 class ReadersSerializer(serializers.Serializer):
@@ -82,6 +94,12 @@ class MetricsSerializer(serializers.Serializer):
     scored_only = OverallSerializer(help_text="As `accuracy` and `kappa` are.")
     held_as_wrong = OverallSerializer(
         help_text="With the held films that have a reference, each as an error."
+    )
+    indeterminate = IndeterminateSerializer()
+    other_finding = serializers.ListField(
+        child=serializers.IntegerField(),
+        allow_null=True,
+        help_text="For `classes`: the matrix's extra row, for images with another finding.",
     )
     versions = serializers.DictField(
         child=serializers.IntegerField(), help_text="The counted results of each."
@@ -122,8 +140,8 @@ class GroupSerializer(serializers.Serializer):
     small = serializers.BooleanField()
     kappa = EstimateSerializer()
     accuracy = EstimateSerializer()
-    sensitivity = EstimateSerializer(help_text="For COVID-19, or any pneumonia if that is the target.")
-    specificity = EstimateSerializer(help_text="For COVID-19, or any pneumonia if that is the target.")
+    sensitivity = EstimateSerializer(help_text="For the target, or for COVID-19 if that is `classes`.")
+    specificity = EstimateSerializer(help_text="For the target, or for COVID-19 if that is `classes`.")
     weak = serializers.ListField(
         child=serializers.CharField(), help_text="Figures clearly below the cohort's."
     )

@@ -1,31 +1,35 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from django.db.models import QuerySet
 from django.http import StreamingHttpResponse
 from django.utils import timezone
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework import exceptions, generics, mixins, serializers, viewsets
-from rest_framework.decorators import action
+from rest_framework import exceptions, generics, serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api import metric_serializers as shapes
-from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
-from classifier.api.validation_serializers import ReasonSerializer
+from classifier.api.base import IsReviewer, user_of, valid
 from classifier.filters import CohortFilter
-from classifier.models import Case, Report
-from classifier.services.metrics import export, reports
+from classifier.models import Case, CaseQuerySet
+from classifier.services import blinding
+from classifier.services.metrics import export
 from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
-from classifier.services.reading import exposure
 
 
-def selection(request: Request, *also: str) -> CohortFilter:
-    chosen = CohortFilter(request.query_params, Case.objects.visible_to(user_of(request)), also=also)
+def csv_download(pieces: Iterable[str], name: str) -> StreamingHttpResponse:
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)
+
+
+def selection(request: Request, *also: str, cases: CaseQuerySet | None = None) -> CohortFilter:
+    """Apply the request's filters to these cases, or else to those that are visible to its user."""
+    cases = blinding.visible_cases(user_of(request)) if cases is None else cases
+    chosen = CohortFilter(request.query_params, cases, also=also)
     if not chosen.is_valid():
         raise exceptions.ValidationError(chosen.errors)
     return chosen
@@ -39,7 +43,7 @@ class CohortView(generics.GenericAPIView):
 
     def present(self, measure: Callable[[Cohort], object], *also: str) -> Response:
         cohort = selection(self.request, *also).cohort
-        with exposure.disclosing_all(user_of(self.request)):
+        with blinding.disclosing_confirmed(user_of(self.request)):
             return Response(self.get_serializer(measure(cohort)).data)
 
 
@@ -89,57 +93,11 @@ class ExportView(CohortView):
         filters=True, parameters=[ExportOptionsSerializer], responses={(200, "text/csv"): OpenApiTypes.STR}
     )
     def get(self, request: Request) -> StreamingHttpResponse:
-        """One CSV, a row a case, pseudonymised."""
+        """One pseudonymised CSV, with one row per case."""
         user = user_of(request)
         identified = valid(ExportOptionsSerializer, request.query_params)["identifiers"]
         if identified and not user.is_admin:
             raise exceptions.PermissionDenied("Only an admin can export identifiers.")
         chosen = selection(request, "identifiers")
         name = f"cxrweb-{timezone.localdate()}{'-identified' if identified else ''}.csv"
-        return StreamingHttpResponse(
-            export.export_csv(user, chosen.cohort, list(chosen.in_words()), identified),
-            content_type="text/csv; charset=utf-8",
-            headers={"Content-Disposition": f'attachment; filename="{name}"'},
-        )
-
-
-class ReportSerializer(serializers.ModelSerializer):
-    id = serializers.UUIDField(source="uuid", read_only=True)
-    withdrawn = serializers.CharField(
-        source="withdrawal.reason", read_only=True, allow_null=True, help_text="Why."
-    )
-
-    class Meta:
-        model = Report
-        fields = ["id", "title", "created_at", "validation", "withdrawn", "figures"]
-        read_only_fields = ["created_at", "validation", "figures"]
-
-
-class ReportViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
-    """Frozen validation reports. Each prints from /reports/{id}/."""
-
-    permission_classes = [IsReviewer]
-    serializer_class = ReportSerializer
-    queryset = Report.objects.none()
-    lookup_field = "uuid"
-    lookup_url_kwarg = "id"
-    lookup_value_regex = UUID_PATTERN
-
-    def get_queryset(self) -> QuerySet[Report]:
-        with exposure.disclosing_all(user_of(self.request)):
-            return Report.objects.visible_to(user_of(self.request)).defer("body")
-
-    @extend_schema(responses={201: ReportSerializer})
-    def create(self, request: Request) -> Response:
-        """Freezes the figures of the filters in the URL, which are those of /metrics/."""
-        title = valid(ReportSerializer, request.data)["title"]
-        chosen = selection(request)
-        report = reports.freeze(user_of(request), chosen.cohort, list(chosen.in_words()), title)
-        return Response(ReportSerializer(report).data, 201)
-
-    @extend_schema(request=ReasonSerializer)
-    @action(["POST"], detail=True)
-    def withdraw(self, request: Request, id: str) -> Response:
-        """It stays readable, under the reason."""
-        reports.withdraw(user_of(request), self.get_object(), **valid(ReasonSerializer, request.data))
-        return Response(ReportSerializer(self.get_object()).data)
+        return csv_download(export.export_csv(user, chosen.cohort, list(chosen.in_words()), identified), name)

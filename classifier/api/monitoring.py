@@ -16,7 +16,7 @@ from classifier.api.connections import DestinationSerializer, DestinationViewSet
 from classifier.api.validation_serializers import ValidationSerializer
 from classifier.models import Alert, Scope, Upload, Webhook, WeeklyTally
 from classifier.services.integrations import webhooks
-from classifier.services.monitoring import alerts
+from classifier.services.monitoring import alerts, weeks
 from classifier.services.site import prometheus
 
 
@@ -90,7 +90,7 @@ class WeekSerializer(serializers.ModelSerializer):
     class Meta:
         model = WeeklyTally
         fields = [
-            *("week", "by", "name", "films", "abnormal", "covid19", "uncertain", "unfamiliar"),
+            *("week", "by", "name", "films", "scored", "abnormal", "covid19", "uncertain", "unfamiliar"),
             *("held", "failed", "seconds_to_result"),
         ]
 
@@ -102,7 +102,7 @@ class GroupChoiceSerializer(serializers.Serializer):
 
 @extend_schema(parameters=[GroupChoiceSerializer])
 class WeeksView(generics.ListAPIView):
-    """The monitoring page's rows. Shares of results are null for few films, and off by up to one film."""
+    """The monitoring page's rows. While you read blind, shares of results are null for small groups."""
 
     permission_classes = [IsReviewer]
     serializer_class = WeekSerializer
@@ -111,6 +111,9 @@ class WeeksView(generics.ListAPIView):
 
     def filter_queryset(self, queryset: Any) -> Any:
         return queryset.filter(**valid(GroupChoiceSerializer, self.request.query_params))
+
+    def paginate_queryset(self, queryset: Any) -> Any:
+        return weeks.as_seen_by(user_of(self.request), super().paginate_queryset(queryset) or [])
 
 
 class WebhookSerializer(DestinationSerializer):

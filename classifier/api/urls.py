@@ -7,9 +7,11 @@ from classifier.api import (
     cases,
     changes,
     connections,
+    findings,
     label_imports,
     metrics,
     monitoring,
+    reports,
     site,
     validations,
     versions,
@@ -20,7 +22,8 @@ router = SimpleRouter()
 router.register("cases", cases.CaseViewSet, "case")
 router.register("batches", batches.BatchViewSet, "batch")
 router.register("label-imports", label_imports.LabelImportViewSet, "label-import")
-router.register("reports", metrics.ReportViewSet, "report")
+router.register("findings", findings.FindingViewSet, "finding")
+router.register("reports", reports.ReportViewSet, "report")
 router.register("score-imports", label_imports.ScoreImportViewSet, "score-import")
 router.register("validations", validations.ValidationViewSet, "validation")
 router.register("models", versions.VersionViewSet, "model")

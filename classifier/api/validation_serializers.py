@@ -3,6 +3,7 @@ from typing import Any
 from rest_framework import serializers
 
 from classifier.api.base import ByName, UserByName
+from classifier.api.case_serializers import FindingsField
 from classifier.filters import selection_of
 from classifier.models import Answer, ModelVersion, Validation
 from classifier.models.reading import NOTE_LENGTH
@@ -13,10 +14,20 @@ class CriterionSerializer(serializers.Serializer):
     metric = serializers.ChoiceField(list(METRICS))
     above = serializers.FloatField(help_text="The pass mark for the lower bound of its 95% interval.")
     expected = serializers.FloatField(help_text="What you expect it to be, which sizes the study.")
+    target = serializers.CharField(
+        required=False, help_text="A finding's code. Without one, it applies to each finding."
+    )
+    prevalence = serializers.FloatField(
+        min_value=0.001,
+        max_value=0.999,
+        required=False,
+        help_text="That finding's, if it is not the validation's.",
+    )
 
 
 class AmendmentSerializer(serializers.Serializer):
     at = serializers.DateTimeField()
+    author = serializers.CharField()
     change = serializers.CharField()
 
 
@@ -27,7 +38,13 @@ class ValidationSerializer(serializers.ModelSerializer):
         allow_blank=True, required=False, help_text="As in a URL: site=North&sex=F"
     )
     versions = ByName(many=True, queryset=ModelVersion.objects.defer("manifest"))
-    criteria = serializers.ListField(child=CriterionSerializer(), max_length=10, required=False)
+    targets = serializers.ListField(
+        child=serializers.CharField(), required=False, max_length=100, help_text="The codes of its findings."
+    )
+    target = serializers.CharField(
+        required=False, help_text="The first of them. You can give this in place of one `targets`."
+    )
+    criteria = serializers.ListField(child=CriterionSerializer(), max_length=100, required=False)
     readers = UserByName(many=True, required=False, write_only=True)
     adjudicators = UserByName(many=True, required=False, write_only=True)
     amendments = AmendmentSerializer(many=True, read_only=True)
@@ -46,14 +63,27 @@ class ValidationSerializer(serializers.ModelSerializer):
                 "one_film_a_patient",
                 "versions",
             ),
-            *("target", "reference", "readers", "adjudicators", "reads_required", "criteria", "prevalence"),
+            *(
+                "targets",
+                "target",
+                "reference",
+                "readers",
+                "adjudicators",
+                "reads_required",
+                "criteria",
+                "prevalence",
+            ),
             *("started_at", "closed_at", "amendments"),
         ]
 
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         selection_of(given.get("filters", ""))
-        if any(each.keys() != {"metric", "above", "expected"} for each in given.get("criteria", [])):
+        if any(not each.keys() >= {"metric", "above", "expected"} for each in given.get("criteria", [])):
             raise serializers.ValidationError({"criteria": "Each needs `metric`, `above` and `expected`."})
+        if "target" in given:
+            first = given.pop("target")
+            if given.setdefault("targets", [first])[:1] != [first]:
+                raise serializers.ValidationError({"target": "Give either `target` or `targets`."})
         return given
 
 
@@ -62,9 +92,34 @@ class SizeSerializer(serializers.Serializer):
     films_needed = serializers.IntegerField()
 
 
+class ReadinessSerializer(serializers.Serializer):
+    references = serializers.DictField(
+        child=serializers.IntegerField(), help_text="The images that have a reference, by finding."
+    )
+    scores = serializers.DictField(
+        child=serializers.DictField(child=serializers.IntegerField()),
+        help_text="Those with a score, by finding and model.",
+    )
+    seen = serializers.DictField(
+        child=serializers.IntegerField(), help_text="Those that each participant could not read blind."
+    )
+
+
 class SizingSerializer(serializers.Serializer):
     flow = serializers.DictField(child=serializers.IntegerField(), help_text="From `selected` to `cohort`.")
     sizes = SizeSerializer(many=True)
+    readiness = ReadinessSerializer(allow_null=True, help_text="Null once it has started.")
+
+
+class CohortCaseSerializer(serializers.Serializer):
+    case = serializers.UUIDField()
+    exclusion = serializers.CharField(allow_blank=True, help_text="The reason, if it is excluded.")
+    removed = serializers.CharField(
+        allow_blank=True, help_text="`erased` or `duplicate`, if it no longer exists."
+    )
+    standings = serializers.DictField(
+        child=serializers.CharField(), help_text="For each finding: `counted`, or why not."
+    )
 
 
 class ProgressSerializer(serializers.Serializer):
@@ -73,12 +128,13 @@ class ProgressSerializer(serializers.Serializer):
     finished_at = serializers.DateTimeField(source="participant.finished_at", allow_null=True)
     done = serializers.IntegerField()
     to_do = serializers.IntegerField()
-    seconds = serializers.FloatField(allow_null=True, help_text="The median time a film.")
+    seconds = serializers.FloatField(allow_null=True, help_text="The median time per image.")
     agreement = serializers.FloatField(allow_null=True)
 
 
 class WeighedSerializer(serializers.Serializer):
-    label = serializers.ChoiceField(Answer.choices)  # type: ignore[assignment]
+    label = serializers.ChoiceField(Answer.choices, allow_blank=True)  # type: ignore[assignment]
+    findings = FindingsField()
     note = serializers.CharField(allow_blank=True)
 
 
@@ -94,7 +150,14 @@ class CaseChoiceSerializer(serializers.Serializer):
 
 
 class ValidationAnswerSerializer(CaseChoiceSerializer):
-    label = serializers.ChoiceField(Answer.choices)  # type: ignore[assignment]
+    label = serializers.ChoiceField(  # type: ignore[assignment]
+        Answer.choices,
+        allow_blank=True,
+        default="",
+        help_text="Needed if the validation asks only about pneumonia or COVID-19. "
+        "Otherwise give `findings`, or `unreadable`.",
+    )
+    findings = FindingsField()
     note = serializers.CharField(max_length=NOTE_LENGTH, allow_blank=True, default="")
     confidence = serializers.IntegerField(min_value=1, max_value=5, default=None, allow_null=True)
     seconds = serializers.FloatField(min_value=0, default=None, allow_null=True)

@@ -1,6 +1,6 @@
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import StreamingHttpResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, viewsets
@@ -12,10 +12,11 @@ from rest_framework.response import Response
 from classifier.api import validation_serializers as shapes
 from classifier.api.base import NUMBER_PATTERN, IsReviewer, user_of, valid
 from classifier.api.case_serializers import CountSerializer
-from classifier.api.metrics import ReportSerializer
+from classifier.api.metrics import csv_download
+from classifier.api.reports import ReportSerializer
 from classifier.filters import selection_of
 from classifier.models import Answered, Case, Participant, Validation
-from classifier.services.validations import blinding, conduct, plans, reading, reports
+from classifier.services.validations import conduct, listing, plans, readiness, reading, reports
 
 NOTHING: dict[int, Any] = {204: None}
 
@@ -65,20 +66,27 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.SizingSerializer)
     @action(["GET"], detail=True)
     def size(self, request: Request, pk: str) -> Response:
-        """The films that it has, or would have if started now, and those that each criterion needs."""
-        validation = self.get_object()
+        """The images that it has, or would have if it started now, and how many each criterion needs."""
+        validation, ready = self.get_object(), None
         flow, sizes = validation.locked.get("flow"), validation.locked.get("sizes")
         if not validation.started_at:
             drawn = plans.draw(validation, selection_of(validation.filters))
             flow, sizes = drawn.flow, plans.sizes(validation, drawn.films_a_patient)
-        return Response(
-            {"flow": flow, "sizes": [{"criterion": text, "films_needed": count} for text, count in sizes]}
-        )
+            ready = readiness.of(validation, drawn)
+        needed = [{"criterion": text, "films_needed": count} for text, count in sizes]
+        return Response(shapes.SizingSerializer({"flow": flow, "sizes": needed, "readiness": ready}).data)
+
+    @extend_schema(responses=shapes.CohortCaseSerializer(many=True))
+    @action(["GET"], detail=True)
+    def cohort(self, request: Request, pk: str) -> Response:
+        """Each image of the locked cohort, and whether it counts. It is for the lead, and gives no label."""
+        page = self.paginate_queryset(listing.cohort_of(self.led(), user_of(request)))
+        return self.get_paginated_response(shapes.CohortCaseSerializer(page, many=True).data)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def start(self, request: Request, pk: str) -> Response:
-        """Locks the plan and the cohort."""
+        """Locks the plan, the cohort and its references."""
         validation = self.led()
         plans.start(user_of(request), validation, selection_of(validation.filters))
         return self.present(validation)
@@ -94,7 +102,10 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.TaskSerializer(many=True))
     @action(["GET"], detail=True, pagination_class=None)
     def tasks(self, request: Request, pk: str) -> Response:
-        """Your next few films."""
+        """Your next few images."""
+        tasks = reading.next_tasks(self.participant())
+        for task in tasks:
+            reading.note_shown(task)
         shown = [
             {
                 "case": task.member.case.uuid,
@@ -102,7 +113,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
                 "blind": reading.is_blind(task),
                 "reads": reading.reads_to_weigh(task),
             }
-            for task in reading.next_tasks(self.participant())
+            for task in tasks
         ]
         return Response(shapes.TaskSerializer(shown, many=True).data)
 
@@ -113,7 +124,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ValidationAnswerSerializer, responses=NOTHING)
     @action(["POST"], detail=True)
     def reads(self, request: Request, pk: str) -> Response:
-        """Answers one of your films. An adjudication needs a note."""
+        """Answers one of your images. An adjudication needs a note."""
         participant, case, given = self.about_a_case(shapes.ValidationAnswerSerializer)
         reading.answer(participant, case, **given)
         return Response(status=204)
@@ -122,6 +133,13 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @action(["POST"], detail=True)
     def undo(self, request: Request, pk: str) -> Response:
         reading.undo(*self.about_a_case(shapes.CaseChoiceSerializer)[:2])
+        return Response(status=204)
+
+    @extend_schema(request=shapes.CaseChoiceSerializer, responses=NOTHING)
+    @action(["POST"], detail=True)
+    def skip(self, request: Request, pk: str) -> Response:
+        """Leaves an image out of your tasks until you next call `finish`."""
+        reading.skip(*self.about_a_case(shapes.CaseChoiceSerializer)[:2])
         return Response(status=204)
 
     @extend_schema(request=None, responses=shapes.FinishedSerializer)
@@ -135,6 +153,24 @@ class ValidationViewSet(viewsets.ModelViewSet):
     def exclude(self, request: Request, pk: str) -> Response:
         validation, given = self.led(), valid(shapes.ExclusionSerializer, request.data)
         conduct.exclude(user_of(request), validation, given["case"].hex, given["reason"])
+        return self.present(validation)
+
+    @extend_schema(request=shapes.ExclusionSerializer)
+    @action(["POST"], detail=True)
+    def include(self, request: Request, pk: str) -> Response:
+        """Undoes an exclusion."""
+        validation, given = self.led(), valid(shapes.ExclusionSerializer, request.data)
+        conduct.include(user_of(request), validation, given["case"].hex, given["reason"])
+        return self.present(validation)
+
+    @extend_schema(request=shapes.ReasonSerializer)
+    @action(["POST"], detail=True, url_path="update-references")
+    def update_references(self, request: Request, pk: str) -> Response:
+        """Takes in the references and imported scores that have arrived or changed since the start."""
+        validation = self.led()
+        conduct.update_references(
+            user_of(request), validation, **valid(shapes.ReasonSerializer, request.data)
+        )
         return self.present(validation)
 
     @extend_schema(request=shapes.ReassignmentSerializer, responses=CountSerializer)
@@ -155,21 +191,18 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=None, responses={201: ReportSerializer})
     @action(["POST"], detail=True)
     def freeze(self, request: Request, pk: str) -> Response:
-        """Closes it, once every film is read, and makes its report."""
+        """Closes it, once every image is read, and makes its report."""
         return Response(ReportSerializer(reports.freeze(user_of(request), self.led())).data, 201)
 
     @extend_schema(request=None, responses=NOTHING)
     @action(["POST"], detail=True)
     def reveal(self, request: Request, pk: str) -> Response:
-        """Opens its reports to you. Your later routine reads of its films will not be blind."""
-        blinding.open_results(user_of(request), self.get_object())
+        """Opens its reports to you. Your later routine reads of its images will not be blind."""
+        reports.open_results(user_of(request), self.get_object())
         return Response(status=204)
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(["GET"], detail=True)
-    def export(self, request: Request, pk: str) -> HttpResponse:
-        """Every case, score and read, with pseudonymous patients and readers. It reveals, as above."""
-        named = {"Content-Disposition": f'attachment; filename="validation-{int(pk)}.csv"'}
-        return HttpResponse(
-            reports.export(user_of(request), self.get_object()), "text/csv; charset=utf-8", headers=named
-        )
+    def export(self, request: Request, pk: str) -> StreamingHttpResponse:
+        """The latest report's export, or the present rows if there is no report. It reveals, as above."""
+        return csv_download(reports.export(user_of(request), self.get_object()), f"validation-{int(pk)}.csv")

@@ -8,16 +8,23 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
-from classifier.models import ModelVersion, TrainingJob, Validation
+from classifier.labels import POSITIVE_CLASSES
+from classifier.models import ModelVersion, TrainingJob
+from classifier.services import blinding
 from classifier.services.metrics import comparison
-from classifier.services.reading import exposure
 from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_jobs
 
 
 class VersionSerializer(serializers.ModelSerializer):
-    target = serializers.CharField(allow_blank=True, help_text="Of its threshold, if it has one.")
+    target = serializers.CharField(allow_blank=True, help_text="The first finding in `thresholds`.")
+    threshold = serializers.FloatField(allow_null=True, help_text="That finding's threshold.")
+    thresholds = serializers.DictField(
+        child=serializers.FloatField(),
+        help_text="The score from which each finding is called present, by its code.",
+    )
+    findings = serializers.ListField(child=serializers.CharField(), help_text="What it can be measured on.")
 
     class Meta:
         model = ModelVersion
@@ -30,6 +37,8 @@ class VersionSerializer(serializers.ModelSerializer):
             "active",
             "target",
             "threshold",
+            "thresholds",
+            "findings",
             "created_at",
             "activated_at",
         ]
@@ -49,7 +58,7 @@ class SingleVersionSerializer(VersionSerializer):
 
 
 class NewOperatingPointSerializer(serializers.Serializer):
-    target = serializers.ChoiceField(Validation.Target.choices)
+    target = serializers.ChoiceField(list(POSITIVE_CLASSES))
     metric = serializers.ChoiceField(["sensitivity", "specificity"])
     wanted = serializers.FloatField(min_value=0.5, max_value=0.999)
     prevalence = serializers.FloatField(min_value=0.001, max_value=0.999)
@@ -78,8 +87,11 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
         """On the held-out patients: against the active version, or else its own parent."""
         version, user = self.get_object(), user_of(request)
         if not (baseline := comparison.baseline_for(version)):
-            raise Refusal("This is the active version, and it has no parent to be compared with.")
-        with exposure.disclosing_all(user):
+            raise Refusal(
+                "There is no version to compare this one with: it is active and has no parent, "
+                "or it scores none of the active version's findings."
+            )
+        with blinding.disclosing_confirmed(user):
             found = comparison.compare(version, baseline, user)
         sides = {
             "before": asdict(found.before),

@@ -3,13 +3,13 @@
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
-from rest_framework.generics import get_object_or_404
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import IsReviewer, user_of, valid
 from classifier.api.validation_serializers import CaseChoiceSerializer
 from classifier.models import Case
+from classifier.services import blinding
 from classifier.services.reading import reads, worklist
 from classifier.services.shared.errors import Refusal
 
@@ -24,7 +24,7 @@ class WorklistViewSet(viewsets.ViewSet):
 
     def chosen(self) -> Case:
         uuid = valid(CaseChoiceSerializer, self.request.data)["case"]
-        return get_object_or_404(Case.objects.visible_to(user_of(self.request)).with_id(uuid))
+        return blinding.find_case(user_of(self.request), uuid)
 
     @extend_schema(request=None, responses=NextCaseSerializer(many=True))
     @action(["POST"], detail=False)

@@ -1,19 +1,21 @@
 """The case list's filters."""
 
+from typing import Any
+
 import django_filters as filters
 from django.db.models import Case as Choice
-from django.db.models import F, FloatField, Q, QuerySet, When
+from django.db.models import F, FloatField, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 
 from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
-from classifier.labels import LABELS, RESULT_NAMES, SIDE_NAMES
+from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status
-from classifier.services.metrics.cohort import Standing
+from classifier.services.metrics.cohort import Cohort, Standing
 
 BY_RESULT = ("confidence", "triage")
-MATRIX_LABELS = [(label, label) for label in (*LABELS, *SIDE_NAMES)]
+MATRIX_LABELS = [(label, label) for label in (*LABELS, OTHER_FINDING, *SIDE_NAMES)]
 ORDERINGS = {
     "newest": ["-pk"],
     "oldest": ["pk"],
@@ -66,39 +68,44 @@ class CaseFilter(CohortFilter):
     def filter_queryset(self, queryset: QuerySet[Case]) -> QuerySet[Case]:
         selected, chosen = super().filter_queryset(queryset), self.chosen
         in_matrix = any(chosen[name] for name in ("row", "column", "errors_only"))
-        standings = [Standing.COUNTED] if in_matrix else chosen["standing"]
+        rows = [Standing.COUNTED, *[Standing.OTHER_FINDING] * (OTHER_FINDING in chosen["row"])]
+        standings = rows if in_matrix else chosen["standing"]
         if standings or chosen["samples"]:
             selected = selected.filter(is_sample=chosen["samples"])
         cohort = self.cohort_of(selected)
-        cases: AnnotatedCases = (
-            cohort.cases.filter(standing__in=standings) if standings else cohort.with_predictions
-        )
+        results = cohort.results
+        needs_reference = standings or chosen["blind"] or not cohort.follows_from_label
+        cases: AnnotatedCases = cohort.cases if needs_reference else cohort.with_results
+        if standings:
+            cases = cases.filter(standing__in=standings)
         if chosen["version"] and not standings:
             cases = cases.filter(chosen__isnull=False)
         if chosen["blind"] and not standings:
-            cases = cases.exclude(blind_label="").exclude(confirmed_label="")
+            cases = cases.exclude(answer="")
         if chosen["label"]:
-            cases = cases.filter(Q((cohort.prediction("label__in"), chosen["label"])), is_open=True)
+            cases = cases.alias(said=results.label).filter(cohort.is_shown, said__in=chosen["label"])
         if chosen["uncertain"]:
-            cases = cases.filter(Q((cohort.prediction("uncertain"), True)), is_open=True)
+            cases = cases.alias(is_uncertain=results.uncertain).filter(cohort.is_shown, is_uncertain=True)
         for name, side in (("row", "reference"), ("column", "called")):
             if chosen[name]:
                 cases = cases.filter(**{f"{side}__in": chosen[name]})
         if chosen["errors_only"]:
             cases = cases.exclude(reference=F("called"))
         if chosen["order"] in BY_RESULT:
-            abnormal = Coalesce(1 - F(cohort.prediction("p_normal")), -1.0)
-            known = When(is_open=True, then=abnormal if chosen["order"] == "triage" else cohort.confidence)
-            cases = cases.annotate(rank=Choice(known, default=-1.0, output_field=FloatField()))
+            cases = cases.annotate(rank=self._rank(cohort))
         return cases.order_by(*self.ordering)
 
+    def _rank(self, cohort: Cohort) -> Choice:
+        """Return what an order by result sorts on. Results that the user may not see come last."""
+        results = cohort.results
+        rank = Coalesce(results.urgency, -1.0) if self.chosen["order"] == "triage" else results.confidence
+        return Choice(When(cohort.is_shown, then=rank), default=-1.0, output_field=FloatField())
+
     def rank_of(self, case: Case) -> float:
-        """Where an order by result puts this case, which need not pass the filters. Hidden ones come last."""
-        version = self.chosen["version"]
-        prediction = case.predictions.filter(version=version).first() if version else case.result
-        if self.chosen["order"] == "triage":
-            return 1 - prediction.p_normal if prediction and case.is_open else -1.0
-        return (prediction.confidence if prediction else 0.0) if case.is_open else -1.0
+        """Return where an order by result puts this case, which need not pass the filters."""
+        alone: Any = Case.objects.filter(pk=case.pk)
+        cohort = self.cohort_of(alone.annotate(is_open=Value(bool(case.is_open))))
+        return cohort.cases.values_list(self._rank(cohort), flat=True).first() or 0.0
 
     @property
     def ordering(self) -> list[str]:
@@ -106,6 +113,6 @@ class CaseFilter(CohortFilter):
 
 
 def looks_at_results(parameters: QueryDict) -> bool:
-    by_result = ("label", "uncertain", "row", "column", "errors_only", "standing")
+    by_result = ("label", "uncertain", "row", "column", "errors_only", "standing", "target", "version")
     in_order = any(order in BY_RESULT for order in parameters.getlist("order"))
     return in_order or any(any(parameters.getlist(name)) for name in by_result)

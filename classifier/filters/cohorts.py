@@ -19,10 +19,13 @@ from classifier.filters.fields import (
     FlagFilter,
     Repeated,
     StrictForm,
+    TargetFilter,
     VersionFilter,
 )
-from classifier.models import Alert, Case, CaseQuerySet, ModelVersion
-from classifier.services.metrics.cohort import AGE_BANDS, Cohort, Target
+from classifier.labels import COVID19, POSITIVE_CLASSES
+from classifier.models import Alert, Case, CaseQuerySet, Finding, ModelVersion
+from classifier.services.metrics.cohort import CLASSES, Cohort, Source, default_target
+from classifier.services.metrics.columns import AGE_BANDS
 from classifier.services.validations.plans import Selection
 
 PLAN_FILTERS = (
@@ -39,18 +42,29 @@ PLAN_FILTERS = (
 )
 
 
+def target_choices() -> list[tuple[str, str]]:
+    return [(CLASSES, "Three classes"), *Finding.objects.values_list("code", "name")]
+
+
 class CohortForm(StrictForm):
     def clean(self) -> None:
         super().clean()
         given = self.cleaned_data
+        version, target = given.get("version"), given.get("target") or CLASSES
         if given.get("reference") == "pcr":
-            if given.get("target") == Target.PNEUMONIA:
+            if target not in (CLASSES, COVID19):
                 self.add_error("target", "PCR is a reference for COVID-19 alone.")
-            given |= {"blind": False, "target": Target.COVID19}
-        if (version := given.get("version")) and (only := version.only_target):
-            if given.get("target") not in ("", None, Target.CLASSES, only):
-                self.add_error("version", f"{version} has scores only for {Target(only).label}.")
-            given["target"] = only
+            given["blind"], target = False, COVID19
+        if target == CLASSES:
+            target = default_target(version)
+        elif version and target not in version.findings:
+            self.add_error("version", f"{version} has no scores for {dict(target_choices())[target]}.")
+        elif not version and target not in POSITIVE_CLASSES:
+            # A case's own result says nothing about this finding, so take the newest model that does.
+            given["version"] = (
+                ModelVersion.objects.defer("manifest").filter(thresholds__has_key=target).first()
+            )
+        given["target"] = target
 
 
 class CohortFilter(filters.FilterSet):
@@ -80,9 +94,7 @@ class CohortFilter(filters.FilterSet):
         label="Reference",
         empty_label=None,
     )
-    target = filters.ChoiceFilter(
-        choices=Target.choices, method="shapes_cohort", label="Target", empty_label=None
-    )
+    target = TargetFilter(choices=target_choices, method="shapes_cohort", label="Target", empty_label=None)
     blind = FlagFilter(method="shapes_cohort", label="Blind reads only")
     samples = FlagFilter(method="shapes_cohort", label="Public samples")
 
@@ -121,8 +133,9 @@ class CohortFilter(filters.FilterSet):
 
     def cohort_of(self, cases: CaseQuerySet) -> Cohort:
         chosen = self.chosen
-        by_pcr, target = chosen["reference"] == "pcr", chosen["target"] or Target.CLASSES
-        return Cohort(cases, chosen["version"], by_pcr, chosen["blind"], target)
+        by_reads = Source.BLIND if chosen["blind"] else Source.CONFIRMED
+        source = Source.PCR if chosen["reference"] == "pcr" else by_reads
+        return Cohort(cases, chosen["version"], chosen["target"], source)
 
     @property
     def cohort(self) -> Cohort:
@@ -131,7 +144,7 @@ class CohortFilter(filters.FilterSet):
     def in_words(self) -> Iterator[tuple[str, str]]:
         for name in CohortFilter.base_filters:
             value, field = self.chosen.get(name), self.form.fields[name]
-            if value and (name, value) not in (("reference", "label"), ("target", Target.CLASSES)):
+            if value and (name, value) not in (("reference", "label"), ("target", CLASSES)):
                 names = (
                     dict(field.choices)
                     if name in ("sex", "reference", "target")

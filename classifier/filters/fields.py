@@ -94,3 +94,8 @@ class FlagFilter(filters.BooleanFilter):
 @extend_schema_field(OpenApiTypes.STR)
 class VersionFilter(filters.ModelChoiceFilter):
     pass
+
+
+@extend_schema_field(OpenApiTypes.STR)
+class TargetFilter(filters.ChoiceFilter):
+    """Its choices are a site's own findings, so the API's schema cannot list them."""

@@ -5,17 +5,26 @@ from classifier.models.choices import Answer, Label
 from classifier.models.connections import Destination, Peer, Pull, PullItem, RequestedSeries, Traffic
 from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
+from classifier.models.findings import Finding, Presence
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
 from classifier.models.monitoring import Alert, Change, Departure, Rescoring, StaleDay, WeeklyTally
 from classifier.models.operations import PendingRemoval, Process, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
-from classifier.models.predictions import FeatureSummary, Overlay, Prediction
+from classifier.models.predictions import FeatureSummary, Overlay, Prediction, Score
 from classifier.models.reading import Answered, Assignment, Exposure, Read, ReadingSession
-from classifier.models.references import ConfirmedBy, Pcr, Reference
-from classifier.models.reports import KeptHeadline, Report, Withdrawal
+from classifier.models.references import CaseFinding, ConfirmedBy, Pcr, Reference
+from classifier.models.reports import FrozenExport, FrozenRows, KeptHeadline, Report, Withdrawal
 from classifier.models.uploads import Batch, LabelSheet, Search, Upload
-from classifier.models.validations import Amendment, Member, Participant, Task, Validation, ValidationRead
+from classifier.models.validations import (
+    Amendment,
+    Member,
+    Participant,
+    RemovedMember,
+    Task,
+    Validation,
+    ValidationRead,
+)
 from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient, TrainingJob
 
 __all__ = [
@@ -33,6 +42,7 @@ __all__ = [
     "Batch",
     "CachedPicture",
     "Case",
+    "CaseFinding",
     "CaseQuerySet",
     "Change",
     "ConfirmedBy",
@@ -44,6 +54,9 @@ __all__ = [
     "Event",
     "Exposure",
     "FeatureSummary",
+    "Finding",
+    "FrozenExport",
+    "FrozenRows",
     "Job",
     "JobStatus",
     "KeptHeadline",
@@ -59,6 +72,7 @@ __all__ = [
     "Peer",
     "PendingRemoval",
     "Prediction",
+    "Presence",
     "Priority",
     "Process",
     "Pull",
@@ -66,11 +80,13 @@ __all__ = [
     "Read",
     "ReadingSession",
     "Reference",
+    "RemovedMember",
     "Report",
     "RequestedSeries",
     "Rescoring",
     "Role",
     "Scope",
+    "Score",
     "Search",
     "SiteSettings",
     "StaleDay",

@@ -41,7 +41,9 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     role = models.CharField(max_length=16, choices=Role, default=Role.CLINICIAN)
     is_active = models.BooleanField("active", default=True)
     created_at = models.DateTimeField(default=timezone.now)
-    # When the user last saw metrics or an export, which disclose every result that was open to them then.
+    # The "Read blind" switch. While it is on, the results of cases that the user might read are hidden.
+    reads_blind = models.BooleanField("read blind", default=True)
+    # When the user last saw metrics, which disclose the result of every case that was confirmed by then.
     metrics_seen_at = models.DateTimeField(null=True, editable=False)
     # Raised to end every session that the user has.
     sign_outs = models.PositiveIntegerField(default=0, editable=False)

@@ -12,6 +12,7 @@ class Action(models.TextChoices):
     REFUSED_SIGN_IN = "refused_sign_in", "Was refused a sign-in"
     UPLOADED = "uploaded", "Uploaded"
     VIEWED = "viewed", "Viewed"
+    PRELOADED = "preloaded", "Loaded an image ahead, without showing it"
     DOWNLOADED = "downloaded", "Downloaded"
     REVEALED = "revealed", "Asked to see the result"
     READ = "read", "Read"

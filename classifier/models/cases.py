@@ -17,11 +17,9 @@ from classifier.models.fields import KeyedForeignKey
 from classifier.models.jobs import Job
 from classifier.models.originals import Copy, Original, id_range
 from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, Patient, Study
-from classifier.models.predictions import Prediction
-from classifier.models.reading import Exposure, Read
+from classifier.models.predictions import Prediction, Score
 from classifier.models.references import ConfirmedBy, Pcr
 from classifier.models.uploads import Upload
-from classifier.models.validations import Member
 
 SHUFFLE_PRIME = 2**31 - 1
 WITHHELD = (
@@ -49,37 +47,11 @@ class Priority(models.IntegerChoices):
     BULK = 1
 
 
-def open_to(user: User, case: str = "") -> Q:
-    """Whether this user may learn a case's result, reads, PCR and file names: the one rule of blinding.
-
-    `case` is the path to the case, where the query starts from another model.
-    """
-    via, key = (f"{case}__", OuterRef(case)) if case else ("", OuterRef("pk"))
-    if not user.is_reviewer:  # They never read, and have only their own cases.
-        return Q(**{f"{via}pk__isnull": False})
-    hidden = Member.hidden_from(user)
-    return (Q() if hidden is None else ~Q(**{f"{via}pk__in": hidden})) & (
-        Q(**{f"{via}confirmed_label__gt": ""})
-        | Q(**{f"{via}status": Status.REFUSED})
-        | Q(Exists(Exposure.objects.filter(case=key, user=user)))
-        | Q(Exists(Read.objects.current().filter(case=key, reviewer=user)))
-    )
-
-
 class CaseQuerySet(models.QuerySet["Case"]):
-    def visible_to(self, user: User) -> Self:
-        """Without the cases of any validation that they are reading, whose labels they may not learn."""
-        return self.viewable_by(user).not_hidden_from(user)
-
-    def not_hidden_from(self, user: User | None) -> Self:
-        hidden = user and Member.hidden_from(user)
-        return self if hidden is None else self.exclude(pk__in=hidden)
-
-    def viewable_by(self, user: User) -> Self:
-        """Return the cases whose image and patient this user may see, annotated with `is_open`."""
+    def accessible_to(self, user: User) -> Self:
+        """Return the cases that this user's role gives them. `services/blinding.py` narrows these further."""
         shown = Upload.objects.known_to(user).filter(shows_case=True)
-        cases = self if user.is_reviewer else self.filter(pk__in=shown.values("case"))
-        return cases.annotate(is_open=models.ExpressionWrapper(open_to(user), models.BooleanField()))
+        return self.all() if user.is_reviewer else self.filter(pk__in=shown.values("case"))
 
     def withheld_from(self, user: User) -> Self:
         """Return the cases that this clinician sent, but that belong to a patient whom they did not name."""
@@ -103,9 +75,6 @@ class CaseQuerySet(models.QuerySet["Case"]):
         # One statement, or a case that is being joined would be found in neither table.
         own, joined = Case.objects.filter(**where).values("pk"), Copy.objects.filter(**where).values("case")
         return self.filter(pk__in=own.union(joined))
-
-    def closed_to(self, user: User) -> Self:
-        return self.exclude(open_to(user))
 
     def with_results(self) -> Self:
         return self.select_related("result__version").defer("result__version__manifest")
@@ -171,6 +140,7 @@ class Case(Original, Job, ImageFacts):
     # These follow from the case's reads and references: see services/reading/references.py.
     confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
+    # Since when its result has been open to everyone, because its label, pneumonia or COVID-19 is confirmed.
     confirmed_since = models.DateTimeField(null=True)
     blind_label = models.CharField(max_length=16, choices=Answer, blank=True)
     first_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)
@@ -188,14 +158,15 @@ class Case(Original, Job, ImageFacts):
     objects = CaseQuerySet.as_manager()
 
     patient_key: int
-    # From `visible_to`.
+    # From `blinding.viewable_cases`.
     is_open: Any
-    # Pages and replies show a result only once `exposure.disclose` has set this.
+    # Pages and replies show a result only once `blinding.disclose` has set this.
     disclosed = False
     # True only for the stand-in that `as_withheld` makes.
     is_withheld = False
     # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
     counted_blind = counted_pcr = False
+    counted_answer = ""
 
     class Meta:
         # Partial, so that a planner without statistics never takes one for a scan of the scored cases.
@@ -240,7 +211,7 @@ class Case(Original, Job, ImageFacts):
         return stand_in
 
     @cached_property
-    def counted_result(self) -> Prediction | None:
+    def counted_result(self) -> Prediction | Score | None:
         return self.result
 
     @property

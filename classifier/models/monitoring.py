@@ -75,7 +75,8 @@ class WeeklyTally(models.Model):
     held = models.FloatField()
     failed = models.FloatField()
     seconds_to_result = models.FloatField(null=True)
-    # Null where the films are too few to keep each one's result to itself.
+    scored = models.PositiveIntegerField(default=0)
+    # These are shares of the scored images, and are null if there are none.
     abnormal = models.FloatField(null=True)
     covid19 = models.FloatField(null=True)
     uncertain = models.FloatField(null=True)

@@ -1,12 +1,24 @@
 from django.db import models
 from django.utils import timezone
 
-from classifier.labels import LABELS, NORMAL, PNEUMONIA, RESULT_NAMES, SIDE_NAMES, SIDES
+from classifier.labels import (
+    LABEL_NAMES,
+    LABELS,
+    NORMAL,
+    PNEUMONIA,
+    POSITIVE_CLASSES,
+    RESULT_NAMES,
+    SIDE_NAMES,
+    sides_of,
+)
 from classifier.models.choices import Label
+from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
 
 
 class Prediction(WrittenOnce):
+    """What one model version said about the three classes on one case."""
+
     case = models.ForeignKey("Case", models.CASCADE, related_name="predictions", db_index=False)
     version = models.ForeignKey("ModelVersion", models.PROTECT, related_name="predictions")
     label = models.CharField(max_length=16, choices=Label)
@@ -53,13 +65,64 @@ class Prediction(WrittenOnce):
 
     @property
     def called(self) -> str:
-        """Its label or, from a model with one score, its side of that model's one question."""
-        target = self.version.only_target
-        return SIDES[target][self.label != NORMAL] if target else self.label
+        return self.label
 
     @property
     def wording(self) -> str:
-        return (RESULT_NAMES | SIDE_NAMES)[self.called]
+        return RESULT_NAMES[self.label]
+
+
+class Score(WrittenOnce):
+    """What one model version said about one finding on one case. Pages show it as they show a prediction."""
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="scores", db_index=False)
+    version = models.ForeignKey("ModelVersion", models.PROTECT, related_name="scores")
+    finding = models.ForeignKey(Finding, models.PROTECT, related_name="+", db_index=False)
+    # From 0 to 1, whatever scale the model uses.
+    value = models.FloatField()
+    positive = models.BooleanField()
+    created_at = models.DateTimeField(default=timezone.now)
+
+    uncertain, doubt, engine = False, "", "imported"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["case", "version", "finding"], name="one_score_a_finding")
+        ]
+
+    def __str__(self) -> str:
+        return f"Score {self.pk}"
+
+    @staticmethod
+    def labels_for(finding: str) -> tuple[str, str]:
+        """Return the label of a negative and of a positive score, which is a class wherever one fits."""
+        return (NORMAL, finding) if finding in POSITIVE_CLASSES else sides_of(finding)
+
+    @staticmethod
+    def as_probabilities(finding: str, value: float) -> dict[str, float] | None:
+        if finding not in POSITIVE_CLASSES:
+            return None
+        return dict.fromkeys(LABELS, 0.0) | {NORMAL: 1 - value, finding: value}
+
+    @property
+    def label(self) -> str:
+        return self.labels_for(self.finding_id)[self.positive]
+
+    @property
+    def probabilities(self) -> dict[str, float] | None:
+        return self.as_probabilities(self.finding_id, self.value)
+
+    @property
+    def confidence(self) -> float:
+        return self.value if self.positive else 1 - self.value
+
+    @property
+    def called(self) -> str:
+        return sides_of(self.finding_id)[self.positive]
+
+    @property
+    def wording(self) -> str:
+        return (LABEL_NAMES | SIDE_NAMES)[self.called]
 
 
 class Overlay(WrittenOnce):

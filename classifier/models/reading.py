@@ -56,7 +56,10 @@ class Answered(models.Model):
         ADJUDICATION = "adjudication"
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
-    label = models.CharField(max_length=16, choices=Answer)
+    # Blank for a readable image in a validation that asks about each finding separately.
+    label = models.CharField(max_length=16, choices=Answer, blank=True)
+    # A `Presence` for the code of each finding that the reader was asked about, and for no other.
+    findings = models.JSONField(default=dict)
     note = models.TextField(blank=True, max_length=NOTE_LENGTH)
     blind = models.BooleanField()
     created_at = models.DateTimeField(default=timezone.now)

@@ -5,6 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from classifier.models.accounts import User
+from classifier.models.findings import Finding, Presence
 
 
 class ConfirmedBy(models.TextChoices):
@@ -25,7 +26,7 @@ class ReferenceQuerySet(models.QuerySet["Reference"]):
 
 
 class Reference(models.Model):
-    """A case's label from one source. It supersedes that source's last one, and no other's."""
+    """What one source said about a case. It supersedes that source's last answer to the same question."""
 
     class Source(models.TextChoices):
         READING = "reading"
@@ -34,7 +35,9 @@ class Reference(models.Model):
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="references")
     source = models.CharField(max_length=16, choices=Source)
-    # One of `Answer`, or of `Pcr`.
+    # Null for a three-class label and for a PCR result.
+    finding = models.ForeignKey(Finding, models.PROTECT, null=True, related_name="+", db_index=False)
+    # A `Presence` if there is a finding, and otherwise an `Answer` or a `Pcr`.
     label = models.CharField(max_length=16)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
@@ -47,9 +50,39 @@ class Reference(models.Model):
         ordering = ["pk"]
         constraints = [
             models.UniqueConstraint(
-                fields=["case", "source"], condition=Q(superseded_at=None), name="one_reference_a_source"
-            )
+                fields=["case", "source"],
+                condition=Q(superseded_at=None, finding=None),
+                name="one_reference_a_source",
+            ),
+            models.UniqueConstraint(
+                fields=["case", "source", "finding"],
+                condition=Q(superseded_at=None, finding__isnull=False),
+                name="one_reference_a_finding",
+            ),
         ]
 
     def __str__(self) -> str:
         return f"Reference {self.pk}"
+
+
+class CaseFinding(models.Model):
+    """What a case's reads and references add up to for one finding: see services/reading/references.py.
+
+    The case's own columns hold the same summary for its three-class label.
+    """
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="findings", db_index=False)
+    finding = models.ForeignKey(Finding, models.PROTECT, related_name="+", db_index=False)
+    # Blank while the finding waits for a second read or an adjudication.
+    confirmed_label = models.CharField(max_length=16, choices=Presence, blank=True)
+    confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
+    confirmed_since = models.DateTimeField(null=True)
+    blind_label = models.CharField(max_length=16, choices=Presence, blank=True)
+    first_blind_answer = models.CharField(max_length=16, choices=Presence, blank=True)
+    second_blind_answer = models.CharField(max_length=16, choices=Presence, blank=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["case", "finding"], name="one_summary_a_finding")]
+
+    def __str__(self) -> str:
+        return f"{self.finding_id} of case {self.case_id}"

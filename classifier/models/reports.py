@@ -1,26 +1,41 @@
-from typing import Self
 from uuid import uuid4
 
 from django.db import models
-from django.db.models import Exists, OuterRef
 from django.urls import reverse
 from django.utils import timezone
 
 from classifier.models.accounts import User
 from classifier.models.cases import Case
 from classifier.models.frozen import WrittenOnce
-from classifier.models.validations import Member, Validation
+from classifier.models.validations import Validation
 
 
-class ReportQuerySet(models.QuerySet["Report"]):
-    def visible_to(self, user: User) -> Self:
-        """A report on a few cases would give their results away to a reviewer who has yet to read them."""
-        reports = self.exclude(Exists(Case.objects.filter(reports=OuterRef("pk")).closed_to(user)))
-        if (hidden := Member.hidden_from(user)) is None:
-            return reports
-        # The dashboard's reports do not record which cases they count.
-        shares_a_case = Member.objects.filter(validation=OuterRef("validation"), case__in=hidden)
-        return reports.filter(~Exists(shares_a_case), validation__isnull=False)
+class FrozenExport(WrittenOnce):
+    """The CSV from which a report's figures were computed. Only erasure changes it, by removing rows."""
+
+    header = models.TextField()
+    # These describe the export as it was frozen.
+    cases = models.PositiveIntegerField()
+    sha256 = models.CharField(max_length=64)
+
+    def __str__(self) -> str:
+        return f"Frozen export {self.pk}"
+
+    @property
+    def erased(self) -> int:
+        """Return the number of cases whose rows have been removed since it was frozen."""
+        return self.cases - self.rows.count()
+
+
+class FrozenRows(WrittenOnce):
+    """One case's lines of a frozen export."""
+
+    export = models.ForeignKey(FrozenExport, models.CASCADE, related_name="rows")
+    case = models.ForeignKey(Case, models.CASCADE, related_name="frozen_rows")
+    text = models.TextField()
+
+    def __str__(self) -> str:
+        return f"Frozen rows {self.pk}"
 
 
 class Report(WrittenOnce):
@@ -33,9 +48,11 @@ class Report(WrittenOnce):
     body = models.TextField()
     figures = models.JSONField()
     validation = models.ForeignKey(Validation, models.PROTECT, null=True, related_name="reports")
+    # Null for a report that the dashboard of release 0.2.0 or earlier froze.
+    export = models.OneToOneField(FrozenExport, models.PROTECT, null=True, related_name="report")
+    # The cases whose results it discloses, although they were hidden from blind readers when it was frozen.
     unconfirmed_cases = models.ManyToManyField(Case, related_name="reports")
-
-    objects = ReportQuerySet.as_manager()
+    seen_by = models.ManyToManyField(User, related_name="seen_reports")
 
     class Meta:
         ordering = ["-pk"]
@@ -62,7 +79,7 @@ class Withdrawal(WrittenOnce):
 class KeptHeadline(models.Model):
     """A large site's unfiltered metrics, counted in the background: see services/metrics/kept.py."""
 
-    target = models.CharField(max_length=16, primary_key=True)
+    target = models.CharField(max_length=32, primary_key=True)
     counted_at = models.DateTimeField()
     took = models.DurationField()
     headline = models.TextField()

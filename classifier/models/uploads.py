@@ -153,6 +153,8 @@ class LabelSheet(models.Model):
     choices = models.JSONField(default=dict)
     # For a sheet of scores: the model that gave them.
     model = models.JSONField(null=True)
+    # The digest of what the latest preview promised to write.
+    previewed = models.CharField(max_length=64, blank=True)
 
     def __str__(self) -> str:
         return str(self.uuid)

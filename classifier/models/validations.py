@@ -8,9 +8,9 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from classifier.labels import COVID19, PNEUMONIA
+from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
 from classifier.models.accounts import User
-from classifier.models.choices import Answer
+from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
 from classifier.models.reading import Answered, ReadQuerySet
 
@@ -18,11 +18,11 @@ MOST_CASES = 50_000
 MOST_READS = 5
 
 
-class Validation(models.Model):
-    class Target(models.TextChoices):
-        ANY_PNEUMONIA = PNEUMONIA, "Any pneumonia"
-        COVID = COVID19, "COVID-19"
+def default_targets() -> list[str]:
+    return [PNEUMONIA]
 
+
+class Validation(models.Model):
     class Standard(models.TextChoices):
         READERS = "readers", "Its own readers"
         IMPORT = "import", "Imported labels"
@@ -40,10 +40,11 @@ class Validation(models.Model):
     seed = models.PositiveIntegerField(default=1, validators=[MaxValueValidator(2**31 - 1)])
     one_film_a_patient = models.BooleanField(default=False)
     versions = models.ManyToManyField("ModelVersion", related_name="validations")
-    target = models.CharField(max_length=16, choices=Target, default=Target.ANY_PNEUMONIA)
+    # The codes of the findings that it asks about.
+    targets = models.JSONField(default=default_targets)
     reference = models.CharField(max_length=16, choices=Standard, default=Standard.READERS)
     reads_required = models.PositiveSmallIntegerField(
-        "reads a case", default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_READS)]
+        "reads per image", default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_READS)]
     )
     # Each is the fields of a `stats.planning.Criterion`.
     criteria = models.JSONField(default=list, blank=True)
@@ -53,6 +54,8 @@ class Validation(models.Model):
 
     started_at = models.DateTimeField(null=True, editable=False)
     closed_at = models.DateTimeField(null=True, editable=False)
+    # Scores that were imported after this do not count. It is the start, unless an amendment has moved it.
+    imports_until = models.DateTimeField(null=True, editable=False)
     # The plan in words, how the cohort was drawn, and their checksum, as they were at the start.
     locked = models.JSONField(default=dict, editable=False)
 
@@ -68,6 +71,20 @@ class Validation(models.Model):
     @property
     def state(self) -> str:
         return "closed" if self.closed_at else "running" if self.started_at else "draft"
+
+    @property
+    def target(self) -> str:
+        return self.targets[0]
+
+    @property
+    def findings(self) -> list[Finding]:
+        known = Finding.objects.in_bulk(self.targets)
+        return [known[code] for code in self.targets if code in known]
+
+    @property
+    def asks_for_label(self) -> bool:
+        """Return whether its readers give a three-class label, because that answers all of its findings."""
+        return POSITIVE_CLASSES.keys() >= set(self.targets)
 
     def is_led_by(self, user: User) -> bool:
         return user.is_admin or user.pk == self.lead_id
@@ -100,12 +117,14 @@ class Participant(models.Model):
 
 
 class Member(models.Model):
-    """A case in a cohort, with what that validation's reads add up to."""
+    """A case in a validation's cohort."""
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="members")
     case = models.ForeignKey("Case", models.CASCADE, related_name="memberships")
     exclusion = models.TextField(blank=True)
-    label = models.CharField(max_length=16, choices=Answer, blank=True)
+    # The answer that counts for each finding, by its code: what the validation's own reads add up to, or
+    # what the chosen source said when the references were locked.
+    reference = models.JSONField(default=dict)
     disputed = models.BooleanField(default=False)
     # Participants who could have seen a result, a label or a colleague's read of it.
     seen_by = models.ManyToManyField(User, related_name="+")
@@ -117,11 +136,37 @@ class Member(models.Model):
     def __str__(self) -> str:
         return f"Member {self.pk}"
 
+
+class RemovedMember(models.Model):
+    """A case that has left a cohort because it no longer exists. Only its id and the cause are kept."""
+
+    class Cause(models.TextChoices):
+        ERASED = "erased", "Erased"
+        DUPLICATE = "duplicate", "Found to be a copy of another image in the cohort"
+
+    validation = models.ForeignKey(Validation, models.CASCADE, related_name="removed_members")
+    case = models.UUIDField()
+    cause = models.CharField(max_length=16, choices=Cause)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Removed member {self.pk}"
+
     @staticmethod
-    def hidden_from(user: User) -> "models.QuerySet[Member, dict[str, int]] | None":
-        """The keys of the cases that the user is reading blind, or None if they are in no validation."""
-        blind_in = list(user.participations.blind().values_list("validation", flat=True))
-        return Member.objects.filter(validation__in=blind_in).values("case") if blind_in else None  # type: ignore[return-value]
+    def record(members: "models.QuerySet[Member]", cause: str) -> None:
+        """Record that these members are about to be deleted with their cases."""
+        leaving = members.values_list("validation", "case__uuid")
+        RemovedMember.objects.bulk_create(
+            RemovedMember(validation_id=pk, case=case, cause=cause) for pk, case in leaving
+        )
+
+
+class TaskQuerySet(models.QuerySet["Task"]):
+    def pending(self) -> Self:
+        """Leave out the tasks of excluded cases, which are kept in case the exclusion is undone."""
+        return self.filter(done=False, member__exclusion="")
 
 
 class Task(models.Model):
@@ -134,6 +179,8 @@ class Task(models.Model):
     place = models.FloatField()
     done = models.BooleanField(default=False)
     skipped_at = models.DateTimeField(null=True)
+
+    objects = TaskQuerySet.as_manager()
 
     class Meta:
         ordering = ["place", "pk"]
@@ -169,10 +216,11 @@ class ValidationRead(Answered):
 
 
 class Amendment(WrittenOnce):
-    """Whatever was changed after the start. Every later report lists it."""
+    """A change that was made after the start. Every later report lists it."""
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="amendments")
-    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    # Null for a change that an upgrade found to have been made without an amendment.
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     at = models.DateTimeField(default=timezone.now)
     change = models.TextField()
     reason = models.TextField()
@@ -182,3 +230,7 @@ class Amendment(WrittenOnce):
 
     def __str__(self) -> str:
         return self.change
+
+    @property
+    def author(self) -> str:
+        return self.user.username if self.user else "an upgrade of CXRweb"

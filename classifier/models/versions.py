@@ -3,6 +3,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
+from classifier.labels import POSITIVE_CLASSES
 from classifier.models.accounts import User
 from classifier.models.jobs import Job
 
@@ -29,9 +30,9 @@ class ModelVersion(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     active = models.BooleanField(default=False)
     activated_at = models.DateTimeField(null=True)
-    # For an operating point, and for a model that gives one score.
-    target = models.CharField(max_length=16, blank=True)
-    threshold = models.FloatField(null=True)
+    # The score from which each finding is called present, by its code. An operating point has one, and a
+    # model that scores findings separately has one for each.
+    thresholds = models.JSONField(default=dict)
 
     class Meta:
         ordering = ["-pk"]
@@ -53,9 +54,23 @@ class ModelVersion(models.Model):
         return self.origin == self.Origin.IMPORTED
 
     @property
-    def only_target(self) -> str:
-        """All that it can be measured on, if it gives one score."""
-        return self.target if self.is_imported else ""
+    def gives_classes(self) -> bool:
+        """Return whether its results are three-class predictions, and not a score for each finding."""
+        return not (self.is_imported and self.thresholds)
+
+    @property
+    def findings(self) -> list[str]:
+        """Return the codes of the findings that it can be measured on."""
+        return list(POSITIVE_CLASSES) if self.gives_classes else sorted(self.thresholds)
+
+    @property
+    def target(self) -> str:
+        """Return the code of the first finding for which it has a threshold, if there is one."""
+        return min(self.thresholds, default="")
+
+    @property
+    def threshold(self) -> float | None:
+        return self.thresholds.get(self.target)
 
     @property
     def base(self) -> "ModelVersion":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from classifier.labels import ANY_PNEUMONIA, LABEL_NAMES, LABELS, PNEUMONIA, SIDE_NAMES
+from classifier.labels import LABEL_NAMES, LABELS, PNEUMONIA, SIDE_NAMES
 from classifier.stats.curves import CalibrationBin, Roc
 from classifier.stats.intervals import Estimate
 
@@ -78,7 +78,7 @@ def roc(curves: Mapping[str, Roc], theme: Theme) -> str:
         _unit_square(axes, theme, "1 \N{MINUS SIGN} specificity", "Sensitivity")
         drawn = {label: curve for label, curve in curves.items() if curve.auc is not None}
         for label, curve in drawn.items():
-            index = LABELS.index(PNEUMONIA if label == ANY_PNEUMONIA else label)
+            index = LABELS.index(label if label in LABELS else PNEUMONIA)
             style = {
                 "color": theme.classes[index],
                 "linestyle": DASHES[index],

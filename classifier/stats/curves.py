@@ -1,6 +1,7 @@
 """Figures that use the probabilities and not only the label."""
 
 from dataclasses import dataclass
+from math import ceil
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -107,6 +108,18 @@ def at_threshold(present: ArrayLike, scores: ArrayLike, patients: ArrayLike, at:
     present, called, patients = np.asarray(present, bool), np.asarray(scores) >= at, np.asarray(patients)
     return Threshold(
         at, proportion(called[present], patients[present]), proportion(~called[~present], patients[~present])
+    )
+
+
+def at_sensitivity(
+    present: ArrayLike, scores: ArrayLike, patients: ArrayLike, wanted: float
+) -> Threshold | None:
+    """Return the highest threshold that gives at least this sensitivity on these images."""
+    positives = np.sort(np.asarray(scores, float)[np.asarray(present, bool)])[::-1]
+    if not len(positives):
+        return None
+    return at_threshold(
+        present, scores, patients, float(positives[ceil(round(wanted * len(positives), 6)) - 1])
     )
 
 

@@ -25,6 +25,10 @@ class Criterion:
     metric: str
     above: float
     expected: float
+    target: str = ""
+    """The code of the finding that it is for. Without one, it is for each of the validation's findings."""
+    prevalence: float | None = None
+    """How common that finding is expected to be, where that is not the validation's own figure."""
 
     def __str__(self) -> str:
         bound = f"{self.above:g}" if self.metric == "auc" else f"{100 * self.above:g}%"

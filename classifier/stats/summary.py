@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from classifier.labels import COVID19, LABELS, NOT_COVID19
+from classifier.labels import COVID19, LABELS, NO_PNEUMONIA, NORMAL
 from classifier.stats.agreement import confusion_matrix, kappa
 from classifier.stats.intervals import Estimate, patient_numbers, proportion
 
@@ -47,6 +47,23 @@ class Overall:
     n: int
     accuracy: Estimate
     kappa: Estimate
+
+
+@dataclass(frozen=True)
+class Indeterminate:
+    """The images that could not be judged, and the figures that result if they count as wrong."""
+
+    no_result: int
+    """These have a reference, but the model did not score them or the reader called them unreadable."""
+    no_reference: int
+    """The reference is "Unreadable", or an undecided dispute. These lower only the accuracy."""
+    accuracy: Estimate
+    sensitivity: Estimate
+    specificity: Estimate
+
+    @property
+    def n(self) -> int:
+        return self.no_result + self.no_reference
 
 
 @dataclass(frozen=True)
@@ -125,6 +142,25 @@ def entered_if_held(confirmed: ArrayLike) -> NDArray[np.intp]:
     return (np.asarray(confirmed) == 0).astype(np.intp)
 
 
+def indeterminate(
+    present: ArrayLike, called: ArrayLike, patients: ArrayLike, right: ArrayLike | None = None
+) -> Indeterminate:
+    """Count the indeterminate images as wrong.
+
+    `present` and `called` are 1 or 0, or -1 where the reference or the rater gave no answer. `right` says
+    which images the rater got right, if that takes more than `present` and `called` to tell.
+    """
+    present, called, patients = (np.asarray(each, np.int64) for each in (present, called, patients))
+    hits = (present == called) & (present >= 0)
+    return Indeterminate(
+        no_result=int(((called < 0) & (present >= 0)).sum()),
+        no_reference=int((present < 0).sum()),
+        accuracy=proportion(hits if right is None else right, patients),
+        sensitivity=proportion(hits[present == 1], patients[present == 1]),
+        specificity=proportion(hits[present == 0], patients[present == 0]),
+    )
+
+
 def summarise(
     confirmed: ArrayLike,
     predicted: ArrayLike,
@@ -147,5 +183,7 @@ def summarise(
         macro=_mean(classes, [1] * len(classes)),
         weighted=_mean(classes, [c.n for c in classes]),
         covid19=found.get(COVID19),
-        any_pneumonia=None if NOT_COVID19 in labels else detection(confirmed > 0, predicted > 0, numbers),
+        any_pneumonia=detection(confirmed > 0, predicted > 0, numbers)
+        if labels[0] in (NORMAL, NO_PNEUMONIA)
+        else None,
     )

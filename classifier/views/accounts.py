@@ -9,12 +9,14 @@ from django.contrib.auth import views as auth
 from django.contrib.auth.decorators import login_not_required
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.http import require_POST
 
 from classifier.models import Action, ApiToken, User
+from classifier.services import blinding
 from classifier.services.shared import audit
 from classifier.services.site import accounts
-from classifier.views.common import Request, reporting_outcome
+from classifier.views.common import Request, for_reviewers, reporting_outcome
 from classifier.views.forms import FirstAdminForm, OwnPasswordForm, SignInForm, TokenForm
 from classifier.views.repeats import once
 
@@ -93,6 +95,14 @@ def account(request: Request) -> HttpResponse:
     if new_token:  # It is stored nowhere, so it cannot wait for a redirect.
         response["Content-Location"] = request.path
     return response
+
+
+@for_reviewers
+@require_POST
+def read_blind(request: Request) -> HttpResponse:
+    blinding.set_reads_blind(request.user, request.POST.get("reads_blind") == "true")
+    back = request.POST.get("next", "")
+    return redirect(back if url_has_allowed_host_and_scheme(back, None) and back.startswith("/") else "home")
 
 
 @require_POST

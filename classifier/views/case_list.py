@@ -12,9 +12,9 @@ from django.views.decorators.http import require_POST
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
 from classifier.identifiers import fold
-from classifier.models import Case, CaseQuerySet, Member, Upload
+from classifier.models import Case, CaseQuerySet, Upload
+from classifier.services import blinding
 from classifier.services.cases import erasure, searches
-from classifier.services.reading import exposure
 from classifier.services.shared import counting
 from classifier.views.common import Request, page_of, visible_cases
 from classifier.views.forms import ChosenCasesForm, SearchForm
@@ -78,18 +78,6 @@ def suggestions(request: Request) -> dict[str, list[str]]:
     return {fact: sorted({row[at] for row in latest} - {""})[:SUGGESTIONS] for at, fact in enumerate(fields)}
 
 
-def _matches_read_blind(request: Request, text: str) -> list[Case]:
-    """Return the matches that a validation hides from an admin, who must still be able to erase them."""
-    hidden = Member.hidden_from(request.user) if text and request.user.is_admin else None
-    if hidden is None:
-        return []
-    return list(
-        searches.search(Case.objects.viewable_by(request.user).filter(pk__in=hidden), request.user, text)[
-            :NOTICES
-        ]
-    )
-
-
 def _overruled_matches(request: Request, text: str) -> list[Upload]:
     """Return an admin's matches among patients who are here only as a mistake on another patient's case."""
     if not (text and request.user.is_admin):
@@ -99,9 +87,9 @@ def _overruled_matches(request: Request, text: str) -> list[Upload]:
 
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
-    with exposure.disclosing_all(request.user, filters.looks_at_results(request.GET)):
+    with blinding.disclosing_confirmed(request.user, filters.looks_at_results(request.GET)):
         page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
-        listing.present(exposure.disclose(request.user, page))
+        listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
     context = {
         "listing": listing,
@@ -117,9 +105,13 @@ def case_list(request: Request) -> HttpResponse:
         "hidden": hidden,
         "withheld": Case.objects.withheld_from(request.user).order_by("-pk")[:NOTICES],
         "overruled": _overruled_matches(request, listing.text),
-        "read_blind": _matches_read_blind(request, listing.text),
-        "by_result": request.user.is_reviewer and filters.looks_at_results(request.GET),
-        "all_hidden": counting.count(listing.cases.closed_to(request.user))
+        "not_searched": listing.text and searches.what_blinding_hid(request.user, listing.text),
+        # An admin must be able to erase a patient even while reading them blind.
+        "erasable": searches.hidden_matches(request.user, listing.text)[:NOTICES]
+        if listing.text and request.user.is_admin
+        else [],
+        "by_result": blinding.closes_cases(request.user) and filters.looks_at_results(request.GET),
+        "all_hidden": counting.count(blinding.closed_among(listing.cases, request.user))
         if hidden and page.has_other_pages()
         else None,
     }
@@ -140,12 +132,15 @@ def search(request: Request) -> HttpResponse:
 @once
 def reveal_list(request: Request) -> HttpResponse:
     """The cases that the form names or, if there are as many as it says, all that the filters select."""
-    hidden, form = Listing.of(request).cases.closed_to(request.user), ChosenCasesForm(request.POST)
+    hidden, form = (
+        blinding.closed_among(Listing.of(request).cases, request.user),
+        ChosenCasesForm(request.POST),
+    )
     if "all" in request.POST and request.POST["all"] != str(hidden.count()):
         messages.error(request, "The list has changed, so no result was shown. Look at its number again.")
     elif form.is_valid():
         chosen = hidden if "all" in request.POST else hidden.with_id(*form.cleaned_data["cases"])
-        count = exposure.reveal(request.user, chosen)
+        count = blinding.reveal(request.user, chosen)
         messages.success(
             request, f"Results shown: {count}. Your reads of these cases will not count as blind."
         )

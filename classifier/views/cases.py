@@ -13,10 +13,11 @@ from classifier import filters
 from classifier.imaging.steps import step_titles
 from classifier.models import Case, Delivery
 from classifier.models.facts import TYPED_FACTS
+from classifier.services import blinding
 from classifier.services.cases import copies, corrections, downloads, owed_results, patients, studies
 from classifier.services.integrations import results
 from classifier.services.metrics.headline import track_record
-from classifier.services.reading import exposure, reads, references
+from classifier.services.reading import reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
@@ -48,7 +49,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     result = case.result if case.disclosed else None
     uploads = case.uploads.known_to(user).select_related("user", "peer", "batch")
     listing = Listing.of(request)
-    with exposure.disclosing_all(user, filters.looks_at_results(request.GET)):
+    with blinding.disclosing_confirmed(user, filters.looks_at_results(request.GET)):
         previous, following = listing.neighbours(case)
     listing.present([case])
     own_read = case.reads.current().filter(reviewer=user).first()
@@ -116,7 +117,7 @@ def read(request: Request, uuid: UUID) -> HttpResponse:
 @require_POST
 def reveal(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
-    exposure.reveal(request.user, Case.objects.filter(pk=case.pk))
+    blinding.reveal(request.user, Case.objects.filter(pk=case.pk))
     return _row(request, uuid) if request.htmx else back_to(request, case)
 
 

@@ -11,13 +11,13 @@ from django.core.exceptions import PermissionDenied, ValidationError
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse, HttpResponseBase
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
 from django_htmx.middleware import HtmxDetails
 
 from classifier.models import Case, CaseQuerySet, User
-from classifier.services.reading import exposure
+from classifier.services import blinding
 from classifier.services.shared import counting
 from classifier.services.shared.errors import Refusal
 
@@ -53,15 +53,15 @@ for_admins = _only_for("is_admin")
 
 
 def visible_cases(request: Request) -> CaseQuerySet:
-    return Case.objects.visible_to(request.user)
+    return blinding.visible_cases(request.user)
 
 
 def visible_case(request: Request, uuid: UUID) -> Case:
-    return get_object_or_404(visible_cases(request).with_results().with_id(uuid))
+    return blinding.find_case(request.user, uuid)
 
 
 def disclosed_case(request: Request, uuid: UUID) -> Case:
-    return exposure.disclose(request.user, [visible_case(request, uuid)])[0]
+    return blinding.disclose(request.user, [visible_case(request, uuid)])[0]
 
 
 def back_to(request: Request, case: Case) -> HttpResponse:

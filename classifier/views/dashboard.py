@@ -5,24 +5,26 @@ from functools import partial
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import F
+from django.db.models import F, Q
 from django.http import Http404, HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect, render
+from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
-from classifier.models import Case, Member, Report, Status
+from classifier.filters.cohorts import target_choices
+from classifier.labels import POSITIVE_CLASSES
+from classifier.models import Case, Finding, ModelVersion, Report, Status
+from classifier.services import blinding
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
-from classifier.services.metrics.cohort import Cohort, Target
+from classifier.services.metrics.cohort import CLASSES, Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
 from classifier.services.monitoring import alerts
-from classifier.services.reading import exposure, worklist
+from classifier.services.reading import worklist
 from classifier.services.shared import counting
-from classifier.services.shared.errors import Refusal
 from classifier.stats import charts
 from classifier.views.case_list import suggestions
 from classifier.views.common import (
@@ -30,11 +32,10 @@ from classifier.views.common import (
     for_admins,
     for_reviewers,
     page_of,
-    reporting_outcome,
     visible_cases,
 )
 from classifier.views.empty import why_empty
-from classifier.views.forms import OperatingPointForm, ReasonForm, ReportForm
+from classifier.views.forms import OperatingPointForm, ReportForm
 from classifier.views.repeats import once
 
 RESULTS_SHOWN = 10
@@ -45,7 +46,7 @@ Context = dict[str, Any]
 
 def _headline(request: Request, cohort: Cohort) -> Context:
     is_whole_site = _filters_only(request).keys() <= {"target"} and "now" not in request.GET
-    is_whole_site = is_whole_site and Member.hidden_from(request.user) is None
+    is_whole_site = is_whole_site and not blinding.blind_in(request.user).exists()
     counted, at = (is_whole_site and kept.recall(cohort.target)) or (headline(cohort), None)
     return {"headline": counted, "counted_at": at}
 
@@ -53,11 +54,12 @@ def _headline(request: Request, cohort: Cohort) -> Context:
 def _overview(request: Request, cohort: Cohort) -> Context:
     context = _headline(request, cohort) | {"to_read": counting.count(worklist.awaiting(request.user))}
     if request.htmx.target != "figures":
-        scored = cohort.selected.filter(status=Status.SCORED).order_by("-pk")
+        has_result = Q(status=Status.SCORED) if cohort.follows_from_label else Q(chosen__isnull=False)
+        scored: Any = cohort.with_results.filter(has_result).order_by("-pk")
         context["page"] = page = page_of(
             request, scored.with_results().prefetch_related("uploads"), RESULTS_SHOWN
         )
-        cohort.present(exposure.disclose(request.user, page))
+        cohort.present(blinding.disclose(request.user, page))
     return context
 
 
@@ -83,16 +85,14 @@ def _threshold(request: Request, cohort: Cohort) -> Context:
 
 
 def _errors(request: Request, cohort: Cohort) -> Context:
-    confidence = cohort.confidence
+    confidence = cohort.results.confidence
     errors = cohort.counted.exclude(reference=F("called")).annotate(confidence=confidence)
     shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
-    return {"errors": exposure.disclose(request.user, shown)}
+    return {"errors": blinding.disclose(request.user, shown)}
 
 
 def _reports(request: Request, cohort: Cohort) -> Context:
-    frozen = (
-        Report.objects.visible_to(request.user).select_related("user", "withdrawal").defer("body", "figures")
-    )
+    frozen = Report.objects.select_related("user", "withdrawal").defer("body", "figures")
     return {"report_form": ReportForm(), "page": page_of(request, frozen)}
 
 
@@ -113,6 +113,18 @@ def _filters_only(request: Request) -> QueryDict:
         if values := [value for value in request.GET.getlist(name) if value]:
             query.setlist(name, values)
     return query
+
+
+def _targets(cohort: Cohort) -> list[tuple[str, str, str | None]]:
+    """Return each target that the site has a model for, with the chosen version if that scores it too."""
+    scored = {code for each in ModelVersion.objects.values_list("thresholds", flat=True) for code in each}
+    version = cohort.version
+    keeps = [*version.findings, *[CLASSES] * version.gives_classes] if version else []
+    return [
+        (code, name, version.name if version and code in keeps else None)
+        for code, name in target_choices()
+        if code == cohort.target or (not cohort.by_pcr and code in (CLASSES, *POSITIVE_CLASSES, *scored))
+    ]
 
 
 @for_reviewers
@@ -141,47 +153,14 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "cohort": chosen.cohort,
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
-        "targets": Target.choices,
+        "targets": _targets(chosen.cohort),
+        "finding": Finding.objects.filter(code=chosen.cohort.target).first(),
         # Called by the template, and only where it has nothing else to show.
         "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
     }
-    with exposure.disclosing_all(request.user):
+    with blinding.disclosing_confirmed(request.user, tab != "reports"):
         context |= TABS[tab][1](request, chosen.cohort)
     return render(request, f"dashboard/{tab}.html", context)
-
-
-@for_reviewers
-@require_POST
-@once
-def freeze(request: Request) -> HttpResponse:
-    chosen, form = CohortFilter(request.GET, visible_cases(request)), ReportForm(request.POST)
-    if not (chosen.is_valid() and form.is_valid()):
-        messages.error(request, "Give the report a title of up to 200 characters.")
-        return redirect(reverse("dashboard-tab", args=["reports"], query=request.GET))
-    return redirect(
-        reports.freeze(request.user, chosen.cohort, list(chosen.in_words()), form.cleaned_data["title"])
-    )
-
-
-@for_reviewers
-def report(request: Request, uuid: str) -> HttpResponse:
-    with exposure.disclosing_all(request.user):
-        frozen = get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid)
-    return render(request, "reports/report.html", {"report": frozen, "withdrawal_form": ReasonForm()})
-
-
-@for_reviewers
-@require_POST
-def withdraw(request: Request, uuid: str) -> HttpResponse:
-    frozen, form = (
-        get_object_or_404(Report.objects.visible_to(request.user), uuid=uuid),
-        ReasonForm(request.POST),
-    )
-    with reporting_outcome(request):
-        if not form.is_valid():
-            raise Refusal("Give a reason of up to 500 characters.")
-        reports.withdraw(request.user, frozen, form.cleaned_data["reason"])
-    return redirect(frozen)
 
 
 @for_admins

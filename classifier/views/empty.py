@@ -14,11 +14,19 @@ class Cause:
 
 # The nearest to being counted comes first.
 CAUSES = {
-    Standing.TRAINED_ON: Cause("This version learnt from all of these patients, so they cannot measure it."),
+    Standing.TRAINED_ON: Cause(
+        "This version was trained on all of these patients, so they cannot measure it."
+    ),
     Standing.NOT_SCORED: Cause("This version has not scored these cases.", "models", "Models"),
     Standing.NOT_BLIND: Cause("None of the confirmed cases here was read blind."),
     Standing.NO_PCR: Cause(
         "None of the cases whose result you may see has a PCR result.", "labels", "Import PCR results"
+    ),
+    Standing.NO_CLASS: Cause(
+        "These cases are labelled only as pneumonia or not. Choose Pneumonia as the target."
+    ),
+    Standing.NO_REFERENCE: Cause(
+        "No reader or sheet has said whether these cases show this finding.", "labels", "Import labels"
     ),
     Standing.UNREAD: Cause("These cases have yet to be read.", "worklist", "Start reading"),
     Standing.DISPUTED: Cause("These cases await adjudication.", "worklist", "Start reading"),
@@ -27,7 +35,7 @@ CAUSES = {
 
 
 def why_empty(cohort: Cohort, narrowed: bool) -> Cause | None:
-    """None if there are figures."""
+    """Return why the cohort has no figures, or None if it has some."""
     standings = set(cohort.cases.order_by().values_list("standing", flat=True).distinct())
     if Standing.COUNTED in standings:
         return None
@@ -35,7 +43,15 @@ def why_empty(cohort: Cohort, narrowed: bool) -> Cause | None:
         return (
             Cause("No case passes these filters.")
             if narrowed
-            else Cause("There are no cases yet.", "upload", "Upload films")
+            else Cause("There are no cases yet.", "upload", "Upload X-rays")
         )
-    other = Cause("No case here is both scored and confirmed as one of the three classes.", "cases", "Cases")
+    if not (cohort.version or cohort.follows_from_label):
+        return Cause(
+            "No model has scores for this finding.",
+            "scores",
+            "Import a model\N{RIGHT SINGLE QUOTATION MARK}s scores",
+        )
+    other = Cause(
+        "No case here is both scored and confirmed with an answer that can be counted.", "cases", "Cases"
+    )
     return next((cause for standing, cause in CAUSES.items() if standing in standings), other)

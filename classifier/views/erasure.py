@@ -7,6 +7,7 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.models import Alert, Batch, Case
+from classifier.services import blinding
 from classifier.services.cases import erasure
 from classifier.services.cases.traces import Traces
 from classifier.views.common import Request, for_admins, is_stale, mark_of, reporting_outcome, require
@@ -21,7 +22,7 @@ def _erased(request: Request, count: int) -> None:
 @once
 def erase(request: Request, uuid: UUID) -> HttpResponse:
     # This page shows no result or label, so it includes cases that the admin is reading blind.
-    cases = Case.objects.viewable_by(request.user)
+    cases = blinding.viewable_cases(request.user)
     case = get_object_or_404(cases.with_id(uuid))
     require(request.user.is_admin)
     found, form = erasure.candidates(case), ChosenCasesForm(request.POST)

@@ -12,6 +12,7 @@ from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.radiograph import Grey
 from classifier.imaging.steps import preprocessing_steps
 from classifier.models import Case, Overlay, Prediction
+from classifier.services import blinding
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.views.common import Request, disclosed_case
@@ -24,12 +25,14 @@ def _with_picture(case: Case) -> Case:
 
 
 def _viewable(request: Request, uuid: UUID) -> Case:
-    return _with_picture(get_object_or_404(Case.objects.viewable_by(request.user).with_id(uuid)))
+    return _with_picture(get_object_or_404(blinding.viewable_cases(request.user).with_id(uuid)))
 
 
 def _with_overlay(request: Request, uuid: UUID) -> tuple[Case, Prediction, Overlay]:
     case = _with_picture(disclosed_case(request, uuid))
-    if not (case.disclosed and case.result):
+    if not case.disclosed:
+        raise blinding.Blinded(blinding.CLOSED_CASE)
+    if not case.result:
         raise Http404
     return case, case.result, get_object_or_404(Overlay, prediction=case.result)
 

@@ -10,7 +10,8 @@ from django.contrib.auth.forms import (
     SetPasswordForm,
 )
 
-from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User, Validation
+from classifier.labels import COVID19, PNEUMONIA
+from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User
 from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
@@ -191,7 +192,7 @@ class PercentField(forms.FloatField):
 
 
 class NewOperatingPointForm(forms.Form):
-    target = forms.ChoiceField(choices=Validation.Target.choices)
+    target = forms.ChoiceField(choices=[(PNEUMONIA, "Any pneumonia"), (COVID19, "COVID-19")])
     metric = forms.ChoiceField(
         label="Aim for", choices=[("sensitivity", "Sensitivity"), ("specificity", "Specificity")]
     )

@@ -20,6 +20,7 @@ TITLES = {
     "labels": "Import labels",
     "models": "Models",
     "connections": "Connections",
+    "findings": "Findings",
     "users": "Users",
     "settings": "Settings",
     "status": "Status",
@@ -34,7 +35,7 @@ MENUS: dict[str, dict[str, tuple[str, ...]]] = {
     Role.ADMIN: {
         "": ("dashboard", "monitoring", "connections", "upload", "cases", "worklist"),
         "More": ("validations", "models", "triage", "batches", "labels"),
-        "Site": ("users", "settings", "status", "audit"),
+        "Site": ("users", "findings", "settings", "status", "audit"),
     },
 }
 

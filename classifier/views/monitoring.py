@@ -26,17 +26,19 @@ def monitoring(request: Request) -> HttpResponse:
     by = next((each for each in GROUPINGS if each in request.GET), "all")
     name = request.GET.get(by, "").replace("\0", "")
     tables = {
-        each: [(latest[0], _trend(latest)) for latest in weeks.latest_of_each(each, GROUPS_SHOWN)]
+        each: [weeks.as_seen_by(request.user, latest) for latest in weeks.latest_of_each(each, GROUPS_SHOWN)]
         for each in (GROUPINGS if by == "all" else ())
     }
+    page = page_of(request, weeks.of_group(by, name), weeks.WEEKS_SHOWN)
+    page.object_list = weeks.as_seen_by(request.user, page)
     context = {
         "by": by,
         "name": name,
         "alerts": alerts.open_alerts().select_related("upload__case"),
         "ended": Alert.objects.exclude(ending="").select_related("ended_by")[:ENDED_SHOWN],
         "paused_rooms": [str(room) or "an unnamed device" for room in baselines.paused_rooms()],
-        "tables": tables,
-        "page": page_of(request, weeks.of_group(by, name), weeks.WEEKS_SHOWN),
+        "tables": {each: [(latest[0], _trend(latest)) for latest in rows] for each, rows in tables.items()},
+        "page": page,
     }
     return render(request, "monitoring/overview.html", context)
 

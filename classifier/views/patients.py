@@ -7,6 +7,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
 from classifier.models import Case
+from classifier.services import blinding
 from classifier.services.cases import corrections, erasure
 from classifier.services.shared.errors import Refusal
 from classifier.views.common import Request, back_to, reporting_outcome, require, visible_case
@@ -50,7 +51,7 @@ def _merge(request: Request, case: Case, other: Case) -> HttpResponse:
         with reporting_outcome(request, "The two patients have been merged."):
             corrections.merge_patients(request.user, case, other)
         return redirect("patient", case.uuid)
-    cases = Case.objects.viewable_by(request.user).order_by("-date", "-pk")
+    cases = blinding.viewable_cases(request.user).order_by("-date", "-pk")
     ours, theirs = (list(cases.filter(patient=each.patient_key)) for each in (case, other))
     differing = [name for fact, name in COMPARED.items() if _differ(fact, ours, theirs)]
     context = {
@@ -81,7 +82,7 @@ def patient(request: Request, uuid: UUID) -> HttpResponse:
             corrections.split(request.user, case, Case.objects.with_id(*split.cleaned_data["cases"]))
         return redirect("patient", case.uuid)
     listed = (
-        Case.objects.viewable_by(request.user)
+        blinding.viewable_cases(request.user)
         .filter(pk__in=erasure.under_same_id(case))
         .order_by("-date", "-pk")
     )

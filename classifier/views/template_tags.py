@@ -1,13 +1,15 @@
 """Available in every template."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django import template
 from django.utils.html import format_html
 
-from classifier.labels import COVID19, DISCLAIMER, RESULT_NAMES, SIDE_NAMES
-from classifier.models import Answer, Case, Participant, Peer, User, Webhook
+from classifier.labels import DISCLAIMER, NEGATIVE, NORMAL, OTHER_FINDING, POSITIVE, RESULT_NAMES, SIDE_NAMES
+from classifier.models import Answer, Case, Finding, Participant, Peer, User, Webhook
 from classifier.models.connections import RESTORED
+from classifier.services import blinding
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
 from classifier.services.site import health
@@ -56,7 +58,8 @@ def probability(value: float) -> str:
 
 @register.filter
 def label_name(label: str) -> str:
-    return SIDE_NAMES.get(label) or Answer(label).label
+    names = {POSITIVE: "PCR positive", NEGATIVE: "PCR negative", **SIDE_NAMES}
+    return names.get(label) or Answer(label).label
 
 
 @register.filter
@@ -66,7 +69,14 @@ def result_name(label: str) -> str:
 
 @register.filter
 def target_name(target: str) -> str:
-    return "COVID-19" if target == COVID19 else "any pneumonia"
+    return str(Finding.objects.get(code=target))
+
+
+@register.filter
+def finding_answers(answers: Mapping[str, str]) -> str:
+    """Describe a read's answers about findings, such as "Pleural effusion: present"."""
+    findings = Finding.objects.filter(code__in=answers) if answers else []
+    return "; ".join(f"{finding}: {answers[finding.code]}" for finding in findings)
 
 
 @register.filter
@@ -77,7 +87,7 @@ def points(value: float | None) -> str:
 
 @register.simple_tag
 def blind_in(user: User) -> list[Participant]:
-    return list(user.participations.blind().select_related("validation")) if user.is_authenticated else []
+    return list(blinding.blind_in(user).select_related("validation")) if user.is_authenticated else []
 
 
 @register.simple_tag
@@ -117,6 +127,14 @@ def answers() -> list[tuple[str, Any]]:
     return Answer.choices
 
 
+def _matrix_row(summary: Summary, label: str, name: str, counts: list[int], right: str) -> dict[str, Any]:
+    cells = [
+        {"column": column, "count": count, "shade": count and 1 + (SHADES - 1) * count // sum(counts)}
+        for column, count in zip(summary.labels, counts, strict=True)
+    ]
+    return {"label": label, "name": name, "right": right, "cells": cells, "total": sum(counts)}
+
+
 @register.inclusion_tag("metrics/matrix.html")
 def matrix(
     summary: Summary,
@@ -124,19 +142,20 @@ def matrix(
     link: str = "",
     by_pcr: bool = False,
     side: str = "Confirmed",
+    other_finding: list[int] | None = None,
 ) -> dict[str, Any]:
-    """`link` is the case list's URL with the filters, to which each cell adds its row and column."""
+    """Draw a confusion matrix. `link` is the case list's URL, to which each cell adds its row and column."""
     row_names = ["PCR negative", "PCR positive"] if by_pcr else map(label_name, summary.labels)
-    rows = []
-    for label, name, counts in zip(summary.labels, row_names, summary.confusion_matrix, strict=True):
-        cells = [
-            {"column": column, "count": count, "shade": count and 1 + (SHADES - 1) * count // sum(counts)}
-            for column, count in zip(summary.labels, counts, strict=True)
-        ]
-        rows.append({"label": label, "name": name, "cells": cells, "total": sum(counts)})
+    rows = [
+        _matrix_row(summary, label, name, counts, right=label)
+        for label, name, counts in zip(summary.labels, row_names, summary.confusion_matrix, strict=True)
+    ]
     return {
         "summary": summary,
         "rows": rows,
+        "extra": _matrix_row(summary, OTHER_FINDING, label_name(OTHER_FINDING), other_finding, NORMAL)
+        if other_finding and any(other_finding)
+        else None,
         "caption": caption,
         "link": link,
         "side": "PCR" if by_pcr else side,

@@ -42,7 +42,7 @@ def _reply(request: Request, participant: Participant, **outcome: object) -> Jso
     last, remaining = reading.last_step(participant), reading.to_do(participant).count()
     state = {
         "films": [_film(request, task) for task in reading.next_tasks(participant)],
-        "last": last and {"film": _film(request, last[0]), "note": last[1]},
+        "last": last and {"film": _film(request, last[0]), "note": last[1].note if last[1] else ""},
         "done": participant.answers.current().count(),
         "skipped": reading.to_do(participant).exclude(skipped_at=None).count(),
         "remaining": remaining,

@@ -9,9 +9,11 @@ from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter, selection_of
 from classifier.filters.cohorts import PLAN_FILTERS
-from classifier.models import Case, Report, Validation
+from classifier.models import Case, Finding, Validation
+from classifier.services import blinding
+from classifier.services.metrics.cohort import Standing
 from classifier.services.shared.errors import Refusal
-from classifier.services.validations import blinding, conduct, plans, reports
+from classifier.services.validations import conduct, data, listing, plans, readiness, references, reports
 from classifier.views.case_list import suggestions
 from classifier.views.common import Request, for_reviewers, page_of, reporting_outcome, require
 from classifier.views.forms import ReasonForm
@@ -39,8 +41,10 @@ def validation_list(request: Request) -> HttpResponse:
 @for_reviewers
 @once
 def plan(request: Request, pk: int | None = None) -> HttpResponse:
-    """A new one takes the filters in its URL, as the dashboard hands them over."""
+    """Edit a plan. A new one takes the filters and the target in its URL, which the dashboard passes on."""
     validation = _led(request, pk) if pk else Validation(criteria=USUAL_CRITERIA)
+    if not pk and Finding.objects.filter(code=request.GET.get("target", "").replace("\0", "")).exists():
+        validation.targets = [request.GET["target"]]
     if validation.started_at:
         messages.error(request, plans.LOCKED)
         return redirect(validation)
@@ -74,23 +78,41 @@ def detail(request: Request, pk: int) -> HttpResponse:
             "flow": drawn.flow,
             "sizes": plans.sizes(validation, drawn.films_a_patient),
             "people": plans.people_of(validation),
+            "ready": readiness.of(validation, drawn),
         }
         return render(request, "validations/draft.html", context)
-    is_blind, frozen = blinding.is_blind_to(user, validation), validation.reports.defer("body", "figures")
-    shown = Report.objects.visible_to(user).filter(validation=validation).defer("body", "figures")
+    is_blind = blinding.is_blind_to(user, validation)
     context |= validation.locked | {
-        "own": validation.participants.blind().filter(user=user).first(),
+        "own": blinding.blind_in(user).filter(validation=validation).first(),
         "is_blind": is_blind,
         "progress": conduct.progress(validation, user),
         "is_read": not is_blind and conduct.is_read(validation),
-        "reports": shown.select_related("user", "withdrawal"),
-        "has_closed_reports": not is_blind and frozen.count() > shown.count(),
+        "reports": validation.reports.defer("body", "figures").select_related("user", "withdrawal"),
+        "unused": context["leads"] and not is_blind and references.unused(validation),
+        "update_form": ReasonForm(prefix="update"),
         "amendments": validation.amendments.select_related("user"),
         "exclusion_form": ExclusionForm(prefix="exclude"),
         "reassign_form": ReassignForm(None, validation),
         "stop_form": ReasonForm(prefix="stop"),
     }
     return render(request, "validations/detail.html", context)
+
+
+@for_reviewers
+def cohort(request: Request, pk: int) -> HttpResponse:
+    validation = _led(request, pk)
+    if not validation.started_at:
+        return redirect(validation)
+    page, names = (
+        page_of(request, listing.cohort_of(validation, request.user), 50),
+        {Standing.COUNTED.value: "Counted", **data.LEFT_OUT},
+    )
+    cases = Case.objects.filter(uuid__in=[each.case for each in page]).in_bulk(field_name="uuid")
+    rows = [
+        (each, cases.get(each.case), [names[standing] for standing in each.standings.values()])
+        for each in page
+    ]
+    return render(request, "validations/cohort.html", {"validation": validation, "page": page, "rows": rows})
 
 
 def _given(form: Any) -> dict[str, Any]:
@@ -104,7 +126,7 @@ def _given(form: Any) -> dict[str, Any]:
 @require_POST
 @once
 def act(request: Request, pk: int) -> HttpResponse:
-    """Whatever the lead does to it, named by the button."""
+    """Do what the lead's button names."""
     validation, user, sent = _led(request, pk), request.user, request.POST
     with reporting_outcome(request):
         match sent.get("do"):
@@ -115,22 +137,17 @@ def act(request: Request, pk: int) -> HttpResponse:
                 return redirect("validations")
             case "exclude":
                 conduct.exclude(user, validation, **_given(ExclusionForm(sent, prefix="exclude")))
+            case "include":
+                conduct.include(user, validation, **_given(ExclusionForm(sent, prefix="exclude")))
+            case "update":
+                conduct.update_references(user, validation, **_given(ReasonForm(sent, prefix="update")))
             case "reassign":
                 conduct.reassign(user, validation, **_given(ReassignForm(sent, validation)))
             case "stop":
                 conduct.close(user, validation, **_given(ReasonForm(sent, prefix="stop")))
             case "freeze":
                 return redirect(reports.freeze(user, validation))
-    return redirect(validation)
-
-
-@for_reviewers
-@require_POST
-def reveal(request: Request, pk: int) -> HttpResponse:
-    validation = get_object_or_404(Validation, pk=pk)
-    with reporting_outcome(request):
-        blinding.open_results(request.user, validation)
-    return redirect(validation)
+    return redirect("validation-cohort", pk) if "from_cohort" in sent else redirect(validation)
 
 
 @for_reviewers

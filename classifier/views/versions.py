@@ -8,10 +8,10 @@ from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
 from classifier.model_card.sections import against_its_start, model_card
-from classifier.models import AuditEvent, Member, ModelVersion, TrainingJob
+from classifier.models import AuditEvent, ModelVersion, TrainingJob
+from classifier.services import blinding
 from classifier.services.metrics import comparison
 from classifier.services.metrics.headline import at_this_site
-from classifier.services.reading import exposure
 from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_jobs
@@ -26,7 +26,7 @@ CHANGES_SHOWN = 100
 def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
-    with exposure.disclosing_all(request.user, reviewing):
+    with blinding.disclosing_confirmed(request.user, reviewing):
         rows = [(each, at_this_site(each, request.user) if reviewing else None) for each in listed]
     context: dict[str, Any] = {"rows": rows}
     if request.user.is_admin:
@@ -62,7 +62,7 @@ def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None =
     if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
         context["why_switch"] = against_its_start(version.manifest)
     if request.user.is_reviewer:
-        with exposure.disclosing_all(request.user):
+        with blinding.disclosing_confirmed(request.user):
             context |= {
                 "at_site": at_this_site(version, request.user),
                 "unscored": backfill.unscored_by(version.pk).count(),
@@ -85,7 +85,7 @@ def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]
         "comparison": compared,
         "changes": [(change, cases[change.case_id]) for change in shown if change.case_id in cases],
         # It goes by every held-out label, so a blind reader learns it only by trying.
-        "refused": Member.hidden_from(request.user) is None and registry.is_refused(version),
+        "refused": not blinding.blind_in(request.user).exists() and registry.is_refused(version),
     }
 
 

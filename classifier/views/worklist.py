@@ -12,8 +12,9 @@ from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS
 from classifier.models import Answered, Case, Read, ReadingSession
+from classifier.services import blinding
 from classifier.services.cases import studies
-from classifier.services.reading import exposure, reads, worklist
+from classifier.services.reading import reads, worklist
 from classifier.services.shared import counting
 from classifier.services.shared.errors import Gone, Refusal
 from classifier.views.common import Request, for_reviewers, visible_cases
@@ -32,7 +33,7 @@ def _film(request: Request, case: Case) -> dict[str, Any]:
     return (
         film_for_room(request, case, reads)
         | steps
-        | {"state": case.state, "seen": exposure.has_seen(request.user, case)}
+        | {"state": case.state, "seen": not blinding.would_read_blind(request.user, case)}
     )
 
 
@@ -83,7 +84,7 @@ def _step(request: Request, uuid: UUID, take: Callable[[ReadingSession, Case], o
     except Refusal as refusal:
         case = found.first()
         if case and isinstance(refusal, reads.Stale):  # It has told the reader the confirmed label.
-            exposure.disclose(request.user, [case])
+            blinding.disclose(request.user, [case])
         needs_reason = isinstance(refusal, reads.NeedsReason)
         return _reply(
             request,
@@ -146,7 +147,7 @@ def summary(request: Request, pk: int) -> HttpResponse:
     session = get_object_or_404(request.user.reading_sessions.exclude(ended_at=None), pk=pk)
     reads = list(session.reads.filter(undone=False))
     cases = visible_cases(request).with_results().in_bulk([read.case_id for read in reads])
-    exposure.disclose(request.user, cases.values())
+    blinding.disclose(request.user, cases.values())
     rows = [
         (read, cases[read.case_id])
         for read in reads

@@ -94,7 +94,15 @@ ACCESS = {
     "validation": {"get": REVIEWERS},
     "validation-plan": {"get": REVIEWERS, "post": REVIEWERS},
     "validation-act": {"post": REVIEWERS},
-    "validation-reveal": {"post": REVIEWERS},
+    "validation-cohort": {"get": REVIEWERS},
+    "report-reveal": {"post": REVIEWERS},
+    "read-blind": {"post": REVIEWERS},
+    "findings": {"get": ADMINS, "post": ADMINS},
+    "finding": {"get": ADMINS, "post": ADMINS},
+    "api:finding-list": {"get": USERS, "post": ADMINS},
+    "api:finding-detail": {"get": USERS, "patch": ADMINS},
+    "api:report-export": {"get": REVIEWERS},
+    "api:report-reveal": {"post": REVIEWERS},
     "validation-room": {"get": {"reviewer"}},
     **{
         f"validation-{step}": {"post": {"reviewer"}}
@@ -151,13 +159,22 @@ ACCESS = {
     "api:score-import-apply": {"post": {"reviewer"}},
     "api:validation-list": {"get": REVIEWERS, "post": REVIEWERS},
     "api:validation-detail": {"get": REVIEWERS, "patch": REVIEWERS, "delete": REVIEWERS},
-    **{f"api:validation-{part}": {"get": REVIEWERS} for part in ("size", "progress", "export")},
+    **{f"api:validation-{part}": {"get": REVIEWERS} for part in ("size", "progress", "export", "cohort")},
     **{
         f"api:validation-{step}": {"post": REVIEWERS}
-        for step in ("start", "exclude", "reassign", "stop", "freeze", "reveal")
+        for step in (
+            "start",
+            "exclude",
+            "include",
+            "update-references",
+            "reassign",
+            "stop",
+            "freeze",
+            "reveal",
+        )
     },
     "api:validation-tasks": {"get": {"reviewer"}},
-    **{f"api:validation-{step}": {"post": {"reviewer"}} for step in ("reads", "undo", "finish")},
+    **{f"api:validation-{step}": {"post": {"reviewer"}} for step in ("reads", "skip", "undo", "finish")},
     "api:model-list": {"get": USERS},
     "api:model-detail": {"get": USERS},
     "api:model-comparison": {"get": REVIEWERS},
@@ -182,7 +199,7 @@ ACCESS = {
     "api:webhook-retry": {"post": ADMINS},
     "api:user-list": {"get": ADMINS, "post": ADMINS},
     "api:user-detail": {"get": ADMINS, "patch": ADMINS},
-    "api:user-me": {"get": USERS},
+    "api:user-me": {"get": USERS, "patch": USERS},
     "api:token-list": {"get": USERS, "post": USERS},
     "api:token-detail": {"delete": {"reviewer"}},
     "api:audit": {"get": ADMINS},
@@ -226,6 +243,7 @@ def all_urls(case, batch, reviewer, validation=None):
         "webhook": Webhook.objects.create(url="http://127.0.0.1:9/", confirmed=False).pk,
         "alert": Alert.objects.create(kind="drift", message="Changed.", since=case.date).pk,
         "withdraw": report.uuid,
+        "finding": "effusion",
         "peer": peer.pk,
         "pull": peer.pulls.create(user=reviewer.user).pk,
         "batch": batch.pk,
@@ -241,6 +259,7 @@ def all_urls(case, batch, reviewer, validation=None):
         "token": accounts.setup_path().split("/")[2],
         "digest": ApiToken.objects.get(user=reviewer.user).digest,
         "name": "resized",
+        "code": "effusion",
         "tab": "errors",
         "provider_id": "sso",
     }

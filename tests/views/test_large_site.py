@@ -5,7 +5,8 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from classifier.models import Case, KeptHeadline
+from classifier.models import KeptHeadline
+from classifier.services import blinding
 from classifier.services.metrics import kept
 from classifier.services.metrics.cohort import Cohort, Target
 from classifier.services.metrics.headline import headline
@@ -24,7 +25,7 @@ def large(site, monkeypatch):
 
 @pytest.mark.parametrize("target", Target.values)
 def test_the_kept_figures_are_those_that_a_reviewer_would_be_counted(large, reviewer, target):
-    assert kept.recall(target)[0] == headline(Cohort(Case.objects.visible_to(reviewer.user), target=target))
+    assert kept.recall(target)[0] == headline(Cohort(blinding.visible_cases(reviewer.user), target=target))
 
 
 def test_kept_figures_say_so_and_never_stand_in_for_a_filter_or_outlast_the_sweep(large, reviewer):

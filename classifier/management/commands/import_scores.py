@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from classifier.labels import SIDES
+from classifier.labels import POSITIVE_CLASSES
 from classifier.management.commands import import_labels
 from classifier.management.sheet_options import choices_of
 from classifier.services.labels import score_import
@@ -16,7 +16,7 @@ class Command(import_labels.Command):
         super().add_arguments(parser)
         parser.add_argument("--name", required=True, help="of the model version")
         parser.add_argument(
-            "--target", choices=SIDES, default="", help="of one score; else three probabilities"
+            "--target", choices=POSITIVE_CLASSES, default="", help="of one score; else three probabilities"
         )
         parser.add_argument(
             "--threshold", type=float, help="from which a score is positive; default: half way"

@@ -16,9 +16,9 @@ from classifier.imaging.headers import summary_of
 from classifier.imaging.limits import describe_bytes
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import Batch, Status, Upload, User
-from classifier.models.cases import WAITING, open_to
+from classifier.models.cases import WAITING
+from classifier.services import blinding
 from classifier.services.cases.intake import Sender, submit_film, turn_away
-from classifier.services.reading import exposure
 from classifier.services.shared import keys
 from classifier.services.shared.errors import Question, Refusal
 from classifier.services.shared.locks import case_lock
@@ -119,7 +119,7 @@ def files_of(batch: Batch, user: User) -> QuerySet[Any]:
     A file that made no case is named only to its sender, or to all if a command sent it.
     """
     own_without_case = Q(case=None, user=user) | Q(case=None, user=None)
-    is_open = Choice(When(own_without_case | open_to(user, "case"), then=True), default=False)
+    is_open = Choice(When(own_without_case | blinding.is_open(user, "case"), then=True), default=False)
     files = with_states(batch.uploads.all()).annotate(is_open=is_open).select_related("case")
     # A blind reader could otherwise tell a hidden name from its neighbours in the folder.
     return files.order_by(
@@ -132,7 +132,7 @@ def disclose_names(user: User, page: Iterable[Upload]) -> None:
     for upload in page:
         if upload.case:
             upload.case.is_open = upload.is_open
-    exposure.disclose(user, [upload.case for upload in page if upload.case])
+    blinding.disclose(user, [upload.case for upload in page if upload.case])
 
 
 def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
-from django.db.models import F
+from django.db.models import Exists, F, OuterRef
 from django.utils import timezone
 
 from classifier.identifiers import fold, same
@@ -13,16 +14,17 @@ from classifier.models import (
     Case,
     Copy,
     Correction,
-    Exposure,
     FeatureSummary,
     Prediction,
+    RemovedMember,
     Status,
     Upload,
     User,
 )
+from classifier.services import blinding
 from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
-from classifier.services.reading import exposure, references
+from classifier.services.reading import references, rules
 from classifier.services.shared import audit, changes, files
 from classifier.services.shared.locks import fresh
 
@@ -114,6 +116,8 @@ def join(user: User | None, *pair: Case) -> Case:
     copy.uploads.update(case=case, outcome=Upload.Outcome.DUPLICATE)
     copy.copies.update(case=case)
     copy.memberships.exclude(validation__in=case.memberships.values("validation")).update(case=case)
+    RemovedMember.record(copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
+    copy.frozen_rows.update(case=case)
     case.sent_at = case.sent_at or copy.sent_at
     copy.conflicts.exclude(pk=case.pk).update(conflicts_with=case)
     if case.conflicts_with_id == copy.pk:
@@ -148,32 +152,27 @@ def _join_predictions(case: Case, copy: Case) -> None:
         moved = Prediction.objects.create(**values | {"id": None, "case_id": case.pk})
         for summary in FeatureSummary.objects.filter(prediction=prediction).values("filters", "strangeness"):
             FeatureSummary.objects.create(prediction=moved, **summary)
+    scored = case.scores.filter(version=OuterRef("version"), finding=OuterRef("finding"))
+    copy.scores.filter(~Exists(scored)).update(case=case)
 
 
 def _join_reading(case: Case, copy: Case) -> None:
-    for one, other in ((case, copy), (copy, case)):
-        # An answer to a film that still waited was not blind if its reader knew the twin's result.
-        early = one.reads.filter(created_at__lt=one.result.created_at) if one.result else one.reads.all()
-        early.filter(reviewer__in=exposure.witnesses(other)).update(blind=False)
-    exposure.keep_witnesses(copy)
-    moved = [Exposure(case=case, user_id=each.user_id, at=each.at) for each in copy.exposures.all()]
-    Exposure.objects.bulk_create(moved, ignore_conflicts=True)
-
+    blinding.join(case, copy)
     _supersede_earlier([*case.reads.current(), *copy.reads.current()], "reviewer_id")
-    _supersede_earlier([*case.references.current(), *copy.references.current()], "source")
+    _supersede_earlier([*case.references.current(), *copy.references.current()], "source", "finding_id")
     copy.reads.update(case=case)
     copy.references.update(case=case)
-    decided = {each.confirmed_label for each in (case, copy) if each.confirmed_by == "read"}
+    both_decided = all(each.confirmed_by == "read" for each in (case, copy))
     required = min(filter(None, (case.reads_required, copy.reads_required)), default=None)
     # Two readers who confirmed one image differently are in dispute, and neither overrules the other.
-    in_dispute = len(decided) > 1 and case.reads.current().count() > 1
+    in_dispute = both_decided and rules.consensus_of(list(case.reads.current()), 2).disputed
     case.reads_required = 2 if in_dispute or case.disputed or copy.disputed else required
 
 
-def _supersede_earlier(rows: Iterable, one_each: str) -> None:
+def _supersede_earlier(rows: Iterable, *one_each: str) -> None:
     groups = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.created_at):
-        groups[getattr(row, one_each)].append(row)
+        groups[attrgetter(*one_each)(row)].append(row)
     for *earlier, _ in groups.values():
         for row in earlier:
             row.superseded_at = timezone.now()

@@ -40,7 +40,7 @@ def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: boo
     """Allow a reviewer or the first sender anything, and another sender only to fill in blanks."""
     if user.is_reviewer or _first_sender(case) == user.pk:
         return
-    is_theirs = Case.objects.viewable_by(user).filter(pk=case.pk).exists()
+    is_theirs = Case.objects.accessible_to(user).filter(pk=case.pk).exists()
     if is_theirs and not any(getattr(case, fact) for fact in facts):
         return
     whose = "another image of this study" if is_mate else "this X-ray"

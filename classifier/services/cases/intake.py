@@ -10,9 +10,9 @@ from classifier.imaging.headers import summary_of
 from classifier.models import Action, Batch, Case, Peer, PendingRemoval, Priority, Status, Upload, User
 from classifier.models.facts import TYPED_FACTS
 from classifier.models.uploads import NAME_LENGTH
+from classifier.services import blinding
 from classifier.services.cases import copies, filing, headers, integrity, owed_results, patients
 from classifier.services.cases.identity import Identity
-from classifier.services.reading import exposure
 from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.locks import case_lock
@@ -182,7 +182,7 @@ def _is_live(upload: Upload) -> bool:
 def _record(sender: Sender, upload: Upload, case: Case, outcome: Upload.Outcome) -> None:
     _check_batch(sender)
     if sender.user and not (sender.blind and sender.user.is_reviewer):
-        exposure.expose(sender.user, [case])
+        blinding.expose(sender.user, [case])
     audit.record(sender.user, Action.UPLOADED, case)
     upload.case, upload.outcome = case, outcome
     # A file that this batch had refused may be taken now.

@@ -26,7 +26,7 @@ def companions(user: User, case: Case) -> list[Companion]:
     earlier = Q(date__lt=case.date) | Q(date=case.date, study_time__lt=case.study_time or "00:00")
     if not case.study_time:
         earlier |= Q(date=case.date, pk__lt=case.pk)
-    films: AnnotatedCases = Case.objects.viewable_by(user).filter(
+    films: AnnotatedCases = Case.objects.accessible_to(user).filter(
         same_study | (earlier & Q(status=Status.SCORED)), patient=case.patient_key
     )
     films = films.exclude(pk__in=overlays.derived_in(case.study_id), released=False)

@@ -16,13 +16,12 @@ from classifier.models import (
     Delivery,
     Destination,
     JobStatus,
-    Member,
-    Participant,
     Peer,
     Pull,
     User,
     Webhook,
 )
+from classifier.services import blinding
 from classifier.services.shared import audit, jobs
 from classifier.services.shared.errors import NotReady, Refusal
 from classifier.services.shared.locks import case_lock
@@ -83,8 +82,7 @@ def owed_to(destination: Any) -> QuerySet[Delivery]:
 
 def _is_withheld() -> Exists:
     """Match a result while anyone is reading its case blind in a validation."""
-    blind = Participant.objects.blind().values("validation")
-    return Exists(Member.objects.filter(case=OuterRef("upload__case"), exclusion="", validation__in=blind))
+    return blinding.is_being_read_blind("upload__case")
 
 
 def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:

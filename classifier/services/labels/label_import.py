@@ -10,8 +10,9 @@ from django.db.models import TextChoices
 from more_itertools import chunked
 
 from classifier.models import Answer, Batch, Case, ConfirmedBy, LabelSheet, Reference, User
+from classifier.services import blinding
 from classifier.services.labels.label_matching import Ambiguous, Matcher, NoMatch
-from classifier.services.reading import exposure, references
+from classifier.services.reading import references
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.sheets.label_sheets import DEFAULT_DAYS, Choices, Sheet, SheetRow
@@ -141,9 +142,9 @@ def plan(
     days: int = DEFAULT_DAYS,
     within: Batch | None = None,
 ) -> list[PlannedRow]:
-    cases = Case.objects.visible_to(user) if user else Case.objects.all()
+    cases = blinding.visible_cases(user) if user else Case.objects.all()
     # The messages quote confirmed labels and PCR results.
-    with exposure.disclosing_all(user) if user else nullcontext():
+    with blinding.disclosing_confirmed(user) if user else nullcontext():
         matcher = Matcher(cases.in_batch(within.pk) if within else cases, rows, days)
     planned = [_plan_row(matcher, row, parts_of) for row in rows]
     _weigh_rows_of_one_film(planned)
@@ -189,7 +190,7 @@ def _write(user: User | None, parts: Sequence[Part]) -> None:
             statements.append(references.Statement(case, part.source, part.value))
     # Whoever holds a film's PCR result cannot read it blind.
     if user and (tested := [each.case for each in statements if each.source == Reference.Source.PCR]):
-        exposure.expose(user, tested)
+        blinding.expose(user, tested)
     references.import_references(user, statements)
 
 

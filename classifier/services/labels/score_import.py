@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 from classifier.labels import LABELS, NORMAL, label_of
 from classifier.models import Action, Case, ModelVersion, Prediction, User
+from classifier.services import blinding
 from classifier.services.labels import label_import
 from classifier.services.labels.label_import import Effect, Part, PlannedRow
-from classifier.services.reading import exposure
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
@@ -51,7 +51,8 @@ def _version_of(model: OutsideModel) -> ModelVersion:
             f"{model.name} is another model, or has another target or threshold. Choose a new name."
         )
     imported = {"origin": ModelVersion.Origin.IMPORTED, "manifest": {}, "file_names": []}
-    return known or ModelVersion(checksum=checksum, **defining, **imported)
+    thresholds = {model.target: model.threshold} if model.target else {}
+    return known or ModelVersion(checksum=checksum, name=model.name, thresholds=thresholds, **imported)
 
 
 def _probabilities(model: OutsideModel, scores: Sequence[float]) -> list[float]:
@@ -121,4 +122,4 @@ def _write(user: User | None, model: OutsideModel, parts: Sequence[Part]) -> Non
     Prediction.objects.bulk_create(predictions, ignore_conflicts=True)
     audit.record_each(user, Action.IMPORTED, cases.values(), f"A score of {version}")
     if user:  # Whoever holds a film's score cannot read it blind.
-        exposure.expose(user, cases.values())
+        blinding.expose(user, cases.values())

@@ -1,48 +1,53 @@
-"""The cases that a set of filters selects, and where each stands. Figures, lists and exports start here."""
+"""Which cases count, and against which reference. Every figure, list, export and validation starts here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from django.db.models import Case as Choice
-from django.db.models import Exists, F, FilteredRelation, FloatField, OuterRef, Q, TextChoices, Value, When
-from more_itertools import chunked
-from numpy.typing import NDArray
+from django.db.models import CharField, Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
+from django.db.models.fields.json import KeyTextTransform
+from django.db.models.functions import Coalesce
 
 from classifier.labels import (
     COVID19,
     LABELS,
-    NOT_COVID19,
+    OTHER_FINDING,
     POSITIVE_CLASSES,
-    SIDES,
+    UNREADABLE,
+    meanings_for,
+    sides_of,
 )
 from classifier.models import (
     AnnotatedCases,
-    Answer,
     Case,
     CaseQuerySet,
     ModelVersion,
-    Pcr,
-    Prediction,
+    Reference,
     Status,
     TrainedPatient,
+    Validation,
 )
 from classifier.models.cases import WAITING
-from classifier.services.shared.snapshot import snapshot
+from classifier.services.metrics.columns import Films, columns_of
+from classifier.services.metrics.results import Results, results_of
 
-ROWS_AT_ONCE = 2000
-AGE_BANDS = {"0-17": (0, 17), "18-39": (18, 39), "40-64": (40, 64), "65+": (65, 150)}
+# The target that measures the three classes together. Any other target is a finding's code.
+CLASSES = "classes"
+NOTHING = Value("")
 
 
 class Standing(TextChoices):
-    """Each case has exactly one, so that nothing drops out of the figures unseen."""
+    """Whether a case is counted, or why not. Each has exactly one, so that none drops out unseen."""
 
     COUNTED = "counted", "In the figures"
     UNREAD = "unread", "Unread"
     DISPUTED = "disputed", "Awaiting adjudication"
     OTHER_FINDING = "other_finding", "Other finding"
     UNREADABLE = "unreadable", "Unreadable"
+    NO_CLASS = "no_class", "Labelled only as pneumonia or not"
+    NO_REFERENCE = "no_reference", "No reference for this finding"
+    EXCLUDED = "excluded", "Excluded, with a reason"
     NOT_BLIND = "not_blind", "Not read blind"
     NO_PCR = "no_pcr", "No PCR result"
     TRAINED_ON = "trained_on", "Patient used in training"
@@ -54,185 +59,230 @@ class Standing(TextChoices):
     WAITING = "waiting", "Waiting for the model"
 
 
-class Target(TextChoices):
-    """The question that the model is measured on."""
-
-    CLASSES = "classes", "Three classes"
-    PNEUMONIA = "pneumonia", "Any pneumonia"
-    COVID19 = "covid19", "COVID-19"
+# The standings of a case for which the model gave no result.
+WITHOUT_RESULT = (Standing.HELD.value, Standing.FAILED.value, Standing.NOT_SCORED.value)
 
 
-TARGET_LABELS: dict[str, tuple[str, ...]] = {Target.CLASSES: LABELS, **SIDES}
+class Source(TextChoices):
+    """What a cohort is measured against."""
+
+    CONFIRMED = "confirmed"
+    BLIND = "blind"
+    IMPORT = "import"
+    PCR = "pcr"
 
 
 @dataclass(frozen=True)
 class Cohort:
     selected: CaseQuerySet
-    """From `visible_to`."""
+    """To be measured against PCR, these need `is_open`."""
     version: ModelVersion | None = None
     """Without one, each case counts with the result that it shows."""
-    by_pcr: bool = False
-    blind_only: bool = False
-    target: str = Target.CLASSES
+    target: str = CLASSES
+    source: str = Source.CONFIRMED
+    validation: Validation | None = None
+    """Its locked references and its exclusions take the place of `source`."""
+
+    @property
+    def by_pcr(self) -> bool:
+        return self.source == Source.PCR
+
+    @property
+    def blind_only(self) -> bool:
+        return self.source == Source.BLIND
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return TARGET_LABELS[self.target]
+        return LABELS if self.target == CLASSES else sides_of(self.target)
+
+    @property
+    def finding(self) -> str:
+        """Return the finding that sensitivity and specificity refer to."""
+        return COVID19 if self.target == CLASSES else self.target
 
     @property
     def positive(self) -> str:
-        """The one of `labels` that sensitivity and specificity are of."""
         return self.labels[-1]
 
     @property
-    def positive_classes(self) -> tuple[str, ...]:
-        return POSITIVE_CLASSES.get(self.target, (COVID19,))
+    def follows_from_label(self) -> bool:
+        return self.finding in POSITIVE_CLASSES
 
     @property
-    def reference(self) -> str:
-        return "pcr" if self.by_pcr else "blind_label" if self.blind_only else "confirmed_label"
+    def results(self) -> Results:
+        is_imported = self.version and self.version.is_imported
+        until = self.validation.imports_until if self.validation and is_imported else None
+        return results_of(self.version, self.finding, until)
 
-    def present(self, cases: Sequence[Case]) -> None:
-        """Has these disclosed cases shown with the result and the reference that they count with here."""
-        shown = [case for case in cases if case.disclosed]
-        for case in shown:
-            case.counted_blind = self.blind_only and bool(case.blind_label)
-            case.counted_pcr = self.by_pcr and bool(case.pcr)
-        if self.version:
-            theirs = Prediction.objects.filter(version=self.version, case__in=shown).select_related("version")
-            results = {each.case_id: each for each in theirs.defer("version__manifest")}
-            for case in shown:
-                case.counted_result = results.get(case.pk)
+    def summary(self, column: str) -> Any:
+        """Return a column of the summary of reads for this target, such as `confirmed_label`."""
+        if self.target == CLASSES:
+            return F(column)
+        return self._label_or_finding(column, f"summary__{column}")
 
-    @property
-    def confidence(self) -> Choice:
-        """The probability of the class that the result names."""
-        named = (
-            When(Q((self.prediction("label"), label)), then=self.prediction(f"p_{label}")) for label in LABELS
+    def _label_or_finding(self, label: str, finding: str) -> Any:
+        of_finding = Coalesce(finding, NOTHING)
+        if not self.follows_from_label:
+            return of_finding
+        return Choice(When(Q((f"{label}__gt", "")), then=F(label)), default=of_finding)
+
+    def _answer(self) -> Any:
+        """Return what the source said, in its own words, or an empty string if it said nothing."""
+        if self.validation:
+            locked = KeyTextTransform(self.target, "member__reference")
+            return Coalesce(locked, NOTHING, output_field=CharField())
+        if self.source == Source.PCR:
+            return Choice(When(is_open=True, then="pcr"), default=NOTHING)
+        if self.source == Source.IMPORT:
+            return self._label_or_finding("imported_label__label", "imported_finding__label")
+        if self.source == Source.BLIND:
+            return Choice(When(confirmed="", then=NOTHING), default=self.summary("blind_label"))
+        return F("confirmed")
+
+    def _side(self, answer: str) -> Any:
+        """Return an answer as one of `labels`. An answer that is none of them stays as it is."""
+        if self.target == CLASSES:
+            return F(answer)
+        meanings = meanings_for(self.target)
+        sides = (
+            When(Q((f"{answer}__in", [each for each in meanings if meanings[each] == at])), then=Value(label))
+            for at, label in enumerate(self.labels)
         )
-        return Choice(*named, default=0.0, output_field=FloatField())
-
-    def _side(self, field: str) -> Any:
-        """A class as one of `labels`. Any other answer stays as it is."""
-        if self.target == Target.CLASSES:
-            return F(field)
-        return Choice(
-            When(Q((f"{field}__in", self.positive_classes)), then=Value(self.positive)),
-            When(Q((f"{field}__in", LABELS)), then=Value(self.labels[0])),
-            default=F(field),
-        )
-
-    def prediction(self, field: str) -> str:
-        """The query path to a field of the prediction that counts."""
-        return f"{'chosen' if self.version else 'result'}__{field}"
+        return Choice(*sides, default=F(answer))
 
     @property
-    def with_predictions(self) -> AnnotatedCases:
-        """So that the paths from `prediction` lead somewhere."""
-        if not self.version:
-            return self.selected
-        theirs = FilteredRelation("predictions", condition=Q(predictions__version=self.version))
-        return self.selected.alias(chosen=theirs)
+    def with_results(self) -> AnnotatedCases:
+        """Return the selected cases, joined so that the expressions in `results` can be used."""
+        return self.results.join(self.selected)
 
     @property
     def cases(self) -> AnnotatedCases:
-        """With `reference` and `called`, which are among `labels` where `standing` is counted."""
-        cases = self.with_predictions
-        reference, called = self._side(self.reference), self._side(self.prediction("label"))
-        if self.by_pcr:
-            reference = Choice(
-                When(pcr=Pcr.POSITIVE, then=Value(COVID19)),
-                When(pcr=Pcr.NEGATIVE, then=Value(NOT_COVID19)),
-                default=Value(""),
-            )
-        return cases.annotate(reference=reference, called=called).annotate(standing=self._standing())
+        """Return the cases with `answer`, `reference`, `called` and `standing`.
 
-    def _standing(self) -> Choice:
-        unconfirmed = Q(is_open=False) if self.by_pcr else Q(confirmed_label="")
+        For a counted case, `reference` and `called` are among `labels`.
+        """
+        imported = Q(references__source=Reference.Source.IMPORT, references__superseded_at=None)
+        # Django leaves out the joins that a query does not use.
+        joins = {
+            "summary": ("findings", Q(findings__finding=self.target)),
+            "member": ("memberships", Q(memberships__validation=self.validation and self.validation.pk)),
+            "imported_label": ("references", imported & Q(references__finding=None)),
+            "imported_finding": ("references", imported & Q(references__finding=self.target)),
+        }
+        related = {name: FilteredRelation(path, condition=test) for name, (path, test) in joins.items()}
+        return (
+            self.with_results.alias(**related)
+            .alias(confirmed=self.summary("confirmed_label"), predicted=self.results.label)
+            .annotate(answer=self._answer())
+            .annotate(reference=self._side("answer"), called=self._side("predicted"))
+            .annotate(standing=_first_that_fits(*self._obstacles()))
+        )
+
+    def _obstacles(self) -> list[tuple[Q, Any]]:
+        """Return the reasons for leaving a case out, in the order in which they are tried."""
+        # An imported score does not depend on what the built-in model made of the image.
+        is_imported = self.version and self.version.is_imported
+        unscored = Q(status=Status.REFUSED) if is_imported else ~Q(status=Status.SCORED)
         trained = TrainedPatient.objects.filter(
-            version=OuterRef(self.prediction("version")), patient_key=OuterRef("patient_key")
+            version=OuterRef(self.results.path("version")), patient_key=OuterRef("patient_key")
         )
-        first_that_fits = [
-            (Q(status__in=WAITING), Value(Standing.WAITING)),
-            (Q(conflicts_with__isnull=False), Value(Standing.CONFLICT)),
-            (~Q(status=Status.SCORED), F("status")),
-            (Q(disputed=True) & unconfirmed, Value(Standing.DISPUTED)),
-            (unconfirmed, Value(Standing.UNREAD)),
-            (Q(reference=""), Value(Standing.NO_PCR if self.by_pcr else Standing.NOT_BLIND)),
-            (Q(reference__in=[Answer.OTHER_FINDING, Answer.UNREADABLE]), F("reference")),
-            (Q((self.prediction("id__isnull"), True)), Value(Standing.NOT_SCORED)),
-            (Q(Exists(trained)), Value(Standing.TRAINED_ON)),
+        of_case = [
+            *([] if is_imported else [(Q(status__in=WAITING), Standing.WAITING)]),
+            (Q(conflicts_with__isnull=False), Standing.CONFLICT),
+            (unscored, F("status")),
         ]
-        return Choice(
-            *(When(test, then=then) for test, then in first_that_fits), default=Value(Standing.COUNTED)
-        )
+        of_result = [
+            (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED),
+            (Q(Exists(trained)), Standing.TRAINED_ON),
+        ]
+        if self.validation:
+            return [*self._missing_references(), *of_case, *of_result]
+        outside_classes = [
+            (Q(answer=OTHER_FINDING), Standing.OTHER_FINDING),
+            (Q(answer=""), Standing.NO_CLASS),
+        ]
+        return [
+            *of_case,
+            *self._missing_references(),
+            *of_result,
+            *outside_classes * (self.target == CLASSES),
+        ]
+
+    def _missing_references(self) -> list[tuple[Q, Any]]:
+        unreadable = (Q(answer=UNREADABLE), Standing.UNREADABLE)
+        if self.validation:
+            by_readers = self.validation.reference == Validation.Standard.READERS
+            return [
+                (Q(member__exclusion__gt=""), Standing.EXCLUDED),
+                *[(Q(member__disputed=True), Standing.DISPUTED)] * by_readers,
+                (Q(answer=""), Standing.NO_REFERENCE),
+                unreadable,
+            ]
+        unconfirmed = Q(confirmed="")
+        if self.by_pcr:
+            unconfirmed = Q(is_open=False)
+        elif self.target == CLASSES and not self.blind_only:
+            unconfirmed = Q(confirmed_since=None)
+        lacking = {Source.PCR: Standing.NO_PCR, Source.BLIND: Standing.NOT_BLIND}.get(Source(self.source))
+        return [
+            (Q(disputed=True) & unconfirmed, Standing.DISPUTED),
+            (unconfirmed, Standing.UNREAD if self.follows_from_label else Standing.NO_REFERENCE),
+            *([(Q(answer=""), lacking)] if lacking else []),
+            unreadable,
+        ]
+
+    @property
+    def reference_standing(self) -> Choice:
+        """Return an expression on `cases` for their standing if every model had scored them."""
+        return _first_that_fits(*self._missing_references())
 
     @property
     def counted(self) -> AnnotatedCases:
         return self.cases.filter(standing=Standing.COUNTED)
 
-    def films(self, *columns: str) -> "Films":
-        """The counted cases, with these further columns, in one query."""
-        return Films.of(self.labels, columns_of(self.counted, *Films.COLUMNS, *columns))
+    def films(self, *columns: str, **expressions: Any) -> Films:
+        """Return the counted cases with these further columns, in one query."""
+        table = columns_of(self.counted.annotate(**expressions), *Films.COLUMNS, *columns, *expressions)
+        return Films.of(self.labels, table)
+
+    @property
+    def is_shown(self) -> Q:
+        """Match the `cases` whose result and reference for this target their user may see.
+
+        A confirmed finding is open to everyone, like a confirmed label, even if the rest of its case is not.
+        """
+        return Q(is_open=True) | (Q() if self.follows_from_label else Q(confirmed__gt=""))
+
+    def present(self, cases: Sequence[Case]) -> None:
+        """Give these cases, after `blinding.disclose`, the result and reference that they count with here."""
+        shown = [case for case in cases if case.disclosed]
+        for case in shown:
+            case.counted_blind = self.blind_only and self.follows_from_label and bool(case.blind_label)
+            case.counted_pcr = self.by_pcr and bool(case.pcr)
+        if not self.follows_from_label:
+            listed = Cohort(
+                Case.objects.filter(pk__in=[case.pk for case in cases]), None, self.target, self.source
+            )
+            answers = dict(listed.cases.exclude(answer="").values_list("pk", "answer"))
+            for case in cases:
+                case.counted_answer = answers.get(case.pk, "")
+            shown = [case for case in cases if case.disclosed or case.counted_answer]
+        if self.version or not self.follows_from_label:
+            results = self.results.of_cases(shown)
+            for case in shown:
+                case.counted_result = results.get(case.pk)
 
 
-def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.object_]]:
-    """Read a little at a time, with equal values shared, since a large site has millions of cells."""
-    rows = cases.order_by().values_list(*names).iterator(ROWS_AT_ONCE)
-    columns: list[list[Any]] = [[] for _ in names]
-    with snapshot():  # Outside a transaction, PgBouncer would lose the cursor.
-        for chunk in chunked(rows, ROWS_AT_ONCE):
-            for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
-                column.extend(map({}.setdefault, values, values))
-    return {
-        name: np.fromiter(column, object, len(column)) for name, column in zip(names, columns, strict=True)
-    }
-
-
-@dataclass(frozen=True, eq=False)
-class Films:
-    labels: tuple[str, ...]
-    confirmed: NDArray[np.intp]
-    predicted: NDArray[np.intp]
-    patients: NDArray[np.int64]
-    columns: dict[str, NDArray[np.object_]]
-
-    COLUMNS = ("reference", "called", "patient_key")
-
-    @classmethod
-    def of(cls, labels: tuple[str, ...], table: dict[str, NDArray[np.object_]]) -> "Films":
-        reference, called, patients = (table[name] for name in cls.COLUMNS)
-        others = {name: column for name, column in table.items() if name not in cls.COLUMNS}
-        return cls(
-            labels,
-            class_indices(reference, labels),
-            class_indices(called, labels),
-            patients.astype(np.int64),
-            others,
-        )
-
-
-def class_indices(values: NDArray[np.object_], labels: tuple[str, ...]) -> NDArray[np.intp]:
-    """-1 for whatever is not one of the labels."""
-    indices = np.full(len(values), -1)
-    for index, label in enumerate(labels):
-        indices[values == label] = index
-    return indices
-
-
-def age_band(age: int | None) -> str:
-    return next(
-        (band for band, (low, high) in AGE_BANDS.items() if age is not None and low <= age <= high), ""
+def _first_that_fits(*obstacles: tuple[Q, Any]) -> Choice:
+    branches = (
+        When(test, then=Value(then.value) if isinstance(then, Standing) else then) for test, then in obstacles
     )
+    return Choice(*branches, default=Value(Standing.COUNTED.value))
 
 
-def codes_of(
-    values: Sequence[Any] | NDArray[np.object_], name: Callable[[Any], str] = str
-) -> tuple[list[str], NDArray[np.intp]]:
-    """The distinct names of these values, and each value's place among them."""
-    places: dict[str, int] = {}
-    place_of = {value: places.setdefault(name(value), len(places)) for value in set(values)}
-    return list(places), np.fromiter(map(place_of.__getitem__, values), np.intp, len(values))
+def default_target(version: ModelVersion | None) -> str:
+    """Return what a version is measured on when nothing else is asked for."""
+    return CLASSES if version is None or version.gives_classes else version.target
 
 
 def describe(filters: Sequence[tuple[str, str]]) -> str:

@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classifier.labels import LABELS, POSITIVE_CLASSES, SIDES
-from classifier.models import Case, CaseQuerySet, ModelVersion, Prediction, Status, TrainedPatient, User
+from classifier.labels import LABELS
+from classifier.models import Case, CaseQuerySet, ModelVersion, Status, TrainedPatient, User
+from classifier.services import blinding
+from classifier.services.metrics.cohort import CLASSES, Cohort, Standing
+from classifier.services.metrics.scores import with_probabilities
+from classifier.services.shared.snapshot import snapshot
 from classifier.stats.summary import Summary, summarise
 from classifier.stats.verdict import Judgement, judge
 
@@ -30,55 +34,54 @@ class Comparison:
 
 
 def labelled() -> CaseQuerySet:
-    """The site's own scored cases that are confirmed as one of the three classes."""
+    """Return the cases that training can use: the site's own, scored and confirmed as one of the classes."""
     return Case.objects.filter(
         status=Status.SCORED, is_sample=False, conflicts_with=None, confirmed_label__in=LABELS
     )
 
 
+def _shared_target(candidate: ModelVersion, baseline: ModelVersion) -> str | None:
+    """Return the three classes, unless the candidate has a threshold for a finding that both can score."""
+    if not candidate.thresholds:
+        return CLASSES
+    return min(candidate.thresholds.keys() & baseline.findings, default=None)
+
+
 def baseline_for(version: ModelVersion) -> ModelVersion | None:
     if version.active or version.base != version:
         return version.parent
-    return ModelVersion.objects.filter(active=True).first()
+    active = ModelVersion.objects.filter(active=True).first()
+    return active if active and _shared_target(version, active) else None
 
 
 def compare(candidate: ModelVersion, baseline: ModelVersion, user: User | None = None) -> Comparison:
-    """On the three classes, unless the candidate is for one target. Without what is hidden from `user`."""
+    """Compare two versions on the held-out cases that both have scored and that `user` may see."""
     trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
-    cases = labelled().not_hidden_from(user).held_out().exclude(patient_key__in=trained)
-    labels = SIDES.get(candidate.target, LABELS)
-    positive = POSITIVE_CLASSES.get(candidate.target)
-    place = {label: int(label in positive) if positive else at for at, label in enumerate(LABELS)}
-    to_labels = np.eye(len(labels))[list(place.values())]
-    before, after = _results(baseline, cases), _results(candidate, cases)
-    held_out = list(cases.order_by("pk").values_list("pk", "confirmed_label", "patient_key"))
-    paired = [film for film in held_out if film[0] in before and film[0] in after]
-    confirmed = [place[label] for _, label, _ in paired]
-    patients = [patient for _, _, patient in paired]
-    old, new = (
-        np.reshape([side[pk][1] for pk, _, _ in paired], (-1, len(LABELS))) @ to_labels
-        for side in (before, after)
+    cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False, status=Status.SCORED)
+    cases, target = cases.held_out().exclude(patient_key__in=trained), _shared_target(candidate, baseline)
+    first, second = (Cohort(cases, version, target or CLASSES) for version in (baseline, candidate))
+    with snapshot():
+        (before, old), (after, new) = with_probabilities(first, "pk"), with_probabilities(second, "pk")
+        with_reference = first.cases.filter(
+            standing__in=[Standing.COUNTED, Standing.NOT_SCORED], reference__in=first.labels
+        ).count()
+    keys, in_old, in_new = np.intersect1d(
+        before.columns["pk"].astype(np.int64), after.columns["pk"].astype(np.int64), return_indices=True
     )
-    old_labels, new_labels = ([place[side[pk][0]] for pk, _, _ in paired] for side in (before, after))
-    labelled_films = zip(paired, confirmed, old_labels, new_labels, strict=True)
+    labels, confirmed, patients = first.labels, before.confirmed[in_old], before.patients[in_old]
+    old_labels, new_labels = before.predicted[in_old], after.predicted[in_new]
     return Comparison(
         baseline=baseline,
         before=summarise(confirmed, old_labels, patients, labels),
         after=summarise(confirmed, new_labels, patients, labels),
-        judgement=judge(confirmed, old, new, patients, (old_labels, new_labels)),
+        judgement=judge(confirmed, old[in_old], new[in_new], patients, (old_labels, new_labels)),
         changes=[
-            Change(film[0], labels[truth], labels[was], labels[now])
-            for film, truth, was, now in labelled_films
+            Change(int(key), labels[truth], labels[was], labels[now])
+            for key, truth, was, now in zip(keys, confirmed, old_labels, new_labels, strict=True)
             if was != now
         ],
-        unscored=len(held_out) - len(paired),
+        unscored=with_reference - len(keys),
     )
-
-
-def _results(version: ModelVersion, cases: CaseQuerySet) -> dict[int, tuple[str, list[float]]]:
-    predictions = Prediction.objects.filter(version=version, case__in=cases.values("pk"))
-    rows = predictions.values_list("case", "label", "p_normal", "p_pneumonia", "p_covid19")
-    return {case: (label, probabilities) for case, label, *probabilities in rows}
 
 
 def is_worse(candidate: ModelVersion) -> bool:

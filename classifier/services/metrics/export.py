@@ -1,43 +1,41 @@
-"""The cohort as one CSV, a row a case. docs/measuring.md describes the columns."""
+"""The cohort as one CSV, with one row per case. docs/measuring.md describes the columns."""
 
-import csv
-import io
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import Count, Max, OuterRef, Subquery
+from django.db.models import BooleanField, Count, ExpressionWrapper, F, Max, OuterRef, Subquery
 from django.template.defaultfilters import pluralize
 
 from classifier.labels import DISCLAIMER, LABELS
-from classifier.models import Action, AuditEvent, ModelVersion, Upload, User
+from classifier.models import Action, AuditEvent, ModelVersion, Score, Status, Upload, User
 from classifier.models.patients import pseudonym
-from classifier.services.metrics.cohort import Cohort, age_band, describe
-from classifier.services.reading import exposure
+from classifier.services import blinding
+from classifier.services.metrics.cohort import CLASSES, Cohort, Source, describe
+from classifier.services.metrics.columns import age_band
+from classifier.services.metrics.frozen_exports import CaseLines, csv_header, csv_lines
 from classifier.services.shared import audit
 from classifier.sheets.escaping import as_identifier, as_text
 
 PROBABILITIES = [f"p_{label}" for label in LABELS]
 FACTS = ["site", "device", "view", "sex"]
-READING = [
-    "confirmed_label",
-    "confirmed_by",
-    "blind_label",
-    "first_blind_answer",
-    "second_blind_answer",
-    "pcr",
-]
+READING = ["confirmed_label", "confirmed_by", "blind_label", "first_blind_answer", "second_blind_answer"]
 COLUMNS = [
-    *("case_id", "patient", "month", *FACTS, "age_band", "status", "standing"),
-    *READING,
+    *("case_id", "patient", "month", *FACTS, "age_band", "status", "standing", *READING, "pcr"),
     *("predicted_label", *PROBABILITIES, "uncertain", "model_version"),
 ]
+MEASURED = ["notice", "reference", "target", "answer", "score"]
+REFERENCE_COLUMNS: dict[str, str] = {
+    Source.CONFIRMED: "confirmed_label",
+    Source.BLIND: "blind_label",
+    Source.PCR: "pcr",
+}
 IDENTIFIERS = ["patient_id", "accession", "study_date", "file_name"]
 ROWS_A_CHUNK = 1000
 
 
 def export_csv(user: User, cohort: Cohort, filters: list[tuple[str, str]], identified: bool) -> Iterator[str]:
-    """`filters` are the names and values that made the cohort, in words."""
+    """Audit the export and return its text in pieces. `filters` describe the cohort in words."""
     size = cohort.selected.aggregate(count=Count("pk"), last=Max("pk"))
     kind = "with identifiers" if identified else "pseudonymised"
     event = audit.record(
@@ -51,37 +49,58 @@ def export_csv(user: User, cohort: Cohort, filters: list[tuple[str, str]], ident
 
 
 def _lines(user: User, cohort: Cohort, identified: bool, event: AuditEvent) -> Iterator[str]:
-    about = {"reference": cohort.reference, "target": str(cohort.target)}
-    text = io.StringIO()
-    text.write("\N{BYTE ORDER MARK}")  # without it Excel misreads accents
-    writer = csv.DictWriter(
-        text, [*COLUMNS, *(IDENTIFIERS if identified else []), "notice", *about], extrasaction="ignore"
-    )
-    writer.writeheader()
-    predicted = {name: cohort.prediction(name) for name in ("label", *PROBABILITIES, "uncertain", "version")}
-    first_name = Subquery(Upload.objects.filter(case=OuterRef("pk")).values("path")[:1])
-    cases = cohort.cases.annotate(file_name=first_name).order_by("pk")
-    cases = cases.values(
-        *("pk", "uuid", "patient_key", "date", "age", "status", "standing", "is_open", "disputed"),
-        *(*FACTS, *READING, *IDENTIFIERS, *predicted.values()),
-    )
-    last = 0
+    yield header(identified)
+    chunks = chunks_of(cohort, identified)
     while True:
-        with exposure.disclosing_all(user):
-            chunk = list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK])
-        if not chunk:
-            break
-        audit.add_cases(event, (case["uuid"] for case in chunk))
-        versions = dict(ModelVersion.objects.values_list("pk", "name"))
-        writer.writerows(_row(case, predicted, versions) | about for case in chunk)
-        last = chunk[-1]["pk"]
-        yield text.getvalue()
-        text.seek(0)
-        text.truncate()
-    yield text.getvalue()
+        with blinding.disclosing_confirmed(user):
+            chunk = next(chunks, None)
+        if chunk is None:
+            return
+        blinding.expose_ids(user, (line.case for line in chunk if line.unblinds))
+        audit.add_cases(event, (line.case for line in chunk))
+        yield "".join(line.text for line in chunk)
 
 
-def _row(case: dict[str, Any], predicted: dict[str, str], versions: dict[int, str]) -> dict[str, Any]:
+def _columns(identified: bool) -> list[str]:
+    return [*COLUMNS, *(IDENTIFIERS if identified else []), *MEASURED]
+
+
+def header(identified: bool = False) -> str:
+    return csv_header(_columns(identified))
+
+
+def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLines]]:
+    """Yield the export's lines. Each chunk is a query of its own, so no cursor stays open between them."""
+    results = cohort.results
+    # For a finding that the label does not answer, the columns about reading refer to that finding.
+    of_finding = {} if cohort.follows_from_label else {name: cohort.summary(name) for name in READING}
+    cases = cohort.cases.order_by("pk").values(
+        *("pk", "uuid", "patient_key", "date", "age", "status", "standing", "is_open", "disputed"),
+        *("confirmed_since", "answer", "pcr", *FACTS, *READING, *IDENTIFIERS[:-1]),
+        **{f"finding_{name}": value for name, value in of_finding.items()},
+        **results.probabilities,
+        file_name=Subquery(Upload.objects.filter(case=OuterRef("pk")).values("path")[:1]),
+        is_shown=ExpressionWrapper(cohort.is_shown, BooleanField()),
+        predicted_label=results.label,
+        uncertain=results.uncertain,
+        score=results.score,
+        version=F(results.path("version")),
+    )
+    columns, last = _columns(identified), 0
+    while chunk := list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK]):
+        versions, last = dict(ModelVersion.objects.values_list("pk", "name")), chunk[-1]["pk"]
+        yield [
+            CaseLines(
+                case["uuid"],
+                csv_lines(columns, [_row(cohort, case, versions)]),
+                unblinds=case["is_open"] and not case["confirmed_since"] and case["status"] != Status.REFUSED,
+            )
+            for case in chunk
+        ]
+
+
+def _row(cohort: Cohort, case: dict[str, Any], versions: dict[int, str]) -> dict[str, Any]:
+    reading = {name: case.get(f"finding_{name}", case[name]) for name in READING}
     row = {
         "case_id": case["uuid"],
         "patient": pseudonym(case["patient_key"]),
@@ -94,16 +113,27 @@ def _row(case: dict[str, Any], predicted: dict[str, str], versions: dict[int, st
         "accession": as_identifier(case["accession"]),
         "study_date": case["study_date"],
         "notice": DISCLAIMER,
+        "reference": REFERENCE_COLUMNS[cohort.source],
+        "target": cohort.target,
     }
     if case["disputed"]:
-        row |= {name: case[name] for name in ("first_blind_answer", "second_blind_answer")}
-    if case["is_open"]:
-        row |= {name: case[name] for name in READING}
-        row |= {name: case[predicted[name]] for name in PROBABILITIES}
+        row |= {name: reading[name] for name in ("first_blind_answer", "second_blind_answer")}
+    if case["is_shown"]:
+        row |= reading | _probabilities(cohort, case)
         row |= {
-            "predicted_label": case[predicted["label"]],
-            "uncertain": {True: "yes", False: "no", None: ""}[case[predicted["uncertain"]]],
-            "model_version": versions.get(case[predicted["version"]]),
-            "file_name": as_identifier(case["file_name"] or ""),
+            "predicted_label": case["predicted_label"],
+            "uncertain": {True: "yes", False: "no", None: ""}[case["uncertain"]],
+            "model_version": versions.get(case["version"]),
+            "answer": case["answer"],
+            "score": None if cohort.target == CLASSES else case["score"],
         }
+    if case["is_open"]:
+        row |= {"pcr": case["pcr"], "file_name": as_identifier(case["file_name"] or "")}
     return row
+
+
+def _probabilities(cohort: Cohort, case: dict[str, Any]) -> dict[str, Any]:
+    if "p_normal" in case or case["score"] is None:
+        return {name: case.get(name) for name in PROBABILITIES}
+    implied = Score.as_probabilities(cohort.finding, case["score"]) or {}
+    return {f"p_{label}": value for label, value in implied.items()}

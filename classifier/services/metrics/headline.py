@@ -9,16 +9,19 @@ from django.db.models import Case as Choice
 from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
-from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, Prediction, Status, TrainedPatient, User
-from classifier.services.metrics.cohort import (
-    Cohort,
+from classifier.labels import COVID19, LABELS, PNEUMONIA
+from classifier.models import Case, ModelVersion, Prediction, User
+from classifier.services import blinding
+from classifier.services.metrics.cohort import CLASSES, WITHOUT_RESULT, Cohort, Standing, default_target
+from classifier.services.metrics.columns import (
     Films,
-    Standing,
-    Target,
+    Table,
     class_indices,
     codes_of,
     columns_of,
+    is_among,
+    presence,
+    rows_of,
 )
 from classifier.stats import curves
 from classifier.stats.agreement import kappa
@@ -26,9 +29,12 @@ from classifier.stats.confounding import association
 from classifier.stats.intervals import Estimate, proportion
 from classifier.stats.summary import (
     Detection,
+    Indeterminate,
     Overall,
     Summary,
+    detection,
     entered_if_held,
+    indeterminate,
     overall,
     summarise,
 )
@@ -57,9 +63,14 @@ class Confounder:
 @dataclass(frozen=True)
 class Headline:
     summary: Summary
-    """Of the scored films."""
-    held_as_wrong: Overall
+    """These are the figures of the images that the model scored."""
+    other_finding: list[int] | None
+    """What the model called the images with another finding. It is an extra row of the three-class matrix."""
+    detection: Detection | None
+    """This and the AUC are None unless the target is one finding."""
     auc: Estimate | None
+    held_as_wrong: Overall
+    indeterminate: Indeterminate
     versions: dict[str, int]
     """How many of the counted results each model version gave."""
     blind_share: Estimate
@@ -71,14 +82,9 @@ class Headline:
     def held(self) -> int:
         return self.held_as_wrong.n - self.summary.n
 
-    @property
-    def detection(self) -> Detection | None:
-        """For a target with two sides."""
-        return (self.summary.covid19 or self.summary.any_pneumonia) if self.auc else None
-
     def as_dict(self) -> dict[str, Any]:
-        metrics, found = asdict(self), self.detection and asdict(self.detection)
-        summary = metrics.pop("summary")
+        metrics = asdict(self)
+        summary, found = metrics.pop("summary"), metrics.pop("detection")
         scored_only = {name: summary[name] for name in ("n", "accuracy", "kappa")}
         return (
             summary
@@ -89,75 +95,101 @@ class Headline:
 
 
 def headline(cohort: Cohort) -> Headline:
+    by_class = cohort.target == CLASSES
+    # Against PCR, the readers are still compared on the three classes.
+    summary_of = replace(cohort, target=CLASSES).summary if cohort.by_pcr else cohort.summary
+    cases = cohort.cases.alias(blind=summary_of("blind_label"), later=summary_of("second_blind_answer"))
     # Every reviewer may see a dispute's reads, and leaving disputes out would flatter the readers.
-    may_see_both = Q(second_blind_answer__gt="") & (Q(disputed=True) | Q(is_open=True))
-    cases = cohort.cases.annotate(
-        second=Choice(When(may_see_both, then="second_blind_answer"), default=Value("")),
-        was_blind=Choice(
-            When(blind_label=F("blind_label" if cohort.blind_only else "confirmed_label"), then=True),
-            default=False,
-        ),
-    )
-    version = cohort.prediction("version")
-    scores = (
-        []
-        if cohort.target == Target.CLASSES
-        else [cohort.prediction(f"p_{label}") for label in cohort.positive_classes]
-    )
-    columns = ("standing", "first_blind_answer", "second", "was_blind", "site", "device", version, *scores)
-    table = columns_of(cases, *Films.COLUMNS, *columns)
-    standings, counted = Counter(table["standing"]), table["standing"] == Standing.COUNTED.value
-    films = Films.of(cohort.labels, {name: column[counted] for name, column in table.items()})
+    may_see_both = Q(later__gt="") & (Q(disputed=True) | cohort.is_shown)
+    extra = {
+        "first": summary_of("first_blind_answer"),
+        "second": Choice(When(may_see_both, then="later"), default=Value("")),
+        "was_blind": Choice(When(blind=F("answer"), then=True), default=False),
+        "version": F(cohort.results.path("version")),
+    } | ({} if by_class else {"score": cohort.results.score})
+    table = columns_of(cases.annotate(**extra), *Films.COLUMNS, "standing", "site", "device", *extra)
+    standings = Counter(table["standing"])
+    films = Films.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
+    summary = summarise(films.confirmed, films.predicted, films.patients, films.labels)
+    others = rows_of(table, is_among(table["standing"], [Standing.OTHER_FINDING]))
+    if by_class and (standings[Standing.OTHER_FINDING] or standings[Standing.NO_CLASS]):
+        any_pneumonia, covid19 = (_two_class(cohort, table, finding) for finding in (PNEUMONIA, COVID19))
+        summary = replace(summary, any_pneumonia=any_pneumonia, covid19=covid19)
     links = {
         fact: association(codes_of(films.columns[fact])[1], films.confirmed, films.patients)
         for fact in ("site", "device")
     }
-    score = np.sum([films.columns[name].astype(float) for name in scores], axis=0)
-    by_version = Counter(films.columns[version])
+    by_version = Counter(films.columns["version"])
     names = ModelVersion.objects.filter(pk__in=by_version).values_list("pk", "name")
     return Headline(
-        summary=summarise(films.confirmed, films.predicted, films.patients, films.labels),
-        held_as_wrong=_held_as_wrong(cohort, films),
-        auc=curves.auc(films.confirmed == 1, score, films.patients) if scores else None,
+        summary=summary,
+        other_finding=[int((others["called"] == label).sum()) for label in LABELS] if by_class else None,
+        detection=None if by_class else detection(films.confirmed, films.predicted, films.patients),
+        auc=None if by_class else curves.auc(films.confirmed, films.columns["score"], films.patients),
+        held_as_wrong=_held_as_wrong(table, films),
+        indeterminate=_indeterminate(cohort, table),
         versions={name: by_version[pk] for pk, name in names},
         blind_share=Estimate() if cohort.by_pcr else proportion(films.columns["was_blind"], films.patients),
-        left_out={
-            standing: standings[standing] for standing in Standing.values if standing != Standing.COUNTED
-        },
+        left_out={each: standings[each] for each in Standing.values if each != Standing.COUNTED},
         readers=_readers(cohort, table, films),
         confounders=[Confounder(fact, link.strength) for fact, link in links.items() if link.is_worrying],
     )
 
 
-def _held_as_wrong(cohort: Cohort, films: Films) -> Overall:
-    """As `evaluate` counts: with the held films that have a reference."""
-    labelled = cohort.cases.filter(
-        status=Status.HELD, conflicts_with=None, is_open=True, reference__in=cohort.labels
-    )
-    held = Films.of(cohort.labels, columns_of(labelled, *Films.COLUMNS))
+def _two_class(cohort: Cohort, table: Table, finding: str) -> Detection:
+    """Measure one finding on the matrix's images, and on the others that have an answer for it."""
+    labelled = rows_of(table, is_among(table["standing"], [Standing.COUNTED, Standing.OTHER_FINDING]))
+    parts: list[tuple[Any, ...]] = [
+        (
+            presence(labelled["reference"], finding),
+            presence(labelled["called"], finding),
+            labelled["patient_key"],
+        )
+    ]
+    if is_among(table["standing"], [Standing.NO_CLASS]).any():
+        unlabelled = cohort.selected.filter(confirmed_label="", confirmed_since__isnull=False)
+        rest = replace(cohort, selected=unlabelled, target=finding).films()
+        parts.append((rest.confirmed, rest.predicted, rest.patients))
+    present, called, patients = (np.concatenate(each).astype(np.int64) for each in zip(*parts, strict=True))
+    return detection(present, called, patients)
+
+
+def _held_as_wrong(table: Table, films: Films) -> Overall:
+    """Count as `evaluate` does, with the held images that have a reference."""
+    held = rows_of(table, is_among(table["standing"], [Standing.HELD]))
+    judged = Films.of(films.labels, rows_of(held, is_among(held["reference"], films.labels)))
     return overall(
-        np.r_[films.confirmed, held.confirmed],
-        np.r_[films.predicted, entered_if_held(held.confirmed)],
-        np.r_[films.patients, held.patients],
+        np.r_[films.confirmed, judged.confirmed],
+        np.r_[films.predicted, entered_if_held(judged.confirmed)],
+        np.r_[films.patients, judged.patients],
     )
 
 
-def _readers(cohort: Cohort, table: dict[str, NDArray[np.object_]], films: Films) -> Readers:
-    """Against PCR the readers are compared on the three classes, and the model is not set against them."""
-    by_sides = cohort.target != Target.CLASSES and not cohort.by_pcr
-    side_of = (
-        np.array([label in cohort.positive_classes for label in LABELS], int)
-        if by_sides
-        else np.arange(len(LABELS))
-    )
+def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
+    """Count as wrong the unreadable images, and those that have a reference but no result."""
+    standing, reference = table["standing"], table["reference"]
+    unscored = is_among(standing, WITHOUT_RESULT) & is_among(reference, (*cohort.labels, Standing.UNREADABLE))
+    rows = rows_of(table, is_among(standing, [Standing.COUNTED, Standing.UNREADABLE]) | unscored)
+    films, is_counted = Films.of(cohort.labels, rows), is_among(rows["standing"], [Standing.COUNTED])
+    # With three classes, the sensitivity and specificity are for pneumonia of any kind.
+    present, called = np.minimum(films.confirmed, 1), np.where(is_counted, np.minimum(films.predicted, 1), -1)
+    return indeterminate(present, called, films.patients, is_counted & (films.confirmed == films.predicted))
 
-    def answers(columns: dict[str, NDArray[np.object_]]) -> tuple[NDArray[np.intp], Any]:
-        both = np.array([class_indices(columns[name], LABELS) for name in ("first_blind_answer", "second")])
+
+def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:
+    by_class = cohort.target == CLASSES or cohort.by_pcr
+
+    def answers(columns: Table) -> tuple[NDArray[np.intp], Any]:
+        given = (columns["first"], columns["second"])
+        both = np.array(
+            [class_indices(each, LABELS) if by_class else presence(each, cohort.target) for each in given]
+        )
         paired = (both >= 0).all(axis=0)
-        return side_of[both[:, paired]], paired
+        return both[:, paired], paired
 
-    (first, second), paired = answers(table)
-    between = kappa(first, second, table["patient_key"][paired].astype(np.int64))
+    twice = rows_of(table, table["second"] != "")
+    (first, second), paired = answers(twice)
+    between = kappa(first, second, twice["patient_key"][paired].astype(np.int64))
     if cohort.by_pcr:
         return Readers(between, Estimate())
     both, paired = answers(films.columns)
@@ -168,22 +200,20 @@ def _readers(cohort: Cohort, table: dict[str, NDArray[np.object_]], films: Films
 
 
 def at_this_site(version: ModelVersion, user: User) -> Summary:
-    cases = Case.objects.not_hidden_from(user).filter(is_sample=False)
-    films = Cohort(cases, version, target=version.only_target or Target.CLASSES).films()
+    cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False)
+    films = Cohort(cases, version, default_target(version)).films()
     return summarise(films.confirmed, films.predicted, films.patients, films.labels)
 
 
 def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | None:
-    """How often this label from this model was right on other patients here, once that says something."""
+    """Return how often this label from this model was right for other patients, if there are enough."""
     latest = Case.objects.filter(confirmed_since__isnull=False).order_by("-confirmed_since").values("pk")
     others = (
-        Case.objects.not_hidden_from(user)
+        Case.objects.filter(blinding.is_not_hidden(user))
         .filter(pk__in=latest[:TRACK_RECORD_REACH], is_sample=False)
         .exclude(patient_key=case.patient_key)
     )
-    # A film with another finding is in no matrix, but the model gave it this result all the same.
-    trained = TrainedPatient.objects.filter(version=prediction.version).values("patient_key")
-    judged = Cohort(others.exclude(patient_key__in=trained), prediction.version).cases
+    judged = Cohort(others, prediction.version).cases
     judged = judged.filter(standing__in=[Standing.COUNTED, Standing.OTHER_FINDING], called=prediction.label)
     rows = list(judged.values_list("reference", "patient_key"))
     if len(rows) < ENOUGH_FOR_TRACK_RECORD:

@@ -4,13 +4,15 @@ from contextlib import suppress
 from datetime import datetime, timedelta
 
 import msgspec
-from django.db.models import BooleanField, ExpressionWrapper, Q
 from django.utils import timezone
 
+from classifier.labels import POSITIVE_CLASSES
 from classifier.models import Case, KeptHeadline
-from classifier.services.metrics.cohort import Cohort, Target
+from classifier.services import blinding
+from classifier.services.metrics.cohort import CLASSES, Cohort
 from classifier.services.metrics.headline import Headline, headline
 
+TARGETS = (CLASSES, *POSITIVE_CLASSES)
 LARGE_SITE = 50_000
 SHORTEST_PAUSE = timedelta(minutes=1)
 # So that counting three targets takes a thirtieth of one core at most.
@@ -32,11 +34,10 @@ def _age_in_pauses(kept: KeptHeadline) -> float:
 
 def refresh() -> None:
     fresh = {kept.target for kept in KeptHeadline.objects.defer("headline") if _age_in_pauses(kept) < 1}
-    due = [target for target in Target.values if target not in fresh]
+    due = [target for target in TARGETS if target not in fresh]
     if not (due and Case.objects.values("pk")[LARGE_SITE:].exists()):
         return
-    open_to_all = ExpressionWrapper(Q(confirmed_label__gt=""), BooleanField())
-    cases = Case.objects.filter(is_sample=False).annotate(is_open=open_to_all)  # type: ignore[no-redef]
+    cases = blinding.cases_for_any_reader().filter(is_sample=False)
     for target in due:
         started = timezone.now()
         text = msgspec.json.encode(

@@ -1,15 +1,18 @@
 """Freezes a cohort's figures as a validation report."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
+from django.db.models import Q
 from django.template.loader import render_to_string
+from more_itertools import flatten
 
-from classifier.models import Action, Case, ModelVersion, Report, User, Withdrawal
+from classifier.models import Action, Finding, ModelVersion, Report, User, Withdrawal
+from classifier.services import blinding
+from classifier.services.metrics import export, frozen_exports
 from classifier.services.metrics.cohort import Cohort, describe
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import Curves, curves_of
 from classifier.services.metrics.subgroups import Breakdown, breakdown
-from classifier.services.reading import exposure
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
@@ -18,14 +21,25 @@ from classifier.stats import charts
 
 
 def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: str) -> Report:
-    """`filters` are the names and values that made the cohort, in words."""
-    with exposure.disclosing_all(user), snapshot():
+    """Freeze the cohort's figures and rows. `filters` describe the cohort in words.
+
+    The cohort must still include any cases that a validation hides from the user, so that it is refused
+    rather than frozen without them.
+    """
+    with snapshot():
+        if hidden := blinding.hidden_among(cohort.selected, user).count():
+            raise Refusal(
+                f"You are reading {hidden:,} of these cases blind in a validation, so the report would have "
+                "to leave them out. Finish reading first, or ask a colleague to freeze it."
+            )
         main, curves, groups = headline(cohort), curves_of(cohort), breakdown(cohort)
-        used = cohort.counted.order_by().values_list(cohort.prediction("version"), flat=True).distinct()
-        versions = list(ModelVersion.objects.filter(pk__in=list(used)).defer("manifest"))
-        unconfirmed = list(cohort.counted.filter(confirmed_label="").values_list("pk", flat=True))
+        versions = list(ModelVersion.objects.filter(name__in=main.versions).defer("manifest"))
+        measured = cohort.cases.filter(Q(answer__gt="") | Q(disputed=True)).values("pk")
+        rows = replace(cohort, selected=cohort.selected.filter(pk__in=measured))
+        lines = list(flatten(export.chunks_of(rows)))
     context = {
         "cohort": cohort,
+        "finding": Finding.objects.filter(code=cohort.target).first(),
         "filters": filters,
         "versions": versions,
         "headline": main,
@@ -41,12 +55,9 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         "curves": asdict(curves),
         **asdict(groups),
     }
-    with case_lock():
-        report = Report.objects.create(user=user, title=title, body=body, figures=numbers)
-        report.unconfirmed_cases.set(Case.objects.filter(pk__in=unconfirmed))
-        audit.record(
-            user, Action.FROZE, detail=f"{report.uuid}, of {main.summary.n} cases. {describe(filters)}"
-        )
+    report = Report(user=user, title=title, body=body, figures=numbers)
+    frozen_exports.save_with(report, export.header(), lines)
+    audit.record(user, Action.FROZE, detail=f"{report.uuid}, of {main.summary.n} cases. {describe(filters)}")
     return report
 
 

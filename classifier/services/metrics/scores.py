@@ -1,12 +1,13 @@
 """What a cohort's probabilities say beyond its labels: ROC curves, calibration and thresholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from classifier.labels import LABELS
-from classifier.services.metrics.cohort import Cohort, Films, Target
+from classifier.services.metrics.cohort import CLASSES, Cohort
+from classifier.services.metrics.columns import Films
 from classifier.stats import curves
 from classifier.stats.intervals import Estimate
 
@@ -29,19 +30,18 @@ class Decision:
     negative_predictive_value: float | None
 
 
-def _with_probabilities(cohort: Cohort) -> tuple[Films, NDArray[np.float64]]:
-    """A column for each of the cohort's labels."""
-    films = cohort.films(*(cohort.prediction(f"p_{label}") for label in LABELS))
-    probabilities = np.column_stack(list(films.columns.values())).astype(float)
-    if cohort.target != Target.CLASSES:
-        positive = probabilities[:, [LABELS.index(label) for label in cohort.positive_classes]].sum(axis=1)
-        probabilities = np.column_stack([1 - positive, positive])
-    return films, probabilities
+def with_probabilities(cohort: Cohort, *columns: str) -> tuple[Films, NDArray[np.float64]]:
+    """Return the counted cases, and a column of probabilities for each of the cohort's labels."""
+    by_class = cohort.target == CLASSES
+    wanted = cohort.results.probabilities if by_class else {"score": cohort.results.score}
+    films = cohort.films(*columns, **wanted)
+    given = np.column_stack([films.columns[name] for name in wanted]).astype(float)
+    return films, given if by_class else np.column_stack([1 - given, given])
 
 
 def curves_of(cohort: Cohort) -> Curves:
-    films, probabilities = _with_probabilities(cohort)
-    drawn = LABELS if cohort.target == Target.CLASSES else [cohort.positive]
+    films, probabilities = with_probabilities(cohort)
+    drawn = LABELS if cohort.target == CLASSES else [cohort.positive]
     index = films.labels.index
     return Curves(
         roc={
@@ -55,11 +55,8 @@ def curves_of(cohort: Cohort) -> Curves:
 
 
 def decision(cohort: Cohort, threshold: float, prevalence: float) -> Decision:
-    films, probabilities = _with_probabilities(cohort)
-    positive = films.labels.index(cohort.positive)
-    point = curves.at_threshold(
-        films.confirmed == positive, probabilities[:, positive], films.patients, threshold
-    )
+    films, probabilities = with_probabilities(replace(cohort, target=cohort.finding))
+    point = curves.at_threshold(films.confirmed, probabilities[:, 1], films.patients, threshold)
     return Decision(
         threshold,
         prevalence,

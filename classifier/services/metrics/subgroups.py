@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.services.metrics.cohort import Cohort, Films, age_band, codes_of
+from classifier.services.metrics.cohort import Cohort, Standing
+from classifier.services.metrics.columns import Films, age_band, codes_of, columns_of
 from classifier.stats import charts
 from classifier.stats.agreement import kappa
 from classifier.stats.intervals import Estimate, patient_numbers, proportion
@@ -37,7 +38,9 @@ class Breakdown:
 
 
 def breakdown(cohort: Cohort) -> Breakdown:
-    return breakdown_of(cohort.films(*GROUPINGS, "date"))
+    """Break the figures down. Other findings have no class, so they enter only the specificity."""
+    cases = cohort.cases.filter(standing__in=[Standing.COUNTED, Standing.OTHER_FINDING])
+    return breakdown_of(Films.of(cohort.labels, columns_of(cases, *Films.COLUMNS, *GROUPINGS, "date")))
 
 
 def breakdown_of(films: Films) -> Breakdown:
@@ -71,11 +74,12 @@ def _group(name: str, films: Films, members: NDArray[np.bool_], whole: Group | N
         each[members] for each in (films.confirmed, films.predicted, films.patients)
     )
     present, called = (each == len(films.labels) - 1 for each in (confirmed, predicted))
-    figures = {
-        "kappa": kappa(confirmed, predicted, patients),
+    detection = {
         "sensitivity": proportion(called[present], patients[present]),
         "specificity": proportion(~called[~present], patients[~present]),
     }
+    confirmed, predicted, patients = (each[confirmed >= 0] for each in (confirmed, predicted, patients))
+    figures = {"kappa": kappa(confirmed, predicted, patients), **detection}
     weak = [
         figure
         for figure, estimate in figures.items()

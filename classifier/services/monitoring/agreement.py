@@ -2,8 +2,8 @@
 
 from django.utils.formats import date_format
 
-from classifier.models import Alert
-from classifier.services.metrics import comparison
+from classifier.models import Alert, Case
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.monitoring import alerts
 from classifier.stats.drift import chance_of_split
 
@@ -13,8 +13,10 @@ LEAST_FALL, SIGNIFICANCE = 0.1, 1e-4
 
 def check() -> None:
     """Compare the latest confirmed images, by study date, with those before them."""
-    confirmed = comparison.labelled().order_by("-date", "-pk")
-    films = list(confirmed.values_list("pk", "date", "confirmed_label", "result__label")[: RECENT + EARLIER])
+    confirmed = Cohort(Case.objects.filter(is_sample=False, confirmed_since__isnull=False)).counted.order_by(
+        "-date", "-pk"
+    )
+    films = list(confirmed.values_list("pk", "date", "reference", "called")[: RECENT + EARLIER])
     size = min(RECENT, len(films) // 2)
     right, found = [label == called for _, _, label, called in films], []
     if size >= FEWEST_CONFIRMED:

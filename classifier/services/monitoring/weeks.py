@@ -1,13 +1,8 @@
-"""Each week's figures by room, device and site, stored so that the page costs the same on any site.
+"""Each week's figures by room, device and site, stored so that the page costs the same on any site."""
 
-Reviewers see these while blind. So shares of results take 20 films, move only when ten more have come, and
-are off by up to one film, by a lot that nobody can foresee.
-"""
-
-import hmac
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, timedelta
 from typing import Any
 
@@ -15,10 +10,10 @@ from django.db import transaction
 from django.db.models import Max, QuerySet
 
 from classifier.labels import COVID19, NORMAL
-from classifier.models import Case, SiteSettings, Status, WeeklyTally
+from classifier.models import Case, Status, User, WeeklyTally
+from classifier.services import blinding
 from classifier.services.monitoring.rooms import Room
 
-FEWEST_FILMS, FILMS_A_STEP = 20, 10
 WEEKS_SHOWN = 12
 By = WeeklyTally.By
 RESULTS = {
@@ -42,30 +37,34 @@ def recount(week: date) -> None:
             groups[key].append(film)
         if film.station:
             groups[By.ROOM, str(Room(film.device, film.station))].append(film)
-    salt = SiteSettings.load().pseudonym_salt.encode()
     tallies = [
-        _tally(WeeklyTally(week=week, by=by, name=name), films, salt) for (by, name), films in groups.items()
+        _tally(WeeklyTally(week=week, by=by, name=name), films) for (by, name), films in groups.items()
     ]
     with transaction.atomic():
         WeeklyTally.objects.filter(week=week).delete()
         WeeklyTally.objects.bulk_create(tallies, ignore_conflicts=True)
 
 
-def _tally(tally: WeeklyTally, films: Sequence[Any], salt: bytes) -> WeeklyTally:
+def _tally(tally: WeeklyTally, films: Sequence[Any]) -> WeeklyTally:
     scored = [film for film in films if film.result__label]
-    tally.films = len(films)
+    tally.films, tally.scored = len(films), len(scored)
     tally.held = sum(film.status == Status.HELD for film in films) / len(films)
     tally.failed = sum(film.status in (Status.FAILED, Status.REFUSED) for film in films) / len(films)
     if scored:
         waits = ((film.result__created_at - film.created_at).total_seconds() for film in scored)
         tally.seconds_to_result = max(0, statistics.median(waits))
-    counted = scored[: len(scored) // FILMS_A_STEP * FILMS_A_STEP]
-    for name, is_so in RESULTS.items() if len(counted) >= FEWEST_FILMS else ():
-        # By the films and not their group, or a device and its site would give two tries at one count.
-        lot = repr((name, len(counted), counted[0].created_at, counted[-1].created_at)).encode()
-        blur = hmac.digest(salt, lot, "sha256")[0] % 3 - 1
-        setattr(tally, name, min(1, max(0, (sum(map(is_so, counted)) + blur) / len(counted))))
+        for name, is_so in RESULTS.items():
+            setattr(tally, name, sum(map(is_so, scored)) / len(scored))
     return tally
+
+
+def as_seen_by(user: User, tallies: Iterable[WeeklyTally]) -> list[WeeklyTally]:
+    """Return the tallies, without the results of any group so small that it could unblind this user."""
+    tallies, fewest = list(tallies), blinding.smallest_group(user)
+    for tally in tallies:
+        for name in RESULTS if tally.scored < fewest else ():
+            setattr(tally, name, None)
+    return tallies
 
 
 def of_group(by: str, name: str) -> QuerySet[WeeklyTally]:
@@ -73,7 +72,7 @@ def of_group(by: str, name: str) -> QuerySet[WeeklyTally]:
 
 
 def latest_of_each(by: str, most: int) -> list[list[WeeklyTally]]:
-    """For the groups that had films last: each one's latest weeks, the newest first."""
+    """Return the latest weeks, newest first, of each of the groups that had images most recently."""
     names = (
         WeeklyTally.objects.filter(by=by).values("name").annotate(last=Max("week")).order_by("-last", "name")
     )

@@ -1,21 +1,25 @@
 """Reviewers' answers."""
 
+from collections.abc import Mapping
+
 from django.db.models import QuerySet
 from django.utils import timezone
 from more_itertools import chunked
 
+from classifier.labels import POSITIVE_CLASSES, PRESENT, UNREADABLE
 from classifier.models import (
     Action,
     Assignment,
     Case,
+    Finding,
     Read,
     ReadingSession,
-    Reference,
     SiteSettings,
     Status,
     User,
 )
-from classifier.services.reading import exposure, references, rules
+from classifier.services import blinding
+from classifier.services.reading import references, rules
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -45,40 +49,63 @@ class Stale(Refusal):
 
 @case_lock()
 def record_read(
-    user: User, case: Case, label: str, note: str = "", state: str = "", session: ReadingSession | None = None
+    user: User,
+    case: Case,
+    label: str,
+    note: str = "",
+    state: str = "",
+    session: ReadingSession | None = None,
+    findings: Mapping[str, bool] | None = None,
 ) -> Read:
-    """`state` is the case's `state` as the user saw it. Saying the same thing twice makes one read."""
+    """Record a reviewer's answer. Giving the same answer twice makes one read.
+
+    `state` is the case's `state` as the user saw it. `findings` says whether each finding that they were
+    asked about is present. What they said earlier about any other finding still holds.
+    """
     case = fresh(case)
     if case.status != Status.SCORED and not case.is_waiting:
         raise Refusal(f"A {case.status} case cannot be read.")
     current = list(case.reads.current())
     own = next((read for read in current if read.reviewer_id == user.pk), None)
-    if own and own.label == label and note in ("", own.note) and case.confirmed_label in ("", label):
+    opinion = rules.Opinion.given(label, _earlier_marks(own, label) | _checked(findings or {}))
+    is_repeat = own and rules.Opinion.of(own) == opinion and note in ("", own.note)
+    if own and is_repeat and case.confirmed_label in ("", label):
         return own
     if state and state != case.state and not _was_last(own, case):
         raise Stale(case)
     if not current:
         case.reads_required = SiteSettings.load().reads_required
-    blind = not exposure.has_seen(user, case)
-    kind = rules.kind_of_answer(case, label, own, [read for read in current if read != own], blind)
+    blind = blinding.would_read_blind(user, case)
+    kind = rules.kind_of_answer(case, opinion, own, [read for read in current if read != own], blind)
     if kind == Read.Kind.ADJUDICATION and not any(map(str.isalpha, note)):
         raise NeedsReason
     if own:
         Read.objects.filter(pk=own.pk).update(superseded_at=timezone.now())
-    read = case.reads.create(reviewer=user, session=session, kind=kind, label=label, note=note, blind=blind)
+    read = case.reads.create(
+        reviewer=user, session=session, kind=kind, note=note, blind=blind, **opinion._asdict()
+    )
     references.settle(case)
     Assignment.objects.filter(case=case, session__user=user).delete()
     audit.record(user, Action.READ, case)
     return read
 
 
+def _earlier_marks(own: Read | None, label: str) -> dict[str, bool]:
+    if own is None or own.label == UNREADABLE:
+        return {}
+    return {code: answer == PRESENT and label != UNREADABLE for code, answer in own.findings.items()}
+
+
+def _checked(findings: Mapping[str, bool]) -> dict[str, bool]:
+    known = Finding.objects.exclude(code__in=POSITIVE_CLASSES).values_list("code", flat=True)
+    if findings and (unknown := findings.keys() - set(known)):
+        raise Refusal(f"'{min(unknown)[:40]}' is not a finding that can be marked beside the label.")
+    return dict(findings)
+
+
 def _was_last(own: Read | None, case: Case) -> bool:
-    """Whether nobody has answered or imported since this read, so that its reader knows the case's state."""
-    if own is None:
-        return False
-    since = {"created_at__gt": own.created_at}
-    imports = case.references.filter(source=Reference.Source.IMPORT, **since)
-    return not (case.reads.current().filter(**since).exists() or imports.exists())
+    """Return whether nobody has answered since this read, so that its reader knows the case's state."""
+    return own is not None and not case.reads.current().filter(created_at__gt=own.created_at).exists()
 
 
 @case_lock()
@@ -87,7 +114,7 @@ def undo_read(user: User, read: Read) -> None:
     case = fresh(read.case)
     if not _was_last(read, case):
         raise Refusal("A colleague has answered this case since, so your read stands.")
-    if exposure.has_seen(user, case):
+    if blinding.has_seen(user, case):
         if read.blind:
             raise Refusal(
                 "You have seen this result since, so the blind read stands. Correct it on the case's page."

@@ -1,7 +1,7 @@
-"""A case's references, and the one place where its confirmed label is derived from them."""
+"""A case's references, and the one place where its confirmed label and findings are derived from them."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -10,63 +10,111 @@ from django.db.models import Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from classifier.models import Action, Case, ConfirmedBy, Event, Read, Reference, User
-from classifier.services.reading import exposure
+from classifier.labels import POSITIVE_CLASSES, meanings_for
+from classifier.models import Action, Case, CaseFinding, ConfirmedBy, Event, Read, Reference, User
+from classifier.services import blinding
 from classifier.services.reading.rules import consensus_of
-from classifier.services.shared import audit, events
+from classifier.services.shared import audit, changes, events
 from classifier.services.shared.locks import case_lock, fresh
 
 Source = Reference.Source
+# The first of these sources that has an answer gives the confirmed one. PCR is only ever measured against.
+PRECEDENCE = (Source.READING, Source.IMPORT)
+# A source, and the code of a finding or None.
+Question = tuple[str, str | None]
 
 
 class Statement(NamedTuple):
-    """What one source says of a case. An empty label withdraws what it said."""
+    """What one source says about a case, or about one finding on it. An empty label withdraws it."""
 
     case: Case
     source: str
     label: str
     confirmed_by: str = ConfirmedBy.IMPORT
+    finding_id: str | None = None
+
+
+def contradicts(label: str, finding: str, presence: str) -> bool:
+    """Return whether a three-class label and an answer about one finding cannot both be right."""
+    meanings = meanings_for(finding)
+    return finding in POSITIVE_CLASSES and meanings.get(label) != meanings.get(presence)
+
+
+def _withdrawals(new: Statement, said: Mapping[Question, Reference]) -> Iterator[Statement]:
+    """Withdraw the imported answers about pneumonia or COVID-19 that a newly imported one contradicts."""
+    for code in [None] if new.finding_id else [*POSITIVE_CLASSES]:
+        if new.source == Source.IMPORT and (old := said.get((new.source, code))):
+            label, presence = (old.label, new.label) if new.finding_id else (new.label, old.label)
+            if contradicts(label, new.finding_id or code or "", presence):
+                yield Statement(new.case, new.source, "", "", code)
 
 
 def _replace(statements: Sequence[Statement], user: User | None = None) -> list[Statement]:
-    """Returns those that say something new."""
-    current = Reference.objects.current().filter(case__in=[each.case.pk for each in statements])
-    said = {(each.case_id, each.source): each for each in current}
+    """Store the statements that say something new, and return those."""
+    said: defaultdict[int, dict[Question, Reference]] = defaultdict(dict)
+    for old in Reference.objects.current().filter(case__in={each.case.pk for each in statements}):
+        said[old.case_id][old.source, old.finding_id] = old
+    implied = [other for each in statements for other in _withdrawals(each, said[each.case.pk])]
+    latest = {(each.case.pk, each.source, each.finding_id): each for each in (*implied, *statements)}
     changed, superseded = [], []
-    for each in {(each.case.pk, each.source): each for each in statements}.values():
-        old = said.get((each.case.pk, each.source))
-        if ((old.label, old.confirmed_by) if old else ("", "")) != (each.label, each.confirmed_by):
+    for each in latest.values():
+        before = said[each.case.pk].get((each.source, each.finding_id))
+        if ((before.label, before.confirmed_by) if before else ("", "")) != (each.label, each.confirmed_by):
             changed.append(each)
-            superseded += [old.pk] if old else []
+            superseded += [before.pk] if before else []
     Reference.objects.filter(pk__in=superseded).update(superseded_at=timezone.now())
     Reference.objects.bulk_create(Reference(**each._asdict(), user=user) for each in changed if each.label)
     return changed
 
 
 def import_references(user: User | None, statements: Sequence[Statement]) -> None:
-    """Under the lock, with fresh cases. Those that nobody has read are written together."""
+    """Store imported labels, findings and PCR results. It needs the case lock, and fresh cases."""
     changed = _replace(statements, user)
-    with_reads = set(
-        Read.objects.filter(case__in=[each.case.pk for each in changed]).values_list("case", flat=True)
-    )
-    alike = defaultdict(list)
-    for each in changed:
-        if each.case.pk in with_reads:
-            settle(each.case)
+    cases = {each.case.pk: each.case for each in changed}
+    one_by_one = {
+        *Read.objects.filter(case__in=cases).values_list("case", flat=True),
+        *(each.case.pk for each in changed if not each.label),
+    }
+    for pk in sorted(one_by_one):
+        settle(cases[pk])
+    _confirm_together([each for each in changed if each.case.pk not in one_by_one])
+    audit.record_each(user, Action.IMPORTED, cases.values())
+
+
+def _confirm_together(statements: Sequence[Statement]) -> None:
+    """Do in a few queries what `settle` would do for cases that nobody has read."""
+    now, alike = timezone.now(), defaultdict(list)
+    for each in statements:
+        alike[each.source, each.finding_id, each.label].append(each.case)
+    opened = {"confirmed_since": Coalesce("confirmed_since", Value(now))}
+    for (source, finding, label), cases in alike.items():
+        rows = Case.objects.filter(pk__in=[case.pk for case in cases])
+        confirmed = {"confirmed_label": label, "confirmed_by": ConfirmedBy.IMPORT}
+        if source == Source.PCR:
+            rows.update(pcr=label)
+        elif not finding:
+            rows.update(**confirmed, **opened)
+            events.announce(Event.Kind.CONFIRMED, [case.uuid for case in cases])
         else:
-            alike[each.source, each.label].append(each.case.pk)
-    for (source, label), keys in alike.items():
-        since = Coalesce("confirmed_since", Value(timezone.now()))
-        confirmed = {"confirmed_label": label, "confirmed_by": ConfirmedBy.IMPORT, "confirmed_since": since}
-        Case.objects.filter(pk__in=keys).update(**({"pcr": label} if source == Source.PCR else confirmed))
-    labelled = (each.case for each in changed if each.source == Source.IMPORT)
-    events.announce(Event.Kind.CONFIRMED, [case.uuid for case in labelled if case.pk not in with_reads])
-    audit.record_each(user, Action.IMPORTED, [each.case for each in changed])
+            CaseFinding.objects.bulk_create(
+                [
+                    CaseFinding(case=case, finding_id=finding, confirmed_since=now, **confirmed)
+                    for case in cases
+                ],
+                update_conflicts=True,
+                unique_fields=["case", "finding"],
+                update_fields=list(confirmed),
+            )
+            if finding in POSITIVE_CLASSES:
+                rows.update(**opened)
+    changes.note({each.case for each in statements if each.finding_id})
 
 
 @case_lock()
-def import_reference(user: User | None, case: Case, source: str, label: str) -> None:
-    import_references(user, [Statement(fresh(case), source, label)])
+def import_reference(
+    user: User | None, case: Case, source: str, label: str, finding: str | None = None
+) -> None:
+    import_references(user, [Statement(fresh(case), source, label, finding_id=finding)])
 
 
 def import_label(user: User | None, case: Case, label: str) -> None:
@@ -74,45 +122,83 @@ def import_label(user: User | None, case: Case, label: str) -> None:
 
 
 def settle(case: Case) -> None:
-    """Under the lock: brings the case's summary of its reads and references up to date.
-
-    Reviewers decide. An import confirms a case that nobody had answered, until they have decided.
-    """
+    """Bring the summaries of a case's reads and references up to date. It needs the case lock."""
     reads = list(case.reads.filter(undone=False))
     current = [read for read in reads if read.superseded_at is None]
-    required = case.reads_required or 1
-    label, confirmed_by, case.disputed = consensus_of(current, required)
-    _replace([Statement(case, Source.READING, label, confirmed_by)])
+    findings = {each.finding_id: each for each in case.findings.all()}
+    codes = {
+        *findings,
+        *(code for read in reads for code in read.findings),
+        *case.references.current().exclude(finding=None).values_list("finding", flat=True),
+    }
+    agreed = {code: consensus_of(current, case.reads_required or 1, code) for code in (None, *codes)}
+    _replace([Statement(case, Source.READING, *each[:2], code) for code, each in agreed.items()])
+    said: dict[Question, Reference] = {
+        (each.source, each.finding_id): each for each in case.references.current()
+    }
 
-    references = {each.source: each for each in case.references.current()}
-    confirmed, imported = references.get(Source.READING), references.get(Source.IMPORT)
-    if imported and not (
-        confirmed or case.disputed or any(r.created_at < imported.created_at for r in current)
+    case.disputed = agreed[None].disputed
+    confirmed = {code: _confirmed(case, code, said, current) for code in agreed}
+    is_open = any(confirmed.get(code) for code in (None, *POSITIVE_CLASSES))
+    if (case.confirmed_since and not is_open) or any(
+        each.confirmed_since and not confirmed[code] for code, each in findings.items()
     ):
-        confirmed = imported
-    if case.confirmed_since and not confirmed:
-        exposure.keep_witnesses(case)
-    if confirmed and confirmed.label != case.confirmed_label:
+        blinding.keep_witnesses(case)
+    if (label := confirmed[None]) and label.label != case.confirmed_label:
         events.announce(Event.Kind.CONFIRMED, [case.uuid])
-    case.confirmed_label, case.confirmed_by = (
-        (confirmed.label, confirmed.confirmed_by) if confirmed else ("", "")
-    )
-    case.confirmed_since = (case.confirmed_since or timezone.now()) if confirmed else None
-    case.pcr = references[Source.PCR].label if Source.PCR in references else ""
 
-    case.readers = sum(read.kind == Read.Kind.READ for read in current)
     last_blind = sorted({read.reviewer_id: read for read in reads if read.blind}.values(), key=lambda r: r.pk)
-    case.blind_label = consensus_of(last_blind, required).label
-    independent = [read.label for read in last_blind if read.kind == Read.Kind.READ]
-    case.first_blind_answer, case.second_blind_answer = [*independent, "", ""][:2]
+    for code in codes:
+        summary = findings.get(code) or CaseFinding(case=case, finding_id=code)
+        before = summary.confirmed_label
+        _summarise(summary, code, confirmed[code], last_blind, case.reads_required or 1)
+        summary.confirmed_since = (summary.confirmed_since or timezone.now()) if confirmed[code] else None
+        summary.save()
+        if summary.confirmed_label != before:
+            changes.note([case])
+    _summarise(case, None, confirmed[None], last_blind, case.reads_required or 1)
+    case.confirmed_since = (case.confirmed_since or timezone.now()) if is_open else None
+    case.pcr = said[Source.PCR, None].label if (Source.PCR, None) in said else ""
+    case.readers = sum(read.kind == Read.Kind.READ for read in current)
     case.save()
+
+
+def _confirmed(
+    case: Case, finding: str | None, said: Mapping[Question, Reference], reads: Sequence[Read]
+) -> Reference | None:
+    """Return the reference that takes precedence. An import does not end reading that had already begun."""
+    first = next((said[source, finding] for source in PRECEDENCE if (source, finding) in said), None)
+    if first and first.source == Source.IMPORT:
+        answers = [read for read in reads if finding in (None, *POSITIVE_CLASSES, *read.findings)]
+        if any(case.disputed or read.created_at < first.created_at for read in answers):
+            return None
+    return first
+
+
+def _summarise(
+    summary: Case | CaseFinding,
+    finding: str | None,
+    confirmed: Reference | None,
+    blind_reads: Sequence[Read],
+    required: int,
+) -> None:
+    summary.confirmed_label = confirmed.label if confirmed else ""
+    summary.confirmed_by = confirmed.confirmed_by if confirmed else ""
+    summary.blind_label = consensus_of(blind_reads, required, finding).label
+    independent = [
+        read.findings.get(finding, "") if finding else read.label
+        for read in blind_reads
+        if read.kind == Read.Kind.READ
+    ]
+    summary.first_blind_answer, summary.second_blind_answer = [*independent, "", ""][:2]
 
 
 @dataclass(frozen=True)
 class ImportedLabel:
-    """An import, in the shape of a read."""
+    """An imported label or finding, in the shape of a read."""
 
     label: str
+    findings: dict[str, str]
     reviewer: User | None
     created_at: datetime
     superseded_at: datetime | None
@@ -120,15 +206,18 @@ class ImportedLabel:
     note = ""
     blind = undone = False
 
+    @classmethod
+    def of(cls, reference: Reference) -> "ImportedLabel":
+        code = reference.finding_id
+        label, findings = ("", {code: reference.label}) if code else (reference.label, {})
+        return cls(label, findings, reference.user, reference.created_at, reference.superseded_at)
+
 
 def history(case: Case) -> list[Read | ImportedLabel]:
-    """Its reads and imported labels, once disclosed. An adjudicator sees the disputed reads."""
+    """Return a disclosed case's reads and imports. Otherwise return only disputed reads, for adjudicators."""
     reads = case.reads.select_related("reviewer")
     if not case.disclosed:
         return list(reads.current()) if case.disputed else []
     imports = case.references.filter(source=Source.IMPORT).select_related("user")
-    entries: list[Read | ImportedLabel] = [
-        *reads,
-        *(ImportedLabel(each.label, each.user, each.created_at, each.superseded_at) for each in imports),
-    ]
+    entries: list[Read | ImportedLabel] = [*reads, *map(ImportedLabel.of, imports)]
     return sorted(entries, key=lambda entry: entry.created_at)

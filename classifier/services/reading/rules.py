@@ -1,22 +1,60 @@
 """What an answer does to a case, and what a case's answers add up to. docs/user-guide.md has the table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
-from classifier.models import Answered, Case, ConfirmedBy, Read
+from classifier.labels import ABSENT, NORMAL, PRESENT, UNREADABLE
+from classifier.models import Answered, Case, ConfirmedBy, Finding, Read
 from classifier.services.shared.errors import Refusal
 
 PARTY = "You are one of the readers who disagree, so a third reviewer decides this case."
+# The reading room has one key for each finding.
+MOST_FINDINGS = 16
 
 
-def kind_of_answer(case: Case, label: str, own: Read | None, others: Sequence[Read], is_blind: bool) -> str:
+class Opinion(NamedTuple):
+    """A label, and a `Presence` for each finding that was asked about."""
+
+    label: str
+    findings: Mapping[str, str]
+
+    @classmethod
+    def of(cls, read: Answered) -> "Opinion":
+        return cls(read.label, read.findings)
+
+    @classmethod
+    def given(cls, label: str, marks: Mapping[str, bool]) -> "Opinion":
+        """Build a reader's opinion from whether they marked each finding that they were asked about."""
+        marked = [code for code in marks if marks[code]]
+        if marked and label in (NORMAL, UNREADABLE):
+            names = " and ".join(finding.name for finding in Finding.objects.filter(code__in=marked))
+            raise Refusal(
+                f"You marked {names}, so the image cannot be {label}. Change your answer or remove the mark."
+            )
+        unmarked = UNREADABLE if label == UNREADABLE else ABSENT
+        return cls(label, {code: PRESENT if marks[code] else unmarked for code in marks})
+
+    def agrees_with(self, other: "Opinion") -> bool:
+        shared = self.findings.keys() & other.findings.keys()
+        return self.label == other.label and all(
+            self.findings[code] == other.findings[code] for code in shared
+        )
+
+
+def kind_of_answer(
+    case: Case, opinion: Opinion, own: Read | None, others: Sequence[Read], is_blind: bool
+) -> str:
+    """Return whether a routine answer is a read, or an adjudication that overrules others."""
     if case.disputed:
-        if own and own.label != label and not is_blind:
+        if own and Opinion.of(own) != opinion and not is_blind:
             raise Refusal(PARTY)
         return Read.Kind.READ if own else Read.Kind.ADJUDICATION
-    if own and own.kind == Read.Kind.ADJUDICATION and case.confirmed_label == label == own.label:
+    if own and own.kind == Read.Kind.ADJUDICATION and case.confirmed_label == opinion.label == own.label:
         return Read.Kind.ADJUDICATION  # A new note must not withdraw the decision.
-    if case.confirmed_label in ("", label):
+    by_readers = case.findings.exclude(confirmed_by__in=["", ConfirmedBy.IMPORT])
+    confirmed = Opinion(case.confirmed_label, dict(by_readers.values_list("finding", "confirmed_label")))
+    if not case.confirmed_label or opinion.agrees_with(confirmed):
         return Read.Kind.READ
     corrects = case.reads_required == 1 and not others and case.confirmed_by != ConfirmedBy.ADJUDICATION
     return Read.Kind.READ if corrects else Read.Kind.ADJUDICATION
@@ -28,14 +66,23 @@ class Consensus(NamedTuple):
     disputed: bool = False
 
 
-def consensus_of(reads: Sequence[Answered], required: int) -> Consensus:
-    """`reads` are in order of time, one for each reviewer at most."""
-    if adjudications := [read for read in reads if read.kind == Read.Kind.ADJUDICATION]:
-        return Consensus(adjudications[-1].label, ConfirmedBy.ADJUDICATION)
-    if len(reads) < required:
-        return Consensus()
-    if required == 1:
-        return Consensus(reads[-1].label, ConfirmedBy.READ)
-    if len({read.label for read in reads}) > 1:
+def consensus_of(reads: Sequence[Answered], required: int, finding: str | None = None) -> Consensus:
+    """Return what the reads add up to, for the label or for one finding.
+
+    The reads are in order of time, with at most one by each reviewer. Readers who differ about anything are
+    in dispute, and nothing that they said is confirmed until it has been adjudicated.
+    """
+    is_adjudicated = any(read.kind == Read.Kind.ADJUDICATION for read in reads)
+    pairs = combinations(map(Opinion.of, reads), 2)
+    if 1 < required <= len(reads) and not is_adjudicated and not all(a.agrees_with(b) for a, b in pairs):
         return Consensus(disputed=True)
-    return Consensus(reads[0].label, ConfirmedBy.AGREEMENT)
+    answers = [
+        (read.kind, read.findings[finding] if finding else read.label)
+        for read in reads
+        if not finding or finding in read.findings
+    ]
+    if decisions := [answer for kind, answer in answers if kind == Read.Kind.ADJUDICATION]:
+        return Consensus(decisions[-1], ConfirmedBy.ADJUDICATION)
+    if len(answers) < required or (required > 1 and len(set(answers)) > 1):
+        return Consensus()
+    return Consensus(answers[-1][1], ConfirmedBy.READ if required == 1 else ConfirmedBy.AGREEMENT)

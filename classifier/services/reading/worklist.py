@@ -6,8 +6,9 @@ from datetime import timedelta
 from django.db.models import Exists, OuterRef, Q
 from django.utils import timezone
 
-from classifier.models import Assignment, Case, CaseQuerySet, Member, Read, ReadingSession, SiteSettings, User
+from classifier.models import Assignment, Case, CaseQuerySet, Read, ReadingSession, SiteSettings, User
 from classifier.models.cases import SHUFFLE_PRIME
+from classifier.services import blinding
 from classifier.services.reading import reads
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -27,7 +28,7 @@ def awaiting(user: User) -> CaseQuerySet:
     """The cases that still need a read and have none from this reviewer."""
     own = Read.objects.current().filter(case=OuterRef("pk"), reviewer=user)
     return (
-        Case.objects.not_hidden_from(user)
+        Case.objects.filter(blinding.is_not_hidden(user))
         .unconfirmed()
         .filter(Q(readers=0) | ~Exists(own), conflicts_with=None)
     )
@@ -80,8 +81,7 @@ def skip(session: ReadingSession, case: Case) -> None:
 
 def last_step(session: ReadingSession) -> Read | Assignment | None:
     """The read or skip that an undo would take back."""
-    hidden = Member.hidden_from(session.user)
-    shown = Q() if hidden is None else ~Q(case__in=hidden)
+    shown = blinding.is_not_hidden(session.user, "case")
     read = session.reads.current().filter(shown).select_related("case").last()
     skipped = session.assignments.filter(shown, skipped=True).select_related("case").order_by("until").last()
     return skipped if skipped and not (read and read.created_at > skipped.until) else read

@@ -46,8 +46,8 @@ def _one_at_a_time() -> None:
 
 @transaction.atomic
 def add_user(by: User | None, username: str, role: str, password: str | None) -> User:
-    """Without a password the account can only use tokens."""
-    user = User(username=username, role=role)
+    """Add an account, which can only use tokens if it has no password. Admins start without blinding."""
+    user = User(username=username, role=role, reads_blind=role != Role.ADMIN)
     user.set_password(password)
     _one_at_a_time()
     if User.objects.named(username):

@@ -84,6 +84,8 @@ def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], table
     models = [apps_then.get_model(label) for label in tables]
     with transaction.atomic(), connection.cursor() as cursor:
         for model, label in zip(models, tables, strict=True):
+            if model._meta.model_name == "finding":  # A migration has added the shipped ones.
+                model._base_manager.all().delete()
             _load_table(archive, model, label)
             if model._meta.model_name in DESTINATIONS:
                 # A backup from release 0.2.0 has no `paused`. The migration that adds it goes by `problem`.

@@ -1,24 +1,28 @@
 """The figures of a validation's report."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations, product
+from typing import Any
 
 import numpy as np
 
-from classifier.labels import SIDES
-from classifier.models import Answered, ModelVersion, Validation
-from classifier.services.metrics.cohort import Films
+from classifier.labels import sides_of
+from classifier.models import Answered, Finding, ModelVersion, Validation
+from classifier.services.metrics.cohort import Standing
+from classifier.services.metrics.columns import Films
 from classifier.services.metrics.subgroups import GROUPINGS, Breakdown, breakdown_of
-from classifier.services.validations.data import COUNTED, LEFT_OUT, Call, Film
+from classifier.services.validations.data import LEFT_OUT, Call, Film
 from classifier.services.validations.plans import criteria_of
 from classifier.stats import curves, paired
 from classifier.stats.agreement import kappa
 from classifier.stats.intervals import Estimate, proportion
 from classifier.stats.planning import Outcome
-from classifier.stats.summary import Detection, Summary, detection, summarise
+from classifier.stats.summary import Detection, Indeterminate, Summary, detection, indeterminate, summarise
 
+# The sensitivity at which the World Health Organization compares triage tests.
+MATCHED_SENSITIVITY = 0.9
 WORST_ERRORS = 10
 
 
@@ -42,11 +46,15 @@ class Error:
 class ModelFigures:
     name: str
     checksum: str
+    threshold: float | None
+    """None if the model uses its own rule for naming a class."""
     learnt_from: int
     not_scored: int
     summary: Summary
     detection: Detection
+    indeterminate: Indeterminate
     roc: curves.Roc
+    at_90_sensitivity: curves.Threshold | None
     criteria: list[Judged]
     breakdown: Breakdown
     errors: list[Error]
@@ -59,6 +67,7 @@ class ReaderFigures:
     adjudications: int
     not_blind: int
     detection: Detection
+    indeterminate: Indeterminate
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,10 @@ class Agreement:
 
 @dataclass(frozen=True)
 class Analysis:
+    """The figures for one finding."""
+
+    target: str
+    name: str
     flow: dict[str, int]
     models: list[ModelFigures]
     readers: list[ReaderFigures]
@@ -86,106 +99,149 @@ class Analysis:
     agreement: list[Agreement]
 
 
-def analyse(validation: Validation, films: Sequence[Film]) -> Analysis:
-    counted, standings = (
-        [film for film in films if film.standing == COUNTED],
-        Counter(film.standing for film in films),
-    )
+def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> Analysis:
+    standings = Counter(film.standing for film in films)
     flow = validation.locked["flow"] | {"gone": validation.locked["flow"]["cohort"] - len(films)}
-    versions = list(validation.versions.defer("manifest").order_by("pk"))
-    models, participants = [version.name for version in versions], list(validation.participants.all())
-    readers = [str(each) for each in participants if each.reads]
-    kept = [film for film in films if film.standing != "excluded"]
-    pairs = [(a, b, "models") for a, b in combinations(models, 2)] + [
-        (a, b, "readers") for a, b in product(models, readers)
+    versions = [
+        each for each in validation.versions.defer("manifest").order_by("pk") if finding.code in each.findings
     ]
+    participants = list(validation.participants.all())
+    kept = [film for film in films if film.standing != Standing.EXCLUDED]
+    by_model = {each.name: [film.models[each.name] for film in kept] for each in versions}
+    answers = [film.readers for film in kept]
+    by_reader = {str(each): [given.get(str(each)) for given in answers] for each in participants}
+    readers = [str(each) for each in participants if each.reads]
+    calls: dict[str, Sequence[Call | None]] = {**by_reader, **by_model}
+    comparisons = (
+        _compare(kept, calls, *pair) for pair in (*combinations(by_model, 2), *product(by_model, readers))
+    )
     return Analysis(
-        flow=flow | {standing: standings[standing] for standing in (*LEFT_OUT, COUNTED)},
-        models=[_model(validation, version, counted) for version in versions],
-        readers=[_reader(str(each), kept) for each in participants],
-        comparisons=[each for pair in pairs if (each := _compare(counted, *pair)).n],
-        agreement=[both for pair in combinations(readers, 2) if (both := _agreement(kept, *pair)).same.n],
+        target=finding.code,
+        name=finding.name,
+        flow=flow | {standing: standings[standing] for standing in (*LEFT_OUT, Standing.COUNTED.value)},
+        models=[_model(validation, finding.code, each, kept, by_model[each.name]) for each in versions],
+        readers=[_reader(name, kept, own) for name, own in by_reader.items()],
+        comparisons=[each for each in comparisons if each.n],
+        agreement=[
+            both for pair in combinations(readers, 2) if (both := _agreement(kept, by_reader, *pair)).same.n
+        ],
     )
 
 
-def _truth(films: Sequence[Film]) -> tuple[np.ndarray, np.ndarray]:
-    return np.array([film.present for film in films], bool), np.array(
-        [film.case.patient_key for film in films], np.int64
+def _answered(
+    films: Sequence[Film], *raters: Sequence[Call | None], counted: bool = True
+) -> list[tuple[Any, ...]]:
+    """Return each image that all of these raters answered, with their calls."""
+    return [
+        (film, *calls)
+        for film, *calls in zip(films, *raters, strict=True)
+        if (film.standing == Standing.COUNTED or not counted)
+        and all(call and call.positive is not None for call in calls)
+    ]
+
+
+def _truth(rows: Sequence[tuple[Any, ...]]) -> tuple[np.ndarray, np.ndarray]:
+    present, patients = [film.present for film, *_ in rows], [film.case.patient_key for film, *_ in rows]
+    return np.array(present, bool), np.array(patients, np.int64)
+
+
+def _called(rows: Sequence[tuple[Any, ...]], rater: int = 1) -> np.ndarray:
+    return np.array([row[rater].positive for row in rows], bool)
+
+
+def _scores(rows: Sequence[tuple[Any, ...]], rater: int = 1) -> np.ndarray:
+    return np.array([row[rater].score for row in rows], float)
+
+
+def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indeterminate:
+    """Count as wrong what the rater was given and did not answer, and what has no usable reference."""
+    given = [
+        (film, call)
+        for film, call in zip(films, calls, strict=True)
+        if call and call.standing != Standing.TRAINED_ON and film.standing != Standing.NO_REFERENCE
+    ]
+    return indeterminate(
+        [-1 if film.present is None else film.present for film, _ in given],
+        [-1 if call.positive is None else call.positive for _, call in given],
+        [film.case.patient_key for film, _ in given],
     )
 
 
-def _called(calls: Sequence[Call]) -> np.ndarray:
-    return np.array([call.positive for call in calls], bool)
-
-
-def _scores(calls: Sequence[Call]) -> np.ndarray:
-    return np.array([call.score for call in calls], float)
-
-
-def _model(validation: Validation, version: ModelVersion, counted: Sequence[Film]) -> ModelFigures:
-    films = [film for film in counted if version.name in film.models]
-    calls, (present, patients) = [film.models[version.name] for film in films], _truth(films)
-    called, scores, labels = _called(calls), _scores(calls), SIDES[validation.target]
+def _model(
+    validation: Validation, target: str, version: ModelVersion, films: Sequence[Film], calls: Sequence[Call]
+) -> ModelFigures:
+    rows, labels = _answered(films, calls), sides_of(target)
+    called, scores, (present, patients) = _called(rows), _scores(rows), _truth(rows)
     found, roc = detection(present, called, patients), curves.roc(present, scores, patients)
     figures = {"sensitivity": found.sensitivity, "specificity": found.specificity, "auc": roc.auc_interval}
     facts = {
-        fact: np.array([getattr(film.case, fact) for film in films], object) for fact in (*GROUPINGS, "date")
+        fact: np.array([getattr(film.case, fact) for film, _ in rows], object)
+        for fact in (*GROUPINGS, "date")
     }
     wrong = [at for at in np.argsort(-np.abs(scores - present), kind="stable") if called[at] != present[at]]
-    learnt_from = sum(version.name in film.learnt_from for film in counted)
+    unjudged = _indeterminate(films, calls)
     return ModelFigures(
         name=version.name,
         checksum=version.checksum,
-        learnt_from=learnt_from,
-        not_scored=len(counted) - len(films) - learnt_from,
+        threshold=version.thresholds.get(target),
+        learnt_from=sum(call.standing == Standing.TRAINED_ON for call in calls),
+        not_scored=unjudged.no_result,
         summary=summarise(present, called, patients, labels),
         detection=found,
+        indeterminate=unjudged,
         roc=roc,
+        at_90_sensitivity=curves.at_sensitivity(present, scores, patients, MATCHED_SENSITIVITY),
         criteria=[
             Judged(str(each), each.metric, figures[each.metric], each.outcome(figures[each.metric]))
-            for each in criteria_of(validation)
+            for each in criteria_of(validation, target)
         ],
         breakdown=breakdown_of(
             Films(labels, present.astype(np.intp), called.astype(np.intp), patients, facts)
         ),
         errors=[
-            Error(str(films[at].case), films[at].reference, bool(present[at]), float(scores[at]))
+            Error(str(rows[at][0].case), rows[at][0].reference, bool(present[at]), float(scores[at]))
             for at in wrong[:WORST_ERRORS]
         ],
     )
 
 
-def _reader(name: str, kept: Sequence[Film]) -> ReaderFigures:
+def _reader(name: str, films: Sequence[Film], calls: Sequence[Call | None]) -> ReaderFigures:
     own = [
         read
-        for film in kept
+        for film in films
         for read in film.reads
         if str(read.participant) == name and not read.superseded_at
     ]
-    films = [film for film in kept if film.standing == COUNTED and name in film.readers]
-    present, patients = _truth(films)
+    rows = _answered(films, calls)
+    present, patients = _truth(rows)
     adjudications = sum(read.kind == Answered.Kind.ADJUDICATION for read in own)
-    found = detection(present, _called([film.readers[name] for film in films]), patients)
     return ReaderFigures(
-        name, len(own) - adjudications, adjudications, sum(not read.blind for read in own), found
+        name=name,
+        reads=len(own) - adjudications,
+        adjudications=adjudications,
+        not_blind=sum(not read.blind for read in own),
+        detection=detection(present, _called(rows), patients),
+        indeterminate=_indeterminate(films, calls),
     )
 
 
-def _compare(counted: Sequence[Film], model: str, other: str, among: str) -> Comparison:
-    films = [film for film in counted if model in film.models and other in getattr(film, among)]
-    first, second = [film.models[model] for film in films], [getattr(film, among)[other] for film in films]
-    present, patients = _truth(films)
-    scores = (_scores(first), _scores(second)) if among == "models" else ()
+def _compare(
+    films: Sequence[Film], calls: Mapping[str, Sequence[Call | None]], model: str, other: str
+) -> Comparison:
+    rows = _answered(films, calls[model], calls[other])
+    present, patients = _truth(rows)
+    scores = (_scores(rows), _scores(rows, 2)) if rows and rows[0][2].score is not None else ()
     return Comparison(
         model,
         other,
-        len(films),
-        paired.differences(present, (_called(first), _called(second)), patients, scores),
+        len(rows),
+        paired.differences(present, (_called(rows), _called(rows, 2)), patients, scores),
     )
 
 
-def _agreement(kept: Sequence[Film], one: str, other: str) -> Agreement:
-    films = [film for film in kept if {one, other} <= film.readers.keys()]
-    first, second = (_called([film.readers[name] for film in films]) for name in (one, other))
-    patients = _truth(films)[1]
+def _agreement(
+    films: Sequence[Film], calls: Mapping[str, Sequence[Call | None]], one: str, other: str
+) -> Agreement:
+    rows = _answered(films, calls[one], calls[other], counted=False)
+    first, second, patients = _called(rows), _called(rows, 2), _truth(rows)[1]
     return Agreement(one, other, proportion(first == second, patients), kappa(first, second, patients))

@@ -3,14 +3,15 @@
 import statistics
 from dataclasses import dataclass
 
-from django.db.models import Count, Max, Q
+from django.db.models import Exists, Max, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, Answered, Case, Participant, Task, User, Validation
+from classifier.models import Action, Answered, Case, Member, Participant, Task, User, Validation
+from classifier.services import blinding
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.services.validations import blinding, reading
+from classifier.services.validations import reading, references
 
 
 @dataclass(frozen=True)
@@ -19,38 +20,49 @@ class Progress:
     done: int
     to_do: int
     seconds: float | None
-    """The median time a film."""
+    """The median time per image."""
     agreement: float | None
-    """The share of their answers that match a colleague's on the same film."""
+    """The share of their answers that match a colleague's on the same image."""
 
 
 def progress(validation: Validation, user: User) -> list[Progress]:
-    """A blind participant sees only their own, without agreement."""
+    """Return everyone's progress to the lead. Others get their own, without agreement while blind."""
     is_blind = blinding.is_blind_to(user, validation)
     shown = validation.participants.select_related("user")
     if is_blind or not validation.is_led_by(user):
         shown = shown.filter(user=user)
     rows = []
     for each in shown:
-        tasks = each.tasks.aggregate(
-            read=Count("pk", filter=Q(done=True)), unread=Count("pk", filter=Q(done=False))
-        )
         answers = each.answers.current()
         times = [took for took in answers.values_list("seconds", flat=True) if took is not None]
         pairs = answers.filter(
             kind=Answered.Kind.READ, member__reads__kind=Answered.Kind.READ, member__reads__superseded_at=None
-        ).values_list("label", "member__reads__label", "member__reads__participant")
-        same = [] if is_blind else [own == other for own, other, whose in pairs if whose != each.pk]
+        ).values_list(
+            "member__reads__participant",
+            "label",
+            "findings",
+            "member__reads__label",
+            "member__reads__findings",
+        )
+        same = [] if is_blind else [pair[1:3] == pair[3:] for pair in pairs if pair[0] != each.pk]
         seconds, agreement = (
             statistics.median(times) if times else None,
             statistics.mean(same) if same else None,
         )
-        rows.append(Progress(each, tasks["read"], tasks["unread"], seconds, agreement))
+        rows.append(
+            Progress(
+                each, each.tasks.filter(done=True).count(), each.tasks.pending().count(), seconds, agreement
+            )
+        )
     return rows
 
 
 def is_read(validation: Validation) -> bool:
-    return not Task.objects.filter(member__validation=validation, done=False).exists()
+    """Return whether every image has had its reads, and every dispute that needs deciding is decided."""
+    undecided = validation.members.filter(disputed=True, exclusion="")
+    if validation.reference == Validation.Standard.READERS and undecided.exists():
+        return False
+    return not Task.objects.filter(member__validation=validation).pending().exists()
 
 
 def _amend(user: User, validation: Validation, change: str, reason: str) -> None:
@@ -64,61 +76,115 @@ def _amend(user: User, validation: Validation, change: str, reason: str) -> None
     audit.record(user, Action.CHANGED_VALIDATION, detail=f"Validation {validation.pk}: {change}")
 
 
-@case_lock()
-def exclude(user: User, validation: Validation, short_id: str, reason: str) -> None:
+def _member(validation: Validation, short_id: str) -> Member:
     found = list(validation.members.filter(case__in=Case.objects.with_short_id(short_id).values("pk"))[:2])
     if len(found) != 1:
-        raise Refusal("Several of its cases start so." if found else "No case of this cohort has that id.")
-    if not (member := found[0]).exclusion:
+        raise Refusal(
+            "Several cases in this cohort have an id that starts so. Give more of it."
+            if found
+            else "No case in this cohort has that id."
+        )
+    return found[0]
+
+
+@case_lock()
+def exclude(user: User, validation: Validation, short_id: str, reason: str) -> None:
+    if not (member := _member(validation, short_id)).exclusion:
         _amend(user, validation, f"Excluded case {member.case}", reason)
         member.exclusion = reason
         member.save(update_fields=["exclusion"])
-        member.tasks.filter(done=False).delete()
+
+
+@case_lock()
+def include(user: User, validation: Validation, short_id: str, reason: str) -> None:
+    """Undo an exclusion. If the validation is still running, the image's readers get it back."""
+    if not (member := _member(validation, short_id)).exclusion:
+        return
+    _amend(user, validation, f"Undid the exclusion of case {member.case}", reason)
+    member.exclusion = ""
+    member.save(update_fields=["exclusion"])
+    if not validation.closed_at:
+        reading.settle(member)
+        for task in member.tasks.pending().select_related("participant"):
+            reading.reopen(task.participant)
+
+
+@case_lock()
+def update_references(user: User, validation: Validation, reason: str) -> None:
+    """Take in the references and imported scores that have arrived or changed since they were locked."""
+    validation.refresh_from_db()
+    if not (newer := references.unused(validation)):
+        raise Refusal("No reference or score of this cohort has been added or changed.")
+    _amend(user, validation, f"Took in {newer}", reason)
+    references.lock(validation, newer)
+
+
+def _without_adjudicator(validation: Validation) -> QuerySet[Member]:
+    """Return the undecided images of which every adjudicator is also a reader."""
+    if validation.reads_required == 1 or not validation.participants.filter(adjudicates=True).exists():
+        return Member.objects.none()
+    reads_it = Task.objects.filter(
+        member=OuterRef(OuterRef("pk")), participant=OuterRef("pk"), kind=Answered.Kind.READ
+    )
+    impartial = validation.participants.filter(~Exists(reads_it), adjudicates=True)
+    unread = Task.objects.filter(member=OuterRef("pk"), done=False)
+    return validation.members.filter(Q(disputed=True) | Exists(unread), ~Exists(impartial))
 
 
 @case_lock()
 def reassign(
     user: User, validation: Validation, giver: User, taker: User, reason: str, count: int | None = None
 ) -> int:
-    """Unread films that the taker does not have already. Without a `count`, any adjudicating too."""
+    """Move unread images that the taker does not have already. Without a `count`, move adjudication too."""
     source = validation.participants.filter(user=giver).first()
     if Validation.objects.get(pk=validation.pk).state != "running" or not source or giver == taker:
-        raise Refusal("Work moves from a participant of a running validation to someone else.")
+        raise Refusal("Work can only move from a participant of a running validation to someone else.")
     if not (taker.is_reviewer and taker.is_active):
         raise Refusal("Readers and adjudicators must be active reviewers or admins.")
+    stranded = set(_without_adjudicator(validation).values_list("pk", flat=True))
     last = validation.participants.aggregate(last=Max("number"))["last"]
     newcomer = {"number": last + 1, "finished_at": timezone.now()}
     target = validation.participants.get_or_create(user=taker, defaults=newcomer)[0]
     unread = source.tasks.filter(done=False, kind=Answered.Kind.READ).exclude(
         member__tasks__participant=target
     )
-    moving = list(unread.values_list("pk", flat=True)[:count])
+    # An excluded image moves with all of someone's work, in case its exclusion is undone.
+    moving = list((unread if count is None else unread.pending()).values_list("pk", flat=True)[:count])
+    moved = unread.pending().filter(pk__in=moving).count()
     with_disputes = source.adjudicates and count is None
-    if not (moving or with_disputes):
-        raise Refusal("They have no unread film that the other does not have too.")
+    if not (moved or with_disputes):
+        raise Refusal(f"{giver} has no unread image that {taker} does not have too.")
     reading.reopen(target)
-    unread.filter(pk__in=moving).update(participant=target, skipped_at=None)
+    Task.objects.filter(pk__in=moving).update(participant=target, skipped_at=None)
     target.reads, target.adjudicates = target.reads or bool(moving), target.adjudicates or with_disputes
     target.save()
     if with_disputes:
         Participant.objects.filter(pk=source.pk).update(adjudicates=False)
         for member in validation.members.filter(disputed=True):
             reading.settle(member)
-    what = " and ".join(
-        filter(None, [f"{len(moving)} films" if moving else "", "adjudication" * with_disputes])
-    )
-    _amend(user, validation, f"Moved {what} from {source} to {target}", reason)
-    return len(moving)
+    if set(_without_adjudicator(validation).values_list("pk", flat=True)) - stranded:
+        raise Refusal(
+            f"Nothing was moved, because {taker} would both read and adjudicate the same images, and nobody "
+            "could decide a dispute about them. Choose someone else."
+        )
+    what = [f"{moved} image{'s' * (moved != 1)}" if moved else "", "adjudication" * with_disputes]
+    _amend(user, validation, f"Moved {' and '.join(filter(None, what))} from {source} to {target}", reason)
+    return moved
 
 
 @case_lock()
 def close(user: User, validation: Validation, reason: str = "") -> None:
-    """Ends all reading, and all blindness. Before every film is read, that needs a reason."""
+    """End all reading and all blinding. That needs a reason unless every image has been read."""
     validation.refresh_from_db()
     if validation.closed_at:
         return
     if reason or not (validation.started_at and is_read(validation)):
-        _amend(user, validation, "Stopped by its lead", reason)
+        _amend(
+            user,
+            validation,
+            f"Stopped by {'its lead' if user.pk == validation.lead_id else 'an admin'}",
+            reason,
+        )
     validation.closed_at = timezone.now()
     validation.save(update_fields=["closed_at"])
     validation.participants.filter(finished_at=None).update(finished_at=validation.closed_at)

@@ -1,116 +1,111 @@
-"""A validation's cases, with each model's and reader's answer. The report and the export both start here."""
+"""A validation's images, with each model's and reader's answer. The report and the export both start here."""
 
-import csv
-import io
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from classifier.labels import DISCLAIMER, LABELS, POSITIVE_CLASSES, score_for
-from classifier.models import (
-    Answered,
-    Case,
-    Member,
-    Pcr,
-    Prediction,
-    Reference,
-    TrainedPatient,
-    Validation,
-    ValidationRead,
-)
+from classifier.labels import DISCLAIMER, meanings_for
+from classifier.models import Answered, Case, Validation, ValidationRead
 from classifier.models.patients import pseudonym
-from classifier.services.metrics.cohort import age_band
+from classifier.services.metrics.cohort import Cohort, Standing
+from classifier.services.metrics.columns import age_band
+from classifier.services.metrics.frozen_exports import CaseLines, csv_header, csv_lines
+from classifier.services.validations import references
 from classifier.sheets.escaping import as_text
 
-# Why a case of the cohort is in no figure, in the order in which they are tried.
-LEFT_OUT = {
-    "excluded": "Excluded, with a reason",
-    "no_reference": "No reference",
-    "other_finding": "Another finding",
-    "unreadable": "Unreadable",
+# The reasons why an image of the cohort is in no figure for a finding.
+LEFT_OUT: dict[str, str] = {
+    Standing.EXCLUDED.value: "Excluded, with a reason",
+    Standing.DISPUTED.value: "Dispute not decided",
+    Standing.NO_REFERENCE.value: "No reference",
+    Standing.UNREADABLE.value: "Unreadable",
 }
-COUNTED = "counted"
 FACTS = ("sex", "view", "site", "device")
 COLUMNS = (
     *("row", "case_id", "patient", "month", "age_band", *FACTS, "standing", "target", "reference", "present"),
     *("rater", "answer", "called", "score", "blind", "confidence", "seconds", "superseded", "notice"),
 )
+HEADER = csv_header(COLUMNS)
 
 
 @dataclass(frozen=True)
 class Call:
-    positive: bool
+    """What a model or a reader said about one finding. `positive` is None if they gave no answer."""
+
+    positive: bool | None
     score: float | None = None
+    standing: str = Standing.COUNTED.value
 
 
 @dataclass
 class Film:
+    """One image, as it counts for one finding."""
+
     case: Case
+    target: str
     standing: str
     reference: str
-    present: bool | None
+    reads: list[ValidationRead]
     models: dict[str, Call] = field(default_factory=dict)
-    """By version. None from one that has learnt from this patient."""
-    learnt_from: set[str] = field(default_factory=set)
-    reads: list[ValidationRead] = field(default_factory=list)
-    readers: dict[str, Call] = field(default_factory=dict)
-    """Each reader's own answer, where that is one of the three classes."""
 
+    @property
+    def present(self) -> bool | None:
+        return meanings_for(self.target).get(self.reference)
 
-def _side(validation: Validation, label: str) -> bool | None:
-    if label in Pcr.values:
-        return label == Pcr.POSITIVE
-    return label in POSITIVE_CLASSES[validation.target] if label in LABELS else None
+    def answer_in(self, read: ValidationRead) -> str:
+        return read.findings.get(self.target, read.label)
 
-
-def films_of(validation: Validation) -> list[Film]:
-    """Call it in a snapshot."""
-    ours = {"case__memberships__validation": validation}
-    imported = dict(
-        Reference.objects.current()
-        .filter(source=Reference.Source.IMPORT, **ours)
-        .values_list("case", "label")
-    )
-
-    def film_of(member: Member) -> Film:
-        case = member.case
-        sources = {
-            "readers": member.label,
-            "import": imported.get(case.pk, ""),
-            "confirmed": case.confirmed_label,
-            "pcr": case.pcr,
+    @property
+    def readers(self) -> dict[str, Call]:
+        """Return each reader's own current answer."""
+        return {
+            str(read.participant): Call(meanings_for(self.target).get(self.answer_in(read)))
+            for read in self.reads
+            if read.kind == Answered.Kind.READ and not read.superseded_at
         }
-        present = _side(validation, label := sources[validation.reference])
-        standing = (
-            "excluded" if member.exclusion else COUNTED if present is not None else label or "no_reference"
-        )
-        return Film(case, standing, label, present)
 
-    films = {member.case_id: film_of(member) for member in validation.members.select_related("case")}
-    for version in validation.versions.defer("manifest"):
-        trained = set(TrainedPatient.objects.filter(version=version).values_list("patient_key", flat=True))
-        for prediction in Prediction.objects.filter(version=version, **ours):
-            film = films[prediction.case_id]
-            if film.case.patient_key in trained:
-                film.learnt_from.add(version.name)
-            else:
-                score = score_for(validation.target, list(prediction.probabilities.values()))
-                film.models[version.name] = Call(bool(_side(validation, prediction.label)), score)
+
+def films_of(validation: Validation) -> dict[str, list[Film]]:
+    """Return the cohort's images for each finding, in the cohort's order. Call it in a snapshot."""
+    cases = [member.case for member in validation.members.select_related("case")]
+    reads = defaultdict(list)
     for read in ValidationRead.objects.filter(member__validation=validation).select_related(
         "member", "participant"
     ):
-        (film := films[read.member.case_id]).reads.append(read)
-        side = _side(validation, read.label)
-        if read.kind == Answered.Kind.READ and not read.superseded_at and side is not None:
-            film.readers[str(read.participant)] = Call(side)
-    return list(films.values())
+        reads[read.member.case_id].append(read)
+    selected, versions = references.cases_of(validation), validation.versions.defer("manifest")
+    found = {}
+    for code in validation.targets:
+        cohort = Cohort(selected, None, code, validation=validation)
+        standings = {
+            pk: rest for pk, *rest in cohort.cases.values_list("pk", cohort.reference_standing, "answer")
+        }
+        films = {
+            case.pk: Film(case, code, standings[case.pk][0], standings[case.pk][1], reads[case.pk])
+            for case in cases
+        }
+        for version in (each for each in versions if code in each.findings):
+            cohort = Cohort(selected, version, code, validation=validation)
+            for pk, standing, called, score in cohort.cases.values_list(
+                "pk", "standing", "called", cohort.results.score
+            ):
+                has_result = called and standing in (Standing.COUNTED, *LEFT_OUT)
+                call = (
+                    Call(called == cohort.positive, score, standing)
+                    if has_result
+                    else Call(None, None, standing)
+                )
+                films[pk].models[version.name] = call
+        found[code] = list(films.values())
+    return found
 
 
 def _flag(value: bool | None) -> str:
     return "" if value is None else str(int(value))
 
 
-def _rows(validation: Validation, film: Film) -> Iterator[dict[str, Any]]:
+def _rows(film: Film) -> Iterator[dict[str, Any]]:
     case, band = film.case, age_band(film.case.age)
     about = {
         "case_id": case.uuid,
@@ -119,25 +114,27 @@ def _rows(validation: Validation, film: Film) -> Iterator[dict[str, Any]]:
         "age_band": band and f"{band} years",
         **{fact: as_text(getattr(case, fact)) for fact in FACTS},
         "standing": film.standing,
-        "target": validation.target,
+        "target": film.target,
         "reference": film.reference,
         "present": _flag(film.present),
         "notice": DISCLAIMER,
     }
     yield about | {"row": "case"}
     for name, call in sorted(film.models.items()):
+        why_not = call.standing if call.positive is None else ""
         yield about | {
             "row": "model",
             "rater": as_text(name),
+            "answer": why_not,
             "called": _flag(call.positive),
             "score": call.score,
         }
-    for read in film.reads:  # Without their notes, which may name a patient.
+    for read in film.reads:  # Their notes are left out, because a note may name a patient.
         yield about | {
             "row": read.kind,
             "rater": read.participant,
-            "answer": read.label,
-            "called": _flag(_side(validation, read.label)),
+            "answer": film.answer_in(read),
+            "called": _flag(meanings_for(film.target).get(film.answer_in(read))),
             "blind": _flag(read.blind),
             "confidence": read.confidence,
             "seconds": read.seconds,
@@ -145,9 +142,13 @@ def _rows(validation: Validation, film: Film) -> Iterator[dict[str, Any]]:
         }
 
 
-def as_csv(validation: Validation, films: list[Film]) -> bytes:
-    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
-    writer.writeheader()
-    for film in films:
-        writer.writerows(_rows(validation, film))
-    return text.getvalue().encode("utf-8-sig")
+def lines_of(films: dict[str, list[Film]]) -> list[CaseLines]:
+    """Return the export's lines after its `HEADER`."""
+    return [
+        CaseLines(
+            same_image[0].case.uuid,
+            csv_lines(COLUMNS, (row for film in same_image for row in _rows(film))),
+            unblinds=not same_image[0].case.confirmed_since,
+        )
+        for same_image in zip(*films.values(), strict=True)
+    ]

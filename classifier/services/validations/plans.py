@@ -4,7 +4,7 @@ import hashlib
 import json
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice
 
@@ -12,10 +12,12 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.utils import timezone
 
+from classifier.labels import COVID19
 from classifier.models import (
     Action,
     Backfill,
     CaseQuerySet,
+    Finding,
     Member,
     ModelVersion,
     Participant,
@@ -25,10 +27,12 @@ from classifier.models import (
     Validation,
 )
 from classifier.models.validations import MOST_CASES
+from classifier.services import blinding
+from classifier.services.reading.rules import MOST_FINDINGS
 from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.services.validations import blinding
+from classifier.services.validations import references
 from classifier.stats.planning import METRICS, Criterion
 
 LOCKED = "This validation has started, so its plan is locked."
@@ -56,8 +60,8 @@ class Draw:
     """How many were selected, and how many each step left out."""
 
 
-def criteria_of(validation: Validation) -> list[Criterion]:
-    return [Criterion(**each) for each in validation.criteria]
+def criteria_of(validation: Validation, target: str) -> list[Criterion]:
+    return [Criterion(**each) for each in validation.criteria if each.get("target", "") in ("", target)]
 
 
 def people_of(validation: Validation) -> People:
@@ -73,7 +77,7 @@ def save(user: User, validation: Validation, versions: Sequence[ModelVersion], p
         raise Refusal(LOCKED)
     if not validation.pk:
         validation.lead = user
-    validation.full_clean()
+    validation.full_clean(exclude=["targets"])
     if faults := _faults(validation, versions, people):
         raise ValidationError(faults)
     validation.save()
@@ -91,16 +95,21 @@ def _faults(validation: Validation, versions: Sequence[ModelVersion], people: Pe
     by_readers, reads = validation.reference == Validation.Standard.READERS, validation.reads_required
     readers, adjudicators = set(people.readers), set(people.adjudicators)
     has_a_third = adjudicators - readers or len(adjudicators) > reads
+    findings, criteria = validation.findings, [Criterion(**each) for each in validation.criteria]
+    unscored = [each for each in findings if not any(each.code in one.findings for one in versions)]
+    unused = [each for each in versions if set(each.findings).isdisjoint(validation.targets)]
     checks = [
+        ("versions", unscored, f"None of these models has scores for {_listed(unscored)}."),
+        ("versions", unused, f"{_listed(unused)} has no scores for any of these findings."),
         ("versions", not versions, "Choose at least one model."),
         (
-            "versions",
-            any(each.only_target not in ("", validation.target) for each in versions),
-            "One of these models has scores only for the other target.",
+            "targets",
+            not 0 < len(set(findings)) == len(validation.targets) <= MOST_FINDINGS,
+            f"Choose from 1 to {MOST_FINDINGS} different findings.",
         ),
         (
             "reference",
-            validation.reference == Validation.Standard.PCR and validation.target != Validation.Target.COVID,
+            validation.reference == Validation.Standard.PCR and validation.targets != [COVID19],
             "PCR is a reference for COVID-19 alone.",
         ),
         (
@@ -121,31 +130,48 @@ def _faults(validation: Validation, versions: Sequence[ModelVersion], people: Pe
         (
             "adjudicators",
             adjudicators and not (readers and reads > 1),
-            "With one read a case there is no dispute.",
+            "With one read per image there is no dispute to adjudicate.",
         ),
         (
             "criteria",
-            not all(
-                each.metric in METRICS and 0 < each.above < each.expected < 1
-                for each in criteria_of(validation)
-            ),
-            "What you expect must be above the pass mark, and below 100%.",
+            not all(each.metric in METRICS and 0 < each.above < each.expected < 1 for each in criteria),
+            "The figure that you expect must be above the pass mark, and below 100%.",
+        ),
+        (
+            "criteria",
+            any(each.target not in ("", *validation.targets) for each in criteria),
+            "A criterion is for a finding that the validation does not ask about.",
         ),
     ]
     return {field: message for field, is_wrong, message in checks if is_wrong}
 
 
+def _listed(things: Iterable[object]) -> str:
+    return ", ".join(map(str, things))
+
+
 def draw(validation: Validation, selection: Selection) -> Draw:
-    """The same films and seed give the same cohort, on any machine."""
-    scored = selection.cases.filter(status=Status.SCORED, conflicts_with=None)
+    """Draw the cohort. The same images and seed give the same cohort on any machine.
+
+    An image that the built-in model held or failed on is eligible if it already has a reference, so that
+    giving no result counts against a model.
+    """
+    candidates = selection.cases.filter(conflicts_with=None)
+    unscored = candidates.filter(status__in=[Status.HELD, Status.FAILED])
+    with_reference = references.available(validation, unscored)
+    columns = ("pk", "patient_key", "sha256")
+    films = [
+        *candidates.filter(status=Status.SCORED).values_list(*columns),
+        *(film for film in unscored.values_list(*columns) if film[0] in with_reference),
+    ]
 
     def lot(*key: object) -> bytes:
         return hashlib.sha256(repr((validation.seed, *key)).encode()).digest()
 
-    films = sorted(scored.values_list("pk", "patient_key", "sha256"), key=lambda film: lot(film[2]))
+    films.sort(key=lambda film: lot(film[2]))
     eligible = len(films)
     if validation.one_film_a_patient:
-        # By the patient's own lot, or those with many films would be likelier to be drawn.
+        # Order by patient, or those with many images would be likelier to be drawn.
         films = sorted({film[1]: film for film in films}.values(), key=lambda film: lot(film[1]))
     drawn, selected = films[: validation.sample_size], selection.cases.count()
     flow = {
@@ -160,67 +186,74 @@ def draw(validation: Validation, selection: Selection) -> Draw:
 
 
 def sizes(validation: Validation, films_a_patient: float) -> list[tuple[str, int]]:
-    """Each criterion in words, and the films that it needs."""
+    """Return each criterion in words, with the number of images that it needs."""
+    findings = validation.findings
     return [
-        (str(each), each.films_needed(validation.prevalence, films_a_patient))
-        for each in criteria_of(validation)
+        (
+            f"{finding}: {each}" if len(findings) > 1 else str(each),
+            each.films_needed(each.prevalence or validation.prevalence, films_a_patient),
+        )
+        for finding in findings
+        for each in criteria_of(validation, finding.code)
     ]
 
 
 def in_words(validation: Validation, selection: Selection) -> list[tuple[str, str]]:
-    people, size = people_of(validation), validation.sample_size
-    by_lot = [
-        "one film a patient" * validation.one_film_a_patient,
+    people, size, findings = people_of(validation), validation.sample_size, validation.findings
+    steps = [
+        "one image per patient" * validation.one_film_a_patient,
         f"a random sample of {size:,}" if size else "",
     ]
     sampling = (
-        f"{', '.join(filter(None, by_lot)).capitalize()}, with seed {validation.seed}"
-        if any(by_lot)
-        else "All"
+        f"{_listed(filter(None, steps)).capitalize()}, with seed {validation.seed}" if any(steps) else "All"
     )
-    reading = f"{len(people.readers)}, with {validation.reads_required} a case" if people.readers else "None"
+    reading = (
+        f"{len(people.readers)}, with {validation.reads_required} per image" if people.readers else "None"
+    )
     return [
-        ("Target", validation.get_target_display()),
-        ("Models", ", ".join(map(str, validation.versions.order_by("pk")))),
+        ("Target", _listed(findings)),
+        ("Models", _listed(validation.versions.order_by("pk"))),
         ("Reference", validation.get_reference_display()),
         ("Filters", "; ".join(f"{name}: {value}" for name, value in selection.in_words) or "None"),
-        ("Films", sampling),
+        ("Images", sampling),
         ("Readers", reading),
         ("Adjudicators", str(len(people.adjudicators) or "None")),
-        ("Expected prevalence", f"{100 * validation.prevalence:g}%"),
+        ("Expected prevalence", _listed(_prevalence(validation, each) for each in findings)),
     ]
 
 
+def _prevalence(validation: Validation, finding: Finding) -> str:
+    own = next((each.prevalence for each in criteria_of(validation, finding.code) if each.prevalence), None)
+    return f"{100 * (own or validation.prevalence):g}%" + f" for {finding}" * (len(validation.targets) > 1)
+
+
+def _what_decides_the_draw(validation: Validation) -> list[object]:
+    fields = ("filters", "sample_size", "seed", "one_film_a_patient", "reference", "targets")
+    return [getattr(validation, field) for field in fields]
+
+
 def start(user: User, validation: Validation, selection: Selection) -> None:
-    drawn = draw(validation, selection)  # Before the lock, since it reads every selected case.
+    """Lock the plan, the cohort and its references, and share the reading out."""
+    drawn = draw(validation, selection)  # This reads every selected case, so it comes before the lock.
     if not 0 < len(drawn.cases) <= MOST_CASES:
         raise Refusal(
-            f"A cohort holds from 1 to {MOST_CASES:,} scored films. This one would hold {len(drawn.cases):,}."
+            f"A cohort must have from 1 to {MOST_CASES:,} images. This one would have {len(drawn.cases):,}."
         )
     with case_lock():
-        as_drawn = (
-            validation.filters,
-            validation.sample_size,
-            validation.seed,
-            validation.one_film_a_patient,
-        )
+        as_drawn = _what_decides_the_draw(validation)
         validation.refresh_from_db()
         if validation.started_at:
             return
-        if as_drawn != (
-            validation.filters,
-            validation.sample_size,
-            validation.seed,
-            validation.one_film_a_patient,
-        ):
+        if as_drawn != _what_decides_the_draw(validation):
             raise Refusal("The plan has just been changed. Look at it again.")
         cases = selection.cases.only("uuid").in_bulk(drawn.cases)
         members = Member.objects.bulk_create(
             Member(validation=validation, case_id=pk) for pk in drawn.cases if pk in cases
         )
+        references.lock(validation, references.unused(validation))
         participants = list(validation.participants.select_related("user"))
         for participant in participants:
-            blinding.note_what_was_seen(participant)
+            blinding.begin_reading(participant)
         _share_out(members, [each for each in participants if each.reads], validation.reads_required)
         locked = {
             "plan": in_words(validation, selection),
@@ -244,7 +277,7 @@ def _sha256(value: object) -> str:
 
 
 def _share_out(members: Sequence[Member], readers: Sequence[Participant], reads: int) -> None:
-    """In turn, so that all have the same load."""
+    """Give the cases to the readers in turn, so that all have the same load."""
     turns = cycle(readers)
     Task.objects.bulk_create(
         Task(member=member, participant=reader, place=random.random())

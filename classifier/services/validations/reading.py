@@ -1,25 +1,27 @@
 """A validation's own reading. Nothing that a reader is told depends on a result, a label or a colleague."""
 
 import random
+from collections.abc import Mapping
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, Answered, Case, Member, Participant, Task, ValidationRead
+from classifier.labels import UNREADABLE
+from classifier.models import Action, Answered, Case, Member, Participant, Task, Validation, ValidationRead
+from classifier.services import blinding
 from classifier.services.reading.reads import NeedsReason
-from classifier.services.reading.rules import consensus_of
+from classifier.services.reading.rules import Opinion, consensus_of
 from classifier.services.reading.worklist import AHEAD
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
-from classifier.services.validations import blinding
 
 Kind = Answered.Kind
 LONGEST_SECONDS = 600
 
 
 def to_do(participant: Participant) -> QuerySet[Task]:
-    return participant.tasks.filter(done=False, participant__finished_at=None)
+    return participant.tasks.pending().filter(participant__finished_at=None)
 
 
 def next_tasks(participant: Participant) -> list[Task]:
@@ -27,28 +29,46 @@ def next_tasks(participant: Participant) -> list[Task]:
 
 
 def task_for(participant: Participant, case: Case) -> Task | None:
-    return participant.tasks.filter(member__case=case).select_related("member__case").first()
+    tasks = participant.tasks.filter(Q(done=True) | Q(member__exclusion=""), member__case=case)
+    return tasks.select_related("member__case").first()
 
 
 def reads_to_weigh(task: Task) -> list[ValidationRead]:
-    """What an adjudicator is shown, in an order that says nothing of whose each is."""
-    if task.kind != Kind.ADJUDICATION:
-        return []
-    elsewhere = Member.objects.filter(case=task.member.case_id).exclude(pk=task.member_id)
-    with case_lock():
-        blinding.mark_seen(task.participant.user, elsewhere.values_list("pk", flat=True))
-    return list(task.member.reads.current().filter(kind=Kind.READ).order_by("label", "note"))
+    """Return what an adjudicator is shown, in an order that does not reveal whose each read is."""
+    reads = task.member.reads.current().filter(kind=Kind.READ) if task.kind == Kind.ADJUDICATION else []
+    return sorted(reads, key=lambda read: (read.label, sorted(read.findings.items()), read.note))
+
+
+def note_shown(task: Task) -> None:
+    """Record that a task has been put before its participant, which for a dispute includes its reads."""
+    if task.kind == Kind.ADJUDICATION:
+        blinding.disclose_reads(task.participant.user, task.member)
 
 
 def is_blind(task: Task) -> bool:
-    return not task.member.seen_by.filter(pk=task.participant.user_id).exists()
+    return blinding.would_read_member_blind(task.participant.user, task.member)
+
+
+def _opinion(validation: Validation, label: str, findings: Mapping[str, bool]) -> Opinion:
+    if validation.asks_for_label:
+        if findings or not label:
+            raise Refusal("This validation asks for a label, and for no separate findings.")
+        return Opinion(label, {})
+    if label == UNREADABLE:
+        findings = dict.fromkeys(validation.targets, False) | dict(findings)
+    if label not in ("", UNREADABLE) or findings.keys() != set(validation.targets):
+        raise Refusal(
+            f"Say whether each of these findings is present: {', '.join(validation.targets)}. "
+            "The only label that this validation takes is “unreadable”."
+        )
+    return Opinion.given(label, findings)
 
 
 def _own_task(participant: Participant, case: Case) -> Task:
     if not Participant.objects.blind().filter(pk=participant.pk).exists():
         raise Refusal("Your part in this validation is over, so your answers stand.")
     if not (task := task_for(participant, fresh(case))):
-        raise Refusal("This film is no longer yours: it has been decided, reassigned or excluded.")
+        raise Refusal("This image is no longer yours: it has been decided, reassigned or excluded.")
     return task
 
 
@@ -56,29 +76,31 @@ def _own_task(participant: Participant, case: Case) -> Task:
 def answer(
     participant: Participant,
     case: Case,
-    label: str,
+    label: str = "",
     note: str = "",
     confidence: int | None = None,
     seconds: float | None = None,
+    findings: Mapping[str, bool] | None = None,
 ) -> ValidationRead:
-    """Saying the same thing twice makes one read."""
-    task = _own_task(participant, case)
+    """Record a participant's answer. Giving the same answer twice makes one read."""
+    task, opinion = _own_task(participant, case), _opinion(participant.validation, label, findings or {})
     if own := task.member.reads.current().filter(participant=participant).first():
-        if own.label == label:
+        if Opinion.of(own) == opinion:
             return own
-        raise Refusal("You have answered this film already. Undo that first.")
+        raise Refusal("You have answered this image already. Undo that first.")
     if task.kind == Kind.ADJUDICATION and not any(map(str.isalpha, note)):
         raise NeedsReason
     read = task.member.reads.create(
         participant=participant,
         kind=task.kind,
-        label=label,
+        **opinion._asdict(),
         note=note,
         blind=is_blind(task),
         confidence=confidence,
-        # Longer is a break, and no reading.
+        # A longer time means that the reader took a break.
         seconds=round(seconds, 1) if seconds is not None and seconds <= LONGEST_SECONDS else None,
     )
+    note_shown(task)
     Task.objects.filter(pk=task.pk).update(done=True, skipped_at=None)
     settle(task.member)
     audit.record(
@@ -89,13 +111,13 @@ def answer(
 
 @case_lock()
 def skip(participant: Participant, case: Case) -> None:
-    """Until the session ends."""
+    """Put an image aside until the session ends."""
     Task.objects.filter(pk=_own_task(participant, case).pk, done=False).update(skipped_at=timezone.now())
 
 
 @case_lock()
 def undo(participant: Participant, case: Case) -> None:
-    """Always allowed, and takes any adjudication with it: a refusal would tell of a disagreement."""
+    """Undo an answer or a skip, and any adjudication of it. A refusal would reveal a disagreement."""
     task, now = _own_task(participant, case), timezone.now()
     reads = task.member.reads.current()
     if reads.filter(participant=participant).update(superseded_at=now, undone=True):
@@ -109,21 +131,29 @@ def undo(participant: Participant, case: Case) -> None:
     settle(task.member)
 
 
-def last_step(participant: Participant) -> tuple[Task, str] | None:
-    """The task that an undo would bring back, and its note."""
+def last_step(participant: Participant) -> tuple[Task, ValidationRead | None] | None:
+    """Return the task that an undo would bring back, and its read unless it was skipped."""
     read = participant.answers.current().select_related("member__case").last()
     skipped = to_do(participant).exclude(skipped_at=None).order_by("skipped_at").last()
     if skipped and skipped.skipped_at and not (read and read.created_at > skipped.skipped_at):
-        return skipped, ""
+        return skipped, None
     task = read and task_for(participant, read.member.case)
-    return (task, read.note) if task and read else None
+    return (task, read) if task and read else None
 
 
 def settle(member: Member) -> None:
-    """Under the lock: what its reads add up to, by the rule of routine reading, and who is to adjudicate."""
-    validation = member.validation
-    member.label, _, member.disputed = consensus_of(list(member.reads.current()), validation.reads_required)
-    member.save(update_fields=["label", "disputed"])
+    """Work out what a member's reads add up to, and who is to adjudicate. It needs the case lock."""
+    validation, reads = member.validation, list(member.reads.current())
+    member.disputed = consensus_of(reads, validation.reads_required).disputed
+    if validation.reference == Validation.Standard.READERS:
+        agreed = {
+            code: consensus_of(
+                reads, validation.reads_required, None if validation.asks_for_label else code
+            ).label
+            for code in validation.targets
+        }
+        member.reference = {code: label for code, label in agreed.items() if label}
+    member.save(update_fields=["reference", "disputed"])
     waiting = member.tasks.filter(kind=Kind.ADJUDICATION, done=False)
     if not member.disputed or member.exclusion:
         waiting.delete()
@@ -136,23 +166,23 @@ def settle(member: Member) -> None:
 
 
 def reopen(participant: Participant) -> None:
-    """For someone who had finished, and has been given more."""
+    """Make a participant blind again if they had finished and have now been given more work."""
     if participant.finished_at:
-        blinding.note_what_was_seen(participant)
+        blinding.begin_reading(participant)
         participant.finished_at = None
         participant.save(update_fields=["finished_at"])
 
 
 @case_lock()
 def end_session(participant: Participant) -> bool:
-    """Whether that finishes their part, after which their answers stand and they are no longer blind."""
+    """Return whether this finishes their part, after which their answers stand and they are not blind."""
     participant.tasks.update(skipped_at=None)
     to_come = (
         Task.objects.filter(member__validation=participant.validation_id)
         if participant.adjudicates
-        else participant.tasks
+        else participant.tasks.all()
     )
-    if to_come.filter(done=False).exists():
+    if to_come.pending().exists():
         return False
     Participant.objects.blind().filter(pk=participant.pk).update(finished_at=timezone.now())
     return True

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from classifier.labels import LABELS, POSITIVE_CLASSES, score_for
-from classifier.models import Case, ModelVersion, Prediction, TrainedPatient, User
+from classifier.models import Case, ModelVersion, Prediction, User
 from classifier.network.bundle import Bundle
 from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND, Calibration, softmax
-from classifier.services.metrics import comparison
+from classifier.services import blinding
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import provenance, registry
@@ -20,13 +21,13 @@ from classifier.stats import operating_point
 MOST_FILMS = 5000
 
 
-def _latest(version: ModelVersion, user: User, held_out: bool) -> list[Prediction]:
-    """Not of patients whom it learnt from, on whom its scores are too good."""
-    trained = TrainedPatient.objects.filter(version=version).values("patient_key")
-    cases = comparison.labelled().not_hidden_from(user).held_out(held_out).exclude(patient_key__in=trained)
-    return list(
-        version.predictions.filter(case__in=cases).select_related("case").order_by("-case")[:MOST_FILMS]
-    )
+def _latest(version: ModelVersion, user: User, target: str, held_out: bool) -> dict[Prediction, bool]:
+    """Return the version's latest counted predictions, each with whether the target was present."""
+    cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False).held_out(held_out)
+    cohort = Cohort(cases, version, target)
+    sides = dict(cohort.counted.order_by("-pk").values_list("pk", "reference")[:MOST_FILMS])
+    predictions = version.predictions.filter(case__in=sides).select_related("case")
+    return {each: sides[each.case_id] == cohort.positive for each in predictions}
 
 
 def create(
@@ -36,8 +37,8 @@ def create(
     if version.is_imported:
         raise Refusal("An imported model's threshold is given with its scores.")
     base = version.base
-    tuning = _latest(base, user, held_out=False)
-    present = np.array([each.case.confirmed_label in POSITIVE_CLASSES[target] for each in tuning], bool)
+    tuning = _latest(base, user, target, held_out=False)
+    present = np.array(list(tuning.values()), bool)
     scores = np.array([score_for(target, list(each.probabilities.values())) for each in tuning])
     _check_enough(metric, wanted, present)
     shift = round(operating_point.shift_for(prevalence, present, scores), 4)
@@ -52,7 +53,7 @@ def create(
         ),
     )
     asked = {"metric": metric, "wanted": wanted, "prevalence": prevalence, "films": len(tuning)}
-    held_out = _latest(base, user, held_out=True)
+    held_out = _latest(base, user, target, held_out=True)
     with tempfile.TemporaryDirectory() as folder:
         source = registry.local_bundle(base)
         for name in source.file_names:

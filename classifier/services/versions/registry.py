@@ -23,6 +23,7 @@ def install(
     if known := ModelVersion.objects.filter(checksum=bundle.checksum).first():
         return known
     calibration = bundle.manifest["calibration"]
+    threshold = calibration.get("threshold")
     version = ModelVersion(
         name=bundle.version,
         checksum=bundle.checksum,
@@ -30,8 +31,7 @@ def install(
         file_names=bundle.file_names,
         origin=origin,
         parent=parent,
-        target=calibration["target"] if calibration.get("threshold") is not None else "",
-        threshold=calibration.get("threshold"),
+        thresholds={} if threshold is None else {calibration["target"]: threshold},
     )
     for name, key in zip(bundle.file_names, version.file_keys, strict=True):
         files.write(key, (bundle.folder / name).read_bytes())

@@ -3,6 +3,7 @@
 from django.db import IntegrityError, transaction
 
 from classifier.models import Action, CaseQuerySet, ModelVersion, TrainingJob, User
+from classifier.services import blinding
 from classifier.services.metrics import comparison
 from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
@@ -19,11 +20,14 @@ def training_cases() -> CaseQuerySet:
 def what_is_missing(user: User | None = None) -> str:
     """Why training cannot start yet, or an empty string. Without the labels that are hidden from `user`."""
     films = (
-        training_cases().not_hidden_from(user).order_by("-pk").values_list("confirmed_label", "patient_key")
+        training_cases()
+        .filter(blinding.is_not_hidden(user))
+        .order_by("-pk")
+        .values_list("confirmed_label", "patient_key")
     )
     if missing := shortfall(list(films[:MOST_FILMS])):
         return missing
-    judging = comparison.labelled().not_hidden_from(user).held_out()
+    judging = comparison.labelled().filter(blinding.is_not_hidden(user)).held_out()
     held_out = list(judging.values_list("confirmed_label", flat=True)[:MOST_FILMS])
     if len(held_out) < FEWEST_HELD_OUT or len(set(held_out)) < 2:
         return (

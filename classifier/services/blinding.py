@@ -1,0 +1,342 @@
+"""Decides which results a user may see, and records which they have seen. No other module does either.
+
+There are two kinds of blinding. While a reviewer's "Read blind" switch is on, a case is *closed* to them
+until it is confirmed or they have read it: they see its image, but not its result. While someone reads in a
+validation, its cases are *hidden* from them everywhere else, whatever their switch says.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
+from django.http import Http404
+from django.utils import timezone
+from more_itertools import chunked
+
+from classifier.models import (
+    Action,
+    AnnotatedCases,
+    Case,
+    CaseFinding,
+    CaseQuerySet,
+    Exposure,
+    FrozenRows,
+    Member,
+    Participant,
+    Read,
+    Reference,
+    Report,
+    Status,
+    User,
+    Validation,
+)
+from classifier.services.shared import audit
+from classifier.services.shared.locks import case_lock
+
+CHUNK = 500
+SMALLEST_BLIND_GROUP = 20
+HIDDEN_CASE = (
+    "This case is in a validation that you are reading blind, so it is hidden from you until you finish."
+)
+CLOSED_CASE = (
+    "This result is hidden because you read blind. Read the case, choose to show its result, "
+    "or switch off “Read blind”."
+)
+HIDDEN_REPORT = (
+    "This report may include images that you are reading blind in a validation, so it is hidden from you "
+    "until you finish."
+)
+CLOSED_REPORT = (
+    "This report is hidden because you read blind, and it has results of cases that you have not read."
+)
+
+
+class Blinded(PermissionDenied):
+    """Blinding keeps something from the user. The message says why, and gives nothing away."""
+
+
+@case_lock()
+def set_reads_blind(user: User, wanted: bool) -> None:
+    if User.objects.filter(pk=user.pk).exclude(reads_blind=wanted).update(reads_blind=wanted):
+        audit.record(user, Action.CHANGED_USER, detail=f"Switched “Read blind” {'on' if wanted else 'off'}")
+    user.reads_blind = wanted
+
+
+def closes_cases(user: User) -> bool:
+    return user.is_reviewer and user.reads_blind
+
+
+def blind_in(user: User) -> QuerySet[Participant]:
+    """Return the user's parts in the validations that they are reading."""
+    return user.participations.blind()
+
+
+def smallest_group(user: User) -> int:
+    """Return the fewest images whose pooled results the user may see, if they include unread ones."""
+    return SMALLEST_BLIND_GROUP if closes_cases(user) or blind_in(user).exists() else 1
+
+
+def _hidden(user: User | None) -> QuerySet[Any] | None:
+    """Return the keys of the cases that are hidden from the user, or None to keep most queries simple."""
+    reading = list(blind_in(user).values_list("validation", flat=True)) if user else []
+    return Member.objects.filter(validation__in=reading).values("case") if reading else None
+
+
+def is_not_hidden(user: User | None, case: str = "pk") -> Q:
+    """Match the cases that no validation hides from the user. `case` is the path to a case's key."""
+    hidden = _hidden(user)
+    return Q() if hidden is None else ~Q((f"{case}__in", hidden))
+
+
+def is_open(user: User, case: str = "") -> Q:
+    """Match the cases whose result, reads, PCR result and file names the user may learn.
+
+    `case` is the path to the case, where the query starts from another model.
+    """
+    via, key = (f"{case}__", OuterRef(case)) if case else ("", OuterRef("pk"))
+    shown = is_not_hidden(user, f"{via}pk") if user.is_reviewer else Q()
+    if not closes_cases(user):
+        return shown & Q((f"{via}pk__isnull", False))
+    return shown & (
+        Q((f"{via}confirmed_since__isnull", False))
+        | Q((f"{via}status", Status.REFUSED))
+        | Q(Exists(Exposure.objects.filter(case=key, user=user)))
+        | Q(Exists(Read.objects.current().filter(case=key, reviewer=user)))
+    )
+
+
+def is_being_read_blind(case: str) -> Exists:
+    """Match the rows whose case anyone is reading blind in a validation. `case` is the path to it."""
+    running = Participant.objects.blind().values("validation")
+    return Exists(Member.objects.filter(case=OuterRef(case), exclusion="", validation__in=running))
+
+
+def _with_openness(cases: CaseQuerySet, test: Q) -> CaseQuerySet:
+    return cases.annotate(is_open=ExpressionWrapper(test, BooleanField()))  # type: ignore[no-redef]
+
+
+def viewable_cases(user: User) -> CaseQuerySet:
+    """Return the cases whose image and patient the user may see, annotated with `is_open`."""
+    return _with_openness(Case.objects.accessible_to(user), is_open(user))
+
+
+def visible_cases(user: User | None) -> CaseQuerySet:
+    """Return the viewable cases that are not hidden. Without a user, every case is visible and open."""
+    if user is None:
+        return _with_openness(Case.objects.all(), Q(pk__isnull=False))
+    return viewable_cases(user).filter(is_not_hidden(user))
+
+
+def cases_for_any_reader() -> CaseQuerySet:
+    """Return all cases, with `is_open` as it is for a blind reader who has seen none of them."""
+    return _with_openness(Case.objects.all(), Q(confirmed_since__isnull=False))
+
+
+def hidden_among(cases: CaseQuerySet, user: User) -> CaseQuerySet:
+    hidden = _hidden(user)
+    return cases.none() if hidden is None else cases.filter(pk__in=hidden)
+
+
+def closed_among(cases: CaseQuerySet, user: User) -> CaseQuerySet:
+    return cases.exclude(is_open(user))
+
+
+def find_case(user: User, uuid: UUID) -> Case:
+    """Return a visible case with its result. Raise `Blinded` if it is hidden, and otherwise `Http404`."""
+    if case := visible_cases(user).with_results().with_id(uuid).first():
+        return case
+    if hidden_among(Case.objects.accessible_to(user), user).with_id(uuid).exists():
+        raise Blinded(HIDDEN_CASE)
+    raise Http404
+
+
+def is_blind_to(user: User, validation: Validation) -> bool:
+    """Return whether the user is reading any of this validation's cases blind, in it or in another."""
+    return hidden_among(Case.objects.filter(memberships__validation=validation), user).exists()
+
+
+def visible_reports(user: User) -> QuerySet[Report]:
+    """Return the frozen reports that hold no result that is closed to the user or hidden from them."""
+    closed = closed_among(Case.objects.filter(reports=OuterRef("pk")), user)
+    return _reports_not_hidden(user).exclude(Exists(closed))
+
+
+def _reports_not_hidden(user: User) -> QuerySet[Report]:
+    if (hidden := _hidden(user)) is None:
+        return Report.objects.all()
+    has_hidden_case = Exists(FrozenRows.objects.filter(export=OuterRef("export"), case__in=hidden))
+    return Report.objects.filter(~has_hidden_case, export__isnull=False)
+
+
+def why_report_is_hidden(user: User, report: Report) -> str:
+    """Return the reason why the user may not open the report, or an empty string if they may."""
+    if not _reports_not_hidden(user).filter(pk=report.pk).exists():
+        return HIDDEN_REPORT
+    return "" if visible_reports(user).filter(pk=report.pk).exists() else CLOSED_REPORT
+
+
+def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
+    """Let pages and replies show the results of those cases that are open, and record that they were seen.
+
+    The cases must have `is_open`. A case that has not been through this function shows no result.
+    """
+    cases = list(cases)
+    for case in cases:
+        case.disclosed = bool(case.is_open)
+    shown = {case.pk for case in cases if case.disclosed and case.status != Status.REFUSED}
+    known = Exposure.objects.filter(user=user, case__in=shown).values_list("case", flat=True)
+    if unseen := shown - set(known):
+        expose(user, [case for case in cases if case.pk in unseen])
+    return cases
+
+
+@contextmanager
+def disclosing_confirmed(user: User, wanted: bool = True) -> Iterator[None]:
+    """Record that the user sees something, such as metrics, that depends on the results of confirmed cases.
+
+    The time is recorded before and after, since a case can be confirmed or reopened in between.
+    """
+
+    def record_time() -> None:
+        if wanted:
+            User.objects.filter(pk=user.pk).update(metrics_seen_at=timezone.now())
+
+    record_time()
+    yield
+    record_time()
+
+
+def note_new_report(report: Report, unconfirmed: Iterable[UUID]) -> None:
+    """Record that a report's author has seen it, and which closed results it gives away."""
+    report.seen_by.add(report.user)
+    for chunk in chunked(unconfirmed, CHUNK):
+        report.unconfirmed_cases.add(*Case.objects.with_id(*chunk).values_list("pk", flat=True))
+
+
+def disclose_report(user: User, report: Report) -> None:
+    """Record that the user sees this report's cases, or raise `Blinded` if they may not."""
+    if reason := why_report_is_hidden(user, report):
+        raise Blinded(reason)
+    if report.export_id:
+        report.seen_by.add(user)
+    else:  # It does not list its cases, so it may have any that were confirmed when it was frozen.
+        earlier = Q(metrics_seen_at=None) | Q(metrics_seen_at__lt=report.created_at)
+        User.objects.filter(earlier, pk=user.pk).update(metrics_seen_at=report.created_at)
+
+
+def reveal(user: User, cases: AnnotatedCases) -> int:
+    """Open closed cases at the user's request, and return their number. Later reads of them are not blind."""
+    chosen = Case.objects.filter(is_not_hidden(user), pk__in=cases.values("pk"))
+    count = 0
+    for chunk in chunked(closed_among(chosen, user).only("uuid"), CHUNK):
+        with case_lock():
+            expose(user, chunk)
+            audit.record_each(user, Action.REVEALED, chunk)
+        count += len(chunk)
+    return count
+
+
+def reveal_report(user: User, report: Report) -> None:
+    if why_report_is_hidden(user, report) == HIDDEN_REPORT:
+        raise Blinded(HIDDEN_REPORT)
+    reveal(user, report.unconfirmed_cases.all())
+
+
+def expose(user: User, cases: Iterable[Case]) -> None:
+    """Record that the user has seen these cases' results, or holds something that gives them away."""
+    expose_ids(user, (case.uuid for case in cases))
+
+
+def expose_ids(user: User, ids: Iterable[UUID]) -> None:
+    for chunk in chunked(ids, CHUNK):
+        with case_lock():
+            existing = Case.objects.with_id(*chunk).values_list("pk", flat=True)
+            exposures = [Exposure(user=user, case_id=pk) for pk in existing]
+            Exposure.objects.bulk_create(exposures, ignore_conflicts=True)
+
+
+def _witnesses(case: Case) -> QuerySet[User]:
+    """Return who could have seen the case's result or label: on a page, in figures, in a sheet or a PACS."""
+    if case.sent_at:
+        return User.objects.all()
+    user, last_saw_metrics = OuterRef("pk"), OuterRef("metrics_seen_at")
+    evidence = (
+        case.exposures.filter(user=user),
+        case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
+        case.references.filter(user=user),
+        case.findings.filter(finding__routine=True, confirmed_since__lte=last_saw_metrics),
+        case.frozen_rows.filter(export__report__seen_by=user),
+    )
+    saw = Q(metrics_seen_at__gte=case.confirmed_since) if case.confirmed_since else Q()
+    return User.objects.filter(Q(saw, *map(Exists, evidence), _connector=Q.OR))
+
+
+def has_seen(user: User, case: Case) -> bool:
+    return _witnesses(case).filter(pk=user.pk).exists()
+
+
+def would_read_blind(user: User, case: Case) -> bool:
+    """Return whether a routine read of the case by this user would now be recorded as blind."""
+    return user.reads_blind and not has_seen(user, case)
+
+
+def keep_witnesses(case: Case) -> None:
+    """Record who has seen the case, before a change that removes the evidence. It needs the case lock."""
+    exposures = [Exposure(user=user, case=case) for user in ([] if case.sent_at else _witnesses(case))]
+    Exposure.objects.bulk_create(exposures, ignore_conflicts=True)
+
+
+def join(case: Case, copy: Case) -> None:
+    """Carry over who has seen a copy that is about to be joined to this case. It needs the case lock."""
+    for one, other in ((case, copy), (copy, case)):
+        # A read of an image that was still waiting was not blind if its reader knew the twin's result.
+        early = one.reads.filter(created_at__lt=one.result.created_at) if one.result else one.reads.all()
+        early.filter(reviewer__in=_witnesses(other)).update(blind=False)
+    keep_witnesses(copy)
+    moved = [Exposure(case=case, user_id=each.user_id, at=each.at) for each in copy.exposures.all()]
+    Exposure.objects.bulk_create(moved, ignore_conflicts=True)
+
+
+def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> CaseQuerySet:
+    """Return the cases that the user could not read blind in a validation of these findings."""
+    case = OuterRef("pk")
+    evidence = (
+        Exposure.objects.filter(case=case, user=user),
+        Read.objects.filter(case=case, reviewer=user, undone=False),
+        Reference.objects.filter(case=case, user=user),
+        Member.objects.filter(case=case, seen_by=user),
+        FrozenRows.objects.filter(case=case, export__report__seen_by=user),
+    )
+    saw = Q(Q(sent_at__isnull=False), *map(Exists, evidence), _connector=Q.OR)
+    if at := User.objects.get(pk=user.pk).metrics_seen_at:
+        asked = CaseFinding.objects.filter(case=case, finding__in=list(findings), confirmed_since__lte=at)
+        # Metrics have shown them nothing about a case since another validation hid it.
+        saw |= (Q(confirmed_since__lte=at) | Q(Exists(asked))) & is_not_hidden(user)
+    return cases.filter(saw)
+
+
+def begin_reading(participant: Participant) -> None:
+    """Record what a participant has seen so far, just before they become blind. It needs the case lock."""
+    validation = participant.validation
+    seen = seen_among(Case.objects.all(), participant.user, validation.targets)
+    cohort = seen.filter(memberships__validation=validation)
+    _mark_seen(participant.user, validation.members.filter(case__in=cohort.values("pk")))
+
+
+@case_lock()
+def disclose_reads(user: User, member: Member) -> None:
+    """Record that an adjudicator has seen colleagues' reads, which unblinds the case in other validations."""
+    _mark_seen(user, Member.objects.filter(case=member.case_id).exclude(pk=member.pk))
+
+
+def _mark_seen(user: User, members: QuerySet[Member]) -> None:
+    link = Member.seen_by.through
+    links = [link(member_id=pk, user_id=user.pk) for pk in members.values_list("pk", flat=True)]
+    link.objects.bulk_create(links, ignore_conflicts=True)
+
+
+def would_read_member_blind(user: User, member: Member) -> bool:
+    return not member.seen_by.filter(pk=user.pk).exists()

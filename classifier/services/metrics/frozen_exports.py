@@ -1,0 +1,86 @@
+"""Stores the rows behind a frozen report, so that its export changes only when a case is erased."""
+
+import csv
+import hashlib
+import io
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+from uuid import UUID
+
+from more_itertools import chunked
+
+from classifier.models import Action, Case, Copy, FrozenExport, FrozenRows, Report, User
+from classifier.services import blinding
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+
+CASES_AT_ONCE = 1000
+
+
+class CaseLines(NamedTuple):
+    """One case's lines of an export."""
+
+    case: UUID
+    text: str
+    unblinds: bool
+    """Whether they give away a result that is closed to blind readers."""
+
+
+def csv_header(columns: Sequence[str]) -> str:
+    """Return the first line, after a byte order mark without which Excel misreads accents."""
+    return "\N{BYTE ORDER MARK}" + csv_lines(columns, [dict(zip(columns, columns, strict=True))])
+
+
+def csv_lines(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> str:
+    csv.writer(text := io.StringIO()).writerows(map(row.get, columns) for row in rows)
+    return text.getvalue()
+
+
+def sha256_of(header: str, lines: Iterable[CaseLines]) -> str:
+    digest = hashlib.sha256(header.encode())
+    for each in lines:
+        digest.update(each.text.encode())
+    return digest.hexdigest()
+
+
+def save_with(report: Report, header: str, lines: Sequence[CaseLines]) -> None:
+    """Save a new report with its export. The rows go first, in chunks, so that scoring is not held up."""
+    report.export = FrozenExport.objects.create(
+        header=header, cases=len(lines), sha256=sha256_of(header, lines)
+    )
+    for chunk in chunked(lines, CASES_AT_ONCE):
+        with case_lock():
+            keys = _keys_of([each.case for each in chunk])
+            FrozenRows.objects.bulk_create(
+                FrozenRows(export=report.export, case_id=keys[each.case], text=each.text)
+                for each in chunk
+                if each.case in keys
+            )
+    with case_lock():
+        report.save()
+        blinding.note_new_report(report, (each.case for each in lines if each.unblinds))
+
+
+def _keys_of(ids: Sequence[UUID]) -> dict[UUID, int]:
+    """Find the cases that have not been erased meanwhile, including any that were joined to another."""
+    joined = Copy.objects.filter(uuid__in=ids).values_list("uuid", "case")
+    return dict(joined) | dict(Case.objects.filter(uuid__in=ids).values_list("uuid", "pk"))
+
+
+def download(user: User, report: Report) -> Iterator[str]:
+    """Audit the download of a report's export, and return its text in pieces."""
+    blinding.disclose_report(user, report)
+    if not (export := report.export):
+        raise Refusal("This report was frozen by an earlier release, which did not store its rows.")
+    event = audit.record(user, Action.EXPORTED, detail=f"The rows of report {report.uuid}, pseudonymised")
+
+    def pieces() -> Iterator[str]:
+        yield export.header
+        rows, last = export.rows.order_by("pk").values_list("pk", "case__uuid", "text"), 0
+        while chunk := list(rows.filter(pk__gt=last)[:CASES_AT_ONCE]):
+            last = chunk[-1][0]
+            audit.add_cases(event, (case for _, case, _ in chunk))
+            yield "".join(text for _, _, text in chunk)
+
+    return pieces()

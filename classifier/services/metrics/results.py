@@ -1,0 +1,128 @@
+"""A model's results as query expressions, whether it gives three classes or a score for each finding."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import reduce
+from operator import add
+from typing import Any, ClassVar
+
+from django.db.models import BooleanField, F, FilteredRelation, FloatField, Q, QuerySet, Value, When
+from django.db.models import Case as Choice
+
+from classifier.labels import LABELS, POSITIVE_CLASSES
+from classifier.models import AnnotatedCases, Case, CaseQuerySet, ModelVersion, Prediction, Score
+
+
+@dataclass(frozen=True)
+class Results:
+    """Three-class predictions: those of one version, or else the one that each case shows."""
+
+    version: ModelVersion | None
+    finding: str
+    until: datetime | None = None
+    """Results that were stored later than this are ignored."""
+
+    relation: ClassVar[str] = "predictions"
+
+    def _wanted(self) -> dict[str, Any]:
+        return {"version": self.version} | ({"created_at__lte": self.until} if self.until else {})
+
+    def _stored(self) -> QuerySet[Any]:
+        return Prediction.objects.all()
+
+    @property
+    def _is_joined(self) -> bool:
+        return self.version is not None
+
+    def join(self, cases: CaseQuerySet) -> AnnotatedCases:
+        wanted = Q(**{f"{self.relation}__{name}": value for name, value in self._wanted().items()})
+        return (
+            cases.alias(chosen=FilteredRelation(self.relation, condition=wanted))
+            if self._is_joined
+            else cases
+        )
+
+    def path(self, field: str) -> str:
+        return f"{'chosen' if self._is_joined else 'result'}__{field}"
+
+    def of_cases(self, cases: Sequence[Case]) -> dict[int, Prediction | Score]:
+        stored = self._stored().filter(case__in=cases, **self._wanted()).select_related("version")
+        return {each.case_id: each for each in stored.defer("version__manifest")}
+
+    @property
+    def label(self) -> Any:
+        return F(self.path("label"))
+
+    @property
+    def uncertain(self) -> Any:
+        return F(self.path("uncertain"))
+
+    @property
+    def score(self) -> Any:
+        """Return the score for the finding, from 0 to 1."""
+        return reduce(add, (F(self.path(f"p_{label}")) for label in POSITIVE_CLASSES[self.finding]))
+
+    @property
+    def probabilities(self) -> dict[str, Any]:
+        """Return each class's probability, if the results have them."""
+        return {f"p_{label}": F(self.path(f"p_{label}")) for label in LABELS}
+
+    @property
+    def urgency(self) -> Any:
+        """Return what triage sorts by."""
+        return 1 - F(self.path("p_normal"))
+
+    @property
+    def confidence(self) -> Any:
+        """Return the probability of the label that the result gives."""
+        named = (When(Q((self.path("label"), label)), then=self.path(f"p_{label}")) for label in LABELS)
+        return Choice(*named, default=0.0, output_field=FloatField())
+
+
+class Scores(Results):
+    """One version's scores for one finding. Without a version there are none."""
+
+    relation = "scores"
+    _is_joined = True
+
+    def _wanted(self) -> dict[str, Any]:
+        return super()._wanted() | {"version": self.version or 0, "finding": self.finding}
+
+    def _stored(self) -> QuerySet[Any]:
+        return Score.objects.all()
+
+    def _by_call(self, negative: Any, positive: Any, **options: Any) -> Choice:
+        return Choice(
+            When(chosen__positive=True, then=positive), When(chosen__positive=False, then=negative), **options
+        )
+
+    @property
+    def label(self) -> Any:
+        negative, positive = Score.labels_for(self.finding)
+        return self._by_call(Value(negative), Value(positive))
+
+    @property
+    def uncertain(self) -> Any:
+        return self._by_call(False, False, output_field=BooleanField())
+
+    @property
+    def score(self) -> Any:
+        return F("chosen__value")
+
+    @property
+    def probabilities(self) -> dict[str, Any]:
+        return {}
+
+    @property
+    def urgency(self) -> Any:
+        return self.score
+
+    @property
+    def confidence(self) -> Any:
+        return self._by_call(1 - self.score, self.score, default=0.0, output_field=FloatField())
+
+
+def results_of(version: ModelVersion | None, finding: str, until: datetime | None = None) -> Results:
+    has_classes = finding in POSITIVE_CLASSES and (version is None or version.gives_classes)
+    return (Results if has_classes else Scores)(version, finding, until)

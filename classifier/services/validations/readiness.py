@@ -1,0 +1,52 @@
+"""What a draft's cohort already has, so that its lead can see gaps before the plan is locked."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from more_itertools import chunked
+
+from classifier.models import Case, Validation
+from classifier.services import blinding
+from classifier.services.metrics.results import results_of
+from classifier.services.validations import plans, references
+
+CASES_AT_ONCE = 5000
+
+
+@dataclass(frozen=True)
+class Readiness:
+    references: dict[str, int]
+    """The images that have a reference, by finding. It is empty if the readers are to make the reference."""
+    scores: dict[str, dict[str, int]]
+    """The images that have a score, by finding and then by model."""
+    seen: dict[str, int]
+    """The images that each reader or adjudicator could not read blind, by username."""
+
+
+def of(validation: Validation, drawn: plans.Draw) -> Readiness:
+    people, versions = plans.people_of(validation), validation.versions.defer("manifest").order_by("pk")
+    by_readers = validation.reference == Validation.Standard.READERS
+    answered: Counter[str] = Counter()
+    scored = {
+        code: Counter({each.name: 0 for each in versions if code in each.findings})
+        for code in validation.targets
+    }
+    everyone = list(dict.fromkeys([*people.readers, *people.adjudicators]))
+    seen = Counter({user.username: 0 for user in everyone})
+    for keys in chunked(drawn.cases, CASES_AT_ONCE):
+        cases = Case.objects.filter(pk__in=keys)
+        answered.update(
+            code for answers in references.available(validation, cases).values() for code in answers
+        )
+        for code, counts in scored.items():
+            for version in (each for each in versions if each.name in counts):
+                counts[version.name] += (
+                    results_of(version, code).join(cases).filter(chosen__isnull=False).count()
+                )
+        for user in everyone:
+            seen[user.username] += blinding.seen_among(cases, user, validation.targets).count()
+    return Readiness(
+        {} if by_readers else {code: answered[code] for code in validation.targets},
+        {code: dict(counts) for code, counts in scored.items()},
+        dict(seen),
+    )
