@@ -1,4 +1,4 @@
-"""Works the dashboard's figures out from an export, with nothing of CXRweb: python reproduce.py export.csv"""
+"""Recomputes the dashboard's figures from an export, without CXRweb: python reproduce.py export.csv"""
 
 import csv
 import json
@@ -18,24 +18,27 @@ counted = [row for row in everything if row["standing"] == "counted"]
 if not counted:
     sys.exit("No case of this export is counted.")
 reference, target = counted[0]["reference"], counted[0]["target"]
-# With a target of two sides, 0 is the negative one. Otherwise these are the places of the classes.
-labels = [0, 1] if target in POSITIVE_CLASSES else [0, 1, 2]
+# For a finding, 0 is absent and 1 is present. Otherwise these are the indices of the classes.
+labels = [0, 1, 2] if target == "classes" else [0, 1]
 
 
-def place(label: str) -> int:
-    if label in ("positive", "negative"):
-        return int(label == "positive")
-    return int(label in POSITIVE_CLASSES[target]) if target in POSITIVE_CLASSES else CLASSES.index(label)
+def place(answer: str, target: str = target) -> int | None:
+    """Return an answer's index among the labels, or None if it is not one of them."""
+    if target == "classes":
+        return CLASSES.index(answer) if answer in CLASSES else None
+    if answer in ("", "unreadable"):
+        return None
+    return int(answer in ("positive", "present", *POSITIVE_CLASSES.get(target, [])))
 
 
-def truth(rows: Rows) -> list[int]:
-    return [place(row[reference]) for row in rows]
+def truth(rows: Rows) -> list[int | None]:
+    return [place(row["answer"]) for row in rows]
 
 
-def calls(rows: Rows) -> list[int]:
-    """A held film is entered as a miss or, if it is negative, as a false alarm."""
+def calls(rows: Rows) -> list[int | None]:
+    """Enter a held image as a miss or, if it is negative, as a false alarm."""
     return [
-        place(row["predicted_label"]) if row["standing"] == "counted" else int(not place(row[reference]))
+        place(row["predicted_label"]) if row["standing"] == "counted" else int(not place(row["answer"]))
         for row in rows
     ]
 
@@ -61,36 +64,65 @@ def by_class(rows: Rows) -> dict[str, list[float]]:
     return {"ppv": list(ppv), "sensitivity": list(sensitivity), "specificity": specificity, "f1": list(f1)}
 
 
+def detection(rows: Rows) -> dict[str, float]:
+    """Measure the target, or COVID-19 if that is the three classes. Other findings count as negatives."""
+    finding = "covid19" if target == "classes" else target
+    pair = [[place(row[column], finding) for row in rows] for column in ("answer", "predicted_label")]
+    sides = {"sensitivity": 1, "specificity": 0}
+    return {
+        name: metrics.recall_score(*pair, pos_label=side, zero_division=math.nan)
+        for name, side in sides.items()
+    }
+
+
 def auc(label: int) -> float:
-    classes = POSITIVE_CLASSES.get(target, [CLASSES[label]])
-    scores = [sum(float(row[f"p_{each}"]) for each in classes) for row in counted]
-    return metrics.roc_auc_score([each == label for each in truth(counted)], scores)
+    column = f"p_{CLASSES[label]}" if target == "classes" else "score"
+    return metrics.roc_auc_score(
+        [each == label for each in truth(counted)], [float(row[column]) for row in counted]
+    )
 
 
 def groups(column: str) -> dict[str, dict]:
-    members = {
-        name: [row for row in counted if row[column] == name] for name in {row[column] for row in counted}
+    def members(rows: Rows, name: str) -> Rows:
+        return [row for row in rows if row[column] == name]
+
+    return {
+        name: overall(members(counted, name)) | detection(members(counted + others, name))
+        for name in {row[column] for row in counted}
     }
-    return {name: overall(rows) | by_class(rows) for name, rows in members.items()}
 
 
-held = [
+def with_standing(*standings: str) -> Rows:
+    return [row for row in everything if row["standing"] in standings]
+
+
+others = with_standing("other_finding")
+held = [row for row in with_standing("held") if place(row["answer"]) is not None]
+indeterminate = [
     row
-    for row in everything
-    if row["standing"] == "held" and row[reference] in (*CLASSES, "positive", "negative")
+    for row in with_standing("held", "failed", "not_scored", "unreadable")
+    if place(row["answer"]) is not None or row["answer"] == "unreadable"
 ]
-pairs = [(row["first_blind_answer"], row["second_blind_answer"]) for row in everything]
 # Against PCR the readers are compared on the three classes.
-answer = CLASSES.index if reference == "pcr" else place
-pairs = [tuple(map(answer, pair)) for pair in pairs if set(pair) <= set(CLASSES)]
-blind = [row["blind_label"] == row[reference] for row in counted]
+pairs = [
+    [
+        place(row[f"{which}_blind_answer"], "classes" if reference == "pcr" else target)
+        for which in ("first", "second")
+    ]
+    for row in everything
+]
+pairs = [pair for pair in pairs if None not in pair]
+blind = [row["blind_label"] == row["answer"] for row in counted]
+right = metrics.accuracy_score(truth(counted), calls(counted), normalize=False)
 figures = {
     **overall(counted),
     **by_class(counted),
     "patients": len({row["patient"] for row in counted}),
     "confusion_matrix": metrics.confusion_matrix(truth(counted), calls(counted), labels=labels).tolist(),
+    "other_finding": [sum(row["predicted_label"] == each for row in others) for each in CLASSES],
     "auc": [auc(label) for label in (labels if len(labels) > 2 else [1])],
     "held_as_wrong": overall(counted + held),
+    "accuracy_with_indeterminate_as_wrong": right / len(counted + indeterminate),
     "blind_share": None if reference == "pcr" else sum(blind) / len(blind),
     "reader_kappa": metrics.cohen_kappa_score(*zip(*pairs, strict=True)) if pairs else None,
     "subgroups": {

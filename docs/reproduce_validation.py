@@ -1,15 +1,16 @@
-"""Works a validation's report out from its export, with nothing of CXRweb.
+"""Recomputes a validation's report from its export, without CXRweb.
 
 python reproduce_validation.py validation-1.csv
 """
 
 import csv
 import hashlib
+import io
 import json
 import sys
 from collections import Counter, defaultdict
 from itertools import combinations, product
-from math import nan, sqrt
+from math import ceil, nan, sqrt
 from pathlib import Path
 
 from sklearn import metrics
@@ -18,16 +19,11 @@ Z = 1.959963984540054
 Rows = dict[str, dict[str, str]]
 
 export = Path(sys.argv[1]).read_bytes()
-rows = list(csv.DictReader(export.decode("utf-8-sig").splitlines()))
-raters: dict[str, dict[str, Rows]] = {"model": defaultdict(dict), "read": defaultdict(dict)}
-for row in rows:
-    if row["row"] in raters and row["called"] and row["superseded"] != "1" and row["standing"] != "excluded":
-        raters[row["row"]][row["rater"]][row["case_id"]] = row
-models, readers = raters.values()
+rows = list(csv.DictReader(io.StringIO(export.decode("utf-8-sig"), newline="")))
 
 
 def share(hits: list[tuple[str, bool]]) -> dict[str, float]:
-    """Wilson's interval, on as many independent films as would give the variance between patients."""
+    """Return a share and its Wilson interval, allowing for several images of one patient."""
     if not (films := len(hits)):
         return {"value": nan}
     value, counts, totals = (
@@ -51,8 +47,38 @@ def share(hits: list[tuple[str, bool]]) -> dict[str, float]:
     return {"value": value, "low": (centre - half) / (1 + pull), "high": (centre + half) / (1 + pull)}
 
 
+def answered(own: Rows) -> Rows:
+    return {case: row for case, row in own.items() if row["called"]}
+
+
+def indeterminate_as_wrong(own: Rows) -> dict[str, dict[str, float]]:
+    given = [
+        row for row in own.values() if row["standing"] != "no_reference" and row["answer"] != "trained_on"
+    ]
+    sides = {"accuracy": ("0", "1", ""), "sensitivity": ("1",), "specificity": ("0",)}
+    return {
+        name: share(
+            [
+                (row["patient"], row["called"] == row["present"] != "")
+                for row in given
+                if row["present"] in side
+            ]
+        )
+        for name, side in sides.items()
+    }
+
+
+def specificity_at_90(counted: list[dict[str, str]]) -> dict[str, float]:
+    """Return the specificity at the highest threshold that gives at least 90% sensitivity."""
+    positives = sorted((float(row["score"]) for row in counted if row["present"] == "1"), reverse=True)
+    threshold = positives[ceil(len(positives) * 9 / 10) - 1]
+    return share(
+        [(row["patient"], float(row["score"]) < threshold) for row in counted if row["present"] == "0"]
+    )
+
+
 def figures(own: Rows, cases: set[str]) -> dict:
-    counted = [row for case, row in own.items() if case in cases and row["standing"] == "counted"]
+    counted = [row for case, row in answered(own).items() if case in cases and row["standing"] == "counted"]
     present, called = ([int(row[column]) for row in counted] for column in ("present", "called"))
 
     def right(column: str, side: str) -> dict[str, float]:
@@ -70,6 +96,7 @@ def figures(own: Rows, cases: set[str]) -> dict:
         "ppv": right("called", "1"),
         "npv": right("called", "0"),
         "kappa": {"value": metrics.cohen_kappa_score(present, called) if counted else nan},
+        "specificity_at_90": specificity_at_90(counted) if has_scores else {"value": nan},
         "auc": {
             "value": metrics.roc_auc_score(present, [float(row["score"]) for row in counted])
             if has_scores
@@ -79,7 +106,7 @@ def figures(own: Rows, cases: set[str]) -> dict:
 
 
 def difference(first: Rows, second: Rows) -> dict[str, float]:
-    one, other = (figures(own, first.keys() & second.keys()) for own in (first, second))
+    one, other = (figures(own, answered(first).keys() & answered(second).keys()) for own in (first, second))
     return {
         name: one[name]["value"] - other[name]["value"]
         for name in ("sensitivity", "specificity", "kappa", "auc")
@@ -87,20 +114,38 @@ def difference(first: Rows, second: Rows) -> dict[str, float]:
 
 
 def agreement(first: Rows, second: Rows) -> float:
-    both = [(row["called"], second[case]["called"]) for case, row in first.items() if case in second]
+    both = [
+        (first[case]["called"], second[case]["called"]) for case in answered(first).keys() & answered(second)
+    ]
     return metrics.cohen_kappa_score(*zip(*both, strict=True)) if both else nan
 
 
-everyone = models | readers
-pairs = [*combinations(models, 2), *product(models, readers)]
+def analyse(target: str) -> dict:
+    of_finding = [row for row in rows if row["target"] == target]
+    raters: dict[str, dict[str, Rows]] = {"model": defaultdict(dict), "read": defaultdict(dict)}
+    for row in of_finding:
+        if row["row"] in raters and row["superseded"] != "1" and row["standing"] != "excluded":
+            raters[row["row"]][row["rater"]][row["case_id"]] = row
+    models, readers = raters.values()
+    everyone, pairs = models | readers, [*combinations(models, 2), *product(models, readers)]
+    return {
+        "flow": Counter(row["standing"] for row in of_finding if row["row"] == "case"),
+        "raters": {
+            name: figures(own, set(own)) | {"indeterminate_as_wrong": indeterminate_as_wrong(own)}
+            for name, own in everyone.items()
+        },
+        "differences": {
+            f"{one} - {other}": difference(everyone[one], everyone[other]) for one, other in pairs
+        },
+        "agreement": {
+            f"{one} - {other}": agreement(readers[one], readers[other])
+            for one, other in combinations(sorted(readers), 2)
+        },
+    }
+
+
 report = {
     "export_checksum": hashlib.sha256(export).hexdigest(),
-    "flow": Counter(row["standing"] for row in rows if row["row"] == "case"),
-    "raters": {name: figures(own, set(own)) for name, own in everyone.items()},
-    "differences": {f"{one} - {other}": difference(everyone[one], everyone[other]) for one, other in pairs},
-    "agreement": {
-        f"{one} - {other}": agreement(readers[one], readers[other])
-        for one, other in combinations(sorted(readers), 2)
-    },
+    "findings": {target: analyse(target) for target in dict.fromkeys(row["target"] for row in rows)},
 }
 json.dump(report, sys.stdout, indent=1)

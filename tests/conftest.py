@@ -87,10 +87,9 @@ class Person(Client):
         assert response.status_code == 200, response.content
         return response.json()
 
-    def read(self, case, label, note=""):
-        return self.post(
-            f"/api/v1/cases/{case.uuid}/reads/", {"label": label, "note": note}, "application/json"
-        )
+    def read(self, case, label, note="", **findings):
+        answer = {"label": label, "note": note, "findings": findings}
+        return self.post(f"/api/v1/cases/{case.uuid}/reads/", answer, "application/json")
 
 
 def person_fixture(name, role):

@@ -113,7 +113,7 @@ class WeeksView(generics.ListAPIView):
         return queryset.filter(**valid(GroupChoiceSerializer, self.request.query_params))
 
     def paginate_queryset(self, queryset: Any) -> Any:
-        return weeks.as_seen_by(user_of(self.request), super().paginate_queryset(queryset) or [])
+        return weeks.as_shown_to(user_of(self.request), super().paginate_queryset(queryset) or [])
 
 
 class WebhookSerializer(DestinationSerializer):

@@ -58,7 +58,7 @@ class CohortForm(StrictForm):
         if target == CLASSES:
             target = default_target(version)
         elif version and target not in version.findings:
-            self.add_error("version", f"{version} has no scores for {dict(target_choices())[target]}.")
+            self.add_error("version", f"{version} has no scores for {Finding.objects.get(code=target)}.")
         elif not version and target not in POSITIVE_CLASSES:
             # A case's own result says nothing about this finding, so take the newest model that does.
             given["version"] = (
@@ -94,7 +94,7 @@ class CohortFilter(filters.FilterSet):
         label="Reference",
         empty_label=None,
     )
-    target = TargetFilter(choices=target_choices, method="shapes_cohort", label="Target", empty_label=None)
+    target = TargetFilter(method="shapes_cohort", label="Target", empty_label=None)
     blind = FlagFilter(method="shapes_cohort", label="Blind reads only")
     samples = FlagFilter(method="shapes_cohort", label="Public samples")
 
@@ -106,6 +106,7 @@ class CohortFilter(filters.FilterSet):
     def __init__(self, *args: Any, also: Collection[str] = ("page", "page_size"), **options: Any) -> None:
         super().__init__(*args, **options)
         self.form.also = also
+        self.form.fields["target"].choices = target_choices()
 
     def shapes_cohort(self, cases: CaseQuerySet, *_: Any) -> CaseQuerySet:
         """Such a filter changes what is counted and how: see `cohort`."""

@@ -296,6 +296,7 @@ def join(case: Case, copy: Case) -> None:
         early = one.reads.filter(created_at__lt=one.result.created_at) if one.result else one.reads.all()
         early.filter(reviewer__in=_witnesses(other)).update(blind=False)
     keep_witnesses(copy)
+    case.reports.add(*copy.reports.values_list("pk", flat=True))
     moved = [Exposure(case=case, user_id=each.user_id, at=each.at) for each in copy.exposures.all()]
     Exposure.objects.bulk_create(moved, ignore_conflicts=True)
 

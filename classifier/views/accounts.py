@@ -101,8 +101,8 @@ def account(request: Request) -> HttpResponse:
 @require_POST
 def read_blind(request: Request) -> HttpResponse:
     blinding.set_reads_blind(request.user, request.POST.get("reads_blind") == "true")
-    back = request.POST.get("next", "")
-    return redirect(back if url_has_allowed_host_and_scheme(back, None) and back.startswith("/") else "home")
+    back = request.headers.get("Referer", "")
+    return redirect(back if url_has_allowed_host_and_scheme(back, request.get_host()) else "home")
 
 
 @require_POST

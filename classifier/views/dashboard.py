@@ -1,6 +1,6 @@
 """The dashboard's tabs, which share one set of filters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,8 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
-from classifier.filters.cohorts import target_choices
 from classifier.labels import POSITIVE_CLASSES
-from classifier.models import Case, Finding, ModelVersion, Report, Status
+from classifier.models import Case, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
@@ -115,14 +114,14 @@ def _filters_only(request: Request) -> QueryDict:
     return query
 
 
-def _targets(cohort: Cohort) -> list[tuple[str, str, str | None]]:
+def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[str, str, str | None]]:
     """Return each target that the site has a model for, with the chosen version if that scores it too."""
     scored = {code for each in ModelVersion.objects.values_list("thresholds", flat=True) for code in each}
     version = cohort.version
     keeps = [*version.findings, *[CLASSES] * version.gives_classes] if version else []
     return [
         (code, name, version.name if version and code in keeps else None)
-        for code, name in target_choices()
+        for code, name in choices
         if code == cohort.target or (not cohort.by_pcr and code in (CLASSES, *POSITIVE_CLASSES, *scored))
     ]
 
@@ -153,8 +152,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "cohort": chosen.cohort,
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
-        "targets": _targets(chosen.cohort),
-        "finding": Finding.objects.filter(code=chosen.cohort.target).first(),
+        "targets": _targets(chosen.cohort, chosen.form.fields["target"].choices),
         # Called by the template, and only where it has nothing else to show.
         "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
     }

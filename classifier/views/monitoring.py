@@ -26,11 +26,11 @@ def monitoring(request: Request) -> HttpResponse:
     by = next((each for each in GROUPINGS if each in request.GET), "all")
     name = request.GET.get(by, "").replace("\0", "")
     tables = {
-        each: [weeks.as_seen_by(request.user, latest) for latest in weeks.latest_of_each(each, GROUPS_SHOWN)]
+        each: [weeks.as_shown_to(request.user, latest) for latest in weeks.latest_of_each(each, GROUPS_SHOWN)]
         for each in (GROUPINGS if by == "all" else ())
     }
     page = page_of(request, weeks.of_group(by, name), weeks.WEEKS_SHOWN)
-    page.object_list = weeks.as_seen_by(request.user, page)
+    page.object_list = weeks.as_shown_to(request.user, page)
     context = {
         "by": by,
         "name": name,

@@ -59,7 +59,7 @@ def probability(value: float) -> str:
 @register.filter
 def label_name(label: str) -> str:
     names = {POSITIVE: "PCR positive", NEGATIVE: "PCR negative", **SIDE_NAMES}
-    return names.get(label) or Answer(label).label
+    return label and (names.get(label) or Answer(label).label)
 
 
 @register.filter

@@ -56,6 +56,22 @@ def predict(case, label, confidence=0.8, by=None, **details):
     return Prediction.objects.create(case=case, version=by or version(), label=label, **details)
 
 
+def vendor(name="Vendor", **thresholds):
+    """Return an imported model that gives a score for each of these findings."""
+    fields = {"checksum": secrets.token_hex(32), "manifest": {}, "file_names": [], "origin": "imported"}
+    return ModelVersion.objects.get_or_create(name=name, defaults=fields | {"thresholds": thresholds})[0]
+
+
+def score(case, by, **values):
+    for code, value in values.items():
+        case.scores.create(version=by, finding_id=code, value=value, positive=value >= by.thresholds[code])
+
+
+def import_findings(case, **present):
+    for code, is_present in present.items():
+        references.import_reference(None, case, "import", "present" if is_present else "absent", code)
+
+
 def queued(by=None, name="film.png", batch=None, blind=False, data=None, **typed):
     sender = intake.Sender(by and by.user, Upload.Route.API, batch, blind, **typed)
     return intake.submit_film(sender, name, data or phantom.png(phantom.marked(SMALL_FILM, next(NUMBERS))))[

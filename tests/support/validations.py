@@ -33,8 +33,14 @@ def started(lead, *people, **given):
     return validation
 
 
-def answer(person, validation, case, label, **given):
+def answer(person, validation, case, label="", **given):
     return call(person, validation, "reads", case=str(case.uuid), label=label, **given)
+
+
+def export(person, validation):
+    reply = person.get(f"/api/v1/validations/{validation.pk}/export/")
+    assert reply.status_code == 200
+    return reply.getvalue()
 
 
 def finished_by(person):

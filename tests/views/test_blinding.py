@@ -22,6 +22,7 @@ NOISE = re.compile(
     rb'|"cursor":\d+'
 )
 CHOOSES_TO_SEE = {"reveal", "reveal-list", "api:case-reveal", "api:case-reveal-all"}
+LIKE_EFFUSION = {"opacity", "pneumothorax", "nodule", "cardiomegaly", "edema", "atelectasis", "tuberculosis"}
 WORLDS = [
     {"label": "covid19", "p": 0.97, "uncertain": False, "pcr": "positive", "name": "covid_7.png"},
     {"label": "normal", "p": 0.41, "uncertain": True, "pcr": "negative", "name": "healthy.png"},
@@ -41,7 +42,9 @@ def become(case, label, p, uncertain, pcr, name):
     drawn = {"heat_map": [[p]], "heat_box": [0, 0, 1, 1], "outline": [[[0, 0], [p, 0], [p, p]]]}
     Overlay.objects.create(prediction_id=case.result_id, **drawn)
     Upload.objects.filter(case=case).update(path=name, folded_path=name, match_name=intake.match_name(name))
-    Read.objects.filter(case=case).update(label=label, note=name)
+    effusion = "absent" if label == "normal" else "present"
+    Read.objects.filter(case=case).update(label=label, note=name, findings={"effusion": effusion})
+    case.scores.update(value=p, positive=label != "normal")
     case.references.all().delete()
     if pcr:
         case.references.create(source="pcr", label=pcr)
@@ -51,6 +54,9 @@ def become(case, label, p, uncertain, pcr, name):
 def every_query(batch):
     """Each value of each filter that has a fixed set of them and could look at a result, also against PCR."""
     single = [{}, {"batch": batch.pk}, {"version": "first"}, {"version": "second"}]
+    single += [
+        {"version": "Vendor", name: value} for name, value in [("order", "triage"), ("column", "present")]
+    ]
     for name, field in CaseFilter().form.fields.items():
         if name not in (
             "version",
@@ -64,7 +70,11 @@ def every_query(batch):
             "sex",
             "age_band",
         ):
-            single += [{name: value} for value, _ in getattr(field, "choices", [("true", "")]) if value]
+            single += [
+                {name: value}
+                for value, _ in getattr(field, "choices", [("true", "")])
+                if value and value not in LIKE_EFFUSION
+            ]
     # Only the standing, and so the matrix, depends on the reference.
     by_reference = (query for query in single if query.keys() <= {"standing", "row", "column", "errors_only"})
     return single + [query | {"reference": "pcr"} for query in by_reference]
@@ -101,6 +111,7 @@ def everything_seen(person, urls, case, batch, queries=None):
         {"reference": "pcr", "batch": batch.pk},
         {"blind": "true", "target": "pneumonia"},
         {"version": "second", "reference": "pcr"},
+        {"target": "effusion"},
     ):
         for url in (
             *(f"/dashboard/{tab}/" for tab in TABS),
@@ -127,7 +138,8 @@ def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, revi
     case = records.scored(by=uploader, batch=batch, blind=True)
     records.scored("covid19", confirmed="normal", confidence=0.9, facts={"pcr": "positive"})
     records.predict(case, "normal", by=records.version("second"))
-    colleague.read(case, "normal")
+    records.score(case, records.vendor(effusion=0.5, pneumonia=0.5), effusion=0.5, pneumonia=0.5)
+    colleague.read(case, "normal", effusion=False)
     urls = all_urls(case, batch, reviewer)
 
     views = []
@@ -272,7 +284,7 @@ def test_a_report_on_unread_cases_is_kept_from_those_who_are_blind_to_them(revie
     colleague.post("/reports/freeze/?reference=pcr", {"title": "One case"})
     url = Report.objects.get().get_absolute_url()
 
-    assert (colleague.get(url).status_code, reviewer.get(url).status_code) == (200, 404)
+    assert (colleague.get(url).status_code, reviewer.get(url).status_code) == (200, 403)
     assert reviewer.json("reports/")["count"] == 0
     reviewer.read(case, "normal")
     assert reviewer.get(url).status_code == 200

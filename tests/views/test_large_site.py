@@ -8,7 +8,7 @@ from django.utils import timezone
 from classifier.models import KeptHeadline
 from classifier.services import blinding
 from classifier.services.metrics import kept
-from classifier.services.metrics.cohort import Cohort, Target
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.reading import worklist
 from classifier.services.shared import counting
@@ -23,7 +23,7 @@ def large(site, monkeypatch):
     kept.refresh()
 
 
-@pytest.mark.parametrize("target", Target.values)
+@pytest.mark.parametrize("target", kept.TARGETS)
 def test_the_kept_figures_are_those_that_a_reviewer_would_be_counted(large, reviewer, target):
     assert kept.recall(target)[0] == headline(Cohort(blinding.visible_cases(reviewer.user), target=target))
 
@@ -46,7 +46,7 @@ def test_kept_figures_say_so_and_never_stand_in_for_a_filter_or_outlast_the_swee
 def test_a_small_site_is_always_counted_afresh(site):
     records.scored("normal", "normal")
     kept.refresh()
-    assert kept.recall(Target.CLASSES) is None
+    assert kept.recall("classes") is None
 
 
 def test_a_long_list_is_counted_as_far_as_it_is_followed(reviewer, monkeypatch):

@@ -109,7 +109,6 @@ def join(user: User | None, *pair: Case) -> Case:
     case, copy = sorted(pair, key=lambda c: (c.status != Status.SCORED, bool(c.conflicts_with_id), c.pk))
     _join_reading(case, copy)
     _join_predictions(case, copy)
-    copy.reports.through.objects.filter(case=copy).exclude(report__in=case.reports.all()).update(case=case)
     copy.alerts.through.objects.filter(case=copy).exclude(alert__in=case.alerts.all()).update(case=case)
     moved = list(copy.uploads.all())
     changes.note_departures(copy.uploads.all())

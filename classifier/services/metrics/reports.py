@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.template.loader import render_to_string
 from more_itertools import flatten
 
-from classifier.models import Action, Finding, ModelVersion, Report, User, Withdrawal
+from classifier.models import Action, ModelVersion, Report, User, Withdrawal
 from classifier.services import blinding
 from classifier.services.metrics import export, frozen_exports
 from classifier.services.metrics.cohort import Cohort, describe
@@ -39,7 +39,6 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         lines = list(flatten(export.chunks_of(rows)))
     context = {
         "cohort": cohort,
-        "finding": Finding.objects.filter(code=cohort.target).first(),
         "filters": filters,
         "versions": versions,
         "headline": main,

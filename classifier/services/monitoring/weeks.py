@@ -58,7 +58,7 @@ def _tally(tally: WeeklyTally, films: Sequence[Any]) -> WeeklyTally:
     return tally
 
 
-def as_seen_by(user: User, tallies: Iterable[WeeklyTally]) -> list[WeeklyTally]:
+def as_shown_to(user: User, tallies: Iterable[WeeklyTally]) -> list[WeeklyTally]:
     """Return the tallies, without the results of any group so small that it could unblind this user."""
     tallies, fewest = list(tallies), blinding.smallest_group(user)
     for tally in tallies:

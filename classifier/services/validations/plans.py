@@ -33,6 +33,7 @@ from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.validations import references
+from classifier.services.worker import backfill
 from classifier.stats.planning import METRICS, Criterion
 
 LOCKED = "This validation has started, so its plan is locked."
@@ -288,7 +289,7 @@ def _share_out(members: Sequence[Member], readers: Sequence[Participant], reads:
 
 def _score_the_rest(validation: Validation) -> None:
     for version in validation.versions.exclude(origin=ModelVersion.Origin.IMPORTED):
-        if validation.members.exclude(case__predictions__version=version).exists():
+        if backfill.unscored_by(version.pk).filter(memberships__validation=validation).exists():
             Backfill.objects.create(version=version, validation=validation, after=0)
             transaction.on_commit(lambda: wakeups.wake(wakeups.SCORING))
 

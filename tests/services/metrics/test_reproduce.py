@@ -23,6 +23,9 @@ QUERIES = [
     ),
     {"reference": "pcr"},
     {"version": "second", "target": "pneumonia"},
+    {"version": "Vendor", "target": "pneumonia"},
+    {"target": "effusion"},
+    {"target": "effusion", "blind": "true"},
 ]
 
 
@@ -43,10 +46,19 @@ def fill(readers):
             fields = {f"p_{label}": chance for label, chance in zip(LABELS, chances, strict=True)}
             result = records.predict(case, label_of(chances), by=records.version(version), **fields)
         Case.objects.filter(pk=case.pk).update(result=result)
+        said, effusion = "other_finding" if number % 9 == 1 else truth, truth != "normal" and number % 2 == 0
+        if number % 20:
+            scores = {"effusion": effusion, "pneumonia": truth != "normal"}
+            vendor = records.vendor(effusion=0.5, pneumonia=0.4)
+            records.score(
+                case, vendor, **{code: 0.7 * dice.random() + 0.3 * is_so for code, is_so in scores.items()}
+            )
         if number % 10 == 0:
             references.import_label(None, case, truth)
+            records.import_findings(case, effusion=effusion)
         for reader in readers[:2] if number % 10 else []:
-            reader.read(case, truth if dice.random() < 0.85 else dice.choice([*LABELS, "other_finding"]))
+            label = said if dice.random() < 0.9 else dice.choice([*LABELS, "other_finding"])
+            reader.read(case, label, effusion=label != "normal" and effusion == (dice.random() < 0.95))
         if number % 7 == 0:
             readers[2].get(case.get_absolute_url())
             readers[2].read(case, dice.choice(LABELS), "On second thoughts.")
@@ -82,7 +94,16 @@ def test_the_script_gives_every_figure(two_reads, reviewer, colleague, admin, tm
         assert equal([ours[name] for name in names], [theirs[name] for name in names]), query
         assert equal([ours["readers"]["kappa"]], [theirs["reader_kappa"]]), query
         assert equal(ours["held_as_wrong"].values(), theirs["held_as_wrong"].values()), query
-        assert ours["held_as_wrong"]["n"] > ours["n"] or "blind" in query
+        assert (
+            ours["held_as_wrong"]["n"] > ours["n"]
+            or "blind" in query
+            or ours["versions"].keys() == {"Vendor"}
+        )
+        assert equal([ours["indeterminate"]["accuracy"]], [theirs["accuracy_with_indeterminate_as_wrong"]]), (
+            query
+        )
+        assert ours["other_finding"] in (None, theirs["other_finding"])
+        assert ours["other_finding"] is None or sum(ours["other_finding"]) > 1
         for name in ("sensitivity", "specificity", "ppv", "f1"):
             assert equal([each[name] for each in ours["per_class"].values()], theirs[name]), (query, name)
         areas = [each["auc_interval"] for each in admin.json("metrics/curves/", **query)["roc"].values()]
@@ -104,12 +125,5 @@ def test_the_script_gives_every_figure(two_reads, reviewer, colleague, admin, tm
         ):
             for group in groups:
                 their = theirs["subgroups"][column][group["name"]]
-                expected = [
-                    their["kappa"],
-                    their["accuracy"],
-                    their["sensitivity"][-1],
-                    their["specificity"][-1],
-                ]
-                assert equal(
-                    [group[name] for name in ("kappa", "accuracy", "sensitivity", "specificity")], expected
-                )
+                names = ("kappa", "accuracy", "sensitivity", "specificity")
+                assert equal([group[name] for name in names], [their[name] for name in names])

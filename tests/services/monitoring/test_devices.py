@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 from django.db.models import OuterRef, Subquery
+from django.utils import timezone
 
 from classifier.models import (
     Alert,
@@ -42,6 +43,7 @@ def add(
     keys = numbers[:1] * count if one_patient else numbers
     Patient.objects.bulk_create(map(Patient, set(keys)))
     facts |= {"status": "scored", "device": device, "site": "North", "date": MONDAY + datetime.timedelta(day)}
+    facts |= {"confirmed_since": timezone.now()} if "confirmed_label" in facts else {}
     cases = Case.objects.bulk_create(
         Case(sha256=str(n), patient_key=key, **facts) for n, key in zip(numbers, keys, strict=True)
     )
@@ -148,24 +150,26 @@ def test_runs_without_a_change_seldom_look_as_if_they_had_one():
     assert not any(drift.find_drift(*run) for run in runs)
 
 
-def test_the_weekly_figures_give_no_one_films_result_away(reviewer):
-    def week():
-        (row,) = reviewer.json("monitoring/", by="device", name="Old")["results"]
-        return row
+def test_the_weekly_figures_are_exact_and_only_small_groups_are_hidden_from_blind_users(reviewer, admin):
+    def week(person):
+        (row,) = person.json("monitoring/", by="device", name="Old")["results"]
+        return row["films"], row["covid19"]
 
+    admin.post("/account/read-blind/", {"reads_blind": "false"})
     add(19, 0, covid19=1)
-    assert (week()["films"], week()["covid19"]) == (19, None)
-    assert "Too few to show" in reviewer.text("/monitoring/")
+    assert (week(reviewer), week(admin)) == ((19, None), (19, 1))
+    assert ["while you read blind</td>" in each.text("/monitoring/") for each in (reviewer, admin)] == [
+        True,
+        False,
+    ]
     add(1, 6, covid19=0)
-    at_twenty = week()["covid19"]
-    assert at_twenty in (0.9, 0.95, 1)
+    assert week(reviewer) == (20, 19 / 20)
     add(9, 6, covid19=0)
-    assert (week()["films"], week()["covid19"]) == (29, at_twenty)
+    assert week(reviewer) == (29, 19 / 29)
 
     for number in range(1, 16):
-        add(20, 7 * number, covid19=0.5)
-    assert {tally.covid19 for tally in WeeklyTally.objects.filter(week__gt=MONDAY)} <= {0.45, 0.5, 0.55}
-    assert len({tally.covid19 for tally in WeeklyTally.objects.filter(week__gt=MONDAY)}) > 1
+        add(20, 7 * number, covid19=0)
+    assert set(WeeklyTally.objects.filter(week__gt=MONDAY).values_list("covid19", "abnormal")) == {(0, 0)}
     assert "<polyline" in reviewer.text("/monitoring/")
     Case.objects.all().delete()
     check_films()

@@ -150,6 +150,7 @@ def test_reading_follows_the_rules(reviewer, colleague, admin):
             people[who].post(f"/api/v1/label-imports/{preview['id']}/apply/")
             for film in self.films:
                 film.show_to(who)
+            self.films[which].saw.add(who)  # They hold its label.
             if not self.films[which].answers:
                 self.films[which].imported = label
 

@@ -66,7 +66,7 @@ def test_work_can_be_moved_and_films_excluded_and_the_report_lists_both(admin, r
     answer(reviewer, validation, cases[0], "covid19", confidence=4, seconds=12)
     call(admin, validation, "exclude", [409], case=str(cases[1].uuid), reason="...")
     call(admin, validation, "exclude", case=str(cases[1].uuid), reason="A test <film>")
-    assert "Not every film" in call(admin, validation, "freeze", [409])["detail"]
+    assert "Not every image" in call(admin, validation, "freeze", [409])["detail"]
     assert call(admin, validation, "reassign", giver="reviewer", taker="colleague", reason="On leave") == {
         "count": 2
     }
@@ -87,7 +87,7 @@ def test_work_can_be_moved_and_films_excluded_and_the_report_lists_both(admin, r
     assert figures["models"][0]["criteria"][0]["outcome"] == "met"
     page = admin.text(Report.objects.get().get_absolute_url())
     assert "A test &lt;film&gt;" in page
-    assert "Moved 2 films from Reader 1 to Reader 2: On leave" in page
+    assert "by admin. Moved 2 images from Reader 1 to Reader 2: On leave" in page
     assert "colleague" not in page
     assert colleague.json("cases/")["count"] == 3
     assert not Case.objects.exclude(confirmed_label="").exists()
@@ -99,8 +99,8 @@ def test_a_colleague_sees_a_report_on_unread_films_only_by_asking(admin, reviewe
     assert admin.get(f"/api/v1/validations/{validation.pk}/export/").status_code == 409
     report = call(admin, validation, "freeze")["id"]
 
-    assert reviewer.get(f"/reports/{report}/").status_code == 404
-    assert "Show the report" in reviewer.text(validation.get_absolute_url())
+    assert reviewer.get(f"/reports/{report}/").status_code == 403
+    assert "Show the report" in reviewer.get(f"/reports/{report}/").text
     call(reviewer, validation, "reveal")
     assert reviewer.json(f"reports/{report}/")["figures"]["models"][0]["summary"]["confusion_matrix"] == [
         [0, 0],
@@ -151,5 +151,5 @@ def test_the_samples_give_a_finished_example_in_one_click(reviewer):
     records.scored(confirmed="normal")
     assert "Make an example" in reviewer.text("/validations/")
 
-    assert "Flow of films" in reviewer.post("/validations/example/", follow=True).text
+    assert "Flow of images" in reviewer.post("/validations/example/", follow=True).text
     assert (Validation.objects.get().state, Report.objects.get().figures["flow"]["counted"]) == ("closed", 3)

@@ -75,6 +75,8 @@ def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, 
             if is_new:
                 study.answers[who] = label
                 study.log.append((who, label, who not in study.saw))
+                for other in self.studies.values():  # An adjudicator has weighed their colleagues' reads.
+                    other.saw |= {who} if other is not study and who == study.adjudicator else set()
 
         @rule(which=WHICH)
         def disagree(self, which):
@@ -112,13 +114,13 @@ def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, 
         @rule(who=WHO)
         def reveal(self, who):
             reply = people[who].post(f"/api/v1/cases/{self.case.uuid}/reveal/")
-            assert reply.status_code == (404 if self.is_hidden_from(who) else 200)
+            assert reply.status_code == (403 if self.is_hidden_from(who) else 200)
             self.saw |= set() if self.is_hidden_from(who) else {who}
 
         @rule(who=WHO)
         def read_routinely(self, who):
             assert people[who].read(self.case, "pneumonia").status_code == (
-                404 if self.is_hidden_from(who) else 201
+                403 if self.is_hidden_from(who) else 201
             )
             if not self.is_hidden_from(who):
                 self.saw.add(who)
@@ -133,7 +135,7 @@ def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, 
                     study.blind.add(study.adjudicator)
                 member = study.row.members.get()
                 stored = member.reads.select_related("participant")
-                assert member.label == study.label
+                assert member.reference.get("pneumonia", "") == study.label
                 assert [
                     (numbers[read.participant.user_id], read.label, read.blind) for read in stored
                 ] == study.log

@@ -1,0 +1,151 @@
+"""Nothing changes a validation's result or a frozen export without leaving a record."""
+
+import hashlib
+
+import pytest
+
+from classifier.models import Case, Report
+from classifier.services.cases import copies
+from classifier.services.reading import references
+from classifier.services.shared.locks import case_lock
+from tests.support import records
+from tests.support.validations import JSON, answer, call, export, started
+
+CRITERIA = [{"metric": "sensitivity", "above": 0.6, "expected": 0.9}]
+
+
+def outcome(report):
+    return report["figures"]["models"][0]["criteria"][0]["outcome"]
+
+
+def page_of(person, report):
+    return person.text(f"/reports/{report['id']}/")
+
+
+@pytest.mark.parametrize("reference", ["import", "confirmed"])
+def test_later_labels_count_only_after_an_amendment_that_names_its_author(admin, reviewer, reference):
+    missed = [records.scored("normal", confirmed="pneumonia") for _ in range(20)]
+    for _ in range(10):
+        records.scored("pneumonia", confirmed="pneumonia")
+    unlabelled = records.scored("pneumonia")
+    validation = started(reviewer, reference=reference, criteria=[CRITERIA[0] | {"above": 0.7}])
+    for case in missed:
+        references.import_label(None, case, "normal")
+    references.import_label(None, unlabelled, "pneumonia")
+
+    as_locked = call(reviewer, validation, "freeze")
+    assert (outcome(as_locked), as_locked["figures"]["flow"]["no_reference"]) == ("not met", 1)
+    assert "had 1 new reference, 20 changed references. This report does not use" in page_of(admin, as_locked)
+
+    call(admin, validation, "update-references", [409], reason="...")
+    call(admin, validation, "update-references", reason="The first sheet was wrong")
+    call(admin, validation, "update-references", [409], reason="Again")
+    amended = call(reviewer, validation, "freeze")
+    assert outcome(amended) == "met"
+    assert amended["figures"]["amendments"] == [
+        {
+            "change": "Took in 1 new reference, 20 changed references, after the results were open",
+            "reason": "The first sheet was wrong",
+            "author": "admin",
+        }
+    ]
+    assert "ran as planned" not in page_of(admin, amended)
+
+
+def test_scores_imported_after_the_start_also_need_an_amendment(admin):
+    vendor, cases = records.vendor(effusion=0.5), [records.scored() for _ in range(2)]
+    for case in cases:
+        records.import_findings(case, effusion=True)
+    records.score(cases[0], vendor, effusion=0.9)
+    validation = started(admin, reference="import", target="effusion", versions=["Vendor"])
+    records.score(cases[1], vendor, effusion=0.9)
+
+    assert "have had 1 new score" in admin.text(validation.get_absolute_url())
+    assert call(admin, validation, "freeze")["figures"]["models"][0]["not_scored"] == 1
+    call(admin, validation, "update-references", reason="The vendor sent the rest")
+    assert call(admin, validation, "freeze")["figures"]["models"][0]["not_scored"] == 0
+
+
+def test_a_label_that_is_imported_after_a_read_is_still_that_sources_reference(admin, reviewer):
+    cases = [records.scored("pneumonia") for _ in range(3)]
+    for case in cases[:2]:
+        reviewer.read(case, "normal")
+    for case in cases:
+        references.import_label(None, case, "pneumonia")
+
+    figures = call(admin, started(admin, reference="import"), "freeze")["figures"]
+
+    assert figures["models"][0]["summary"]["confusion_matrix"] == [[0, 0], [0, 3]]
+    assert [records.fresh(case).confirmed_label for case in cases] == ["normal", "normal", "pneumonia"]
+
+
+@pytest.mark.parametrize("kind", ["validation", "dashboard"])
+def test_a_frozen_export_changes_only_by_erasure_and_the_report_then_says_so(admin, kind):
+    cases = [records.scored("pneumonia", confirmed="normal", patient_id=f"P{n}") for n in range(4)]
+    twin = records.scored("pneumonia", confirmed="normal")
+    validation = started(admin, reference="import")
+    if kind == "validation":
+        report = call(admin, validation, "freeze")
+        assert report["export_sha256"] == report["figures"]["checksums"]["export"]
+    else:
+        report = admin.post("/api/v1/reports/", {"title": "All"}).json()
+
+    def download():
+        rows = admin.get(f"/api/v1/reports/{report['id']}/export/").getvalue()
+        assert kind != "validation" or export(admin, validation) == rows
+        return rows
+
+    frozen = download()
+    assert hashlib.sha256(frozen).hexdigest() == report["export_sha256"]
+    assert report["export_sha256"] in page_of(admin, report)
+
+    references.import_label(None, cases[0], "covid19")
+    assert (
+        admin.post(f"/api/v1/cases/{cases[1].uuid}/merge/", {"case": cases[2].uuid}, JSON).status_code == 200
+    )
+    call(admin, validation, "exclude", case=str(cases[1].uuid), reason="A test image")
+    with case_lock():
+        copies.join(None, records.fresh(cases[3]), records.fresh(twin))
+    assert download() == frozen
+    assert "been erased" not in page_of(admin, report)
+
+    assert admin.delete(f"/api/v1/cases/{cases[3].uuid}/").status_code == 204
+    gone = [str(case.uuid).encode() for case in (cases[3], twin)]
+    assert download().splitlines() == [
+        row for row in frozen.splitlines() if not any(each in row for each in gone)
+    ]
+    assert "2 cases have been erased since this report was frozen" in page_of(admin, report)
+    now = admin.json(f"reports/{report['id']}/")
+    assert (now["erased"], now["figures"]) == (2, report["figures"])
+    listed = {
+        each["case"]: each["removed"]
+        for each in admin.json(f"validations/{validation.pk}/cohort/")["results"]
+    }
+    assert (len(listed), listed[str(twin.uuid)], listed[str(cases[3].uuid)]) == (5, "duplicate", "erased")
+
+
+def test_a_blind_reader_cannot_freeze_a_report_that_would_omit_their_cases(admin, reviewer):
+    hidden = records.scored(confirmed="normal", site="North")
+    records.scored(confirmed="normal", site="South")
+    validation = started(admin, [reviewer], filters="site=North")
+
+    refused = reviewer.post("/reports/freeze/", {"title": "All"}, follow=True)
+    assert "You are reading 1 of these cases blind" in refused.text
+    assert reviewer.post("/api/v1/reports/", {"title": "All"}).status_code == 409
+    assert not Report.objects.exists()
+    assert (
+        "Frozen by reviewer"
+        in reviewer.post("/reports/freeze/?site=South", {"title": "South"}, follow=True).text
+    )
+
+    everything = admin.post("/api/v1/reports/", {"title": "All"}).json()["id"]
+    for url in (
+        f"/reports/{everything}/",
+        f"/api/v1/reports/{everything}/",
+        f"/api/v1/reports/{everything}/export/",
+    ):
+        reply = reviewer.get(url)
+        assert (reply.status_code, "reading blind in a validation" in reply.text) == (403, True)
+    assert reviewer.post(f"/reports/{everything}/reveal/").status_code == 403
+    answer(reviewer, validation, hidden, "normal")
+    assert not Case.objects.filter(exposures__user=reviewer.user).exists()
