@@ -14,7 +14,7 @@ def test_the_architecture_page_leads_to_every_feature_by_paths_that_exist():
     assert [
         path for path in paths if not ((ROOT / "classifier" / path).exists() or (ROOT / path).exists())
     ] == []
-    assert features == {path.split("/")[1] for path in paths if path.startswith("services/")}
+    assert features == {path.split("/")[1] for path in paths if re.match(r"services/\w+/", path)}
 
 
 def test_the_tested_versions_are_within_the_ranges_that_pip_installs_by():

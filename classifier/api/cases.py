@@ -36,9 +36,9 @@ class CaseViewSet(CaseFiles):
 
     def present_page(self, cases: CaseQuerySet) -> Response:
         user = user_of(self.request)
-        with blinding.disclosing_confirmed(user, filters.looks_at_results(self.request.query_params)):
-            page = blinding.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
         chosen = filters.CaseFilter(self.request.query_params, cases)
+        with chosen.disclosing(user):
+            page = blinding.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
         chosen.cohort_of(cases).present(page)
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
 

@@ -53,7 +53,7 @@ class IndeterminateSerializer(serializers.Serializer):
         help_text="They were confirmed as unreadable, and lower only the accuracy."
     )
     accuracy = EstimateSerializer()
-    sensitivity = EstimateSerializer(help_text="For the target, or for any pneumonia if that is `classes`.")
+    sensitivity = EstimateSerializer(help_text="This and the specificity are undefined for `classes`.")
     specificity = EstimateSerializer()
 
 

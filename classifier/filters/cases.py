@@ -1,5 +1,6 @@
 """The case list's filters."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 import django_filters as filters
@@ -11,7 +12,8 @@ from django.http import QueryDict
 from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
-from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status
+from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
+from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
 
 BY_RESULT = ("confidence", "triage")
@@ -101,6 +103,12 @@ class CaseFilter(CohortFilter):
         rank = Coalesce(results.urgency, -1.0) if self.chosen["order"] == "triage" else results.confidence
         return Choice(When(cohort.is_shown, then=rank), default=-1.0, output_field=FloatField())
 
+    def disclosing(self, user: User) -> AbstractContextManager[None]:
+        """Record what the list gives away beyond its own rows, by how it is filtered or sorted."""
+        cohort = self.cohort_of(Case.objects.none()) if self.is_valid() else Cohort(Case.objects.none())
+        wanted = looks_at_results(self.data) or not cohort.follows_from_label
+        return blinding.disclosing_confirmed(user, wanted, cohort.finding)
+
     def rank_of(self, case: Case) -> float:
         """Return where an order by result puts this case, which need not pass the filters."""
         alone: Any = Case.objects.filter(pk=case.pk)
@@ -113,6 +121,6 @@ class CaseFilter(CohortFilter):
 
 
 def looks_at_results(parameters: QueryDict) -> bool:
-    by_result = ("label", "uncertain", "row", "column", "errors_only", "standing", "target", "version")
+    by_result = ("label", "uncertain", "row", "column", "errors_only", "standing")
     in_order = any(order in BY_RESULT for order in parameters.getlist("order"))
     return in_order or any(any(parameters.getlist(name)) for name in by_result)

@@ -12,7 +12,7 @@ from classifier.models.operations import PendingRemoval, Process, SiteSettings, 
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
 from classifier.models.predictions import FeatureSummary, Overlay, Prediction, Score
-from classifier.models.reading import Answered, Assignment, Exposure, Read, ReadingSession
+from classifier.models.reading import Answered, Assignment, Exposure, FindingExposure, Read, ReadingSession
 from classifier.models.references import CaseFinding, ConfirmedBy, Pcr, Reference
 from classifier.models.reports import FrozenExport, FrozenRows, KeptHeadline, Report, Withdrawal
 from classifier.models.uploads import Batch, LabelSheet, Search, Upload
@@ -55,6 +55,7 @@ __all__ = [
     "Exposure",
     "FeatureSummary",
     "Finding",
+    "FindingExposure",
     "FrozenExport",
     "FrozenRows",
     "Job",

@@ -109,3 +109,17 @@ class Exposure(WrittenOnce):
 
     def __str__(self) -> str:
         return f"Exposure {self.pk}"
+
+
+class FindingExposure(models.Model):
+    """When a user last saw metrics for one finding, which disclose every case on which it was confirmed."""
+
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    finding = models.ForeignKey("Finding", models.PROTECT, related_name="+", db_index=False)
+    at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["user", "finding"], name="one_exposure_a_finding")]
+
+    def __str__(self) -> str:
+        return f"Finding exposure {self.pk}"

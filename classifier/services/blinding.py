@@ -16,6 +16,7 @@ from django.http import Http404
 from django.utils import timezone
 from more_itertools import chunked
 
+from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
 from classifier.models import (
     Action,
     AnnotatedCases,
@@ -23,6 +24,7 @@ from classifier.models import (
     CaseFinding,
     CaseQuerySet,
     Exposure,
+    FindingExposure,
     FrozenRows,
     Member,
     Participant,
@@ -194,15 +196,20 @@ def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
 
 
 @contextmanager
-def disclosing_confirmed(user: User, wanted: bool = True) -> Iterator[None]:
+def disclosing_confirmed(user: User, wanted: bool = True, finding: str = PNEUMONIA) -> Iterator[None]:
     """Record that the user sees something, such as metrics, that depends on the results of confirmed cases.
 
     The time is recorded before and after, since a case can be confirmed or reopened in between.
     """
 
     def record_time() -> None:
-        if wanted:
+        if wanted and finding in POSITIVE_CLASSES:
             User.objects.filter(pk=user.pk).update(metrics_seen_at=timezone.now())
+        elif wanted:
+            latest = [FindingExposure(user=user, finding_id=finding, at=timezone.now())]
+            FindingExposure.objects.bulk_create(
+                latest, update_conflicts=True, unique_fields=["user", "finding"], update_fields=["at"]
+            )
 
     record_time()
     yield
@@ -258,6 +265,11 @@ def expose_ids(user: User, ids: Iterable[UUID]) -> None:
             Exposure.objects.bulk_create(exposures, ignore_conflicts=True)
 
 
+def _seen_in_metrics(findings: QuerySet[CaseFinding], user: Any) -> QuerySet[CaseFinding]:
+    since = {"finding": OuterRef("finding"), "at__gte": OuterRef("confirmed_since")}
+    return findings.filter(Exists(FindingExposure.objects.filter(user=user, **since)))
+
+
 def _witnesses(case: Case) -> QuerySet[User]:
     """Return who could have seen the case's result or label: on a page, in figures, in a sheet or a PACS."""
     if case.sent_at:
@@ -267,7 +279,7 @@ def _witnesses(case: Case) -> QuerySet[User]:
         case.exposures.filter(user=user),
         case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
         case.references.filter(user=user),
-        case.findings.filter(finding__routine=True, confirmed_since__lte=last_saw_metrics),
+        _seen_in_metrics(case.findings.filter(finding__routine=True), OuterRef(user)),
         case.frozen_rows.filter(export__report__seen_by=user),
     )
     saw = Q(metrics_seen_at__gte=case.confirmed_since) if case.confirmed_since else Q()
@@ -312,11 +324,13 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
         FrozenRows.objects.filter(case=case, export__report__seen_by=user),
     )
     saw = Q(Q(sent_at__isnull=False), *map(Exists, evidence), _connector=Q.OR)
+    in_metrics = Q(
+        Exists(_seen_in_metrics(CaseFinding.objects.filter(case=case, finding__in=list(findings)), user))
+    )
     if at := User.objects.get(pk=user.pk).metrics_seen_at:
-        asked = CaseFinding.objects.filter(case=case, finding__in=list(findings), confirmed_since__lte=at)
-        # Metrics have shown them nothing about a case since another validation hid it.
-        saw |= (Q(confirmed_since__lte=at) | Q(Exists(asked))) & is_not_hidden(user)
-    return cases.filter(saw)
+        in_metrics |= Q(confirmed_since__lte=at)
+    # Metrics have shown them nothing about a case since another validation hid it.
+    return cases.filter(saw | (in_metrics & is_not_hidden(user)))
 
 
 def begin_reading(participant: Participant) -> None:

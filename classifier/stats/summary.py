@@ -142,20 +142,14 @@ def entered_if_held(confirmed: ArrayLike) -> NDArray[np.intp]:
     return (np.asarray(confirmed) == 0).astype(np.intp)
 
 
-def indeterminate(
-    present: ArrayLike, called: ArrayLike, patients: ArrayLike, right: ArrayLike | None = None
-) -> Indeterminate:
-    """Count the indeterminate images as wrong.
-
-    `present` and `called` are 1 or 0, or -1 where the reference or the rater gave no answer. `right` says
-    which images the rater got right, if that takes more than `present` and `called` to tell.
-    """
+def indeterminate(present: ArrayLike, called: ArrayLike, patients: ArrayLike) -> Indeterminate:
+    """Count the indeterminate images as wrong. An index is -1 where the reference or rater gave no answer."""
     present, called, patients = (np.asarray(each, np.int64) for each in (present, called, patients))
     hits = (present == called) & (present >= 0)
     return Indeterminate(
         no_result=int(((called < 0) & (present >= 0)).sum()),
         no_reference=int((present < 0).sum()),
-        accuracy=proportion(hits if right is None else right, patients),
+        accuracy=proportion(hits, patients),
         sensitivity=proportion(hits[present == 1], patients[present == 1]),
         specificity=proportion(hits[present == 0], patients[present == 0]),
     )

@@ -87,7 +87,7 @@ def _overruled_matches(request: Request, text: str) -> list[Upload]:
 
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
-    with blinding.disclosing_confirmed(request.user, filters.looks_at_results(request.GET)):
+    with listing.chosen.disclosing(request.user):
         page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]

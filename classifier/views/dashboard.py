@@ -156,7 +156,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         # Called by the template, and only where it has nothing else to show.
         "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
     }
-    with blinding.disclosing_confirmed(request.user, tab != "reports"):
+    with blinding.disclosing_confirmed(request.user, tab != "reports", chosen.cohort.finding):
         context |= TABS[tab][1](request, chosen.cohort)
     return render(request, f"dashboard/{tab}.html", context)
 

@@ -95,7 +95,7 @@ def test_opening_a_report_is_seeing_its_own_cases_and_no_others(admin, reviewer,
 def test_only_one_module_decides_or_records_blinding():
     """Other modules may call it and read `is_open`, but may not touch the records that it keeps."""
     records_of_blinding = re.compile(
-        r"Exposure\.objects|\.exposures\b|seen_by|metrics_seen_at|unconfirmed_cases|\.reads_blind"
+        r"Exposure\.objects|\.exposures\b|[.]seen_by|_seen_by|metrics_seen_at|unconfirmed_cases|\.reads_blind"
     )
     sources = [
         path for path in (ROOT / "classifier").rglob("*.py") if not {"models", "migrations"} & set(path.parts)

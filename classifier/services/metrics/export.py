@@ -52,7 +52,7 @@ def _lines(user: User, cohort: Cohort, identified: bool, event: AuditEvent) -> I
     yield header(identified)
     chunks = chunks_of(cohort, identified)
     while True:
-        with blinding.disclosing_confirmed(user):
+        with blinding.disclosing_confirmed(user, finding=cohort.finding):
             chunk = next(chunks, None)
         if chunk is None:
             return

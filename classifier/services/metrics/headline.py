@@ -171,9 +171,10 @@ def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
     unscored = is_among(standing, WITHOUT_RESULT) & is_among(reference, (*cohort.labels, Standing.UNREADABLE))
     rows = rows_of(table, is_among(standing, [Standing.COUNTED, Standing.UNREADABLE]) | unscored)
     films, is_counted = Films.of(cohort.labels, rows), is_among(rows["standing"], [Standing.COUNTED])
-    # With three classes, the sensitivity and specificity are for pneumonia of any kind.
-    present, called = np.minimum(films.confirmed, 1), np.where(is_counted, np.minimum(films.predicted, 1), -1)
-    return indeterminate(present, called, films.patients, is_counted & (films.confirmed == films.predicted))
+    found = indeterminate(films.confirmed, np.where(is_counted, films.predicted, -1), films.patients)
+    return (
+        replace(found, sensitivity=Estimate(), specificity=Estimate()) if cohort.target == CLASSES else found
+    )
 
 
 def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:

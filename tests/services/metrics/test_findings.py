@@ -7,7 +7,7 @@ import pytest
 from classifier.models import Finding
 from classifier.services.reading import references
 from tests.support import records
-from tests.support.validations import JSON
+from tests.support.validations import JSON, started
 
 SHIPPED = [
     "pneumonia",
@@ -136,11 +136,25 @@ def test_a_confirmed_finding_is_measured_without_opening_the_cases_own_result(re
         ("present", "present", "0.75", "")
     }
     assert (
-        reviewer.text("/cases/", {"target": "tuberculosis", "row": "present"}).count("Counted as present")
+        reviewer.text("/cases/", {"target": "tuberculosis", "row": "present"}).count("reference: present")
         == 2
     )
     assert reviewer.json(f"cases/{scored.uuid}/")["blinded"]
     assert reviewer.read(scored, "covid19").json()["blind"]
+
+
+@pytest.mark.parametrize(("target", "is_blind"), [("classes", True), ("nodule", True), ("effusion", False)])
+def test_only_the_figures_of_a_finding_count_as_seeing_it(admin, reviewer, colleague, target, is_blind):
+    Finding.objects.filter(code="effusion").update(routine=True)
+    records.score(case := records.scored(), records.vendor(effusion=0.5), effusion=0.9)
+    records.import_findings(case, effusion=True)
+    for person in (reviewer, colleague):
+        person.json("metrics/", target=target)
+
+    validation = started(admin, [reviewer], target="effusion", versions=["Vendor"])
+
+    assert reviewer.json(f"validations/{validation.pk}/tasks/")[0]["blind"] == is_blind
+    assert colleague.read(case, "other_finding", effusion=True).json()["blind"] == is_blind
 
 
 def test_pneumonia_or_not_is_counted_without_a_class_and_the_later_import_wins(reviewer):

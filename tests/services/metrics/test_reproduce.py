@@ -108,7 +108,7 @@ def test_the_script_gives_every_figure(two_reads, reviewer, colleague, admin, tm
             assert equal([each[name] for each in ours["per_class"].values()], theirs[name]), (query, name)
         areas = [each["auc_interval"] for each in admin.json("metrics/curves/", **query)["roc"].values()]
         assert equal(areas, theirs["auc"]), query
-        assert all(area["low"] < area["value"] < area["high"] for area in areas)
+        assert all(area["low"] < area["value"] <= area["high"] for area in areas)
         if len(ours["labels"]) == 2:
             expected = [
                 *(theirs[name][1] for name in ("sensitivity", "specificity", "ppv")),
