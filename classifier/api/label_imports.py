@@ -10,10 +10,18 @@ from rest_framework.response import Response
 
 from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
 from classifier.models import LabelSheet
-from classifier.services.labels import label_import, score_import, sheet_import
-from classifier.services.labels.label_import import Effect, PlannedRow
+from classifier.services.labels import label_import, planning, score_import, sheet_import
+from classifier.services.labels.planning import Effect, PlannedRow
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
-from classifier.sheets.label_sheets import DEFAULT_DAYS, MEANINGS, MOST_DAYS, NOTHING, Choices, Sheet
+from classifier.sheets.label_sheets import (
+    DEFAULT_DAYS,
+    EVERY_FINDING,
+    MEANINGS,
+    MOST_DAYS,
+    NOTHING,
+    Choices,
+    Sheet,
+)
 from classifier.sheets.score_sheets import ScoreSheet
 
 
@@ -22,18 +30,21 @@ class SheetSerializer(serializers.Serializer):
     columns = serializers.JSONField(
         binary=True,
         default=dict,
-        help_text='The header for each column, or "" for none: {"pcr": "PCR (swab)"}.',
+        help_text='The heading for a column or a finding\'s code, or "" for none: {"pcr": "PCR (swab)"}.',
     )
     words = serializers.JSONField(
         binary=True,
         default=dict,
-        help_text='What unknown words mean: {"pcr": {"Y": "positive", "?": "nothing"}}.',
+        help_text=(
+            "What unknown words mean, for `label`, `pcr`, a finding's code, or all `findings`: "
+            '{"pcr": {"Y": "positive"}, "effusion": {"-1": "absent", "?": "nothing"}}.'
+        ),
     )
     days = serializers.IntegerField(
         min_value=0,
         max_value=MOST_DAYS,
         default=DEFAULT_DAYS,
-        help_text="Between a dated test and a film, at most.",
+        help_text="The most days between a dated test and an image.",
     )
     date_order = serializers.ChoiceField([DAY_FIRST, MONTH_FIRST], default=str)
 
@@ -42,26 +53,43 @@ class SheetSerializer(serializers.Serializer):
 
     def validate_words(self, words: Any) -> dict[str, dict[str, str]]:
         given = serializers.DictField().run_validation(words)
-        if not given.keys() <= MEANINGS.keys():
-            raise serializers.ValidationError("Give words for `label` or `pcr`.")
+        meanings = dict.fromkeys(label_import.finding_names(), MEANINGS[EVERY_FINDING]) | MEANINGS
+        if not given.keys() <= meanings.keys():
+            raise serializers.ValidationError(
+                "Give words for `label`, `pcr`, `findings` or a finding's code."
+            )
         return {
             column: serializers.DictField(
-                child=serializers.ChoiceField([*MEANINGS[column], NOTHING])
+                child=serializers.ChoiceField([*meanings[column], NOTHING])
             ).run_validation(each)
             for column, each in given.items()
         }
 
 
+class ThresholdField(serializers.FloatField):
+    def validate_empty_values(self, data: Any) -> tuple[bool, Any]:
+        """Treat an empty form field as a threshold that was not given."""
+        return super().validate_empty_values(None if data == "" else data)
+
+
 class ScoreSheetSerializer(SheetSerializer):
     words = days = date_order = None  # type: ignore[assignment]
-    name = serializers.CharField(help_text="Of the model version.")
-    target = serializers.ChoiceField(
-        ["pneumonia", "covid19"], default=str, help_text="Of one score. Else three probabilities."
+    name = serializers.CharField(help_text="The name of the model version.")
+    target = serializers.ListField(
+        child=serializers.CharField(allow_blank=True),
+        default=list,
+        help_text="The code of a scored finding. Repeat it for several, or omit it for three probabilities.",
     )
-    threshold = serializers.FloatField(
-        default=None, help_text="From which a score is positive. Default: half way."
+    threshold = serializers.ListField(
+        child=ThresholdField(allow_null=True),
+        default=list,
+        help_text="The lowest positive score, once for each target and in the same order. Default: half way.",
     )
     out_of = serializers.FloatField(default=1, help_text="The highest score.")
+
+    def validate_target(self, codes: list[str]) -> list[str]:
+        field = serializers.ChoiceField(list(label_import.finding_names()), allow_blank=True)
+        return [field.run_validation(code) for code in codes]
 
 
 class RowSerializer(serializers.Serializer):
@@ -69,7 +97,14 @@ class RowSerializer(serializers.Serializer):
     key = serializers.CharField(allow_blank=True)
     label = serializers.CharField(source="row.label", allow_blank=True)  # type: ignore[assignment]
     pcr = serializers.CharField(source="row.pcr", allow_blank=True)
-    scores = serializers.ListField(source="row.scores", child=serializers.FloatField())
+    findings = serializers.DictField(
+        source="row.findings", child=serializers.CharField(), help_text="`present` or `absent`, by code."
+    )
+    scores = serializers.ListField(
+        source="row.scores",
+        child=serializers.FloatField(allow_null=True),
+        help_text="From 0 to 1, in the order of the targets or of the three classes. An empty cell is null.",
+    )
     effect = serializers.ChoiceField(Effect.choices)
     message = serializers.CharField(allow_blank=True)
     films = serializers.SerializerMethodField()
@@ -95,7 +130,7 @@ def _reply(stored: LabelSheet, sheet: Sheet, rows: list[PlannedRow], applied: bo
         "columns": sheet.columns,
         "ignored_columns": sheet.ignored,
         "unknown_words": sheet.unclear,
-        "counts": label_import.tally(rows),
+        "counts": planning.tally(rows),
         "rows": rows,
     }
     return Response(LabelImportSerializer(reply).data, 200 if applied else 201)
@@ -115,18 +150,22 @@ class LabelImportViewSet(viewsets.GenericViewSet):
 
     @extend_schema(request=SheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
-        """Previews a sheet of labels and PCR results. No case changes."""
+        """Previews a sheet of labels, findings and PCR results. No case changes."""
         user, given = user_of(request), valid(SheetSerializer, request.data)
-        sheet = Sheet.read(given.pop("file").read(), Choices(**given))
-        stored = label_import.keep_for_preview(user, sheet.table, sheet.choices)
-        return _reply(stored, sheet, sheet_import.preview(user, sheet), False)
+        sheet = sheet_import.read_labels(given.pop("file").read(), Choices(**given))
+        stored = sheet_import.keep_for_preview(user, sheet.table, sheet.choices)
+        return _reply(stored, sheet, sheet_import.preview_stored(stored, sheet), False)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def apply(self, request: Request, id: str) -> Response:
-        """Writes the new and changed rows of a sheet that you previewed within the last hour."""
-        sheet = label_import.sheet_of(stored := self.get_object())
-        return _reply(stored, sheet, sheet_import.apply(user_of(request), sheet), True)
+        """Writes the new and changed rows of a sheet that you previewed within the last hour.
+
+        If the rows to write are no longer those of the preview, it writes nothing and returns 409.
+        Repeating a successful request writes nothing more.
+        """
+        sheet = sheet_import.sheet_of(stored := self.get_object())
+        return _reply(stored, sheet, sheet_import.apply_stored(stored, sheet), True)
 
 
 class ScoreImportViewSet(LabelImportViewSet):
@@ -138,5 +177,5 @@ class ScoreImportViewSet(LabelImportViewSet):
             *(given[each] for each in ("name", "target", "threshold", "out_of"))
         )
         sheet = ScoreSheet.of(given["file"].read(), Choices(given["columns"]), model)
-        stored = label_import.keep_for_preview(user, sheet.table, sheet.choices, model)
-        return _reply(stored, sheet, sheet_import.preview(user, sheet), False)
+        stored = sheet_import.keep_for_preview(user, sheet.table, sheet.choices, model)
+        return _reply(stored, sheet, sheet_import.preview_stored(stored, sheet), False)

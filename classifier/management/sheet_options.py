@@ -7,7 +7,7 @@ from typing import Any
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import DEFAULT_DAYS, MEANINGS, NOTHING, Choices
 
-ALL_MEANINGS = [*MEANINGS["label"], *MEANINGS["pcr"], NOTHING]
+ALL_MEANINGS = [*(meaning for meanings in MEANINGS.values() for meaning in meanings), NOTHING]
 
 
 def _column(text: str) -> tuple[str, str]:
@@ -27,12 +27,22 @@ def _word(text: str) -> tuple[str, str]:
 def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
     repeatable: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument(
-        "--column", type=_column, metavar="COLUMN=HEADER", help="which header to use", **repeatable
+        "--column",
+        type=_column,
+        metavar="COLUMN=HEADER",
+        help="the heading to use for a column, or for a finding's code",
+        **repeatable,
     )
-    parser.add_argument("--word", type=_word, metavar="WORD=MEANING", help="what a word means", **repeatable)
+    parser.add_argument(
+        "--word",
+        type=_word,
+        metavar="WORD=MEANING",
+        help="what a word means; for one that starts with a dash, write --word=-1=absent",
+        **repeatable,
+    )
     if with_dates:
         parser.add_argument(
-            "--days", type=int, default=DEFAULT_DAYS, help="between a dated test and a film, at most"
+            "--days", type=int, default=DEFAULT_DAYS, help="the most days between a dated test and an image"
         )
         parser.add_argument("--date-order", choices=[DAY_FIRST, MONTH_FIRST], default="")
 

@@ -1,4 +1,4 @@
-"""A sheet of labels and PCR results, for an import or for training. The caller matches it to films."""
+"""A sheet of labels, findings and PCR results, for an import or for training. The caller finds its images."""
 
 import re
 from collections import Counter
@@ -6,84 +6,45 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
-from functools import partial
 from typing import Any
 from uuid import UUID
 
 from classifier.identifiers import identifier
+from classifier.labels import ABSENT, COVID19, NO_PNEUMONIA, PNEUMONIA, POSITIVE_CLASSES, PRESENT
 from classifier.sheets import dates
-from classifier.sheets.label_words import ANSWERS, PCR_RESULTS, UnclearWord, parse_label, parse_pcr
-from classifier.sheets.tables import BadTable, Cells, Table, read_table, squeeze
+from classifier.sheets.columns import (
+    COLUMN_NAMES,
+    COLUMNS,
+    CONFIRMED_HEADINGS,
+    IMAGE_KEYS,
+    IMAGE_KEYS_IN_WORDS,
+    FindingNames,
+    Spellings,
+    by_heading,
+    spellings_of,
+    table_of,
+)
+from classifier.sheets.label_words import (
+    ANSWERS,
+    PCR_RESULTS,
+    PRESENCES,
+    UnclearWord,
+    parse_answer,
+    parse_pcr,
+    parse_presence,
+)
+from classifier.sheets.tables import BadTable, Cells, Table, squeeze
 
-Spellings = Mapping[str, Sequence[str]]
+__all__ = ["COLUMNS", "Choices", "Sheet", "SheetRow"]
 
-_NUMBER = ("number", "no", "nr", "num", "id")
-_CONFIRMED = [
-    *(
-        "confirmed label",
-        "confirmed",
-        "confirmed diagnosis",
-        "final label",
-        "final diagnosis",
-        "ground truth",
-    ),
-    *("true label", "true class", "reference label", "reference standard", "radiologist label"),
-]
-# "ID", "Case" and "Result" are left out: in a clinic's sheet they can mean anything.
-COLUMNS: Spellings = {
-    "case_id": ["case uuid", "uuid"],
-    "accession": [f"{word} {number}" for word in ("accession", "acc") for number in ("", *_NUMBER)],
-    "file_name": [
-        "file",
-        "file path",
-        "path",
-        "image",
-        "image name",
-        "image file",
-        "image path",
-        "image index",
-    ],
-    "patient_id": ["mrn", "pat id", "medical record number", *(f"patient {number}" for number in _NUMBER)],
-    "site": ["site name", "hospital", "institution", "institution name"],
-    "date": [f"{what} date" for what in ("test", "sample", "specimen", "collection", "swab", "pcr")],
-    "label": [
-        "labels",
-        "class",
-        "category",
-        "diagnosis",
-        "dx",
-        "finding",
-        "findings",
-        "finding labels",
-        *_CONFIRMED,
-    ],
-    "pcr": [
-        f"{virus} {test} {result}"
-        for virus in ("", "covid", "covid 19", "sars cov 2")
-        for test in ("pcr", "rt pcr")
-        for result in ("", "result", "results", "test", "test result", "status")
-    ],
-}
-COLUMN_NAMES = {
-    "case_id": "case id",
-    "accession": "accession number",
-    "file_name": "file name",
-    "patient_id": "patient id",
-    "site": "site",
-    "date": "date of the test",
-    "label": "label",
-    "pcr": "PCR result",
-    "score": "score",
-    "p_normal": "probability of normal",
-    "p_pneumonia": "probability of other pneumonia",
-    "p_covid19": "probability of COVID-19",
-}
-SCORE_COLUMNS = ("score", "p_normal", "p_pneumonia", "p_covid19")
-FILM_KEYS = ("case_id", "accession", "file_name")
-MEANINGS = {"label": ANSWERS, "pcr": PCR_RESULTS}
+# The key in `Choices.words` whose words apply to every finding's column.
+EVERY_FINDING = "findings"
+MEANINGS = {"label": ANSWERS, "pcr": PCR_RESULTS, EVERY_FINDING: PRESENCES}
 NOTHING = "nothing"
 DEFAULT_DAYS, MOST_DAYS = 3, 365
 
+_PARSERS: dict[str, Callable[[str], str]] = {"label": parse_answer, "pcr": parse_pcr}
+_FRACTION = re.compile(r"\d*[.,]0*[1-9]\d*(e-?\d+)?\s*%?|\d+\s*%", re.IGNORECASE)
 _MANGLED_NUMBER = re.compile(r"\d([.,]\d+E\+?|E\+)\d+|\d+[.,]0{1,2}|#(N/A|[A-Z/0]+[!?])|#{3,}", re.IGNORECASE)
 
 
@@ -92,9 +53,9 @@ class Choices:
     """What a user says of a sheet, where its own headers and words do not."""
 
     columns: dict[str, str] = field(default_factory=dict)
-    """The header to use for each of `COLUMNS`, or "" for none."""
+    """The heading to use for one of `COLUMNS` or for a finding's code, or "" for none."""
     words: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For "label" and "pcr": what a word means, or `NOTHING`."""
+    """For each key of `MEANINGS`, or a finding's code: what a word means, or `NOTHING`."""
     days: int = DEFAULT_DAYS
     date_order: str = ""
 
@@ -106,58 +67,63 @@ class SheetRow:
     case_id: str = ""
     accession: str = ""
     file_name: str = ""
+    instance_uid: str = ""
+    series_uid: str = ""
+    study_uid: str = ""
     patient_id: str = ""
     site: str = ""
     label: str = ""
     pcr: str = ""
-    scores: tuple[float, ...] = ()
-    """From a sheet of scores: one, or one for each class."""
+    findings: Mapping[str, str] = field(default_factory=dict)
+    """PRESENT or ABSENT, by code. A finding whose cell is empty is left out."""
+    scores: tuple[float | None, ...] = ()
+    """From a sheet of scores: one for each class, or one for each finding, with None for an empty cell."""
     tested_on: date | None = None
     problem: str = ""
-    """Why the row must not be applied. A row with a problem has no label and no PCR result."""
+    """Why the row must not be applied. A row with a problem has no answers."""
     is_remark: bool = False
-    """It has no word where an answer would be, so if it names no film it is a total, a note or a header."""
+    """It has no word where an answer would be. If it names no image, it is a total, a note or a header."""
     cells: Mapping[str, str] = field(default_factory=dict, compare=False)
-
-
-def _fit(cells: Cells, spelt: Mapping[str, str]) -> float:
-    found = {spelt.get(squeeze(cell)) for cell in cells}
-    has_key = found & set(FILM_KEYS) or {"patient_id", "date"} <= found
-    return (bool(has_key) + bool(found & {*MEANINGS, *SCORE_COLUMNS})) / 2
-
-
-def _spelt(spellings: Spellings) -> dict[str, str]:
-    return {squeeze(each): column for column, others in spellings.items() for each in (column, *others)}
-
-
-def table_of(data: bytes, spellings: Spellings = COLUMNS) -> Table:
-    return read_table(data, partial(_fit, spelt=_spelt(spellings)))
 
 
 class Sheet:
     """A table, read with some choices. It has rows only if nothing is an `obstacle`."""
 
-    def __init__(self, table: Table, choices: Choices | None = None, spellings: Spellings = COLUMNS) -> None:
-        self.table, self.choices, self.spellings = table, choices or Choices(), spellings
-        self.unclear: dict[str, Counter[str]] = {column: Counter() for column in MEANINGS}
-        """The words that are not understood without a choice, and how often each comes."""
-        self.columns, doubt = self._columns(spellings)
+    def __init__(
+        self,
+        table: Table,
+        choices: Choices | None = None,
+        spellings: Spellings = COLUMNS,
+        findings: FindingNames | None = None,
+    ) -> None:
+        self.table, self.choices, self.findings = table, choices or Choices(), findings or {}
+        self.spellings = {**spellings, **spellings_of(self.findings)}
+        self.columns, doubt = self._columns()
         self.ignored = [name for name in table.names if name not in self.columns.values()]
         self.obstacle = doubt or self._what_is_missing()
         self._places = {column: table.names.index(name) for column, name in self.columns.items()}
-        self._absent = dict.fromkeys([*COLUMNS, *spellings], "")
+        self._absent = dict.fromkeys([*COLUMNS, *spellings, *self.columns], "")
+        self._parsers = _PARSERS | {code: parse_presence for code in self.findings if code in self.columns}
+        self.unclear: dict[str, Counter[str]] = {column: Counter() for column in self._parsers}
+        """The words that are not understood without a choice, and how often each occurs."""
         self._words = {
-            column: {word.casefold(): meaning for word, meaning in self.choices.words.get(column, {}).items()}
-            for column in MEANINGS
+            column: {word.casefold(): meaning for word, meaning in self.chosen_words(column).items()}
+            for column in self._parsers
         }
         tests = (self._cells(cells)["date"] for _, cells in table.rows if "date" in self.columns)
         self.date_order = self.choices.date_order or dates.order_shown_by(tests)
         self.rows = [] if self.obstacle else [self._row(number, cells) for number, cells in table.rows]
 
     @classmethod
-    def read(cls, data: bytes, choices: Choices | None = None, spellings: Spellings = COLUMNS) -> "Sheet":
-        """Raises BadTable for a fault of the whole sheet; a fault of one row is that row's `problem`."""
-        sheet = cls(table_of(data, spellings), choices, spellings)
+    def read(
+        cls,
+        data: bytes,
+        choices: Choices | None = None,
+        spellings: Spellings = COLUMNS,
+        findings: FindingNames | None = None,
+    ) -> "Sheet":
+        """Raise BadTable for a fault of the whole sheet. A fault of one row is that row's `problem`."""
+        sheet = cls(table_of(data, spellings, spellings_of(findings or {})), choices, spellings, findings)
         if sheet.obstacle:
             raise BadTable(sheet.obstacle)
         return sheet
@@ -167,26 +133,42 @@ class Sheet:
         used = ", ".join(f"'{name}' as {column}" for column, name in self.columns.items())
         return f"Columns used: {used}. Ignored: {_listed(self.ignored) or 'none'}."
 
-    def _columns(self, spellings: Spellings) -> tuple[dict[str, str], str]:
-        """Which header is which column, and any doubt about that."""
-        chosen, spelt = self.choices.columns, _spelt(spellings)
+    def name_of(self, column: str) -> str:
+        return self.findings.get(column) or COLUMN_NAMES[column]
+
+    def chosen_words(self, column: str) -> dict[str, str]:
+        shared = self.choices.words.get(EVERY_FINDING, {}) if column in self.findings else {}
+        return shared | self.choices.words.get(column, {})
+
+    def _filled(self, heading: str) -> list[str]:
+        """Return the cells below this heading that are not empty."""
+        place = self.table.names.index(heading)
+        return [cells[place] for _, cells in self.table.rows if place < len(cells) and cells[place]]
+
+    def _plausible(self, column: str, headings: list[str]) -> list[str]:
+        """Leave out a finding's column that mostly holds fractions, since those are a model's scores."""
+        if column not in self.findings:
+            return headings
+        cells = {heading: self._filled(heading) for heading in headings}
+        fractions = {heading: sum(map(bool, map(_FRACTION.fullmatch, cells[heading]))) for heading in cells}
+        return [heading for heading in headings if 2 * fractions[heading] <= len(cells[heading])]
+
+    def _columns(self) -> tuple[dict[str, str], str]:
+        """Return the heading of each column, and any doubt about that."""
+        chosen, spellings, spelt = self.choices.columns, self.spellings, by_heading(self.spellings)
         squeezed = dict(zip(self.table.names, map(squeeze, self.table.header), strict=True))
+        free = [name for name in squeezed if name not in chosen.values()]
         fitting = {
-            column: [
-                name
-                for name, text in squeezed.items()
-                if spelt.get(text) == column and name not in chosen.values()
-            ]
+            column: self._plausible(column, [name for name in free if spelt.get(squeezed[name]) == column])
             for column in spellings
         }
         # Beside probabilities, as `predict` writes them, "label" is the model's.
         predicted = "label" in spellings and "pcovid19" in squeezed.values()
         if predicted:
-            fitting["label"] = [
-                name for name in fitting["label"] if squeezed[name] in map(squeeze, _CONFIRMED)
-            ]
+            confirmed = set(map(squeeze, CONFIRMED_HEADINGS))
+            fitting["label"] = [name for name in fitting["label"] if squeezed[name] in confirmed]
         fitting |= {column: [name] if name else [] for column, name in chosen.items()}
-        if any(fitting[key] for key in FILM_KEYS) and not chosen.get("date"):
+        if any(fitting[key] for key in IMAGE_KEYS) and not chosen.get("date"):
             fitting.pop("date", None)
         columns = {
             column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in squeezed
@@ -206,7 +188,7 @@ class Sheet:
                 )
         if len(set(columns.values())) < len(columns):
             return columns, "One of the table's columns has been chosen for two things."
-        if predicted and not columns.keys() & MEANINGS:
+        if predicted and not columns.keys() & {*_PARSERS, *self.findings}:
             return columns, "These labels are a model's predictions. Add a column named 'confirmed_label'."
         return columns, ""
 
@@ -216,9 +198,11 @@ class Sheet:
         return "" if self.table.rows else "The sheet has no rows below its header."
 
     def _missing_columns(self) -> str:
-        if not (self.columns.keys() & FILM_KEYS or {"patient_id", "date"} <= self.columns.keys()):
-            return "'case_id', 'accession' or 'file_name', nor both 'patient_id' and 'date'"
-        return "" if self.columns.keys() & MEANINGS else "'label' or 'pcr'"
+        if not (self.columns.keys() & IMAGE_KEYS or {"patient_id", "date"} <= self.columns.keys()):
+            return f"{IMAGE_KEYS_IN_WORDS}, nor both 'patient_id' and 'date'"
+        if self.columns.keys() & {*_PARSERS, *self.findings}:
+            return ""
+        return "'label' or 'pcr'" + ", nor a column of yes and no named after a finding" * bool(self.findings)
 
     def _cells(self, raw: Cells) -> dict[str, str]:
         return self._absent | {
@@ -229,7 +213,7 @@ class Sheet:
         cells = self._cells(raw)
         if all(cells[column] == self.table.header[place] for column, place in self._places.items()):
             return SheetRow(number, problem="It repeats the header.", is_remark=True, cells=cells)
-        keys = {name: cells[name] for name in (*FILM_KEYS, "patient_id", "site")}
+        keys = {name: cells[name] for name in (*IMAGE_KEYS, "patient_id", "site")}
         keys |= {name: identifier(keys[name]) for name in ("accession", "patient_id")}
         mangled = [
             name
@@ -251,39 +235,62 @@ class Sheet:
                 f"A spreadsheet has turned the {COLUMN_NAMES[mangled[0]]} into '{cells[mangled[0]][:40]}'. "
                 "Format the column as text and enter it again."
             )
-        if not any(keys[name] for name in FILM_KEYS):
+        if not any(keys[name] for name in IMAGE_KEYS):
             try:
                 tested_on = self._date_of_test(keys["patient_id"], cells)
             except UnclearWord as unclear:
                 problems.append(str(unclear))
-        for column, parse in (("label", parse_label), ("pcr", parse_pcr)):
+        for column in self._parsers:
             try:
-                answers[column] = self._meaning(column, cells[column], parse)
+                answers[column] = self._meaning(column, cells[column])
             except UnclearWord as unclear:
-                problems.append(str(unclear))
-        is_remark = not (any(answers.values()) or any(map(str.isalpha, cells["label"] + cells["pcr"])))
-        said: dict[str, Any] = keys | ({"problem": problems[0]} if problems else answers)
+                where = f"{self.findings[column]}: " if column in self.findings else ""
+                problems.append(f"{where}{unclear}")
+        if contradiction := _contradiction(answers):
+            problems.append(contradiction)
+        words = "".join(cells[column] for column in self._parsers)
+        is_remark = not (any(answers.values()) or any(map(str.isalpha, words)))
+        said: dict[str, Any] = keys | ({"problem": problems[0]} if problems else _as_fields(answers))
         return SheetRow(number, **said, tested_on=tested_on, is_remark=is_remark, cells=cells)
 
     def _date_of_test(self, patient_id: str, cells: Mapping[str, str]) -> date:
-        """For a row that names no film."""
+        """Return the date in a row that names no image."""
         if patient_id and cells["date"]:
             return dates.parse_date(cells["date"], self.date_order)
         if cells["accession"] or (cells["patient_id"] and cells["date"]):
             raise UnclearWord("The row's key is a placeholder, which could be anyone's.")
         raise UnclearWord(
-            "The row has no case id, accession number or file name, nor a patient id with a date."
+            "The row has no case id, accession number, file name or UID, nor a patient id with a date."
         )
 
-    def _meaning(self, column: str, word: str, parse: Callable[[str], str]) -> str:
+    def _meaning(self, column: str, word: str) -> str:
         chosen = self._words[column].get(word.casefold())
         try:
-            meaning = parse(word) if word else ""
+            meaning = self._parsers[column](word) if word else ""
         except UnclearWord:
             self.unclear[column][word] += 1
             if not chosen:
                 raise
         return "" if chosen == NOTHING else chosen or meaning
+
+
+def _contradiction(answers: Mapping[str, str]) -> str:
+    """Describe a row that both denies and affirms pneumonia. The import checks a label against findings."""
+    if answers.get("label") == NO_PNEUMONIA and PRESENT in map(answers.get, POSITIVE_CLASSES):
+        return (
+            "The label says no pneumonia, but a pneumonia or COVID-19 column says yes. Correct one of them."
+        )
+    if (answers.get(PNEUMONIA), answers.get(COVID19)) == (ABSENT, PRESENT):
+        return "COVID-19 is present but pneumonia is absent. Pneumonia includes COVID-19, so correct one."
+    return ""
+
+
+def _as_fields(answers: Mapping[str, str]) -> dict[str, Any]:
+    label = answers["label"]
+    findings = {code: each for code, each in answers.items() if each and code not in _PARSERS}
+    if label == NO_PNEUMONIA:
+        label, findings = "", dict.fromkeys(POSITIVE_CLASSES, ABSENT) | findings
+    return {"label": label, "pcr": answers["pcr"], "findings": findings}
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -1,17 +1,27 @@
-"""The words that people use for labels and PCR results. One that could mean two things is never guessed."""
+"""The words that people use for labels, findings and PCR results. An ambiguous word is never guessed."""
 
 import re
 import unicodedata
 
-from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA, RESULT_NAMES
+from classifier.labels import (
+    ABSENT,
+    COVID19,
+    LABELS,
+    NEGATIVE,
+    NO_PNEUMONIA,
+    NORMAL,
+    OTHER_FINDING,
+    PNEUMONIA,
+    POSITIVE,
+    PRESENT,
+    RESULT_NAMES,
+    UNREADABLE,
+)
 from classifier.sheets.tables import squeeze
 
-OTHER_FINDING = "other_finding"
-UNREADABLE = "unreadable"
-POSITIVE = "positive"
-NEGATIVE = "negative"
-ANSWERS = (*LABELS, OTHER_FINDING, UNREADABLE)
+ANSWERS = (*LABELS, OTHER_FINDING, UNREADABLE, NO_PNEUMONIA)
 PCR_RESULTS = (POSITIVE, NEGATIVE)
+PRESENCES = (PRESENT, ABSENT)
 
 _COVID = r"(covid(19|2019)?|sarscov2|2019ncov|ncov|corona(virus)?(disease)?(19|2019)?)"
 _PNEUMONIA = r"(pneumonias?|pneumonie|neumonia|polmonite)"
@@ -38,6 +48,17 @@ _PCR_WORDS = {
 }
 _NO_PCR = ("na", "nan", "null", "none", "notdone", "nottested", "notperformed", "unknown", "pending")
 _PCR_SIGNS = {"+": POSITIVE, "+ve": POSITIVE, "-ve": NEGATIVE}
+_NO_PNEUMONIA = {NO_PNEUMONIA: rf"(no[nt]?|without|negativefor){_PNEUMONIA}|{_PNEUMONIA}(absent|neg(ative)?)"}
+# Spreadsheets save TRUE and FALSE in their own language.
+_PRESENCE_WORDS = {
+    PRESENT: "y|yes|t|true|present|pos|positiv[eoa]?|positif|detected|seen|ja|oui|si|wahr|vrai|verdadero",
+    ABSENT: (
+        "n|no|f|false|absent|neg|negativ[eoa]?|negatif|not(present|detected|seen)|nein|non|falsch|faux|falso"
+    ),
+}
+_PRESENCE_SIGNS = {**dict.fromkeys(("+", "+ve", "✓", "✔"), PRESENT), "-ve": ABSENT}
+# "None" is left out, because it can also say that the finding is absent.
+_NO_ANSWER = ("na", "nan", "null", "unknown", "notassessed", "notasked", "notdone", "nottested", "pending")
 
 # Signs of doubt or denial, and a minus at either end, since "COVID-" is how people write COVID-negative.
 _HEDGE = re.compile(r"""[^\w\s.,;:/|&()\[\]'"+-]|\+/?-|^-|-\W*$""")
@@ -48,7 +69,7 @@ class UnclearWord(ValueError):
 
 
 def parse_label(text: str) -> str:
-    """One of LABELS, or a reader's answer that is no label: OTHER_FINDING or UNREADABLE."""
+    """Return one of LABELS, or one of a reader's two other answers: OTHER_FINDING or UNREADABLE."""
     # "Pneumonia/COVID-19" offers two labels, whereas "Pneumonia/Viral/COVID-19" narrows one down.
     word = squeeze(text)
     is_a_choice = len(re.findall(r"[/|+&,;]\s*[a-z]", text, re.I)) == 1
@@ -58,7 +79,7 @@ def parse_label(text: str) -> str:
     if word.isdigit():
         why = "is a code, and data sets number their classes differently"
     elif re.fullmatch(rf"no[nt]?{_COVID}|{_COVID}?neg(ative)?|no{_PNEUMONIA}", word):
-        why = "says only what the film is not"
+        why = "says only what the image does not show"
     elif _meaning(text, _PCR_WORDS):
         why = "reads as a test's result, which belongs in a 'pcr' column"
     else:
@@ -66,8 +87,25 @@ def parse_label(text: str) -> str:
     raise UnclearWord(f"{_quoted(text)} {why}. Write normal, pneumonia or COVID-19.")
 
 
+def parse_answer(text: str) -> str:
+    """Return one of ANSWERS. A sheet's label column may say "No pneumonia" as well as give a label."""
+    return _meaning(text, _NO_PNEUMONIA) or parse_label(text)
+
+
+def parse_presence(text: str) -> str:
+    """Return PRESENT, ABSENT or "". A lone dash, a cross and -1 are unclear, since their meanings vary."""
+    plain = _plain(text).lower()
+    if number := re.fullmatch(r"\+?([01])([.,]0+)?", plain):
+        return PRESENT if number[1] == "1" else ABSENT
+    if squeeze(text) in _NO_ANSWER:
+        return ""
+    if presence := _PRESENCE_SIGNS.get(plain) or _meaning(text, _PRESENCE_WORDS):
+        return presence
+    raise UnclearWord(f"{_quoted(text)} is not clearly yes or no. Write yes or no, or leave the cell empty.")
+
+
 def parse_pcr(text: str) -> str:
-    """POSITIVE, NEGATIVE or "". "Yes", 1 and a lone dash are unclear: they may say that a test was done."""
+    """Return POSITIVE, NEGATIVE or "". "Yes" and 1 are unclear, since they may mean that a test was done."""
     if squeeze(text) in _NO_PCR:
         return ""
     if result := _PCR_SIGNS.get(_plain(text).lower()) or _meaning(text, _PCR_WORDS):

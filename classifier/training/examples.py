@@ -20,6 +20,7 @@ from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
 from classifier.imaging.sources import walk
 from classifier.labels import LABELS
 from classifier.sheets import label_sheets
+from classifier.sheets.columns import UID_KEYS
 from classifier.sheets.label_sheets import Choices, Sheet, SheetRow
 from classifier.sheets.label_words import UnclearWord, parse_label
 from classifier.sheets.tables import BadTable, squeeze
@@ -151,9 +152,8 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
 
 def _read_sheet(path: Path, choices: Choices | None) -> Sheet:
     # A manifest's films are its files, whatever other keys it has.
-    choices = replace(
-        choices or Choices(), columns={"case_id": "", "accession": "", **(choices.columns if choices else {})}
-    )
+    unused = dict.fromkeys(("case_id", "accession", *UID_KEYS), "")
+    choices = replace(choices or Choices(), columns=unused | (choices.columns if choices else {}))
     try:
         sheet = Sheet.read(path.read_bytes(), choices, COLUMNS)
     except OSError as error:

@@ -1,7 +1,7 @@
 import pytest
 
 from classifier.labels import LABEL_NAMES, RESULT_NAMES
-from classifier.sheets.label_words import UnclearWord, parse_label, parse_pcr
+from classifier.sheets.label_words import UnclearWord, parse_label, parse_pcr, parse_presence
 
 SPELLINGS = {
     "normal": ["NORMAL", " Normal. ", "No Finding", "no_findings", "healthy"],
@@ -55,3 +55,27 @@ def test_pcr_results():
 def test_an_unclear_pcr_result_is_not_guessed(word):
     with pytest.raises(UnclearWord, match="positive or negative"):
         parse_pcr(word)
+
+
+@pytest.mark.parametrize(
+    ("presence", "words"),
+    [
+        (
+            "present",
+            ["Yes", "y", "1", "1.0", "1,00", "TRUE", "WAHR", "Present", "pos.", "positive", "+", "✓"],
+        ),
+        ("absent", ["No", "N", "0", "0.0", "False", "absent", "negative", "-ve", "not seen", "Not present"]),
+        ("", ["N/A", "NaN", "unknown", "not assessed"]),
+    ],
+)
+def test_answers_about_a_finding(presence, words):
+    assert {word: parse_presence(word) for word in words} == dict.fromkeys(words, presence)
+
+
+@pytest.mark.parametrize(
+    "word",
+    ["-1", "-1.0", "?", "yes?", "possible", "uncertain", "-", "x", "+/-", "y/n", "0.1", "10", "2", "None"],
+)
+def test_a_hedge_about_a_finding_is_not_guessed(word):
+    with pytest.raises(UnclearWord, match="yes or no"):
+        parse_presence(word)

@@ -9,8 +9,7 @@ from classifier.management.label_report import label_report
 from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
 from classifier.services.cases import batches, folder_import
-from classifier.services.labels import label_import
-from classifier.sheets.label_sheets import Sheet
+from classifier.services.labels import label_import, sheet_import
 from classifier.sheets.tables import BadTable
 
 
@@ -34,7 +33,7 @@ class Command(SiteCommand):
         if not folder.exists():
             raise CommandError(f"{folder} does not exist.")
         try:
-            sheet = Sheet.read(manifest.read_bytes(), choices_of(options)) if manifest else None
+            sheet = sheet_import.read_labels(manifest.read_bytes(), choices_of(options)) if manifest else None
         except BadTable as error:
             raise CommandError(str(error)) from error
         rows = sheet.rows if sheet else []

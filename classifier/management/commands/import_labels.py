@@ -8,13 +8,13 @@ from classifier.management.label_report import label_report
 from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
 from classifier.services.labels import sheet_import
-from classifier.services.labels.label_import import TROUBLE
+from classifier.services.labels.planning import TROUBLE
 from classifier.sheets.label_sheets import Sheet
 from classifier.sheets.tables import BadTable
 
 
 class Command(SiteCommand):
-    help = "Imports confirmed labels and PCR results from CSV or XLSX. Importing twice changes nothing."
+    help = "Imports labels, findings and PCR results from CSV or XLSX. Importing twice changes nothing."
     imports = "Labels"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -23,7 +23,7 @@ class Command(SiteCommand):
         add_sheet_options(parser, with_dates=self.imports == "Labels")
 
     def read(self, data: bytes, options: dict[str, Any]) -> Sheet:
-        return Sheet.read(data, choices_of(options))
+        return sheet_import.read_labels(data, choices_of(options))
 
     def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         try:

@@ -1,7 +1,6 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from classifier.labels import POSITIVE_CLASSES
 from classifier.management.commands import import_labels
 from classifier.management.sheet_options import choices_of
 from classifier.services.labels import score_import
@@ -14,17 +13,27 @@ class Command(import_labels.Command):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         super().add_arguments(parser)
-        parser.add_argument("--name", required=True, help="of the model version")
+        parser.add_argument("--name", required=True, help="the name of the model version")
         parser.add_argument(
-            "--target", choices=POSITIVE_CLASSES, default="", help="of one score; else three probabilities"
+            "--target",
+            action="append",
+            metavar="CODE",
+            help="a finding that the sheet scores; repeat it for several, or omit it for three probabilities",
         )
         parser.add_argument(
-            "--threshold", type=float, help="from which a score is positive; default: half way"
+            "--threshold",
+            action="append",
+            type=float,
+            help="the lowest positive score, once for each --target and in the same order; default: half way",
         )
         parser.add_argument("--out-of", type=float, default=1, help="the highest score, such as 100")
 
     def read(self, data: bytes, options: dict[str, Any]) -> ScoreSheet:
-        model = score_import.outside_model(
-            *(options[each] for each in ("name", "target", "threshold", "out_of"))
-        )
+        targets, thresholds = (_as_list(options[name]) for name in ("target", "threshold"))
+        model = score_import.outside_model(options["name"], targets, thresholds, options["out_of"])
         return ScoreSheet.of(data, choices_of(options), model)
+
+
+def _as_list(given: Any) -> list[Any]:
+    """Accept a single value too, which is what `call_command` passes for a keyword argument."""
+    return [] if given is None else given if isinstance(given, list) else [given]

@@ -1,1 +1,1 @@
-"""Importing labels and PCR results from sheets."""
+"""Importing labels, findings, PCR results and other models' scores from sheets."""

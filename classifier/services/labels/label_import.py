@@ -1,263 +1,177 @@
-"""Confirmed labels and PCR results from a sheet: what each row would do, and then doing it."""
+"""Imports labels, findings and PCR results: works out what each row would change, and then stores it."""
 
-import hashlib
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field
+from dataclasses import replace
 
-from django.db.models import TextChoices
-from more_itertools import chunked
-
-from classifier.models import Answer, Batch, Case, ConfirmedBy, LabelSheet, Reference, User
+from classifier.labels import POSITIVE_CLASSES
+from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
 from classifier.services import blinding
-from classifier.services.labels.label_matching import Ambiguous, Matcher, NoMatch
+from classifier.services.labels import planning
+from classifier.services.labels.planning import Effect, Part, PlannedRow
 from classifier.services.reading import references
-from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.sheets.label_sheets import DEFAULT_DAYS, Choices, Sheet, SheetRow
-from classifier.sheets.score_sheets import OutsideModel, ScoreSheet
-from classifier.sheets.tables import Table
+from classifier.sheets.label_sheets import DEFAULT_DAYS, SheetRow
 
-ROWS_AT_ONCE = 400
+IMPORT, PCR = Reference.Source.IMPORT, Reference.Source.PCR
 BLIND_PCR = (
-    "You have not read this case, so a PCR result that it may have is not compared. "
-    "Importing sets it, and counts as seeing the case's result."
+    "You have not read this case, so any PCR result that it has is not compared. "
+    "Importing this one counts as seeing the case's result."
 )
+BLIND_LABEL = (
+    "You have not read this case, so any earlier import is not compared. "
+    "Importing this row counts as seeing the case's result."
+)
+BESIDE_READERS = "This is stored beside the readers' label and does not replace it."
 
 
-class Effect(TextChoices):
-    """Those that need attention come first."""
-
-    PROBLEM = "problem", "Problem"
-    CONFLICT = "conflict", "Conflict"
-    UNMATCHED = "unmatched", "No match"
-    IGNORED = "ignored", "Ignored"
-    CHANGE = "change", "Change"
-    NEW = "new", "New"
-    SAME = "same", "No change"
+def finding_names() -> dict[str, str]:
+    return dict(Finding.objects.values_list("code", "name"))
 
 
-WRITING = (Effect.NEW, Effect.CHANGE)
-TROUBLE = (Effect.PROBLEM, Effect.CONFLICT, Effect.UNMATCHED)
+class _Comparison:
+    """Compares rows with what was last imported for their cases."""
+
+    def __init__(self, planned: Sequence[PlannedRow], names: dict[str, str]) -> None:
+        self._names = names
+        # The answers by finding, with None for the three-class label.
+        self._imported: defaultdict[int, dict[str | None, str]] = defaultdict(dict)
+        self._asked_of_readers: set[tuple[int, str]] = set()
+        for keys in planning.case_keys(planned):
+            imports = Reference.objects.current().filter(case__in=keys, source=IMPORT)
+            for case, finding, label in imports.values_list("case", "finding", "label"):
+                self._imported[case][finding] = label
+            asked = CaseFinding.objects.filter(case__in=keys).exclude(confirmed_by=ConfirmedBy.IMPORT)
+            self._asked_of_readers.update(asked.values_list("case", "finding"))
+
+    def parts_of(self, row: SheetRow, case: Case) -> list[Part]:
+        answers: dict[str | None, str] = {None: row.label} if row.label else {}
+        answers.update(row.findings.items())
+        parts = [self._part(case, finding, answers) for finding in answers]
+        return parts + ([_pcr_part(case, row.pcr)] if row.pcr else [])
+
+    def _part(self, case: Case, finding: str | None, answers: dict[str | None, str]) -> Part:
+        earlier, answer = self._imported[case.pk], answers[finding]
+        if _hides_imports(case):
+            effect, messages = Effect.NEW, [BLIND_LABEL]
+        elif earlier.get(finding) == answer:
+            return Part(case, IMPORT, answer, Effect.SAME, finding=finding)
+        else:
+            messages = list(self._losses(finding, answers, earlier))
+            effect = Effect.CHANGE if messages else Effect.NEW
+        was_asked = finding in (None, *POSITIVE_CLASSES) or (case.pk, finding) in self._asked_of_readers
+        note = BESIDE_READERS if was_asked and _is_read(case) else ""
+        return Part(case, IMPORT, answer, effect, " ".join(messages), finding, note)
+
+    def _losses(
+        self, finding: str | None, answers: dict[str | None, str], earlier: dict[str | None, str]
+    ) -> Iterator[str]:
+        """Describe the earlier imports that the row's answer for this finding replaces or withdraws."""
+        if finding in earlier:
+            yield f"Replaces the imported {self._in_words(finding, earlier[finding])}."
+        for other, answer in earlier.items():
+            if other not in answers and _cannot_both_hold({finding: answers[finding], other: answer}):
+                yield f"Withdraws the imported {self._in_words(other, answer)}, which it contradicts."
+
+    def _in_words(self, finding: str | None, answer: str) -> str:
+        return f"answer “{self._names[finding]}: {answer}”" if finding else f"label {Answer(answer).label}"
 
 
-@dataclass
-class Part:
-    """What a row's label, PCR result or score does to one case."""
-
-    case: Case
-    source: str
-    value: str
-    effect: Effect
-    message: str = ""
+def _is_read(case: Case) -> bool:
+    return bool(case.readers or case.disputed) or case.confirmed_by not in ("", ConfirmedBy.IMPORT)
 
 
-PartsOf = Callable[[SheetRow, Case], list[Part]]
+def _hides_imports(case: Case) -> bool:
+    """Return whether the user may not learn of an earlier import.
+
+    An import for a case that nobody has read is confirmed at once, and everyone may see what is confirmed.
+    """
+    return not case.is_open and _is_read(case)
 
 
-@dataclass
-class PlannedRow:
-    row: SheetRow
-    cases: list[Case] = field(default_factory=list)
-    parts: list[Part] = field(default_factory=list)
-    # For a row without parts.
-    fate: Effect = Effect.SAME
-    why: str = ""
-
-    @property
-    def effect(self) -> Effect:
-        """The weightiest of its parts' effects. A part that gives way to a nearer test weighs least."""
-        effects = {part.effect for part in self.parts}
-        order = (Effect.CONFLICT, Effect.CHANGE, Effect.NEW, Effect.SAME, Effect.IGNORED)
-        return next((each for each in order if each in effects), self.fate)
-
-    @property
-    def writes(self) -> list[Part]:
-        return [part for part in self.parts if part.effect in WRITING]
-
-    @property
-    def message(self) -> str:
-        messages = [self.why, *(part.message for part in self.parts)]
-        if self.effect == Effect.CONFLICT and self.writes:
-            messages.append("The rest of the row is imported.")
-        return " ".join(filter(None, dict.fromkeys(messages)))
-
-    @property
-    def key(self) -> str:
-        row = self.row
-        return row.case_id or row.file_name or row.accession or row.cells.get("accession") or row.patient_id
-
-    @property
-    def open_cases(self) -> list[Case]:
-        """Naming any other would tie a file name to a film that the user is to read blind."""
-        return [case for case in self.cases if case.is_open]
-
-
-def keep_for_preview(
-    user: User, table: Table, choices: Choices, model: OutsideModel | None = None
-) -> LabelSheet:
-    stored = {"header": table.header, "header_row": table.header_row, "rows": table.rows}
-    return LabelSheet.objects.create(
-        user=user, choices=asdict(choices), model=model and asdict(model), **stored
+def _cannot_both_hold(answers: dict[str | None, str]) -> bool:
+    """Return whether these answers have a three-class label and a finding that contradicts it."""
+    return None in answers and any(
+        references.contradicts(answers[None], code, answer) for code, answer in answers.items() if code
     )
 
 
-def choose(stored: LabelSheet, choices: Choices) -> None:
-    LabelSheet.objects.filter(pk=stored.pk).update(choices=asdict(choices))
+def _pcr_part(case: Case, pcr: str) -> Part:
+    if not case.is_open:
+        return Part(case, PCR, pcr, Effect.NEW, BLIND_PCR)
+    if case.pcr in ("", pcr):
+        return Part(case, PCR, pcr, Effect.SAME if case.pcr else Effect.NEW)
+    return Part(case, PCR, pcr, Effect.CHANGE, f"Replaces PCR {case.pcr}.")
 
 
-def sheet_of(stored: LabelSheet) -> Sheet:
-    table, choices = Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices)
-    return ScoreSheet(table, choices, OutsideModel(**stored.model)) if stored.model else Sheet(table, choices)
+def _checked(row: SheetRow, names: dict[str, str]) -> SheetRow:
+    """Return the row, with a problem if one of its findings contradicts its label."""
+    for code, presence in row.findings.items():
+        if row.label and references.contradicts(row.label, code, presence):
+            problem = (
+                f"The label {Answer(row.label).label} contradicts “{names[code]}: {presence}” "
+                "in the same row. Correct one of them."
+            )
+            return replace(row, label="", pcr="", findings={}, problem=problem)
+    return row
 
 
-def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
-    counts = Counter(row.effect for row in planned)
-    return {effect.value: counts[effect] for effect in Effect}
-
-
-def digest(planned: Sequence[PlannedRow]) -> str:
-    """Names all that a preview promised to write."""
-    writes = [
-        (part.case.pk, part.source, part.value, part.effect.value) for row in planned for part in row.writes
-    ]
-    return hashlib.sha256(repr(sorted(writes)).encode()).hexdigest()
+def _hold_back_contradictions(planned: Sequence[PlannedRow]) -> None:
+    """Mark as conflicts a label and a finding that two rows give for one image, if they disagree."""
+    said: defaultdict[int, defaultdict[str | None, list[tuple[int, Part]]]]
+    said = defaultdict(lambda: defaultdict(list))
+    for each in planned:
+        for part in each.parts:
+            if part.source == IMPORT and part.effect not in (Effect.IGNORED, Effect.CONFLICT):
+                said[part.case.pk][part.finding].append((each.row.number, part))
+    for parts in said.values():
+        for code in POSITIVE_CLASSES:
+            # The parts that are left for one question agree, so the first stands for all of them.
+            labels, findings = parts[None], parts[code]
+            if labels and findings and references.contradicts(labels[0][1].value, code, findings[0][1].value):
+                for ours, theirs in ((labels, findings), (findings, labels)):
+                    for _, part in ours:
+                        planning.contradict(part, theirs[0][0])
 
 
 def preview(
     user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
 ) -> list[PlannedRow]:
-    def parts_of(row: SheetRow, case: Case) -> list[Part]:
-        label = [_label_part(case, row.label)] if row.label else []
-        return label + ([_pcr_part(case, row.pcr, hidden=bool(user) and not case.is_open)] if row.pcr else [])
-
-    return plan(user, rows, parts_of, days, within)
-
-
-def plan(
-    user: User | None,
-    rows: Sequence[SheetRow],
-    parts_of: PartsOf,
-    days: int = DEFAULT_DAYS,
-    within: Batch | None = None,
-) -> list[PlannedRow]:
-    cases = blinding.visible_cases(user) if user else Case.objects.all()
+    names = finding_names()
     # The messages quote confirmed labels and PCR results.
     with blinding.disclosing_confirmed(user) if user else nullcontext():
-        matcher = Matcher(cases.in_batch(within.pk) if within else cases, rows, days)
-    planned = [_plan_row(matcher, row, parts_of) for row in rows]
-    _weigh_rows_of_one_film(planned)
+        planned = planning.match(user, [_checked(row, names) for row in rows], days, within)
+        comparison = _Comparison(planned, names)
+    planning.add_parts(user, planned, comparison.parts_of)
+    _hold_back_contradictions(planned)
     return planned
 
 
-def writes_of(planned: Sequence[PlannedRow], previewed: str) -> Iterator[list[Part]]:
-    """In chunks. With `previewed`, only if that is still their `digest`."""
-    if previewed and previewed != digest(planned):
-        raise Refusal(
-            "Cases or choices have changed since that preview, so nothing was imported. Look again."
-        )
-    return chunked((part for row in planned for part in row.writes), ROWS_AT_ONCE)
+def apply(user: User | None, rows: Sequence[SheetRow], within: Batch | None = None) -> list[PlannedRow]:
+    """Store what is new or changed, without a preview."""
+    planned = preview(user, rows, within=within)
+    write(user, planned)
+    return planned
 
 
-def apply(
-    user: User | None,
-    rows: Sequence[SheetRow],
-    days: int = DEFAULT_DAYS,
-    within: Batch | None = None,
-    previewed: str = "",
-) -> list[PlannedRow]:
-    """Writes what is new or changed."""
-    planned = preview(user, rows, days, within)
-    for chunk in writes_of(planned, previewed):
+def write(user: User | None, planned: Sequence[PlannedRow]) -> None:
+    for chunk in planning.writes_of(planned):
         _write(user, chunk)
-    return planned
 
 
 @case_lock()
 def _write(user: User | None, parts: Sequence[Part]) -> None:
-    unchanged = Case.objects.in_bulk([part.case.pk for part in parts])
-    statements = []
+    unchanged = Case.objects.in_bulk({part.case.pk for part in parts})
+    statements, given_away = [], set()
     for part in parts:
         if not (case := unchanged.get(part.case.pk) or Case.objects.with_id(part.case.uuid).first()):
-            part.effect, part.message = Effect.CONFLICT, "The case has just been erased."
-        elif (
-            part.source == Reference.Source.IMPORT
-            and (now := _label_part(case, part.value)).effect in TROUBLE
-        ):
-            part.effect, part.message = now.effect, now.message  # A reviewer has come first.
-        else:
-            statements.append(references.Statement(case, part.source, part.value))
-    # Whoever holds a film's PCR result cannot read it blind.
-    if user and (tested := [each.case for each in statements if each.source == Reference.Source.PCR]):
-        blinding.expose(user, tested)
+            part.become(Effect.CONFLICT, "The case has just been erased.")
+            continue
+        statements.append(references.Statement(case, part.source, part.value, finding_id=part.finding))
+        if part.source == PCR or _hides_imports(part.case):
+            given_away.add(case)
+    # Whoever holds a case's PCR result or label cannot read it blind, even if it had been imported before.
+    if user:
+        blinding.expose(user, given_away)
     references.import_references(user, statements)
-
-
-def _plan_row(matcher: Matcher, row: SheetRow, parts_of: PartsOf) -> PlannedRow:
-    remark = PlannedRow(row, fate=Effect.IGNORED, why="It names no film and gives no answer.")
-    if row.problem:
-        is_film = row.is_remark and matcher.names_a_film(row)
-        return (
-            remark if row.is_remark and not is_film else PlannedRow(row, fate=Effect.PROBLEM, why=row.problem)
-        )
-    try:
-        cases = matcher.cases(row)
-    except NoMatch as error:
-        return remark if row.is_remark else PlannedRow(row, fate=Effect.UNMATCHED, why=str(error))
-    except Ambiguous as error:
-        return PlannedRow(row, fate=Effect.PROBLEM, why=str(error))
-    return PlannedRow(row, cases, [part for case in cases for part in parts_of(row, case)])
-
-
-def _label_part(case: Case, label: str) -> Part:
-    """An import never decides over reviewers."""
-
-    def part(effect: Effect, message: str = "") -> Part:
-        return Part(case, Reference.Source.IMPORT, label, effect, message)
-
-    if case.disputed:
-        return part(Effect.CONFLICT, "Its readers disagree, and a third reviewer decides.")
-    if label == case.confirmed_label:
-        return part(Effect.SAME)
-    if case.confirmed_label:
-        before = Answer(case.confirmed_label).label
-        if case.confirmed_by == ConfirmedBy.IMPORT and not case.readers:
-            return part(Effect.CHANGE, f"Replaces the imported label {before}.")
-        return part(Effect.CONFLICT, f"Reviewers confirmed {before}. Correct it on the case's page.")
-    if case.readers:
-        return part(Effect.CONFLICT, "It has one of its two reads, and its readers decide.")
-    return part(Effect.NEW)
-
-
-def _pcr_part(case: Case, pcr: str, hidden: bool) -> Part:
-    if hidden:
-        return Part(case, Reference.Source.PCR, pcr, Effect.NEW, BLIND_PCR)
-    if case.pcr in ("", pcr):
-        return Part(case, Reference.Source.PCR, pcr, Effect.SAME if case.pcr else Effect.NEW)
-    return Part(case, Reference.Source.PCR, pcr, Effect.CHANGE, f"Replaces PCR {case.pcr}.")
-
-
-def _weigh_rows_of_one_film(planned: Sequence[PlannedRow]) -> None:
-    """A row that names the film, or else the nearest test, speaks for it. Equals must agree."""
-    rivals: defaultdict[tuple[int, str], list[tuple[int, int, Part]]] = defaultdict(list)
-    for each in planned:
-        for part in each.parts:
-            tested, taken = each.row.tested_on, part.case.study_date
-            distance = abs((tested - taken).days) if tested and taken else -1
-            rivals[part.case.pk, part.source].append((distance, each.row.number, part))
-    for speaking in rivals.values():
-        nearest = min(distance for distance, _, _ in speaking)
-        said = {part.value: number for distance, number, part in reversed(speaking) if distance == nearest}
-        for distance, _, part in speaking:
-            others = [number for value, number in said.items() if value != part.value]
-            if distance > nearest:
-                part.effect, part.message = (
-                    Effect.IGNORED,
-                    f"Row {min(said.values())} is nearer to a film's date.",
-                )
-            elif others:
-                part.effect, part.message = (
-                    Effect.CONFLICT,
-                    f"Row {others[0]} says otherwise of the same film.",
-                )

@@ -7,24 +7,8 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from classifier.models import AuditEvent, Case, Reference
+from tests.services.labels.sheets import apply, effects, form_of, imported, labels, preview
 from tests.support import records
-
-
-def preview(person, sheet, **choices):
-    data = sheet if isinstance(sheet, bytes) else sheet.encode()
-    return person.post("/api/v1/label-imports/", {"file": records.file_of(data, "sheet"), **choices}).json()
-
-
-def apply(person, sheet, **choices):
-    return person.post(f"/api/v1/label-imports/{preview(person, sheet, **choices)['id']}/apply/").json()
-
-
-def effects(reply):
-    return [row["effect"] for row in reply["rows"]]
-
-
-def labels(*cases):
-    return [records.fresh(case).confirmed_label for case in cases]
 
 
 def workbook(rows):
@@ -118,11 +102,11 @@ def test_a_row_that_does_not_fit_its_film_writes_nothing(reviewer, row):
 
 
 def test_an_import_replaces_an_import_but_never_a_reviewer(reviewer):
-    imported, read = records.scored(accession="A1", confirmed="normal"), records.scored(accession="A2")
+    earlier, read = records.scored(accession="A1", confirmed="normal"), records.scored(accession="A2")
     reviewer.read(read, "normal")
 
-    assert effects(apply(reviewer, "accession,label\nA1,covid\nA2,covid\n")) == ["change", "conflict"]
-    assert labels(imported, read) == ["covid19", "normal"]
+    assert effects(apply(reviewer, "accession,label\nA1,covid\nA2,covid\n")) == ["change", "new"]
+    assert labels(earlier, read) == ["covid19", "normal"]
 
 
 def test_rows_that_contradict_each_other_are_both_held_back(reviewer):
@@ -178,10 +162,12 @@ def test_a_row_for_one_hospital_does_not_label_anothers_patient(reviewer, key):
 
 
 def test_a_conflicting_label_does_not_drop_its_rows_pcr(reviewer):
-    reviewer.read(case := records.scored(accession="A1"), "normal")
+    case = records.scored(accession="A1")
 
-    assert effects(apply(reviewer, "accession,label,pcr\nA1,covid,positive\n")) == ["conflict"]
-    assert (labels(case), records.fresh(case).pcr) == (["normal"], "positive")
+    assert (
+        effects(apply(reviewer, "accession,label,pcr\nA1,covid,positive\nA1,normal,\n")) == ["conflict"] * 2
+    )
+    assert (labels(case), records.fresh(case).pcr) == ([""], "positive")
 
 
 def test_an_import_neither_ends_a_dispute_nor_comes_between_two_readers(
@@ -195,7 +181,8 @@ def test_an_import_neither_ends_a_dispute_nor_comes_between_two_readers(
     ):
         person.read(case, label)
 
-    assert effects(apply(admin, "accession,label\nA1,covid\nA2,covid\n")) == ["conflict"] * 2
+    assert effects(apply(admin, "accession,label\nA1,covid\nA2,covid\n")) == ["new"] * 2
+    assert [imported(case) for case in (disputed, agreed)] == [{None: "covid19"}] * 2
     colleague.read(agreed, "normal")
 
     assert [records.fresh(case).state for case in (disputed, agreed)] == ["disputed", "normal"]
@@ -241,10 +228,6 @@ def test_a_laboratory_sheet_gives_each_film_its_nearest_test(reviewer):
     assert [records.fresh(film).pcr for film in films] == ["negative", "positive", "", ""]
     apply(reviewer, sheet)
     assert [records.fresh(film).pcr for film in films] == ["negative", "positive", "negative", ""]
-
-
-def form_of(page):
-    return {field.name: field.value() or "" for field in page.context["form"]}
 
 
 def test_the_preview_names_columns_takes_choices_and_puts_problems_first(reviewer):

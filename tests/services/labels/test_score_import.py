@@ -1,7 +1,8 @@
 import pytest
 from django.core.management import CommandError, call_command
 
-from classifier.models import Case, ModelVersion, Prediction
+from classifier.models import Case, ModelVersion, Score
+from tests.services.labels.sheets import effects, form_of
 from tests.support import records
 
 
@@ -9,6 +10,15 @@ def send(person, sheet, apply=True, **model):
     given = {"file": records.file_of(sheet.encode(), "a.csv"), "name": "Other", "target": "pneumonia"} | model
     reply = person.post("/api/v1/score-imports/", {name: value for name, value in given.items() if value})
     return (person.post(f"/api/v1/score-imports/{reply.json()['id']}/apply/") if apply else reply).json()
+
+
+def stored(name="Other"):
+    scores = Score.objects.filter(version__name=name).order_by("case", "finding")
+    return list(scores.values_list("case__accession", "finding", "value", "positive"))
+
+
+def thresholds():
+    return ModelVersion.objects.get(name="Other").thresholds
 
 
 def test_an_outside_model_is_measured_on_its_target_and_what_it_lacks_is_counted(reviewer):
@@ -37,7 +47,7 @@ def test_three_probabilities_give_three_classes(reviewer):
 
 
 @pytest.mark.parametrize(
-    ("score", "cause"), [("85", "out of"), ("high", "no score"), ("-0.2", "no score"), ("1,234.5", "")]
+    ("score", "cause"), [("85", "out of"), ("high", "not a score"), ("-0.2", "not a score"), ("1,234.5", "")]
 )
 def test_a_score_that_is_not_one_is_a_problem(reviewer, score, cause):
     records.scored(accession="A")
@@ -58,7 +68,7 @@ def test_scores_are_never_changed_and_never_a_label_or_the_scorer(admin, tmp_pat
             call_command(*again)
 
     other = ModelVersion.objects.get(name="Other")
-    assert Prediction.objects.get(version=other).p_abnormal == 0.85
+    assert stored("Other") == [("A", "pneumonia", 0.85, True)]
     assert (Case.objects.get().confirmed_label, Case.objects.get().result) == ("", case.result)
     for step in ("activate", "score-past"):
         assert admin.post(f"/api/v1/models/{other.pk}/{step}/").status_code == 409
@@ -74,3 +84,104 @@ def test_imported_scores_are_covered_by_blinding(reviewer, colleague):
     ]
     assert len({(row["effect"], row["message"]) for row in guesses}) == 1
     assert [person.read(case, "normal").json()["blind"] for person in (colleague, reviewer)] == [True, False]
+
+
+SEVERAL = "Accession,Pleural effusion,PTX\nA,30,69\nB,,70\n"
+SEVERAL_STORED = [
+    ("A", "effusion", 0.3, True),
+    ("A", "pneumothorax", 0.69, False),
+    ("B", "pneumothorax", 0.7, True),
+]
+
+
+@pytest.fixture
+def two_cases(site):
+    return [records.scored(accession=accession) for accession in "AB"]
+
+
+def test_the_command_pairs_each_target_with_its_threshold(two_cases, tmp_path):
+    (sheet := tmp_path / "scores.csv").write_text(SEVERAL)
+    pairs = ("--target", "pneumothorax", "--threshold", "70", "--target", "effusion", "--threshold", "30")
+
+    call_command("import_scores", sheet, "--name=Other", "--out-of=100", "--column=pneumothorax=PTX", *pairs)
+
+    assert (stored(), thresholds()) == (SEVERAL_STORED, {"effusion": 0.3, "pneumothorax": 0.7})
+
+
+def test_the_api_pairs_each_target_with_its_threshold(two_cases, reviewer):
+    model = {"target": ["pneumothorax", "effusion"], "threshold": [70, 30], "out_of": 100}
+
+    reply = send(reviewer, SEVERAL, columns='{"pneumothorax": "PTX"}', **model)
+
+    assert [row["scores"] for row in reply["rows"]] == [[0.69, 0.3], [0.7, None]]
+    assert stored() == SEVERAL_STORED
+
+
+def test_the_page_imports_several_findings(two_cases, reviewer):
+    model = {
+        "name": "Other",
+        "out_of": 100,
+        "target": "effusion",
+        "threshold": 30,
+        "threshold-pneumothorax": 70,
+    }
+    url = reviewer.post("/models/scores/", {"file": records.file_of(SEVERAL.encode()), **model}).url
+    page = reviewer.get(url)
+    assert "no column named &#x27;pneumothorax" in page.text
+
+    page = reviewer.post(url, form_of(page) | {"finding-pneumothorax": "PTX"}, follow=True)
+    reviewer.post(url, form_of(page) | {"previewed": page.context["digest"]})
+
+    assert stored() == SEVERAL_STORED
+
+
+def test_a_model_gains_a_finding_and_keeps_its_thresholds_and_scores(two_cases, reviewer):
+    send(reviewer, "accession,score\nA,0.3\n", target="effusion", threshold="0")
+    checksum = ModelVersion.objects.get(name="Other").checksum
+    send(reviewer, "accession,nodule\nA,0.3\n", target="nodule", threshold=0.4)
+
+    again = send(reviewer, "accession,effusion\nA,0.9\nB,0.1\n", target="effusion")
+    refused = send(reviewer, "accession,nodule\nB,0.3\n", apply=False, target="nodule", threshold=0.2)
+
+    assert effects(again) == ["conflict", "new"]
+    assert "already has the threshold 0.4" in refused["detail"]
+    assert stored() == [
+        ("A", "effusion", 0.3, True),
+        ("A", "nodule", 0.3, False),
+        ("B", "effusion", 0.1, True),
+    ]
+    assert thresholds() == {"effusion": 0, "nodule": 0.4}
+    assert ModelVersion.objects.get(name="Other").checksum == checksum
+
+
+def test_a_threshold_that_was_fixed_after_the_preview_is_not_overwritten(two_cases, reviewer):
+    waiting = send(reviewer, "accession,score\nB,0.3\n", apply=False, target="nodule", threshold=0.2)
+    send(reviewer, "accession,score\nA,0.3\n", target="nodule", threshold=0.4)
+
+    assert reviewer.post(f"/api/v1/score-imports/{waiting['id']}/apply/").status_code == 409
+    assert (stored(), thresholds()) == ([("A", "nodule", 0.3, False)], {"nodule": 0.4})
+
+
+def test_a_model_cannot_have_both_probabilities_and_scores(two_cases, reviewer):
+    send(reviewer, "accession,p_normal,p_pneumonia,p_covid19\nA,0.1,0.2,0.7\n", target="")
+
+    assert "three probabilities" in send(reviewer, "accession,score\nA,0.3\n", apply=False)["detail"]
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--target=effusion", "--target=nodule", "--threshold=0.5"], "one threshold for each"),
+        (["--target=effusion", "--target=effusion"], "given twice"),
+        (["--target=fracture"], "not the code of a finding"),
+        (["--threshold=0.5"], "needs a target"),
+        (["--target=effusion", "--threshold=50"], "between 0 and"),
+        (["--target=effusion", "--name=Reader 1"], "for their readers"),
+        (["--target=effusion", "--name=reader  12"], "for their readers"),
+    ],
+)
+def test_a_model_that_is_described_wrongly_is_refused(two_cases, tmp_path, options, cause):
+    (sheet := tmp_path / "scores.csv").write_text("accession,effusion,nodule\nA,0.1,0.2\n")
+
+    with pytest.raises(CommandError, match=cause):
+        call_command("import_scores", sheet, "--name=Other", *options)
