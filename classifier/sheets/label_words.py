@@ -95,7 +95,7 @@ def parse_answer(text: str) -> str:
 def parse_presence(text: str) -> str:
     """Return PRESENT, ABSENT or "". A lone dash, a cross and -1 are unclear, since their meanings vary."""
     plain = _plain(text).lower()
-    if number := re.fullmatch(r"\+?([01])([.,]0+)?", plain):
+    if number := re.fullmatch(r"\+?([01])([.,]0+)?(e[+-]?0+)?", plain):
         return PRESENT if number[1] == "1" else ABSENT
     if squeeze(text) in _NO_ANSWER:
         return ""

@@ -29,7 +29,8 @@ class ScoreSheetForm(SheetForm):
     target = forms.ChoiceField(label="The sheet scores", initial=PNEUMONIA, required=False)
     out_of = forms.FloatField(label="Scores are out of", initial=1)
     threshold = forms.FloatField(
-        required=False, help_text="The lowest positive score. If it is empty, a new finding gets half way."
+        required=False,
+        help_text="The lowest score that is positive. For a new finding, the default is the middle of the scale.",
     )
 
     def __init__(self, *arguments: Any) -> None:

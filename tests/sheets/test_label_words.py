@@ -64,7 +64,10 @@ def test_an_unclear_pcr_result_is_not_guessed(word):
             "present",
             ["Yes", "y", "1", "1.0", "1,00", "TRUE", "WAHR", "Present", "pos.", "positive", "+", "✓"],
         ),
-        ("absent", ["No", "N", "0", "0.0", "False", "absent", "negative", "-ve", "not seen", "Not present"]),
+        (
+            "absent",
+            ["No", "N", "0", "0.0", "0E+00", "False", "absent", "negative", "-ve", "not seen", "Not present"],
+        ),
         ("", ["N/A", "NaN", "unknown", "not assessed"]),
     ],
 )
