@@ -98,9 +98,11 @@ def _workbook_sheet(data: bytes, fit: Fit) -> list[Cells]:
 
 
 def _text_sheet(data: bytes, fit: Fit) -> Iterator[Cells]:
-    decoded = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
-    if decoded is None:
+    matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    if (decoded := matches.best()) is None:
         raise BadTable("This is not a CSV or XLSX table. Save it as CSV UTF-8 or as .xlsx.")
+    if decoded.encoding == "cp1252":  # The detector prefers it to valid UTF-8 that has a few symbols.
+        decoded = next((each for each in matches if each.encoding == "utf_8"), decoded)
     text = str(decoded).translate(_INVISIBLE)
     separators = _SEPARATORS
     if declared := re.match(r'"?sep=(.)"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE):

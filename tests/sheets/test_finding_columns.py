@@ -99,3 +99,9 @@ def test_training_ignores_findings_and_uids_and_names_the_rows_that_have_no_clas
     assert [each.name for each in read_examples(manifest, Limits())] == ["normal/0.png"]
     said = capsys.readouterr().err
     assert ("Ignored: 'pneumonia', 'study_uid'" in said, "classes are left out: 3." in said) == (True, True)
+
+
+def test_a_tick_in_utf_8_is_not_read_as_windows_text():
+    rows = read("Accession,effusion", "A001,✓", "A002,no").rows
+
+    assert [row.findings["effusion"] for row in rows] == ["present", "absent"]
