@@ -30,7 +30,7 @@ class ScoreSheetForm(SheetForm):
     out_of = forms.FloatField(label="Scores are out of", initial=1)
     threshold = forms.FloatField(
         required=False,
-        help_text="The lowest score that is positive. For a new finding, the default is the middle of the scale.",
+        help_text="The lowest positive score. For a new finding, the default is the middle of the scale.",
     )
 
     def __init__(self, *arguments: Any) -> None:

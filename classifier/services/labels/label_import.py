@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
 
-from classifier.labels import POSITIVE_CLASSES
+from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
 from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -139,8 +139,10 @@ def preview(
     user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
 ) -> list[PlannedRow]:
     names = finding_names()
-    # The messages quote confirmed labels and PCR results.
-    with blinding.disclosing_confirmed(user) if user else nullcontext():
+    with ExitStack() as disclosures:
+        if user:  # The messages quote confirmed labels, findings and PCR results.
+            for code in {PNEUMONIA, *(code for row in rows for code in row.findings)}:
+                disclosures.enter_context(blinding.disclosing_confirmed(user, finding=code))
         planned = planning.match(user, [_checked(row, names) for row in rows], days, within)
         comparison = _Comparison(planned, names)
     planning.add_parts(user, planned, comparison.parts_of)

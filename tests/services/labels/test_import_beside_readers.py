@@ -3,7 +3,7 @@
 import pytest
 from django.core.management import call_command
 
-from classifier.models import Exposure
+from classifier.models import Case, Exposure
 from classifier.services import blinding
 from classifier.services.reading import references
 from tests.services.labels.sheets import apply, effects, imported, labels, preview
@@ -73,6 +73,17 @@ def test_a_comparison_that_is_shown_is_recorded_as_seen(two_reads, reviewer, col
 
     assert effects(preview(reviewer, "accession,label\nA,normal\n")) == ["change"]
     assert Exposure.objects.filter(user=reviewer.user, case=case).exists()
+
+
+def test_a_preview_counts_as_seeing_the_findings_that_it_compares(reviewer):
+    case = records.scored(accession="A")
+    for code in ("effusion", "nodule"):
+        references.import_reference(None, case, "import", "present", code)
+
+    assert effects(preview(reviewer, "accession,effusion\nA,no\n")) == ["change"]
+
+    seen = [blinding.seen_among(Case.objects.all(), reviewer.user, [code]) for code in ("effusion", "nodule")]
+    assert [list(cases) for cases in seen] == [[case], []]
 
 
 def test_a_row_for_a_hidden_case_says_why_it_is_not_imported(admin, reviewer):
