@@ -1,6 +1,6 @@
 """The three classes, the answers that can be given about an image, and what each says about a finding."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 NORMAL = "normal"
 PNEUMONIA = "pneumonia"
@@ -44,6 +44,16 @@ def meanings_for(finding: str) -> dict[str, bool]:
     if finding in POSITIVE_CLASSES:
         meanings |= {label: label in POSITIVE_CLASSES[finding] for label in (*LABELS, OTHER_FINDING)}
     return meanings | ({POSITIVE: True, NEGATIVE: False} if finding == COVID19 else {})
+
+
+def cannot_all_hold(answers: Mapping[str | None, str]) -> bool:
+    """Return whether no label fits all of these answers, which are keyed by finding, or None for a label."""
+    about_classes = {code: answers[code] for code in POSITIVE_CLASSES if code in answers}
+    possible = [answers[None]] if None in answers else LABELS
+    return not any(
+        all(meanings_for(code).get(label) == (answer == PRESENT) for code, answer in about_classes.items())
+        for label in possible
+    )
 
 
 def score_for(target: str, probabilities: Sequence[float]) -> float:

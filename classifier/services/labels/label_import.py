@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import combinations
 
-from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
+from classifier.labels import PNEUMONIA, POSITIVE_CLASSES, cannot_all_hold
 from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -71,7 +72,7 @@ class _Comparison:
         if finding in earlier:
             yield f"Replaces the imported {self._in_words(finding, earlier[finding])}."
         for other, answer in earlier.items():
-            if other not in answers and _cannot_both_hold({finding: answers[finding], other: answer}):
+            if other not in answers and cannot_all_hold({finding: answers[finding], other: answer}):
                 yield f"Withdraws the imported {self._in_words(other, answer)}, which it contradicts."
 
     def _in_words(self, finding: str | None, answer: str) -> str:
@@ -90,13 +91,6 @@ def _hides_imports(case: Case) -> bool:
     return not case.is_open and _is_read(case)
 
 
-def _cannot_both_hold(answers: dict[str | None, str]) -> bool:
-    """Return whether these answers have a three-class label and a finding that contradicts it."""
-    return None in answers and any(
-        references.contradicts(answers[None], code, answer) for code, answer in answers.items() if code
-    )
-
-
 def _pcr_part(case: Case, pcr: str) -> Part:
     if not case.is_open:
         return Part(case, PCR, pcr, Effect.NEW, BLIND_PCR)
@@ -108,7 +102,7 @@ def _pcr_part(case: Case, pcr: str) -> Part:
 def _checked(row: SheetRow, names: dict[str, str]) -> SheetRow:
     """Return the row, with a problem if one of its findings contradicts its label."""
     for code, presence in row.findings.items():
-        if row.label and references.contradicts(row.label, code, presence):
+        if row.label and cannot_all_hold({None: row.label, code: presence}):
             problem = (
                 f"The label {Answer(row.label).label} contradicts “{names[code]}: {presence}” "
                 "in the same row. Correct one of them."
@@ -118,7 +112,7 @@ def _checked(row: SheetRow, names: dict[str, str]) -> SheetRow:
 
 
 def _hold_back_contradictions(planned: Sequence[PlannedRow]) -> None:
-    """Mark as conflicts a label and a finding that two rows give for one image, if they disagree."""
+    """Mark as conflicts the answers that two rows give for one image, if they cannot both be right."""
     said: defaultdict[int, defaultdict[str | None, list[tuple[int, Part]]]]
     said = defaultdict(lambda: defaultdict(list))
     for each in planned:
@@ -126,11 +120,11 @@ def _hold_back_contradictions(planned: Sequence[PlannedRow]) -> None:
             if part.source == IMPORT and part.effect not in (Effect.IGNORED, Effect.CONFLICT):
                 said[part.case.pk][part.finding].append((each.row.number, part))
     for parts in said.values():
-        for code in POSITIVE_CLASSES:
+        for one, other in combinations((None, *POSITIVE_CLASSES), 2):
             # The parts that are left for one question agree, so the first stands for all of them.
-            labels, findings = parts[None], parts[code]
-            if labels and findings and references.contradicts(labels[0][1].value, code, findings[0][1].value):
-                for ours, theirs in ((labels, findings), (findings, labels)):
+            first, second = parts[one], parts[other]
+            if first and second and cannot_all_hold({one: first[0][1].value, other: second[0][1].value}):
+                for ours, theirs in ((first, second), (second, first)):
                     for _, part in ours:
                         planning.contradict(part, theirs[0][0])
 

@@ -3,7 +3,7 @@
 from django.core.exceptions import ValidationError
 from django.db.models import Max, QuerySet
 
-from classifier.labels import OTHER_FINDING, UNREADABLE
+from classifier.labels import LABELS, OTHER_FINDING, UNREADABLE
 from classifier.models import Action, Finding, User
 from classifier.services.reading.rules import MOST_FINDINGS
 from classifier.services.shared import audit
@@ -14,6 +14,7 @@ from classifier.sheets.tables import squeeze
 # A sheet's column is recognised by a finding's code or name, so neither may already mean something else.
 RESERVED = {
     *("classes", "normal", "score", "status", "notice", "patient", OTHER_FINDING, UNREADABLE),
+    *(f"p_{label}" for label in LABELS),
     *(heading for column, others in COLUMNS.items() for heading in (column, *others)),
 }
 

@@ -10,7 +10,7 @@ from django.db.models import Value
 from django.db.models.functions import Coalesce
 from django.utils import timezone
 
-from classifier.labels import POSITIVE_CLASSES, meanings_for
+from classifier.labels import POSITIVE_CLASSES, cannot_all_hold
 from classifier.models import Action, Case, CaseFinding, ConfirmedBy, Event, Read, Reference, User
 from classifier.services import blinding
 from classifier.services.reading.rules import consensus_of
@@ -34,19 +34,12 @@ class Statement(NamedTuple):
     finding_id: str | None = None
 
 
-def contradicts(label: str, finding: str, presence: str) -> bool:
-    """Return whether a three-class label and an answer about one finding cannot both be right."""
-    meanings = meanings_for(finding)
-    return finding in POSITIVE_CLASSES and meanings.get(label) != meanings.get(presence)
-
-
 def _withdrawals(new: Statement, said: Mapping[Question, Reference]) -> Iterator[Statement]:
     """Withdraw the imported answers about pneumonia or COVID-19 that a newly imported one contradicts."""
-    for code in [None] if new.finding_id else [*POSITIVE_CLASSES]:
-        if new.source == Source.IMPORT and (old := said.get((new.source, code))):
-            label, presence = (old.label, new.label) if new.finding_id else (new.label, old.label)
-            if contradicts(label, new.finding_id or code or "", presence):
-                yield Statement(new.case, new.source, "", "", code)
+    for (source, code), old in said.items():
+        answers = {code: old.label, new.finding_id: new.label}
+        if source == new.source == Source.IMPORT and new.label and cannot_all_hold(answers):
+            yield Statement(new.case, source, "", "", code)
 
 
 def _replace(statements: Sequence[Statement], user: User | None = None) -> list[Statement]:

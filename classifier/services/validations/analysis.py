@@ -24,6 +24,8 @@ from classifier.stats.summary import Detection, Indeterminate, Summary, detectio
 # The sensitivity at which the World Health Organization compares triage tests.
 MATCHED_SENSITIVITY = 0.9
 WORST_ERRORS = 10
+# A model's or a reader's name, and their call on each image. It is None if they were not given the image.
+Rater = tuple[str, Sequence[Call | None]]
 
 
 @dataclass(frozen=True)
@@ -111,10 +113,8 @@ def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> 
     answers = [film.readers for film in kept]
     by_reader = {str(each): [given.get(str(each)) for given in answers] for each in participants}
     readers = [str(each) for each in participants if each.reads]
-    calls: dict[str, Sequence[Call | None]] = {**by_reader, **by_model}
-    comparisons = (
-        _compare(kept, calls, *pair) for pair in (*combinations(by_model, 2), *product(by_model, readers))
-    )
+    models, others = by_model.items(), [(name, by_reader[name]) for name in readers]
+    comparisons = (_compare(kept, *pair) for pair in (*combinations(models, 2), *product(models, others)))
     return Analysis(
         target=finding.code,
         name=finding.name,
@@ -225,10 +225,9 @@ def _reader(name: str, films: Sequence[Film], calls: Sequence[Call | None]) -> R
     )
 
 
-def _compare(
-    films: Sequence[Film], calls: Mapping[str, Sequence[Call | None]], model: str, other: str
-) -> Comparison:
-    rows = _answered(films, calls[model], calls[other])
+def _compare(films: Sequence[Film], first: Rater, second: Rater) -> Comparison:
+    (model, its_calls), (other, their_calls) = first, second
+    rows = _answered(films, its_calls, their_calls)
     present, patients = _truth(rows)
     scores = (_scores(rows), _scores(rows, 2)) if rows and rows[0][2].score is not None else ()
     return Comparison(

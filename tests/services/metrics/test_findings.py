@@ -170,6 +170,9 @@ def test_pneumonia_or_not_is_counted_without_a_class_and_the_later_import_wins(r
     ) == (0, 1, 0)
     assert reviewer.json("metrics/", target="covid19")["n"] == 0
 
+    records.import_findings(case, covid19=True)
+    assert reviewer.json(f"cases/{case.uuid}/")["findings"] == {"covid19": "present"}
+
     references.import_label(None, case, "pneumonia")
     assert matrix(reviewer, target="pneumonia") == [[0, 0], [0, 1]]
     assert reviewer.json(f"cases/{case.uuid}/")["findings"] == {}
