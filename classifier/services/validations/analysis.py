@@ -113,7 +113,8 @@ def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> 
     answers = [film.readers for film in kept]
     by_reader = {str(each): [given.get(str(each)) for given in answers] for each in participants}
     readers = [str(each) for each in participants if each.reads]
-    models, others = by_model.items(), [(name, by_reader[name]) for name in readers]
+    models: list[Rater] = list(by_model.items())
+    others: list[Rater] = [(name, by_reader[name]) for name in readers]
     comparisons = (_compare(kept, *pair) for pair in (*combinations(models, 2), *product(models, others)))
     return Analysis(
         target=finding.code,
