@@ -1,4 +1,4 @@
-"""One case: its page, and what can be done to it. The list's filters ride along in the query."""
+"""A case's page and its actions. The query string keeps the filters of the list that led to it."""
 
 from dataclasses import asdict
 from uuid import UUID
@@ -11,13 +11,14 @@ from django_htmx.http import HttpResponseClientRefresh, trigger_client_event
 
 from classifier import filters
 from classifier.imaging.steps import step_titles
-from classifier.models import Case, Delivery
+from classifier.labels import PRESENT
+from classifier.models import Case, Delivery, Finding, Read
 from classifier.models.facts import TYPED_FACTS
 from classifier.services import blinding
 from classifier.services.cases import copies, corrections, downloads, owed_results, patients, studies
 from classifier.services.integrations import results
 from classifier.services.metrics.headline import track_record
-from classifier.services.reading import reads, references
+from classifier.services.reading import findings, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
@@ -39,6 +40,19 @@ def _withheld(request: Request, uuid: UUID) -> Case | None:
     return Case.objects.withheld_from(request.user).with_id(uuid).first()
 
 
+def _finding_boxes(request: Request, own_read: Read | None) -> list[tuple[Finding, bool]]:
+    """Return each finding on the read form, and whether it is ticked.
+
+    Besides the routine findings, the form has any that the user answered earlier, so they can be corrected.
+    """
+    earlier = own_read.findings if own_read else {}
+    marked = [code for code in earlier if earlier[code] == PRESENT]
+    if "asked" in request.POST:  # The form was refused, and comes back as it was sent.
+        marked = request.POST.getlist("marked")
+    asked = findings.asked_routinely() | Finding.objects.filter(code__in=earlier)
+    return [(finding, finding.code in marked) for finding in asked]
+
+
 def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     if withheld := _withheld(request, uuid):
         return render(request, "cases/withheld.html", {"case": withheld.as_withheld()})
@@ -58,6 +72,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD).exclude(
         reason=owed_results.IN_CONFLICT
     )
+    confirmed = case.findings.exclude(confirmed_label="").select_related("finding").order_by("finding")
     context = {
         "case": case,
         "result": result,
@@ -67,6 +82,8 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],
         "own_read": own_read,
+        "finding_boxes": _finding_boxes(request, own_read) if user.is_reviewer else [],
+        "confirmed_findings": confirmed if case.disclosed else [],
         "is_party": own_read and case.disputed,
         "original": original,
         "companions": [asdict(each) for each in studies.companions(user, case)],
@@ -86,13 +103,13 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
 
 
 def await_outcome(request: Request, uuid: UUID) -> HttpResponse:
-    """Polled by a waiting case's page, which reloads once there is more to show."""
+    """Tell a waiting case's page, which polls this view, to reload once there is more to show."""
     is_waiting = not _withheld(request, uuid) and visible_case(request, uuid).is_waiting
     return HttpResponse(status=204) if is_waiting else HttpResponseClientRefresh()
 
 
 def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:
-    """One of the dashboard's rows, under the filters in the query."""
+    """Render one of the dashboard's rows, under the filters in the query."""
     chosen, case = filters.CohortFilter(request.GET, visible_cases(request)), disclosed_case(request, uuid)
     if chosen.is_valid():
         chosen.cohort.present([case])

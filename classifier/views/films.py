@@ -1,17 +1,18 @@
-"""Pictures, rendered on demand from what the worker stored. Nothing here opens an uploaded file."""
+"""Images, rendered on demand from what the worker stored. Every view that sends pixels is audited."""
 
 from uuid import UUID
 
 from django.core.files.storage import default_storage
 from django.http import Http404, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils import timezone
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.framing import into_frame
 from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.radiograph import Grey
 from classifier.imaging.steps import preprocessing_steps
-from classifier.models import Case, Overlay, Prediction
+from classifier.models import Action, AuditEvent, Case, Overlay, Prediction
 from classifier.services import blinding
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
@@ -45,8 +46,16 @@ def _small(case: Case) -> Grey:
         raise
 
 
+def _record_loading(request: Request, case: Case, detail: str = "") -> None:
+    """Audit pixels that are sent but not opened in the viewer. Repeats within a few minutes count once."""
+    earlier = AuditEvent.objects.filter(case=case.uuid, user=request.user, action=Action.PRELOADED)
+    if not earlier.filter(detail=detail, at__gt=timezone.now() - audit.ONE_VIEWING).exists():
+        audit.record(request.user, Action.PRELOADED, case, detail)
+
+
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
     case = _viewable(request, uuid)
+    _record_loading(request, case, "Only its thumbnail")
     left, top, right, bottom = case.frame or WHOLE_FILM
     size = (right - left) * (case.width or 1), (bottom - top) * (case.height or 1)
     png = rendering.thumbnail(_small(case), *size)
@@ -54,9 +63,15 @@ def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
 
 
 def pixels(request: Request, uuid: UUID) -> HttpResponseBase:
-    """202 while a worker makes the picture."""
+    """Send the full image, or reply 202 while a worker prepares it.
+
+    The reading room adds `preload` to the query, and reports separately when it displays the image.
+    """
     case = _viewable(request, uuid)
-    audit.record_viewing(request.user, case)
+    if "preload" in request.GET:
+        _record_loading(request, case)
+    else:
+        audit.record_viewing(request.user, case)
     try:
         packed = default_storage.open(case.picture_key)
     except FileNotFoundError:
@@ -74,6 +89,7 @@ def overlay(request: Request, uuid: UUID) -> JsonResponse:
 
 def step(request: Request, uuid: UUID, name: str) -> HttpResponse:
     case, result, drawn = _with_overlay(request, uuid)
+    audit.record_viewing(request.user, case)
     preprocessing = result.version.manifest["preprocessing"]
     outline = [into_frame(lung, case.frame or WHOLE_FILM) for lung in drawn.outline]
     for each in preprocessing_steps(_small(case), preprocessing, outline):

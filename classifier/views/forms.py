@@ -11,7 +11,7 @@ from django.contrib.auth.forms import (
 )
 
 from classifier.labels import COVID19, PNEUMONIA
-from classifier.models import Action, Answer, Case, Report, Scope, SiteSettings, User
+from classifier.models import Action, Answer, Case, Finding, Report, Scope, SiteSettings, User
 from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
@@ -119,11 +119,17 @@ class ReadForm(forms.Form):
     label = forms.ChoiceField(choices=Answer.choices)
     note = forms.CharField(max_length=NOTE_LENGTH, required=False)
     state = forms.CharField(required=False)
+    # The findings that the page showed. Any other finding stays unknown, even if the site now asks about it.
+    asked = forms.ModelMultipleChoiceField(Finding.objects.all(), required=False)
+    marked = forms.ModelMultipleChoiceField(Finding.objects.all(), required=False)
 
     def answer(self) -> dict[str, Any]:
+        """Return the keyword arguments that record this read, or raise `Refusal`."""
         if not self.is_valid():
             raise Refusal(f"Choose one of the answers, with a note of up to {NOTE_LENGTH:,} characters.")
-        return self.cleaned_data
+        given = dict(self.cleaned_data)
+        asked, marked = given.pop("asked"), given.pop("marked")
+        return given | {"findings": {each.code: each in marked for each in (*asked, *marked)}}
 
 
 class CorrectionForm(forms.Form):

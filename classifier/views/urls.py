@@ -1,5 +1,5 @@
 from django.contrib.auth.views import LogoutView
-from django.urls import path
+from django.urls import URLPattern, path
 
 from classifier.views import (
     accounts,
@@ -16,13 +16,26 @@ from classifier.views import (
     operations,
     patients,
     reports,
+    room,
     uploads,
-    validation_room,
     validations,
     versions,
     webhooks,
-    worklist,
 )
+
+
+def _room(root: str, name: str, prefix: str) -> list[URLPattern]:
+    return [
+        path(root, room.room, name=name),
+        path(f"{root}resume/", room.resume, name=f"{prefix}-resume"),
+        path(f"{root}finish/", room.finish, name=f"{prefix}-finish"),
+        path(f"{root}<uuid:uuid>/shown/", room.shown, name=f"{prefix}-shown"),
+        *(
+            path(f"{root}<uuid:uuid>/{step}/", room.take_step, {"step": step}, name=f"{prefix}-{step}")
+            for step in ("answer", "skip", "undo")
+        ),
+    ]
+
 
 urlpatterns = [
     path("", uploads.home, name="home"),
@@ -65,13 +78,8 @@ urlpatterns = [
     path("cases/<uuid:uuid>/pixels", films.pixels, name="pixels"),
     path("cases/<uuid:uuid>/overlay.json", films.overlay, name="overlay"),
     path("cases/<uuid:uuid>/steps/<slug:name>.png", films.step, name="step"),
-    path("read/", worklist.room, name="worklist"),
-    path("read/resume/", worklist.resume, name="worklist-resume"),
-    path("read/<uuid:uuid>/answer/", worklist.answer, name="worklist-answer"),
-    path("read/<uuid:uuid>/skip/", worklist.skip, name="worklist-skip"),
-    path("read/<uuid:uuid>/undo/", worklist.undo, name="worklist-undo"),
-    path("read/finish/", worklist.finish, name="worklist-finish"),
-    path("read/sessions/<int:pk>/", worklist.summary, name="reading-session"),
+    *_room("read/", "worklist", "worklist"),
+    path("read/sessions/<int:pk>/", room.summary, name="reading-session"),
     path("labels/", label_import.choose, name="labels"),
     path("labels/<uuid:uuid>/", label_import.preview, name="label-preview"),
     path("dashboard/", dashboard.dashboard, name="dashboard"),
@@ -88,12 +96,7 @@ urlpatterns = [
     path("validations/<int:pk>/plan/", validations.plan, name="validation-plan"),
     path("validations/<int:pk>/cohort/", validations.cohort, name="validation-cohort"),
     path("validations/<int:pk>/act/", validations.act, name="validation-act"),
-    path("validations/<int:pk>/read/", validation_room.room, name="validation-room"),
-    path("validations/<int:pk>/read/resume/", validation_room.resume, name="validation-resume"),
-    path("validations/<int:pk>/read/<uuid:uuid>/answer/", validation_room.answer, name="validation-answer"),
-    path("validations/<int:pk>/read/<uuid:uuid>/skip/", validation_room.skip, name="validation-skip"),
-    path("validations/<int:pk>/read/<uuid:uuid>/undo/", validation_room.undo, name="validation-undo"),
-    path("validations/<int:pk>/read/finish/", validation_room.finish, name="validation-finish"),
+    *_room("validations/<int:pk>/read/", "validation-room", "validation"),
     path("models/scores/", label_import.choose_scores, name="scores"),
     path("models/<int:pk>/operating-point/", versions.set_operating_point, name="operating-point"),
     path("models/", versions.version_list, name="models"),

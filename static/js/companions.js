@@ -1,4 +1,4 @@
-// The study's other views and the patient's earlier films: a strip of them, and one open beside the film.
+// The study's other views and the patient's earlier X-rays: a strip of thumbnails, and one open beside the main image.
 
 import { loadPicture } from "./picture.js";
 import { Viewer } from "./viewer.js";
@@ -9,7 +9,7 @@ export class Companions {
   #open = null;
   #viewer = null;
 
-  /** Opens the first, which is the study's other view if there is one. */
+  /** List the images and open the first, which is the study's other view if there is one. */
   list(films) {
     this.#strip.replaceChildren(...films.map((film) => this.#button(film)));
     this.#strip.hidden = !films.length;
@@ -30,7 +30,7 @@ export class Companions {
     const viewer = (this.#viewer ??= new Viewer(document.importNode(this.#root.querySelector("template").content.firstElementChild, true)));
     this.#root.querySelector(".panes").append(viewer.root);
     viewer.root.querySelector("[data-caption]").textContent = film.caption;
-    viewer.say("Loading the film…");
+    viewer.say("Loading the image…");
     try {
       const picture = await loadPicture(film.pixels);
       if (film === this.#open) viewer.show(picture);

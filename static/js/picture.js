@@ -1,10 +1,10 @@
-// A film at full resolution and depth, as classifier/imaging/picture.py sends it.
+// An image at full resolution and depth, as classifier/imaging/picture.py sends it.
 
 const NEWLINE = 10;
 const SMALLEST_LEVEL = 1024;
 const PATIENCE_MS = 60_000;
 
-/** The server answers 202 until a worker has made the picture. */
+/** Fetch the image, trying again while the server answers 202 because a worker is still preparing it. */
 async function whenMade(url) {
   for (let waited = 0; waited < PATIENCE_MS; ) {
     const response = await fetch(url, { redirect: "error" });
@@ -13,22 +13,22 @@ async function whenMade(url) {
     await new Promise((resolve) => setTimeout(resolve, pause));
     waited += pause;
   }
-  throw new Error("No worker has prepared the film. Ask an admin to look at the status page.");
+  throw new Error("No worker has prepared the image. Ask an admin to look at the status page.");
 }
 
 export async function loadPicture(url) {
   const response = await whenMade(url);
   if (response.status === 409) throw new Error(await response.text());
-  if (!response.ok) throw new Error(`The film could not be loaded (${response.status}).`);
+  if (!response.ok) throw new Error(`The image could not be loaded (${response.status}).`);
   const buffer = await response.arrayBuffer();
   const start = new Uint8Array(buffer).indexOf(NEWLINE) + 1;
   const { width, height, bits, window } = JSON.parse(new TextDecoder().decode(buffer.slice(0, start)));
   const pixels = new (bits === 8 ? Uint8Array : Uint16Array)(buffer.slice(start));
-  if (pixels.length !== width * height) throw new Error("The film arrived incomplete.");
+  if (pixels.length !== width * height) throw new Error("The image arrived incomplete.");
   for (let row = 0; row < pixels.length; row += width) {
     for (let at = row + 1; at < row + width; at++) pixels[at] += pixels[at - 1];
   }
-  // Halved copies keep the cost of a redraw in proportion to the screen, not the film.
+  // Halved copies keep the cost of a redraw in proportion to the screen, not the image.
   const levels = [{ pixels, width, height }];
   for (let last = levels[0]; Math.max(last.width, last.height) > SMALLEST_LEVEL && Math.min(last.width, last.height) > 1; ) {
     levels.push((last = halve(last)));
@@ -47,7 +47,7 @@ function halve({ pixels, width, height }) {
   return half;
 }
 
-/** Opaque grey, as ImageData holds it, for every pixel value. */
+/** Return the opaque grey, as ImageData holds it, for every pixel value. */
 export function toneTable(bits, level, width, inverted) {
   const table = new Uint32Array(2 ** bits);
   for (let value = 0; value < table.length; value++) {

@@ -1,18 +1,23 @@
-// What the reading room has sent and will show. A step is saved behind the next film, in order.
+// What the reading room has sent and will show. Steps are saved in order, while the reader looks at the next image.
 
 import { csrfToken } from "./csrf.js";
+import { Drafts } from "./drafts.js";
 
 const PATIENCE_MS = 20_000;
 const NO_REPLY = "The server did not reply.";
 
 export class ReadingSession {
-  /** The server's last word: the next films, the last step and the counts. */
+  /** The server's latest reply: the next images, the last step and the counts. */
   known = { films: [], last: null, done: 0, skipped: 0, remaining: 0, to_go: "0" };
-  /** Films that come before the server's: undone, or not saved. */
+  /** Images that come before the server's, because they were undone or could not be saved. */
   returned = [];
-  notes = new Map();
+  drafts = new Drafts();
+  /** While this is true, a new step waits for `release` or `cancel` before it is sent. */
+  isHolding = false;
+  #held = null;
   #steps = [];
-  #saving = new Map();
+  #saving = new Set();
+  #unreported = new Set();
   #requests = Promise.resolve();
   #failures = 0;
 
@@ -26,78 +31,146 @@ export class ReadingSession {
     return this.#saving.size > 0;
   }
 
-  get films() {
-    const isAhead = (film) => !this.#saving.has(film.id) && !this.returned.some(({ id }) => id === film.id);
-    return [...this.returned, ...this.known.films.filter(isAhead)];
+  get images() {
+    const elsewhere = [...this.returned, ...this.#saving].map(({ id }) => id);
+    return [...this.returned, ...this.known.films.filter(({ id }) => !elsewhere.includes(id))];
   }
 
   resume(url) {
     this.#enqueue(async () => this.changed((await this.#post(url, {})).error));
   }
 
-  /** Answers or skips the film, as it was shown. */
-  take(film, url, fields, words) {
-    const step = { film };
-    this.returned = this.returned.filter(({ id }) => id !== film.id);
-    this.#steps.push(step);
-    this.#send(film, url, { ...fields, state: film.state }, ({ error, film: now, needs_reason: needsReason }) => {
+  /** Report that an image is on the screen. A report that fails is sent again with the next one. */
+  noteShown(image) {
+    for (const url of this.#unreported.add(image.shown)) {
+      this.#fetch(url, {}).then(({ ok }) => ok && this.#unreported.delete(url), () => {});
+    }
+  }
+
+  /** Answer or skip an image. `words` describes the step in messages. */
+  take(image, url, fields, words) {
+    const step = { image, url, draft: this.drafts.of(image) };
+    const forget = () => (this.#steps = this.#steps.filter((each) => each !== step));
+    const save = async () => {
+      if (image.undoing?.failed) {
+        forget();
+        return `${image.name}, ${words}: not saved, because the undo before it failed.`;
+      }
+      const { error, film: now, needs_reason: needsReason } = await this.#post(url, { ...fields, state: image.state });
+      const isBack = this.returned.some(({ id }) => id === image.id);
+      if (error ? now === null : url === image.answer && !isBack) this.drafts.discard(image);
       if (!error) return;
       step.failed = true;
-      this.#steps = this.#steps.filter((each) => each !== step);
-      if (now !== null) this.#bringBack({ ...(now ?? film), needsReason });
-      return `${film.name}, ${words}: not saved. ${error}`;
+      forget();
+      if (now !== null && !isBack) this.drafts.change(image, step.draft);
+      if (now !== null) this.#bringBack({ ...(now ?? image), needsReason });
+      return `${image.name}, ${words}: not saved. ${error}`;
+    };
+    this.#dropReturned(image);
+    this.#steps.push(step);
+    this.#send(image, save, () => {
+      forget();
+      if (!image.undoing?.failed) this.#bringBack(image);
     });
   }
 
-  /** Brings the last step's film back at once, so that the next key is for it. False if there is none. */
+  /** Bring the last step's image back at once, so that the next key applies to it. Return it, if there is one. */
   undo() {
     const { last } = this.known;
-    const step = this.#steps.pop() ?? (this.busy ? null : last);
-    if (!step) return false;
-    const { film } = step;
-    if (step === last) this.notes.set(film.id, last.note);
-    this.#bringBack(film);
-    this.#send(film, film.undo, {}, ({ error, film: now }) => {
-      const at = this.returned.findIndex(({ id }) => id === film.id);
-      if (!error && now && at >= 0 && step === last) this.returned[at] = now;
+    const step = this.#steps.pop() ?? (last && !this.busy ? { image: last.film, draft: last.draft, isOld: true } : null);
+    if (!step) return null;
+    // An answer that is given before the server replies depends on this undo, and is dropped if it fails.
+    const undoing = { failed: false };
+    const image = { ...step.image, undoing };
+    const withdraw = () => {
+      this.#dropReturned(image);
+      if (step.draft && step.url !== image.skip) this.drafts.discard(image);
+    };
+    const save = async () => {
+      const { error, film: now } = await this.#post(image.undo, {});
+      const at = this.returned.findIndex(({ id }) => id === image.id);
+      if (!error && now && at >= 0 && step.isOld) this.returned[at] = now;
       if (!error || step.failed) return;
-      this.returned = this.returned.filter(({ id }) => id !== film.id);
-      if (now === undefined && at >= 0) this.#steps.push(step);
-      return `${film.name} was not undone. ${error}`;
+      undoing.failed = true;
+      withdraw();
+      if (now === undefined) this.#steps.push(step);
+      return `${image.name} was not undone. ${error}`;
+    };
+    if (step.draft) this.drafts.change(image, step.draft);
+    this.#bringBack(image);
+    this.#send(image, save, () => {
+      if (step.failed) return;
+      withdraw();
+      this.#steps.push(step);
     });
-    return true;
+    return image;
   }
 
-  /** Whether all that was under way has been saved. */
+  /** Send the step that is being held, if there is one. */
+  release() {
+    this.#held?.send();
+    this.#held = null;
+  }
+
+  /** Reverse the step that is being held, and return whether there was one. */
+  cancel() {
+    const held = this.#held;
+    this.#held = null;
+    held?.cancel();
+    return Boolean(held);
+  }
+
+  /** Wait for every step, and return whether they were all saved. */
   async settled() {
     const before = this.#failures;
+    this.release();
     await this.#requests;
     return this.#failures === before;
   }
 
-  #bringBack(film) {
-    this.returned = [film, ...this.returned.filter(({ id }) => id !== film.id)];
+  #dropReturned(image) {
+    this.returned = this.returned.filter(({ id }) => id !== image.id);
+  }
+
+  #bringBack(image) {
+    this.#dropReturned(image);
+    this.returned.unshift(image);
   }
 
   #enqueue(request) {
     this.#requests = this.#requests.then(request);
   }
 
-  #send(film, url, fields, done) {
-    const mark = {};
-    this.#saving.set(film.id, mark);
-    this.#enqueue(async () => {
-      const complaint = done(await this.#post(url, fields));
-      if (this.#saving.get(film.id) === mark) this.#saving.delete(film.id);
-      if (complaint) this.#failures += 1;
-      this.changed(complaint);
-    });
+  /** Queue `save`, which returns a message if it fails. `reverse` is called in its place if the step is cancelled. */
+  #send(image, save, reverse) {
+    const saving = { id: image.id };
+    this.release();
+    this.#saving.add(saving);
+    this.#held = {
+      send: () =>
+        this.#enqueue(async () => {
+          const complaint = await save();
+          this.#saving.delete(saving);
+          if (complaint) this.#failures += 1;
+          this.changed(complaint);
+        }),
+      cancel: () => {
+        this.#saving.delete(saving);
+        reverse();
+      },
+    };
+    if (!this.isHolding) this.release();
+  }
+
+  #fetch(url, fields) {
+    const all = Object.entries({ ...fields, reader: this.reader, csrfmiddlewaretoken: csrfToken() });
+    const body = new URLSearchParams(all.flatMap(([name, values]) => [values].flat().map((value) => [name, value])));
+    return fetch(url, { method: "POST", body, redirect: "manual", keepalive: true, signal: AbortSignal.timeout(PATIENCE_MS) });
   }
 
   async #post(url, fields) {
-    const body = new URLSearchParams({ ...fields, reader: this.reader, csrfmiddlewaretoken: csrfToken() });
     try {
-      const response = await fetch(url, { method: "POST", body, redirect: "manual", keepalive: true, signal: AbortSignal.timeout(PATIENCE_MS) });
+      const response = await this.#fetch(url, fields);
       this.signedOut = response.type === "opaqueredirect";
       if (this.signedOut) return { error: "You are signed out." };
       const reply = await response.json();

@@ -1,38 +1,51 @@
-// The reading room's screen and keys. A film stays on screen until its reader acts on it.
+// The reading room's screen, for routine reading and for validations. An image stays until its reader acts on it.
 
 import { Companions } from "./companions.js";
 import { refreshToken } from "./csrf.js";
 import { loadPicture } from "./picture.js";
+import { listenToKeys } from "./reading-keys.js";
 import { ReadingSession } from "./reading-session.js";
 import { Viewer } from "./viewer.js";
 
-// A press this soon after a film appears was meant for the one before.
+// A press this soon after an image appears was meant for the one before.
 const SLIP_MS = 350;
 const SLIP_AFTER_A_SURPRISE_MS = 800;
+const WITHOUT_FINDINGS = ["normal", "unreadable"];
 
 const part = (id) => document.getElementById(id);
 // Only a validation asks for a confidence.
 const [room, note, confidence] = [part("room"), part("note"), part("confidence")];
 const answers = [...room.querySelectorAll("[data-label]")];
+const findings = [...room.querySelectorAll("[data-finding]")];
 const viewer = new Viewer(part("viewer"));
 const companions = new Companions();
 const session = new ReadingSession(room.dataset.reader, replied);
+const { drafts } = session;
 const pictures = new Map();
 let current = null;
+// The answer that is waiting for its reason.
 let chosen = null;
-let switched = null;
+// Each image's marks and confidence as they were before the keys that may yet turn out to be typing.
+const beforeKeys = new Map();
 let deafUntil = 0;
 let shownAt = 0;
 let ending = false;
 
+const nameOf = (button) => button.firstChild.textContent.trim();
+const codeOf = (button) => button.dataset.finding;
+const marked = () => findings.filter((button) => drafts.of(current).marks.includes(codeOf(button)));
+const needsReason = () => current.needsReason || current.reads.length > 0;
+const isDeliberate = () => performance.now() >= deafUntil;
+const canAnswer = () => current && room.dataset.showing === current.id && isDeliberate();
+
 function replied(complaint) {
   part("signed-out").hidden = !session.signedOut;
   if (complaint) complain(complaint);
-  const [first] = session.films;
-  const isWriting = chosen || note.value || document.activeElement === note;
-  const wasWithdrawn = current?.wasUndone && first?.id !== current.id;
-  if (first && first.id === current?.id && session.returned.length) describe(Object.assign(current, first));
-  else if (!current || wasWithdrawn || (complaint && session.returned.length && !isWriting)) {
+  const [first] = session.images;
+  const isWorking = current && (chosen || note.value || marked().length || document.activeElement === note);
+  const mustMove = !current || current.undoing?.failed;
+  if (!mustMove && first?.id === current.id && session.returned.length) describe(Object.assign(current, first));
+  else if (mustMove || (complaint && session.returned.length && !isWorking)) {
     present(first, complaint ? SLIP_AFTER_A_SURPRISE_MS : SLIP_MS);
   }
   render();
@@ -46,10 +59,10 @@ function complain(message) {
 }
 
 function render() {
-  const { known, films } = session;
-  const wanted = [...films, current, known.last?.film].filter(Boolean);
-  for (const id of pictures.keys()) if (!session.busy && !wanted.some((film) => film.id === id)) pictures.delete(id);
-  if (room.dataset.showing) loadAhead();
+  const { known, images } = session;
+  const wanted = [...images, current, known.last?.film].filter(Boolean);
+  for (const id of pictures.keys()) if (!session.busy && !wanted.some((image) => image.id === id)) pictures.delete(id);
+  if (room.dataset.showing) preload();
   const finished = !current && !session.busy && "error" in known;
   part("finished").hidden = !finished;
   part("finished-text").textContent = leftOver(known);
@@ -57,7 +70,7 @@ function render() {
   part("skip").disabled = !current;
   part("tally").textContent = `${known.done} ${part("tally").dataset.done} · ${known.to_go} to go`;
   Object.assign(part("progress"), { max: known.done + known.remaining || 1, value: known.done });
-  if (!current) viewer.say(session.busy ? "Loading the next film…" : "");
+  if (!current) viewer.say(session.busy ? "Loading the next image…" : "");
 }
 
 function leftOver({ remaining, skipped }) {
@@ -65,142 +78,171 @@ function leftOver({ remaining, skipped }) {
   return notes.filter(Boolean).join(" ") || part("finished-text").dataset.allRead;
 }
 
-function picture(film) {
-  if (!pictures.has(film.id)) {
-    pictures.set(film.id, loadPicture(film.pixels));
-    pictures.get(film.id).catch(() => pictures.delete(film.id));
+function picture(image) {
+  if (!pictures.has(image.id)) {
+    pictures.set(image.id, loadPicture(image.pixels));
+    pictures.get(image.id).catch(() => pictures.delete(image.id));
   }
-  return pictures.get(film.id);
+  return pictures.get(image.id);
 }
 
-// Only once the film in hand is on screen, which would otherwise share the server with them.
-const loadAhead = () => session.films.forEach(picture);
+// Called only once the current image is on the screen, so that the next ones do not slow it down.
+const preload = () => session.images.forEach(picture);
 
-const needsReason = () => current.needsReason || current.reads.length > 0;
+function readLine({ reader, answer: given, note: text }) {
+  return Object.assign(document.createElement("li"), { textContent: `${reader}: ${given}${text && ` (${text})`}` });
+}
 
-function describe(film) {
-  part("name").textContent = film.name;
-  part("facts").textContent = film.facts;
-  part("seen").hidden = !film.seen;
-  part("dispute").hidden = !film.reads.length;
-  part("reads").replaceChildren(...film.reads.map(readLine));
-  choose(chosen);
+function describe(image) {
+  part("name").textContent = image.name;
+  part("facts").textContent = image.facts;
+  Object.assign(part("seen"), { hidden: !image.why_not_blind, textContent: `Not blind: ${image.why_not_blind}` });
+  part("dispute").hidden = !image.reads.length;
+  part("reads").replaceChildren(...image.reads.map(readLine));
+  showAnswer();
+}
+
+function showAnswer() {
+  for (const button of findings) button.ariaPressed = marked().includes(button);
+  for (const button of answers) button.ariaPressed = chosen?.dataset.label ? button === chosen : null;
+  const reason = chosen?.dataset.label ? `Reason for ${nameOf(chosen)}` : "Reason";
+  part("note-label").textContent = needsReason() ? reason : "Note (optional)";
+  part("contradiction").hidden = true;
 }
 
 async function present(next, deafFor) {
-  const film = next && { ...next };
-  [current, chosen, switched] = [film, null, null];
+  const image = next && { ...next };
+  [current, chosen] = [image, null];
   delete room.dataset.showing;
-  part("current").hidden = !film;
-  companions.list(film?.companions ?? []);
+  part("current").hidden = !image;
+  companions.list(image?.companions ?? []);
   if (confidence) confidence.value = "";
   note.blur();
-  note.value = session.notes.get(film?.id) ?? "";
-  if (!film) return;
-  describe(film);
-  viewer.say("Loading the film…");
+  note.value = image ? drafts.of(image).note : "";
+  if (!image) return;
+  describe(image);
+  viewer.say("Loading the image…");
   try {
-    const loaded = await picture(film);
-    if (current !== film) return;
+    const loaded = await picture(image);
+    if (current !== image) return;
     viewer.show(loaded);
-    room.dataset.showing = film.id;
+    room.dataset.showing = image.id;
     shownAt = performance.now();
     deafUntil = shownAt + deafFor;
-    loadAhead();
+    session.noteShown(image);
+    preload();
   } catch (error) {
-    if (current === film) viewer.say(`${error.message} Skip it, or reload the page.`);
+    if (current === image) viewer.say(`${error.message} Skip it, or reload the page.`);
   }
 }
-
-function readLine({ reader, label, note: text }) {
-  return Object.assign(document.createElement("li"), { textContent: `${reader}: ${label}${text && ` (${text})`}` });
-}
-
-const nameOf = (button) => button.firstChild.textContent.trim();
-
-function choose(button) {
-  chosen = button;
-  for (const each of answers) each.ariaPressed = chosen && each === chosen;
-  part("note-label").textContent = chosen ? `Reason for ${nameOf(chosen)}` : needsReason() ? "Reason" : "Note (optional)";
-}
-
-const isDeliberate = () => performance.now() >= deafUntil;
 
 function moveOn(url, fields, words) {
   complain("");
   part("last").textContent = `${current.name}: ${words}`;
   session.take(current, url, fields, words);
+  for (const id of beforeKeys.keys()) if (id !== current.id) beforeKeys.delete(id);
   deafUntil = performance.now() + SLIP_MS;
-  present(session.films[0], SLIP_MS);
+  present(session.images[0], SLIP_MS);
   render();
+}
+
+function toggle(button) {
+  if (!canAnswer()) return;
+  const marks = findings.filter((each) => marked().includes(each) !== (each === button)).map(codeOf);
+  drafts.change(current, { marks });
+  showAnswer();
 }
 
 function answer(button) {
-  if (!current || room.dataset.showing !== current.id || !isDeliberate()) return;
-  if (needsReason() && !/\p{L}/u.test(note.value)) {
-    choose(button);
+  if (!canAnswer()) return;
+  const { label } = button.dataset;
+  const names = marked().map(nameOf);
+  if (names.length && WITHOUT_FINDINGS.includes(label)) {
+    const textContent = `You marked ${names.join(" and ")}, so the image cannot be ${label}. Change your answer or remove the mark.`;
+    Object.assign(part("contradiction"), { textContent, hidden: false }).scrollIntoView({ block: "nearest" });
+  } else if (needsReason() && !/\p{L}/u.test(note.value)) {
+    chosen = button;
+    showAnswer();
     note.focus();
-    return;
-  }
-  const study = confidence && { confidence: confidence.value, seconds: (performance.now() - shownAt) / 1000 };
-  moveOn(current.answer, { label: button.dataset.label, note: note.value.trim(), ...study }, nameOf(button));
-}
-
-const controlFor = (key) => room.querySelector(`[aria-keyshortcuts="${CSS.escape(key.toUpperCase())}"]`);
-
-/** Before a reason is begun, 1, 2 and 3 still choose the answer, unless what follows shows a number. */
-function keyBeforeReason(event) {
-  const before = switched;
-  if (event.key.length > 1 || !chosen || note.value) return;
-  switched = null;
-  if (/^[123]$/.test(event.key)) {
-    event.preventDefault();
-    switched = { from: chosen, key: event.key };
-    choose(controlFor(event.key));
-  } else if (before && !/\p{L}/u.test(event.key)) {
-    choose(before.from);
-    note.value = before.key;
+  } else {
+    const fields = { label, note: note.value.trim(), asked: findings.map(codeOf), marked: marked().map(codeOf) };
+    const study = confidence && { confidence: confidence.value, seconds: (performance.now() - shownAt) / 1000 };
+    const words = [...(label ? [nameOf(button)] : []), ...names].join(", ") || "no finding present";
+    moveOn(current.answer, { ...fields, ...study }, words);
   }
 }
 
-for (const button of answers) button.addEventListener("click", () => answer(button));
-part("skip").addEventListener("click", () => isDeliberate() && moveOn(current.skip, {}, "skipped"));
-part("undo").addEventListener("click", () => {
+function undo() {
   complain("");
-  if (!session.undo()) return complain(session.busy ? "The last undo is still being saved." : "There is nothing to undo.");
-  part("last").textContent = `${session.films[0].name}: undone`;
-  present({ ...session.films[0], wasUndone: true }, 0);
+  const image = session.undo();
+  if (!image) return complain(session.busy ? "The last undo is still being saved." : "There is nothing to undo.");
+  beforeKeys.clear();
+  part("last").textContent = `${image.name}: undone`;
+  present(image, 0);
   render();
-});
-part("help-button").addEventListener("click", () => part("help").showModal());
-part("finish").addEventListener("submit", async (event) => {
-  event.preventDefault();
+}
+
+function askBeforeEnding() {
+  part("unsaved").hidden = !drafts.hasWork;
+  part("ending").showModal();
+}
+
+async function end() {
   if (ending) return;
   ending = true;
   if (await session.settled()) {
-    refreshToken(event.target);
-    event.target.submit();
+    drafts.discardAll();
+    refreshToken(part("finish"));
+    part("finish").submit();
   } else complain("The session has not ended.");
   ending = false;
-});
-note.addEventListener("input", () => session.notes.set(current.id, note.value));
-note.addEventListener("keydown", (event) => {
-  keyBeforeReason(event);
-  if (event.key !== "Escape" && (event.key !== "Enter" || event.shiftKey)) return;
+}
+
+for (const button of answers) button.addEventListener("click", () => answer(button));
+for (const button of findings) button.addEventListener("click", () => toggle(button));
+part("skip").addEventListener("click", () => isDeliberate() && moveOn(current.skip, {}, "skipped"));
+part("undo").addEventListener("click", undo);
+part("help-button").addEventListener("click", () => part("help").showModal());
+part("end-now").addEventListener("click", end);
+part("finish-button").addEventListener("click", (event) => {
   event.preventDefault();
-  switched = null;
-  note.blur();
-  if (event.key === "Enter" && chosen) answer(chosen);
+  const wasByKey = event.detail === 0;
+  if (wasByKey || drafts.hasWork) askBeforeEnding();
+  else end();
 });
-document.addEventListener("keydown", (event) => {
-  if (event.target === note || part("help").open || event.ctrlKey || event.metaKey || event.altKey) return;
-  const control = controlFor(event.key);
-  if (!control) return viewer.handleKey(event);
-  event.preventDefault();
-  if (event.repeat) return;
-  if (control === confidence) confidence.selectedIndex = (confidence.selectedIndex + 1) % confidence.length;
-  else control === note ? control.focus() : control.click();
+note.addEventListener("input", () => drafts.change(current, { note: note.value }));
+addEventListener("beforeunload", (event) => {
+  session.release();
+  if (session.busy) event.preventDefault();
 });
-addEventListener("beforeunload", (event) => session.busy && event.preventDefault());
+
+listenToKeys({
+  viewer,
+  submitNote: () => chosen && answer(chosen),
+  provisionally(action) {
+    if (current && !beforeKeys.has(current.id)) {
+      beforeKeys.set(current.id, { image: current, marks: drafts.of(current).marks, level: confidence?.value });
+    }
+    session.isHolding = true;
+    action();
+    session.isHolding = false;
+  },
+  keep() {
+    beforeKeys.clear();
+    session.release();
+  },
+  takeBack() {
+    part("ending").close();
+    part("typing").hidden = false;
+    for (const { image, marks } of beforeKeys.values()) drafts.change(image, { marks });
+    if (session.cancel()) {
+      part("last").textContent = "";
+      present(session.images[0], SLIP_MS);
+      render();
+    } else if (current) showAnswer();
+    if (confidence && beforeKeys.has(current?.id)) confidence.value = beforeKeys.get(current.id).level;
+    beforeKeys.clear();
+  },
+});
 
 session.resume(room.dataset.resume);

@@ -49,6 +49,7 @@ ACCESS = {
     "step": {"get": CASE},
     "worklist": {"get": REVIEWERS},
     "worklist-resume": {"post": REVIEWERS},
+    "worklist-shown": {"post": REVIEWERS},
     "worklist-answer": {"post": REVIEWERS},
     "worklist-skip": {"post": REVIEWERS},
     "worklist-undo": {"post": REVIEWERS},
@@ -106,7 +107,7 @@ ACCESS = {
     "validation-room": {"get": {"reviewer"}},
     **{
         f"validation-{step}": {"post": {"reviewer"}}
-        for step in ("resume", "answer", "skip", "undo", "finish")
+        for step in ("resume", "shown", "answer", "skip", "undo", "finish")
     },
     "webhooks": {"get": ADMINS, "post": ADMINS},
     "webhook": {"get": ADMINS, "post": ADMINS},

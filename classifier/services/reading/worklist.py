@@ -13,7 +13,7 @@ from classifier.services.reading import reads
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 
-# The film on the screen and two that are loading behind it.
+# The image on the screen, and two that are preloaded.
 AHEAD = 3
 KEPT_FOR = timedelta(minutes=10)
 CANDIDATES = 50
@@ -25,7 +25,7 @@ def current_session(user: User) -> ReadingSession:
 
 
 def awaiting(user: User) -> CaseQuerySet:
-    """The cases that still need a read and have none from this reviewer."""
+    """Return the cases that still need a read and have none from this reviewer."""
     own = Read.objects.current().filter(case=OuterRef("pk"), reviewer=user)
     return (
         Case.objects.filter(blinding.is_not_hidden(user))
@@ -35,7 +35,7 @@ def awaiting(user: User) -> CaseQuerySet:
 
 
 def next_cases(session: ReadingSession) -> list[Case]:
-    """The same cases until they are read or skipped, so a closed browser resumes where it was."""
+    """Reserve and return the next cases. They stay the same until they are read or skipped."""
     user = session.user
     kept = session.assignments.filter(skipped=False)
     unseen = awaiting(user).exclude(pk__in=session.assignments.values("case"))
@@ -56,9 +56,10 @@ def next_cases(session: ReadingSession) -> list[Case]:
 
 
 def _first_in_own_order(user: User, cases: CaseQuerySet) -> list[int]:
-    """Each reader starts at their own place in the ring of shuffled cases, and shuffles the stretch ahead.
+    """Return the keys of the first cases in this reader's own random order.
 
-    Multiplying by a constant modulo a prime permutes them, differently for each constant.
+    Each reader starts at a different place among the shuffled cases. Multiplying by the reader's constant,
+    modulo a prime, then permutes the cases that follow.
     """
     own = random.Random(user.pk).randrange(2, SHUFFLE_PRIME)
     ring = cases.order_by("shuffle").values_list("shuffle", "pk")
@@ -73,14 +74,14 @@ def _places(case: Case, site: SiteSettings) -> int:
 
 @case_lock()
 def skip(session: ReadingSession, case: Case) -> None:
-    """Until the session ends."""
+    """Put a case aside until the session ends."""
     Assignment.objects.update_or_create(
         session=session, case=fresh(case), defaults={"skipped": True, "until": timezone.now()}
     )
 
 
 def last_step(session: ReadingSession) -> Read | Assignment | None:
-    """The read or skip that an undo would take back."""
+    """Return the read or skip that an undo would take back."""
     shown = blinding.is_not_hidden(session.user, "case")
     read = session.reads.current().filter(shown).select_related("case").last()
     skipped = session.assignments.filter(shown, skipped=True).select_related("case").order_by("until").last()
