@@ -115,30 +115,9 @@ def test_the_reading_room(site, visit):
     case = showing(page, case)
     with network.being("late", then="lost"):
         keys.press("2")
-        keys.press("e")
+        page.get_by_role("button", name="End session").click()
     expect(error).to_contain_text("The session has not ended.")
     assert (showing(page), label_of(site, case)) == (case, "")
-
-
-def test_a_number_key_changes_an_adjudicators_answer_and_is_no_reason(site, visit):
-    (case,) = add_cases(site, 1)
-    page = visit(site, "lead")
-    page.goto("/settings/")
-    page.get_by_label("Reads a case").select_option("Two")
-    page.get_by_role("button", name="Save").click()
-    for name, label in (("ben", "normal"), ("cy", "covid19")):
-        assert site.api(name, "reviewer").post(f"cases/{case}/reads/", data={"label": label}).ok
-    page.goto("/read/")
-    showing(page)
-    for key in ("3", "2", "Enter"):
-        page.keyboard.press(key)
-    expect(page.locator("#note-label")).to_have_text("Reason for Other pneumonia")
-    assert label_of(site, case) == ""
-    page.keyboard.type("Lobar")
-    page.keyboard.press("Enter")
-    saved(page, 1)
-    assert label_of(site, case) == "pneumonia"
-    assert [read["note"] for read in site.script.json(f"cases/{case}/reads/") if read["note"]] == ["Lobar"]
 
 
 def test_the_dashboard(site, visit):

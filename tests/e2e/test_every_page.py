@@ -101,7 +101,8 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     page.keyboard.press("2")
     expect(page.locator("#tally")).to_contain_text("1 read")
     page.keyboard.press("e")
-    expect(page.get_by_text("You read 1 film.")).to_be_visible()
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("You read 1 image.")).to_be_visible()
     inspect()
     for case in cases:
         inspect(f"/cases/{case}/")
