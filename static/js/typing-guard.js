@@ -18,10 +18,13 @@ function looksLikeTyping({ key, kind, at }, previous) {
   if (!previous || previous.key === key) return false;
   if (key === " ") return true;
   const isQuick = at - previous.at < QUICK_MS;
-  // A reader who notices a slip undoes it at once, but needs time to look at the next image before anything else.
-  if (previous.kind === "step" && isQuick && key !== "z") return true;
   const followsLetter = isLetter(previous.key) && previous.kind !== "mark";
-  return followsLetter && (kind === "step" ? isQuick || isLetter(key) : key === "n" && isQuick);
+  if (previous.kind === "step") {
+    // A reader who notices a slip undoes it at once, but needs time to look at the next image before anything else.
+    if (key === "z" ? followsLetter : isQuick || key === "n") return true;
+    return followsLetter && (isLetter(key) || key === "enter");
+  }
+  return followsLetter && (kind === "step" || key === "n") && (isQuick || !/\d/.test(key));
 }
 
 export class TypingGuard {

@@ -49,7 +49,8 @@ def test_two_readers_an_adjudicator_and_the_lead(site, visit, labelled_films, tm
     for page, _, _ in readers:
         expect(page.get_by_text("Nothing more to read")).to_be_visible()
         page.keyboard.press("e")
-        expect(page.get_by_text("You read 20 films.")).to_be_visible()
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("You read 20 images.")).to_be_visible()
 
     third, case = visit(site, "cy"), None
     third.goto("/read/")
