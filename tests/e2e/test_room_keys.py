@@ -29,7 +29,7 @@ for case in cases:
     record_read(cy, case, "covid19", findings={"effusion": True, "nodule": False})
 """
 VALIDATION = """
-plan = Validation(name="Study", lead=ben, targets=["effusion", "nodule"], reads_required=1)
+plan = Validation(name="Study", lead=ben, targets=["pneumonia", "effusion"], reads_required=1)
 plan.one_film_a_patient = False
 from classifier.filters.cohorts import selection_of
 plans.start(ben, plans.save(ben, plan, [records.version()], plans.People([ada], [])), selection_of({}))
@@ -213,7 +213,19 @@ def test_typing_outside_the_note_changes_nothing(open_room):
     room = open_room(ROUTINE_FINDINGS)
     room.press("1", "4")
     before, case = room.state(), room.showing()
-    sentences = ["opacity seen", "unsure", "see prior", "zone 2", "2 cm", "54 years", "effusion", "was", "so", "sat", "2nd"]
+    sentences = [
+        "opacity seen",
+        "unsure",
+        "see prior",
+        "zone 2",
+        "2 cm",
+        "54 years",
+        "effusion",
+        "was",
+        "so",
+        "sat",
+        "2nd",
+    ]
 
     for gap in (80, 450):
         for sentence in sentences:
