@@ -53,7 +53,7 @@ export function listenToKeys({ viewer, provisionally, keep, takeBack, submitNote
     if (!control) return viewer.handleKey(event);
     event.preventDefault();
     if (key !== "Enter") return provisionally(() => activate(control));
-    keep(); // No sentence starts with Enter.
+    guard.settle(); // No sentence starts with Enter.
     activate(control);
   }
 

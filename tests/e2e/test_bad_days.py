@@ -100,7 +100,8 @@ def test_the_reading_room(site, visit):
     expect(error).to_contain_text("not saved")
     assert (showing(page), label_of(site, case)) == (case, "normal")
     expect(page.locator("#note")).to_have_value("Hazy")
-    keys.press("s")
+    with page.expect_response("**/skip/"):
+        keys.press("s")
 
     case = showing(page, case)
     expire(page)
@@ -116,6 +117,7 @@ def test_the_reading_room(site, visit):
     with network.being("late", then="lost"):
         keys.press("2")
         page.get_by_role("button", name="End session").click()
+        page.get_by_role("button", name="End now").click()
     expect(error).to_contain_text("The session has not ended.")
     assert (showing(page), label_of(site, case)) == (case, "")
 

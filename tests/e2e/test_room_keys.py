@@ -29,10 +29,13 @@ for case in cases:
     record_read(cy, case, "covid19", findings={"effusion": True, "nodule": False})
 """
 VALIDATION = """
-plan = Validation(name="Study", lead=ben, targets=["pneumonia", "effusion"], reads_required=1)
+vendor = records.vendor(effusion=0.5, nodule=0.5)
+for case in cases:
+    records.score(case, vendor, effusion=0.2, nodule=0.7)
+plan = Validation(name="Study", lead=ben, targets=["effusion", "nodule"], reads_required=1)
 plan.one_film_a_patient = False
 from classifier.filters.cohorts import selection_of
-plans.start(ben, plans.save(ben, plan, [records.version()], plans.People([ada], [])), selection_of({}))
+plans.start(ben, plans.save(ben, plan, [vendor], plans.People([ada], [])), selection_of({}))
 """
 
 

@@ -35,7 +35,7 @@ def test_two_readers_and_an_adjudicator_compare_our_model_with_an_imported_one(n
     lead.goto("/validations/new/")
     lead.get_by_label("Name").fill("Spring study")
     lead.get_by_label("Vendor 3").check()
-    lead.get_by_label("Reads a case").fill("2")
+    lead.locator("[name=plan-reads_required]").fill("2")
     for name in ("ada", "ben"):
         lead.get_by_role("group", name="Readers").get_by_label(name).check()
     lead.get_by_role("button", name="Check the plan").click()
@@ -129,7 +129,7 @@ def test_two_vendors_are_validated_on_effusion_and_pneumothorax(new_site, visit,
         criteria = lead.locator(f"[data-finding={code}]")
         criteria.get_by_label("Sensitivity must be above").fill("30")
         criteria.get_by_label("Sensitivity that you expect").fill("95")
-    lead.get_by_label("Reads a case").fill("2")
+    lead.locator("[name=plan-reads_required]").fill("2")
     for group, name in (("Readers", "ada"), ("Readers", "ben"), ("Adjudicators", "cy")):
         lead.get_by_role("group", name=group).get_by_label(name).check()
     lead.get_by_role("button", name="Check the plan").click()
