@@ -1,18 +1,17 @@
-"""Images, rendered on demand from what the worker stored. Every view that sends pixels is audited."""
+"""Images, rendered on demand from what the worker stored. Nothing here opens an uploaded file."""
 
 from uuid import UUID
 
 from django.core.files.storage import default_storage
 from django.http import Http404, HttpResponse, HttpResponseBase, JsonResponse, StreamingHttpResponse
 from django.shortcuts import get_object_or_404
-from django.utils import timezone
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.framing import into_frame
 from classifier.imaging.lungs import WHOLE_FILM
 from classifier.imaging.radiograph import Grey
 from classifier.imaging.steps import preprocessing_steps
-from classifier.models import Action, AuditEvent, Case, Overlay, Prediction
+from classifier.models import Action, Case, Overlay, Prediction
 from classifier.services import blinding
 from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
@@ -46,16 +45,8 @@ def _small(case: Case) -> Grey:
         raise
 
 
-def _record_loading(request: Request, case: Case, detail: str = "") -> None:
-    """Audit pixels that are sent but not opened in the viewer. Repeats within a few minutes count once."""
-    earlier = AuditEvent.objects.filter(case=case.uuid, user=request.user, action=Action.PRELOADED)
-    if not earlier.filter(detail=detail, at__gt=timezone.now() - audit.ONE_VIEWING).exists():
-        audit.record(request.user, Action.PRELOADED, case, detail)
-
-
 def thumbnail(request: Request, uuid: UUID) -> HttpResponse:
     case = _viewable(request, uuid)
-    _record_loading(request, case, "Only its thumbnail")
     left, top, right, bottom = case.frame or WHOLE_FILM
     size = (right - left) * (case.width or 1), (bottom - top) * (case.height or 1)
     png = rendering.thumbnail(_small(case), *size)
@@ -68,10 +59,7 @@ def pixels(request: Request, uuid: UUID) -> HttpResponseBase:
     The reading room adds `preload` to the query, and reports separately when it displays the image.
     """
     case = _viewable(request, uuid)
-    if "preload" in request.GET:
-        _record_loading(request, case)
-    else:
-        audit.record_viewing(request.user, case)
+    audit.record_viewing(request.user, case, Action.PRELOADED if "preload" in request.GET else Action.VIEWED)
     try:
         packed = default_storage.open(case.picture_key)
     except FileNotFoundError:

@@ -123,6 +123,8 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         inspect(f"/{path}/")
     for path in (
         "settings",
+        "findings",
+        "findings/effusion",
         "audit",
         "status",
         f"cases/{cases[0]}/erase",
@@ -146,6 +148,7 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     showing(page)
     inspect()
     api.post("validations/1/stop/", json={"reason": "Enough"})
+    inspect("/validations/1/cohort/")
     inspect(f"/reports/{api.post('validations/1/freeze/').json()['id']}/")
     nowhere = free_port()
     api.post("peers/", json={"name": "PACS", "aet": "PACS", "host": "127.0.0.1", "port": nowhere})
@@ -162,7 +165,7 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     inspect("/monitoring/")
     inspect("/cases/?order=triage")
     page.goto("/api/docs/")
-    expect(page.get_by_text("/api/v1/metrics/curves/").first).to_be_visible()
+    expect(page.get_by_text("/api/v1/alerts/").first).to_be_visible()
     inspect()
 
     assert not inspector.faults, "\n".join(map(str, inspector.faults))

@@ -197,7 +197,7 @@ def test_an_image_is_audited_as_viewed_only_once_it_is_shown_or_answered(reviewe
 
 @pytest.mark.parametrize(
     ("path", "action"),
-    [("pixels", "viewed"), ("steps/resized.png", "viewed"), ("thumbnail.png", "preloaded")],
+    [("pixels", "viewed"), ("steps/resized.png", "viewed"), ("pixels?preload=true", "preloaded")],
 )
 def test_every_page_url_that_sends_pixels_is_audited_once(reviewer, path, action):
     case = records.scored(confirmed="normal")

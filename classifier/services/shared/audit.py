@@ -32,11 +32,11 @@ def record_each(user: User | None, action: Action, cases: Iterable[Case], detail
     AuditEvent.objects.bulk_create(events)
 
 
-def record_viewing(user: User, case: Case) -> None:
-    """A page, its film and a client's polling are one viewing."""
-    viewings = AuditEvent.objects.filter(case=case.uuid, user=user, action=Action.VIEWED)
-    if not viewings.filter(at__gt=timezone.now() - ONE_VIEWING).exists():
-        record(user, Action.VIEWED, case)
+def record_viewing(user: User, case: Case, action: Action = Action.VIEWED) -> None:
+    """Record a viewing or a preload. A page, its image and a client's polling count as one."""
+    earlier = AuditEvent.objects.filter(case=case.uuid, user=user, action=action)
+    if not earlier.filter(at__gt=timezone.now() - ONE_VIEWING).exists():
+        record(user, action, case)
 
 
 def add_cases(event: AuditEvent, ids: Iterable[UUID]) -> None:
