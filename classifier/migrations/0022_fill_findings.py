@@ -9,10 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db import migrations
+from django.db.models import Q
 from django.utils import timezone
+from more_itertools import chunked
 
 from classifier.sheets.escaping import as_text
 
+AT_ONCE = 500
 # The code, name, SNOMED CT code and RadLex code of each.
 FINDINGS = [
     ("pneumonia", "Pneumonia", "233604007", "RID5350"),
@@ -53,22 +56,38 @@ def _lock_references(apps: Any, validation: Any) -> None:
     """Lock the references as they are now. If any came after the start, say so in an amendment."""
     ours = apps.get_model("classifier", "Reference").objects.filter(case__memberships__validation=validation)
     imported = dict(ours.filter(source="import", superseded_at=None).values_list("case", "label"))
-    members = list(validation.members.select_related("case"))
-    for member in members:
-        label = {
-            "readers": member.label,
-            "import": imported.get(member.case_id),
-            "confirmed": member.case.confirmed_label,
-            "pcr": member.case.pcr,
-        }[validation.reference]
-        member.reference = {validation.target: label} if label else {}
-    validation.members.model.objects.bulk_update(members, ["reference"], 500)
-    later = ours.filter(source__in=SOURCES[validation.reference], created_at__gt=validation.started_at)
+    rows = validation.members.values_list("pk", "case", "label", "case__confirmed_label", "case__pcr")
+    alike = defaultdict(list)
+    for pk, case, read, confirmed, pcr in rows:
+        sources = {"readers": read, "import": imported.get(case), "confirmed": confirmed, "pcr": pcr}
+        if label := sources[validation.reference]:
+            alike[label].append(pk)
+    members = apps.get_model("classifier", "Member").objects
+    for label, keys in alike.items():
+        for chunk in chunked(keys, AT_ONCE):
+            members.filter(pk__in=chunk).update(reference={validation.target: label})
+    is_later = Q(created_at__gt=validation.started_at) | Q(superseded_at__gt=validation.started_at)
+    later = ours.filter(is_later, source__in=SOURCES[validation.reference])
     if count := later.values("case").distinct().count():
         validation.amendments.create(
             change=f"Took in the references of {count:,} image{'s' * (count != 1)}, "
             "added or changed after the start",
             reason="Release 0.2.0 did not lock references",
+        )
+
+
+def _lock_scores(apps: Any, validation: Any) -> None:
+    """Lock the imported scores as they are now. If any came after the start, say so in an amendment."""
+    validation.imports_until = timezone.now()
+    later = apps.get_model("classifier", "Prediction").objects.filter(
+        version__in=validation.versions.filter(origin="imported"),
+        case__memberships__validation=validation,
+        created_at__gt=validation.started_at,
+    )
+    if count := later.count():
+        validation.amendments.create(
+            change=f"Took in {count:,} score{'s' * (count != 1)}, imported after the start",
+            reason="Release 0.2.0 did not lock imported scores",
         )
 
 
@@ -153,7 +172,7 @@ def _store_exports(apps: Any, validation: Any) -> None:
     for report in validation.reports.only("pk"):
         export = FrozenExport.objects.create(header=header, cases=len(texts), sha256=sha256)
         FrozenRows.objects.bulk_create(
-            (FrozenRows(export=export, case_id=pk, text=text) for pk, text in texts.items()), 500
+            (FrozenRows(export=export, case_id=pk, text=text) for pk, text in texts.items()), AT_ONCE
         )
         validation.reports.filter(pk=report.pk).update(export=export)
 
@@ -162,8 +181,8 @@ def fill_validations(apps: Any, _: Any) -> None:
     for validation in apps.get_model("classifier", "Validation").objects.all():
         validation.targets = [validation.target]
         if validation.started_at:
-            validation.imports_until = timezone.now()
             _lock_references(apps, validation)
+            _lock_scores(apps, validation)
             _restore_tasks(validation)
         if validation.reports.exists():
             _store_exports(apps, validation)
