@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.phantom import film
-from tests.support.releases import await_backfills, launcher_of
+from tests.support.releases import as_before, await_backfills, launcher_of
 from tests.support.resending import image
 from tests.support.running import UNGATED, Api
 
@@ -79,7 +79,7 @@ def state_of(site, token, cases):
 def check(site, token, cases, before):
     site.serve()
     await_backfills(site)
-    after, api = state_of(site, token, cases), Api(site, token)
+    after, api = as_before(state_of(site, token, cases), before), Api(site, token)
 
     for name in ("reports", "plain", "same patient", "conflict", "held", "imported"):
         assert after[name] == before[name], name

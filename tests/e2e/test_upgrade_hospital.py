@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
+from tests.support import upgraded_studies
 from tests.support.nodes import filed_under
 from tests.support.old_hospital import TAGS, Hospital, patient_of, rival_record, study_of, xray
-from tests.support.releases import await_backfills, launcher_of
+from tests.support.releases import as_before, await_backfills, launcher_of
 from tests.support.running import UNGATED
 from tests.support.servers import free_port, until
 
@@ -56,7 +57,7 @@ def state_of(hospital):
 def check_unchanged(hospital, before):
     after = state_of(hospital)
     for name in before:
-        assert after[name] == before[name], name
+        assert as_before(after[name], before[name]) == before[name], name
 
 
 def check_clinicians(hospital):
@@ -142,6 +143,13 @@ def check_later_images(hospital, before):
         assert hospital.lead.json(f"cases/{case}/")["patient"] == before[earlier]["patient"], name
 
 
+def check_studies(studies, before):
+    upgraded_studies.check_intact(studies, before)
+    studies.post("cases/reveal/")
+    until(lambda: upgraded_studies.has_exact_weeks(studies), pause=0.3)
+    upgraded_studies.check_work_goes_on(studies, before)
+
+
 def check_paused(hospital):
     lead = hospital.lead
     paths = [
@@ -166,7 +174,8 @@ def test_a_connected_site_and_its_backup_open_whole(new_site, released, hospital
     hospital.fill(site)
     hospital.post("cases/reveal/")
     hospital.post(f"{hospital.validation}/reveal/")
-    before = state_of(hospital)
+    before, studies = state_of(hospital), hospital.studies
+    old_studies = upgraded_studies.state_of(studies)
     assert before["merged id"]["patient"] == before["merged other id"]["patient"]
     assert before["merged birth"]["patient"] == before["merged other birth"]["patient"]
     assert before["split"]["patient"] != before["split off"]["patient"]
@@ -196,6 +205,8 @@ def test_a_connected_site_and_its_backup_open_whole(new_site, released, hospital
     check_deliveries(hospital, events)
     check_alerts(hospital)
     check_later_images(hospital, before)
+    check_studies(studies, old_studies)
+    upgraded_studies.check_a_new_backup_restores(studies, new_site(stack), tmp_path / "new.zip")
     site.kill()
 
     restored = new_site(stack, launcher=UNGATED, **variables)
@@ -210,3 +221,4 @@ def test_a_connected_site_and_its_backup_open_whole(new_site, released, hospital
     check_deliveries(hospital, events)
     check_alerts(hospital)
     check_later_images(hospital, before)
+    check_studies(studies, old_studies)

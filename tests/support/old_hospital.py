@@ -8,6 +8,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from classifier.dicomnet.tables import RESULT_CLASSES
+from tests.support.old_studies import Studies
 from tests.support.pacs import Archive, c_store
 from tests.support.resending import image
 from tests.support.servers import free_port, listens, until
@@ -136,9 +137,11 @@ class Hospital:
             node.site = site
             address = {"aet": node.aet, "host": "127.0.0.1", "port": node.port}
             self.post("peers/", name=node.aet, sends="all", **address)
+        self.studies = Studies(self.lead)
         self._while_the_nodes_are_up()
         self._decide_who_is_whose()
         self._remove_originals(site)
+        self.studies.fill()
         self._read_and_report()
         self._while_the_nodes_are_down(site)
 

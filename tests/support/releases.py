@@ -37,3 +37,12 @@ def await_backfills(site):
     """Wait until the workers have passed over every old case, and check that none of that work failed."""
     code = f"from classifier.models import Backfill\n{AWAIT_BACKFILLS}"
     assert site.run("shell", "--no-imports", "-c", code, timeout=180).stdout.strip() == "[]"
+
+
+def as_before(now, before):
+    """Return today's reply without the keys that the earlier one did not have."""
+    if isinstance(now, dict) and isinstance(before, dict):
+        return {key: as_before(now[key], before[key]) for key in before if key in now}
+    if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):
+        return list(map(as_before, now, before))
+    return now
