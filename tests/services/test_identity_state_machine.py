@@ -2,6 +2,9 @@
 
 `History` takes the steps and records what was done. The checks here compare the site with that record and
 with who the invented people really are. They use none of the site's code for identity or routing.
+
+Validations run and reports are frozen in between. `ValidationHistory` takes those steps, and
+`ValidationChecks` checks that nothing but an amendment changes a result, and only an erasure an export.
 """
 
 import itertools
@@ -17,6 +20,8 @@ from classifier.services.shared import keys, wakeups
 from tests.support import committed
 from tests.support.history import History
 from tests.support.hospital import RECIPIENT, Hospital
+from tests.support.validation_checks import ValidationChecks
+from tests.support.validation_history import ValidationHistory
 
 # How often each step is taken in one round. A backup and its restore enclose the second round.
 ROUND = {
@@ -24,12 +29,39 @@ ROUND = {
     **{"correct": 2, "resolve": 2, "merge": 1, "split": 1},
     **{"retention": 1, "erase": 1, "outage": 1, "pause": 2},
 }
+# These are taken in this order, at random places among a round's other steps.
+VALIDATION_ROUND = (
+    *(
+        "import_labels",
+        "import_scores",
+        "start",
+        "start",
+        "read",
+        "exclude",
+        "import_labels",
+        "import_scores",
+    ),
+    *("freeze_dashboard", "read", "update_references", "exclude", "read", "include", "freeze"),
+)
 MUST_HAPPEN = {
     *("live", "browser", "API", "pull", "look-up", "race", "ann", "bob", *RECIPIENT),
     *("typed", "untyped", "original", "retagged", "anonymised", "PNG"),
     *("correction", "resolution", "merge", "split", "original removed", "erasure"),
     *("outage", "recovery", "pause", "resumption", "backup", "restore"),
     *("result from PACS", "result from WARD", "result from SCANNER", "result held", "misfiled result"),
+    *("validation against readers", "validation against import", "read", "adjudication", "stop"),
+    *("late label", "late score", "exclusion", "inclusion", "update", "reference amended", "score amended"),
+    *("report against readers", "report against import", "dashboard report"),
+    *(
+        f"listed as {each}"
+        for each in ("counted", "excluded", "disputed", "no_reference", "unreadable", "erased")
+    ),
+    *(
+        f"{each} after a freeze"
+        for each in ("import_labels", "correct", "merge", "split", "exclude", "restore")
+    ),
+    *("rows erased from a validation", "rows erased from a dashboard", "frozen case joined"),
+    *("result withheld", "withheld result sent"),
 }
 KINDS = ("report", "heat map")
 
@@ -58,10 +90,13 @@ def are_strangers(one, other):
 
 
 class Oracle:
-    def __init__(self, hospital, random):
-        self.hospital, self.random = hospital, random
-        self.history = History(hospital, random, self.check_receipt)
-        self.delivered, self.ids = set(), {}
+    def __init__(self, hospital, seed, validation_seed):
+        """The validations have their own seed, so changing their steps leaves the other steps as they are."""
+        self.hospital, self.random = hospital, Random(seed)
+        self.history = History(hospital, self.random, self.check_receipt)
+        self.validations = ValidationHistory(self.history, Random(validation_seed))
+        self.check_validations = ValidationChecks(self.validations)
+        self.delivered, self.withheld, self.ids = set(), set(), {}
 
     @property
     def record(self):
@@ -103,6 +138,8 @@ class Oracle:
         assert arrival.study.person not in self.record.erased, "An erased patient was sent."
         assert not self.contradiction(arrival.study, case), f"{arrival} contradicts {case.mrn}."
         assert not self.rivals(case, cases), "The image is here under two patients."
+        assert not self.validations.is_withheld(case), "A validation's readers are blind to this result."
+        self.history.happened["withheld result sent"] += (node, sop_uid, kind) in self.withheld
         self.delivered.add((node, sop_uid, kind))
         self.record.sent.add((node, arrival.study, arrival.image))
         self.history.happened.update(f"result from {each}" for each in senders)
@@ -185,12 +222,18 @@ class Oracle:
                 self.history.happened["result held"] += 1
                 continue
             for kind in KINDS:
-                is_delivered = (RECIPIENT[arrival.sender], arrival.sop_uid, kind) in self.delivered
-                assert is_delivered, f"The {kind} for {arrival} was never delivered."
+                if (owed := (RECIPIENT[arrival.sender], arrival.sop_uid, kind)) not in self.delivered:
+                    assert self.validations.is_withheld(case), (
+                        f"The {kind} for {arrival} was never delivered."
+                    )
+                    self.history.happened["result withheld"] += 1
+                    self.withheld.add(owed)
 
     def take(self, step):
         """Take one step and check everything. Return whether the step had something to act on."""
-        was_taken = getattr(self.history, step)() is not False
+        was_taken = (
+            getattr(self.history if hasattr(self.history, step) else self.validations, step)() is not False
+        )
         cases = self.history.cases()
         self.check_ids_change_only_by_decision(cases)
         self.check_whose_each_image_is(cases)
@@ -198,11 +241,17 @@ class Oracle:
         self.check_who_is_one_patient(cases)
         self.check_misfiled_results_are_reported(cases)
         self.check_the_erased_are_nowhere()
+        self.check_validations(step if was_taken else "nothing", cases)
         return was_taken
 
     def play_round(self):
         """Take the round's steps in random order. One that cannot act yet is tried again at the end."""
         steps = self.random.sample(list(ROUND), sum(ROUND.values()), counts=list(ROUND.values()))
+        places = self.validations.random.sample(
+            range(len(steps) + len(VALIDATION_ROUND)), len(VALIDATION_ROUND)
+        )
+        for place, step in zip(sorted(places), VALIDATION_ROUND, strict=True):
+            steps.insert(place, step)
         again = [step for step in steps if not self.take(step)]
         for step in ("score", *again):
             self.take(step)
@@ -213,6 +262,11 @@ class Oracle:
             self.take("pause")
         if not all(node.server for node in self.hospital.nodes.values()):
             self.take("outage")
+        self.deliver_all()
+        if self.take("end_reading"):
+            self.deliver_all()
+
+    def deliver_all(self):
         # A heat map waits until a worker has made its picture.
         for step in ("score", "deliver") * 2:
             self.take(step)
@@ -226,6 +280,7 @@ class Oracle:
         self.take("restore")
         self.play_round()
         self.catch_up()
+        self.take("erase_reported")
 
 
 @pytest.fixture(scope="module")
@@ -238,21 +293,21 @@ def template(django_db_setup, django_db_blocker, tmp_path_factory):
 def play(template, db, settings, tmp_path, monkeypatch):
     monkeypatch.setattr(wakeups, "wake", lambda *_: None)
 
-    def play(seed):
+    def play(*seeds):
         with ExitStack() as stack:
-            oracle = Oracle(Hospital(tmp_path, template, settings, stack), Random(seed))
+            oracle = Oracle(Hospital(tmp_path, template, settings, stack), *seeds)
             try:
                 oracle.play()
             except Exception as error:
-                error.add_note("\n".join([f"The steps of seed {seed}:", *oracle.history.log]))
+                error.add_note("\n".join([f"The steps of seeds {seeds}:", *oracle.history.log]))
                 raise
         return oracle.history.happened
 
     return play
 
 
-@pytest.mark.parametrize("seed", [2])
-def test_every_result_goes_to_the_right_record_and_nowhere_else(play, seed):
-    happened = play(seed)
+@pytest.mark.parametrize("seeds", [(2, 1)], ids=str)
+def test_every_result_goes_to_the_right_record_and_nowhere_else(play, seeds):
+    happened = play(*seeds)
 
     assert not MUST_HAPPEN - set(+happened)

@@ -24,6 +24,10 @@ class Record:
     split: set = field(default_factory=set)
     """Ids whose cases an admin has divided."""
     erased: list = field(default_factory=list)
+    erased_ids: set = field(default_factory=set)
+    """The ids of the erased cases, and of the copies that had been joined to them."""
+    validations: list = field(default_factory=list)
+    reports: dict = field(default_factory=dict)
     sent: set = field(default_factory=set)
     """The node, study and image of each result that has gone."""
 
@@ -228,9 +232,10 @@ class History:
         self.note("retention")
         self.happened["original removed"] += Case.objects.filter(original_removed=True).count() - before
 
-    def erase(self):
+    def erase(self, wanted=lambda case: True):
+        """Erase a person who has a case that `wanted` accepts."""
         people = list(dict.fromkeys(each.person for each in self.population.studies))
-        if not (person := self._pick([each for each in people if self._cases_of(each)])):
+        if not (person := self._pick([each for each in people if any(map(wanted, self._cases_of(each)))])):
             return False
         self._erase(person)
         self.population.remove(person)
@@ -260,8 +265,10 @@ class History:
                 if each.image not in self.record.decided or each.mrn == person.id
             ]
             query = "&".join(f"also={each.uuid}" for each in also)
-            assert self.hospital.ask("admin", "delete", f"cases/{theirs[0].uuid}/patient/?{query}")
             gone = [each for each in cases if listed[str(each.uuid)] or each in also]
+            copies = Copy.objects.filter(case__in=gone)
+            self.record.erased_ids |= {str(each.uuid) for each in (*gone, *copies)}
+            assert self.hospital.ask("admin", "delete", f"cases/{theirs[0].uuid}/patient/?{query}")
             self.note("erasure", person, [(each.image, each.mrn) for each in gone])
             self.may_change |= {each.image for each in gone}
             self.record.decided |= {each.image for each in gone}

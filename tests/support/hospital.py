@@ -20,9 +20,14 @@ from classifier.services.site import accounts, backup, installation, restore
 from classifier.services.worker import derived_files, scoring
 from tests.support import committed, nodes, pacs, records
 
-USERS = {"ann": Role.CLINICIAN, "bob": Role.CLINICIAN, "reviewer": Role.REVIEWER, "admin": Role.ADMIN}
+USERS = {
+    **dict.fromkeys(["ann", "bob"], Role.CLINICIAN),
+    **dict.fromkeys(["reviewer", "lead", "rita", "rob", "judge"], Role.REVIEWER),
+    "admin": Role.ADMIN,
+}
 # Each sender, and the node that is meant to get its results.
 RECIPIENT = {"PACS": "PACS", "WARD": "WARD", "SCANNER": "WARD"}
+SUCCESS = (200, 201, 202, 204)
 SCORE = Score(
     probabilities=(0.1, 0.8, 0.1),
     label="pneumonia",
@@ -60,6 +65,7 @@ class Hospital:
         installation.migrate()
         self.version = records.version().pk
         users = {name: User.objects.create(username=name, role=role) for name, role in USERS.items()}
+        User.objects.filter(username="lead").update(reads_blind=False)
         self._tokens = {name: accounts.create_token(user, "test") for name, user in users.items()}
         self._sign_in()
         retention.set_period(users["admin"], 1)
@@ -88,11 +94,18 @@ class Hospital:
     def stored_files(self):
         return {path for path in self.store.rglob("*") if path.is_file()}
 
+    def reply(self, user, method, path, data=None, statuses=SUCCESS):
+        as_json = {} if method == "get" else {"content_type": "application/json"}
+        reply = getattr(self._browsers[user], method)(f"/api/v1/{path}", data or {}, **as_json)
+        assert reply.status_code in statuses, reply.text
+        return reply
+
     def ask(self, user, method, path, data=None):
         """Call the API, and return whether it did what was asked and did not refuse."""
-        reply = getattr(self._browsers[user], method)(f"/api/v1/{path}", data or {}, "application/json")
-        assert reply.status_code in (200, 201, 202, 204, 409), reply.text
-        return reply.status_code != 409
+        return self.reply(user, method, path, data, (*SUCCESS, 409)).status_code != 409
+
+    def page(self, user, path):
+        return self._browsers[user].get(path).text
 
     def send(self, arrival, by_socket=True):
         """Bring a file in by its route, and return whether it was taken."""
