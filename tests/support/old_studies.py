@@ -10,6 +10,7 @@ from tests.support.servers import until
 LABELS = ("normal", "pneumonia", "covid19", "other_finding", "normal", "pneumonia", "covid19", "normal")
 OTHER_FINDING = LABELS.index("other_finding")
 COHORT = "site=Study"
+SCORES = (12.5, 80, 40, 70, 55, 39.9, 99, 3)
 VENDORS = ("Acme", "Acme COVID", "Three Classes")
 CRITERION = {"metric": "sensitivity", "above": 0.5, "expected": 0.9}
 # Solving for a threshold needs 40 confirmed images, so this installs a version as that would have.
@@ -60,12 +61,12 @@ class Studies:
     def read(self, validation, by, number, label=None, **given):
         self.step(validation, "reads", by, case=self.cases[number], label=label or LABELS[number], **given)
 
-    def import_sheet(self, kind, columns, rows, **options):
+    def import_sheet(self, kind, columns, rows, effects=("new", "change"), **options):
         lines = [f"case_id,{columns}", *(f"{self.cases[number]},{cells}" for number, cells in rows.items())]
         preview = self.lead.post(f"{kind}-imports/", files={"file": "\n".join(lines)}, data=options)
         assert preview.ok, preview.text
         applied = self.post(f"{kind}-imports/{preview.json()['id']}/apply/")
-        assert {row["effect"] for row in applied["rows"]} <= {"new", "change"}, applied
+        assert {row["effect"] for row in applied["rows"]} <= set(effects), applied
 
     def _plan(self, name, versions, **plan):
         plan = {"filters": COHORT, "versions": versions, "criteria": [CRITERION], **plan}
@@ -78,10 +79,9 @@ class Studies:
         """Run the validations, once the images have been scored."""
         self.model = self.lead.json(f"cases/{self.cases[0]}/")["prediction"]["model_version"]
         self.import_sheet("label", "label", dict(enumerate(LABELS[:6])))
-        scores = dict(enumerate([12.5, 80, 40, 70, 55, 39.9, 99, 3]))
-        self.import_sheet("score", "score", scores, name="Acme", target="pneumonia", threshold=40, out_of=100)
-        self._score_covid19({number: scores[number] / 100 for number in range(7)})
-        rows = {number: ("0.7,0.2,0.1", "0.1,0.6,0.3", "0.2,0.1,0.7")[number % 3] for number in scores}
+        self.score_pneumonia("new")
+        self._score_covid19({number: SCORES[number] / 100 for number in range(7)})
+        rows = {number: ("0.7,0.2,0.1", "0.1,0.6,0.3", "0.2,0.1,0.7")[number % 3] for number in range(8)}
         self.import_sheet("score", "p_normal,p_pneumonia,p_covid19", rows, name="Three Classes")
         self._with_readers()
         self._with_imported_labels()
@@ -91,6 +91,10 @@ class Studies:
 
     def weeks(self):
         return self.lead.json("monitoring/", by="all")["results"]
+
+    def score_pneumonia(self, effect):
+        scale = {"target": "pneumonia", "threshold": 40, "out_of": 100}
+        self.import_sheet("score", "score", dict(enumerate(SCORES)), [effect], name="Acme", **scale)
 
     def _score_covid19(self, scores):
         self.import_sheet("score", "score", scores, name="Acme COVID", target="covid19")

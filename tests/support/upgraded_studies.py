@@ -181,6 +181,8 @@ def check_work_goes_on(studies, before):
     assert report["figures"]["flow"]["counted"] == model["summary"]["n"] == len(LABELS)
     assert hashlib.sha256(download(studies, f"{running}/export/")).hexdigest() == report["export_sha256"]
     assert studies.step("draft", "start")["state"] == "running"
+    # The vendor's old sheet still belongs to the same model, and has the scores that were moved.
+    studies.score_pneumonia("same")
 
     studies.import_sheet("label", "label", {0: "covid19", 7: "pneumonia"})
     check_exports(studies, before)
