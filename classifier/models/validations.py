@@ -219,7 +219,7 @@ class Amendment(WrittenOnce):
     """A change that was made after the start. Every later report lists it."""
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="amendments")
-    # Null for a change that an upgrade found to have been made without an amendment.
+    # Null for a change that CXRweb made by itself, such as joining two copies of an image.
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     at = models.DateTimeField(default=timezone.now)
     change = models.TextField()
@@ -233,4 +233,4 @@ class Amendment(WrittenOnce):
 
     @property
     def author(self) -> str:
-        return self.user.username if self.user else "an upgrade of CXRweb"
+        return self.user.username if self.user else "CXRweb"

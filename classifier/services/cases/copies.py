@@ -10,6 +10,7 @@ from django.utils import timezone
 from classifier.identifiers import fold, same
 from classifier.models import (
     Action,
+    Amendment,
     Backfill,
     Case,
     Copy,
@@ -114,8 +115,7 @@ def join(user: User | None, *pair: Case) -> Case:
     changes.note_departures(copy.uploads.all())
     copy.uploads.update(case=case, outcome=Upload.Outcome.DUPLICATE)
     copy.copies.update(case=case)
-    copy.memberships.exclude(validation__in=case.memberships.values("validation")).update(case=case)
-    RemovedMember.record(copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
+    _join_memberships(user, case, copy)
     copy.frozen_rows.update(case=case)
     case.sent_at = case.sent_at or copy.sent_at
     copy.conflicts.exclude(pk=case.pk).update(conflicts_with=case)
@@ -142,6 +142,18 @@ def join(user: User | None, *pair: Case) -> Case:
     references.settle(case)
     changes.note([case])
     return case
+
+
+def _join_memberships(user: User | None, case: Case, copy: Case) -> None:
+    """Put the case in its copy's place in each cohort. Its results may differ, so that is an amendment."""
+    moving = copy.memberships.exclude(validation__in=case.memberships.values("validation"))
+    change = f"Replaced case {copy} with case {case}, whose results now count"
+    Amendment.objects.bulk_create(
+        Amendment(validation_id=pk, user=user, change=change, reason="They were found to be the same image")
+        for pk in moving.values_list("validation", flat=True)
+    )
+    moving.update(case=case)
+    RemovedMember.record(copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
 
 
 def _join_predictions(case: Case, copy: Case) -> None:

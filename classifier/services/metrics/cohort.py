@@ -188,7 +188,8 @@ class Cohort:
         )
         of_case = [
             *([] if is_imported else [(Q(status__in=WAITING), Standing.WAITING)]),
-            (Q(conflicts_with__isnull=False), Standing.CONFLICT),
+            # A validation's cohort was drawn without conflicts, and a later one does not change it.
+            *([] if self.validation else [(Q(conflicts_with__isnull=False), Standing.CONFLICT)]),
             (unscored, F("status")),
         ]
         of_result = [

@@ -149,3 +149,21 @@ def test_a_blind_reader_cannot_freeze_a_report_that_would_omit_their_cases(admin
     assert reviewer.post(f"/reports/{everything}/reveal/").status_code == 403
     answer(reviewer, validation, hidden, "normal")
     assert not Case.objects.filter(exposures__user=reviewer.user).exists()
+
+
+def test_a_later_conflict_changes_nothing_and_a_join_that_replaces_a_result_is_an_amendment(admin):
+    older = records.scored("normal", site="South")
+    member = records.scored("pneumonia", confirmed="pneumonia", site="North")
+    validation = started(admin, reference="import", filters="site=North")
+    Case.objects.filter(pk=member.pk).update(conflicts_with=older)
+
+    def frozen():
+        figures = call(admin, validation, "freeze")["figures"]
+        return figures["models"][0]["summary"]["confusion_matrix"][1], [
+            each["author"] for each in figures["amendments"]
+        ]
+
+    assert frozen() == ([0, 1], [])
+    with case_lock():
+        copies.join(None, records.fresh(older), records.fresh(member))
+    assert frozen() == ([1, 0], ["CXRweb"])
