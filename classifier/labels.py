@@ -7,6 +7,8 @@ PNEUMONIA = "pneumonia"
 COVID19 = "covid19"
 # This is the order of every probability vector and confusion matrix.
 LABELS = (NORMAL, PNEUMONIA, COVID19)
+# The target that measures the three classes together. Any other target is a finding's code.
+CLASSES = "classes"
 # A reader can also give these two answers in place of a class.
 OTHER_FINDING, UNREADABLE = "other_finding", "unreadable"
 # These are the answers about a single finding, and the results of a PCR test.
@@ -19,6 +21,8 @@ RESULT_NAMES = {**LABEL_NAMES, NORMAL: "No pneumonia pattern"}
 
 # The two findings that a three-class label answers, and the classes in which each is present.
 POSITIVE_CLASSES: dict[str, tuple[str, ...]] = {PNEUMONIA: (PNEUMONIA, COVID19), COVID19: (COVID19,)}
+# For each of those, the answer about the other one that settles it too. COVID-19 is a kind of pneumonia.
+IMPLIED_BY = {PNEUMONIA: (COVID19, PRESENT), COVID19: (PNEUMONIA, ABSENT)}
 NO_PNEUMONIA, ANY_PNEUMONIA = "no_pneumonia", "any_pneumonia"
 NOT_COVID19 = "not_covid19"
 SIDE_NAMES = {

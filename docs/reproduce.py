@@ -77,8 +77,9 @@ def detection(rows: Rows) -> dict[str, float]:
 
 def auc(label: int) -> float:
     column = f"p_{CLASSES[label]}" if target == "classes" else "score"
+    rows = counted + others  # Another finding counts as no pneumonia.
     return metrics.roc_auc_score(
-        [each == label for each in truth(counted)], [float(row[column]) for row in counted]
+        [(each or 0) == label for each in truth(rows)], [float(row[column]) for row in rows]
     )
 
 

@@ -43,7 +43,7 @@ class CohortView(generics.GenericAPIView):
 
     def present(self, measure: Callable[[Cohort], object], *also: str) -> Response:
         cohort = selection(self.request, *also).cohort
-        with blinding.disclosing_confirmed(user_of(self.request), finding=cohort.finding):
+        with blinding.disclosing_confirmed(user_of(self.request), cohort.target):
             return Response(self.get_serializer(measure(cohort)).data)
 
 

@@ -8,7 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
-from classifier.labels import POSITIVE_CLASSES
+from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
 from classifier.models import ModelVersion, TrainingJob
 from classifier.services import blinding
 from classifier.services.metrics import comparison
@@ -91,7 +91,7 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
                 "There is no version to compare this one with: it is active and has no parent, "
                 "or it scores none of the active version's findings."
             )
-        with blinding.disclosing_confirmed(user):
+        with blinding.disclosing_confirmed(user, PNEUMONIA):
             found = comparison.compare(version, baseline, user)
         sides = {
             "before": asdict(found.before),

@@ -76,7 +76,7 @@ class CaseFilter(CohortFilter):
             selected = selected.filter(is_sample=chosen["samples"])
         cohort = self.cohort_of(selected)
         results = cohort.results
-        needs_reference = standings or chosen["blind"] or not cohort.follows_from_label
+        needs_reference = standings or chosen["blind"] or cohort.shows_findings
         cases: AnnotatedCases = cohort.cases if needs_reference else cohort.with_results
         if standings:
             cases = cases.filter(standing__in=standings)
@@ -106,8 +106,8 @@ class CaseFilter(CohortFilter):
     def disclosing(self, user: User) -> AbstractContextManager[None]:
         """Record what the list gives away beyond its own rows, by how it is filtered or sorted."""
         cohort = self.cohort_of(Case.objects.none()) if self.is_valid() else Cohort(Case.objects.none())
-        wanted = looks_at_results(self.data) or not cohort.follows_from_label
-        return blinding.disclosing_confirmed(user, wanted, cohort.finding)
+        wanted = looks_at_results(self.data) or cohort.shows_findings
+        return blinding.disclosing_confirmed(user, *[cohort.target] * wanted)
 
     def rank_of(self, case: Case) -> float:
         """Return where an order by result puts this case, which need not pass the filters."""

@@ -22,9 +22,9 @@ from classifier.filters.fields import (
     TargetFilter,
     VersionFilter,
 )
-from classifier.labels import COVID19, POSITIVE_CLASSES
+from classifier.labels import CLASSES, COVID19, POSITIVE_CLASSES
 from classifier.models import Alert, Case, CaseQuerySet, Finding, ModelVersion
-from classifier.services.metrics.cohort import CLASSES, Cohort, Source, default_target
+from classifier.services.metrics.cohort import Cohort, Source, default_target
 from classifier.services.metrics.columns import AGE_BANDS
 from classifier.services.validations.plans import Selection
 

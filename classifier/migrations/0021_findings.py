@@ -483,4 +483,24 @@ class Migration(migrations.Migration):
                 ],
             },
         ),
+        migrations.AddField(
+            model_name="frozenexport",
+            name="findings",
+            field=models.ManyToManyField(related_name="+", to="classifier.finding"),
+        ),
+        migrations.AddField(
+            model_name="frozenrows",
+            name="has_result",
+            field=models.BooleanField(default=True),
+        ),
+        migrations.AddField(
+            model_name="member",
+            name="left_out",
+            field=models.JSONField(default=dict),
+        ),
+        migrations.AddField(
+            model_name="member",
+            name="patient_key",
+            field=models.BigIntegerField(default=0),
+        ),
     ]

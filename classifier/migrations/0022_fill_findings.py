@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.db import migrations
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery
 from django.utils import timezone
 from more_itertools import chunked
 
@@ -74,6 +74,21 @@ def _lock_references(apps: Any, validation: Any) -> None:
             "added or changed after the start",
             reason="Release 0.2.0 did not lock references",
         )
+
+
+def _lock_patients(apps: Any, validation: Any) -> None:
+    """Lock each image's patient, and which models were trained on that patient."""
+    cases = apps.get_model("classifier", "Case").objects
+    validation.members.update(patient_key=Subquery(cases.filter(pk=OuterRef("case")).values("patient_key")))
+    reasons: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    members = validation.members.values_list("pk", flat=True)
+    for version in validation.versions.defer("manifest"):
+        for pk in [] if version.origin == "imported" else members.exclude(case__status="scored"):
+            reasons[pk][f"v{version.pk}"] = "not_scored"
+        for pk in members.filter(patient_key__in=version.trained_patients.values("patient_key")):
+            reasons[pk][f"v{version.pk}"] = "trained_on"
+    for pk, left_out in reasons.items():
+        validation.members.filter(pk=pk).update(left_out=left_out)
 
 
 def _lock_scores(apps: Any, validation: Any) -> None:
@@ -171,6 +186,7 @@ def _store_exports(apps: Any, validation: Any) -> None:
     FrozenExport, FrozenRows = (apps.get_model("classifier", name) for name in ("FrozenExport", "FrozenRows"))
     for report in validation.reports.only("pk"):
         export = FrozenExport.objects.create(header=header, cases=len(texts), sha256=sha256)
+        export.findings.set([validation.target])
         FrozenRows.objects.bulk_create(
             (FrozenRows(export=export, case_id=pk, text=text) for pk, text in texts.items()), AT_ONCE
         )
@@ -182,6 +198,7 @@ def fill_validations(apps: Any, _: Any) -> None:
         validation.targets = [validation.target]
         if validation.started_at:
             _lock_references(apps, validation)
+            _lock_patients(apps, validation)
             _lock_scores(apps, validation)
             _restore_tasks(validation)
         if validation.reports.exists():

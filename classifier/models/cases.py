@@ -140,7 +140,6 @@ class Case(Original, Job, ImageFacts):
     # These follow from the case's reads and references: see services/reading/references.py.
     confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
-    # Since when its result has been open to everyone, because its label, pneumonia or COVID-19 is confirmed.
     confirmed_since = models.DateTimeField(null=True)
     blind_label = models.CharField(max_length=16, choices=Answer, blank=True)
     first_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)

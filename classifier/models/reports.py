@@ -17,6 +17,8 @@ class FrozenExport(WrittenOnce):
     # These describe the export as it was frozen.
     cases = models.PositiveIntegerField()
     sha256 = models.CharField(max_length=64)
+    # What its results are about.
+    findings = models.ManyToManyField("Finding", related_name="+")
 
     def __str__(self) -> str:
         return f"Frozen export {self.pk}"
@@ -33,6 +35,8 @@ class FrozenRows(WrittenOnce):
     export = models.ForeignKey(FrozenExport, models.CASCADE, related_name="rows")
     case = models.ForeignKey(Case, models.CASCADE, related_name="frozen_rows")
     text = models.TextField()
+    # False if the case's result was hidden from the report's author, and so is blank.
+    has_result = models.BooleanField(default=True)
 
     def __str__(self) -> str:
         return f"Frozen rows {self.pk}"

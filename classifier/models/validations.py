@@ -1,10 +1,12 @@
 """A planned study: its plan, its locked cohort, and its own reading, which leaves routine reading alone."""
 
+from collections import Counter
 from typing import Self
 
 from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.db.models import Q
+from django.template.defaultfilters import pluralize
 from django.urls import reverse
 from django.utils import timezone
 
@@ -125,6 +127,10 @@ class Member(models.Model):
     # The answer that counts for each finding, by its code: what the validation's own reads add up to, or
     # what the chosen source said when the references were locked.
     reference = models.JSONField(default=dict)
+    # These are locked with the references, so that correcting a patient cannot change the result unseen.
+    patient_key = models.BigIntegerField(default=0)
+    # Why a model's result does not count, as a standing, by the `key` of its version.
+    left_out = models.JSONField(default=dict)
     disputed = models.BooleanField(default=False)
     # Participants who could have seen a result, a label or a colleague's read of it.
     seen_by = models.ManyToManyField(User, related_name="+")
@@ -155,12 +161,15 @@ class RemovedMember(models.Model):
         return f"Removed member {self.pk}"
 
     @staticmethod
-    def record(members: "models.QuerySet[Member]", cause: str) -> None:
-        """Record that these members are about to be deleted with their cases."""
-        leaving = members.values_list("validation", "case__uuid")
+    def record(user: User | None, members: "models.QuerySet[Member]", cause: "RemovedMember.Cause") -> None:
+        """Record that these members are about to be deleted with their cases, and amend their validations."""
+        leaving = list(members.values_list("validation", "case__uuid"))
         RemovedMember.objects.bulk_create(
             RemovedMember(validation_id=pk, case=case, cause=cause) for pk, case in leaving
         )
+        for pk, count in Counter(pk for pk, _ in leaving).items():
+            change = f"Removed {count:,} image{pluralize(count)} from the cohort"
+            Amendment.objects.create(validation_id=pk, user=user, change=change, reason=cause.label)
 
 
 class TaskQuerySet(models.QuerySet["Task"]):

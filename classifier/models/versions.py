@@ -78,6 +78,11 @@ class ModelVersion(models.Model):
         return self.parent if self.parent and self.origin == self.Origin.OPERATING_POINT else self
 
     @property
+    def key(self) -> str:
+        """Return its key in a JSON column, where a number alone would be taken for an index."""
+        return f"v{self.pk}"
+
+    @property
     def folder(self) -> str:
         return f"models/{self.checksum}"
 

@@ -16,7 +16,7 @@ from django.http import Http404
 from django.utils import timezone
 from more_itertools import chunked
 
-from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
+from classifier.labels import CLASSES, IMPLIED_BY, POSITIVE_CLASSES
 from classifier.models import (
     Action,
     AnnotatedCases,
@@ -24,6 +24,7 @@ from classifier.models import (
     CaseFinding,
     CaseQuerySet,
     Exposure,
+    Finding,
     FindingExposure,
     FrozenRows,
     Member,
@@ -196,20 +197,23 @@ def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
 
 
 @contextmanager
-def disclosing_confirmed(user: User, wanted: bool = True, finding: str = PNEUMONIA) -> Iterator[None]:
-    """Record that the user sees something, such as metrics, that depends on the results of confirmed cases.
+def disclosing_confirmed(user: User, *targets: str) -> Iterator[None]:
+    """Record that the user sees something, such as metrics, about every case confirmed for these targets.
 
     The time is recorded before and after, since a case can be confirmed or reopened in between.
     """
+    has_labels = not {CLASSES, *POSITIVE_CLASSES}.isdisjoint(targets)
+    findings = {*targets, *(IMPLIED_BY[code][0] for code in targets if code in IMPLIED_BY)} - {CLASSES}
 
     def record_time() -> None:
-        if wanted and finding in POSITIVE_CLASSES:
+        if has_labels:
             User.objects.filter(pk=user.pk).update(metrics_seen_at=timezone.now())
-        elif wanted:
-            latest = [FindingExposure(user=user, finding_id=finding, at=timezone.now())]
-            FindingExposure.objects.bulk_create(
-                latest, update_conflicts=True, unique_fields=["user", "finding"], update_fields=["at"]
-            )
+        FindingExposure.objects.bulk_create(
+            [FindingExposure(user=user, finding_id=code, at=timezone.now()) for code in sorted(findings)],
+            update_conflicts=True,
+            unique_fields=["user", "finding"],
+            update_fields=["at"],
+        )
 
     record_time()
     yield
@@ -265,9 +269,22 @@ def expose_ids(user: User, ids: Iterable[UUID]) -> None:
             Exposure.objects.bulk_create(exposures, ignore_conflicts=True)
 
 
+def _read_routinely() -> QuerySet[Finding]:
+    return Finding.objects.filter(Q(routine=True) | Q(code__in=POSITIVE_CLASSES))
+
+
+def matter_to_routine_reading(findings: Iterable[str]) -> bool:
+    """Return whether seeing a result for any of these findings would unblind a routine read."""
+    return _read_routinely().filter(code__in=list(findings)).exists()
+
+
 def _seen_in_metrics(findings: QuerySet[CaseFinding], user: Any) -> QuerySet[CaseFinding]:
     since = {"finding": OuterRef("finding"), "at__gte": OuterRef("confirmed_since")}
     return findings.filter(Exists(FindingExposure.objects.filter(user=user, **since)))
+
+
+def _seen_in_reports(rows: QuerySet[FrozenRows], user: Any, findings: Any) -> QuerySet[FrozenRows]:
+    return rows.filter(has_result=True, export__findings__in=findings, export__report__seen_by=user)
 
 
 def _witnesses(case: Case) -> QuerySet[User]:
@@ -279,8 +296,8 @@ def _witnesses(case: Case) -> QuerySet[User]:
         case.exposures.filter(user=user),
         case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
         case.references.filter(user=user),
-        _seen_in_metrics(case.findings.filter(finding__routine=True), OuterRef(user)),
-        case.frozen_rows.filter(export__report__seen_by=user),
+        _seen_in_metrics(case.findings.filter(finding__in=_read_routinely()), OuterRef(user)),
+        _seen_in_reports(case.frozen_rows.all(), user, _read_routinely()),
     )
     saw = Q(metrics_seen_at__gte=case.confirmed_since) if case.confirmed_since else Q()
     return User.objects.filter(Q(saw, *map(Exists, evidence), _connector=Q.OR))
@@ -315,17 +332,17 @@ def join(case: Case, copy: Case) -> None:
 
 def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> CaseQuerySet:
     """Return the cases that the user could not read blind in a validation of these findings."""
-    case = OuterRef("pk")
+    case, findings = OuterRef("pk"), [*findings, *POSITIVE_CLASSES]
     evidence = (
         Exposure.objects.filter(case=case, user=user),
         Read.objects.filter(case=case, reviewer=user, undone=False),
         Reference.objects.filter(case=case, user=user),
         Member.objects.filter(case=case, seen_by=user),
-        FrozenRows.objects.filter(case=case, export__report__seen_by=user),
+        _seen_in_reports(FrozenRows.objects.filter(case=case), user, findings),
     )
     saw = Q(Q(sent_at__isnull=False), *map(Exists, evidence), _connector=Q.OR)
     in_metrics = Q(
-        Exists(_seen_in_metrics(CaseFinding.objects.filter(case=case, finding__in=list(findings)), user))
+        Exists(_seen_in_metrics(CaseFinding.objects.filter(case=case, finding__in=findings), user))
     )
     if at := User.objects.get(pk=user.pk).metrics_seen_at:
         in_metrics |= Q(confirmed_since__lte=at)

@@ -289,7 +289,7 @@ def _as_fields(answers: Mapping[str, str]) -> dict[str, Any]:
     label = answers["label"]
     findings = {code: each for code, each in answers.items() if each and code not in _PARSERS}
     if label == NO_PNEUMONIA:
-        label, findings = "", dict.fromkeys(POSITIVE_CLASSES, ABSENT) | findings
+        label, findings = "", {PNEUMONIA: ABSENT} | findings
     return {"label": label, "pcr": answers["pcr"], "findings": findings}
 
 

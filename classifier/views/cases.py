@@ -63,7 +63,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     result = case.result if case.disclosed else None
     uploads = case.uploads.known_to(user).select_related("user", "peer", "batch")
     listing = Listing.of(request)
-    with blinding.disclosing_confirmed(user, filters.looks_at_results(request.GET)):
+    with listing.chosen.disclosing(user):
         previous, following = listing.neighbours(case)
     listing.present([case])
     own_read = case.reads.current().filter(reviewer=user).first()

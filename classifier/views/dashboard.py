@@ -12,12 +12,12 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
-from classifier.labels import POSITIVE_CLASSES
+from classifier.labels import CLASSES, POSITIVE_CLASSES
 from classifier.models import Case, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
-from classifier.services.metrics.cohort import CLASSES, Cohort
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
@@ -156,7 +156,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         # Called by the template, and only where it has nothing else to show.
         "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
     }
-    with blinding.disclosing_confirmed(request.user, tab != "reports", chosen.cohort.finding):
+    with blinding.disclosing_confirmed(request.user, *[chosen.cohort.target] * (tab != "reports")):
         context |= TABS[tab][1](request, chosen.cohort)
     return render(request, f"dashboard/{tab}.html", context)
 

@@ -11,6 +11,7 @@ from classifier.model_card.sections import against_its_start, model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
 from classifier.services import blinding
 from classifier.services.metrics import comparison
+from classifier.services.metrics.cohort import default_target
 from classifier.services.metrics.headline import at_this_site
 from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
@@ -26,7 +27,7 @@ CHANGES_SHOWN = 100
 def version_list(request: Request) -> HttpResponse:
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     reviewing = request.user.is_reviewer
-    with blinding.disclosing_confirmed(request.user, reviewing):
+    with blinding.disclosing_confirmed(request.user, *map(default_target, listed if reviewing else [])):
         rows = [(each, at_this_site(each, request.user) if reviewing else None) for each in listed]
     context: dict[str, Any] = {"rows": rows}
     if request.user.is_admin:
@@ -62,7 +63,7 @@ def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None =
     if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
         context["why_switch"] = against_its_start(version.manifest)
     if request.user.is_reviewer:
-        with blinding.disclosing_confirmed(request.user):
+        with blinding.disclosing_confirmed(request.user, default_target(version)):
             context |= {
                 "at_site": at_this_site(version, request.user),
                 "unscored": backfill.unscored_by(version.pk).count(),

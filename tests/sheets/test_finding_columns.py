@@ -40,10 +40,10 @@ def test_a_hedge_waits_for_a_meaning_which_can_differ_between_findings():
 
 
 @pytest.mark.parametrize("word", ["No pneumonia", "no_pneumonia", "non-pneumonia"])
-def test_no_pneumonia_answers_two_findings_and_gives_no_label(word):
+def test_no_pneumonia_answers_that_finding_and_gives_no_label(word):
     (row,) = read("file,label", f"a,{word}").rows
 
-    assert (row.problem, row.label, row.findings) == ("", "", {"pneumonia": "absent", "covid19": "absent"})
+    assert (row.problem, row.label, row.findings) == ("", "", {"pneumonia": "absent"})
 
 
 @pytest.mark.parametrize(

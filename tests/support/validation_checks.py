@@ -69,14 +69,18 @@ class ValidationChecks:
             for key, before in validation.result.items()
             if result.get(key, before) != before and key[0] not in self.steps.just_read
         }
-        amendments = stored.amendments.count()
+        amendments = list(stored.amendments.values_list("change", flat=True))
+        new = [change.split()[0] for change in amendments[validation.amendments :]]
         is_amended = self.steps.amended == validation.pk
-        assert amendments == validation.amendments + is_amended, f"It has {amendments} amendments."
-        assert is_amended or not changed, f"Validation {validation.pk} changed by itself: {changed}"
+        assert len([each for each in new if each not in ("Removed", "Replaced")]) == is_amended, amendments
+        assert ("Removed" in new) == bool(validation.result.keys() - result.keys()), amendments
+        assert is_amended or "Replaced" in new or not changed, (
+            f"Validation {validation.pk} changed by itself: {changed}"
+        )
         for before, after in changed.values():
             self.history.happened["reference amended"] += before[1] != after[1]
             self.history.happened["score amended"] += before[2] != after[2]
-        validation.result, validation.amendments = result, amendments
+        validation.result, validation.amendments = result, len(amendments)
 
     def check_report_changes_only_by_erasure(self, uuid, frozen):
         report, export = Report.objects.get(uuid=uuid), self._export(uuid)

@@ -92,6 +92,23 @@ def test_opening_a_report_is_seeing_its_own_cases_and_no_others(admin, reviewer,
     assert not Exposure.objects.filter(user=reviewer.user).exists()
 
 
+@pytest.mark.parametrize("kind", ["dashboard", "validation"])
+def test_a_report_on_another_finding_leaves_routine_reading_blind(admin, reviewer, kind):
+    records.score(case := records.scored(), records.vendor(effusion=0.5), effusion=0.9)
+    records.import_findings(case, effusion=True)
+    plan = {"target": "effusion", "versions": ["Vendor"]}
+    if kind == "dashboard":
+        report = admin.post("/api/v1/reports/?target=effusion", {"title": "Effusion"}).json()
+    else:
+        report = call(admin, started(admin, reference="import", **plan), "freeze")
+
+    reviewer.text(f"/reports/{report['id']}/")
+
+    assert admin.read(case, "normal").json()["blind"]
+    tasks = reviewer.json(f"validations/{started(admin, [reviewer], **plan).pk}/tasks/")
+    assert [task["blind"] for task in tasks] == [False]
+
+
 def test_only_one_module_decides_or_records_blinding():
     """Other modules may call it and read `is_open`, but may not touch the records that it keeps."""
     records_of_blinding = re.compile(

@@ -153,7 +153,7 @@ def _join_memberships(user: User | None, case: Case, copy: Case) -> None:
         for pk in moving.values_list("validation", flat=True)
     )
     moving.update(case=case)
-    RemovedMember.record(copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
+    RemovedMember.record(user, copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
 
 
 def _join_predictions(case: Case, copy: Case) -> None:

@@ -150,7 +150,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
         status=Status.QUEUED, reason="", attempts=0
     ):
         transaction.on_commit(wakeups.announce_case)
-    RemovedMember.record(Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
+    RemovedMember.record(user, Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
     patients.regroup(rows)
     for rival in Case.objects.filter(pk__in=rivals):

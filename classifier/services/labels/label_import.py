@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations
 
-from classifier.labels import PNEUMONIA, POSITIVE_CLASSES, cannot_all_hold
+from classifier.labels import CLASSES, POSITIVE_CLASSES, cannot_all_hold
 from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -133,10 +133,9 @@ def preview(
     user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
 ) -> list[PlannedRow]:
     names = finding_names()
-    with ExitStack() as disclosures:
-        if user:  # The messages quote confirmed labels, findings and PCR results.
-            for code in {PNEUMONIA, *(code for row in rows for code in row.findings)}:
-                disclosures.enter_context(blinding.disclosing_confirmed(user, finding=code))
+    # The messages quote confirmed labels, findings and PCR results.
+    quoted = {CLASSES, *(code for row in rows for code in row.findings)}
+    with blinding.disclosing_confirmed(user, *quoted) if user else nullcontext():
         planned = planning.match(user, [_checked(row, names) for row in rows], days, within)
         comparison = _Comparison(planned, names)
     planning.add_parts(user, planned, comparison.parts_of)

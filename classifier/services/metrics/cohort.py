@@ -8,9 +8,12 @@ from django.db.models import Case as Choice
 from django.db.models import CharField, Exists, F, FilteredRelation, OuterRef, Q, TextChoices, Value, When
 from django.db.models.fields.json import KeyTextTransform
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import GreaterThan
 
 from classifier.labels import (
+    CLASSES,
     COVID19,
+    IMPLIED_BY,
     LABELS,
     OTHER_FINDING,
     POSITIVE_CLASSES,
@@ -23,6 +26,7 @@ from classifier.models import (
     Case,
     CaseQuerySet,
     ModelVersion,
+    Presence,
     Reference,
     Status,
     TrainedPatient,
@@ -32,8 +36,6 @@ from classifier.models.cases import WAITING
 from classifier.services.metrics.columns import Films, columns_of
 from classifier.services.metrics.results import Results, results_of
 
-# The target that measures the three classes together. Any other target is a finding's code.
-CLASSES = "classes"
 NOTHING = Value("")
 
 
@@ -115,26 +117,32 @@ class Cohort:
         return results_of(self.version, self.finding, until)
 
     def summary(self, column: str) -> Any:
-        """Return a column of the summary of reads for this target, such as `confirmed_label`."""
-        if self.target == CLASSES:
-            return F(column)
-        return self._label_or_finding(column, f"summary__{column}")
+        """Return a column of the summary of reads for this target, such as `blind_label`."""
+        return F(column) if self.follows_from_label else Coalesce(f"summary_{self.target}__{column}", NOTHING)
 
-    def _label_or_finding(self, label: str, finding: str) -> Any:
-        of_finding = Coalesce(finding, NOTHING)
+    def _label_or_finding(self, label: str, of_finding: str) -> Any:
+        """Return a source's answer for the target. `of_finding` is a path, with a place for a code."""
+        if self.target == CLASSES:
+            return F(label)
+        own = of_finding.format(self.target)
         if not self.follows_from_label:
-            return of_finding
-        return Choice(When(Q((f"{label}__gt", "")), then=F(label)), default=of_finding)
+            return Coalesce(own, NOTHING)
+        other, settles = IMPLIED_BY[self.target]
+        return Choice(
+            When(Q((f"{label}__gt", "")), then=F(label)),
+            When(Q((f"{own}__gt", "")), then=F(own)),
+            When(Q((of_finding.format(other), settles)), then=Value(settles)),
+            default=NOTHING,
+        )
 
     def _answer(self) -> Any:
         """Return what the source said, in its own words, or an empty string if it said nothing."""
         if self.validation:
-            locked = KeyTextTransform(self.target, "member__reference")
-            return Coalesce(locked, NOTHING, output_field=CharField())
+            return _locked("reference", self.target)
         if self.source == Source.PCR:
             return Choice(When(is_open=True, then="pcr"), default=NOTHING)
         if self.source == Source.IMPORT:
-            return self._label_or_finding("imported_label__label", "imported_finding__label")
+            return self._label_or_finding("imported__label", "imported_{}__label")
         if self.source == Source.BLIND:
             return Choice(When(confirmed="", then=NOTHING), default=self.summary("blind_label"))
         return F("confirmed")
@@ -162,17 +170,21 @@ class Cohort:
         For a counted case, `reference` and `called` are among `labels`.
         """
         imported = Q(references__source=Reference.Source.IMPORT, references__superseded_at=None)
+        member = Q(memberships__validation=self.validation and self.validation.pk)
         # Django leaves out the joins that a query does not use.
         joins = {
-            "summary": ("findings", Q(findings__finding=self.target)),
-            "member": ("memberships", Q(memberships__validation=self.validation and self.validation.pk)),
-            "imported_label": ("references", imported & Q(references__finding=None)),
-            "imported_finding": ("references", imported & Q(references__finding=self.target)),
+            "member": FilteredRelation("memberships", condition=member),
+            "imported": FilteredRelation("references", condition=imported & Q(references__finding=None)),
         }
-        related = {name: FilteredRelation(path, condition=test) for name, (path, test) in joins.items()}
+        for code in POSITIVE_CLASSES if self.follows_from_label else [self.target]:
+            joins[f"summary_{code}"] = FilteredRelation("findings", condition=Q(findings__finding=code))
+            joins[f"imported_{code}"] = FilteredRelation(
+                "references", condition=imported & Q(references__finding=code)
+            )
+        confirmed = self._label_or_finding("confirmed_label", "summary_{}__confirmed_label")
         return (
-            self.with_results.alias(**related)
-            .alias(confirmed=self.summary("confirmed_label"), predicted=self.results.label)
+            self.with_results.alias(**joins)
+            .alias(confirmed=confirmed, predicted=self.results.label)
             .annotate(answer=self._answer())
             .annotate(reference=self._side("answer"), called=self._side("predicted"))
             .annotate(standing=_first_that_fits(*self._obstacles()))
@@ -180,32 +192,26 @@ class Cohort:
 
     def _obstacles(self) -> list[tuple[Q, Any]]:
         """Return the reasons for leaving a case out, in the order in which they are tried."""
+        no_result = (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED)
+        if self.validation:
+            left_out = _locked("left_out", self.version.key if self.version else "none")
+            return [*self._missing_references(), (Q(GreaterThan(left_out, "")), left_out), no_result]
         # An imported score does not depend on what the built-in model made of the image.
         is_imported = self.version and self.version.is_imported
-        unscored = Q(status=Status.REFUSED) if is_imported else ~Q(status=Status.SCORED)
         trained = TrainedPatient.objects.filter(
             version=OuterRef(self.results.path("version")), patient_key=OuterRef("patient_key")
         )
-        of_case = [
-            *([] if is_imported else [(Q(status__in=WAITING), Standing.WAITING)]),
-            # A validation's cohort was drawn without conflicts, and a later one does not change it.
-            *([] if self.validation else [(Q(conflicts_with__isnull=False), Standing.CONFLICT)]),
-            (unscored, F("status")),
-        ]
-        of_result = [
-            (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED),
-            (Q(Exists(trained)), Standing.TRAINED_ON),
-        ]
-        if self.validation:
-            return [*self._missing_references(), *of_case, *of_result]
         outside_classes = [
             (Q(answer=OTHER_FINDING), Standing.OTHER_FINDING),
             (Q(answer=""), Standing.NO_CLASS),
         ]
         return [
-            *of_case,
+            *([] if is_imported else [(Q(status__in=WAITING), Standing.WAITING)]),
+            (Q(conflicts_with__isnull=False), Standing.CONFLICT),
+            (Q(status=Status.REFUSED) if is_imported else ~Q(status=Status.SCORED), F("status")),
             *self._missing_references(),
-            *of_result,
+            no_result,
+            (Q(Exists(trained)), Standing.TRAINED_ON),
             *outside_classes * (self.target == CLASSES),
         ]
 
@@ -215,15 +221,14 @@ class Cohort:
             by_readers = self.validation.reference == Validation.Standard.READERS
             return [
                 (Q(member__exclusion__gt=""), Standing.EXCLUDED),
-                *[(Q(member__disputed=True), Standing.DISPUTED)] * by_readers,
+                *[(Q(member__disputed=True, answer=""), Standing.DISPUTED)] * by_readers,
                 (Q(answer=""), Standing.NO_REFERENCE),
                 unreadable,
             ]
-        unconfirmed = Q(confirmed="")
-        if self.by_pcr:
-            unconfirmed = Q(is_open=False)
-        elif self.target == CLASSES and not self.blind_only:
-            unconfirmed = Q(confirmed_since=None)
+        unconfirmed = Q(is_open=False) if self.by_pcr else Q(confirmed="")
+        if self.target == CLASSES and self.source == Source.CONFIRMED:
+            for code in POSITIVE_CLASSES:
+                unconfirmed &= Q((f"summary_{code}__confirmed_since__isnull", True))
         lacking = {Source.PCR: Standing.NO_PCR, Source.BLIND: Standing.NOT_BLIND}.get(Source(self.source))
         return [
             (Q(disputed=True) & unconfirmed, Standing.DISPUTED),
@@ -241,10 +246,20 @@ class Cohort:
     def counted(self) -> AnnotatedCases:
         return self.cases.filter(standing=Standing.COUNTED)
 
-    def films(self, *columns: str, **expressions: Any) -> Films:
-        """Return the counted cases with these further columns, in one query."""
-        table = columns_of(self.counted.annotate(**expressions), *Films.COLUMNS, *columns, *expressions)
-        return Films.of(self.labels, table)
+    def films(self, *columns: str, other_findings: bool = False, **expressions: Any) -> Films:
+        """Return the counted cases with these further columns, in one query.
+
+        With `other_findings`, the three classes also get the cases with another finding, whose index is -1.
+        """
+        cases = self.cases.filter(standing__in=[Standing.COUNTED, *[Standing.OTHER_FINDING] * other_findings])
+        return Films.of(
+            self.labels, columns_of(cases.annotate(**expressions), *Films.COLUMNS, *columns, *expressions)
+        )
+
+    @property
+    def shows_findings(self) -> bool:
+        """Return whether it measures confirmed findings, which a case can have without a confirmed label."""
+        return self.target != CLASSES and not self.by_pcr
 
     @property
     def is_shown(self) -> Q:
@@ -252,7 +267,7 @@ class Cohort:
 
         A confirmed finding is open to everyone, like a confirmed label, even if the rest of its case is not.
         """
-        return Q(is_open=True) | (Q() if self.follows_from_label else Q(confirmed__gt=""))
+        return Q(is_open=True) | (Q(confirmed__gt="") if self.shows_findings else Q())
 
     def present(self, cases: Sequence[Case]) -> None:
         """Give these cases, after `blinding.disclose`, the result and reference that they count with here."""
@@ -260,11 +275,11 @@ class Cohort:
         for case in shown:
             case.counted_blind = self.blind_only and self.follows_from_label and bool(case.blind_label)
             case.counted_pcr = self.by_pcr and bool(case.pcr)
-        if not self.follows_from_label:
+        if self.shows_findings:
             listed = Cohort(
                 Case.objects.filter(pk__in=[case.pk for case in cases]), None, self.target, self.source
             )
-            answers = dict(listed.cases.exclude(answer="").values_list("pk", "answer"))
+            answers = dict(listed.cases.filter(answer__in=Presence.values).values_list("pk", "answer"))
             for case in cases:
                 case.counted_answer = answers.get(case.pk, "")
             shown = [case for case in cases if case.disclosed or case.counted_answer]
@@ -272,6 +287,11 @@ class Cohort:
             results = self.results.of_cases(shown)
             for case in shown:
                 case.counted_result = results.get(case.pk)
+
+
+def _locked(column: str, key: str) -> Any:
+    """Return one entry of what a validation has locked for a case."""
+    return Coalesce(KeyTextTransform(key, f"member__{column}"), NOTHING, output_field=CharField())
 
 
 def _first_that_fits(*obstacles: tuple[Q, Any]) -> Choice:

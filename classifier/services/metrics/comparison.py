@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classifier.labels import LABELS
+from classifier.labels import CLASSES, LABELS
 from classifier.models import Case, CaseQuerySet, ModelVersion, Status, TrainedPatient, User
 from classifier.services import blinding
-from classifier.services.metrics.cohort import CLASSES, Cohort, Standing
+from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.metrics.scores import with_probabilities
 from classifier.services.shared.snapshot import snapshot
 from classifier.stats.summary import Summary, summarise

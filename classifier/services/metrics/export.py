@@ -7,11 +7,11 @@ from typing import Any
 from django.db.models import BooleanField, Count, ExpressionWrapper, F, Max, OuterRef, Subquery
 from django.template.defaultfilters import pluralize
 
-from classifier.labels import DISCLAIMER, LABELS
+from classifier.labels import CLASSES, DISCLAIMER, LABELS
 from classifier.models import Action, AuditEvent, ModelVersion, Score, Status, Upload, User
 from classifier.models.patients import pseudonym
 from classifier.services import blinding
-from classifier.services.metrics.cohort import CLASSES, Cohort, Source, describe
+from classifier.services.metrics.cohort import Cohort, Source, describe
 from classifier.services.metrics.columns import age_band
 from classifier.services.metrics.frozen_exports import CaseLines, csv_header, csv_lines
 from classifier.services.shared import audit
@@ -52,7 +52,7 @@ def _lines(user: User, cohort: Cohort, identified: bool, event: AuditEvent) -> I
     yield header(identified)
     chunks = chunks_of(cohort, identified)
     while True:
-        with blinding.disclosing_confirmed(user, finding=cohort.finding):
+        with blinding.disclosing_confirmed(user, cohort.target):
             chunk = next(chunks, None)
         if chunk is None:
             return
@@ -86,6 +86,7 @@ def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLin
         score=results.score,
         version=F(results.path("version")),
     )
+    is_routine = blinding.matter_to_routine_reading([cohort.finding])
     columns, last = _columns(identified), 0
     while chunk := list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK]):
         versions, last = dict(ModelVersion.objects.values_list("pk", "name")), chunk[-1]["pk"]
@@ -93,7 +94,11 @@ def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLin
             CaseLines(
                 case["uuid"],
                 csv_lines(columns, [_row(cohort, case, versions)]),
-                unblinds=case["is_open"] and not case["confirmed_since"] and case["status"] != Status.REFUSED,
+                unblinds=(is_routine or not case["answer"])
+                and case["is_open"]
+                and not case["confirmed_since"]
+                and case["status"] != Status.REFUSED,
+                has_result=bool(case["is_shown"]),
             )
             for case in chunk
         ]
@@ -119,7 +124,7 @@ def _row(cohort: Cohort, case: dict[str, Any], versions: dict[int, str]) -> dict
     if case["disputed"]:
         row |= {name: reading[name] for name in ("first_blind_answer", "second_blind_answer")}
     if case["is_shown"]:
-        row |= reading | _probabilities(cohort, case)
+        row |= _probabilities(cohort, case)
         row |= {
             "predicted_label": case["predicted_label"],
             "uncertain": {True: "yes", False: "no", None: ""}[case["uncertain"]],
@@ -127,8 +132,13 @@ def _row(cohort: Cohort, case: dict[str, Any], versions: dict[int, str]) -> dict
             "answer": case["answer"],
             "score": None if cohort.target == CLASSES else case["score"],
         }
+    if case["is_open" if cohort.follows_from_label else "is_shown"]:
+        row |= reading
     if case["is_open"]:
-        row |= {"pcr": case["pcr"], "file_name": as_identifier(case["file_name"] or "")}
+        row |= {
+            "pcr": case["pcr"] * cohort.follows_from_label,
+            "file_name": as_identifier(case["file_name"] or ""),
+        }
     return row
 
 

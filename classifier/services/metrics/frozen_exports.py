@@ -9,7 +9,7 @@ from uuid import UUID
 
 from more_itertools import chunked
 
-from classifier.models import Action, Case, Copy, FrozenExport, FrozenRows, Report, User
+from classifier.models import Action, Case, Copy, Finding, FrozenExport, FrozenRows, Report, User
 from classifier.services import blinding
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
@@ -25,6 +25,7 @@ class CaseLines(NamedTuple):
     text: str
     unblinds: bool
     """Whether they give away a result that is closed to blind readers."""
+    has_result: bool = True
 
 
 def csv_header(columns: Sequence[str]) -> str:
@@ -44,16 +45,19 @@ def sha256_of(header: str, lines: Iterable[CaseLines]) -> str:
     return digest.hexdigest()
 
 
-def save_with(report: Report, header: str, lines: Sequence[CaseLines]) -> None:
+def save_with(report: Report, header: str, lines: Sequence[CaseLines], findings: Sequence[str]) -> None:
     """Save a new report with its export. The rows go first, in chunks, so that scoring is not held up."""
     report.export = FrozenExport.objects.create(
         header=header, cases=len(lines), sha256=sha256_of(header, lines)
     )
+    report.export.findings.set(Finding.objects.filter(code__in=findings))
     for chunk in chunked(lines, CASES_AT_ONCE):
         with case_lock():
             keys = _keys_of([each.case for each in chunk])
             FrozenRows.objects.bulk_create(
-                FrozenRows(export=report.export, case_id=keys[each.case], text=each.text)
+                FrozenRows(
+                    export=report.export, case_id=keys[each.case], text=each.text, has_result=each.has_result
+                )
                 for each in chunk
                 if each.case in keys
             )

@@ -9,10 +9,10 @@ from django.db.models import Case as Choice
 from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
-from classifier.labels import COVID19, LABELS, PNEUMONIA
+from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA
 from classifier.models import Case, ModelVersion, Prediction, User
 from classifier.services import blinding
-from classifier.services.metrics.cohort import CLASSES, WITHOUT_RESULT, Cohort, Standing, default_target
+from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing, default_target
 from classifier.services.metrics.columns import (
     Films,
     Table,
@@ -96,13 +96,13 @@ class Headline:
 
 def headline(cohort: Cohort) -> Headline:
     by_class = cohort.target == CLASSES
-    # Against PCR, the readers are still compared on the three classes.
-    summary_of = replace(cohort, target=CLASSES).summary if cohort.by_pcr else cohort.summary
-    cases = cohort.cases.alias(blind=summary_of("blind_label"), later=summary_of("second_blind_answer"))
+    cases = cohort.cases.alias(
+        blind=cohort.summary("blind_label"), later=cohort.summary("second_blind_answer")
+    )
     # Every reviewer may see a dispute's reads, and leaving disputes out would flatter the readers.
     may_see_both = Q(later__gt="") & (Q(disputed=True) | cohort.is_shown)
     extra = {
-        "first": summary_of("first_blind_answer"),
+        "first": cohort.summary("first_blind_answer"),
         "second": Choice(When(may_see_both, then="later"), default=Value("")),
         "was_blind": Choice(When(blind=F("answer"), then=True), default=False),
         "version": F(cohort.results.path("version")),
@@ -147,7 +147,7 @@ def _two_class(cohort: Cohort, table: Table, finding: str) -> Detection:
         )
     ]
     if is_among(table["standing"], [Standing.NO_CLASS]).any():
-        unlabelled = cohort.selected.filter(confirmed_label="", confirmed_since__isnull=False)
+        unlabelled = cohort.selected.filter(confirmed_label="")
         rest = replace(cohort, selected=unlabelled, target=finding).films()
         parts.append((rest.confirmed, rest.predicted, rest.patients))
     present, called, patients = (np.concatenate(each).astype(np.int64) for each in zip(*parts, strict=True))
@@ -178,6 +178,7 @@ def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
 
 
 def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:
+    # Against PCR, the readers are compared on the three classes, and the model is not set against them.
     by_class = cohort.target == CLASSES or cohort.by_pcr
 
     def answers(columns: Table) -> tuple[NDArray[np.intp], Any]:

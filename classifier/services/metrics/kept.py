@@ -6,10 +6,10 @@ from datetime import datetime, timedelta
 import msgspec
 from django.utils import timezone
 
-from classifier.labels import POSITIVE_CLASSES
+from classifier.labels import CLASSES, POSITIVE_CLASSES
 from classifier.models import Case, KeptHeadline
 from classifier.services import blinding
-from classifier.services.metrics.cohort import CLASSES, Cohort
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.headline import Headline, headline
 
 TARGETS = (CLASSES, *POSITIVE_CLASSES)

@@ -55,7 +55,7 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         **asdict(groups),
     }
     report = Report(user=user, title=title, body=body, figures=numbers)
-    frozen_exports.save_with(report, export.header(), lines)
+    frozen_exports.save_with(report, export.header(), lines, [cohort.finding])
     audit.record(user, Action.FROZE, detail=f"{report.uuid}, of {main.summary.n} cases. {describe(filters)}")
     return report
 

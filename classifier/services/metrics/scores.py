@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.labels import LABELS
-from classifier.services.metrics.cohort import CLASSES, Cohort
+from classifier.labels import CLASSES, LABELS
+from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.columns import Films
 from classifier.stats import curves
 from classifier.stats.intervals import Estimate
@@ -30,27 +30,31 @@ class Decision:
     negative_predictive_value: float | None
 
 
-def with_probabilities(cohort: Cohort, *columns: str) -> tuple[Films, NDArray[np.float64]]:
+def with_probabilities(
+    cohort: Cohort, *columns: str, other_findings: bool = False
+) -> tuple[Films, NDArray[np.float64]]:
     """Return the counted cases, and a column of probabilities for each of the cohort's labels."""
     by_class = cohort.target == CLASSES
     wanted = cohort.results.probabilities if by_class else {"score": cohort.results.score}
-    films = cohort.films(*columns, **wanted)
+    films = cohort.films(*columns, other_findings=other_findings, **wanted)
     given = np.column_stack([films.columns[name] for name in wanted]).astype(float)
     return films, given if by_class else np.column_stack([1 - given, given])
 
 
 def curves_of(cohort: Cohort) -> Curves:
-    films, probabilities = with_probabilities(cohort)
+    """Return the ROC curves, in which another finding counts as no pneumonia, and the calibration."""
+    films, probabilities = with_probabilities(cohort, other_findings=True)
     drawn = LABELS if cohort.target == CLASSES else [cohort.positive]
-    index = films.labels.index
+    index, truth, has_class = films.labels.index, np.maximum(films.confirmed, 0), films.confirmed >= 0
+    calibrated = probabilities[has_class], films.confirmed[has_class]
     return Curves(
         roc={
-            label: curves.roc(films.confirmed == index(label), probabilities[:, index(label)], films.patients)
+            label: curves.roc(truth == index(label), probabilities[:, index(label)], films.patients)
             for label in drawn
         },
-        calibration=curves.calibration(probabilities, films.confirmed, films.patients),
-        calibration_error=curves.calibration_error(probabilities, films.confirmed),
-        n=len(probabilities),
+        calibration=curves.calibration(*calibrated, films.patients[has_class]),
+        calibration_error=curves.calibration_error(*calibrated),
+        n=int(has_class.sum()),
     )
 
 

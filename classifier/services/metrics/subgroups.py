@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.services.metrics.cohort import Cohort, Standing
-from classifier.services.metrics.columns import Films, age_band, codes_of, columns_of
+from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.columns import Films, age_band, codes_of
 from classifier.stats import charts
 from classifier.stats.agreement import kappa
 from classifier.stats.intervals import Estimate, patient_numbers, proportion
@@ -39,8 +39,7 @@ class Breakdown:
 
 def breakdown(cohort: Cohort) -> Breakdown:
     """Break the figures down. Other findings have no class, so they enter only the specificity."""
-    cases = cohort.cases.filter(standing__in=[Standing.COUNTED, Standing.OTHER_FINDING])
-    return breakdown_of(Films.of(cohort.labels, columns_of(cases, *Films.COLUMNS, *GROUPINGS, "date")))
+    return breakdown_of(cohort.films(*GROUPINGS, "date", other_findings=True))
 
 
 def breakdown_of(films: Films) -> Breakdown:

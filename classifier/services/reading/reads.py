@@ -131,7 +131,7 @@ def set_reads_required(user: User, required: int) -> None:
     """It applies to cases that nobody has answered. The others go on as they began."""
     if SiteSettings.load().reads_required != required:
         SiteSettings.objects.update(reads_required=required)
-        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads a case: {required}")
+        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads per case: {required}")
 
 
 def half_read() -> QuerySet[Case]:

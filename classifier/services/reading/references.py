@@ -79,14 +79,13 @@ def _confirm_together(statements: Sequence[Statement]) -> None:
     now, alike = timezone.now(), defaultdict(list)
     for each in statements:
         alike[each.source, each.finding_id, each.label].append(each.case)
-    opened = {"confirmed_since": Coalesce("confirmed_since", Value(now))}
     for (source, finding, label), cases in alike.items():
         rows = Case.objects.filter(pk__in=[case.pk for case in cases])
         confirmed = {"confirmed_label": label, "confirmed_by": ConfirmedBy.IMPORT}
         if source == Source.PCR:
             rows.update(pcr=label)
         elif not finding:
-            rows.update(**confirmed, **opened)
+            rows.update(**confirmed, confirmed_since=Coalesce("confirmed_since", Value(now)))
             events.announce(Event.Kind.CONFIRMED, [case.uuid for case in cases])
         else:
             CaseFinding.objects.bulk_create(
@@ -98,8 +97,6 @@ def _confirm_together(statements: Sequence[Statement]) -> None:
                 unique_fields=["case", "finding"],
                 update_fields=list(confirmed),
             )
-            if finding in POSITIVE_CLASSES:
-                rows.update(**opened)
     changes.note({each.case for each in statements if each.finding_id})
 
 
@@ -132,8 +129,7 @@ def settle(case: Case) -> None:
 
     case.disputed = agreed[None].disputed
     confirmed = {code: _confirmed(case, code, said, current) for code in agreed}
-    is_open = any(confirmed.get(code) for code in (None, *POSITIVE_CLASSES))
-    if (case.confirmed_since and not is_open) or any(
+    if (case.confirmed_since and not confirmed[None]) or any(
         each.confirmed_since and not confirmed[code] for code, each in findings.items()
     ):
         blinding.keep_witnesses(case)
@@ -150,7 +146,7 @@ def settle(case: Case) -> None:
         if summary.confirmed_label != before:
             changes.note([case])
     _summarise(case, None, confirmed[None], last_blind, case.reads_required or 1)
-    case.confirmed_since = (case.confirmed_since or timezone.now()) if is_open else None
+    case.confirmed_since = (case.confirmed_since or timezone.now()) if confirmed[None] else None
     case.pcr = said[Source.PCR, None].label if (Source.PCR, None) in said else ""
     case.readers = sum(read.kind == Read.Kind.READ for read in current)
     case.save()
@@ -163,7 +159,8 @@ def _confirmed(
     first = next((said[source, finding] for source in PRECEDENCE if (source, finding) in said), None)
     if first and first.source == Source.IMPORT:
         answers = [read for read in reads if finding in (None, *POSITIVE_CLASSES, *read.findings)]
-        if any(case.disputed or read.created_at < first.created_at for read in answers):
+        imports = case.references.filter(source=Source.IMPORT, finding=finding)
+        if answers and (case.disputed or not imports.filter(created_at__lte=answers[0].created_at).exists()):
             return None
     return first
 

@@ -66,6 +66,10 @@ class Consensus(NamedTuple):
     disputed: bool = False
 
 
+def _fits(presence: str, label: str) -> bool:
+    return (presence == UNREADABLE) == (label == UNREADABLE) and (presence, label) != (PRESENT, NORMAL)
+
+
 def consensus_of(reads: Sequence[Answered], required: int, finding: str | None = None) -> Consensus:
     """Return what the reads add up to, for the label or for one finding.
 
@@ -81,6 +85,9 @@ def consensus_of(reads: Sequence[Answered], required: int, finding: str | None =
         for read in reads
         if not finding or finding in read.findings
     ]
+    if finding and is_adjudicated:  # An answer that the deciding label rules out has been overruled with it.
+        label = consensus_of(reads, required).label
+        answers = [(kind, answer) for kind, answer in answers if _fits(answer, label)]
     if decisions := [answer for kind, answer in answers if kind == Read.Kind.ADJUDICATION]:
         return Consensus(decisions[-1], ConfirmedBy.ADJUDICATION)
     if len(answers) < required or (required > 1 and len(set(answers)) > 1):

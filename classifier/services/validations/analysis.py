@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from classifier.labels import sides_of
+from classifier.labels import PNEUMONIA, sides_of
 from classifier.models import Answered, Finding, ModelVersion, Validation
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.columns import Films
 from classifier.services.metrics.subgroups import GROUPINGS, Breakdown, breakdown_of
+from classifier.services.validations import references
 from classifier.services.validations.data import LEFT_OUT, Call, Film
 from classifier.services.validations.plans import criteria_of
 from classifier.stats import curves, paired
@@ -49,7 +50,7 @@ class ModelFigures:
     name: str
     checksum: str
     threshold: float | None
-    """None if the model uses its own rule for naming a class."""
+    """None if no single threshold decides it, because the three classes are weighed against each other."""
     learnt_from: int
     not_scored: int
     summary: Summary
@@ -104,9 +105,7 @@ class Analysis:
 def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> Analysis:
     standings = Counter(film.standing for film in films)
     flow = validation.locked["flow"] | {"gone": validation.locked["flow"]["cohort"] - len(films)}
-    versions = [
-        each for each in validation.versions.defer("manifest").order_by("pk") if finding.code in each.findings
-    ]
+    versions = references.models_for(validation, finding.code)
     participants = list(validation.participants.all())
     kept = [film for film in films if film.standing != Standing.EXCLUDED]
     by_model = {each.name: [film.models[each.name] for film in kept] for each in versions}
@@ -142,7 +141,7 @@ def _answered(
 
 
 def _truth(rows: Sequence[tuple[Any, ...]]) -> tuple[np.ndarray, np.ndarray]:
-    present, patients = [film.present for film, *_ in rows], [film.case.patient_key for film, *_ in rows]
+    present, patients = [film.present for film, *_ in rows], [film.patient for film, *_ in rows]
     return np.array(present, bool), np.array(patients, np.int64)
 
 
@@ -164,8 +163,13 @@ def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indet
     return indeterminate(
         [-1 if film.present is None else film.present for film, _ in given],
         [-1 if call.positive is None else call.positive for _, call in given],
-        [film.case.patient_key for film, _ in given],
+        [film.patient for film, _ in given],
     )
+
+
+def _threshold(version: ModelVersion, target: str) -> float | None:
+    """Return the score from which the target is called present, by the rule in `labels.label_of`."""
+    return version.thresholds.get(target, 0.5 if target == PNEUMONIA and not version.thresholds else None)
 
 
 def _model(
@@ -184,7 +188,7 @@ def _model(
     return ModelFigures(
         name=version.name,
         checksum=version.checksum,
-        threshold=version.thresholds.get(target),
+        threshold=_threshold(version, target),
         learnt_from=sum(call.standing == Standing.TRAINED_ON for call in calls),
         not_scored=unjudged.no_result,
         summary=summarise(present, called, patients, labels),

@@ -3,7 +3,7 @@
 import statistics
 from dataclasses import dataclass
 
-from django.db.models import Exists, Max, OuterRef, Q, QuerySet
+from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.utils import timezone
 
 from classifier.models import Action, Answered, Case, Member, Participant, Task, User, Validation
@@ -114,21 +114,20 @@ def update_references(user: User, validation: Validation, reason: str) -> None:
     """Take in the references and imported scores that have arrived or changed since they were locked."""
     validation.refresh_from_db()
     if not (newer := references.unused(validation)):
-        raise Refusal("No reference or score of this cohort has been added or changed.")
+        raise Refusal("No reference, score or patient of this cohort has been added or changed.")
     _amend(user, validation, f"Took in {newer}", reason)
     references.lock(validation, newer)
 
 
 def _without_adjudicator(validation: Validation) -> QuerySet[Member]:
-    """Return the undecided images of which every adjudicator is also a reader."""
+    """Return the images of which every adjudicator is also a reader. An undo could put any in dispute."""
     if validation.reads_required == 1 or not validation.participants.filter(adjudicates=True).exists():
         return Member.objects.none()
     reads_it = Task.objects.filter(
         member=OuterRef(OuterRef("pk")), participant=OuterRef("pk"), kind=Answered.Kind.READ
     )
     impartial = validation.participants.filter(~Exists(reads_it), adjudicates=True)
-    unread = Task.objects.filter(member=OuterRef("pk"), done=False)
-    return validation.members.filter(Q(disputed=True) | Exists(unread), ~Exists(impartial))
+    return validation.members.filter(~Exists(impartial))
 
 
 @case_lock()

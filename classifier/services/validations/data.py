@@ -8,6 +8,7 @@ from typing import Any
 from classifier.labels import DISCLAIMER, meanings_for
 from classifier.models import Answered, Case, Validation, ValidationRead
 from classifier.models.patients import pseudonym
+from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.metrics.columns import age_band
 from classifier.services.metrics.frozen_exports import CaseLines, csv_header, csv_lines
@@ -43,6 +44,8 @@ class Film:
     """One image, as it counts for one finding."""
 
     case: Case
+    patient: int
+    """The patient's key, as it was when the references were locked."""
     target: str
     standing: str
     reference: str
@@ -68,24 +71,25 @@ class Film:
 
 def films_of(validation: Validation) -> dict[str, list[Film]]:
     """Return the cohort's images for each finding, in the cohort's order. Call it in a snapshot."""
-    cases = [member.case for member in validation.members.select_related("case")]
+    members = list(validation.members.select_related("case"))
     reads = defaultdict(list)
     for read in ValidationRead.objects.filter(member__validation=validation).select_related(
         "member", "participant"
     ):
         reads[read.member.case_id].append(read)
-    selected, versions = references.cases_of(validation), validation.versions.defer("manifest")
-    found = {}
+    selected, found = references.cases_of(validation), {}
     for code in validation.targets:
         cohort = Cohort(selected, None, code, validation=validation)
         standings = {
             pk: rest for pk, *rest in cohort.cases.values_list("pk", cohort.reference_standing, "answer")
         }
-        films = {
-            case.pk: Film(case, code, standings[case.pk][0], standings[case.pk][1], reads[case.pk])
-            for case in cases
-        }
-        for version in (each for each in versions if code in each.findings):
+        films = {}
+        for each in members:
+            standing, answer = standings[each.case_id]
+            films[each.case_id] = Film(
+                each.case, each.patient_key, code, standing, answer, reads[each.case_id]
+            )
+        for version in references.models_for(validation, code):
             cohort = Cohort(selected, version, code, validation=validation)
             for pk, standing, called, score in cohort.cases.values_list(
                 "pk", "standing", "called", cohort.results.score
@@ -109,7 +113,7 @@ def _rows(film: Film) -> Iterator[dict[str, Any]]:
     case, band = film.case, age_band(film.case.age)
     about = {
         "case_id": case.uuid,
-        "patient": pseudonym(case.patient_key),
+        "patient": pseudonym(film.patient),
         "month": case.date.isoformat()[:7],
         "age_band": band and f"{band} years",
         **{fact: as_text(getattr(case, fact)) for fact in FACTS},
@@ -144,11 +148,12 @@ def _rows(film: Film) -> Iterator[dict[str, Any]]:
 
 def lines_of(films: dict[str, list[Film]]) -> list[CaseLines]:
     """Return the export's lines after its `HEADER`."""
+    is_routine = blinding.matter_to_routine_reading(films)
     return [
         CaseLines(
             same_image[0].case.uuid,
             csv_lines(COLUMNS, (row for film in same_image for row in _rows(film))),
-            unblinds=not same_image[0].case.confirmed_since,
+            unblinds=is_routine and not same_image[0].case.confirmed_since,
         )
         for same_image in zip(*films.values(), strict=True)
     ]

@@ -1,12 +1,12 @@
 """A validation's own reading. Nothing that a reader is told depends on a result, a label or a colleague."""
 
 import random
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from classifier.labels import UNREADABLE
+from classifier.labels import ABSENT, PRESENT, UNREADABLE, meanings_for
 from classifier.models import Action, Answered, Case, Member, Participant, Task, Validation, ValidationRead
 from classifier.services import blinding
 from classifier.services.reading.reads import NeedsReason
@@ -141,18 +141,22 @@ def last_step(participant: Participant) -> tuple[Task, ValidationRead | None] | 
     return (task, read) if task and read else None
 
 
+def _agreed(validation: Validation, reads: Sequence[ValidationRead], code: str) -> str:
+    """Return the readers' answer for a finding. It stands even while they dispute something else."""
+    consensus = consensus_of(reads, validation.reads_required, None if validation.asks_for_label else code)
+    if not consensus.disputed:
+        return consensus.label
+    sides = {meanings_for(code).get(read.findings.get(code, read.label)) for read in reads}
+    return PRESENT if sides == {True} else ABSENT if sides == {False} else ""
+
+
 def settle(member: Member) -> None:
     """Work out what a member's reads add up to, and who is to adjudicate. It needs the case lock."""
     validation, reads = member.validation, list(member.reads.current())
     member.disputed = consensus_of(reads, validation.reads_required).disputed
     if validation.reference == Validation.Standard.READERS:
-        agreed = {
-            code: consensus_of(
-                reads, validation.reads_required, None if validation.asks_for_label else code
-            ).label
-            for code in validation.targets
-        }
-        member.reference = {code: label for code, label in agreed.items() if label}
+        agreed = {code: _agreed(validation, reads, code) for code in validation.targets}
+        member.reference = {code: answer for code, answer in agreed.items() if answer}
     member.save(update_fields=["reference", "disputed"])
     waiting = member.tasks.filter(kind=Kind.ADJUDICATION, done=False)
     if not member.disputed or member.exclusion:

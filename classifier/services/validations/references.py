@@ -1,14 +1,16 @@
-"""Locks a validation's references, so that labels and scores that arrive later cannot change its result."""
+"""Locks a validation's references, so that later labels, scores and corrections cannot change its result."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 
+from django.db.models import OuterRef, Subquery
+from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from more_itertools import chunked
 
-from classifier.models import CaseQuerySet, Member, ModelVersion, Prediction, Score, Validation
+from classifier.models import Case, CaseQuerySet, Member, ModelVersion, Prediction, Score, Status, Validation
 from classifier.services import blinding
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import Cohort, Standing
 
 MEMBERS_AT_ONCE = 500
 
@@ -29,49 +31,82 @@ def available(validation: Validation, cases: CaseQuerySet) -> dict[int, dict[str
     return dict(answers)
 
 
+def models_for(validation: Validation, finding: str) -> list[ModelVersion]:
+    """Return the validation's models that had scores for this finding when its references were locked."""
+    in_time = {"finding": finding, "created_at__lte": validation.imports_until or timezone.now()}
+    return [
+        version
+        for version in validation.versions.defer("manifest").order_by("pk")
+        if finding in version.findings
+        and (version.gives_classes or version.scores.filter(**in_time).exists())
+    ]
+
+
 @dataclass(frozen=True)
 class Unused:
     """What has arrived or changed since the references were locked."""
 
-    references: dict[int, dict[str, str]]
-    """The new references, by member."""
-    added: int
-    changed: int
-    scores: int
+    members: list[Member]
+    """Those that differ, with their new values and not yet saved."""
+    counts: Counter[str]
 
     def __bool__(self) -> bool:
-        return bool(self.references or self.scores)
+        return self.counts.total() > 0
 
     def __str__(self) -> str:
-        counts = {"new reference": self.added, "changed reference": self.changed, "new score": self.scores}
-        return ", ".join(f"{n:,} {name}{'s' * (n != 1)}" for name, n in counts.items() if n)
+        return ", ".join(
+            f"{count:,} {name}{pluralize(count)}" for name, count in self.counts.items() if count
+        )
+
+
+def _left_out(validation: Validation) -> dict[int, dict[str, str]]:
+    """Return why each model's result would not count, by case, wherever there is such a reason."""
+    reasons: defaultdict[int, dict[str, str]] = defaultdict(dict)
+    cases = cases_of(validation).values_list("pk", flat=True)
+    for version in validation.versions.defer("manifest"):
+        for pk in [] if version.is_imported else cases.exclude(status=Status.SCORED):
+            reasons[pk][version.key] = Standing.NOT_SCORED.value
+        for pk in cases.filter(patient__in=version.trained_patients.values("patient_key")):
+            reasons[pk][version.key] = Standing.TRAINED_ON.value
+    return reasons
 
 
 def unused(validation: Validation) -> Unused:
-    references, added, changed = {}, 0, 0
-    if validation.reference != Validation.Standard.READERS:
-        now = available(validation, cases_of(validation))
-        for pk, case, locked in validation.members.values_list("pk", "case", "reference"):
-            if (answers := now.get(case, {})) != locked:
-                references[pk] = answers
-                added += len(answers.keys() - locked.keys())
-                changed += sum(answers.get(code) != answer for code, answer in locked.items())
+    names = ("new reference", "changed reference", "new score", "changed patient", "changed scoring status")
+    counts, members = Counter(dict.fromkeys(names, 0)), []
+    answers, left_out = available(validation, cases_of(validation)), _left_out(validation)
+    by_readers = validation.reference == Validation.Standard.READERS
+    locked = validation.members.values_list(
+        "pk", "case", "reference", "left_out", "patient_key", "case__patient_key"
+    )
+    for pk, case, reference, reasons, patient, patient_now in locked:
+        now = reference if by_readers else answers.get(case, {})
+        if (now, left_out[case], patient_now) != (reference, reasons, patient):
+            members.append(Member(pk=pk, reference=now, left_out=left_out[case]))
+            counts["new reference"] += len(now.keys() - reference.keys())
+            counts["changed reference"] += sum(now.get(code) != answer for code, answer in reference.items())
+            counts["changed patient"] += patient_now != patient
+            counts["changed scoring status"] += patient_now == patient and left_out[case] != reasons
     later = {
         "version__in": validation.versions.filter(origin=ModelVersion.Origin.IMPORTED),
         "case__memberships__validation": validation,
         "created_at__gt": validation.imports_until or timezone.now(),
     }
-    scores = Score.objects.filter(finding__in=validation.targets, **later).count()
-    return Unused(references, added, changed, scores + Prediction.objects.filter(**later).count())
+    scores = Score.objects.filter(finding__in=validation.targets, **later), Prediction.objects.filter(**later)
+    counts["new score"] = sum(each.count() for each in scores)
+    return Unused(members, counts)
 
 
 def lock(validation: Validation, newer: Unused) -> None:
-    """Make these the references and scores that count. It needs the case lock."""
+    """Make these the references, patients and scores that count. It needs the case lock."""
     alike = defaultdict(list)
-    for pk, answers in newer.references.items():
-        alike[tuple(answers.items())].append(pk)
-    for items, keys in alike.items():
+    for member in newer.members:
+        alike[tuple(member.reference.items()), tuple(member.left_out.items())].append(member.pk)
+    patient = Subquery(Case.objects.filter(pk=OuterRef("case")).values("patient_key"))
+    for (reference, left_out), keys in alike.items():
         for chunk in chunked(keys, MEMBERS_AT_ONCE):
-            Member.objects.filter(pk__in=chunk).update(reference=dict(items))
+            Member.objects.filter(pk__in=chunk).update(
+                reference=dict(reference), left_out=dict(left_out), patient_key=patient
+            )
     validation.imports_until = timezone.now()
     validation.save(update_fields=["imports_until"])

@@ -35,7 +35,8 @@ def open_results(user: User, validation: Validation) -> None:
         raise Refusal(STILL_BLIND)
     if not validation.closed_at:
         raise Refusal("Results are shown once the validation is closed.")
-    blinding.reveal(user, references.cases_of(validation))
+    if blinding.matter_to_routine_reading(validation.targets):
+        blinding.reveal(user, references.cases_of(validation))
 
 
 def freeze(user: User, validation: Validation) -> Report:
@@ -78,7 +79,7 @@ def freeze(user: User, validation: Validation) -> Report:
     }
     body = render_to_string("validations/report.html", context)
     report = Report(validation=validation, user=user, title=validation.name, body=body, figures=figures)
-    frozen_exports.save_with(report, data.HEADER, lines)
+    frozen_exports.save_with(report, data.HEADER, lines, validation.targets)
     audit.record(user, Action.FROZE, detail=f"{report.uuid}, of validation {validation.pk}")
     return report
 

@@ -75,8 +75,8 @@ def _check_enough(metric: str, wanted: float, present: np.ndarray) -> None:
     with_it, without = (most, least) if metric == "sensitivity" else (least, most)
     if present.sum() < with_it or (~present).sum() < without:
         raise Refusal(
-            f"That needs {with_it} confirmed films with the target and {without} without, "
-            "from patients who are neither held out nor learnt from. "
+            f"That needs {with_it} confirmed images with the target and {without} without, "
+            "from patients who are neither held out nor used to train it. "
             f"This version has scored {present.sum()} and {(~present).sum()}."
         )
 

@@ -78,7 +78,7 @@ def test_no_pneumonia_is_counted_as_a_negative(reviewer):
 
     assert effects(apply(reviewer, "accession,label\nA,No pneumonia\n")) == ["new"]
 
-    assert (labels(case), findings(case)) == ([""], {"pneumonia": "absent", "covid19": "absent"})
+    assert (labels(case), findings(case)) == ([""], {"pneumonia": "absent"})
     assert reviewer.json("metrics/", target="pneumonia")["confusion_matrix"] == [[0, 1], [0, 0]]
 
 
@@ -105,7 +105,7 @@ def test_a_newer_import_withdraws_the_older_one_that_it_contradicts(reviewer):
 
     (row,) = apply(reviewer, "accession,label\nA,No pneumonia\n")["rows"]
     assert (row["effect"], "Withdraws the imported label COVID-19" in row["message"]) == ("change", True)
-    assert imported(case) == {"pneumonia": "absent", "covid19": "absent"}
+    assert imported(case) == {"pneumonia": "absent"}
 
     assert effects(apply(reviewer, "accession,label\nA,pneumonia\n")) == ["change"]
-    assert imported(case) == {None: "pneumonia", "covid19": "absent"}
+    assert imported(case) == {None: "pneumonia"}

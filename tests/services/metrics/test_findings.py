@@ -77,6 +77,8 @@ def test_other_findings_are_false_alarms_and_an_extra_row(reviewer):
     assert matrix(reviewer, target="pneumonia") == [[2, 2], [0, 1]]
     assert reviewer.json("metrics/breakdown/")["overall"]["specificity"]["value"] == 0.8
     assert reviewer.json("metrics/threshold/")["specificity"]["value"] == 0.8
+    roc = reviewer.json("metrics/curves/")["roc"]["covid19"]
+    assert (roc["positives"], roc["negatives"]) == (0, 5)
     assert "row=other_finding&amp;column=covid19" in reviewer.text("/dashboard/")
     assert reviewer.json("cases/", row="other_finding", column="covid19")["count"] == 1
 
@@ -168,7 +170,12 @@ def test_pneumonia_or_not_is_counted_without_a_class_and_the_later_import_wins(r
         classes["left_out"]["no_class"],
         classes["any_pneumonia"]["specificity"]["value"],
     ) == (0, 1, 0)
+    assert matrix(reviewer, target="covid19") == [[1, 0], [0, 0]]
+    records.import_findings(case, pneumonia=True)
     assert reviewer.json("metrics/", target="covid19")["n"] == 0
+    records.import_findings(case, pneumonia=False)
+    assert reviewer.json(f"cases/{case.uuid}/")["blinded"]
+    reviewer.post(f"/cases/{case.uuid}/reveal/")
 
     records.import_findings(case, covid19=True)
     assert reviewer.json(f"cases/{case.uuid}/")["findings"] == {"covid19": "present"}
@@ -208,3 +215,31 @@ def test_overruling_a_colleagues_finding_needs_a_reason(reviewer, colleague):
         colleague.read(case, "other_finding", "Only thickening", effusion=False).json()["kind"]
         == "adjudication"
     )
+
+
+@pytest.mark.parametrize(("target", "is_blind"), [("classes", True), ("covid19", False)])
+def test_an_answer_about_pneumonia_alone_leaves_the_case_to_be_read_blind(reviewer, target, is_blind):
+    records.import_findings(case := records.scored("covid19"), pneumonia=False)
+
+    assert "Hidden until you read it" in reviewer.text("/cases/")
+    reviewer.text("/dashboard/", {"target": target})
+
+    assert reviewer.read(case, "normal").json()["blind"] == is_blind
+
+
+@pytest.mark.parametrize(("label", "left"), [("normal", {"nodule": "absent"}), ("unreadable", {})])
+def test_an_overruled_read_does_not_confirm_findings_that_the_decision_rules_out(
+    reviewer, colleague, label, left
+):
+    case = records.scored()
+    reviewer.read(case, "other_finding", effusion=True, nodule=False)
+    colleague.read(case, label, "Nothing is there")
+
+    assert colleague.json(f"cases/{case.uuid}/")["findings"] == left
+
+
+def test_correcting_an_import_that_had_confirmed_a_half_read_case_keeps_it_confirmed(two_reads, reviewer):
+    reviewer.read(case := records.scored(confirmed="normal"), "normal")
+    references.import_label(None, case, "pneumonia")
+
+    assert records.fresh(case).confirmed_label == "pneumonia"

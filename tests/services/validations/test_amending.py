@@ -158,3 +158,28 @@ def test_a_reader_must_answer_every_finding_that_is_asked(admin, reviewer, given
     validation = started(admin, [reviewer], targets=["effusion", "nodule"], versions=["Vendor"])
 
     assert "effusion, nodule" in answer(reviewer, validation, case, status=[409], **given)["detail"]
+
+
+def test_a_dispute_about_one_finding_leaves_the_others_counted(admin, reviewer, colleague, judge):
+    records.score(
+        case := records.scored(), records.vendor(effusion=0.5, nodule=0.5), effusion=0.9, nodule=0.9
+    )
+    validation = started(
+        admin, [reviewer, colleague], [judge], targets=["effusion", "nodule"], versions=["Vendor"]
+    )
+    for reader in (reviewer, colleague):
+        answer(reader, validation, case, findings={"effusion": reader is reviewer, "nodule": True})
+    call(admin, validation, "stop", reason="Enough")
+
+    flows = [each["flow"] for each in call(admin, validation, "freeze")["figures"]["findings"]]
+
+    assert [(flow["disputed"], flow["counted"]) for flow in flows] == [(1, 0), (0, 1)]
+
+
+def test_adjudication_does_not_move_to_a_reader_even_of_agreed_images(admin, reviewer, colleague, judge):
+    case = records.scored()
+    validation = started(admin, [reviewer, colleague], [judge])
+    for reader in (reviewer, colleague):
+        answer(reader, validation, case, "normal")
+
+    call(admin, validation, "reassign", [409], giver="judge", taker="reviewer", reason="On leave")

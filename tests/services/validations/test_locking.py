@@ -4,7 +4,7 @@ import hashlib
 
 import pytest
 
-from classifier.models import Case, Report
+from classifier.models import Case, ModelVersion, Report
 from classifier.services.cases import copies
 from classifier.services.reading import references
 from classifier.services.shared.locks import case_lock
@@ -167,3 +167,50 @@ def test_a_later_conflict_changes_nothing_and_a_join_that_replaces_a_result_is_a
     with case_lock():
         copies.join(None, records.fresh(older), records.fresh(member))
     assert frozen() == ([1, 0], ["CXRweb"])
+
+
+def test_correcting_a_patient_or_releasing_an_image_changes_nothing_without_an_amendment(admin):
+    trained = records.scored(patient_id="T1", site="South")
+    records.version().trained_patients.create(patient_key=trained.patient_key)
+    missed = records.scored("normal", confirmed="pneumonia", site="North")
+    references.import_label(None, held := records.stopped("held", site="North"), "pneumonia")
+    validation = started(admin, reference="import", filters="site=North")
+
+    admin.patch(f"/api/v1/cases/{missed.uuid}/", {"patient_id": "T1", "site": "South"}, JSON)
+    records.scored("pneumonia", case=held)
+
+    def frozen():
+        figures = call(admin, validation, "freeze")["figures"]
+        return figures["models"][0]["summary"]["confusion_matrix"][1], figures["not_taken_in"]
+
+    assert frozen() == ([1, 0], "1 changed patient, 1 changed scoring status")
+    call(admin, validation, "update-references", reason="The patient was misidentified")
+    assert frozen() == ([0, 1], "")
+
+
+def test_erasing_images_of_a_cohort_is_an_amendment(admin):
+    cases = [records.scored(confirmed="pneumonia", patient_id="P1") for _ in range(2)]
+    validation = started(admin, reference="import")
+    admin.delete(f"/api/v1/cases/{cases[0].uuid}/patient/")
+
+    assert call(admin, validation, "freeze")["figures"]["amendments"] == [
+        {"change": "Removed 2 images from the cohort", "reason": "Erased", "author": "admin"}
+    ]
+
+
+def test_a_finding_that_a_model_gains_after_the_start_is_not_in_the_report(admin):
+    case, vendor = records.scored(), records.vendor(effusion=0.5)
+    records.import_findings(case, effusion=True, pneumonia=True)
+    records.score(case, vendor, effusion=0.9)
+    validation = started(
+        admin, reference="import", targets=["pneumonia", "effusion"], versions=["first", "Vendor"]
+    )
+    ModelVersion.objects.filter(pk=vendor.pk).update(thresholds={"effusion": 0.5, "pneumonia": 0.5})
+    records.score(case, records.vendor(), pneumonia=0.9)
+
+    models = call(admin, validation, "freeze")["figures"]["models"]
+
+    assert [(each["target"], each["name"], each["threshold"]) for each in models] == [
+        ("pneumonia", "first", 0.5),
+        ("effusion", "Vendor", 0.5),
+    ]

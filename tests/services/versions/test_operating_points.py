@@ -25,7 +25,7 @@ def test_a_point_is_solved_on_tuning_patients_shown_on_the_others_and_then_score
     records.work(worker)
     records.give_key(real := Case.objects.get(), 5)
     admin.read(real, "pneumonia")
-    assert "needs 20 confirmed films" in admin.post(solve, ASKED).json()["detail"]
+    assert "needs 20 confirmed images" in admin.post(solve, ASKED).json()["detail"]
     for number in range(48):
         label = LABELS[number % 2]
         records.predict(
