@@ -94,6 +94,10 @@ def _lock_patients(apps: Any, validation: Any) -> None:
 def _lock_scores(apps: Any, validation: Any) -> None:
     """Lock the imported scores as they are now. If any came after the start, say so in an amendment."""
     validation.imports_until = timezone.now()
+    validation.locked["findings"] = {
+        f"v{pk}": [target] if target and origin == "imported" else list(POSITIVE)
+        for pk, origin, target in validation.versions.values_list("pk", "origin", "target")
+    }
     later = apps.get_model("classifier", "Prediction").objects.filter(
         version__in=validation.versions.filter(origin="imported"),
         case__memberships__validation=validation,

@@ -59,6 +59,7 @@ class Validation(models.Model):
     # Scores that were imported after this do not count. It is the start, unless an amendment has moved it.
     imports_until = models.DateTimeField(null=True, editable=False)
     # The plan in words, how the cohort was drawn, and their checksum, as they were at the start.
+    # It also has the findings that each model could be measured on when the references were locked.
     locked = models.JSONField(default=dict, editable=False)
 
     class Meta:

@@ -40,13 +40,15 @@ def _withheld(request: Request, uuid: UUID) -> Case | None:
     return Case.objects.withheld_from(request.user).with_id(uuid).first()
 
 
-def _finding_boxes(request: Request, own_read: Read | None) -> list[tuple[Finding, bool]]:
+def _finding_boxes(request: Request, case: Case, own_read: Read | None) -> list[tuple[Finding, bool]]:
     """Return each finding on the read form, and whether it is ticked.
 
     Besides the routine findings, the form has any that the user answered earlier, so they can be corrected.
+    It starts from the confirmed findings, so that confirming a label with one click does not overrule them.
     """
     earlier = own_read.findings if own_read else {}
-    marked = [code for code in earlier if earlier[code] == PRESENT]
+    confirmed = dict(case.findings.values_list("finding", "confirmed_label")) if case.disclosed else {}
+    marked = [code for code, answer in (confirmed | earlier).items() if answer == PRESENT]
     if "asked" in request.POST:  # The form was refused, and comes back as it was sent.
         marked = request.POST.getlist("marked")
     asked = findings.asked_routinely() | Finding.objects.filter(code__in=earlier)
@@ -82,7 +84,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],
         "own_read": own_read,
-        "finding_boxes": _finding_boxes(request, own_read) if user.is_reviewer else [],
+        "finding_boxes": _finding_boxes(request, case, own_read) if user.is_reviewer else [],
         "confirmed_findings": confirmed if case.disclosed else [],
         "is_party": own_read and case.disputed,
         "original": original,

@@ -76,7 +76,8 @@ def _subgroups(request: Request, cohort: Cohort) -> Context:
 
 
 def _threshold(request: Request, cohort: Cohort) -> Context:
-    form = OperatingPointForm({"threshold": 50, "prevalence": 10, **request.GET.dict()})
+    own = cohort.version.thresholds.get(cohort.finding, 0.5) if cohort.version else 0.5
+    form = OperatingPointForm({"threshold": round(100 * own), "prevalence": 10, **request.GET.dict()})
     if not form.is_valid():
         return {"point": form}
     threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))
@@ -85,7 +86,9 @@ def _threshold(request: Request, cohort: Cohort) -> Context:
 
 def _errors(request: Request, cohort: Cohort) -> Context:
     confidence = cohort.results.confidence
-    errors = cohort.counted.exclude(reference=F("called")).annotate(confidence=confidence)
+    errors = cohort.counted.exclude(reference=F("called")).annotate(
+        confidence=confidence, score=cohort.results.score
+    )
     shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
     return {"errors": blinding.disclose(request.user, shown)}
 

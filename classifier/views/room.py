@@ -3,6 +3,7 @@
 `pk` is the key of a validation, and is None in routine reading.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -14,7 +15,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS, PRESENT, UNREADABLE
-from classifier.models import Answered
+from classifier.models import Answered, Finding
 from classifier.services import blinding
 from classifier.services.cases import studies
 from classifier.services.reading.reads import NeedsReason
@@ -41,6 +42,13 @@ def _marked_by_all(reads: Sequence[Answered]) -> list[str]:
     return [code for code in codes if all(read.findings.get(code) == PRESENT for read in reads)]
 
 
+def _differences(reads: Sequence[Answered]) -> str:
+    """Name the findings on which the reads differ."""
+    answers = {(code, answer) for read in reads for code, answer in read.findings.items()}
+    differing = [code for code, count in Counter(code for code, _ in answers).items() if count > 1]
+    return ", ".join(map(str, Finding.objects.filter(code__in=differing))) if differing else ""
+
+
 def _in_words(read: Answered) -> str:
     findings = "" if read.label == UNREADABLE else finding_answers(read.findings)
     return "; ".join(filter(None, [read.get_label_display(), findings]))
@@ -58,6 +66,7 @@ def _describe(request: Request, queue: Queue, item: Item) -> dict[str, Any]:
             {"reader": name, "answer": _in_words(read), "note": read.note} for name, read in item.reads
         ],
         "marks": _marked_by_all([read for _, read in item.reads]),
+        "differences": _differences([read for _, read in item.reads]),
         "state": item.state,
         "why_not_blind": item.why_not_blind,
         **{step: queue.url(step, case.uuid) for step in STEPS},
@@ -68,7 +77,15 @@ def _reply(request: Request, queue: Queue, **outcome: object) -> JsonResponse:
     progress, last = queue.progress(), None
     if step := queue.last_step():
         item, read = step
-        draft = {"note": read.note, "marks": _marked_by_all([read])} if read else None
+        draft = (
+            {
+                "note": read.note,
+                "marks": _marked_by_all([read]),
+                "confidence": getattr(read, "confidence", None),
+            }
+            if read
+            else None
+        )
         last = {"film": _describe(request, queue, item), "draft": draft}
     state = {
         "films": [_describe(request, queue, item) for item in queue.upcoming()],

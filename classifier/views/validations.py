@@ -73,10 +73,12 @@ def detail(request: Request, pk: int) -> HttpResponse:
     if not validation.started_at:
         selection = selection_of(validation.filters)
         drawn = plans.draw(validation, selection)
+        sizes = plans.sizes(validation, drawn.films_a_patient)
         context |= {
             "plan": plans.in_words(validation, selection),
             "flow": drawn.flow,
-            "sizes": plans.sizes(validation, drawn.films_a_patient),
+            "sizes": sizes,
+            "underpowered": sum(needed > len(drawn.cases) for _, needed in sizes),
             "people": plans.people_of(validation),
             "ready": readiness.of(validation, drawn),
         }

@@ -27,7 +27,7 @@ store(load());
 signOuts.onmessage = () => store({});
 if (!user) signOuts.postMessage("");
 
-/** One reading room's drafts, each `{ note, marks }`, by the id of its image. */
+/** One reading room's drafts, each `{ note, marks, confidence }`, by the id of its image. */
 export class Drafts {
   #room = location.pathname;
   #drafts = load()[this.#room] ?? {};

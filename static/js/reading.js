@@ -98,6 +98,7 @@ function describe(image) {
   part("facts").textContent = image.facts;
   Object.assign(part("seen"), { hidden: !image.why_not_blind, textContent: `Not blind: ${image.why_not_blind}` });
   part("dispute").hidden = !image.reads.length;
+  part("differences").textContent = image.differences && `They differ on: ${image.differences}.`;
   part("reads").replaceChildren(...image.reads.map(readLine));
   showAnswer();
 }
@@ -116,7 +117,7 @@ async function present(next, deafFor) {
   delete room.dataset.showing;
   part("current").hidden = !image;
   companions.list(image?.companions ?? []);
-  if (confidence) confidence.value = "";
+  if (confidence) confidence.value = (image && drafts.of(image).confidence) ?? "";
   note.blur();
   note.value = image ? drafts.of(image).note : "";
   if (!image) return;
@@ -138,6 +139,7 @@ async function present(next, deafFor) {
 
 function moveOn(url, fields, words) {
   complain("");
+  part("typing").hidden = true;
   part("last").textContent = `${current.name}: ${words}`;
   session.take(current, url, fields, words);
   for (const id of beforeKeys.keys()) if (id !== current.id) beforeKeys.delete(id);
@@ -147,7 +149,8 @@ function moveOn(url, fields, words) {
 }
 
 function toggle(button) {
-  if (!canAnswer()) return;
+  // An early mark is accepted, because ignoring it would save the finding as absent.
+  if (!current) return;
   const marks = findings.filter((each) => marked().includes(each) !== (each === button)).map(codeOf);
   drafts.change(current, { marks });
   showAnswer();
@@ -170,6 +173,11 @@ function answer(button) {
     const words = [...(label ? [nameOf(button)] : []), ...names].join(", ") || "no finding present";
     moveOn(current.answer, { ...fields, ...study }, words);
   }
+}
+
+function keepConfidence() {
+  if (!confidence || !current || confidence.value === String(drafts.of(current).confidence ?? "")) return;
+  drafts.change(current, { confidence: confidence.value });
 }
 
 function undo() {
@@ -210,6 +218,7 @@ part("finish-button").addEventListener("click", (event) => {
   if (wasByKey || drafts.hasWork) askBeforeEnding();
   else end();
 });
+confidence?.addEventListener("change", keepConfidence);
 note.addEventListener("input", () => drafts.change(current, { note: note.value }));
 addEventListener("beforeunload", (event) => {
   session.release();
@@ -226,6 +235,7 @@ listenToKeys({
     session.isHolding = true;
     action();
     session.isHolding = false;
+    keepConfidence();
   },
   keep() {
     beforeKeys.clear();
@@ -241,6 +251,7 @@ listenToKeys({
       render();
     } else if (current) showAnswer();
     if (confidence && beforeKeys.has(current?.id)) confidence.value = beforeKeys.get(current.id).level;
+    keepConfidence();
     beforeKeys.clear();
   },
 });

@@ -24,7 +24,8 @@ function looksLikeTyping({ key, kind, at }, previous) {
     if (key === "z" ? followsLetter : isQuick || key === "n") return true;
     return followsLetter && (isLetter(key) || key === "enter");
   }
-  return followsLetter && (kind === "step" || key === "n") && (isQuick || !/\d/.test(key));
+  // A reader may well adjust the viewer, and then answer with a digit or Enter.
+  return followsLetter && (kind === "step" || key === "n") && (isQuick || !/^(\d|enter)$/.test(key));
 }
 
 export class TypingGuard {

@@ -48,8 +48,9 @@ def test_two_readers_an_adjudicator_and_the_lead(site, visit, labelled_films, tm
     assert readers[0][2] != readers[1][2]
     for page, _, _ in readers:
         expect(page.get_by_text("Nothing more to read")).to_be_visible()
-        page.keyboard.press("e")
-        page.keyboard.press("Enter")
+        # Escape ends the run of keys, so that a quick E after a digit is not taken for typing.
+        for key in ("Escape", "e", "Enter"):
+            page.keyboard.press(key)
         expect(page.get_by_text("You read 20 images.")).to_be_visible()
 
     third, case = visit(site, "cy"), None

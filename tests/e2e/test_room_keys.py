@@ -142,7 +142,23 @@ def test_holding_enter_confirms_one_image_in_a_validation(open_room):
     # Enter confirms after a click, and does not press the clicked button again.
     room.page.get_by_role("button", name="Pleural effusion").click()
     room.press("Enter")
-    assert room.state()["last"]["draft"] == {"note": "Hazy", "marks": ["effusion"]}
+    assert room.state()["last"]["draft"] == {"note": "Hazy", "marks": ["effusion"], "confidence": None}
+
+
+def test_an_early_mark_and_a_change_of_window_do_not_lose_the_mark_or_the_confidence(open_room):
+    room = open_room(VALIDATION, "/validations/1/read/")
+    room.showing()
+    room.type(["Enter", "2"], gap=250)
+    expect(room.marks).to_have_count(1)
+    room.press("c")
+    room.page.reload()
+    room.showing()
+    expect(room.page.locator("#confidence")).to_have_value("5")
+
+    room.type(["1", "w", "Enter"], gap=500)
+
+    room.saved(2)
+    assert sorted(room.state()["last"]["draft"]["marks"]) == ["effusion", "nodule"]
 
 
 def test_an_answer_after_an_undo_that_is_refused_is_not_saved(open_room):

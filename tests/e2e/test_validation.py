@@ -88,7 +88,7 @@ def test_two_readers_and_an_adjudicator_compare_our_model_with_an_imported_one(n
     expect(lead.locator("#progress tr", has_text="ben")).to_contain_text("83.3%")
     lead.get_by_role("button", name="Freeze the report").click()
     expect(lead.locator(".comparisons tbody tr")).to_have_count(5)
-    expect(lead.locator(".flow")).to_contain_text("Vendor 3 gave no result for 1")
+    expect(lead.locator(".flow")).to_contain_text("No result from Vendor 3: 1")
     (report,) = api.json("reports/")["results"]
     assert report["figures"]["models"][1]["summary"]["confusion_matrix"] == [[2, 0], [0, 3]]
     assert {case["id"]: case["confirmed_label"] for case in api.cases()} == truth | {routine: "pneumonia"}

@@ -33,13 +33,8 @@ def available(validation: Validation, cases: CaseQuerySet) -> dict[int, dict[str
 
 def models_for(validation: Validation, finding: str) -> list[ModelVersion]:
     """Return the validation's models that had scores for this finding when its references were locked."""
-    in_time = {"finding": finding, "created_at__lte": validation.imports_until or timezone.now()}
-    return [
-        version
-        for version in validation.versions.defer("manifest").order_by("pk")
-        if finding in version.findings
-        and (version.gives_classes or version.scores.filter(**in_time).exists())
-    ]
+    versions = validation.versions.defer("manifest").order_by("pk")
+    return [each for each in versions if finding in validation.locked["findings"][each.key]]
 
 
 @dataclass(frozen=True)
@@ -109,4 +104,7 @@ def lock(validation: Validation, newer: Unused) -> None:
                 reference=dict(reference), left_out=dict(left_out), patient_key=patient
             )
     validation.imports_until = timezone.now()
-    validation.save(update_fields=["imports_until"])
+    validation.locked["findings"] = {
+        each.key: each.findings for each in validation.versions.defer("manifest")
+    }
+    validation.save(update_fields=["imports_until", "locked"])

@@ -243,3 +243,21 @@ def test_correcting_an_import_that_had_confirmed_a_half_read_case_keeps_it_confi
     references.import_label(None, case, "pneumonia")
 
     assert records.fresh(case).confirmed_label == "pneumonia"
+
+
+def test_the_case_page_starts_from_the_confirmed_findings(reviewer):
+    Finding.objects.filter(code__in=["effusion", "nodule"]).update(routine=True)
+    records.import_findings(case := records.scored(confirmed="pneumonia"), effusion=True, nodule=False)
+
+    page = reviewer.text(case.get_absolute_url())
+
+    assert ['value="effusion" checked' in page, 'value="nodule" checked' in page] == [True, False]
+
+
+def test_the_dashboard_starts_from_a_models_own_threshold_and_has_no_figures_without_a_model(reviewer):
+    records.score(case := records.scored(), records.vendor(effusion=0.35), effusion=0.4)
+    records.import_findings(case, effusion=True, nodule=True)
+
+    assert "At a threshold of 35%" in reviewer.text("/dashboard/threshold/", {"target": "effusion"})
+    page = reviewer.text("/dashboard/", {"target": "nodule"})
+    assert ("No model has scores" in page, "indeterminate" in page) == (True, False)
