@@ -100,6 +100,7 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     inspect()
     page.keyboard.press("2")
     expect(page.locator("#tally")).to_contain_text("1 read")
+    page.keyboard.press("Escape")  # It ends the run of keys, so that E is not taken for typing.
     page.keyboard.press("e")
     page.keyboard.press("Enter")
     expect(page.get_by_text("You read 1 image.")).to_be_visible()

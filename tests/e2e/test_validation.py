@@ -75,6 +75,7 @@ def test_two_readers_and_an_adjudicator_compare_our_model_with_an_imported_one(n
         ("cy", 1, adjudicating),
     ):
         page = read(name, count, key_for)
+        page.keyboard.press("Escape")  # It ends the run of keys, so that E is not taken for typing.
         page.keyboard.press("e")
         page.keyboard.press("Enter")
         expect(page.get_by_text("You have finished your part")).to_be_visible()
@@ -145,6 +146,7 @@ def test_two_vendors_are_validated_on_effusion_and_pneumothorax(new_site, visit,
 
     def finish(page):
         expect(page.get_by_text("Nothing more to read")).to_be_visible()
+        page.keyboard.press("Escape")  # It ends the run of keys, so that E is not taken for typing.
         page.keyboard.press("e")
         page.keyboard.press("Enter")
         expect(page.get_by_text("You have finished your part")).to_be_visible()
