@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from classifier.labels import PNEUMONIA, sides_of
-from classifier.models import Answered, Finding, ModelVersion, Validation
+from classifier.models import Answered, Finding, ModelVersion, Participant, Validation
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.columns import Films
 from classifier.services.metrics.subgroups import GROUPINGS, Breakdown, breakdown_of
@@ -66,6 +66,7 @@ class ModelFigures:
 @dataclass(frozen=True)
 class ReaderFigures:
     name: str
+    adjudicates: bool
     reads: int
     adjudications: int
     not_blind: int
@@ -120,7 +121,7 @@ def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> 
         name=finding.name,
         flow=flow | {standing: standings[standing] for standing in (*LEFT_OUT, Standing.COUNTED.value)},
         models=[_model(validation, finding.code, each, kept, by_model[each.name]) for each in versions],
-        readers=[_reader(name, kept, own) for name, own in by_reader.items()],
+        readers=[_reader(each, kept, by_reader[str(each)]) for each in participants],
         comparisons=[each for each in comparisons if each.n],
         agreement=[
             both for pair in combinations(readers, 2) if (both := _agreement(kept, by_reader, *pair)).same.n
@@ -210,18 +211,19 @@ def _model(
     )
 
 
-def _reader(name: str, films: Sequence[Film], calls: Sequence[Call | None]) -> ReaderFigures:
+def _reader(participant: Participant, films: Sequence[Film], calls: Sequence[Call | None]) -> ReaderFigures:
     own = [
         read
         for film in films
         for read in film.reads
-        if str(read.participant) == name and not read.superseded_at
+        if read.participant == participant and not read.superseded_at
     ]
     rows = _answered(films, calls)
     present, patients = _truth(rows)
     adjudications = sum(read.kind == Answered.Kind.ADJUDICATION for read in own)
     return ReaderFigures(
-        name=name,
+        name=str(participant),
+        adjudicates=participant.adjudicates,
         reads=len(own) - adjudications,
         adjudications=adjudications,
         not_blind=sum(not read.blind for read in own),
