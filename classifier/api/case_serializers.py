@@ -137,8 +137,8 @@ class CaseSerializer(serializers.ModelSerializer):
         return not (case.disclosed or case.is_withheld)
 
     def get_findings(self, case: Case) -> dict[str, str]:
-        summaries = case.findings.all() if case.disclosed else []
-        return {each.finding_id: each.confirmed_label for each in summaries if each.confirmed_label}
+        summaries = case.confirmed_findings if case.disclosed else []
+        return {each.finding_id: each.confirmed_label for each in summaries}
 
     def get_patient(self, case: Case) -> str:
         return "" if case.is_withheld else pseudonym(case.patient_key)

@@ -1,5 +1,6 @@
 import datetime
 import secrets
+from operator import attrgetter
 from typing import Any, Self
 from uuid import UUID
 
@@ -10,6 +11,7 @@ from django.utils import timezone
 from django.utils.formats import date_format
 from django.utils.functional import cached_property
 
+from classifier.labels import POSITIVE_CLASSES
 from classifier.models.accounts import User
 from classifier.models.choices import Answer
 from classifier.models.facts import ImageFacts
@@ -18,7 +20,7 @@ from classifier.models.jobs import Job
 from classifier.models.originals import Copy, Original, id_range
 from classifier.models.patients import FACT_LENGTH, HELD_OUT_ONE_IN, Patient, Study
 from classifier.models.predictions import Prediction, Score
-from classifier.models.references import ConfirmedBy, Pcr
+from classifier.models.references import CaseFinding, ConfirmedBy, Pcr
 from classifier.models.uploads import Upload
 
 SHUFFLE_PRIME = 2**31 - 1
@@ -217,6 +219,15 @@ class Case(Original, Job, ImageFacts):
     def state(self) -> str:
         """How far its reading has come, in terms that a blind reader may know. An answer names this."""
         return "disputed" if self.disputed else self.confirmed_label or "unconfirmed"
+
+    @property
+    def confirmed_findings(self) -> list[CaseFinding]:
+        """Return its confirmed findings, without any that its confirmed label answers instead."""
+        answered = POSITIVE_CLASSES if self.confirmed_label else ()
+        confirmed = (each for each in self.findings.all() if each.confirmed_label)
+        return sorted(
+            (each for each in confirmed if each.finding_id not in answered), key=attrgetter("finding_id")
+        )
 
     @property
     def upload_date(self) -> datetime.date:

@@ -10,7 +10,7 @@ from typing import Any
 from uuid import UUID
 
 from classifier.identifiers import identifier
-from classifier.labels import ABSENT, COVID19, NO_PNEUMONIA, PNEUMONIA, POSITIVE_CLASSES, PRESENT
+from classifier.labels import ABSENT, COVID19, NO_PNEUMONIA, NORMAL, PNEUMONIA, POSITIVE_CLASSES, PRESENT
 from classifier.sheets import dates
 from classifier.sheets.columns import (
     COLUMN_NAMES,
@@ -146,12 +146,25 @@ class Sheet:
         return [cells[place] for _, cells in self.table.rows if place < len(cells) and cells[place]]
 
     def _plausible(self, column: str, headings: list[str]) -> list[str]:
-        """Leave out a finding's column that mostly holds fractions, since those are a model's scores."""
+        """Leave out a column that is named after a finding, but evidently holds something else."""
         if column not in self.findings:
             return headings
-        cells = {heading: self._filled(heading) for heading in headings}
-        fractions = {heading: sum(map(bool, map(_FRACTION.fullmatch, cells[heading]))) for heading in cells}
-        return [heading for heading in headings if 2 * fractions[heading] <= len(cells[heading])]
+        spelt, squeezed = by_heading(self.spellings), set(map(squeeze, self.table.header))
+        has_other_answers = any(spelt.get(heading) in _PARSERS for heading in squeezed)
+        if has_other_answers and column in POSITIVE_CLASSES and NORMAL in squeezed:
+            return []  # There is a column for each class, so `pneumonia` means other pneumonia.
+
+        def holds_answers(heading: str) -> bool:
+            cells = Counter(self._filled(heading))
+            # Fractions are a model's scores. Other words are a description, if the sheet has labels too.
+            others = (
+                cell
+                for cell in cells
+                if _FRACTION.fullmatch(cell) or (has_other_answers and not _is_presence(cell))
+            )
+            return 2 * sum(cells[cell] for cell in others) <= cells.total()
+
+        return list(filter(holds_answers, headings))
 
     def _columns(self) -> tuple[dict[str, str], str]:
         """Return the heading of each column, and any doubt about that."""
@@ -168,7 +181,7 @@ class Sheet:
             confirmed = set(map(squeeze, CONFIRMED_HEADINGS))
             fitting["label"] = [name for name in fitting["label"] if squeezed[name] in confirmed]
         fitting |= {column: [name] if name else [] for column, name in chosen.items()}
-        if any(fitting[key] for key in IMAGE_KEYS) and not chosen.get("date"):
+        if any(fitting[key] for key in ("case_id", "accession", "file_name")) and not chosen.get("date"):
             fitting.pop("date", None)
         columns = {
             column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in squeezed
@@ -272,6 +285,14 @@ class Sheet:
             if not chosen:
                 raise
         return "" if chosen == NOTHING else chosen or meaning
+
+
+def _is_presence(word: str) -> bool:
+    try:
+        parse_presence(word)
+    except UnclearWord:
+        return False
+    return True
 
 
 def _contradiction(answers: Mapping[str, str]) -> str:

@@ -13,7 +13,7 @@ from classifier.sheets.columns import (
     table_of,
 )
 from classifier.sheets.label_sheets import Choices, Sheet, SheetRow
-from classifier.sheets.label_words import UnclearWord, parse_presence
+from classifier.sheets.label_words import UnclearWord
 from classifier.sheets.tables import BadTable, Cells, Table, squeeze
 
 ONE_SCORE, *THREE_SCORES = SCORE_COLUMNS
@@ -83,20 +83,18 @@ class ScoreSheet(Sheet):
         return self._target_names.get(column) or super().name_of(column)
 
     def _plausible(self, column: str, headings: list[str]) -> list[str]:
-        """Leave out a finding's column of yes and no beside a column of scores, since it holds references."""
+        """Leave out a finding's column beside a column of scores, unless it could hold scores too."""
         bare = {squeeze(text) for each in self.model.targets for text in (each.code, each.name)}
         return [
             heading
             for heading in headings
-            if len(headings) == 1 or squeeze(heading) not in bare or not self._holds_answers(heading)
+            if len(headings) == 1 or squeeze(heading) not in bare or self._could_hold_scores(heading)
         ] or headings
 
-    def _holds_answers(self, heading: str) -> bool:
-        try:
-            meanings = set(map(parse_presence, self._filled(heading)))
-        except UnclearWord:
-            return False
-        return any(meanings)
+    def _could_hold_scores(self, heading: str) -> bool:
+        """Return whether it has any number but 0 and 1, which are likelier to be references."""
+        numbers = filter(None, map(_NUMBER.fullmatch, self._filled(heading)))
+        return any(float(number[1].replace(",", ".")) not in (0, 1) for number in numbers)
 
     def _missing_columns(self) -> str:
         if not self.columns.keys() & IMAGE_KEYS:

@@ -74,7 +74,6 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD).exclude(
         reason=owed_results.IN_CONFLICT
     )
-    confirmed = case.findings.exclude(confirmed_label="").select_related("finding").order_by("finding")
     context = {
         "case": case,
         "result": result,
@@ -85,7 +84,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "reads": references.history(case) if user.is_reviewer else [],
         "own_read": own_read,
         "finding_boxes": _finding_boxes(request, case, own_read) if user.is_reviewer else [],
-        "confirmed_findings": confirmed if case.disclosed else [],
+        "confirmed_findings": case.confirmed_findings if case.disclosed else [],
         "is_party": own_read and case.disputed,
         "original": original,
         "companions": [asdict(each) for each in studies.companions(user, case)],

@@ -105,3 +105,27 @@ def test_a_tick_in_utf_8_is_not_read_as_windows_text():
     rows = read("Accession,effusion", "A001,✓", "A002,no").rows
 
     assert [row.findings["effusion"] for row in rows] == ["present", "absent"]
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("file,label,normal,pneumonia,covid19", "a,covid,0,0,1", "b,normal,1,0,0"),
+        ("file,label,effusion", "a,covid,left", "b,normal,-"),
+        ("patient_id,date,Study Instance UID,label", "P1,2021-03-14,,covid", "P2,2021-03-15,,normal"),
+    ],
+)
+def test_columns_that_hold_no_answers_do_not_cost_a_sheet_its_labels(lines):
+    rows = read(*lines).rows
+
+    assert [(row.problem, row.label, row.findings) for row in rows] == [
+        ("", "covid19", {}),
+        ("", "normal", {}),
+    ]
+
+
+@pytest.mark.parametrize("beside", ["", "left lower", "1"])
+def test_a_score_column_is_preferred_to_a_findings_column_without_scores(beside):
+    (row,) = scores(["pneumonia"], "file,score,pneumonia", f"a,0.25,{beside}")
+
+    assert row.scores == (0.25,)

@@ -72,9 +72,11 @@ class ValidationChecks:
         amendments = list(stored.amendments.values_list("change", flat=True))
         new = [change.split()[0] for change in amendments[validation.amendments :]]
         is_amended = self.steps.amended == validation.pk
-        assert len([each for each in new if each not in ("Removed", "Replaced")]) == is_amended, amendments
+        assert len([each for each in new if each not in ("Removed", "Replaced", "Gave")]) == is_amended, (
+            amendments
+        )
         assert ("Removed" in new) == bool(validation.result.keys() - result.keys()), amendments
-        assert is_amended or "Replaced" in new or not changed, (
+        assert is_amended or {"Replaced", "Gave"} & set(new) or not changed, (
             f"Validation {validation.pk} changed by itself: {changed}"
         )
         for before, after in changed.values():

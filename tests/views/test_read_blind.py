@@ -119,3 +119,16 @@ def test_only_one_module_decides_or_records_blinding():
     ]
 
     assert [path.name for path in sources if records_of_blinding.search(path.read_text())] == ["blinding.py"]
+
+
+@pytest.mark.parametrize("kind", ["label", "score"])
+def test_a_preview_that_compares_with_what_is_stored_counts_as_seeing_it(reviewer, kind):
+    records.score(case := records.scored(), records.vendor(pneumonia=0.5), pneumonia=0.9)
+    records.import_findings(case, pneumonia=True)
+    sheet = f"case_id,{kind}\n{case.uuid},{'normal' if kind == 'label' else 0.9}\n"
+    model = {"name": "Vendor", "target": "pneumonia"} if kind == "score" else {}
+
+    preview = reviewer.post(f"/api/v1/{kind}-imports/", {"file": records.file_of(sheet.encode())} | model)
+
+    assert preview.status_code == 201
+    assert not reviewer.read(case, "normal").json()["blind"]

@@ -109,13 +109,13 @@ def join(user: User | None, *pair: Case) -> Case:
     """Make two cases one, and return it. The older one remains, unless only the other can be counted."""
     case, copy = sorted(pair, key=lambda c: (c.status != Status.SCORED, bool(c.conflicts_with_id), c.pk))
     _join_reading(case, copy)
-    _join_predictions(case, copy)
+    gained = _join_predictions(case, copy)
     copy.alerts.through.objects.filter(case=copy).exclude(alert__in=case.alerts.all()).update(case=case)
     moved = list(copy.uploads.all())
     changes.note_departures(copy.uploads.all())
     copy.uploads.update(case=case, outcome=Upload.Outcome.DUPLICATE)
     copy.copies.update(case=case)
-    _join_memberships(user, case, copy)
+    _join_memberships(user, case, copy, gained)
     copy.frozen_rows.update(case=case)
     case.sent_at = case.sent_at or copy.sent_at
     copy.conflicts.exclude(pk=case.pk).update(conflicts_with=case)
@@ -144,27 +144,41 @@ def join(user: User | None, *pair: Case) -> Case:
     return case
 
 
-def _join_memberships(user: User | None, case: Case, copy: Case) -> None:
-    """Put the case in its copy's place in each cohort. Its results may differ, so that is an amendment."""
+def _join_memberships(user: User | None, case: Case, copy: Case, gained: set[int]) -> None:
+    """Put the case in its copy's place in each cohort, and amend every validation whose results may change.
+
+    `gained` has the versions whose results the case has just taken over from its copy.
+    """
     moving = copy.memberships.exclude(validation__in=case.memberships.values("validation"))
-    change = f"Replaced case {copy} with case {case}, whose results now count"
+    affected = {
+        f"Replaced case {copy} with case {case}, whose results now count": moving,
+        f"Gave case {case} the results that only case {copy} had": case.memberships.filter(
+            validation__versions__in=gained
+        ),
+    }
     Amendment.objects.bulk_create(
         Amendment(validation_id=pk, user=user, change=change, reason="They were found to be the same image")
-        for pk in moving.values_list("validation", flat=True)
+        for change, members in affected.items()
+        for pk in set(members.values_list("validation", flat=True))
     )
     moving.update(case=case)
     RemovedMember.record(user, copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
 
 
-def _join_predictions(case: Case, copy: Case) -> None:
-    """Other versions' scores of the copy are scores of the image."""
+def _join_predictions(case: Case, copy: Case) -> set[int]:
+    """Give the case the results that only its copy has, and return the keys of their versions."""
+    gained = set()
     for prediction in copy.predictions.exclude(version__in=case.predictions.values("version")):
         values = {field.attname: getattr(prediction, field.attname) for field in Prediction._meta.fields}
+        gained.add(prediction.version_id)
         moved = Prediction.objects.create(**values | {"id": None, "case_id": case.pk})
         for summary in FeatureSummary.objects.filter(prediction=prediction).values("filters", "strangeness"):
             FeatureSummary.objects.create(prediction=moved, **summary)
     scored = case.scores.filter(version=OuterRef("version"), finding=OuterRef("finding"))
-    copy.scores.filter(~Exists(scored)).update(case=case)
+    scores = copy.scores.filter(~Exists(scored))
+    gained.update(scores.values_list("version", flat=True))
+    scores.update(case=case)
+    return gained
 
 
 def _join_reading(case: Case, copy: Case) -> None:

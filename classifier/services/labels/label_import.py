@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from itertools import combinations
 
-from classifier.labels import CLASSES, POSITIVE_CLASSES, cannot_all_hold
+from classifier.labels import POSITIVE_CLASSES, cannot_all_hold
 from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -134,7 +134,7 @@ def preview(
 ) -> list[PlannedRow]:
     names = finding_names()
     # The messages quote confirmed labels, findings and PCR results.
-    quoted = {CLASSES, *(code for row in rows for code in row.findings)}
+    quoted = {*POSITIVE_CLASSES, *(code for row in rows for code in row.findings)}
     with blinding.disclosing_confirmed(user, *quoted) if user else nullcontext():
         planned = planning.match(user, [_checked(row, names) for row in rows], days, within)
         comparison = _Comparison(planned, names)

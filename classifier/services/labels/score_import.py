@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from classifier.labels import LABELS, label_of
+from classifier.labels import CLASSES, LABELS, label_of
 from classifier.models import Action, Case, ModelVersion, Prediction, Score, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -104,8 +104,8 @@ def _stored_values(version: ModelVersion, planned: Sequence[PlannedRow]) -> dict
 
 
 def preview(user: User | None, sheet: ScoreSheet) -> list[PlannedRow]:
-    version = _stored_version(sheet.model)
-    with blinding.disclosing_confirmed(user) if user else nullcontext():
+    version, targets = _stored_version(sheet.model), [each.code for each in sheet.model.targets] or [CLASSES]
+    with blinding.disclosing_confirmed(user, *targets) if user else nullcontext():
         planned = planning.match(user, sheet.rows)
         stored = _stored_values(version, planned) if version else {}
 

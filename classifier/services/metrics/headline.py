@@ -112,8 +112,8 @@ def headline(cohort: Cohort) -> Headline:
     films = Films.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
     summary = summarise(films.confirmed, films.predicted, films.patients, films.labels)
     others = rows_of(table, is_among(table["standing"], [Standing.OTHER_FINDING]))
-    if by_class and (standings[Standing.OTHER_FINDING] or standings[Standing.NO_CLASS]):
-        any_pneumonia, covid19 = (_two_class(cohort, table, finding) for finding in (PNEUMONIA, COVID19))
+    if by_class and standings[Standing.OTHER_FINDING]:
+        any_pneumonia, covid19 = (_two_class(table, finding) for finding in (PNEUMONIA, COVID19))
         summary = replace(summary, any_pneumonia=any_pneumonia, covid19=covid19)
     links = {
         fact: association(codes_of(films.columns[fact])[1], films.confirmed, films.patients)
@@ -136,22 +136,11 @@ def headline(cohort: Cohort) -> Headline:
     )
 
 
-def _two_class(cohort: Cohort, table: Table, finding: str) -> Detection:
-    """Measure one finding on the matrix's images, and on the others that have an answer for it."""
-    labelled = rows_of(table, is_among(table["standing"], [Standing.COUNTED, Standing.OTHER_FINDING]))
-    parts: list[tuple[Any, ...]] = [
-        (
-            presence(labelled["reference"], finding),
-            presence(labelled["called"], finding),
-            labelled["patient_key"],
-        )
-    ]
-    if is_among(table["standing"], [Standing.NO_CLASS]).any():
-        unlabelled = cohort.selected.filter(confirmed_label="")
-        rest = replace(cohort, selected=unlabelled, target=finding).films()
-        parts.append((rest.confirmed, rest.predicted, rest.patients))
-    present, called, patients = (np.concatenate(each).astype(np.int64) for each in zip(*parts, strict=True))
-    return detection(present, called, patients)
+def _two_class(table: Table, finding: str) -> Detection:
+    """Measure one finding on the three-class matrix's images and on those with another finding."""
+    rows = rows_of(table, is_among(table["standing"], [Standing.COUNTED, Standing.OTHER_FINDING]))
+    present, called = (presence(rows[column], finding) for column in ("reference", "called"))
+    return detection(present, called, rows["patient_key"].astype(np.int64))
 
 
 def _held_as_wrong(table: Table, films: Films) -> Overall:

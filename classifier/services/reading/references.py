@@ -160,7 +160,11 @@ def _confirmed(
     if first and first.source == Source.IMPORT:
         answers = [read for read in reads if finding in (None, *POSITIVE_CLASSES, *read.findings)]
         imports = case.references.filter(source=Source.IMPORT, finding=finding)
-        if answers and (case.disputed or not imports.filter(created_at__lte=answers[0].created_at).exists()):
+        began = answers[0].created_at if answers else None
+        if began and (
+            case.disputed
+            or not imports.filter(created_at__lte=began).exclude(superseded_at__lte=began).exists()
+        ):
             return None
     return first
 

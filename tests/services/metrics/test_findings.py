@@ -165,11 +165,12 @@ def test_pneumonia_or_not_is_counted_without_a_class_and_the_later_import_wins(r
     classes = reviewer.json("metrics/")
 
     assert matrix(reviewer, target="pneumonia") == [[0, 1], [0, 0]]
-    assert (
-        classes["n"],
-        classes["left_out"]["no_class"],
-        classes["any_pneumonia"]["specificity"]["value"],
-    ) == (0, 1, 0)
+    assert (classes["n"], classes["left_out"]["no_class"], classes["any_pneumonia"]["accuracy"]["n"]) == (
+        0,
+        1,
+        0,
+    )
+    assert "1 case is labelled only as pneumonia or not" in reviewer.text("/dashboard/")
     assert matrix(reviewer, target="covid19") == [[1, 0], [0, 0]]
     records.import_findings(case, pneumonia=True)
     assert reviewer.json("metrics/", target="covid19")["n"] == 0
@@ -261,3 +262,18 @@ def test_the_dashboard_starts_from_a_models_own_threshold_and_has_no_figures_wit
     assert "At a threshold of 35%" in reviewer.text("/dashboard/threshold/", {"target": "effusion"})
     page = reviewer.text("/dashboard/", {"target": "nodule"})
     assert ("No model has scores" in page, "indeterminate" in page) == (True, False)
+
+
+def test_a_withdrawn_import_does_not_let_a_later_one_end_reading(two_reads, reviewer):
+    records.import_findings(case := records.scored(confirmed="pneumonia"), pneumonia=False)
+    reviewer.read(case, "normal")
+    references.import_label(None, case, "covid19")
+
+    assert records.fresh(case).state == "unconfirmed"
+
+
+def test_a_confirmed_label_takes_the_place_of_an_imported_answer_about_pneumonia(reviewer):
+    records.import_findings(case := records.scored(), pneumonia=True, nodule=False)
+    reviewer.read(case, "normal")
+
+    assert reviewer.json(f"cases/{case.uuid}/")["findings"] == {"nodule": "absent"}

@@ -214,3 +214,21 @@ def test_a_finding_that_a_model_gains_after_the_start_is_not_in_the_report(admin
         ("pneumonia", "first", 0.5),
         ("effusion", "Vendor", 0.5),
     ]
+
+
+def test_a_score_that_a_cohort_image_gains_from_its_copy_is_an_amendment(admin):
+    member, copy = records.scored(site="North"), records.scored(site="South")
+    records.import_findings(member, effusion=True)
+    records.score(copy, records.vendor(effusion=0.5), effusion=0.1)
+    validation = started(
+        admin, reference="import", filters="site=North", target="effusion", versions=["Vendor"]
+    )
+    with case_lock():
+        copies.join(None, records.fresh(member), records.fresh(copy))
+
+    figures = call(admin, validation, "freeze")["figures"]
+
+    assert figures["models"][0]["summary"]["n"] == 1
+    assert [each["change"] for each in figures["amendments"]] == [
+        f"Gave case {member} the results that only case {copy} had"
+    ]
