@@ -97,6 +97,8 @@ def _confirm_together(statements: Sequence[Statement]) -> None:
                 unique_fields=["case", "finding"],
                 update_fields=list(confirmed),
             )
+            was_withdrawn = CaseFinding.objects.filter(case__in=cases, finding=finding, confirmed_since=None)
+            was_withdrawn.update(confirmed_since=now)
     changes.note({each.case for each in statements if each.finding_id})
 
 
