@@ -503,4 +503,9 @@ class Migration(migrations.Migration):
             name="patient_key",
             field=models.BigIntegerField(default=0),
         ),
+        migrations.AddField(
+            model_name="validation",
+            name="model_findings",
+            field=models.JSONField(default=dict, editable=False),
+        ),
     ]

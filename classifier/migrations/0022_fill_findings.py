@@ -94,7 +94,7 @@ def _lock_patients(apps: Any, validation: Any) -> None:
 def _lock_scores(apps: Any, validation: Any) -> None:
     """Lock the imported scores as they are now. If any came after the start, say so in an amendment."""
     validation.imports_until = timezone.now()
-    validation.locked["findings"] = {
+    validation.model_findings = {
         f"v{pk}": [target] if target and origin == "imported" else list(POSITIVE)
         for pk, origin, target in validation.versions.values_list("pk", "origin", "target")
     }

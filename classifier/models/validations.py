@@ -58,8 +58,9 @@ class Validation(models.Model):
     closed_at = models.DateTimeField(null=True, editable=False)
     # Scores that were imported after this do not count. It is the start, unless an amendment has moved it.
     imports_until = models.DateTimeField(null=True, editable=False)
+    # The findings that each model could be measured on at that time, by the `key` of its version.
+    model_findings = models.JSONField(default=dict, editable=False)
     # The plan in words, how the cohort was drawn, and their checksum, as they were at the start.
-    # It also has the findings that each model could be measured on when the references were locked.
     locked = models.JSONField(default=dict, editable=False)
 
     class Meta:

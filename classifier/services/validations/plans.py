@@ -262,7 +262,7 @@ def start(user: User, validation: Validation, selection: Selection) -> None:
             "flow": drawn.flow,
             "cohort_checksum": _sha256(sorted(str(case.uuid) for case in cases.values())),
         }
-        validation.locked |= locked | {"checksum": _sha256([locked, validation.criteria])}
+        validation.locked = locked | {"checksum": _sha256([locked, validation.criteria])}
         validation.started_at = timezone.now()
         validation.save()
         _score_the_rest(validation)

@@ -34,7 +34,7 @@ def available(validation: Validation, cases: CaseQuerySet) -> dict[int, dict[str
 def models_for(validation: Validation, finding: str) -> list[ModelVersion]:
     """Return the validation's models that had scores for this finding when its references were locked."""
     versions = validation.versions.defer("manifest").order_by("pk")
-    return [each for each in versions if finding in validation.locked["findings"][each.key]]
+    return [each for each in versions if finding in validation.model_findings[each.key]]
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,5 @@ def lock(validation: Validation, newer: Unused) -> None:
                 reference=dict(reference), left_out=dict(left_out), patient_key=patient
             )
     validation.imports_until = timezone.now()
-    validation.locked["findings"] = {
-        each.key: each.findings for each in validation.versions.defer("manifest")
-    }
-    validation.save(update_fields=["imports_until", "locked"])
+    validation.model_findings = {each.key: each.findings for each in validation.versions.defer("manifest")}
+    validation.save(update_fields=["imports_until", "model_findings"])
