@@ -86,6 +86,11 @@ class Validation(models.Model):
         return [known[code] for code in self.targets if code in known]
 
     @property
+    def by_readers(self) -> bool:
+        """Return whether its own readers make its reference."""
+        return self.reference == self.Standard.READERS
+
+    @property
     def asks_for_label(self) -> bool:
         """Return whether its readers give a three-class label, because that answers all of its findings."""
         return POSITIVE_CLASSES.keys() >= set(self.targets)

@@ -1,5 +1,6 @@
 """A case's page and its actions. The query string keeps the filters of the list that led to it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from uuid import UUID
 
@@ -12,7 +13,7 @@ from django_htmx.http import HttpResponseClientRefresh, trigger_client_event
 from classifier import filters
 from classifier.imaging.steps import step_titles
 from classifier.labels import PRESENT
-from classifier.models import Case, Delivery, Finding, Read
+from classifier.models import Case, CaseFinding, Delivery, Finding, Read
 from classifier.models.facts import TYPED_FACTS
 from classifier.services import blinding
 from classifier.services.cases import copies, corrections, downloads, owed_results, patients, studies
@@ -40,14 +41,16 @@ def _withheld(request: Request, uuid: UUID) -> Case | None:
     return Case.objects.withheld_from(request.user).with_id(uuid).first()
 
 
-def _finding_boxes(request: Request, case: Case, own_read: Read | None) -> list[tuple[Finding, bool]]:
+def _finding_boxes(
+    request: Request, shown: Sequence[CaseFinding], own_read: Read | None
+) -> list[tuple[Finding, bool]]:
     """Return each finding on the read form, and whether it is ticked.
 
     Besides the routine findings, the form has any that the user answered earlier, so they can be corrected.
     It starts from the confirmed findings, so that confirming a label with one click does not overrule them.
     """
     earlier = own_read.findings if own_read else {}
-    confirmed = dict(case.findings.values_list("finding", "confirmed_label")) if case.disclosed else {}
+    confirmed = {each.finding_id: each.confirmed_label for each in shown}
     marked = [code for code, answer in (confirmed | earlier).items() if answer == PRESENT]
     if "asked" in request.POST:  # The form was refused, and comes back as it was sent.
         marked = request.POST.getlist("marked")
@@ -74,6 +77,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
     held = Delivery.objects.filter(upload__case=case, status=Delivery.Status.HELD).exclude(
         reason=owed_results.IN_CONFLICT
     )
+    confirmed = case.confirmed_findings if case.disclosed else []
     context = {
         "case": case,
         "result": result,
@@ -83,8 +87,8 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],
         "own_read": own_read,
-        "finding_boxes": _finding_boxes(request, case, own_read) if user.is_reviewer else [],
-        "confirmed_findings": case.confirmed_findings if case.disclosed else [],
+        "finding_boxes": _finding_boxes(request, confirmed, own_read) if user.is_reviewer else [],
+        "confirmed_findings": confirmed,
         "is_party": own_read and case.disputed,
         "original": original,
         "companions": [asdict(each) for each in studies.companions(user, case)],

@@ -212,16 +212,16 @@ class Cohort:
             *self._missing_references(),
             no_result,
             (Q(Exists(trained)), Standing.TRAINED_ON),
-            *outside_classes * (self.target == CLASSES),
+            *(outside_classes if self.target == CLASSES else []),
         ]
 
     def _missing_references(self) -> list[tuple[Q, Any]]:
         unreadable = (Q(answer=UNREADABLE), Standing.UNREADABLE)
         if self.validation:
-            by_readers = self.validation.reference == Validation.Standard.READERS
+            disputed = (Q(member__disputed=True, answer=""), Standing.DISPUTED)
             return [
                 (Q(member__exclusion__gt=""), Standing.EXCLUDED),
-                *[(Q(member__disputed=True, answer=""), Standing.DISPUTED)] * by_readers,
+                *([disputed] if self.validation.by_readers else []),
                 (Q(answer=""), Standing.NO_REFERENCE),
                 unreadable,
             ]

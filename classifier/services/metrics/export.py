@@ -136,7 +136,7 @@ def _row(cohort: Cohort, case: dict[str, Any], versions: dict[int, str]) -> dict
         row |= reading
     if case["is_open"]:
         row |= {
-            "pcr": case["pcr"] * cohort.follows_from_label,
+            "pcr": case["pcr"] if cohort.follows_from_label else "",
             "file_name": as_identifier(case["file_name"] or ""),
         }
     return row

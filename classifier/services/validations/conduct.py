@@ -60,7 +60,7 @@ def progress(validation: Validation, user: User) -> list[Progress]:
 def is_read(validation: Validation) -> bool:
     """Return whether every image has had its reads, and every dispute that needs deciding is decided."""
     undecided = validation.members.filter(disputed=True, exclusion="")
-    if validation.reference == Validation.Standard.READERS and undecided.exists():
+    if validation.by_readers and undecided.exists():
         return False
     return not Task.objects.filter(member__validation=validation).pending().exists()
 

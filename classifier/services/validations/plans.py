@@ -44,6 +44,11 @@ class People:
     readers: Sequence[User] = ()
     adjudicators: Sequence[User] = ()
 
+    @property
+    def everyone(self) -> list[User]:
+        """Return each person once, even if they both read and adjudicate."""
+        return list(dict.fromkeys([*self.readers, *self.adjudicators]))
+
 
 @dataclass(frozen=True)
 class Selection:
@@ -84,7 +89,7 @@ def save(user: User, validation: Validation, versions: Sequence[ModelVersion], p
     validation.save()
     validation.versions.set(versions)
     validation.participants.all().delete()
-    everyone = list(dict.fromkeys([*people.readers, *people.adjudicators]))
+    everyone = people.everyone
     # Numbered by lot, since the report's numbers stand in for names.
     for number, each in enumerate(random.sample(everyone, len(everyone)), 1):
         roles = {"reads": each in people.readers, "adjudicates": each in people.adjudicators}
@@ -93,7 +98,7 @@ def save(user: User, validation: Validation, versions: Sequence[ModelVersion], p
 
 
 def _faults(validation: Validation, versions: Sequence[ModelVersion], people: People) -> dict[str, str]:
-    by_readers, reads = validation.reference == Validation.Standard.READERS, validation.reads_required
+    by_readers, reads = validation.by_readers, validation.reads_required
     readers, adjudicators = set(people.readers), set(people.adjudicators)
     has_a_third = adjudicators - readers or len(adjudicators) > reads
     findings, criteria = validation.findings, [Criterion(**each) for each in validation.criteria]

@@ -25,13 +25,12 @@ class Readiness:
 
 def of(validation: Validation, drawn: plans.Draw) -> Readiness:
     people, versions = plans.people_of(validation), validation.versions.defer("manifest").order_by("pk")
-    by_readers = validation.reference == Validation.Standard.READERS
     answered: Counter[str] = Counter()
     scored = {
         code: Counter({each.name: 0 for each in versions if code in each.findings})
         for code in validation.targets
     }
-    everyone = list(dict.fromkeys([*people.readers, *people.adjudicators]))
+    everyone = people.everyone
     seen = Counter({user.username: 0 for user in everyone})
     for keys in chunked(drawn.cases, CASES_AT_ONCE):
         cases = Case.objects.filter(pk__in=keys)
@@ -46,7 +45,7 @@ def of(validation: Validation, drawn: plans.Draw) -> Readiness:
         for user in everyone:
             seen[user.username] += blinding.seen_among(cases, user, validation.targets).count()
     return Readiness(
-        {} if by_readers else {code: answered[code] for code in validation.targets},
+        {} if validation.by_readers else {code: answered[code] for code in validation.targets},
         {code: dict(counts) for code, counts in scored.items()},
         dict(seen),
     )

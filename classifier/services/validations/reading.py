@@ -154,7 +154,7 @@ def settle(member: Member) -> None:
     """Work out what a member's reads add up to, and who is to adjudicate. It needs the case lock."""
     validation, reads = member.validation, list(member.reads.current())
     member.disputed = consensus_of(reads, validation.reads_required).disputed
-    if validation.reference == Validation.Standard.READERS:
+    if validation.by_readers:
         agreed = {code: _agreed(validation, reads, code) for code in validation.targets}
         member.reference = {code: answer for code, answer in agreed.items() if answer}
     member.save(update_fields=["reference", "disputed"])

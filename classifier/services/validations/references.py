@@ -22,7 +22,7 @@ def cases_of(validation: Validation) -> CaseQuerySet:
 def available(validation: Validation, cases: CaseQuerySet) -> dict[int, dict[str, str]]:
     """Return what the validation's source says now about each of its findings, by case."""
     answers: defaultdict[int, dict[str, str]] = defaultdict(dict)
-    if validation.reference != Validation.Standard.READERS:
+    if not validation.by_readers:
         selected = blinding.visible_cases(None).filter(pk__in=cases.values("pk"))
         for code in validation.targets:
             answered = Cohort(selected, None, code, validation.reference).cases.exclude(answer="")
@@ -70,12 +70,11 @@ def unused(validation: Validation) -> Unused:
     names = ("new reference", "changed reference", "new score", "changed patient", "changed scoring status")
     counts, members = Counter(dict.fromkeys(names, 0)), []
     answers, left_out = available(validation, cases_of(validation)), _left_out(validation)
-    by_readers = validation.reference == Validation.Standard.READERS
     locked = validation.members.values_list(
         "pk", "case", "reference", "left_out", "patient_key", "case__patient_key"
     )
     for pk, case, reference, reasons, patient, patient_now in locked:
-        now = reference if by_readers else answers.get(case, {})
+        now = reference if validation.by_readers else answers.get(case, {})
         if (now, left_out[case], patient_now) != (reference, reasons, patient):
             members.append(Member(pk=pk, reference=now, left_out=left_out[case]))
             counts["new reference"] += len(now.keys() - reference.keys())
