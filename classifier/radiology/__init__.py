@@ -1,0 +1,1 @@
+"""Radiology reports: the messages that carry them, and the findings that their text states."""
