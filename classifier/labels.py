@@ -14,6 +14,8 @@ OTHER_FINDING, UNREADABLE = "other_finding", "unreadable"
 # These are the answers about a single finding, and the results of a PCR test.
 PRESENT, ABSENT = "present", "absent"
 POSITIVE, NEGATIVE = "positive", "negative"
+# A radiology report can also hedge about a finding.
+UNCERTAIN = "uncertain"
 
 LABEL_NAMES = {NORMAL: "Normal", PNEUMONIA: "Other pneumonia", COVID19: "COVID-19"}
 # The model knows no other disease, so it may not call an image normal.
