@@ -6,6 +6,7 @@ from uuid import UUID
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
+from django.db.models.functions import Upper
 from django.urls import reverse
 from django.utils import timezone
 from django.utils.formats import date_format
@@ -182,6 +183,7 @@ class Case(Original, Job, ImageFacts):
             ),
             models.Index(fields=["id"], name="original_unwanted", condition=Q(original_unwanted=True)),
             models.Index(fields=["date"], name="by_date"),
+            models.Index(Upper("accession"), name="by_accession_in_capitals"),
             models.Index(fields=["device", "station", "date", "id"], name="by_device"),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(

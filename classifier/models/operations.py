@@ -60,12 +60,13 @@ class ProcessQuerySet(models.QuerySet["Process"]):
 
 
 class Process(models.Model):
-    """One run of `web`, `sweep`, `dicom` or `worker`. It is kept after it ends, until another replaces it."""
+    """One run of `web`, `sweep`, `dicom`, `hl7` or `worker`. It is kept until another replaces it."""
 
     class Part(models.TextChoices):
         WEB = "web", "web server"
         SWEEP = "sweep", "sweep"
         RECEIVER = "receiver", "DICOM receiver"
+        HL7 = "hl7", "HL7 receiver"
         WORKER = "worker", "worker"
 
     class State(models.TextChoices):

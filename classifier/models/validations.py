@@ -30,6 +30,7 @@ class Validation(models.Model):
         IMPORT = "import", "Imported labels"
         CONFIRMED = "confirmed", "Confirmed labels, from any source"
         PCR = "pcr", "PCR"
+        REPORT = "report", "Radiology reports"
 
     name = models.CharField(max_length=200)
     lead = models.ForeignKey(User, models.PROTECT, related_name="+")

@@ -9,6 +9,7 @@ from classifier.models import Process
 from classifier.services.integrations import dispatcher
 from classifier.services.metrics import kept
 from classifier.services.monitoring import processes, watch
+from classifier.services.radiology import extraction
 from classifier.services.worker.sweep import sweep
 from cxrweb.supervisor import stop_requested
 
@@ -25,6 +26,7 @@ class Command(SiteCommand):
         ]
         chores: dict[Callable[[], object], float] = {
             kept.refresh: seconds,
+            extraction.read_again: seconds,
             dispatching: dispatcher.PAUSE_SECONDS,
             watching: 5 * seconds,
             watch.check_films: 5 * seconds,

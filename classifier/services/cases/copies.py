@@ -25,6 +25,7 @@ from classifier.models import (
 from classifier.services import blinding
 from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
+from classifier.services.radiology import matching
 from classifier.services.reading import references, rules
 from classifier.services.shared import audit, changes, files
 from classifier.services.shared.locks import fresh
@@ -134,6 +135,7 @@ def join(user: User | None, *pair: Case) -> Case:
     Case.objects.filter(pk=copy.pk).delete()
     Copy.objects.create(**original | {"id": None, "case": case})
     filing.settle([case])
+    matching.match_cases([copy])
     patients.prune([copy.patient_key], heir=case.patient_key)
     if not same(copy.patient_id, case.patient_id):
         patients.regroup([copy])

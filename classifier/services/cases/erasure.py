@@ -29,6 +29,7 @@ from classifier.models.facts import DISTINGUISHING_FACTS, STUDY_FACTS, blank
 from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
 from classifier.services.cases.traces import Traces
+from classifier.services.radiology import removal
 from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -108,6 +109,7 @@ def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = (
     with case_lock():
         _delete_uploads(Upload.objects.filter(pk__in=[upload.pk for upload in without_case]))
         traces.remove_mentions()
+        removal.erase_reports_naming(traces.own_ids, traces.shared_ids)
         _remove_misfiled_arrivals(traces, cases)
     count = sum(_erase_chunk(user, chunk) for chunk in chunked(cases.values_list("uuid", flat=True), CHUNK))
     empty_log()
@@ -153,6 +155,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     RemovedMember.record(user, Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
     patients.regroup(rows)
+    removal.erase_reports_of(rows)
     for rival in Case.objects.filter(pk__in=rivals):
         owed_results.review(rival)
     SiteSettings.objects.update(log_holds_erased=True)

@@ -6,6 +6,7 @@ from classifier.identifiers import fold
 from classifier.models import Case, Correction, Upload
 from classifier.services.cases import overlays, owed_results, patients
 from classifier.services.cases.identity import Identity
+from classifier.services.radiology import matching
 from classifier.services.shared import changes
 
 
@@ -17,6 +18,7 @@ def take_identity(case: Case, identity: Identity) -> None:
 
 def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
     """Derive and save these cases after a change to their uploads or corrections."""
+    earlier = [Case(accession=case.accession, study_uid=case.study_uid) for case in cases]
     identities = [_identity_of(case) for case in cases]
     for case, identity in zip(cases, identities, strict=True):
         take_identity(case, identity)
@@ -29,6 +31,7 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
             Upload.objects.filter(pk=upload.pk).update(shows_case=not upload.shows_case)
         if changed:
             changes.note([case])
+    matching.match_cases([*earlier, *cases])
     for case in cases:
         overlays.hold_in_study_of(case)
         owed_results.review(case)

@@ -13,6 +13,7 @@ from classifier.models.uploads import NAME_LENGTH
 from classifier.services import blinding
 from classifier.services.cases import copies, filing, headers, integrity, owed_results, patients
 from classifier.services.cases.identity import Identity
+from classifier.services.radiology import matching
 from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.locks import case_lock
@@ -95,6 +96,7 @@ def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
         if corrections:
             upload.corrections.set(corrections)
             filing.settle([case])
+        matching.match_cases([case])
     wakeups.announce_case()
     return upload, True
 

@@ -17,6 +17,7 @@ from classifier.labels import (
     LABELS,
     OTHER_FINDING,
     POSITIVE_CLASSES,
+    UNCERTAIN,
     UNREADABLE,
     meanings_for,
     sides_of,
@@ -52,6 +53,8 @@ class Standing(TextChoices):
     EXCLUDED = "excluded", "Excluded, with a reason"
     NOT_BLIND = "not_blind", "Not read blind"
     NO_PCR = "no_pcr", "No PCR result"
+    NO_REPORT = "no_report", "No radiology report"
+    UNCERTAIN = "uncertain", "Uncertain in the report"
     TRAINED_ON = "trained_on", "Patient used in training"
     NOT_SCORED = "not_scored", "Not scored by this version"
     CONFLICT = "conflict", "Under two patient ids"
@@ -72,6 +75,7 @@ class Source(TextChoices):
     BLIND = "blind"
     IMPORT = "import"
     PCR = "pcr"
+    REPORT = "report"
 
 
 @dataclass(frozen=True)
@@ -88,6 +92,15 @@ class Cohort:
     @property
     def by_pcr(self) -> bool:
         return self.source == Source.PCR
+
+    @property
+    def by_report(self) -> bool:
+        return self.source == Source.REPORT
+
+    @property
+    def by_labels(self) -> bool:
+        """Return whether the reference is what reviewers confirmed or imported."""
+        return not (self.by_pcr or self.by_report)
 
     @property
     def blind_only(self) -> bool:
@@ -138,9 +151,11 @@ class Cohort:
     def _answer(self) -> Any:
         """Return what the source said, in its own words, or an empty string if it said nothing."""
         if self.validation:
-            return _locked("reference", self.target)
+            return _entry("member__reference", self.target)
         if self.source == Source.PCR:
             return Choice(When(is_open=True, then="pcr"), default=NOTHING)
+        if self.by_report:
+            return _entry("reported__labels", self.target)
         if self.source == Source.IMPORT:
             return self._label_or_finding("imported__label", "imported_{}__label")
         if self.source == Source.BLIND:
@@ -194,7 +209,7 @@ class Cohort:
         """Return the reasons for leaving a case out, in the order in which they are tried."""
         no_result = (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED)
         if self.validation:
-            left_out = _locked("left_out", self.version.key if self.version else "none")
+            left_out = _entry("member__left_out", self.version.key if self.version else "none")
             return [*self._missing_references(), (Q(GreaterThan(left_out, "")), left_out), no_result]
         # An imported score does not depend on what the built-in model made of the image.
         is_imported = self.version and self.version.is_imported
@@ -217,6 +232,7 @@ class Cohort:
 
     def _missing_references(self) -> list[tuple[Q, Any]]:
         unreadable = (Q(answer=UNREADABLE), Standing.UNREADABLE)
+        uncertain = (Q(answer=UNCERTAIN), Standing.UNCERTAIN)
         if self.validation:
             disputed = (Q(member__disputed=True, answer=""), Standing.DISPUTED)
             return [
@@ -224,7 +240,11 @@ class Cohort:
                 *([disputed] if self.validation.by_readers else []),
                 (Q(answer=""), Standing.NO_REFERENCE),
                 unreadable,
+                uncertain,
             ]
+        if self.by_report:
+            no_report = (Q(reported__isnull=True), Standing.NO_REPORT)
+            return [no_report, (Q(answer=""), Standing.NO_REFERENCE), uncertain]
         unconfirmed = Q(is_open=False) if self.by_pcr else Q(confirmed="")
         if self.target == CLASSES and self.source == Source.CONFIRMED:
             for code in POSITIVE_CLASSES:
@@ -259,7 +279,7 @@ class Cohort:
     @property
     def shows_findings(self) -> bool:
         """Return whether it measures confirmed findings, which a case can have without a confirmed label."""
-        return self.target != CLASSES and not self.by_pcr
+        return self.target != CLASSES and self.by_labels
 
     @property
     def is_shown(self) -> Q:
@@ -289,9 +309,9 @@ class Cohort:
                 case.counted_result = results.get(case.pk)
 
 
-def _locked(column: str, key: str) -> Any:
-    """Return one entry of what a validation has locked for a case."""
-    return Coalesce(KeyTextTransform(key, f"member__{column}"), NOTHING, output_field=CharField())
+def _entry(path: str, key: str) -> Any:
+    """Return one entry of a JSON column, or an empty string if there is none."""
+    return Coalesce(KeyTextTransform(key, path), NOTHING, output_field=CharField())
 
 
 def _first_that_fits(*obstacles: tuple[Q, Any]) -> Choice:

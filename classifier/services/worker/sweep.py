@@ -1,4 +1,4 @@
-"""Puts right what crashes and lost messages leave behind. Safe to run anywhere, any number at once."""
+"""Recovers from crashes and lost messages, and deletes what has expired. Several can run at once."""
 
 import logging
 from datetime import timedelta
@@ -25,6 +25,7 @@ from classifier.models import (
     Worker,
 )
 from classifier.services.cases import erasure, pictures, retention
+from classifier.services.radiology import removal
 from classifier.services.shared import files, jobs, wakeups
 from classifier.services.worker import upkeep
 
@@ -63,6 +64,8 @@ def sweep() -> None:
         if stale.exists():
             stale.delete()
     retention.remove_old_originals()
+    removal.discard_unmatched()
+    removal.remove_old_texts()
     pictures.evict()
     erasure.empty_log()
     upkeep.refresh_statistics()

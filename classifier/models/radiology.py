@@ -1,0 +1,207 @@
+"""Radiologists' own reports, and the labels that are extracted from them."""
+
+import random
+from uuid import uuid4
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from classifier import labels
+from classifier.models.accounts import User
+from classifier.models.findings import Finding
+from classifier.radiology.incoming import ReportStatus, Unreadable
+
+KEY_LENGTH = 200
+
+
+class ReportRoute(models.TextChoices):
+    HL7 = "hl7", "HL7"
+    API = "api", "API"
+    DICOM = "dicom", "DICOM"
+    SHEET = "sheet", "Sheet"
+
+
+class ReportOutcome(models.TextChoices):
+    """What became of a report, or of a message that held none."""
+
+    MATCHED = "matched", "Matched to an image"
+    WAITING = "waiting", "Waiting for its image"
+    OTHER_PATIENT = "other_patient", "Not matched, because the patient id disagrees"
+    SEVERAL_PATIENTS = "several_patients", "Not matched, because it fits several patients"
+    REPEAT = "repeat", "Already received"
+    PRELIMINARY = "preliminary", "Discarded as preliminary"
+    OTHER_EXAMINATION = "other_examination", "Discarded as not a chest X-ray"
+    NO_IDENTIFIER = "no_identifier", "Discarded for lack of an accession number or study UID"
+    EXPIRED = "expired", "Discarded after 14 days without a match"
+    PDF = Unreadable.PDF.value, "Unreadable, because the body is a PDF"
+    OTHER_FORMAT = Unreadable.OTHER_FORMAT.value, "Unreadable, because the body is not text"
+    DAMAGED = Unreadable.DAMAGED.value, "Unreadable, because the body is damaged"
+    EMPTY = Unreadable.EMPTY.value, "Unreadable, because there is no text"
+    TOO_LONG = Unreadable.TOO_LONG.value, "Unreadable, because the text is too long"
+    NOT_A_REPORT = "not_a_report", "Ignored, because the message holds no report"
+    MALFORMED = "malformed", "Refused as malformed"
+    TOO_LARGE = "too_large", "Refused as too large"
+
+
+class ReportLabel(models.TextChoices):
+    PRESENT = labels.PRESENT
+    ABSENT = labels.ABSENT
+    UNCERTAIN = labels.UNCERTAIN
+
+
+def random_place() -> float:
+    return random.random()
+
+
+class RadiologyReport(models.Model):
+    """One version of a study's report. A later version supersedes it, and is kept beside it."""
+
+    uuid = models.UUIDField(default=uuid4, unique=True)
+    # A keyed hash of what was received, by which a repeat is recognised.
+    digest = models.CharField(max_length=32, unique=True)
+    route = models.CharField(max_length=8, choices=ReportRoute)
+    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    status = models.CharField(max_length=16, choices=[(each.value, each.value) for each in ReportStatus])
+    received_at = models.DateTimeField(default=timezone.now)
+    issued_at = models.DateTimeField(null=True)
+    sent_at = models.DateTimeField(null=True)
+    accessions = models.JSONField(default=list)
+    study_uids = models.JSONField(default=list)
+    patient_ids = models.JSONField(default=list)
+
+    # These are derived from the identifiers: see services/radiology/matching.py.
+    cases = models.ManyToManyField("Case", related_name="radiology_reports")
+    match = models.CharField(max_length=20, choices=ReportOutcome, default=ReportOutcome.WAITING)
+    unmatched_since = models.DateTimeField(null=True, default=timezone.now)
+
+    # These are derived from the text: see services/radiology/extraction.py.
+    # The fingerprint of the rules that read the text. It is empty if there is no text to read again.
+    rules = models.CharField(max_length=32, blank=True, db_index=True)
+    extracted = models.JSONField(default=dict)
+    # The start and end of the deciding sentence in the text, by finding.
+    sentences = models.JSONField(default=dict)
+    # True if the text adds to the earlier version instead of replacing it.
+    is_addendum = models.BooleanField(default=False)
+
+    # Its place in the random order in which spot checks take reports.
+    place = models.FloatField(default=random_place, db_index=True)
+    unreadable = models.CharField(max_length=20, choices=ReportOutcome, blank=True)
+    text_removed = models.BooleanField(default=False)
+    text = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [
+            models.Index(
+                fields=["unmatched_since"],
+                name="unmatched_reports",
+                condition=Q(unmatched_since__isnull=False),
+            ),
+            models.Index(fields=["received_at"], name="reports_with_text", condition=Q(text_removed=False)),
+        ]
+
+    def __str__(self) -> str:
+        return f"Radiology report {self.pk}"
+
+
+class ReportKey(models.Model):
+    """One of a report's identifiers, in the normalised form by which images and erasures find it."""
+
+    report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="keys")
+    key = models.CharField(max_length=KEY_LENGTH, db_index=True)
+
+    def __str__(self) -> str:
+        return f"Report key {self.pk}"
+
+
+class LabelCorrection(models.Model):
+    """A reviewer's statement of what one version of a report says about a finding. The latest one counts."""
+
+    report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="corrections")
+    finding = models.ForeignKey(Finding, models.PROTECT, related_name="+", db_index=False)
+    # Empty if the report does not say whether the finding is present.
+    label = models.CharField(max_length=16, choices=ReportLabel, blank=True)
+    user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
+    created_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        ordering = ["pk"]
+
+    def __str__(self) -> str:
+        return f"Label correction {self.pk}"
+
+
+class CaseReport(models.Model):
+    """What the versions of a case's report add up to: see services/radiology/versions.py.
+
+    A case has no row if it has no report, or if its report has been withdrawn.
+    """
+
+    case = models.OneToOneField("Case", models.CASCADE, primary_key=True, related_name="reported")
+    report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="current_for")
+    # The latest time at which any version that counts can have been written.
+    written_at = models.DateTimeField()
+    # A `ReportLabel` for the code of each finding that the report decides.
+    labels = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"Report of case {self.pk}"
+
+
+class SpotCheck(models.Model):
+    """A report that was drawn at random for a reviewer, and how well its labels had been extracted."""
+
+    report = models.OneToOneField(RadiologyReport, models.CASCADE, related_name="spot_check")
+    user = models.ForeignKey(User, models.PROTECT, related_name="+")
+    drawn_at = models.DateTimeField(default=timezone.now)
+    checked_at = models.DateTimeField(null=True)
+    # What the rules gave when the report was drawn, so that phrases added afterwards cannot flatter them.
+    extracted = models.JSONField(default=dict)
+    checked = models.JSONField(default=dict)
+
+    def __str__(self) -> str:
+        return f"Spot check {self.pk}"
+
+
+class PhraseList(models.Model):
+    """The phrases that a site has added to one of the built-in lists."""
+
+    class Kind(models.TextChoices):
+        FINDING = "finding"
+        CUE = "cue"
+
+    kind = models.CharField(max_length=8, choices=Kind)
+    # A finding's code, or a `Cue`.
+    name = models.CharField(max_length=40)
+    phrases = models.JSONField(default=list)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["kind", "name"], name="one_phrase_list")]
+
+    def __str__(self) -> str:
+        return f"Phrases for {self.name}"
+
+
+class DiscardedReport(models.Model):
+    """The digest of a report that was not kept. It is held for a while, so that a repeat counts once."""
+
+    digest = models.CharField(max_length=32, primary_key=True)
+    discarded_at = models.DateTimeField(default=timezone.now, db_index=True)
+
+    def __str__(self) -> str:
+        return self.digest
+
+
+class ReportTally(models.Model):
+    """How many reports or messages have had one outcome on arrival by one route, or have expired."""
+
+    route = models.CharField(max_length=8, choices=ReportRoute)
+    outcome = models.CharField(max_length=20, choices=ReportOutcome)
+    count = models.PositiveBigIntegerField(default=0)
+    last_at = models.DateTimeField(default=timezone.now)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["route", "outcome"], name="one_report_tally")]
+
+    def __str__(self) -> str:
+        return f"{self.route}: {self.outcome}"

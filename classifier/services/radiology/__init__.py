@@ -1,0 +1,1 @@
+"""Radiology reports as a reference: taking them in, matching them to images, and their labels."""

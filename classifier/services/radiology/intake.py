@@ -1,0 +1,181 @@
+"""The one way in for radiology reports, whichever interface they arrive through."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from django.db.models import F
+from django.utils import timezone
+from more_itertools import chunked
+
+from classifier.identifiers import identifier
+from classifier.models import (
+    DiscardedReport,
+    RadiologyReport,
+    ReportKey,
+    ReportOutcome,
+    ReportRoute,
+    ReportTally,
+    User,
+)
+from classifier.models.patients import FACT_LENGTH
+from classifier.radiology.examinations import is_chest_xray
+from classifier.radiology.incoming import MOST_CHARACTERS, IncomingReport, ReportStatus, Unreadable
+from classifier.services.radiology import extraction, matching, versions
+from classifier.services.shared import keys
+from classifier.services.shared.locks import case_lock
+
+REPORTS_AT_ONCE = 250
+MOST_IDENTIFIERS = 20
+PLAUSIBLE_YEARS = range(1900, 3000)
+
+
+def receive(
+    reports: Sequence[IncomingReport], route: ReportRoute, user: User | None = None
+) -> list[ReportOutcome]:
+    """Store, label and match the reports that are of use, count all of them, and return their outcomes.
+
+    Everything has been committed when this returns, so the caller may then acknowledge the reports.
+    """
+    return [each for chunk in chunked(reports, REPORTS_AT_ONCE) for each in _receive(chunk, route, user)]
+
+
+def preview(reports: Sequence[IncomingReport]) -> list[tuple[ReportOutcome, list[int]]]:
+    """Return the outcome that `receive` would give each report, and the keys of the cases concerned."""
+    hasher, seen, planned = keys.Hasher(), set[str](), []
+    for chunk in chunked(map(_tidy, reports), REPORTS_AT_ONCE):
+        digests = [_digest(each, hasher) for each in chunk]
+        seen |= _known(digests)
+        for report, digest, match in zip(chunk, digests, matching.find(chunk), strict=True):
+            discarded = ReportOutcome.REPEAT if digest in seen else _reason_to_discard(report)
+            planned.append((discarded or _outcome(report, match), match.cases))
+            seen.add(digest)
+    return planned
+
+
+@case_lock()
+def count(route: ReportRoute, outcome: ReportOutcome, times: int = 1) -> None:
+    """Add to the tally of an outcome. `receive` does this itself for the reports that it is given."""
+    tally = ReportTally.objects.filter(route=route, outcome=outcome)
+    if not tally.update(count=F("count") + times, last_at=timezone.now()):
+        ReportTally.objects.create(route=route, outcome=outcome, count=times)
+
+
+def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | None) -> list[ReportOutcome]:
+    reports, hasher, rules = list(map(_tidy, given)), keys.Hasher(), extraction.labeller()
+    digests = [_digest(each, hasher) for each in reports]
+    reasons = list(map(_reason_to_discard, reports))
+    rows = {at: _row(reports[at], digests[at], route, user) for at in range(len(reports)) if not reasons[at]}
+    for row in rows.values():
+        extraction.read(row, rules)
+
+    with case_lock():
+        seen, outcomes, new = _known(digests), {}, []
+        for at, digest in enumerate(digests):
+            if outcome := ReportOutcome.REPEAT if digest in seen else reasons[at]:
+                outcomes[at] = outcome
+            else:
+                new.append(at)
+            seen.add(digest)
+        DiscardedReport.objects.bulk_create(
+            DiscardedReport(digests[at]) for at, each in outcomes.items() if each != ReportOutcome.REPEAT
+        )
+        for at, match in zip(new, _store([rows[at] for at in new]), strict=True):
+            outcomes[at] = _outcome(reports[at], match)
+        for outcome, times in Counter(outcomes.values()).items():
+            if outcome != ReportOutcome.REPEAT:
+                count(route, outcome, times)
+    return [outcomes[at] for at in range(len(reports))]
+
+
+def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
+    matches = matching.find(rows)
+    for row, match in zip(rows, matches, strict=True):
+        row.match = match.outcome
+        if match.outcome == ReportOutcome.MATCHED:
+            row.unmatched_since = None
+    RadiologyReport.objects.bulk_create(rows)
+    ReportKey.objects.bulk_create(
+        ReportKey(report_id=row.pk, key=key) for row in rows for key in matching.keys_of(row)
+    )
+    versions.derive(matching.link(rows, matches))
+    return matches
+
+
+def _tidy(report: IncomingReport) -> IncomingReport:
+    """Return the report without placeholders, and without anything that a database would refuse."""
+    text, unreadable = _storable(report.text).strip(), report.unreadable
+    if len(text) > MOST_CHARACTERS:
+        unreadable = Unreadable.TOO_LONG
+    if report.status == ReportStatus.WITHDRAWN:
+        text, unreadable = "", None
+    elif not text:
+        unreadable = unreadable or Unreadable.EMPTY
+    return replace(
+        report,
+        text="" if unreadable else text,
+        unreadable=unreadable,
+        accessions=_identifiers(report.accessions),
+        study_uids=_identifiers(report.study_uids),
+        patient_ids=_identifiers(report.patient_ids),
+        issued_at=_moment(report.issued_at),
+        sent_at=_moment(report.sent_at),
+    )
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", " ").encode(errors="replace").decode()
+
+
+def _identifiers(given: Iterable[str]) -> tuple[str, ...]:
+    real = (identifier(_storable(each[:FACT_LENGTH])) for each in given)
+    return tuple(dict.fromkeys(filter(None, real)))[:MOST_IDENTIFIERS]
+
+
+def _moment(given: datetime | None) -> datetime | None:
+    if given is None or given.year not in PLAUSIBLE_YEARS:
+        return None
+    return (timezone.make_aware(given) if timezone.is_naive(given) else given).astimezone(UTC)
+
+
+def _digest(report: IncomingReport, hasher: keys.Hasher) -> str:
+    stated = (report.status, report.issued_at, report.unreadable, report.examination, report.text)
+    return hasher.digest(*map(str, stated), *sorted(matching.keys_of(report)))[:16].hex()
+
+
+def _known(digests: Sequence[str]) -> set[str]:
+    stored, discarded = (
+        model.objects.filter(digest__in=digests).values_list("digest", flat=True)
+        for model in (RadiologyReport, DiscardedReport)
+    )
+    return set(stored.union(discarded))
+
+
+def _reason_to_discard(report: IncomingReport) -> ReportOutcome | None:
+    if is_chest_xray(report.examination, report.text) is False:
+        return ReportOutcome.OTHER_EXAMINATION
+    if report.status == ReportStatus.PRELIMINARY:
+        return ReportOutcome.PRELIMINARY
+    return None if report.accessions or report.study_uids else ReportOutcome.NO_IDENTIFIER
+
+
+def _outcome(report: IncomingReport, match: matching.Match) -> ReportOutcome:
+    return ReportOutcome(report.unreadable.value) if report.unreadable else match.outcome
+
+
+def _row(report: IncomingReport, digest: str, route: ReportRoute, user: User | None) -> RadiologyReport:
+    """Build the stored version. One without text is kept too, because it supersedes the earlier ones."""
+    return RadiologyReport(
+        digest=digest,
+        route=route,
+        user=user,
+        status=report.status.value,
+        issued_at=report.issued_at,
+        sent_at=report.sent_at,
+        accessions=list(report.accessions),
+        study_uids=list(report.study_uids),
+        patient_ids=list(report.patient_ids),
+        unreadable=report.unreadable.value if report.unreadable else "",
+        text=report.text,
+    )

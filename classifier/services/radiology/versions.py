@@ -1,0 +1,98 @@
+"""Derives what the versions of a case's report add up to, whatever the order in which they arrived."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from more_itertools import chunked
+
+from classifier.models import Case, CaseReport, LabelCorrection, RadiologyReport
+from classifier.radiology.incoming import ReportStatus
+from classifier.services.shared import changes
+
+CASES_AT_ONCE = 500
+Link = RadiologyReport.cases.through
+
+
+class Decision(NamedTuple):
+    """What counts for one finding, and where it comes from."""
+
+    label: str
+    report: RadiologyReport
+    correction: LabelCorrection | None = None
+
+
+def written_at(report: RadiologyReport) -> datetime:
+    """Return when the version was signed or, if its sender did not say, the next best upper bound."""
+    return report.issued_at or report.sent_at or report.received_at
+
+
+def in_order(report: RadiologyReport) -> tuple[datetime, datetime, int]:
+    return written_at(report), report.sent_at or report.received_at, report.pk
+
+
+def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
+    """Return the versions that count: the latest whole report, followed by the addenda to it.
+
+    A withdrawal removes every version that was not written after it. A corrected report supersedes a final
+    one whatever their times, because a sender may stamp a message with the time at which it sends it again.
+    """
+    ordered = sorted(versions, key=in_order)
+    withdrawals = [written_at(each) for each in ordered if each.status == ReportStatus.WITHDRAWN]
+    standing = [each for each in ordered if not withdrawals or written_at(each) > withdrawals[-1]]
+    addenda = [each for each in standing if each.is_addendum]
+    if not (whole := [each for each in standing if not each.is_addendum]):
+        return addenda
+    base = max(whole, key=lambda each: (each.status == ReportStatus.CORRECTED, in_order(each)))
+    if base.status == ReportStatus.CORRECTED:
+        addenda = [each for each in addenda if written_at(each) >= written_at(base)]
+    return [base, *addenda]
+
+
+def extracted_from(versions: Sequence[RadiologyReport]) -> dict[str, str]:
+    """Return the labels that the rules alone give for the versions that count."""
+    return {code: each.label for code, each in decisions(versions, ()).items()}
+
+
+def decisions(
+    versions: Sequence[RadiologyReport], corrections: Iterable[LabelCorrection]
+) -> dict[str, Decision]:
+    """Return the decision on each finding, given the versions that count and corrections in order of time."""
+    decided: dict[str, Decision] = {}
+    corrections = list(corrections)
+    for report in versions:
+        if report.unreadable:  # An addendum that cannot be read may have changed any finding.
+            decided.clear()
+        decided |= {code: Decision(label, report) for code, label in report.extracted.items()}
+        for each in corrections:
+            if each.report_id == report.pk:
+                decided[each.finding_id] = Decision(each.label, report, each)
+    return decided
+
+
+def derive(case_keys: Collection[int]) -> None:
+    """Bring these cases' report labels up to date. It needs the case lock."""
+    for chunk in chunked(case_keys, CASES_AT_ONCE):
+        links = list(Link.objects.filter(case__in=chunk).values_list("case", "radiologyreport"))
+        wanted = RadiologyReport.objects.filter(pk__in={report for _, report in links})
+        reports = wanted.defer("text", "sentences", "accessions", "study_uids", "patient_ids").in_bulk()
+        corrections, versions = defaultdict(list), defaultdict(list)
+        for correction in LabelCorrection.objects.filter(report__in=reports):
+            corrections[correction.report_id].append(correction)
+        for case, report in links:
+            versions[case].append(reports[report])
+
+        now = {}
+        for case, theirs in versions.items():
+            if current := counting(theirs):
+                decided = decisions(current, (fix for each in current for fix in corrections[each.pk]))
+                labels = {code: each.label for code, each in decided.items() if each.label}
+                now[case] = (current[-1].pk, max(map(written_at, current)), labels)
+        stored = CaseReport.objects.filter(case__in=chunk)
+        before = {row[0]: row[1:] for row in stored.values_list("case", "report", "written_at", "labels")}
+        if changed := [case for case in chunk if now.get(case) != before.get(case)]:
+            if outdated := [case for case in changed if case in before]:
+                CaseReport.objects.filter(case__in=outdated).delete()
+            CaseReport.objects.bulk_create(CaseReport(case, *now[case]) for case in changed if case in now)
+            changes.note(Case.objects.filter(pk__in=changed).only("uuid", "date"))
