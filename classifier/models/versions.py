@@ -119,6 +119,8 @@ class TrainingJob(Job):
     created_at = models.DateTimeField(default=timezone.now)
     stage = models.CharField(max_length=80, blank=True)
     progress = models.FloatField(default=0)
+    # Whether it also trains on what radiology reports say about pneumonia.
+    use_reports = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["-pk"]
