@@ -7,7 +7,15 @@ from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.findings import Finding, Presence
 from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
-from classifier.models.monitoring import Alert, Change, Departure, Rescoring, StaleDay, WeeklyTally
+from classifier.models.monitoring import (
+    Alert,
+    Change,
+    Departure,
+    ReportedWeek,
+    Rescoring,
+    StaleDay,
+    WeeklyTally,
+)
 from classifier.models.operations import PendingRemoval, Process, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
@@ -106,6 +114,7 @@ __all__ = [
     "ReportOutcome",
     "ReportRoute",
     "ReportTally",
+    "ReportedWeek",
     "RequestedSeries",
     "Rescoring",
     "Role",

@@ -82,6 +82,16 @@ class WeeklyTally(models.Model):
     uncertain = models.FloatField(null=True)
     unfamiliar = models.FloatField(null=True)
 
+    # The make and model of a room's device.
+    device = models.CharField(max_length=FACT_LENGTH, blank=True)
+    # The scored images whose radiology report gives a label for pneumonia, and those whose report hedges.
+    reports = models.PositiveIntegerField(default=0)
+    uncertain_reports = models.PositiveIntegerField(null=True, default=0)
+    # Each is an `Estimate` against the reports that do not hedge, and is null if `reports` is 0.
+    agreement = models.JSONField(null=True)
+    sensitivity = models.JSONField(null=True)
+    specificity = models.JSONField(null=True)
+
     class Meta:
         ordering = ["-week", "by", "name"]
         constraints = [models.UniqueConstraint(fields=["by", "name", "week"], name="one_tally_a_week")]
@@ -91,11 +101,23 @@ class WeeklyTally(models.Model):
         return f"Week of {self.week}"
 
 
+class ReportedWeek(models.Model):
+    """Whether the model agreed with each of one week's reports, packed so that it is quick to read."""
+
+    week = models.DateField(primary_key=True)
+    # An array of `stats.fall_review.OUTCOME`.
+    outcomes = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Reports in the week of {self.week}"
+
+
 class Alert(models.Model):
     class Kind(models.TextChoices):
         DRIFT = "drift", "A device's images have changed"
         NEW_DEVICE = "new_device", "A new device is unlike the rest"
         AGREEMENT = "agreement", "Agreement with confirmed labels has fallen"
+        REPORT_AGREEMENT = "report_agreement", "Agreement with radiology reports has fallen"
         PEER_SILENT = "peer_silent", "A DICOM node has stopped sending"
         DELIVERIES = "deliveries", "Deliveries are backing up"
         REFUSED = "refused", "Deliveries have been refused"
@@ -123,6 +145,8 @@ class Alert(models.Model):
     # The key of the first changed film on that day, and of the site's last film when the alert ended.
     first_case = models.BigIntegerField(default=0)
     last_case = models.BigIntegerField(default=0)
+    # For a fall in agreement with reports: the model version, the measure, its baseline and its last day.
+    fall = models.JSONField(null=True)
     created_at = models.DateTimeField(default=timezone.now)
     emailed = models.BooleanField(default=False)
     ending = models.CharField(max_length=8, choices=Ending, blank=True)
@@ -141,3 +165,8 @@ class Alert(models.Model):
     @property
     def is_of_a_device(self) -> bool:
         return self.kind in (self.Kind.DRIFT, self.Kind.NEW_DEVICE)
+
+    @property
+    def can_be_accepted(self) -> bool:
+        """Return whether it is about a change from a baseline, which an admin can accept or mark as fixed."""
+        return self.is_of_a_device or self.kind == self.Kind.REPORT_AGREEMENT

@@ -36,7 +36,7 @@ APP = "classifier"
 # They describe running processes and half-finished steps, which a restored site does not have.
 PASSING = (
     *("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval"),
-    *("cachedpicture", "keptheadline", "change", "weeklytally", "process", "staleday"),
+    *("cachedpicture", "keptheadline", "change", "weeklytally", "reportedweek", "process", "staleday"),
 )
 ROWS_A_QUERY = 2000
 MOST_ATTEMPTS = 5
