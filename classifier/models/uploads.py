@@ -141,8 +141,18 @@ class Upload(ImageFacts):
         return " ".join(filter(None, [known, self.case.reason, self.reason]))
 
 
+class LabelSheetQuerySet(models.QuerySet["LabelSheet"]):
+    def of_labels(self) -> Self:
+        """Return the sheets of labels or scores."""
+        return self.filter(of_radiology_reports=False)
+
+    def of_reports(self) -> Self:
+        """Return the sheets of radiology reports, without loading their tables."""
+        return self.filter(of_radiology_reports=True).defer("packed_table")
+
+
 class LabelSheet(models.Model):
-    """A sheet between its preview and its import. It holds identifiers, so it is soon deleted."""
+    """A sheet between its preview and its import. It holds patient data, so it is soon deleted."""
 
     uuid = models.UUIDField(default=uuid4, unique=True)
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
@@ -155,6 +165,13 @@ class LabelSheet(models.Model):
     model = models.JSONField(null=True)
     # The digest of what the latest preview promised to write.
     previewed = models.CharField(max_length=64, blank=True)
+    of_radiology_reports = models.BooleanField(default=False)
+    # For a sheet of radiology reports: what its latest preview showed, or what its import did.
+    report_outcomes = models.JSONField(null=True)
+    # Such a sheet is large, so it has this compressed table in place of `header` and `rows`.
+    packed_table = models.BinaryField(default=b"")
+
+    objects = LabelSheetQuerySet.as_manager()
 
     def __str__(self) -> str:
         return str(self.uuid)

@@ -191,7 +191,9 @@ class Traces:
             if fold(search.text) in findable or self._has_surname(search.text) or self.is_in(search.text):
                 search.delete()
         known = set(map(match_name, self._texts))
-        for sheet in LabelSheet.objects.iterator(1):
+        # Any report's text can name the patient, and searching them all would hold the lock for too long.
+        LabelSheet.objects.of_reports().exclude(packed_table=b"").delete()
+        for sheet in LabelSheet.objects.of_labels().iterator(1):
             if any(match_name(cell) in known or self.is_in(cell) for cell in sheet.cells):
                 sheet.delete()
         for correction in Correction.objects.filter(facts__has_key="patient_id"):

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
+from django.http import Http404
+
 from classifier.models import LabelSheet, User
 from classifier.services.labels import label_import, planning, score_import
 from classifier.services.labels.planning import Effect, PlannedRow
@@ -41,6 +43,8 @@ def choose(stored: LabelSheet, choices: Choices) -> None:
 
 
 def sheet_of(stored: LabelSheet) -> Sheet:
+    if stored.of_radiology_reports:
+        raise Http404
     table, choices = Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices)
     if not stored.model:
         return Sheet(table, choices, findings=label_import.finding_names())
