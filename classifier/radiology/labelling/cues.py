@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from enum import StrEnum
 
+from classifier.radiology.labelling.words import load
+
 
 class Cue(StrEnum):
     NEGATION_BEFORE = "negation_before"
@@ -94,3 +96,5 @@ CUE_HELP: Mapping[Cue, tuple[str, str]] = {
         "The original report starts or resumes after one of these headings.",
     ),
 }
+CUES: Mapping[Cue, tuple[str, ...]] = {Cue(name): tuple(phrases) for name, phrases in load("cues").items()}
+HEADINGS = frozenset(cue for cue in Cue if cue.endswith("_heading"))

@@ -1,0 +1,255 @@
+"""Work out which findings in a sentence each negation, hedge and piece of advice reaches."""
+
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+
+from classifier.labels import ABSENT, UNCERTAIN
+from classifier.radiology.labelling.cues import Cue
+from classifier.radiology.labelling.phrases import Term
+from classifier.radiology.labelling.words import (
+    AFFIRMING,
+    CLASSES,
+    CONJUNCTIONS,
+    DESCRIBING,
+    MODIFIERS,
+    PREPOSITIONS,
+    PUNCTUATION,
+    VERBS,
+)
+
+
+class Effect(Enum):
+    NONE = auto()
+    AFFIRMED = auto()
+    HEDGED = auto()
+    NEGATED = auto()
+    IGNORED = auto()
+
+
+SEPARATORS = frozenset({",", "and", "or", "-", "(", ")"})
+# A template's answer or a word's neighbours are looked for this many terms away at most.
+NEAR = 6
+_BEFORE = frozenset({Cue.NEGATION_BEFORE, Cue.HEDGE_BEFORE})
+_AFTER = frozenset({Cue.NEGATION_AFTER, Cue.HEDGE_AFTER})
+_ENDS_CLAUSE = (PUNCTUATION | PREPOSITIONS | CONJUNCTIONS | {"here", "today", "now"}) - {"of", "to", "for", "that"}
+_ANSWER_MARKS = frozenset(":-=?")
+_NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
+_SEEN = CLASSES["seen"]
+_AUXILIARIES = VERBS | {"now", "since", "been", "completely", "fully", "be"}
+
+
+def labels_in(terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
+    """Yield the code and label of each finding that a sentence speaks about."""
+    effects = [Effect.NONE] * len(terms)
+    if any(term.cues or term.word in _ANSWER_MARKS for term in terms):
+        terms = [_directed(terms, at) if term.cues else term for at, term in enumerate(terms)]
+        _reach_forwards(terms, effects)
+        _reach_backwards(terms, effects)
+        _read_answers(terms, effects)
+    for term, effect in zip(terms, effects, strict=True):
+        if effect is Effect.IGNORED:
+            continue
+        for code, label in term.findings:
+            if label == ABSENT or effect is Effect.NEGATED:
+                yield code, ABSENT
+            else:
+                yield code, UNCERTAIN if effect is Effect.HEDGED else label
+
+
+def _directed(terms: Sequence[Term], at: int) -> Term:
+    """Choose one direction for a cue that has both, such as "resolved" or "likely"."""
+    term = terms[at]
+    if term.cues.isdisjoint(_BEFORE) or term.cues.isdisjoint(_AFTER):
+        return term
+    is_last = at + 1 == len(terms) or terms[at + 1].word in _ENDS_CLAUSE
+    is_predicate = at > 0 and terms[at - 1].word in _AUXILIARIES and Cue.NEGATION_AFTER in term.cues
+    introduces_list = at + 2 < len(terms) and terms[at + 1].word == ":"
+    looks_back = at > 0 and (is_last or is_predicate) and not introduces_list
+    return term._replace(cues=term.cues - (_BEFORE if looks_back else _AFTER))
+
+
+def _ends_scope(term: Term) -> bool:
+    is_denial = bool(term.findings) and term.findings[-1][1] == ABSENT
+    return term.word == ";" or Cue.NEW_CLAUSE in term.cues or is_denial
+
+
+def _opens_scope(term: Term) -> bool:
+    """Return whether a cue starts a statement, which the "suspicious" in "no suspicious nodule" does not."""
+    return not term.cues.isdisjoint(_BEFORE) and term.word not in CLASSES["qualifying"]
+
+
+def _item(terms: Sequence[Term], separator: int, step: int) -> list[Term]:
+    """Return the terms on one side of a separator, as far as the next separator or the end of the clause."""
+    item, at = [], separator + step
+    while 0 <= at < len(terms) and terms[at].word not in SEPARATORS:
+        item.append(terms[at])
+        if _ends_scope(terms[at]):
+            break
+        at += step
+    return item
+
+
+def _list_goes_on(terms: Sequence[Term], at: int, or_follows: bool) -> bool:
+    """Return whether the item after this separator belongs to the list that a cue opened."""
+    if terms[at].word == "or" or (terms[at - 1].word in MODIFIERS and terms[at - 1].word not in _NOUNS):
+        return True
+    item = _item(terms, at, 1)
+    if not item:
+        return True
+    words = [term.word for term in item]
+    if words[0] in AFFIRMING or any(map(_opens_scope, item[:2])):
+        return False
+    if or_follows:
+        return True
+    has_predicate = not VERBS.isdisjoint(words) and words[-1] not in _SEEN
+    is_described = not (AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words))
+    return not (has_predicate or is_described or terms[at].word in "-()" or words[-1] in ("present", "noted"))
+
+
+_NOUNS = frozenset(
+    {"base", "apex", "lobe", "zone", "lung", "lingula", "heart", "left", "right", "unchanged", "stable", "sign"}
+    | {"lll", "rll", "lul", "rul", "rml", "visible", "prior", "previous", "previously", "acute", "focal"}
+)
+
+
+def _or_follows(terms: Sequence[Term]) -> list[bool]:
+    """Return for each term whether an "or" comes later in its clause, before any other cue."""
+    follows, found = [], False
+    for term in reversed(terms):
+        follows.append(found)
+        if term.word in ("or", "nor"):
+            found = True
+        elif _ends_scope(term) or term.word in VERBS or _opens_scope(term):
+            found = False
+    return follows[::-1]
+
+
+def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
+    or_follows = _or_follows(terms)
+    effect, opener = Effect.NONE, ""
+    # In "no cavitation within the mass", the negation pauses at "within".
+    is_paused = False
+    for at, term in enumerate(terms):
+        word, cues = term.word, term.cues
+        previous = terms[at - 1].word if at else ""
+        if word in SEPARATORS and effect is not Effect.NONE:
+            is_short = opener in ("not", "resolved", "or") and word != "or"
+            is_paused = False
+            if is_short or not _list_goes_on(terms, at, or_follows[at]):
+                effect = Effect.NONE
+        elif _ends_scope(term) or (word == ":" and effects[at - 1] is effect and previous not in _LEAD_INS):
+            effect, is_paused = Effect.NONE, False
+        elif Cue.NOT_OBSERVED in cues:
+            effect, opener, is_paused = Effect.IGNORED, word, False
+        elif effect is Effect.IGNORED and word != "no":
+            effect = Effect.NONE if word in CLASSES["causes"] else effect
+        elif Cue.STILL_PRESENT in cues:
+            effect, opener, is_paused = Effect.AFFIRMED, word, False
+        elif Cue.NEGATION_BEFORE in cues:
+            effect, opener, is_paused = Effect.NEGATED, word, False
+        elif Cue.HEDGE_BEFORE in cues:
+            is_paused = False
+            if effect is not Effect.NEGATED or word in ("?", "cannot"):
+                effect, opener = Effect.HEDGED, word
+        elif Cue.ALTERNATIVE in cues and effect is not Effect.NEGATED:
+            if word != "or" or previous not in MODIFIERS or previous in _NOUNS:
+                _hedge_earlier_alternatives(terms, effects, at)
+                effect, opener = Effect.HEDGED, "or"
+        elif effect is Effect.NEGATED:
+            if word in CLASSES["places"] and previous not in CLASSES["evidence"]:
+                is_paused = True
+            elif word in ("to", "consistent", "compatible") or Cue.IGNORED_PHRASE in cues:
+                is_paused = is_paused and previous == "adjacent"
+        effects[at] = Effect.NONE if is_paused else effect
+
+
+_LEAD_INS = PREPOSITIONS | {"following", "include", "differential", "no", "negative", "diagnosis", "possibility"}
+
+
+def _hedge_earlier_alternatives(terms: Sequence[Term], effects: list[Effect], at: int) -> None:
+    """Hedge the findings that come directly before "or" or "versus"."""
+    wants_finding = True
+    for index in range(at - 1, max(at - 2 * NEAR, -1), -1):
+        term = terms[index]
+        if term.findings and wants_finding:
+            wants_finding = False
+            if effects[index] is Effect.NONE and term.findings[0][0] != "opacity":
+                effects[index] = Effect.HEDGED
+        elif term.word == ",":
+            wants_finding = True
+        elif term.word != "change" or not wants_finding:
+            return
+
+
+def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
+    effect = Effect.NONE
+    is_singular = has_subject = is_list = False
+    for at in range(len(terms) - 1, -1, -1):
+        term = terms[at]
+        if not term.cues.isdisjoint(_AFTER):
+            effect = Effect.NEGATED if Cue.NEGATION_AFTER in term.cues else Effect.HEDGED
+            is_singular = has_subject = is_list = False
+        elif effect is Effect.NONE:
+            continue
+        elif not has_subject and not term.findings and term.word in _BEFORE_PREDICATE:
+            is_singular = is_singular or term.word in CLASSES["singular_verbs"]
+        elif term.word in SEPARATORS:
+            item = {earlier.word for earlier in _item(terms, at, -1)}
+            is_list = is_list or term.word == "or" or (term.word == "and" and not is_singular)
+            joins_adjectives = at > 0 and terms[at - 1].word in MODIFIERS and terms[at - 1].word not in _NOUNS
+            if not (joins_adjectives or (is_list and item.isdisjoint(_OWN_STATEMENT))):
+                effect = Effect.NONE
+        elif _ends_scope(term) or term.word == ":" or Cue.STILL_PRESENT in term.cues:
+            effect = Effect.NONE
+        else:
+            has_subject = True
+            if effects[at] is not Effect.IGNORED and effects[at] is not Effect.NEGATED:
+                effects[at] = effect
+
+
+_BEFORE_PREDICATE = _AUXILIARIES | _ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
+_OWN_STATEMENT = VERBS | {"persistent", "stable", "unchanged", "new", "increased", "worsening", "residual"}
+
+
+def _read_answers(terms: Sequence[Term], effects: list[Effect]) -> None:
+    """Apply the answer in a template line, such as "Effusion or pneumothorax: no", to its label."""
+    start = 0
+    for at, term in enumerate(terms):
+        if term.word == ";":
+            start = at
+        is_marked = term.word in _ANSWER_MARKS
+        if not (is_marked or (term.findings and at + 2 == len(terms))):
+            continue
+        label = [index for index in range(max(start, at - NEAR), at + 1) if terms[index].findings]
+        if not label:
+            continue
+        answer = terms[at + 1 : at + 1 + NEAR]
+        effect = _effect_of_answer(answer, {code for index in label for code, _ in terms[index].findings})
+        if effect is not None and (term.word == ":" or effect is not Effect.IGNORED):
+            for index in label:
+                effects[index] = effect
+        if is_marked:
+            start = at + 1
+
+
+def _effect_of_answer(answer: Sequence[Term], codes: set[str]) -> Effect | None:
+    """Return what an answer does to the findings in its label, or None if it leaves them as they are."""
+    words = [term.word for term in answer]
+    if not words or words[:3] == ["n", "/", "a"] or words[:2] in (["not", "assessed"], ["not", "applicable"]):
+        return Effect.IGNORED
+    if words[0] == "yes":
+        return Effect.AFFIRMED
+    first = next((term for term in answer if term.findings), None)
+    if first and not codes.isdisjoint(code for code, _ in first.findings):
+        # The answer names the finding again, so the label is only a heading.
+        return Effect.IGNORED
+    if words[0] in ("normal", "clear", "unremarkable") and len(words) == 1:
+        return Effect.NEGATED
+    if words[0] in _NEGATIVE_ANSWERS and Cue.STILL_PRESENT not in answer[0].cues:
+        rest = [word for word in words[1:] if word not in _SEEN]
+        starts_label = ":" in rest[1:4]
+        if not rest or rest[0] in (",", ";", ")") or starts_label:
+            return Effect.NEGATED
+    if Cue.HEDGE_BEFORE in answer[0].cues and all(word in MODIFIERS for word in words[1:]):
+        return Effect.HEDGED
+    return None
