@@ -53,7 +53,9 @@ def answered(own: Rows) -> Rows:
 
 def indeterminate_as_wrong(own: Rows) -> dict[str, dict[str, float]]:
     given = [
-        row for row in own.values() if row["standing"] != "no_reference" and row["answer"] != "trained_on"
+        row
+        for row in own.values()
+        if row["standing"] not in ("no_reference", "uncertain") and row["answer"] != "trained_on"
     ]
     sides = {"accuracy": ("0", "1", ""), "sensitivity": ("1",), "specificity": ("0",)}
     return {

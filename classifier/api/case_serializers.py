@@ -242,6 +242,9 @@ class ReadSerializer(serializers.ModelSerializer):
         default="",
         help_text="The case's `state` as you saw it. If it has changed since: 409.",
     )
+    from_disagreements = serializers.BooleanField(
+        default=False, help_text="Set it if you chose the case because a model and its report differ."
+    )
     kind = serializers.ChoiceField(READ_KINDS, read_only=True)
 
     class Meta:
@@ -251,6 +254,7 @@ class ReadSerializer(serializers.ModelSerializer):
             "findings",
             "note",
             "state",
+            "from_disagreements",
             "reviewer",
             "kind",
             "blind",

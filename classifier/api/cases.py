@@ -11,10 +11,12 @@ from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, route_of, user_of, valid
 from classifier.api.case_files import CaseFiles
+from classifier.api.radiology import RadiologyReportSerializer, ReportCorrectionSerializer
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
 from classifier.services import blinding
 from classifier.services.cases import corrections, erasure, intake, searches
+from classifier.services.radiology import review
 from classifier.services.reading import reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
@@ -36,7 +38,7 @@ class CaseViewSet(CaseFiles):
 
     def present_page(self, cases: CaseQuerySet) -> Response:
         user = user_of(self.request)
-        chosen = filters.CaseFilter(self.request.query_params, cases)
+        chosen = filters.CaseFilter(self.request.query_params, cases, request=self.request)
         with chosen.disclosing(user):
             page = blinding.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
         chosen.cohort_of(cases).present(page)
@@ -178,6 +180,24 @@ class CaseViewSet(CaseFiles):
         case = self.case(IsReviewer)
         blinding.disclose(user_of(request), [case])
         return Response(shapes.ReadSerializer(references.history(case), many=True).data)
+
+    @extend_schema(responses=RadiologyReportSerializer)
+    @action(["GET"], detail=True, url_path="radiology-report")
+    def radiology_report(self, request: Request, id: str) -> Response:
+        """Return the radiologist's report and the labels extracted from it. This is for reviewers."""
+        case = self.case(IsReviewer)
+        if not (shown := review.show(user_of(request), case)):
+            raise Refusal("This case has no radiology report.")
+        audit.record_viewing(user_of(request), case)
+        return Response(RadiologyReportSerializer(shown).data)
+
+    @extend_schema(request=ReportCorrectionSerializer, responses=RadiologyReportSerializer)
+    @radiology_report.mapping.patch
+    def correct_report_label(self, request: Request, id: str) -> Response:
+        """Correct one label that was extracted from the report. This is for reviewers."""
+        case = self.case(IsReviewer)
+        review.correct(user_of(request), case, **valid(ReportCorrectionSerializer, request.data))
+        return self.radiology_report(request, id)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)

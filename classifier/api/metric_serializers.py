@@ -71,6 +71,14 @@ class ConfounderSerializer(serializers.Serializer):
     strength = serializers.FloatField(help_text="Cramér's V with the reference.")
 
 
+class ExtractionSerializer(serializers.Serializer):
+    """How the labels that were extracted from reports compare with this site's spot checks."""
+
+    agreement = EstimateSerializer()
+    recall = EstimateSerializer()
+    precision = EstimateSerializer()
+
+
 class MetricsSerializer(serializers.Serializer):
     n = serializers.IntegerField()
     patients = serializers.IntegerField()
@@ -110,6 +118,15 @@ class MetricsSerializer(serializers.Serializer):
     )
     readers = ReadersSerializer()
     confounders = ConfounderSerializer(many=True)
+    uncertain_mentions = serializers.ListField(
+        child=serializers.IntegerField(),
+        allow_null=True,
+        help_text="For `reference=report`: the model's calls where the report is uncertain, in label order.",
+    )
+    extraction = ExtractionSerializer(allow_null=True, help_text="For `reference=report`.")
+    from_disagreements = serializers.IntegerField(
+        help_text="The counted cases that were read because a model and their report differ."
+    )
     notice = Notice()
 
 

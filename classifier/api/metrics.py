@@ -42,7 +42,7 @@ class CohortView(generics.GenericAPIView):
     filterset_class = CohortFilter
 
     def present(self, measure: Callable[[Cohort], object], *also: str) -> Response:
-        cohort = selection(self.request, *also).cohort
+        cohort = selection(self.request, *also).pooled
         with blinding.disclosing_confirmed(user_of(self.request), cohort.target):
             return Response(self.get_serializer(measure(cohort)).data)
 

@@ -11,6 +11,9 @@ from classifier.api import (
     label_imports,
     metrics,
     monitoring,
+    radiology,
+    report_imports,
+    report_intake,
     reports,
     site,
     validations,
@@ -22,6 +25,7 @@ router = SimpleRouter()
 router.register("cases", cases.CaseViewSet, "case")
 router.register("batches", batches.BatchViewSet, "batch")
 router.register("label-imports", label_imports.LabelImportViewSet, "label-import")
+router.register("report-imports", report_imports.ReportImportViewSet, "report-import")
 router.register("findings", findings.FindingViewSet, "finding")
 router.register("reports", reports.ReportViewSet, "report")
 router.register("score-imports", label_imports.ScoreImportViewSet, "score-import")
@@ -35,6 +39,7 @@ router.register("alerts", monitoring.AlertViewSet, "alert")
 router.register("users", accounts.UserViewSet, "user")
 router.register("tokens", accounts.TokenViewSet, "token")
 router.register("worklist", worklist.WorklistViewSet, "worklist")
+router.register("spot-checks", radiology.SpotCheckViewSet, "spot-check")
 router.register("site", site.SiteViewSet, "site")
 
 app_name = "api"
@@ -44,8 +49,12 @@ urlpatterns = [
     path("metrics/curves/", metrics.CurvesView.as_view(), name="curves"),
     path("metrics/breakdown/", metrics.BreakdownView.as_view(), name="breakdown"),
     path("metrics/threshold/", metrics.ThresholdView.as_view(), name="threshold"),
+    path("radiology-reports/", report_intake.ReportIntakeView.as_view(), name="report-intake"),
     path("changes/", changes.ChangesView.as_view(), name="changes"),
     path("monitoring/", monitoring.WeeksView.as_view(), name="monitoring"),
+    path("radiology-reports/totals/", radiology.TotalsView.as_view(), name="radiology-totals"),
+    path("radiology-reports/mismatched/", radiology.MismatchesView.as_view(), name="radiology-mismatched"),
+    path("radiology-reports/phrases/", radiology.PhrasesView.as_view(), name="radiology-phrases"),
     path("audit/", site.AuditView.as_view(), name="audit"),
     path("traffic/", connections.TrafficView.as_view(), name="traffic"),
     path("export/", metrics.ExportView.as_view(), name="export"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import django_filters as filters
 from django.db.models import Case as Choice
-from django.db.models import F, FloatField, Q, QuerySet, Value, When
+from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 
@@ -14,7 +14,7 @@ from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
 from classifier.services import blinding
-from classifier.services.metrics.cohort import Cohort, Standing
+from classifier.services.metrics.cohort import Cohort, Source, Standing
 
 BY_RESULT = ("confidence", "triage")
 MATRIX_LABELS = [(label, label) for label in (*LABELS, OTHER_FINDING, *SIDE_NAMES)]
@@ -30,7 +30,7 @@ ORDERINGS = {
 
 
 class CaseFilter(CohortFilter):
-    """Whatever looks at a result matches only cases that are open to the user."""
+    """A filter on a result or a reference matches only the cases that are open to the user."""
 
     status = AnyChoice("status", "in", choices=Status.choices, label="Status", empty_label="Any")
     label = AnyChoice(
@@ -47,6 +47,10 @@ class CaseFilter(CohortFilter):
     row = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A row of the matrix.")
     column = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A column of the matrix.")
     errors_only = FlagFilter(method="shapes_cohort", help_text="The matrix without its diagonal.")
+    disagreements = FlagFilter(
+        method="differing_from_report",
+        help_text="The cases on which the model and the radiology report differ about the target.",
+    )
     order = filters.ChoiceFilter(
         choices=[
             ("newest", "Newest first"),
@@ -66,6 +70,21 @@ class CaseFilter(CohortFilter):
         """Under `blind`, the label that the rows show."""
         field = "blind_label" if self.chosen["blind"] else "confirmed_label"
         return cases.filter(Q((f"{field}__in", ["" if label == "none" else label for label in labels])))
+
+    def differing_from_report(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
+        """Match closed cases too, since a disagreement tells a blind reader neither side's answer."""
+        own = Case.objects.filter(pk=OuterRef("pk"))
+        errors = Cohort(own, self.chosen["version"], self.chosen["target"], Source.REPORT).errors
+        return cases.filter(Exists(errors)) if wanted else cases
+
+    @property
+    def picks_disagreements(self) -> bool:
+        """Return whether the list is chosen by how the model's result compares with the report."""
+        if not self.is_valid():
+            return False
+        chosen = self.chosen
+        by_matrix = chosen["errors_only"] or (chosen["row"] and chosen["column"])
+        return bool(chosen["disagreements"] or (chosen["reference"] == "report" and by_matrix))
 
     def filter_queryset(self, queryset: QuerySet[Case]) -> QuerySet[Case]:
         selected, chosen = super().filter_queryset(queryset), self.chosen

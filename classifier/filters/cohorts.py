@@ -1,14 +1,15 @@
 """The filters that choose what the metrics are of."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from datetime import date
-from functools import reduce
+from functools import cached_property, reduce
 from operator import or_
 from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import Q
+from django.db.models import F, Q
 from django.http import QueryDict
 
 from classifier.filters.fields import (
@@ -22,8 +23,9 @@ from classifier.filters.fields import (
     TargetFilter,
     VersionFilter,
 )
-from classifier.labels import CLASSES, COVID19, POSITIVE_CLASSES
-from classifier.models import Alert, Case, CaseQuerySet, Finding, ModelVersion
+from classifier.labels import CLASSES, COVID19, PNEUMONIA, POSITIVE_CLASSES
+from classifier.models import Alert, Case, CaseQuerySet, Finding, ModelVersion, Read
+from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, default_target
 from classifier.services.metrics.columns import AGE_BANDS
 from classifier.services.validations.plans import Selection
@@ -38,6 +40,7 @@ PLAN_FILTERS = (
     "view",
     "sex",
     "age_band",
+    "report_written",
     "samples",
 )
 
@@ -47,16 +50,28 @@ def target_choices() -> list[tuple[str, str]]:
 
 
 class CohortForm(StrictForm):
+    may_use_reports = True
+
     def clean(self) -> None:
         super().clean()
         given = self.cleaned_data
+        # A clinician could otherwise learn what anyone's report says, by typing its accession number.
+        uses_reports = (
+            given.get("reference") == "report" or given.get("report_written") or given.get("disagreements")
+        )
+        if uses_reports and not self.may_use_reports:
+            self.add_error("reference", "Radiology reports are for reviewers and admins.")
         version, target = given.get("version"), given.get("target") or CLASSES
         if given.get("reference") == "pcr":
             if target not in (CLASSES, COVID19):
                 self.add_error("target", "PCR is a reference for COVID-19 alone.")
             given["blind"], target = False, COVID19
+        if given.get("reference") == "report":
+            given["blind"] = False
         if target == CLASSES:
             target = default_target(version)
+            if target == CLASSES and (given.get("reference") == "report" or given.get("disagreements")):
+                target = PNEUMONIA  # A report does not give one of the three classes.
         elif version and target not in version.findings:
             self.add_error("version", f"{version} has no scores for {Finding.objects.get(code=target)}.")
         elif not version and target not in POSITIVE_CLASSES:
@@ -89,11 +104,21 @@ class CohortFilter(filters.FilterSet):
         choices=[(band, band) for band in AGE_BANDS], method="in_age_band", label="Age", empty_label="Any"
     )
     reference = filters.ChoiceFilter(
-        choices=[("label", "Confirmed label"), ("pcr", "PCR")],
+        choices=[("label", "Confirmed label"), ("pcr", "PCR"), ("report", "Radiology report")],
         method="shapes_cohort",
         label="Reference",
         empty_label=None,
     )
+    report_written = filters.ChoiceFilter(
+        choices=[
+            ("before", "Without our result in the PACS"),
+            ("after", "After our result reached the PACS"),
+        ],
+        method="with_report_written",
+        label="Report written",
+        empty_label="Any time",
+    )
+    without_disagreements = FlagFilter(method="not_chosen", label="Leave out reads from Disagreements")
     target = TargetFilter(method="shapes_cohort", label="Target", empty_label=None)
     blind = FlagFilter(method="shapes_cohort", label="Blind reads only")
     samples = FlagFilter(method="shapes_cohort", label="Public samples")
@@ -107,6 +132,7 @@ class CohortFilter(filters.FilterSet):
         super().__init__(*args, **options)
         self.form.also = also
         self.form.fields["target"].choices = target_choices()
+        self.form.may_use_reports = not self.request or self.request.user.is_reviewer
 
     def shapes_cohort(self, cases: CaseQuerySet, *_: Any) -> CaseQuerySet:
         """Such a filter changes what is counted and how: see `cohort`."""
@@ -127,6 +153,16 @@ class CohortFilter(filters.FilterSet):
     def in_age_band(self, cases: CaseQuerySet, _: str, bands: list[str]) -> CaseQuerySet:
         return cases.filter(reduce(or_, (Q(age__range=AGE_BANDS[band]) for band in bands)))
 
+    def with_report_written(self, cases: CaseQuerySet, _: str, when: str) -> CaseQuerySet:
+        if when == "after":
+            return cases.filter(reported__written_at__gte=F("sent_at"))
+        return cases.filter(
+            Q(sent_at=None) | Q(reported__written_at__lt=F("sent_at")), reported__isnull=False
+        )
+
+    def not_chosen(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
+        return cases.exclude(pk__in=Read.objects.of_disagreements().values("case")) if wanted else cases
+
     @property
     def chosen(self) -> dict[str, Any]:
         self.is_valid()
@@ -135,12 +171,20 @@ class CohortFilter(filters.FilterSet):
     def cohort_of(self, cases: CaseQuerySet) -> Cohort:
         chosen = self.chosen
         by_reads = Source.BLIND if chosen["blind"] else Source.CONFIRMED
-        source = Source.PCR if chosen["reference"] == "pcr" else by_reads
-        return Cohort(cases, chosen["version"], chosen["target"], source)
+        source = {"pcr": Source.PCR, "report": Source.REPORT}.get(chosen["reference"], by_reads)
+        return Cohort(cases, chosen["version"], chosen["target"], source, open_only=True)
 
     @property
     def cohort(self) -> Cohort:
         return self.cohort_of(self.qs.filter(is_sample=self.chosen["samples"]))
+
+    @cached_property
+    def pooled(self) -> Cohort:
+        """Return the cohort for figures that name no case, which can count reports that are not open."""
+        cohort = self.cohort
+        if cohort.by_report and blinding.can_pool(cohort.selected.filter(reported__isnull=False)):
+            return replace(cohort, open_only=False)
+        return cohort
 
     def in_words(self) -> Iterator[tuple[str, str]]:
         for name in CohortFilter.base_filters:
@@ -148,7 +192,7 @@ class CohortFilter(filters.FilterSet):
             if value and (name, value) not in (("reference", "label"), ("target", CLASSES)):
                 names = (
                     dict(field.choices)
-                    if name in ("sex", "reference", "target")
+                    if name in ("sex", "reference", "report_written", "target")
                     else {True: "Yes"}
                     if value is True
                     else {}

@@ -168,7 +168,7 @@ class Case(Original, Job, ImageFacts):
     is_withheld = False
     # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
     counted_blind = counted_pcr = False
-    counted_answer = ""
+    counted_answer = report_label = ""
 
     class Meta:
         # Partial, so that a planner without statistics never takes one for a scan of the scored cases.

@@ -17,6 +17,8 @@ class ReadingSession(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="reading_sessions")
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
+    # Whether the cases that are kept for it come from the Disagreements list.
+    on_disagreements = models.BooleanField(default=False)
 
     class Meta:
         constraints = [
@@ -47,6 +49,10 @@ class ReadQuerySet(models.QuerySet[Any]):
     def current(self) -> Self:
         return self.filter(superseded_at=None)
 
+    def of_disagreements(self) -> Self:
+        """Return the routine reads that came from the Disagreements list, even if corrected since."""
+        return self.filter(from_disagreements=True, undone=False)
+
 
 class Answered(models.Model):
     """One answer for one case. A correction or an undo marks it superseded and changes nothing else."""
@@ -76,11 +82,14 @@ class Read(Answered):
     case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
     reviewer = models.ForeignKey(User, models.PROTECT, related_name="reads", db_index=False)
     session = models.ForeignKey(ReadingSession, models.SET_NULL, null=True, related_name="reads")
+    # The case was chosen because a model and its radiology report differ, so it is no random sample.
+    from_disagreements = models.BooleanField(default=False, db_default=False)
 
     objects = ReadQuerySet.as_manager()
 
     class Meta:
         ordering = ["pk"]
+        indexes = [models.Index(fields=["case"], name="chosen_reads", condition=Q(from_disagreements=True))]
         constraints = [
             models.UniqueConstraint(
                 fields=["case", "reviewer"],

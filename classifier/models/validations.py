@@ -92,6 +92,10 @@ class Validation(models.Model):
         return self.reference == self.Standard.READERS
 
     @property
+    def by_report(self) -> bool:
+        return self.reference == self.Standard.REPORT
+
+    @property
     def asks_for_label(self) -> bool:
         """Return whether its readers give a three-class label, because that answers all of its findings."""
         return POSITIVE_CLASSES.keys() >= set(self.targets)

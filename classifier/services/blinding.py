@@ -29,6 +29,7 @@ from classifier.models import (
     FrozenRows,
     Member,
     Participant,
+    RadiologyReport,
     Read,
     Reference,
     Report,
@@ -55,6 +56,11 @@ HIDDEN_REPORT = (
 CLOSED_REPORT = (
     "This report is hidden because you read blind, and it has results of cases that you have not read."
 )
+HIDDEN_RADIOLOGY_REPORT = (
+    "The report also describes an image that you are reading blind in a validation, so it is hidden from you "
+    "until you finish."
+)
+CLOSED_RADIOLOGY_REPORT = "The report is hidden, like the model's result, because you read blind."
 
 
 class Blinded(PermissionDenied):
@@ -80,6 +86,14 @@ def blind_in(user: User) -> QuerySet[Participant]:
 def smallest_group(user: User) -> int:
     """Return the fewest images whose pooled results the user may see, if they include unread ones."""
     return SMALLEST_BLIND_GROUP if closes_cases(user) or blind_in(user).exists() else 1
+
+
+def can_pool(cases: AnnotatedCases) -> bool:
+    """Return whether figures may include these cases' closed results, because enough are pooled together.
+
+    The cases must have `is_open`.
+    """
+    return cases.filter(is_open=False).order_by().values("pk")[SMALLEST_BLIND_GROUP - 1 :].exists()
 
 
 def _hidden(user: User | None) -> QuerySet[Any] | None:
@@ -196,6 +210,25 @@ def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
     return cases
 
 
+def radiology_reports_not_hidden(user: User) -> QuerySet[RadiologyReport]:
+    reports, hidden = RadiologyReport.objects.all(), _hidden(user)
+    return reports if hidden is None else reports.exclude(cases__in=hidden)
+
+
+def disclose_radiology_report(user: User, case: Case) -> None:
+    """Record that the user sees the case's radiology report, or raise `Blinded` if they may not.
+
+    A report describes the whole study, so seeing it exposes the user to the study's other images too.
+    """
+    links = RadiologyReport.cases.through.objects.filter(radiologyreport__in=case.radiology_reports.all())
+    described = Case.objects.filter(pk__in=links.values("case"))
+    if closed_among(Case.objects.filter(pk=case.pk), user).exists():
+        raise Blinded(CLOSED_RADIOLOGY_REPORT)
+    if hidden_among(described, user).exists():
+        raise Blinded(HIDDEN_RADIOLOGY_REPORT)
+    expose(user, described.exclude(exposures__user=user).only("uuid"))
+
+
 @contextmanager
 def disclosing_confirmed(user: User, *targets: str) -> Iterator[None]:
     """Record that the user sees something, such as metrics, about every case confirmed for these targets.
@@ -296,6 +329,7 @@ def _witnesses(case: Case) -> QuerySet[User]:
         case.exposures.filter(user=user),
         case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
         case.references.filter(user=user),
+        case.radiology_reports.filter(user=user),
         _seen_in_metrics(case.findings.filter(finding__in=_read_routinely()), OuterRef(user)),
         _seen_in_reports(case.frozen_rows.all(), user, _read_routinely()),
     )
@@ -337,6 +371,7 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
         Exposure.objects.filter(case=case, user=user),
         Read.objects.filter(case=case, reviewer=user, undone=False),
         Reference.objects.filter(case=case, user=user),
+        RadiologyReport.objects.filter(cases=case, user=user),
         Member.objects.filter(case=case, seen_by=user),
         _seen_in_reports(FrozenRows.objects.filter(case=case), user, findings),
     )

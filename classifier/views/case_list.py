@@ -34,6 +34,9 @@ WITHOUT_A_FIELD = (
     "row",
     "column",
     "errors_only",
+    "disagreements",
+    "report_written",
+    "without_disagreements",
 )
 
 
@@ -49,7 +52,7 @@ class Listing:
         text = searches.recall(request.user, key) if key else ""
         if key:
             cases = searches.search(cases, request.user, text) if text else cases.none()
-        chosen = filters.CaseFilter(request.GET, cases, also=("page", "search"))
+        chosen = filters.CaseFilter(request.GET, cases, request=request, also=("page", "search"))
         return cls(chosen, text, chosen.qs if chosen.is_valid() else cases.none().order_by("pk"))
 
     def present(self, cases: list[Case]) -> None:
@@ -101,6 +104,7 @@ def case_list(request: Request) -> HttpResponse:
         ],
         "narrowed": any(value for name, value in request.GET.items() if name != "page"),
         "triage": request.GET.get("order") == "triage",
+        "disagreements": listing.chosen.is_valid() and listing.chosen.chosen["disagreements"],
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
         "withheld": Case.objects.withheld_from(request.user).order_by("-pk")[:NOTICES],

@@ -34,6 +34,7 @@ from classifier.views.common import (
     visible_cases,
 )
 from classifier.views.forms import CorrectionForm, ReadForm
+from classifier.views.radiology import report_of
 from classifier.views.repeats import once
 
 
@@ -103,6 +104,7 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "note": request.POST.get("note", ""),
         "previous": previous,
         "next": following,
+        **report_of(user, case),
     }
     return render(request, "cases/detail.html", context)
 
@@ -115,7 +117,8 @@ def await_outcome(request: Request, uuid: UUID) -> HttpResponse:
 
 def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:
     """Render one of the dashboard's rows, under the filters in the query."""
-    chosen, case = filters.CohortFilter(request.GET, visible_cases(request)), disclosed_case(request, uuid)
+    case = disclosed_case(request, uuid)
+    chosen = filters.CohortFilter(request.GET, visible_cases(request), request=request)
     if chosen.is_valid():
         chosen.cohort.present([case])
     return render(request, "cases/row.html", {"case": case, "confirming": True, **context})
@@ -127,7 +130,10 @@ def read(request: Request, uuid: UUID) -> HttpResponse:
     if request.method != "POST":  # A refused answer's page has this address.
         return back_to(request, case)
     try:
-        reads.record_read(request.user, case, **ReadForm(request.POST).answer())
+        was_chosen = Listing.of(request).chosen.picks_disagreements
+        reads.record_read(
+            request.user, case, from_disagreements=was_chosen, **ReadForm(request.POST).answer()
+        )
     except Refusal as refusal:
         return _row(request, uuid, error=refusal) if request.htmx else detail(request, uuid, str(refusal))
     if request.htmx:

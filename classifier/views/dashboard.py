@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from django.contrib import messages
-from django.db.models import F, Q
+from django.db.models import Q
 from django.http import Http404, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
@@ -13,7 +13,7 @@ from django.views.decorators.http import require_POST
 
 from classifier.filters import CohortFilter
 from classifier.labels import CLASSES, POSITIVE_CLASSES
-from classifier.models import Case, ModelVersion, Report, Status
+from classifier.models import Case, CaseReport, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
@@ -86,9 +86,7 @@ def _threshold(request: Request, cohort: Cohort) -> Context:
 
 def _errors(request: Request, cohort: Cohort) -> Context:
     confidence = cohort.results.confidence
-    errors = cohort.counted.exclude(reference=F("called")).annotate(
-        confidence=confidence, score=cohort.results.score
-    )
+    errors = cohort.errors.filter(cohort.is_shown).annotate(confidence=confidence, score=cohort.results.score)
     shown = list(errors.order_by("-confidence", "-pk")[:ERRORS_SHOWN])
     return {"errors": blinding.disclose(request.user, shown)}
 
@@ -120,12 +118,13 @@ def _filters_only(request: Request) -> QueryDict:
 def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[str, str, str | None]]:
     """Return each target that the site has a model for, with the chosen version if that scores it too."""
     scored = {code for each in ModelVersion.objects.values_list("thresholds", flat=True) for code in each}
+    offered = {*POSITIVE_CLASSES, *scored, *[CLASSES] * (not cohort.by_report)}
     version = cohort.version
     keeps = [*version.findings, *[CLASSES] * version.gives_classes] if version else []
     return [
         (code, name, version.name if version and code in keeps else None)
         for code, name in choices
-        if code == cohort.target or (not cohort.by_pcr and code in (CLASSES, *POSITIVE_CLASSES, *scored))
+        if code == cohort.target or (not cohort.by_pcr and code in offered)
     ]
 
 
@@ -147,20 +146,21 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "list_link": f"{reverse('cases')}?{query.urlencode()}{'&' if query else ''}",
         "suggestions": suggestions(request),
         "alerts": alerts.open_alerts()[:ALERTS_SHOWN],
+        "has_reports": CaseReport.objects.exists(),
         "has_samples": Case.objects.filter(is_sample=True).exists(),
     }
     if not chosen.is_valid():
         return render(request, "dashboard/base.html", context, status=400)
     context |= {
-        "cohort": chosen.cohort,
+        "cohort": chosen.pooled,
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
-        "targets": _targets(chosen.cohort, chosen.form.fields["target"].choices),
+        "targets": _targets(chosen.pooled, chosen.form.fields["target"].choices),
         # Called by the template, and only where it has nothing else to show.
-        "why_empty": partial(why_empty, chosen.cohort, narrowed=bool(query.keys() - {"target"})),
+        "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target"})),
     }
-    with blinding.disclosing_confirmed(request.user, *[chosen.cohort.target] * (tab != "reports")):
-        context |= TABS[tab][1](request, chosen.cohort)
+    with blinding.disclosing_confirmed(request.user, *[chosen.pooled.target] * (tab != "reports")):
+        context |= TABS[tab][1](request, chosen.pooled)
     return render(request, f"dashboard/{tab}.html", context)
 
 

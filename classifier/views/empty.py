@@ -22,11 +22,18 @@ CAUSES = {
     Standing.NO_PCR: Cause(
         "None of the cases whose result you may see has a PCR result.", "labels", "Import PCR results"
     ),
+    Standing.HIDDEN: Cause(
+        "You read blind, and so few of these cases have a report that figures would give their results away."
+    ),
+    Standing.UNCERTAIN: Cause("The radiology reports of these cases are uncertain about this finding."),
     Standing.NO_CLASS: Cause(
         "These cases are labelled only as pneumonia or not. Choose Pneumonia as the target."
     ),
     Standing.NO_REFERENCE: Cause(
-        "No reader or sheet has said whether these cases show this finding.", "labels", "Import labels"
+        "The reference does not say whether these cases show this finding.", "labels", "Import labels"
+    ),
+    Standing.NO_REPORT: Cause(
+        "None of these cases has a radiology report.", "import-reports", "Import reports"
     ),
     Standing.UNREAD: Cause("These cases have yet to be read.", "worklist", "Start reading"),
     Standing.DISPUTED: Cause("These cases await adjudication.", "worklist", "Start reading"),

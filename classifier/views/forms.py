@@ -110,8 +110,9 @@ class SettingsForm(forms.ModelForm):
         help_texts = {
             "reads_required": "With two, agreement confirms the label, and a disagreement goes to a third "
             "reviewer. It applies to cases that nobody has answered yet.",
-            "keep_originals_days": "After this many days the file as it was sent, with all its tags, is "
-            "removed for good. Its picture, results and labels stay. Leave it empty to keep originals.",
+            "keep_originals_days": "After this many days, each file as it was sent, with all its tags, and "
+            "the text of each radiology report are removed for good. Pictures, results and labels stay. "
+            "Leave it empty to keep everything.",
         }
 
 

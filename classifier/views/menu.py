@@ -16,6 +16,8 @@ TITLES = {
     "dashboard": "Dashboard",
     "validations": "Validations",
     "monitoring": "Monitoring",
+    "radiology_reports": "Radiology reports",
+    "disagreements": "Disagreements",
     "batches": "Batches",
     "labels": "Import labels",
     "models": "Models",
@@ -26,15 +28,28 @@ TITLES = {
     "status": "Status",
     "audit": "Audit trail",
 }
+# These entries are the case list with some filters, the first of which identifies the entry.
+LISTS = {
+    "disagreements": [("disagreements", "true"), ("reference", "report"), ("confirmed_label", "none")],
+    "triage": [("order", "triage"), ("confirmed_label", "none")],
+}
 MENUS: dict[str, dict[str, tuple[str, ...]]] = {
     Role.CLINICIAN: {"": ("upload", "cases", "triage"), "More": ("batches", "models")},
     Role.REVIEWER: {
         "": ("worklist", "dashboard", "validations", "upload", "cases"),
-        "More": ("triage", "monitoring", "batches", "labels", "models"),
+        "More": ("disagreements", "radiology_reports", "triage", "monitoring", "batches", "labels", "models"),
     },
     Role.ADMIN: {
         "": ("dashboard", "monitoring", "connections", "upload", "cases", "worklist"),
-        "More": ("validations", "models", "triage", "batches", "labels"),
+        "More": (
+            "radiology_reports",
+            "disagreements",
+            "validations",
+            "models",
+            "triage",
+            "batches",
+            "labels",
+        ),
         "Site": ("users", "findings", "settings", "status", "audit"),
     },
 }
@@ -50,16 +65,12 @@ class Link:
 
 
 def groups_for(request: Any) -> list[dict[str, Any]]:
-    is_triage = request.GET.get("order") == "triage"
+    shown_list = next((name for name, query in LISTS.items() if query[0] in request.GET.items()), "cases")
 
     def link(name: str) -> Link:
-        url = (
-            reverse("cases", query={"order": "triage", "confirmed_label": "none"})
-            if name == "triage"
-            else reverse(name)
-        )
+        url = reverse("cases", query=LISTS[name]) if name in LISTS else reverse(name)
         is_here = request.path.startswith(url.partition("?")[0])
-        current = is_here and (name not in ("cases", "triage") or is_triage == (name == "triage"))
+        current = is_here and (name not in ("cases", *LISTS) or name == shown_list)
         return Link(
             name, TITLES[name], url, current, alerts.open_alerts().count() if name == "monitoring" else 0
         )

@@ -10,12 +10,24 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
 
-from classifier.models import Answer, Answered, Case, Finding, Read, ReadingSession, Task, Validation
+from classifier.labels import POSITIVE_CLASSES
+from classifier.models import (
+    Answer,
+    Answered,
+    Case,
+    CaseQuerySet,
+    Finding,
+    Read,
+    ReadingSession,
+    Task,
+    Validation,
+)
 from classifier.services import blinding
 from classifier.services.reading import findings, reads, worklist
 from classifier.services.shared import counting
 from classifier.services.shared.errors import Gone
 from classifier.services.validations import reading
+from classifier.views.case_list import Listing
 from classifier.views.common import Request
 from classifier.views.forms import ReadForm
 
@@ -73,20 +85,30 @@ class Queue(Protocol):
 
 
 class RoutineQueue:
+    """The worklist or, if the query has the filters of a Disagreements list, that part of it."""
+
     validation = None
 
     def __init__(self, request: Request) -> None:
-        self.user = request.user
+        self.user, self.query = request.user, request.GET
+        self.disagreements: CaseQuerySet | None = None
+        self.target = ""
+        if "disagreements" in request.GET:
+            listing = Listing.of(request)
+            if not listing.chosen.picks_disagreements:
+                raise Http404
+            self.disagreements, self.target = listing.cases, listing.chosen.chosen["target"]
 
     @cached_property
     def session(self) -> ReadingSession:
         return worklist.current_session(self.user)
 
     def url(self, step: str, *args: object) -> str:
-        return reverse(f"worklist-{step}", args=args)
+        return reverse(f"worklist-{step}", args=args, query=self.query)
 
     def findings(self) -> Sequence[Finding]:
-        return list(findings.asked_routinely())
+        in_question = Finding.objects.filter(code=self.target).exclude(code__in=POSITIVE_CLASSES)
+        return list(findings.asked_routinely() | in_question)
 
     def _item(self, case: Case) -> Item:
         disputed = list(case.reads.current().select_related("reviewer")) if case.disputed else []
@@ -100,7 +122,7 @@ class RoutineQueue:
         )
 
     def upcoming(self) -> list[Item]:
-        return [self._item(case) for case in worklist.next_cases(self.session)]
+        return [self._item(case) for case in worklist.next_cases(self.session, self.disagreements)]
 
     def last_step(self) -> tuple[Item, Answered | None] | None:
         last = worklist.last_step(self.session)
@@ -110,7 +132,7 @@ class RoutineQueue:
         return Progress(
             self.session.reads.current().count(),
             self.session.assignments.filter(skipped=True).count(),
-            counting.count(worklist.awaiting(self.user)),
+            counting.count(worklist.awaiting(self.user, self.disagreements)),
         )
 
     def check(self, case: Case) -> None:
@@ -128,7 +150,8 @@ class RoutineQueue:
 
     def answer(self, case: Case, data: Mapping[str, Any]) -> None:
         try:
-            reads.record_read(self.user, case, session=self.session, **ReadForm(data).answer())
+            origin = {"session": self.session, "from_disagreements": self.disagreements is not None}
+            reads.record_read(self.user, case, **origin | ReadForm(data).answer())
         except reads.Stale:  # Its message tells the reader the confirmed label.
             blinding.disclose(self.user, blinding.visible_cases(self.user).with_id(case.uuid))
             raise

@@ -12,6 +12,7 @@ from classifier.models.connections import RESTORED
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
+from classifier.services.radiology import spot_checks
 from classifier.services.site import health
 from classifier.stats.summary import Summary
 from classifier.views import menu
@@ -110,6 +111,11 @@ def file_name_for(case: Case, user: User) -> str:
 @register.inclusion_tag("parts/menu.html", takes_context=True)
 def main_menu(context: template.RequestContext) -> dict[str, Any]:
     return {"groups": menu.groups_for(context.request)}
+
+
+@register.simple_tag
+def extraction_accuracy(finding: str) -> spot_checks.Accuracy:
+    return spot_checks.accuracies(finding)[finding]
 
 
 @register.simple_tag

@@ -4,7 +4,9 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from classifier.models import Alert, ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob, Webhook
+from classifier.services.labels import report_previews
 from classifier.services.site import accounts
+from classifier.sheets.report_sheets import ReportSheet
 from tests.support import records, validations
 
 ROLES = ("stranger", "outsider", "clinician", "reviewer", "admin")
@@ -57,6 +59,18 @@ ACCESS = {
     "reading-session": {"get": {"reviewer"}},
     "labels": {"get": REVIEWERS, "post": REVIEWERS},
     "label-preview": {"get": {"reviewer"}, "post": {"reviewer"}},
+    "radiology_reports": {"get": REVIEWERS},
+    "spot-check": {"get": REVIEWERS, "post": REVIEWERS},
+    "correct-report-label": {"post": REVIEWERS},
+    "report-phrases": {"get": ADMINS, "post": ADMINS},
+    "save-report-phrases": {"post": ADMINS},
+    "api:case-radiology-report": {"get": REVIEWERS, "patch": REVIEWERS},
+    "api:radiology-totals": {"get": REVIEWERS},
+    "api:radiology-mismatched": {"get": ADMINS},
+    "api:radiology-phrases": {"get": ADMINS, "post": ADMINS},
+    **{f"api:spot-check-{step}": {"post": REVIEWERS} for step in ("draw", "finish")},
+    "import-reports": {"get": REVIEWERS, "post": REVIEWERS},
+    "report-preview": {"get": {"reviewer"}, "post": {"reviewer"}},
     "dashboard": {"get": REVIEWERS},
     "dashboard-tab": {"get": REVIEWERS},
     "remove-samples": {"post": ADMINS},
@@ -153,6 +167,8 @@ ACCESS = {
     "api:batch-files": {"get": CASE, "post": UPLOADER},
     "api:label-import-list": {"post": REVIEWERS},
     "api:label-import-apply": {"post": {"reviewer"}},
+    "api:report-import-list": {"post": REVIEWERS},
+    "api:report-import-apply": {"post": {"reviewer"}},
     "api:report-list": {"get": REVIEWERS, "post": REVIEWERS},
     "api:report-detail": {"get": REVIEWERS},
     "api:report-withdraw": {"post": REVIEWERS},
@@ -269,4 +285,7 @@ def all_urls(case, batch, reviewer, validation=None):
         own = keys.get(name.removeprefix("api:").replace("score-import", "label").split("-")[0])
         given = [values[argument] for argument in arguments]
         urls[name] = reverse(name, args=[own, *given[1:]] if own and given else given)
+    export = report_previews.keep_for_preview(reviewer.user, ReportSheet.read(b"accession,report\nR1,Clear."))
+    for name in ("report-preview", "api:report-import-apply"):
+        urls[name] = reverse(name, args=[export.uuid])
     return urls

@@ -10,9 +10,11 @@ from classifier.labels import LABELS
 from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload, ValidationRead
 from classifier.services.cases import batches, intake
 from classifier.services.monitoring.watch import check_films
+from classifier.services.radiology import extraction, versions
 from classifier.services.reading import references
 from classifier.views.dashboard import TABS
 from tests.support import phantom, records
+from tests.support.report_texts import CLEAR, EFFUSION, PNEUMONIA, send
 from tests.support.routes import ACCESS, all_urls
 from tests.support.validations import answer, call, started
 
@@ -49,10 +51,16 @@ def become(case, label, p, uncertain, pcr, name):
     if pcr:
         case.references.create(source="pcr", label=pcr)
     references.settle(records.fresh(case))
+    # The report always agrees with the model, since a disagreement is no secret from a blind reader.
+    for report in case.radiology_reports.all():
+        report.text = CLEAR if label == "normal" else f"{PNEUMONIA} {EFFUSION} {name}"
+        extraction.read(report, extraction.labeller())
+        report.save()
+        versions.derive([case.pk])
 
 
 def every_query(batch):
-    """Each value of each filter that has a fixed set of them and could look at a result, also against PCR."""
+    """Each value of each filter that has a fixed set of them and could look at a result, with each reference."""
     single = [{}, {"batch": batch.pk}, {"version": "first"}, {"version": "second"}]
     single += [
         {"version": "Vendor", name: value} for name, value in [("order", "triage"), ("column", "present")]
@@ -77,7 +85,7 @@ def every_query(batch):
             ]
     # Only the standing, and so the matrix, depends on the reference.
     by_reference = (query for query in single if query.keys() <= {"standing", "row", "column", "errors_only"})
-    return single + [query | {"reference": "pcr"} for query in by_reference]
+    return single + [query | {"reference": each} for query in by_reference for each in ("pcr", "report")]
 
 
 def everything_seen(person, urls, case, batch, queries=None):
@@ -112,6 +120,7 @@ def everything_seen(person, urls, case, batch, queries=None):
         {"blind": "true", "target": "pneumonia"},
         {"version": "second", "reference": "pcr"},
         {"target": "effusion"},
+        {"reference": "report"},
     ):
         for url in (
             *(f"/dashboard/{tab}/" for tab in TABS),
@@ -135,7 +144,8 @@ def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, revi
     uploader = person if role == "admin" else clinician
     batch = batches.open_batch(uploader.user, blind=True)
     records.scored("normal", confirmed="normal", confidence=0.6, facts={"pcr": "negative"})
-    case = records.scored(by=uploader, batch=batch, blind=True)
+    case = records.scored(by=uploader, batch=batch, blind=True, accession="A1")
+    send("A1")
     records.scored("covid19", confirmed="normal", confidence=0.9, facts={"pcr": "positive"})
     records.predict(case, "normal", by=records.version("second"))
     records.score(case, records.vendor(effusion=0.5, pneumonia=0.5), effusion=0.5, pneumonia=0.5)
@@ -159,8 +169,9 @@ def test_no_route_tells_a_validations_reader_of_a_result_a_label_or_a_colleague(
     for label in LABELS:
         records.scored(label, confirmed=label, site="Elsewhere", facts={"patient_key": 5})
     case = records.scored(
-        by=colleague, batch=batch, confirmed="normal", site="North", facts={"patient_key": 10}
+        by=colleague, batch=batch, confirmed="normal", site="North", facts={"patient_key": 10}, accession="A1"
     )
+    send("A1")
     records.predict(case, "normal", by=records.version("second"))
     colleague.post("/api/v1/reports/", {"title": "Earlier"})
     finished, running = (

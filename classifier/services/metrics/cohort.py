@@ -26,6 +26,7 @@ from classifier.models import (
     AnnotatedCases,
     Case,
     CaseQuerySet,
+    CaseReport,
     ModelVersion,
     Presence,
     Reference,
@@ -54,6 +55,7 @@ class Standing(TextChoices):
     NOT_BLIND = "not_blind", "Not read blind"
     NO_PCR = "no_pcr", "No PCR result"
     NO_REPORT = "no_report", "No radiology report"
+    HIDDEN = "hidden", "Report hidden because you read blind"
     UNCERTAIN = "uncertain", "Uncertain in the report"
     TRAINED_ON = "trained_on", "Patient used in training"
     NOT_SCORED = "not_scored", "Not scored by this version"
@@ -88,6 +90,8 @@ class Cohort:
     source: str = Source.CONFIRMED
     validation: Validation | None = None
     """Its locked references and its exclusions take the place of `source`."""
+    open_only: bool = False
+    """Whether a radiology report counts only if its case is open to the user. This needs `is_open`."""
 
     @property
     def by_pcr(self) -> bool:
@@ -155,7 +159,8 @@ class Cohort:
         if self.source == Source.PCR:
             return Choice(When(is_open=True, then="pcr"), default=NOTHING)
         if self.by_report:
-            return _entry("reported__labels", self.target)
+            label = _entry("reported__labels", self.target)
+            return Choice(When(is_open=True, then=label), default=NOTHING) if self.open_only else label
         if self.source == Source.IMPORT:
             return self._label_or_finding("imported__label", "imported_{}__label")
         if self.source == Source.BLIND:
@@ -243,8 +248,12 @@ class Cohort:
                 uncertain,
             ]
         if self.by_report:
-            no_report = (Q(reported__isnull=True), Standing.NO_REPORT)
-            return [no_report, (Q(answer=""), Standing.NO_REFERENCE), uncertain]
+            return [
+                (Q(reported__isnull=True), Standing.NO_REPORT),
+                *([(Q(is_open=False), Standing.HIDDEN)] if self.open_only else []),
+                (Q(answer=""), Standing.NO_REFERENCE),
+                uncertain,
+            ]
         unconfirmed = Q(is_open=False) if self.by_pcr else Q(confirmed="")
         if self.target == CLASSES and self.source == Source.CONFIRMED:
             for code in POSITIVE_CLASSES:
@@ -265,6 +274,10 @@ class Cohort:
     @property
     def counted(self) -> AnnotatedCases:
         return self.cases.filter(standing=Standing.COUNTED)
+
+    @property
+    def errors(self) -> AnnotatedCases:
+        return self.counted.exclude(reference=F("called"))
 
     def films(self, *columns: str, other_findings: bool = False, **expressions: Any) -> Films:
         """Return the counted cases with these further columns, in one query.
@@ -295,6 +308,10 @@ class Cohort:
         for case in shown:
             case.counted_blind = self.blind_only and self.follows_from_label and bool(case.blind_label)
             case.counted_pcr = self.by_pcr and bool(case.pcr)
+        if self.by_report:
+            labels = dict(CaseReport.objects.filter(case__in=shown).values_list("case", "labels"))
+            for case in shown:
+                case.report_label = labels.get(case.pk, {}).get(self.target, "")
         if self.shows_findings:
             listed = Cohort(
                 Case.objects.filter(pk__in=[case.pk for case in cases]), None, self.target, self.source

@@ -29,6 +29,7 @@ REFERENCE_COLUMNS: dict[str, str] = {
     Source.CONFIRMED: "confirmed_label",
     Source.BLIND: "blind_label",
     Source.PCR: "pcr",
+    Source.REPORT: "report",
 }
 IDENTIFIERS = ["patient_id", "accession", "study_date", "file_name"]
 ROWS_A_CHUNK = 1000
@@ -94,7 +95,7 @@ def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLin
             CaseLines(
                 case["uuid"],
                 csv_lines(columns, [_row(cohort, case, versions)]),
-                unblinds=(is_routine or not case["answer"])
+                unblinds=(is_routine or cohort.by_report or not case["answer"])
                 and case["is_open"]
                 and not case["confirmed_since"]
                 and case["status"] != Status.REFUSED,

@@ -10,7 +10,7 @@ from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
 from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA
-from classifier.models import Case, ModelVersion, Prediction, User
+from classifier.models import Case, ModelVersion, Prediction, Read, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing, default_target
 from classifier.services.metrics.columns import (
@@ -23,6 +23,7 @@ from classifier.services.metrics.columns import (
     presence,
     rows_of,
 )
+from classifier.services.radiology import spot_checks
 from classifier.stats import curves
 from classifier.stats.agreement import kappa
 from classifier.stats.confounding import association
@@ -77,6 +78,16 @@ class Headline:
     left_out: dict[str, int]
     readers: Readers
     confounders: list[Confounder]
+    uncertain_mentions: list[int] | None
+    """What the model called the images whose radiology report is uncertain, in the order of the labels."""
+    extraction: spot_checks.Accuracy | None
+    """This and the uncertain mentions are None unless the reference is the radiology reports."""
+    from_disagreements: int
+    """How many of the counted cases were read because a model and their report differ."""
+
+    @property
+    def disagreement_share(self) -> float:
+        return self.from_disagreements / self.summary.n if self.summary.n else 0
 
     @property
     def held(self) -> int:
@@ -112,6 +123,7 @@ def headline(cohort: Cohort) -> Headline:
     films = Films.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
     summary = summarise(films.confirmed, films.predicted, films.patients, films.labels)
     others = rows_of(table, is_among(table["standing"], [Standing.OTHER_FINDING]))
+    hedged = rows_of(table, is_among(table["standing"], [Standing.UNCERTAIN]))
     if by_class and standings[Standing.OTHER_FINDING]:
         any_pneumonia, covid19 = (_two_class(table, finding) for finding in (PNEUMONIA, COVID19))
         summary = replace(summary, any_pneumonia=any_pneumonia, covid19=covid19)
@@ -123,17 +135,31 @@ def headline(cohort: Cohort) -> Headline:
     names = ModelVersion.objects.filter(pk__in=by_version).values_list("pk", "name")
     return Headline(
         summary=summary,
-        other_finding=[int((others["called"] == label).sum()) for label in LABELS] if by_class else None,
+        other_finding=_calls_of(others, LABELS) if by_class else None,
         detection=None if by_class else detection(films.confirmed, films.predicted, films.patients),
         auc=None if by_class else curves.auc(films.confirmed, films.columns["score"], films.patients),
         held_as_wrong=_held_as_wrong(table, films),
         indeterminate=_indeterminate(cohort, table),
         versions={name: by_version[pk] for pk, name in names},
-        blind_share=Estimate() if cohort.by_pcr else proportion(films.columns["was_blind"], films.patients),
+        blind_share=proportion(films.columns["was_blind"], films.patients)
+        if cohort.by_labels
+        else Estimate(),
         left_out={each: standings[each] for each in Standing.values if each != Standing.COUNTED},
         readers=_readers(cohort, table, films),
         confounders=[Confounder(fact, link.strength) for fact, link in links.items() if link.is_worrying],
+        uncertain_mentions=_calls_of(hedged, cohort.labels) if cohort.by_report else None,
+        extraction=spot_checks.accuracies(cohort.target)[cohort.target] if cohort.by_report else None,
+        from_disagreements=_from_disagreements(cohort),
     )
+
+
+def _calls_of(rows: Table, labels: tuple[str, ...]) -> list[int]:
+    return [int((rows["called"] == label).sum()) for label in labels]
+
+
+def _from_disagreements(cohort: Cohort) -> int:
+    chosen = Read.objects.of_disagreements().values("case")
+    return cohort.counted.filter(pk__in=chosen).count() if cohort.by_labels and chosen.exists() else 0
 
 
 def _two_class(table: Table, finding: str) -> Detection:
@@ -167,6 +193,8 @@ def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
 
 
 def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:
+    if cohort.by_report:
+        return Readers(Estimate(), Estimate())
     # Against PCR, the readers are compared on the three classes, and the model is not set against them.
     by_class = cohort.target == CLASSES or cohort.by_pcr
 

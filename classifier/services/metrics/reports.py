@@ -9,7 +9,7 @@ from more_itertools import flatten
 from classifier.models import Action, ModelVersion, Report, User, Withdrawal
 from classifier.services import blinding
 from classifier.services.metrics import export, frozen_exports
-from classifier.services.metrics.cohort import Cohort, describe
+from classifier.services.metrics.cohort import Cohort, Standing, describe
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import Curves, curves_of
 from classifier.services.metrics.subgroups import Breakdown, breakdown
@@ -31,6 +31,11 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
             raise Refusal(
                 f"You are reading {hidden:,} of these cases blind in a validation, so the report would have "
                 "to leave them out. Finish reading first, or ask a colleague to freeze it."
+            )
+        if cohort.by_report and cohort.cases.filter(standing=Standing.HIDDEN).exists():
+            raise Refusal(
+                "A frozen report holds each case's result, and some of these are hidden because you read "
+                "blind. Switch off “Read blind”, or ask a colleague to freeze it."
             )
         main, curves, groups = headline(cohort), curves_of(cohort), breakdown(cohort)
         versions = list(ModelVersion.objects.filter(name__in=main.versions).defer("manifest"))

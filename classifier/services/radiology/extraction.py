@@ -2,58 +2,30 @@
 
 import json
 import time
-from collections.abc import Iterable
 from functools import lru_cache
 
 from django.db.models import Q, QuerySet
 
-from classifier.identifiers import words
-from classifier.models import Action, PhraseList, RadiologyReport, User
+from classifier.models import PhraseList, RadiologyReport
 from classifier.radiology.incoming import ReportStatus
 from classifier.radiology.labelling import Labeller
-from classifier.services.radiology import versions
+from classifier.services.radiology import phrases, versions
 from classifier.services.radiology.versions import Link
-from classifier.services.shared import audit
-from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 
-MOST_PHRASES, LONGEST_PHRASE = 500, 100
 REPORTS_AT_ONCE = 200
 SECONDS_A_ROUND = 5
 DERIVED = ("extracted", "sentences", "is_addendum")
 
 
-def added_phrases() -> dict[str, dict[str, list[str]]]:
-    """Return this site's additions, by the kind and then the name of their list."""
-    added: dict[str, dict[str, list[str]]] = {kind: {} for kind in PhraseList.Kind.values}
-    for kind, name, phrases in PhraseList.objects.values_list("kind", "name", "phrases"):
-        added[kind][name] = phrases
-    return added
-
-
 def labeller() -> Labeller:
-    return _labeller_with(json.dumps(added_phrases(), sort_keys=True))
+    return _labeller_with(json.dumps(phrases.additions(), sort_keys=True))
 
 
 @lru_cache(maxsize=1)
 def _labeller_with(additions: str) -> Labeller:
     added = json.loads(additions)
     return Labeller(added[PhraseList.Kind.FINDING], added[PhraseList.Kind.CUE])
-
-
-@case_lock()
-def set_phrases(user: User, kind: str, name: str, lines: Iterable[str]) -> None:
-    """Replace this site's additions to one list. The sweep then reads the stored reports again."""
-    phrases = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
-    if len(phrases) > MOST_PHRASES or any(len(each) > LONGEST_PHRASE for each in phrases):
-        raise Refusal(f"A list can have {MOST_PHRASES} phrases, each of up to {LONGEST_PHRASE} characters.")
-    if not all(map(words, phrases)):
-        raise Refusal("Each phrase needs at least one letter or digit.")
-    if phrases != added_phrases()[kind].get(name, []):
-        PhraseList.objects.filter(kind=kind, name=name).delete()
-        if phrases:
-            PhraseList.objects.create(kind=kind, name=name, phrases=phrases)
-        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Changed the report phrases for {name}")
 
 
 def read(report: RadiologyReport, rules: Labeller) -> None:

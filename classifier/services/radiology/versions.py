@@ -32,15 +32,26 @@ def in_order(report: RadiologyReport) -> tuple[datetime, datetime, int]:
     return written_at(report), report.sent_at or report.received_at, report.pk
 
 
+def _not_withdrawn(ordered: Sequence[RadiologyReport]) -> list[RadiologyReport]:
+    """Return the versions that were written after the latest withdrawal."""
+    texts = [each for each in ordered if each.status != ReportStatus.WITHDRAWN]
+    withdrawals = [each for each in ordered if each.status == ReportStatus.WITHDRAWN]
+    if not (texts and withdrawals):
+        return texts
+    pair = (texts[0], withdrawals[-1])
+    # Without the sender's times, a withdrawal that had nothing to remove has overtaken its report.
+    are_timed = all(each.issued_at or each.sent_at for each in pair)
+    until = written_at(withdrawals[-1]) if are_timed else max(map(written_at, pair))
+    return [each for each in texts if written_at(each) > until]
+
+
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
     """Return the versions that count: the latest whole report, followed by the addenda to it.
 
-    A withdrawal removes every version that was not written after it. A corrected report supersedes a final
-    one whatever their times, because a sender may stamp a message with the time at which it sends it again.
+    A corrected report supersedes a final one whatever their times, because a sender may stamp a message
+    with the time at which it sends it again.
     """
-    ordered = sorted(versions, key=in_order)
-    withdrawals = [written_at(each) for each in ordered if each.status == ReportStatus.WITHDRAWN]
-    standing = [each for each in ordered if not withdrawals or written_at(each) > withdrawals[-1]]
+    standing = _not_withdrawn(sorted(versions, key=in_order))
     addenda = [each for each in standing if each.is_addendum]
     if not (whole := [each for each in standing if not each.is_addendum]):
         return addenda

@@ -56,6 +56,7 @@ def record_read(
     state: str = "",
     session: ReadingSession | None = None,
     findings: Mapping[str, bool] | None = None,
+    from_disagreements: bool = False,
 ) -> Read:
     """Record a reviewer's answer. Giving the same answer twice makes one read.
 
@@ -82,7 +83,14 @@ def record_read(
     if own:
         Read.objects.filter(pk=own.pk).update(superseded_at=timezone.now())
     read = case.reads.create(
-        reviewer=user, session=session, kind=kind, note=note, blind=blind, **opinion._asdict()
+        reviewer=user,
+        session=session,
+        kind=kind,
+        note=note,
+        blind=blind,
+        # A case that was confirmed already did not enter the figures by being chosen.
+        from_disagreements=from_disagreements and not case.confirmed_label,
+        **opinion._asdict(),
     )
     references.settle(case)
     Assignment.objects.filter(case=case, session__user=user).delete()

@@ -200,7 +200,7 @@ class ImportedLabel:
     superseded_at: datetime | None
     kind = ConfirmedBy.IMPORT
     note = ""
-    blind = undone = False
+    blind = undone = from_disagreements = False
 
     @classmethod
     def of(cls, reference: Reference) -> "ImportedLabel":

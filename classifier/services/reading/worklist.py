@@ -24,25 +24,34 @@ def current_session(user: User) -> ReadingSession:
     return ReadingSession.objects.get_or_create(user=user, ended_at=None)[0]
 
 
-def awaiting(user: User) -> CaseQuerySet:
+def awaiting(user: User, among: CaseQuerySet | None = None) -> CaseQuerySet:
     """Return the cases that still need a read and have none from this reviewer."""
     own = Read.objects.current().filter(case=OuterRef("pk"), reviewer=user)
     return (
-        Case.objects.filter(blinding.is_not_hidden(user))
+        (Case.objects.all() if among is None else among)
+        .filter(blinding.is_not_hidden(user))
         .unconfirmed()
         .filter(Q(readers=0) | ~Exists(own), conflicts_with=None)
     )
 
 
-def next_cases(session: ReadingSession) -> list[Case]:
-    """Reserve and return the next cases. They stay the same until they are read or skipped."""
+def next_cases(session: ReadingSession, disagreements: CaseQuerySet | None = None) -> list[Case]:
+    """Reserve and return the next cases. They stay the same until they are read or skipped.
+
+    With `disagreements`, only those cases are handed out.
+    """
     user = session.user
     kept = session.assignments.filter(skipped=False)
-    unseen = awaiting(user).exclude(pk__in=session.assignments.values("case"))
+    if session.on_disagreements != (disagreements is not None):
+        with case_lock():  # Cases that were kept as disagreements must not pass for routine ones.
+            kept.delete()
+            session.on_disagreements = disagreements is not None
+            session.save(update_fields=["on_disagreements"])
+    unseen = awaiting(user, disagreements).exclude(pk__in=session.assignments.values("case"))
     wanted = [*kept.values_list("case", flat=True), *_first_in_own_order(user, unseen)]
     with case_lock():
         site = SiteSettings.load()
-        cases = awaiting(user).in_bulk(wanted)
+        cases = awaiting(user, disagreements).in_bulk(wanted)
         others = Assignment.objects.filter(case__in=wanted, skipped=False, until__gt=timezone.now())
         taken = list(others.exclude(session=session).values_list("case", flat=True))
         free = [cases[pk] for pk in wanted if pk in cases and taken.count(pk) < _places(cases[pk], site)][

@@ -159,7 +159,9 @@ def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indet
     given = [
         (film, call)
         for film, call in zip(films, calls, strict=True)
-        if call and call.standing != Standing.TRAINED_ON and film.standing != Standing.NO_REFERENCE
+        if call
+        and call.standing != Standing.TRAINED_ON
+        and film.standing not in (Standing.NO_REFERENCE, Standing.UNCERTAIN)
     ]
     return indeterminate(
         [-1 if film.present is None else film.present for film, _ in given],

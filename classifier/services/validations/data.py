@@ -20,6 +20,7 @@ LEFT_OUT: dict[str, str] = {
     Standing.EXCLUDED.value: "Excluded, with a reason",
     Standing.DISPUTED.value: "Dispute not decided",
     Standing.NO_REFERENCE.value: "No reference",
+    Standing.UNCERTAIN.value: "Uncertain in the radiology report",
     Standing.UNREADABLE.value: "Unreadable",
 }
 FACTS = ("sex", "view", "site", "device")

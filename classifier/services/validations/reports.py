@@ -9,6 +9,8 @@ from django.template.loader import render_to_string
 from classifier.models import Action, JobStatus, ModelVersion, Report, User, Validation
 from classifier.services import blinding
 from classifier.services.metrics import frozen_exports
+from classifier.services.metrics.cohort import Standing
+from classifier.services.radiology import spot_checks
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.snapshot import snapshot
@@ -62,7 +64,7 @@ def freeze(user: User, validation: Validation) -> Report:
     }
     context = {
         "validation": validation,
-        "findings": [_for_page(each) for each in analyses],
+        "findings": [_for_page(validation, each) for each in analyses],
         "versions": validation.versions.defer("manifest").order_by("pk"),
         "amendments": amendments,
         "unused": unused,
@@ -77,6 +79,9 @@ def freeze(user: User, validation: Validation) -> Report:
         "not_taken_in": str(unused),
         "checksums": checksums,
     }
+    if validation.by_report:
+        checked = spot_checks.accuracies(*validation.targets)
+        figures["extraction"] = {code: asdict(each) for code, each in checked.items()}
     body = render_to_string("validations/report.html", context)
     report = Report(validation=validation, user=user, title=validation.name, body=body, figures=figures)
     frozen_exports.save_with(report, data.HEADER, lines, validation.targets)
@@ -84,10 +89,15 @@ def freeze(user: User, validation: Validation) -> Report:
     return report
 
 
-def _for_page(analysis: Analysis) -> dict[str, Any]:
+def _for_page(validation: Validation, analysis: Analysis) -> dict[str, Any]:
+    reasons = data.LEFT_OUT.items()
     return {
         "analysis": analysis,
-        "left_out": [(name, analysis.flow[standing]) for standing, name in data.LEFT_OUT.items()],
+        "left_out": [
+            (name, analysis.flow[standing])
+            for standing, name in reasons
+            if validation.by_report or standing != Standing.UNCERTAIN
+        ],
         "roc": charts.rocs({model.name: model.roc for model in analysis.models}, charts.PAPER),
     }
 

@@ -1,0 +1,65 @@
+"""The phrase lists with which reports are read: the built-in ones, and this site's additions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from classifier.identifiers import words
+from classifier.models import Action, Finding, PhraseList, User
+from classifier.radiology.labelling import CUE_HELP, CUES, PHRASES, Cue
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+
+MOST_PHRASES, LONGEST_PHRASE = 500, 100
+Kind = PhraseList.Kind
+
+
+@dataclass(frozen=True)
+class Listed:
+    kind: str
+    name: str
+    title: str
+    explanation: str
+    built_in: Sequence[str]
+    added: Sequence[str]
+
+
+def additions() -> dict[str, dict[str, list[str]]]:
+    """Return this site's additions, by the kind and then the name of their list."""
+    added: dict[str, dict[str, list[str]]] = {kind: {} for kind in Kind.values}
+    for kind, name, phrases in PhraseList.objects.values_list("kind", "name", "phrases"):
+        added[kind][name] = phrases
+    return added
+
+
+def all_lists() -> list[Listed]:
+    added = additions()
+    lists = [
+        *(
+            (Kind.FINDING, each.code, each.name, "", PHRASES.get(each.code, ()))
+            for each in Finding.objects.all()
+        ),
+        *((Kind.CUE, cue.value, *CUE_HELP[cue], CUES[cue]) for cue in Cue),
+    ]
+    return [
+        Listed(kind.value, name, title, explanation, built_in, added[kind].get(name, ()))
+        for kind, name, title, explanation, built_in in lists
+    ]
+
+
+@case_lock()
+def replace(user: User, kind: str, name: str, lines: Iterable[str]) -> None:
+    """Replace this site's additions to one list. The sweep then reads the stored reports again."""
+    listed = next((each for each in all_lists() if (each.kind, each.name) == (kind, name)), None)
+    phrases = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
+    if listed is None:
+        raise Refusal("There is no such phrase list.")
+    if len(phrases) > MOST_PHRASES or any(len(each) > LONGEST_PHRASE for each in phrases):
+        raise Refusal(f"A list can have {MOST_PHRASES} phrases, each of up to {LONGEST_PHRASE} characters.")
+    if not all(words(each) and each.isprintable() for each in phrases):
+        raise Refusal("Each phrase needs a letter or a digit, and cannot have control characters.")
+    if phrases != list(listed.added):
+        PhraseList.objects.filter(kind=kind, name=name).delete()
+        if phrases:
+            PhraseList.objects.create(kind=kind, name=name, phrases=phrases)
+        audit.record(user, Action.CHANGED_SETTINGS, detail=f"Changed the report phrases: {listed.title}")

@@ -1,0 +1,134 @@
+"""Shows a reviewer a case's report with the labels that it gives, and takes their corrections."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from itertools import pairwise
+from typing import NamedTuple
+from uuid import UUID
+
+from classifier.labels import ABSENT, PRESENT, UNCERTAIN
+from classifier.models import Action, Case, Finding, LabelCorrection, RadiologyReport, User
+from classifier.services import blinding
+from classifier.services.radiology import extraction, versions
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock, fresh
+
+SUPERSEDED = "Nothing was saved, because this report has changed since you opened it. Read it again."
+# A sentence that decides several findings is marked with the first of these that it gives.
+PROMINENCE = (PRESENT, UNCERTAIN, ABSENT)
+
+
+class Passage(NamedTuple):
+    """A stretch of a report's text. If it decides any finding, `label` is set."""
+
+    text: str
+    label: str = ""
+    explanation: str = ""
+
+
+@dataclass(frozen=True)
+class Version:
+    report: RadiologyReport
+    passages: list[Passage]
+
+    @property
+    def written_at(self) -> datetime:
+        return versions.written_at(self.report)
+
+
+@dataclass(frozen=True)
+class Row:
+    finding: Finding
+    label: str = ""
+    sentence: str = ""
+    is_mentioned: bool = False
+    correction: LabelCorrection | None = None
+
+
+@dataclass(frozen=True)
+class Shown:
+    case: Case
+    current: list[Version]
+    """The latest whole report, followed by its addenda. It is empty if the report has been withdrawn."""
+    earlier: list[Version]
+    """The versions that no longer count, and any withdrawals, newest first."""
+    rows: list[Row]
+
+    @property
+    def latest(self) -> RadiologyReport | None:
+        return self.current[-1].report if self.current else None
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {row.finding.code: row.label for row in self.rows if row.label}
+
+    @property
+    def follows_our_result(self) -> bool:
+        """Return whether the radiologist may have seen the model's result in the PACS."""
+        sent_at = self.case.sent_at
+        return bool(sent_at and any(sent_at <= versions.written_at(each.report) for each in self.current))
+
+
+def show(user: User, case: Case) -> Shown | None:
+    """Return the case's report, or None if it has none. Raise `Blinded` if the user may not see it."""
+    if not (stored := list(case.radiology_reports.all())):
+        return None
+    blinding.disclose_radiology_report(user, case)
+    current = versions.counting(stored)
+    corrections = LabelCorrection.objects.filter(report__in=current).select_related("user")
+    decided = versions.decisions(current, corrections)
+    rows = [_row(each, decided.get(each.code)) for each in Finding.objects.all()] if current else []
+    earlier = sorted(set(stored) - set(current), key=versions.in_order, reverse=True)
+    return Shown(
+        case,
+        [Version(each, _passages(each, rows, decided)) for each in current],
+        [Version(each, [Passage(each.text)]) for each in earlier],
+        rows,
+    )
+
+
+def try_text(text: str) -> list[Row]:
+    """Return the labels that a report with this text would give. Nothing is stored."""
+    extraction.read(report := RadiologyReport(text=text), extraction.labeller())
+    decided = versions.decisions([report], ())
+    return [_row(each, decided[each.code]) for each in Finding.objects.all() if each.code in decided]
+
+
+def _row(finding: Finding, decision: versions.Decision | None) -> Row:
+    if decision is None:
+        return Row(finding)
+    span = decision.report.sentences.get(finding.code)
+    sentence = " ".join(decision.report.text[slice(*span)].split()) if span else ""
+    return Row(finding, decision.label, sentence, bool(span), decision.correction)
+
+
+def _passages(
+    report: RadiologyReport, rows: list[Row], decided: dict[str, versions.Decision]
+) -> list[Passage]:
+    """Cut the text at the edges of the sentences that decide a finding."""
+    marked = [
+        (range(*report.sentences[row.finding.code]), row)
+        for row in rows
+        if row.is_mentioned and row.label and decided[row.finding.code].report == report
+    ]
+    edges = {0, len(report.text), *(edge for span, _ in marked for edge in (span.start, span.stop))}
+    passages = []
+    for start, end in pairwise(sorted(edges)) if report.text else ():
+        here = [row for span, row in marked if start in span]
+        label = min((row.label for row in here), key=PROMINENCE.index, default="")
+        explanation = "; ".join(f"{row.finding}: {row.label}" for row in here)
+        passages.append(Passage(report.text[start:end], label, explanation))
+    return passages
+
+
+@case_lock()
+def correct(user: User, case: Case, version: UUID, finding: Finding, label: str) -> None:
+    """Record what the case's report really says about a finding. `version` is the one that the user read."""
+    shown = show(user, fresh(case))
+    if not (shown and shown.latest and shown.latest.uuid == version):
+        raise Refusal(SUPERSEDED)
+    if shown.labels.get(finding.code, "") != label:
+        shown.latest.corrections.create(finding=finding, label=label, user=user)
+        versions.derive(list(shown.latest.cases.values_list("pk", flat=True)))
+        audit.record(user, Action.CORRECTED_LABEL, case)

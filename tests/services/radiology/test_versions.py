@@ -1,0 +1,121 @@
+"""Corrections, addenda and withdrawals give the same labels in every order of arrival."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from classifier.models import RadiologyReport
+from classifier.radiology.incoming import Unreadable
+from classifier.services.radiology import intake
+from tests.support import records
+from tests.support.report_texts import CLEAR, EFFUSION, HEDGED, PNEUMONIA, at, incoming, labels_of, send
+
+ADDED = "There is a small right apical pneumothorax."
+FINAL = {"text": PNEUMONIA, "hour": 1}
+WITHDRAWN = {"text": "", "status": "withdrawn"}
+# The versions of a report, and the labels for pneumonia, effusion and pneumothorax that they add up to.
+HISTORIES = {
+    "corrected": ([FINAL, {"text": EFFUSION, "status": "corrected", "hour": 2}], "absent present absent"),
+    "corrected without times": (
+        [{"text": PNEUMONIA}, {"text": EFFUSION, "status": "corrected"}],
+        "absent present absent",
+    ),
+    "corrected twice": (
+        [
+            FINAL,
+            {"text": CLEAR, "status": "corrected", "hour": 2},
+            {"text": HEDGED, "status": "corrected", "hour": 3},
+        ],
+        "uncertain absent absent",
+    ),
+    "corrected twice under one signing time": (
+        [
+            {"text": CLEAR, "status": "corrected", "hour": 1, "sent_at": at(2)},
+            {"text": HEDGED, "status": "corrected", "hour": 1, "sent_at": at(3)},
+        ],
+        "uncertain absent absent",
+    ),
+    "a late preliminary": (
+        [FINAL, {"text": CLEAR, "status": "preliminary", "hour": 5}],
+        "present absent absent",
+    ),
+    "an addendum": ([FINAL, {"text": ADDED, "status": "addendum", "hour": 2}], "present absent present"),
+    "an addendum sent as a correction": (
+        [FINAL, {"text": f"Addendum: {ADDED}", "status": "corrected", "hour": 2}],
+        "present absent present",
+    ),
+    "an addendum about no finding": (
+        [FINAL, {"text": "The result was telephoned to the ward.", "status": "addendum", "hour": 2}],
+        "present absent absent",
+    ),
+    "an addendum alone": ([{"text": ADDED, "status": "addendum"}], "- - present"),
+    "an unreadable addendum": (
+        [FINAL, {"text": "", "unreadable": Unreadable.PDF, "status": "addendum", "hour": 2}],
+        "- - -",
+    ),
+    "corrected after an addendum": (
+        [
+            FINAL,
+            {"text": ADDED, "status": "addendum", "hour": 2},
+            {"text": CLEAR, "status": "corrected", "hour": 3},
+        ],
+        "absent absent absent",
+    ),
+    "withdrawn": ([FINAL, {"text": CLEAR, "status": "corrected", "hour": 2}, WITHDRAWN | {"hour": 3}], None),
+    "withdrawn under its own time": ([FINAL, WITHDRAWN | {"hour": 1}], None),
+    "withdrawn without times": ([{"text": PNEUMONIA}, WITHDRAWN], None),
+    "reported again after a withdrawal": (
+        [FINAL, WITHDRAWN | {"hour": 2}, {"text": EFFUSION, "hour": 3}],
+        "absent present absent",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", HISTORIES)
+def test_every_order_of_arrival_gives_the_same_labels(name):
+    versions, expected = HISTORIES[name]
+    shuffler = random.Random(name)
+    for trial in range(8):
+        steps = [None, *(incoming(f"A{trial}", **each) for each in versions * 2)]
+        shuffler.shuffle(steps)
+        for report in steps:
+            if report:
+                intake.receive([report], "hl7")
+            else:
+                case = records.queued(accession=f"A{trial}")
+
+        labels = labels_of(case)
+        found = (labels or {}).get
+        said = " ".join(found(code, "-") for code in ("pneumonia", "effusion", "pneumothorax"))
+        assert (None if labels is None else said) == expected, steps
+
+
+def test_a_message_that_is_sent_again_later_does_not_undo_its_withdrawal():
+    case = records.queued(accession="A1")
+    first = incoming("A1", PNEUMONIA, sent_at=at(1))
+    intake.receive([first], "hl7")
+    send("A1", **WITHDRAWN, sent_at=at(2))
+
+    assert intake.receive([replace(first, sent_at=at(3))], "hl7") == ["repeat"]
+
+    assert labels_of(case) is None
+    assert RadiologyReport.objects.count() == 2
+
+
+def test_silence_rules_out_every_finding_but_covid19_and_tuberculosis():
+    case = records.queued(accession="A1")
+
+    send("A1", CLEAR)
+
+    silent = (
+        "pneumonia",
+        "opacity",
+        "effusion",
+        "pneumothorax",
+        "nodule",
+        "cardiomegaly",
+        "edema",
+        "atelectasis",
+    )
+    assert labels_of(case) == dict.fromkeys(silent, "absent")
