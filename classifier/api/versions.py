@@ -16,6 +16,8 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_jobs
 
+CARD_PARTS = ("recipe", "training", "adaptation", "results")
+
 
 class VersionSerializer(serializers.ModelSerializer):
     target = serializers.CharField(allow_blank=True, help_text="The first finding in `thresholds`.")
@@ -53,7 +55,7 @@ class SingleVersionSerializer(VersionSerializer):
         fields = [*VersionSerializer.Meta.fields, "card"]
 
     def get_card(self, version: ModelVersion) -> dict[str, Any]:
-        parts = ("recipe", "training", "results") if version.base == version else ("operating_point",)
+        parts = CARD_PARTS if version.base == version else ("operating_point",)
         return {part: version.manifest[part] for part in parts if part in version.manifest}
 
 
@@ -130,10 +132,26 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
         return Response(VersionSerializer(created).data, 201)
 
 
+class NewTrainingSerializer(serializers.Serializer):
+    use_reports = serializers.BooleanField(
+        default=False, help_text="Also train on what radiology reports say about pneumonia."
+    )
+
+
 class TrainingSerializer(serializers.ModelSerializer):
     class Meta:
         model = TrainingJob
-        fields = ["id", "status", "reason", "stage", "progress", "parent", "candidate", "created_at"]
+        fields = [
+            "id",
+            "status",
+            "reason",
+            "stage",
+            "progress",
+            "parent",
+            "candidate",
+            "use_reports",
+            "created_at",
+        ]
 
 
 class TrainingViewSet(viewsets.ReadOnlyModelViewSet):
@@ -142,7 +160,8 @@ class TrainingViewSet(viewsets.ReadOnlyModelViewSet):
     queryset = TrainingJob.objects.all()
     lookup_value_regex = NUMBER_PATTERN
 
-    @extend_schema(request=None, responses={202: TrainingSerializer})
+    @extend_schema(request=NewTrainingSerializer, responses={202: TrainingSerializer})
     def create(self, request: Request) -> Response:
-        """Trains a candidate on the site's confirmed cases. A 409 says what is missing."""
-        return Response(TrainingSerializer(training_jobs.start(user_of(request))).data, 202)
+        """Train a candidate on confirmed cases and, if asked, report labels. A 409 says what is missing."""
+        job = training_jobs.start(user_of(request), **valid(NewTrainingSerializer, request.data))
+        return Response(TrainingSerializer(job).data, 202)

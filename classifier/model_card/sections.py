@@ -114,11 +114,17 @@ def _model(manifest: Entries) -> Section:
 def _adaptation(record: Entries) -> Section:
     text = (
         f"On {record['created']} the head and calibration of {record['parent']} were tuned on a site's own "
-        f"films, for {record['epochs']} epochs. The data below are those of the model that it descends from, "
-        "whose published results no longer apply."
+        f"images, for {record['epochs']} epochs. The data below are those of the model that it descends "
+        "from, whose published results no longer apply."
     )
     counts = [f"{record['films'][label]:,}" for label in LABELS]
-    return Section("Adaptation", [text], TextTable(list(LABEL_NAMES.values()), [counts]))
+    paragraphs = [text]
+    if reported := record.get("report_labels"):
+        paragraphs.append(
+            f"It was also trained on {reported:,} labels from radiology reports, which say only whether "
+            "there is pneumonia. The table counts only the images with confirmed labels."
+        )
+    return Section("Adaptation", paragraphs, TextTable(list(LABEL_NAMES.values()), [counts]))
 
 
 def _data(manifest: Entries) -> Section:

@@ -16,7 +16,9 @@ from classifier.network.familiarity import with_look
 from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
 from classifier.training.calibration import with_threshold
-from classifier.training.head_tuning import Inputs, Targets, Tuner
+from classifier.training.head_tuning import Inputs, Tuner
+from classifier.training.site_targets import Targets
+from classifier.training.sufficiency import FEWEST_FILMS
 
 RECIPE = "site"
 FOLDS = 5
@@ -31,41 +33,47 @@ class SiteFilms:
     labels: NDArray[np.intp]
     patients: NDArray[np.generic]
     fingerprints: Sequence[str]
+    reported: NDArray[np.bool_] | bool = False
+    """Marks the labels from radiology reports. Any such label but normal means pneumonia of either kind."""
 
 
 # The matrices are small, and on a busy machine a second thread makes them many times slower.
 @threadpool_limits.wrap(1, "blas")
 def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float], None]) -> Bundle:
-    """Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate.
+    """Tune the parent on a site's images, and write the result to `out`.
 
-    The films must have passed `sufficiency.shortfall`.
+    Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate. The
+    images must have passed `sufficiency.shortfall` or `sufficiency.report_shortfall`.
     """
     head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
     inputs = Inputs.of(head, films.features)
-    targets = Targets.of(
-        films.labels, calibration.probabilities(inputs.parent_logits), calibration.covid19_margin
-    )
+    confirmed = ~np.broadcast_to(films.reported, films.labels.shape)
+    answers = calibration.probabilities(inputs.parent_logits)
+    targets = Targets.of(films.labels, answers, calibration.covid19_margin, films.reported)
     patients = np.unique(films.patients, return_inverse=True)[1]
     logits = np.zeros((EPOCHS + 1, *inputs.parent_logits.shape), np.float32)
     fitted_loss = np.zeros(EPOCHS + 1)
     for fold in range(FOLDS):
-        report(fold / (FOLDS + 1))
         left_out = patients % FOLDS == fold
         fitted, its_targets, others = inputs.only(~left_out), targets.only(~left_out), inputs.only(left_out)
         tuner = Tuner(head, calibration, fitted, its_targets)
         for epoch in range(EPOCHS + 1):
+            report((fold + epoch / (EPOCHS + 1)) / (FOLDS + 1))
             logits[epoch, left_out] = tuner.logits(others)
             fitted_loss[epoch] += its_targets.loss(calibration.probabilities(tuner.logits(fitted))) / FOLDS
             tuner.step()
     left_out_loss = [targets.loss(calibration.probabilities(each)) for each in logits]
     best = int(np.argmin(left_out_loss))
     tuner = Tuner(head, calibration, inputs, targets)
-    for _ in range(best):
+    for epoch in range(best):
+        report((FOLDS + epoch / best) / (FOLDS + 1))
         tuner.step()
 
     record = {
         "parent": parent.version,
-        "films": {label: int((films.labels == index).sum()) for index, label in enumerate(LABELS)},
+        "films": {label: int((films.labels[confirmed] == index).sum()) for index, label in enumerate(LABELS)},
+        # Only the total is kept, since counts by label could disclose labels to someone reading blind.
+        "report_labels": int((~confirmed).sum()),
         "epochs": best,
         "losses": {
             "Training films": fitted_loss.round(4).tolist(),
@@ -76,18 +84,20 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     if looks := parent.weights("familiarity"):
         networks["familiarity"] = with_look(looks, inputs.filters)
     calibration = _calibrate(calibration, logits[best], targets)
+    # The threshold counts mistakes among the three classes, which only confirmed labels can show.
+    if confirmed.all() or confirmed.sum() >= FEWEST_FILMS:
+        calibration = with_threshold(calibration, logits[best, confirmed], films.labels[confirmed])
     return _write(parent, networks, calibration, record, films.fingerprints, out)
 
 
 def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:
-    """The bias is scaled along with the logits, so that the classes keep their order."""
+    """Fit the temperature. The bias is scaled along with the logits, so that the classes keep their order."""
 
     def cooled(factor: float) -> Calibration:
         bias = tuple(round(float(each / factor), 4) for each in parent.bias)
         return replace(parent, temperature=round(float(parent.temperature * factor), 4), bias=bias)
 
-    best = min(map(cooled, TEMPERATURES), key=lambda each: targets.loss(each.probabilities(logits)))
-    return with_threshold(best, logits, targets.labels)
+    return min(map(cooled, TEMPERATURES), key=lambda each: targets.loss(each.probabilities(logits)))
 
 
 def _write(

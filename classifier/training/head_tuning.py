@@ -1,12 +1,7 @@
-"""Gradient descent on the dense head, in NumPy, so that a CPU worker can train without TensorFlow.
-
-The head answers two questions: are the lungs abnormal, and if so is it COVID-19? A site teaches each as far
-as it has films on both sides of it. For the rest the parent's answer is the target, so that a class that the
-site lacks is not trained away. False COVID-19 is the exception: it is always mended, but only just.
-"""
+"""Gradient descent on the dense head, in NumPy, so that a CPU worker can train without TensorFlow."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 from more_itertools import chunked
@@ -15,6 +10,7 @@ from numpy.typing import NDArray
 from classifier.network.familiarity import summary_of
 from classifier.network.head import HIDDEN_LAYERS, OUTPUT_LAYER, Calibration
 from classifier.network.vgg import FILTERS, Floats, Weights
+from classifier.training.site_targets import Targets
 
 LAYERS = (*HIDDEN_LAYERS, OUTPUT_LAYER)
 FIRST = LAYERS[0]
@@ -24,71 +20,6 @@ RATE = 0.01
 ANCHOR = 0.03
 """The share of the way back to the parent's weights that each step goes."""
 DROPOUT = 0.2
-ENOUGH_TO_TEACH = 25
-BALANCE = 0.5
-MENDED = 0.9
-"""Where a false COVID-19 is put, as a share of the probability that names it. Lower loses real cases."""
-DOUBT_KEPT = 0.3
-"""The share of the parent's probability of other pneumonia that a normal film keeps, if the site lacks it."""
-Shares = NDArray[np.float64]
-
-
-def _two_answers(probabilities: Shares) -> tuple[Shares, Shares]:
-    abnormal = probabilities[:, 1:].sum(axis=1)
-    return abnormal, probabilities[:, 2] / np.maximum(abnormal, 1e-30)
-
-
-def _enough(films: NDArray[np.bool_]) -> float:
-    return min(1, int(films.sum()) / ENOUGH_TO_TEACH)
-
-
-def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tuple[Shares, Shares]:
-    """Each film's target and weight for one question."""
-    has_yes, has_no = _enough(yes), _enough(no)
-    target = np.select([yes, no], [1 - (1 - has_no) * (1 - parent), (1 - has_yes) * parent], parent)
-    # Half-way to equal classes: a site's own prevalence would otherwise train its rare class down.
-    share = (yes.sum() + ENOUGH_TO_TEACH) / (yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
-    weights = [(2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE]
-    return target, np.select([yes, no], weights, 1 - min(has_yes, has_no))
-
-
-@dataclass(frozen=True, eq=False)
-class Targets:
-    labels: NDArray[np.intp]
-    abnormal: Shares
-    abnormal_weight: Shares
-    covid: Shares
-    covid_weight: Shares
-
-    @classmethod
-    def of(cls, labels: NDArray[np.intp], parent: Shares, covid19_margin: float) -> "Targets":
-        abnormal, covid = _two_answers(parent)
-        target, weight = _taught(labels > 0, labels == 0, abnormal)
-        # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
-        target = np.maximum(target, DOUBT_KEPT * (1 - _enough(labels == 1)) * parent[:, 1])
-        named_above = covid19_margin / (1 + covid19_margin)
-        covid = np.where(labels == 1, np.minimum(covid, MENDED * named_above), covid)
-        return cls(labels, target, weight, *_taught(labels == 2, labels == 1, covid))
-
-    def only(self, rows: NDArray[np.bool_]) -> "Targets":
-        return Targets(*(getattr(self, field.name)[rows] for field in fields(self)))
-
-    def loss(self, probabilities: Shares) -> float:
-        def cross_entropy(target: Shares, answer: Shares) -> Shares:
-            answer = answer.clip(1e-7, 1 - 1e-7)
-            return -target * np.log(answer) - (1 - target) * np.log(1 - answer)
-
-        abnormal, covid = _two_answers(probabilities)
-        first = self.abnormal_weight * cross_entropy(self.abnormal, abnormal)
-        return float(np.mean(first + self.covid_weight * cross_entropy(self.covid, covid)))
-
-    def gradient(self, probabilities: Shares) -> Floats:
-        """Of `loss`, by the calibrated logits."""
-        abnormal, covid = _two_answers(probabilities)
-        first = self.abnormal_weight * (abnormal - self.abnormal)
-        second = self.covid_weight * (covid - self.covid)
-        by_logit = np.column_stack([-first, first * (1 - covid) - second, first * covid + second])
-        return (by_logit / len(covid)).astype(np.float32)
 
 
 @dataclass(frozen=True, eq=False)

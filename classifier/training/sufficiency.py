@@ -1,4 +1,4 @@
-"""Whether a site's confirmed films are enough to adapt a model. Light enough for the web process."""
+"""Checks whether a site's labels are enough to adapt a model. The web process may import it."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -24,4 +24,26 @@ def shortfall(films: Sequence[tuple[str, object]]) -> str:
         return f"Training needs {FEWEST_OF_A_CLASS} films each of at least two classes. There are: {have}."
     if (patients := len({patient for _, patient in films})) < FEWEST_PATIENTS:
         return f"Training needs the films of {FEWEST_PATIENTS} patients, and these are of {patients}."
+    return ""
+
+
+def report_shortfall(images: Sequence[tuple[bool, object]]) -> str:
+    """Return why these report labels are too few to train on, or an empty string.
+
+    Each image is given as whether its report states pneumonia, and its patient. The text has no counts and
+    does not say which side is lacking, because the labels may be closed to someone who reads blind.
+    """
+    if len(images) < FEWEST_FILMS:
+        return (
+            f"Training on reports needs {FEWEST_FILMS} unconfirmed images whose reports say whether there is "
+            "pneumonia, not counting held-out patients. There are fewer so far."
+        )
+    present = sum(is_present for is_present, _ in images)
+    if min(present, len(images) - present) < FEWEST_OF_A_CLASS:
+        return (
+            f"Training on reports needs {FEWEST_OF_A_CLASS} images with pneumonia and {FEWEST_OF_A_CLASS} "
+            "without. One of these groups is too small so far."
+        )
+    if len({patient for _, patient in images}) < FEWEST_PATIENTS:
+        return f"Training on reports needs the images of {FEWEST_PATIENTS} patients. There are fewer so far."
     return ""

@@ -15,7 +15,7 @@ from classifier.services.metrics.cohort import default_target
 from classifier.services.metrics.headline import at_this_site
 from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
-from classifier.services.worker import backfill, training_jobs
+from classifier.services.worker import backfill, training_cases, training_jobs
 from classifier.stats import charts
 from classifier.views.common import Request, for_admins, reporting_outcome, visible_cases
 from classifier.views.forms import NewOperatingPointForm
@@ -36,9 +36,13 @@ def version_list(request: Request) -> HttpResponse:
 
 
 def _training(request: Request) -> dict[str, Any]:
+    job = TrainingJob.objects.select_related("candidate").first()
+    if job and job.is_waiting:
+        return {"job": job}
     return {
-        "job": TrainingJob.objects.select_related("candidate").first(),
-        "missing": training_jobs.what_is_missing(request.user),
+        "job": job,
+        "readiness": training_jobs.readiness(request.user),
+        "most_reported": training_cases.MOST_REPORTED,
     }
 
 
@@ -47,7 +51,7 @@ def _training(request: Request) -> dict[str, Any]:
 def training(request: Request) -> HttpResponse:
     if request.method == "POST":
         with reporting_outcome(request):
-            training_jobs.start(request.user)
+            training_jobs.start(request.user, use_reports="use_reports" in request.POST)
         return redirect("models")
     context = _training(request)
     if context["job"] and context["job"].is_waiting:

@@ -42,7 +42,7 @@ def test_train_compare_activate_and_roll_back_while_uploads_go_on(new_site, visi
     try:
         page.goto("/models/")
         page.get_by_role("button", name="Train on our confirmed cases").click()
-        expect(page.locator("#stage")).to_contain_text("Reading the confirmed films")
+        expect(page.locator("#stage")).to_contain_text("Reading the training images")
         assert version_of_a_new_film(500) == first
         page.get_by_role("link", name="Compare it with the active version").click()
         expect(page.locator("#comparison h2")).to_have_text("Better")

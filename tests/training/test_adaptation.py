@@ -7,7 +7,9 @@ from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration, Head
 from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
-from classifier.training.head_tuning import FILTERS, Inputs, Targets, Tuner
+from classifier.training.head_tuning import FILTERS, Inputs, Tuner
+from classifier.training.site_targets import Targets
+from classifier.training.sufficiency import report_shortfall
 
 PLACES = 4
 CENTRES = np.random.default_rng(0).normal(0, 0.09, (3, FILTERS))
@@ -41,8 +43,9 @@ def answers(bundle, features):
     )
 
 
-def adapted(parent, folder, labels, features):
-    return adapt(parent, SiteFilms(features, labels, np.arange(len(labels)), ["f"]), folder, lambda _: None)
+def adapted(parent, folder, labels, features, reported=False):
+    films = SiteFilms(features, labels, np.arange(len(labels)), ["f"], reported)
+    return adapt(parent, films, folder, lambda _: None)
 
 
 TRAIN, TEST = np.arange(240) % 3, np.arange(600) % 3
@@ -84,14 +87,15 @@ def test_a_class_that_the_site_lacks_is_kept(parent, tmp_path, rare, films):
     assert after > before - 0.1
 
 
-def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent):
+@pytest.mark.parametrize("reported", [False, np.arange(40) >= 10])
+def test_the_gradient_is_the_losss_and_the_written_head_is_the_tuned_one(parent, reported):
     head, calibration, features = (
         parent.weights("head"),
         Calibration(0.8, (0.1, 0, -0.1)),
         features_of(TRAIN[:40], 1),
     )
     inputs = Inputs.of(head, features)
-    targets = Targets.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits), 1)
+    targets = Targets.of(TRAIN[:40], calibration.probabilities(inputs.parent_logits), 1, reported)
     tuner = Tuner(head, calibration, inputs, targets)
     for _ in range(3):
         tuner.step()
@@ -120,3 +124,62 @@ def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
     added, left = (each[TEST < 2].mean() - usual[TEST < 2].mean() for each in (before, after))
     assert left < added / 2
     assert after[TEST == 2].mean() > before[TEST == 2].mean() - 0.1
+
+
+def test_a_report_label_says_nothing_about_the_kind_of_pneumonia():
+    parent_answers, reported = np.random.default_rng(0).dirichlet([1, 1, 1], 90), np.arange(90) >= 30
+    normal, other, covid19 = (
+        Targets.of(np.where(reported, label, TRAIN[:90]), parent_answers, 1.5, reported) for label in range(3)
+    )
+
+    assert other.loss(parent_answers[::-1]) == covid19.loss(parent_answers[::-1])
+    assert (normal.covid == other.covid).all()
+    assert (normal.covid_weight == other.covid_weight).all()
+    kinds = parent_answers[reported, 1:]
+    assert other.covid[reported] == pytest.approx(kinds[:, 1] / kinds.sum(axis=1))
+
+
+def test_a_report_that_the_model_firmly_contradicts_pulls_less_than_a_confirmed_label():
+    labels, answers = np.arange(100) % 2, np.tile([0.001, 0.5, 0.499], (100, 1))
+
+    confirmed, reported = (Targets.of(labels, answers, 1, each).gradient(answers) for each in (False, True))
+
+    assert confirmed[0, 0] / 10 < reported[0, 0] < 0
+
+
+def test_reports_with_mistakes_win_back_errors_and_keep_the_naming_of_covid19(parent, tmp_path):
+    labels = np.arange(600) % 3
+    stated = (labels > 0) ^ (np.random.default_rng(0).permutation(600) < 60)
+    # This shift makes images look abnormal, without favouring either kind.
+    shift = np.tile(0.7 * (CENTRES[1:].mean(axis=0) - CENTRES[0]), PLACES).astype(np.float32)
+    features, test = features_of(labels, 1) + shift, features_of(TEST, 2) + shift
+    by_truth = adapted(parent, tmp_path / "truth", labels, features)
+    by_reports = adapted(parent, tmp_path / "reports", stated.astype(int), features, reported=True)
+
+    before, best, after = (answers(model, test) for model in (parent, by_truth, by_reports))
+
+    def errors(given):
+        return np.mean((given[:, 0] < 0.5) != (TEST > 0))
+
+    def right_kind(given):
+        return np.mean((given[:, 1:].argmax(axis=1) + 1 == TEST)[TEST > 0])
+
+    assert errors(before) - errors(after) > (errors(before) - errors(best)) / 2 > 0.02
+    assert right_kind(after) > right_kind(before) - 0.02
+    record = by_reports.manifest["adaptation"]
+    assert (record["report_labels"], sum(record["films"].values())) == (600, 0)
+
+
+@pytest.mark.parametrize(
+    ("present", "absent", "patients", "missing"),
+    [
+        (30, 29, 59, "60 unconfirmed"),
+        (9, 60, 69, "too small"),
+        (60, 9, 69, "too small"),
+        (30, 30, 19, "20 pat"),
+    ],
+)
+def test_too_few_report_labels_say_what_is_missing(present, absent, patients, missing):
+    images = [(number < present, number % patients) for number in range(present + absent)]
+
+    assert missing in report_shortfall(images)

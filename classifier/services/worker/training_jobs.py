@@ -1,49 +1,74 @@
-"""Asking for the active version to be tuned on the site's confirmed cases."""
+"""Checks whether a site has enough labels to tune the active version, and queues the training."""
+
+from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
 
-from classifier.models import Action, CaseQuerySet, ModelVersion, TrainingJob, User
-from classifier.services import blinding
-from classifier.services.metrics import comparison
+from classifier.labels import PRESENT
+from classifier.models import Action, ModelVersion, TrainingJob, User
 from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
-from classifier.training.sufficiency import shortfall
+from classifier.services.worker import training_cases
+from classifier.training.sufficiency import report_shortfall, shortfall
 
-MOST_FILMS = 5000
 FEWEST_HELD_OUT = 10
 
 
-def training_cases() -> CaseQuerySet:
-    return comparison.labelled().held_out(False)
+@dataclass(frozen=True)
+class Readiness:
+    """What each set of cases lacks, in words for the user. An empty string means that it has enough."""
+
+    confirmed_missing: str
+    reports_missing: str
+    held_out_missing: str
+    report_labels: int
+    """How many report labels would be used. It is zero if they are too few, which protects blinding."""
+
+    def missing(self, use_reports: bool) -> str:
+        """Return why this kind of training cannot start, or an empty string."""
+        return (self.reports_missing if use_reports else self.confirmed_missing) or self.held_out_missing
+
+    @property
+    def can_start(self) -> bool:
+        return not (self.missing(use_reports=False) and self.missing(use_reports=True))
 
 
-def what_is_missing(user: User | None = None) -> str:
-    """Why training cannot start yet, or an empty string. Without the labels that are hidden from `user`."""
-    films = (
-        training_cases()
-        .filter(blinding.is_not_hidden(user))
-        .order_by("-pk")
-        .values_list("confirmed_label", "patient_key")
+def readiness(user: User | None = None) -> Readiness:
+    """Return what training lacks, leaving out the cases that are hidden from `user`."""
+    confirmed = training_cases.confirmed(user).values_list("confirmed_label", "patient_key")
+    answers = training_cases.reported(user).values_list("answer", "patient_key")
+    reported = [(answer == PRESENT, patient) for answer, patient in answers]
+    reports_missing = report_shortfall(reported)
+    return Readiness(
+        confirmed_missing=shortfall(list(confirmed)),
+        reports_missing=reports_missing,
+        held_out_missing=_held_out_shortfall(user),
+        report_labels=0 if reports_missing else len(reported),
     )
-    if missing := shortfall(list(films[:MOST_FILMS])):
-        return missing
-    judging = comparison.labelled().filter(blinding.is_not_hidden(user)).held_out()
-    held_out = list(judging.values_list("confirmed_label", flat=True)[:MOST_FILMS])
-    if len(held_out) < FEWEST_HELD_OUT or len(set(held_out)) < 2:
-        return (
-            f"A candidate is judged on the held-out fifth of patients, which needs {FEWEST_HELD_OUT} "
-            f"confirmed cases of at least two classes. It has {len(held_out)}. Confirm more patients."
-        )
-    return ""
 
 
-def start(user: User) -> TrainingJob:
-    if missing := what_is_missing(user):
+def _held_out_shortfall(user: User | None) -> str:
+    labels = list(training_cases.held_out(user).values_list("confirmed_label", flat=True))
+    if len(labels) >= FEWEST_HELD_OUT and len(set(labels)) > 1:
+        return ""
+    one_class = ", all of one class" if len(labels) >= FEWEST_HELD_OUT else ""
+    return (
+        f"A candidate is judged on the held-out fifth of patients, which needs {FEWEST_HELD_OUT} confirmed "
+        f"cases of at least two classes. It has {len(labels)}{one_class}. Report labels do not count "
+        "towards this, so confirm more cases in the reading room or import their labels."
+    )
+
+
+def start(user: User, use_reports: bool = False) -> TrainingJob:
+    """Queue a training, or raise `Refusal` with what is missing."""
+    if missing := readiness(user).missing(use_reports):
         raise Refusal(missing)
+    detail = "Started training with report labels" if use_reports else "Started training"
     try:
         with transaction.atomic():
-            job = TrainingJob.objects.create(user=user, parent=ModelVersion.objects.get(active=True).base)
-            audit.record(user, Action.CHANGED_MODEL, detail="Started training", version=job.parent)
+            parent = ModelVersion.objects.get(active=True).base
+            job = TrainingJob.objects.create(user=user, parent=parent, use_reports=use_reports)
+            audit.record(user, Action.CHANGED_MODEL, detail=detail, version=parent)
     except IntegrityError:
         raise Refusal("Training is already under way.") from None
     wakeups.wake(wakeups.TRAINING)

@@ -8,18 +8,16 @@ from pathlib import Path
 
 import numpy as np
 
-from classifier.labels import LABELS
+from classifier.labels import LABELS, NORMAL, PNEUMONIA, PRESENT
 from classifier.models import Case, JobStatus, ModelVersion, Prediction, TrainingJob
 from classifier.network.results import Score
-from classifier.services.metrics import comparison
 from classifier.services.shared import files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import registry
-from classifier.services.worker import backfill, training_jobs
+from classifier.services.worker import backfill, training_cases, training_jobs
 from classifier.services.worker.process import LoadedModel, NoModel, WorkerProcess
 from classifier.services.worker.scoring import prediction_of
-from classifier.services.worker.training_jobs import MOST_FILMS
 
 logger = logging.getLogger(__name__)
 
@@ -72,17 +70,18 @@ class Run:
         from classifier.training.adaptation import SiteFilms, adapt  # the web process must not load a runtime
 
         job = self.job
-        if missing := training_jobs.what_is_missing():
+        if missing := training_jobs.readiness().missing(job.use_reports):
             raise Refusal(missing)
         parent = self.process.model(job.parent_id)
-        cases = list(training_jobs.training_cases().order_by("-pk")[:MOST_FILMS])
-        held_out = list(comparison.labelled().held_out().order_by("-pk")[:MOST_FILMS])
-        scores = _scores(cases, parent, self.stage("Reading the confirmed films", 0, 0.6))
+        labels, held_out = _labels(job.use_reports), list(training_cases.held_out())
+        cases = list(labels)
+        scores = _scores(cases, parent, self.stage("Reading the training images", 0, 0.6))
         films = SiteFilms(
             features=(score.features for score in scores),
-            labels=np.array([LABELS.index(case.confirmed_label) for case in cases]),
+            labels=np.array([LABELS.index(label) for label in labels.values()]),
             patients=np.array([case.patient_key for case in cases]),
             fingerprints=[case.fingerprint for case in cases],
+            reported=np.array([not case.confirmed_label for case in cases]),
         )
         with tempfile.TemporaryDirectory() as folder:
             bundle = adapt(parent.scorer.bundle, films, Path(folder), self.stage("Tuning", 0.6, 0.7))
@@ -97,6 +96,14 @@ class Run:
                 backfill.save_predictions(after, candidate.pk)
                 if not self.claimed.update(status=JobStatus.DONE, candidate=candidate, **jobs.UNCLAIMED):
                     raise Interrupted
+
+
+def _labels(use_reports: bool) -> dict[Case, str]:
+    """Return the training cases with their labels. A report's `PNEUMONIA` stands for either kind."""
+    labels = {case: case.confirmed_label for case in training_cases.confirmed()}
+    for case in training_cases.reported() if use_reports else ():
+        labels.setdefault(case, PNEUMONIA if case.answer == PRESENT else NORMAL)
+    return labels
 
 
 def _scores(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> Iterator[Score]:

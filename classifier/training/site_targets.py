@@ -1,0 +1,113 @@
+"""The loss that a site's training minimises.
+
+The head answers two questions: are the lungs abnormal, and if so is it COVID-19? Each is trained to the
+extent that the site has images on both sides of it. For the rest the parent's answer is the target, so that a
+class that the site lacks is not trained away. A false COVID-19 result on a confirmed other pneumonia is the
+exception: it is always corrected, but only to just below the threshold.
+
+A label from a radiology report answers only the first question, and may be wrong.
+"""
+
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from classifier.network.vgg import Floats
+from classifier.training.sufficiency import FEWEST_FILMS
+
+ENOUGH_TO_TEACH = 25
+BALANCE = 0.5
+MENDED = 0.9
+"""Where a false COVID-19 is put, as a share of the probability that names it. Lower loses real cases."""
+DOUBT_KEPT = 0.3
+"""The share of the parent's probability of other pneumonia that a normal film keeps, if the site lacks it."""
+REPORT_ERROR_RATE = 0.05
+"""The share of report labels that the loss expects to be wrong."""
+Shares = NDArray[np.float64]
+
+
+def _two_answers(probabilities: Shares) -> tuple[Shares, Shares]:
+    abnormal = probabilities[:, 1:].sum(axis=1)
+    return abnormal, probabilities[:, 2] / np.maximum(abnormal, 1e-30)
+
+
+def _enough(films: NDArray[np.bool_]) -> float:
+    return min(1, int(films.sum()) / ENOUGH_TO_TEACH)
+
+
+def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tuple[Shares, Shares]:
+    """Return each image's target and weight for one question."""
+    has_yes, has_no = _enough(yes), _enough(no)
+    target = np.select([yes, no], [1 - (1 - has_no) * (1 - parent), (1 - has_yes) * parent], parent)
+    # Half-way to equal classes: a site's own prevalence would otherwise train its rare class down.
+    share = (yes.sum() + ENOUGH_TO_TEACH) / (yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
+    weights = [(2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE]
+    return target, np.select([yes, no], weights, 1 - min(has_yes, has_no))
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    abnormal: Shares
+    abnormal_weight: Shares
+    covid: Shares
+    covid_weight: Shares
+    error_rate: Shares
+    """The chance that the label for the first question is wrong."""
+
+    @classmethod
+    def of(
+        cls,
+        labels: NDArray[np.intp],
+        parent: Shares,
+        covid19_margin: float,
+        reported: NDArray[np.bool_] | bool = False,
+    ) -> "Targets":
+        """Return the targets for these labels. Where `reported` is set, a label is only normal or not."""
+        reported = np.broadcast_to(reported, labels.shape)
+        is_other, is_covid = (labels == 1) & ~reported, (labels == 2) & ~reported
+        abnormal, covid = _two_answers(parent)
+        target, weight = _taught(labels > 0, labels == 0, abnormal)
+        # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
+        target = np.maximum(target, DOUBT_KEPT * (1 - _enough(is_other)) * parent[:, 1])
+        named_above = covid19_margin / (1 + covid19_margin)
+        covid = np.where(is_other, np.minimum(covid, MENDED * named_above), covid)
+        covid, covid_weight = _taught(is_covid, is_other, covid)
+        # Only confirmed labels answer the second question, so it keeps its weight as reports are added.
+        boost = 1 + reported.sum() / max(FEWEST_FILMS, (~reported).sum())
+        covid_weight = np.where(reported, covid_weight, boost * covid_weight)
+        return cls(target, weight, covid, covid_weight, REPORT_ERROR_RATE * reported)
+
+    def only(self, rows: NDArray[np.bool_]) -> "Targets":
+        return Targets(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    def _as_labelled(self, abnormal: Shares) -> Shares:
+        """Return the chance that an image is labelled abnormal, given the chance that it is abnormal.
+
+        Fitting this to the labels limits the pull of a wrong one, and keeps the probabilities calibrated.
+        """
+        return self.error_rate + (1 - 2 * self.error_rate) * abnormal
+
+    def loss(self, probabilities: Shares) -> float:
+        def cross_entropy(target: Shares, answer: Shares) -> Shares:
+            answer = answer.clip(1e-7, 1 - 1e-7)
+            return -target * np.log(answer) - (1 - target) * np.log(1 - answer)
+
+        abnormal, covid = _two_answers(probabilities)
+        first = self.abnormal_weight * cross_entropy(self.abnormal, self._as_labelled(abnormal))
+        return float(np.mean(first + self.covid_weight * cross_entropy(self.covid, covid)))
+
+    def gradient(self, probabilities: Shares) -> Floats:
+        """Return the gradient of `loss` with respect to the calibrated logits."""
+        abnormal, covid = _two_answers(probabilities)
+        labelled = self._as_labelled(abnormal)
+        damping = np.divide(
+            (1 - 2 * self.error_rate) * abnormal * (1 - abnormal),
+            labelled * (1 - labelled),
+            out=np.ones_like(abnormal),
+            where=self.error_rate > 0,
+        )
+        first = self.abnormal_weight * damping * (labelled - self.abnormal)
+        second = self.covid_weight * (covid - self.covid)
+        by_logit = np.column_stack([-first, first * (1 - covid) - second, first * covid + second])
+        return (by_logit / len(covid)).astype(np.float32)
