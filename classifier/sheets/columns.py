@@ -80,6 +80,34 @@ def table_of(data: bytes, spellings: Spellings, of_findings: Spellings) -> Table
     return read_table(data, fit)
 
 
+def settle_columns(
+    table: Table, fitting: Mapping[str, Sequence[str]], spellings: Spellings
+) -> tuple[dict[str, str], str]:
+    """Return the heading of each column that exactly one heading fits, and any doubt about the others."""
+    columns = {
+        column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in table.names
+    }
+    for column, names in fitting.items():
+        if column not in spellings:
+            return {}, f"'{column}' is none of the columns that can be chosen: {', '.join(spellings)}."
+        if len(names) > 1:
+            return columns, f"The columns '{names[0]}' and '{names[1]}' could both be '{column}'. Choose one."
+        if names and column not in columns:
+            return columns, f"The table has no column named '{names[0]}'. It has {_listed(table.names)}."
+    if len(set(columns.values())) < len(columns):
+        return columns, "One of the table's columns has been chosen for two things."
+    return columns, ""
+
+
+def columns_in_words(columns: Mapping[str, str], ignored: Sequence[str]) -> str:
+    used = ", ".join(f"'{name}' as {column}" for column, name in columns.items())
+    return f"Columns used: {used}. Ignored: {_listed(ignored) or 'none'}."
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(f"'{name[:40]}'" for name in names)
+
+
 def _fit(cells: Cells, columns: Mapping[str, str], of_findings: set[str]) -> float:
     headings = set(map(squeeze, cells))
     found = {columns.get(each) for each in headings - of_findings}

@@ -3,23 +3,36 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import UTC, date, datetime, time
+from functools import lru_cache
 
 from classifier.sheets.label_words import UnclearWord
 
 DAY_FIRST, MONTH_FIRST = "day_first", "month_first"
+END_OF_DAY = time(23, 59, 59)
 
 _TIME = re.compile(r"[ T,]+\d{1,2}:\d\d.*")
+_CLOCK = re.compile(
+    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(:(?P<second>\d\d)([.,:]\d+)?)?\s*((?P<half>[ap])\.?m\.?)?"
+    r"\s*(?P<utc>z|utc|gmt)?\s*(?P<offset>[+-]\d\d(:?\d\d)?)?",
+    re.IGNORECASE,
+)
+_COMPACT_MOMENT = re.compile(r"(\d{8})[ T]?(\d\d)(\d\d)(\d\d)?(?:\.\d+)?(Z|[+-]\d{4})?")
+_SERIAL = re.compile(r"\d{5}([.,]\d{1,20})?")
+_YEAR_FIRST = re.compile(r"\d{4}-(\d\d)-(\d\d)")
 _EITHER_WAY = re.compile(r"(\d{1,2})[/-](\d{1,2})[/-](\d{4}|\d\d)")
 _PLAIN = (
     "%Y-%m-%d",
     "%Y/%m/%d",
+    "%Y.%m.%d",
     "%d.%m.%Y",
     "%d.%m.%y",
     "%d %b %Y",
     "%d %B %Y",
     "%d-%b-%Y",
     "%d-%b-%y",
+    "%d %b %y",
+    "%b %d %Y",
     "%b %d, %Y",
     "%B %d, %Y",
 )
@@ -30,6 +43,59 @@ def order_shown_by(column: Iterable[str]) -> str:
     parts = [found for text in column if (found := _EITHER_WAY.fullmatch(_TIME.sub("", text)))]
     day_first, month_first = (any(int(each[place]) > 12 for each in parts) for place in (1, 2))
     return "" if day_first == month_first else DAY_FIRST if day_first else MONTH_FIRST
+
+
+def is_half_converted(column: Iterable[str]) -> bool:
+    """Return whether a spreadsheet seems to have read these dates with the day and month exchanged.
+
+    It then converts the dates that are valid either way, and leaves the others as text.
+    """
+    days = {_TIME.sub("", text) for text in column}
+    converted = [found for day in days if (found := _YEAR_FIRST.fullmatch(day))]
+    left = [found for day in days if (found := _EITHER_WAY.fullmatch(day))]
+    return (
+        bool(left)
+        and any(each[1] != each[2] for each in converted)
+        and all(int(each[2]) <= 12 for each in converted)
+        and all(max(int(each[1]), int(each[2])) > 12 for each in left)
+    )
+
+
+def parse_moment(text: str, order: str, clock: str = "") -> datetime:
+    """Return the latest moment that a date can mean. Its time, if any, is in the same text or in `clock`.
+
+    A date without a time means the end of that day. So does midnight, which is how databases and
+    spreadsheets write a date without a time.
+    """
+    if _SERIAL.fullmatch(text):
+        raise UnclearWord(f"A spreadsheet has turned the date into '{text}'. Format its column as dates.")
+    if compact := _COMPACT_MOMENT.fullmatch(text):
+        text = f"{compact[1]} {compact[2]}:{compact[3]}:{compact[4] or '00'}{compact[5] or ''}"
+    day, own = _date_of(_TIME.sub("", text), order), _TIME.search(text)
+    at = _parse_time(own[0].lstrip(" T,")) if own else time()
+    if clock and at == time():
+        beside_date = _TIME.search(clock)
+        at = _parse_time(beside_date[0].lstrip(" T,") if beside_date else clock)
+    is_midnight = at.replace(tzinfo=None) == time()
+    return datetime.combine(day, END_OF_DAY if is_midnight else at, at.tzinfo)
+
+
+def _parse_time(text: str) -> time:
+    is_compact = re.fullmatch(r"\d{4}(\d\d)?", text)
+    if found := _CLOCK.fullmatch(":".join(re.findall(r"\d\d", text)) if is_compact else text):
+        hour = int(found["hour"])
+        if found["half"] and hour <= 12:
+            hour = hour % 12 + (12 if found["half"] in "pP" else 0)
+        with suppress(ValueError):
+            zone = time.fromisoformat(f"00:00{found['offset']}").tzinfo if found["offset"] else None
+            zone = zone or (UTC if found["utc"] else None)
+            return time(hour, int(found["minute"]), int(found["second"] or 0), tzinfo=zone)
+    raise UnclearWord(f"'{text[:40]}' is not a time of day. Write it as 14:30 or 14:30+01:00.")
+
+
+@lru_cache(maxsize=4096)
+def _date_of(day: str, order: str) -> date:
+    return parse_date(day, order)
 
 
 def parse_date(text: str, order: str) -> date:

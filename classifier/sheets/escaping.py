@@ -1,10 +1,12 @@
-"""Keeps users' text as text when a CSV is opened in a spreadsheet."""
+"""Keeps users' text as text when a CSV is opened in a spreadsheet, and recognises where that has failed."""
 
 import re
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 # Leading zeros, more digits than a spreadsheet shows, or what it takes for an exponent, a date or a time.
 ALTERED_BY_SPREADSHEETS = re.compile(r"0\d+|\d{12,}|\d+[eE]\d+|\d+([-/.,:]\d+)+")
+# What a spreadsheet leaves of an id that it took for a number, and its error values.
+MANGLED_NUMBER = re.compile(r"\d([.,]\d+E\+?|E\+)\d+|\d+[.,]0{1,2}|#(N/A|[A-Z/0]+[!?])|#{3,}", re.IGNORECASE)
 
 
 def as_text(value: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
@@ -21,9 +21,12 @@ from classifier.sheets.columns import (
     FindingNames,
     Spellings,
     by_heading,
+    columns_in_words,
+    settle_columns,
     spellings_of,
     table_of,
 )
+from classifier.sheets.escaping import MANGLED_NUMBER
 from classifier.sheets.label_words import (
     ANSWERS,
     PCR_RESULTS,
@@ -45,7 +48,6 @@ DEFAULT_DAYS, MOST_DAYS = 3, 365
 
 _PARSERS: dict[str, Callable[[str], str]] = {"label": parse_answer, "pcr": parse_pcr}
 _FRACTION = re.compile(r"\d*[.,]0*[1-9]\d*(e-?\d+)?\s*%?|\d+\s*%", re.IGNORECASE)
-_MANGLED_NUMBER = re.compile(r"\d([.,]\d+E\+?|E\+)\d+|\d+[.,]0{1,2}|#(N/A|[A-Z/0]+[!?])|#{3,}", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -130,8 +132,7 @@ class Sheet:
 
     @property
     def summary(self) -> str:
-        used = ", ".join(f"'{name}' as {column}" for column, name in self.columns.items())
-        return f"Columns used: {used}. Ignored: {_listed(self.ignored) or 'none'}."
+        return columns_in_words(self.columns, self.ignored)
 
     def name_of(self, column: str) -> str:
         return self.findings.get(column) or COLUMN_NAMES[column]
@@ -183,24 +184,9 @@ class Sheet:
         fitting |= {column: [name] if name else [] for column, name in chosen.items()}
         if any(fitting[key] for key in ("case_id", "accession", "file_name")) and not chosen.get("date"):
             fitting.pop("date", None)
-        columns = {
-            column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in squeezed
-        }
-        for column, names in fitting.items():
-            if column not in spellings:
-                return {}, f"'{column}' is none of the columns that can be chosen: {', '.join(spellings)}."
-            if len(names) > 1:
-                return (
-                    columns,
-                    f"The columns '{names[0]}' and '{names[1]}' could both be '{column}'. Choose one.",
-                )
-            if names and column not in columns:
-                return (
-                    columns,
-                    f"The table has no column named '{names[0]}'. It has {_listed(self.table.names)}.",
-                )
-        if len(set(columns.values())) < len(columns):
-            return columns, "One of the table's columns has been chosen for two things."
+        columns, doubt = settle_columns(self.table, fitting, spellings)
+        if doubt:
+            return columns, doubt
         if predicted and not columns.keys() & {*_PARSERS, *self.findings}:
             return columns, "These labels are a model's predictions. Add a column named 'confirmed_label'."
         return columns, ""
@@ -229,9 +215,7 @@ class Sheet:
         keys = {name: cells[name] for name in (*IMAGE_KEYS, "patient_id", "site")}
         keys |= {name: identifier(keys[name]) for name in ("accession", "patient_id")}
         mangled = [
-            name
-            for name in ("accession", "file_name", "patient_id")
-            if _MANGLED_NUMBER.fullmatch(cells[name])
+            name for name in ("accession", "file_name", "patient_id") if MANGLED_NUMBER.fullmatch(cells[name])
         ]
         with suppress(ValueError):
             # A case id is enough, whatever a spreadsheet has done to the numbers beside it.
@@ -312,7 +296,3 @@ def _as_fields(answers: Mapping[str, str]) -> dict[str, Any]:
     if label == NO_PNEUMONIA:
         label, findings = "", {PNEUMONIA: ABSENT} | findings
     return {"label": label, "pcr": answers["pcr"], "findings": findings}
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"'{name[:40]}'" for name in names)

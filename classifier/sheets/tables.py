@@ -1,10 +1,9 @@
 """CSV, TSV and XLSX tables as people, Windows and spreadsheets save them. No row with text is dropped."""
 
 import csv
-import io
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice
@@ -12,7 +11,7 @@ from itertools import chain, islice
 from charset_normalizer import from_bytes
 from more_itertools import rstrip
 
-from classifier.sheets.limits import MAX_BYTES, MAX_ROWS, BadTable
+from classifier.sheets.limits import MAX_BYTES, MAX_REPORT_BYTES, MAX_REPORT_ROWS, MAX_ROWS, BadTable
 
 __all__ = ["BadTable", "Table", "read_table", "squeeze"]
 
@@ -21,9 +20,14 @@ _SEPARATORS = ",;\t|"
 # Given more code pages to choose from, the detector misreads even UTF-8 in tables with few accents.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 _INVISIBLE = {
-    **dict.fromkeys([0x00, 0x1A, 0xAD, 0x200B, 0x200E, 0x200F, *range(0x202A, 0x202F), 0x2060, 0xFEFF]),
-    **dict.fromkeys([0xA0, 0x202F], " "),
+    **dict.fromkeys("\x00\x1a\xad\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\u2060\ufeff", ""),
+    **dict.fromkeys("\xa0\u202f", " "),
 }
+_LINE = re.compile(r".*\n")
+_GUARDED = re.compile(r'="(.*)"|\'(.*)\'|\'(.*)')
+
+# The default of 131,072 characters is less than the longest report. The file's size is limited instead.
+csv.field_size_limit(MAX_REPORT_BYTES)
 
 Cells = list[str]
 Fit = Callable[[Cells], float]
@@ -36,6 +40,8 @@ class Table:
     rows: list[tuple[int, Cells]]
     """Each with its number in a spreadsheet, which counts titles, the header and blank rows."""
     header_row: int = 1
+    short_rows: Collection[int] = ()
+    """The numbers of the rows of a text file that have fewer separators than its header."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -51,28 +57,38 @@ def squeeze(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))
 
 
-def read_table(data: bytes, fit: Fit) -> Table:
-    """Trimmed text. Titles above the header are passed over. Raises BadTable, which names the cause."""
-    if len(data) > MAX_BYTES:
-        raise BadTable(f"The file is larger than the limit of {MAX_BYTES // 10**6} MB for a table.")
+def read_table(data: bytes, fit: Fit, *, of_reports: bool = False) -> Table:
+    """Read the cells as trimmed text, passing over any titles. Raise BadTable, which names the cause.
+
+    A table of reports may be larger. Its quotation marks must be correct, because a stray one in free text
+    would cut a report short or join it to the next.
+    """
+    most_bytes, most_rows = (MAX_REPORT_BYTES, MAX_REPORT_ROWS) if of_reports else (MAX_BYTES, MAX_ROWS)
+    if len(data) > most_bytes:
+        raise BadTable(
+            f"The file is larger than the limit of {most_bytes // 10**6} MB. Split it into smaller files."
+        )
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadTable(
             "This is an old .xls workbook, or has a password. Save it as .xlsx or CSV without one."
         )
+    is_workbook = data.startswith(b"PK\x03\x04")
     numbered = enumerate(
-        _workbook_sheet(data, fit) if data.startswith(b"PK\x03\x04") else _text_sheet(data, fit), 1
+        _workbook_sheet(data, fit, most_bytes) if is_workbook else _text_sheet(data, fit, of_reports), 1
     )
     top = list(islice(numbered, _HEADER_WITHIN_ROWS))
     header_row, header = max(top, key=lambda row: _rank(row[1], fit), default=(0, []))
     if not any(map(_tidy, header)):
         raise BadTable("The table is empty.")
-    rows = []
+    rows, short_rows = [], []
     for number, raw in chain(top[header_row:], numbered):
-        if number > MAX_ROWS:
-            raise BadTable(f"The table has more than the limit of {MAX_ROWS:,} rows.")
+        if number > most_rows:
+            raise BadTable(f"The table has more than the limit of {most_rows:,} rows.")
         if cells := list(rstrip(map(_tidy, raw), lambda cell: not cell)):
             rows.append((number, cells))
-    return Table(list(map(_tidy, header)), rows, header_row)
+            if len(raw) < len(header) and not is_workbook:
+                short_rows.append(number)
+    return Table(list(map(_tidy, header)), rows, header_row, short_rows)
 
 
 def _rank(cells: Cells, fit: Fit) -> tuple[float, int]:
@@ -85,10 +101,10 @@ def _best_rank(rows: Iterable[Cells], fit: Fit) -> tuple[float, int]:
     return max((_rank(cells, fit) for cells in islice(rows, _HEADER_WITHIN_ROWS)), default=(0, 0))
 
 
-def _workbook_sheet(data: bytes, fit: Fit) -> list[Cells]:
+def _workbook_sheet(data: bytes, fit: Fit, most_bytes: int) -> list[Cells]:
     from classifier.sheets.workbooks import visible_sheets  # openpyxl is slow to import.
 
-    sheets = visible_sheets(data)
+    sheets = visible_sheets(data, most_bytes)
     ranks = {title: _best_rank(rows, fit) for title, rows in sheets.items()}
     if len(fitting := [title for title, rank in ranks.items() if rank[0] == 1]) > 1:
         raise BadTable(
@@ -97,43 +113,60 @@ def _workbook_sheet(data: bytes, fit: Fit) -> list[Cells]:
     return sheets[max(ranks, key=ranks.__getitem__)] if sheets else []
 
 
-def _text_sheet(data: bytes, fit: Fit) -> Iterator[Cells]:
+def _decoded(data: bytes) -> str:
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     if (decoded := matches.best()) is None:
         raise BadTable("This is not a CSV or XLSX table. Save it as CSV UTF-8 or as .xlsx.")
     if decoded.encoding == "cp1252":  # The detector prefers it to valid UTF-8 that has a few symbols.
         decoded = next((each for each in matches if each.encoding == "utf_8"), decoded)
-    text = str(decoded).translate(_INVISIBLE)
+    return str(decoded)
+
+
+def _text_sheet(data: bytes, fit: Fit, exact_quotes: bool) -> Iterator[Cells]:
+    text = _visible(_decoded(data)).replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") + "\n"
     separators = _SEPARATORS
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*(\r\n?|\n)', text, re.IGNORECASE):
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.IGNORECASE):
         # Spreadsheets hide this line, so it has no row number.
-        separators, text = declared[1], text[declared.end() :]
+        separators, text = declared[1], text[declared.end() :] or "\n"
     # The separator is the one that makes the best header: no guessing from the counts of commas.
     separator = max(separators, key=lambda each: _best_rank(_records(text, each, strict=False), fit))
-    return _records(text, separator, strict=True)
+    if exact_quotes:  # Padding after a closing quotation mark is harmless.
+        text = re.sub(rf'" +(?={re.escape(separator)}|\n)', '"', text)
+    return _records(text, separator, strict=True, exact_quotes=exact_quotes)
 
 
-def _records(text: str, separator: str, *, strict: bool) -> Iterator[Cells]:
-    """Rows of cells. A quotation mark left open would swallow the rows below it, which `strict` refuses."""
+def _records(text: str, separator: str, *, strict: bool, exact_quotes: bool = False) -> Iterator[Cells]:
+    """Yield rows of cells. An unclosed quotation mark swallows the rows below it, which `strict` refuses."""
     end_mark = "\ue000"
     # Spreadsheets save formatted but empty rows too, up to a million of them.
-    filled = text.rstrip(f"\r\n{separator}").replace("\r\r\n", "\n")
-    lines = io.StringIO(f"{filled}\n{end_mark}", newline=None)
+    end = text.index("\n", len(text.rstrip(f"\n{separator}"))) + 1
+    lines = chain((line[0] for line in _LINE.finditer(text, 0, end)), [end_mark])
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=exact_quotes)
     number = 0
     try:
-        for number, cells in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):  # noqa: B007
+        for number, cells in enumerate(reader, 1):  # noqa: B007
             if cells == [end_mark]:
                 return
             yield cells
     except csv.Error:
         number += 1
     if strict:
-        raise BadTable(f"Row {number} opens a quotation mark that is never closed.")
+        raise BadTable(
+            f"Row {number} opens a quotation mark that is not closed at the end of its cell. "
+            "Inside a quoted cell, each quotation mark must be written twice."
+        )
+
+
+def _visible(text: str) -> str:
+    # This is many times faster than `str.translate` on long texts.
+    for character, replacement in _INVISIBLE.items():
+        text = text.replace(character, replacement)
+    return text
 
 
 def _tidy(cell: str) -> str:
     """Without padding, or the ="007" and '007 with which people keep a spreadsheet off their zeros."""
-    cell = unicodedata.normalize("NFC", cell.translate(_INVISIBLE)).strip()
-    if guarded := re.fullmatch(r'="(.*)"|\'(.*)\'|\'(.*)', cell):
+    cell = unicodedata.normalize("NFC", _visible(cell)).strip()
+    if guarded := _GUARDED.fullmatch(cell):
         return guarded[guarded.lastindex or 0].strip()
     return cell

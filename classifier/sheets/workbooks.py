@@ -9,7 +9,7 @@ from typing import Any
 
 import openpyxl
 
-from classifier.sheets.limits import MAX_BYTES, MAX_WORKBOOK_CELLS, BadTable
+from classifier.sheets.limits import MAX_WORKBOOK_CELLS, BadTable
 
 # Spreadsheets keep 15 digits of a number and turn the rest to zeros.
 _FIRST_INEXACT_NUMBER = 10**15
@@ -17,27 +17,26 @@ _UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?
 _TOO_MANY_CELLS = f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells."
 
 
-def visible_sheets(data: bytes) -> dict[str, list[list[str]]]:
+def visible_sheets(data: bytes, most_bytes: int) -> dict[str, list[list[str]]]:
     """The rows of each sheet that is not hidden, by title. Row n of a sheet is at index n - 1."""
     try:
         with warnings.catch_warnings(action="ignore"):
-            markup = _checked_markup(data)
             # A workbook that a script wrote has no results yet: its formulas are shown, rather than blanks.
-            return _read(data, results=not _UNCALCULATED.search(markup))
+            return _read(data, results=not _UNCALCULATED.search(_checked_markup(data, most_bytes)))
     except BadTable:
         raise
     except Exception:
         raise BadTable("The workbook is damaged. Open it and save it again, or save it as CSV.") from None
 
 
-def _checked_markup(data: bytes) -> bytes:
+def _checked_markup(data: bytes, most_bytes: int) -> bytes:
     """Every part of the package, unpacked within the limits that openpyxl lacks."""
     package = zipfile.ZipFile(io.BytesIO(data))
     if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in package.namelist()):
         raise BadTable("This is not an .xlsx workbook. Save it as .xlsx or CSV.")
     parts = package.infolist()
-    if sum(part.file_size for part in parts) > MAX_BYTES:
-        raise BadTable(f"Unpacked, the workbook is larger than the limit of {MAX_BYTES // 10**6} MB.")
+    if sum(part.file_size for part in parts) > most_bytes:
+        raise BadTable(f"Unpacked, the workbook is larger than the limit of {most_bytes // 10**6} MB.")
     markup = bytearray()
     for part in parts:
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
