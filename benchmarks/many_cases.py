@@ -2,6 +2,7 @@
 
 import datetime
 import random
+import time
 from typing import Any
 
 from django.core.management.color import no_style
@@ -9,34 +10,63 @@ from django.db import connection, transaction
 from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
-from classifier.labels import LABELS
+from classifier.labels import LABELS, NORMAL
 from classifier.models import (
     Action,
     AuditEvent,
     Case,
+    CaseReport,
     Exposure,
     ModelVersion,
     Patient,
     Prediction,
+    RadiologyReport,
     Read,
+    ReportKey,
+    ReportOutcome,
+    ReportRoute,
+    StaleDay,
     Upload,
     User,
 )
 from classifier.models.cases import SHUFFLE_PRIME
 from classifier.models.facts import TYPED_FACTS
+from classifier.radiology.incoming import IncomingReport
 from classifier.services.metrics import kept
 from classifier.services.monitoring import watch
-from classifier.services.shared import audit
+from classifier.services.radiology import intake
+from classifier.services.shared import audit, changes
+from classifier.services.shared.locks import case_lock
 
 MADE_ONE_BY_ONE = 10_000
 ROWS_APART = 10 * MADE_ONE_BY_ONE
+ReportLink = RadiologyReport.cases.through
+NUMBERED: list[Any] = [
+    Case,
+    Prediction,
+    Upload,
+    AuditEvent,
+    Read,
+    Exposure,
+    RadiologyReport,
+    ReportKey,
+    ReportLink,
+]
+COPIED = [Patient, *NUMBERED, CaseReport]
+REPORT_TEXTS = {
+    "absent": "Chest X-ray. The lungs are clear. No pleural effusion or pneumothorax. Heart size is normal.",
+    "present": "Chest X-ray. Right lower lobe pneumonia. No pleural effusion. Heart size is normal.",
+    "uncertain": "Chest X-ray. Left basal opacity, which may represent pneumonia. Heart size is normal.",
+}
 
 
-def fill(count: int) -> None:
-    """Seven in ten are confirmed, most of them by two blind readers. The rest wait for a read."""
+def fill(count: int, reports: bool = False) -> None:
+    """Add cases, of which seven in ten are confirmed. With `reports`, each also has a radiology report."""
     _add(range(min(count, MADE_ONE_BY_ONE)))
+    if reports:
+        _add_reports()
     with connection.cursor() as cursor:
-        for model in (Patient, Case, Prediction, Upload, AuditEvent, Read, Exposure):
+        for model in COPIED:
             cursor.execute(
                 f"CREATE TEMPORARY TABLE first_{model.__name__} AS SELECT * FROM {model._meta.db_table}"
             )
@@ -44,20 +74,29 @@ def fill(count: int) -> None:
             cursor.execute("SET session_replication_role = replica; SET synchronous_commit = off")
         for copy in range(1, count // MADE_ONE_BY_ONE):
             with transaction.atomic():
-                for model in (Patient, Case, Prediction, Upload, AuditEvent, Read, Exposure):
+                for model in COPIED:
                     cursor.execute(_copying(model, copy))
-        for statement in connection.ops.sequence_reset_sql(
-            no_style(), [Case, Prediction, Upload, AuditEvent, Read, Exposure]
-        ):
+        for statement in connection.ops.sequence_reset_sql(no_style(), NUMBERED):
             cursor.execute(statement)
         # As autovacuum, or the sweep, would have.
         cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
 
 
 def catch_up() -> None:
-    """What the sweep would have done by now."""
+    """Do what the sweep would have done by now."""
     watch.check_films()
+    while StaleDay.objects.exists():
+        watch.check_films()
     kept.refresh()
+
+
+def time_a_round() -> float:
+    """Return the seconds that a round of monitoring takes after one of the latest cases has changed."""
+    with case_lock():
+        changes.note(Case.objects.order_by("-date")[:1])
+    started = time.perf_counter()
+    watch.check_films()
+    return time.perf_counter() - started
 
 
 def _copying(model: Any, copy: int) -> str:
@@ -66,7 +105,7 @@ def _copying(model: Any, copy: int) -> str:
     changed = {
         **{
             key: f"{key} + {copy * ROWS_APART}"
-            for key in ("id", "case_id", "result_id", "key", "patient_key")
+            for key in ("id", "case_id", "result_id", "key", "patient_key", "report_id", "radiologyreport_id")
         },
         **dict.fromkeys(
             ("uuid", "case"), "gen_random_uuid()" if is_postgresql else "lower(hex(randomblob(16)))"
@@ -75,6 +114,11 @@ def _copying(model: Any, copy: int) -> str:
         **{name: f"{name} || '-{copy}'" for name in ("patient_id", "folded_patient_id", "accession")},
         "shuffle": f"(shuffle * {copy + 1}) % {SHUFFLE_PRIME}",
     }
+    if model is ReportKey:
+        changed["key"] = f"key || '-{copy}'"
+    if model is RadiologyReport:
+        changed["digest"] = f"'{copy}-' || substr(digest, 9)"
+        changed["place"] = f"place + {copy * 1e-9:.9f}"
     names = [field.column for field in model._meta.concrete_fields]
     columns, values = (", ".join(source.get(name, f'"{name}"') for name in names) for source in ({}, changed))
     return f"INSERT INTO {model._meta.db_table} ({columns}) SELECT {values} FROM first_{model.__name__}"
@@ -110,6 +154,17 @@ def _add(numbers: range) -> None:
     Exposure.objects.bulk_create(Exposure(case=case, user=by) for case, by in seen)
 
 
+def _add_reports() -> None:
+    """Send a report for every case. Most agree with the model, and one in twenty is uncertain."""
+    dice, reports = random.Random(0), []
+    for accession, label in Case.objects.order_by("pk").values_list("accession", "result__label"):
+        agrees = dice.random() < 0.85
+        said = "uncertain" if dice.random() < 0.05 else "absent" if (label == NORMAL) == agrees else "present"
+        reports.append(IncomingReport(REPORT_TEXTS[said], accessions=(accession,)))
+    outcomes = set(intake.receive(reports, ReportRoute.API))
+    assert outcomes == {ReportOutcome.MATCHED}, outcomes
+
+
 def _case(number: int, dice: random.Random) -> Case:
     case = Case(
         sha256=f"{number:064x}",
@@ -119,6 +174,7 @@ def _case(number: int, dice: random.Random) -> Case:
         accession=f"A{number}",
         site=f"Site {dice.randrange(4)}",
         device=f"Maker Model {dice.randrange(12)}",
+        station=f"Room {number % 2}",
         view=dice.choice(["PA", "AP"]),
         sex=dice.choice("FM"),
         age=dice.randrange(90),

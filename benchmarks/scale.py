@@ -34,17 +34,32 @@ def signed_in(site: Any, name: str) -> Callable[..., None]:
     return fetch
 
 
-def seconds_with(stack: str, cases: int) -> dict[str, float]:
+def _monitoring(fetch: Callable[..., None], api: Any) -> dict[str, float]:
+    fetch("/account/")  # A process's first page loads the URLs and the base template.
+    pages: dict[str, Callable[[], object]] = {
+        "Monitoring": partial(fetch, "/monitoring/"),
+        "Monitoring, one device": partial(fetch, "/monitoring/?device=Maker+Model+1"),
+        "Monitoring API": partial(api.json, "monitoring/"),
+    }
+    return {name: max(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()}
+
+
+def seconds_with(
+    stack: str, cases: int, reports: bool = False, only_monitoring: bool = False
+) -> dict[str, float]:
     with common.fresh_site(stack, PYTHONPATH=str(common.servers.ROOT)) as site:
         for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
             site.add_person(name, role)
         site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
-        site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
+        site.query(f"from benchmarks.many_cases import fill\nfill({cases}, {reports})")
         site.query("from benchmarks.many_cases import catch_up\ncatch_up()")
+        a_round = site.query("from benchmarks.many_cases import time_a_round\nprint(time_a_round())")
         site.serve("--no-worker")
         site.child("sweep").suspend()  # Its next count would share the two cores.
         ada, cleo, lead = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
         api = site.api()
+        if only_monitoring:
+            return _monitoring(ada, api) | {"Monitoring, one round": float(a_round)}
         case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
         pages: dict[str, Callable[[], object]] = {
             "Case list": partial(ada, "/cases/"),
@@ -87,8 +102,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
     parser.add_argument("--cases", type=int, default=100_000)
+    parser.add_argument("--reports", action="store_true", help="give every case a radiology report")
+    parser.add_argument(
+        "--only-monitoring", action="store_true", help="time only monitoring, at its slowest of three"
+    )
     options = parser.parse_args()
-    few, many = (seconds_with(options.stack, cases) for cases in (FEW, options.cases))
+    few, many = (
+        seconds_with(options.stack, cases, options.reports, options.only_monitoring)
+        for cases in (FEW, options.cases)
+    )
     for name in few:
         print(f"{name:24} {1000 * few[name]:5.0f} -> {1000 * many[name]:5.0f} ms")
 

@@ -13,6 +13,7 @@ from rest_framework.views import APIView
 
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
 from classifier.api.connections import DestinationSerializer, DestinationViewSet
+from classifier.api.metric_serializers import EstimateSerializer
 from classifier.api.validation_serializers import ValidationSerializer
 from classifier.models import Alert, Scope, Upload, Webhook, WeeklyTally
 from classifier.services.integrations import webhooks
@@ -68,13 +69,13 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def accept(self, request: Request, pk: str) -> Response:
-        """Makes the changed images the room's new baseline. A closed alert is a 409."""
+        """Makes the images since the change the new baseline. A closed alert is a 409."""
         return self.end(Alert.Ending.ACCEPTED)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def mended(self, request: Request, pk: str) -> Response:
-        """Says that the device is back to normal, or that a misfiled result has been removed."""
+        """Says that the cause of a change has been fixed, or that a misfiled result has been removed."""
         return self.end(Alert.Ending.MENDED)
 
     @extend_schema(request=None, responses={201: ValidationSerializer})
@@ -87,11 +88,20 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
 
 
 class WeekSerializer(serializers.ModelSerializer):
+    reports = serializers.IntegerField(help_text="The scored images whose report has a label for pneumonia.")
+    uncertain_reports = serializers.IntegerField(
+        allow_null=True, help_text="Those whose report is uncertain. The next three figures leave them out."
+    )
+    agreement = EstimateSerializer(allow_null=True)
+    sensitivity = EstimateSerializer(allow_null=True)
+    specificity = EstimateSerializer(allow_null=True)
+
     class Meta:
         model = WeeklyTally
         fields = [
             *("week", "by", "name", "films", "scored", "abnormal", "covid19", "uncertain", "unfamiliar"),
             *("held", "failed", "seconds_to_result"),
+            *("reports", "uncertain_reports", "agreement", "sensitivity", "specificity"),
         ]
 
 
@@ -102,7 +112,7 @@ class GroupChoiceSerializer(serializers.Serializer):
 
 @extend_schema(parameters=[GroupChoiceSerializer])
 class WeeksView(generics.ListAPIView):
-    """The monitoring page's rows. While you read blind, shares of results are null for small groups."""
+    """The monitoring page's rows. While you read blind, figures on results are null for small groups."""
 
     permission_classes = [IsReviewer]
     serializer_class = WeekSerializer

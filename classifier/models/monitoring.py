@@ -24,7 +24,8 @@ class Change(models.Model):
 class StaleDay(models.Model):
     """A day whose weekly figures are out of date, because a case has left it or has changed room.
 
-    A database trigger writes these. `Change` holds only a case's present date.
+    A database trigger writes these, because `Change` holds only a case's present date. Monitoring adds the
+    weeks that it leaves to its next round.
     """
 
     date = models.DateField()

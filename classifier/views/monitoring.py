@@ -1,34 +1,99 @@
 """How the model behaves from week to week, and the alerts."""
 
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import Any
+
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
 from django.views.decorators.http import require_POST
 
-from classifier.models import Alert, WeeklyTally
-from classifier.services.monitoring import alerts, baselines, weeks
+from classifier.labels import PNEUMONIA
+from classifier.models import Alert, User, WeeklyTally
+from classifier.services import blinding
+from classifier.services.monitoring import alerts, baselines, reported, weeks
+from classifier.stats.intervals import Estimate
+from classifier.stats.weekly_chart import lay_out
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, reporting_outcome
 from classifier.views.repeats import once
 
 GROUPINGS = ("room", "device", "site")
+AGAINST_REPORTS = {"reference": "report", "target": PNEUMONIA}
 GROUPS_SHOWN = 40
 ENDED_SHOWN = 10
+WEEKS_CHARTED, WEEKS_UNFOLDED = 53, 4
 
 
-def _trend(latest: list[WeeklyTally]) -> str:
-    """Return the weekly share called abnormal, as the points of a line in a 100 by 100 square."""
+def _trend(shares: Sequence[float | None]) -> str:
+    """Return weekly shares, which are newest first, as the points of a line in a 100 by 100 square."""
     step = 100 / (weeks.WEEKS_SHOWN - 1)
-    known = [(100 - at * step, each.abnormal) for at, each in enumerate(latest) if each.abnormal is not None]
+    known = [(100 - at * step, share) for at, share in enumerate(shares) if share is not None]
     return " ".join(f"{x:.0f},{100 - 100 * share:.0f}" for x, share in known) if len(known) > 1 else ""
+
+
+def _latest_weeks(
+    user: User, share: Callable[[WeeklyTally], float | None], with_reports: bool = False
+) -> dict[str, list[tuple[WeeklyTally, str]]]:
+    """Return each room's, device's and site's latest week, with the trend of one of its shares."""
+    tables: dict[str, list[tuple[WeeklyTally, str]]] = {}
+    for by in GROUPINGS:
+        for stored in weeks.latest_of_each(by, GROUPS_SHOWN, with_reports):
+            latest = weeks.as_shown_to(user, stored)
+            tables.setdefault(by, []).append((latest[0], _trend(list(map(share, latest)))))
+    return tables
+
+
+def _dashboard(tally: WeeklyTally, **filters: object) -> str:
+    """Return the URL of the dashboard for a tally's group, or an empty string if no filter selects it."""
+    group = (
+        {}
+        if tally.by == "all"
+        else {"device": tally.device}
+        if tally.by == "room"
+        else {tally.by: tally.name}
+    )
+    query = AGAINST_REPORTS | group | {name: str(value) for name, value in filters.items()}
+    return reverse("dashboard", query=query) if all(group.values()) else ""
+
+
+def _week_on_dashboard(tally: WeeklyTally) -> str:
+    """Return the URL of the same figures on the dashboard, which cannot select a single room."""
+    last_day = tally.week + timedelta(6)
+    return "" if tally.by == "room" else _dashboard(tally, date_from=tally.week, date_to=last_day)
+
+
+def _against_reports(user: User, by: str, name: str) -> dict[str, Any]:
+    """Return the context of the section on reports: the latest weeks with any, however old they are."""
+    if not (shown := weeks.as_shown_to(user, weeks.of_group(by, name, with_reports=True)[:WEEKS_CHARTED])):
+        return {}
+    charts = {
+        figure: lay_out({each.week: Estimate(**getattr(each, figure) or {}) for each in shown})
+        for figure in reported.FIGURES
+    }
+    rows = [(each, _week_on_dashboard(each)) for each in shown]
+    unfolded = WEEKS_UNFOLDED if by == "all" else weeks.WEEKS_SHOWN
+    groups = (
+        _latest_weeks(user, lambda each: (each.agreement or {}).get("value"), True) if by == "all" else {}
+    )
+    return {
+        "weeks": shown,
+        "first": shown[-1].week,
+        "last": shown[0].week,
+        "hidden": sum(not each.agreement for each in shown),
+        "fewest": blinding.SMALLEST_BLIND_GROUP,
+        "charts": charts if charts["agreement"].marks else {},
+        "link": _dashboard(shown[0]),
+        # A grouping with only one group would repeat the figures for all images.
+        "groups": {kind: each for kind, each in groups.items() if len(each) > 1},
+        "tables": [each for each in (rows[:unfolded], rows[unfolded:]) if each],
+    }
 
 
 @for_reviewers
 def monitoring(request: Request) -> HttpResponse:
     by = next((each for each in GROUPINGS if each in request.GET), "all")
     name = request.GET.get(by, "").replace("\0", "")
-    tables = {
-        each: [weeks.as_shown_to(request.user, latest) for latest in weeks.latest_of_each(each, GROUPS_SHOWN)]
-        for each in (GROUPINGS if by == "all" else ())
-    }
     page = page_of(request, weeks.of_group(by, name), weeks.WEEKS_SHOWN)
     page.object_list = weeks.as_shown_to(request.user, page)
     context = {
@@ -37,7 +102,8 @@ def monitoring(request: Request) -> HttpResponse:
         "alerts": alerts.open_alerts().select_related("upload__case"),
         "ended": Alert.objects.exclude(ending="").select_related("ended_by")[:ENDED_SHOWN],
         "paused_rooms": [str(room) or "an unnamed device" for room in baselines.paused_rooms()],
-        "tables": {each: [(latest[0], _trend(latest)) for latest in rows] for each, rows in tables.items()},
+        "reported": _against_reports(request.user, by, name),
+        "tables": _latest_weeks(request.user, lambda each: each.abnormal) if by == "all" else {},
         "page": page,
     }
     return render(request, "monitoring/overview.html", context)

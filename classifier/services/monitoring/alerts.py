@@ -53,13 +53,13 @@ def clear_all_but(kinds: Sequence[Alert.Kind], current: Iterable[Alert]) -> None
 
 @case_lock()
 def end(user: User, alert: Alert, ending: str) -> None:
-    """End an alert. If a device's change is accepted, its images become the baseline for that device."""
+    """End an alert. If a change is accepted, the images since then become the baseline."""
     if alert.kind == Alert.Kind.MISFILED:
         if ending != Alert.Ending.MENDED:
             raise Refusal(
                 "A misfiled result cannot be accepted. Remove it from the PACS, then mark it as fixed."
             )
-    elif not alert.is_of_a_device:
+    elif not alert.can_be_accepted:
         raise Refusal("This alert ends by itself, once its cause has gone.")
     alert.refresh_from_db()
     if alert.ending:

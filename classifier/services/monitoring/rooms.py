@@ -1,3 +1,4 @@
+import zlib
 from typing import NamedTuple
 
 
@@ -9,3 +10,8 @@ class Room(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.device} ({self.station})".strip() if self.station else self.device
+
+    @property
+    def code(self) -> int:
+        """Return the number that stands for the room in stored arrays."""
+        return zlib.crc32(f"{self.device}\n{self.station}".encode())

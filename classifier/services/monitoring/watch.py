@@ -1,11 +1,26 @@
 """The rounds of monitoring: one for the site's operation, and one for the cases that have changed."""
 
+from collections.abc import Iterable
+from datetime import date
+
 from django.db.models import Max
 
 from classifier.models import Case, Change, Process, SiteSettings, StaleDay
 from classifier.services.integrations import deliveries
-from classifier.services.monitoring import agreement, alerts, baselines, devices, operations, processes, weeks
+from classifier.services.monitoring import (
+    agreement,
+    alerts,
+    baselines,
+    devices,
+    operations,
+    processes,
+    report_alerts,
+    weeks,
+)
 from classifier.services.monitoring.rooms import Room
+from classifier.services.shared.locks import case_lock
+
+IMAGES_A_ROUND = 100_000
 
 
 class Watch:
@@ -46,9 +61,21 @@ def check_films() -> None:
     changed = Case.objects.filter(uuid__in=changes.values("case"), is_sample=False)
     for device, station in changed.values_list("device", "station").distinct():
         devices.check(Room(device, station))
-    for week in sorted(set(map(weeks.week_of, days)), reverse=True):
-        weeks.recount(week)
+    _recount(map(weeks.week_of, days))
     agreement.check()
+    report_alerts.check()
     stale.delete()
     changes.filter(pk__lte=last, gone=True).update(date=None)
     SiteSettings.objects.update(monitored_change=last)
+
+
+def _recount(changed: Iterable[date]) -> None:
+    """Count these weeks again, newest first. After a bulk change, leave the older ones to later rounds."""
+    waiting, images = sorted(set(changed)), 0
+    if waiting:
+        weeks.recount(waiting.pop())  # It changes all the time, so it must not use up the older ones' turn.
+    while waiting and images < IMAGES_A_ROUND:
+        images += weeks.recount(waiting.pop())
+    if waiting:
+        with case_lock():  # Stale days must be committed in the order of their keys.
+            StaleDay.objects.bulk_create(StaleDay(date=week) for week in waiting)

@@ -12,6 +12,7 @@ from django.db.models import Max, QuerySet
 from classifier.labels import COVID19, NORMAL
 from classifier.models import Case, Status, User, WeeklyTally
 from classifier.services import blinding
+from classifier.services.monitoring import reported
 from classifier.services.monitoring.rooms import Room
 
 WEEKS_SHOWN = 12
@@ -28,21 +29,32 @@ def week_of(day: date) -> date:
     return day - timedelta(day.weekday())
 
 
-def recount(week: date) -> None:
+def recount(week: date) -> int:
+    """Count one week again, and return how many images it has."""
     cases = Case.objects.filter(is_sample=False, date__range=(week, week + timedelta(6))).order_by("pk")
     results = ("result__label", "result__uncertain", "result__created_at", "result__summary__strangeness")
-    groups = defaultdict(list)
-    for film in cases.values_list("device", "station", "site", "status", "created_at", *results, named=True):
-        for key in ((By.ALL, ""), (By.DEVICE, film.device), (By.SITE, film.site)):
-            groups[key].append(film)
-        if film.station:
-            groups[By.ROOM, str(Room(film.device, film.station))].append(film)
-    tallies = [
-        _tally(WeeklyTally(week=week, by=by, name=name), films) for (by, name), films in groups.items()
-    ]
+    rows = cases.values_list("device", "station", "site", "status", "created_at", *results, named=True)
+    with_reports = reported.images_among(cases)
+    tallies, reported_groups = [], _grouped(with_reports)
+    for (by, name), films in _grouped(rows).items():
+        tally = WeeklyTally(week=week, by=by, name=name, device=films[0].device if by == By.ROOM else "")
+        reported.add_figures(tally, reported_groups.get((by, name), []))
+        tallies.append(_tally(tally, films))
     with transaction.atomic():
         WeeklyTally.objects.filter(week=week).delete()
         WeeklyTally.objects.bulk_create(tallies, ignore_conflicts=True)
+        reported.store_outcomes(week, with_reports)
+    return len(rows)
+
+
+def _grouped(images: Iterable[Any]) -> dict[tuple[str, str], list[Any]]:
+    groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
+    for image in images:
+        for key in ((By.ALL, ""), (By.DEVICE, image.device), (By.SITE, image.site)):
+            groups[key].append(image)
+        if image.station:
+            groups[By.ROOM, str(Room(image.device, image.station))].append(image)
+    return groups
 
 
 def _tally(tally: WeeklyTally, films: Sequence[Any]) -> WeeklyTally:
@@ -64,16 +76,20 @@ def as_shown_to(user: User, tallies: Iterable[WeeklyTally]) -> list[WeeklyTally]
     for tally in tallies:
         for name in RESULTS if tally.scored < fewest else ():
             setattr(tally, name, None)
+        if tally.agreement and fewest > max(1, tally.agreement["n"]):
+            tally.agreement = tally.sensitivity = tally.specificity = tally.uncertain_reports = None
     return tallies
 
 
-def of_group(by: str, name: str) -> QuerySet[WeeklyTally]:
-    return WeeklyTally.objects.filter(by=by, name=name)
+def _stored(by: str, with_reports: bool) -> QuerySet[WeeklyTally]:
+    return WeeklyTally.objects.filter(by=by, reports__gte=int(with_reports))
 
 
-def latest_of_each(by: str, most: int) -> list[list[WeeklyTally]]:
-    """Return the latest weeks, newest first, of each of the groups that had images most recently."""
-    names = (
-        WeeklyTally.objects.filter(by=by).values("name").annotate(last=Max("week")).order_by("-last", "name")
-    )
-    return [list(of_group(by, each["name"])[:WEEKS_SHOWN]) for each in names[:most]]
+def of_group(by: str, name: str, with_reports: bool = False) -> QuerySet[WeeklyTally]:
+    return _stored(by, with_reports).filter(name=name)
+
+
+def latest_of_each(by: str, most: int, with_reports: bool = False) -> list[list[WeeklyTally]]:
+    """Return the latest weeks, newest first, of the groups that had images, or reports, most recently."""
+    names = _stored(by, with_reports).values("name").annotate(last=Max("week")).order_by("-last", "name")
+    return [list(of_group(by, each["name"], with_reports)[:WEEKS_SHOWN]) for each in names[:most]]
