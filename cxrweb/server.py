@@ -14,6 +14,7 @@ from waitress.server import create_server
 from waitress.task import ThreadedTaskDispatcher
 from waitress.utilities import Error, RequestEntityTooLarge
 
+from classifier.radiology.values import MOST_BYTES as REPORT_BYTES
 from cxrweb.credentials import is_known
 
 PAGE_THREADS = 8
@@ -25,6 +26,7 @@ WAITS = re.compile(r"/api/v1/cases/.*([?&]wait=|/(picture|heat-map|capture)/)")
 FORM_BYTES = 1_000_000
 ARCHIVE_PATH = re.compile(r"/api/v1/batches/([^/]+/files/)?")
 STOW_PATH = re.compile(r"/dicomweb/studies/?")
+REPORTS_PATH = "/api/v1/radiology-reports/"
 ZIP_START = b"\r\n\r\nPK\x03\x04"
 FIRST_PART_BYTES = 4096
 
@@ -50,6 +52,7 @@ class Parser(HTTPRequestParser):
         limits = settings.LIMITS
         takes_many = ARCHIVE_PATH.fullmatch(self.path) or STOW_PATH.fullmatch(self.path)
         limit = limits.archive_bytes if takes_many else limits.film_bytes
+        limit = REPORT_BYTES if self.path == REPORTS_PATH else limit
         self.refusal = Refused(
             413, "Content Too Large", f"The upload is too large: the limit is {limit // 1_000_000:,} MB."
         )

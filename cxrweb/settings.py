@@ -277,6 +277,7 @@ SPECTACULAR_SETTINGS = {
         "KindEnum": "classifier.api.case_serializers.READ_KINDS",
         "DeliveryStatus": "classifier.models.Delivery.Status",
         "DeliveryKind": "classifier.models.Delivery.Kind",
+        "ReportRowOutcome": "classifier.services.labels.report_import.RowOutcome",
         "AlertKind": "classifier.models.Alert.Kind",
     },
     "SWAGGER_UI_SETTINGS": {"deepLinking": False},  # its links nest in buttons, which confuses screen readers
@@ -335,6 +336,13 @@ DICOM_TLS_CERT, DICOM_TLS_KEY, DICOM_TLS_CA = (
 DICOM_IDLE = 2 * LEASE
 MOVE_TIME_LIMIT = max(20 * LEASE, timedelta(minutes=10))
 PULL_PAUSE = timedelta(seconds=env.float("CXRWEB_PULL_PAUSE_SECONDS", 0.5))
+
+# HL7
+
+HL7_PORT = int(env.str("CXRWEB_HL7_PORT", "") or 0)
+HL7_HOST = env.str("CXRWEB_HL7_HOST", "") or "127.0.0.1"
+HL7_SENDERS = env.str("CXRWEB_HL7_SENDERS", "").replace(",", " ").split() or ["127.0.0.0/8", "::1"]
+HL7_TLS_CERT, HL7_TLS_KEY, HL7_TLS_CA = (env.str(f"CXRWEB_HL7_TLS_{n}", "") for n in ("CERT", "KEY", "CA"))
 
 # Alerts by email
 

@@ -12,7 +12,7 @@ x-cxrweb: &cxrweb
   volumes: ["data:/data"]
   # Any other setting, such as a bucket's, goes in .env too.
   env_file: [{ path: .env, required: false }]
-  environment:
+  environment: &environment
     CXRWEB_SECRET_KEY: ${CXRWEB_SECRET_KEY:?Set it in docker/.env}
     DATABASE_URL: postgres://cxrweb:${POSTGRES_PASSWORD:?Set it in docker/.env}@postgres:5432/cxrweb
     REDIS_URL: redis://:${REDIS_PASSWORD:?Set it in docker/.env}@redis:6379/0
@@ -78,6 +78,23 @@ services:
     ports: ["${CXRWEB_DICOM_PUBLISH-127.0.0.1}:11112:11112"]
     healthcheck:
       test: [CMD, cxrweb, check_health, receiver]
+      interval: 60s
+      timeout: 30s
+      start_period: 1m
+
+  # Off until `--profile hl7`, and on loopback until .env sets CXRWEB_HL7_PUBLISH. It accepts only the
+  # senders that .env lists in CXRWEB_HL7_SENDERS.
+  hl7:
+    <<: *cxrweb
+    profiles: [hl7]
+    command: [hl7]
+    environment:
+      <<: *environment
+      CXRWEB_HL7_HOST: 0.0.0.0
+      CXRWEB_HL7_PORT: "2575"
+    ports: ["${CXRWEB_HL7_PUBLISH-127.0.0.1}:2575:2575"]
+    healthcheck:
+      test: [CMD, cxrweb, check_health, hl7]
       interval: 60s
       timeout: 30s
       start_period: 1m

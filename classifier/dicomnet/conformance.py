@@ -32,9 +32,14 @@ storage commitment. A film is stored whole and unchanged, with file meta informa
 {_uids("Films are taken from", tables.FILM_CLASSES)}
 
 Every other storage class, standard or private, is accepted too. Its objects are judged by their content, as uploads are, and
-those that are not radiographs are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
+those that are neither radiographs nor radiologists' reports are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
 
 {_uids("Transfer syntax of a film, the first that is offered", tables.FILM_SYNTAXES)}
+
+{_uids("Radiologists' reports are read from", tables.REPORT_CLASSES)}
+
+A structured report is read only if it names a person as an observer and shows no sign that a device or an algorithm wrote it.
+Its text and identifiers are kept, and the object itself is not. [Report formats](report-formats.md#dicom-structured-reports) lists the attributes.
 
 {_table(("Status", "Meaning"), ((f"0x{status:04X}", text) for status, text in tables.STATUS_MEANINGS.items()))}
 

@@ -35,7 +35,7 @@ FILM_SYNTAXES = (
     uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )
-# A report is sent in the first of these classes that the node takes.
+# A result is sent in the first of these classes that the node takes. Radiologists' reports are read from all.
 REPORT_CLASSES = (
     uid.Comprehensive3DSRStorage,
     uid.ComprehensiveSRStorage,
@@ -58,7 +58,7 @@ class StoreStatus(IntEnum):
 
 
 STATUS_MEANINGS = {
-    StoreStatus.SUCCESS: "It is safely stored, or it is no chest radiograph and was dropped",
+    StoreStatus.SUCCESS: "It is safely stored, or it is of no use here and was dropped",
     StoreStatus.OUT_OF_RESOURCES: "The database or the file store is down or full. Send it again",
     StoreStatus.CANNOT_UNDERSTAND: "It is cut short, no DICOM, or past the size limit",
 }

@@ -5,13 +5,25 @@ from typing import Any
 from django import forms
 from django.conf import settings
 from django.contrib import messages
+from django.db.models import Max
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRedirect
 
-from classifier.models import Peer, Process, Pull, PullItem, Role, User, Webhook
+from classifier.models import (
+    Peer,
+    Process,
+    Pull,
+    PullItem,
+    ReportOutcome,
+    ReportRoute,
+    ReportTally,
+    Role,
+    User,
+    Webhook,
+)
 from classifier.services.integrations import deliveries, peers, pulls, traffic
 from classifier.services.monitoring import processes
 from classifier.services.shared.errors import Refusal
@@ -20,6 +32,7 @@ from classifier.views.common import Request, for_admins, is_stale, mark_of, page
 from classifier.views.repeats import once
 
 PULLS_SHOWN = 10
+LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
 class PeerForm(forms.ModelForm):
@@ -91,13 +104,27 @@ def overview(request: Request) -> HttpResponse:
             "port": settings.DICOM_PORT,
             "is_running": processes.is_running(Process.Part.RECEIVER),
             "tls": bool(settings.DICOM_TLS_CERT),
-            "is_local": settings.DICOM_HOST in ("127.0.0.1", "::1", "localhost"),
+            "is_local": settings.DICOM_HOST in LOOPBACK,
         },
+        "hl7": _hl7_receiver(),
         "stow_url": request.build_absolute_uri("/dicomweb/studies"),
         "peers": [(each, deliveries.tally(each)) for each in Peer.objects.all()],
         "page": page_of(request, list(traffic.lately())),
     }
     return render(request, "connections/overview.html", context)
+
+
+def _hl7_receiver() -> dict[str, Any]:
+    tallies = ReportTally.objects.filter(route=ReportRoute.HL7).exclude(outcome=ReportOutcome.EXPIRED)
+    return {
+        "host": settings.HL7_HOST,
+        "port": settings.HL7_PORT,
+        "senders": settings.HL7_SENDERS,
+        "is_running": processes.is_running(Process.Part.HL7),
+        "tls": bool(settings.HL7_TLS_CERT),
+        "is_local": settings.HL7_HOST in LOOPBACK,
+        **tallies.aggregate(last_at=Max("last_at")),
+    }
 
 
 @for_admins

@@ -22,6 +22,7 @@ def test_no_secret_has_a_default_and_ports_are_published_on_loopback():
     assert [port for service in SERVICES.values() for port in service.get("ports", [])] == [
         "127.0.0.1:8000:8000",
         "${CXRWEB_DICOM_PUBLISH-127.0.0.1}:11112:11112",
+        "${CXRWEB_HL7_PUBLISH-127.0.0.1}:2575:2575",
     ]
     assert all("healthcheck" in service for service in SERVICES.values())
 

@@ -8,13 +8,14 @@ from django.db import connection
 
 from classifier.management.site_command import SiteCommand
 from classifier.models import Process
+from classifier.services.integrations import hl7_receiving
 from classifier.services.monitoring import processes
 from classifier.services.site import installation
 from cxrweb.supervisor import supervise
 
 
 class Command(SiteCommand):
-    help = "Runs the web server, a worker, the sweep and any receiver, and restarts any that dies."
+    help = "Runs the web server, a worker, the sweep and any receivers, and restarts any that dies."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
@@ -27,10 +28,16 @@ class Command(SiteCommand):
             _check_free(settings.DICOM_HOST, settings.DICOM_PORT, "CXRWEB_DICOM_PORT")
         else:
             processes.forget_ended(Process.Part.RECEIVER)
+        if settings.HL7_PORT:
+            _check_free(settings.HL7_HOST, settings.HL7_PORT, "CXRWEB_HL7_PORT")
+            hl7_receiving.listen().server_close()  # A wrong setting would otherwise restart it for ever.
+        else:
+            processes.forget_ended(Process.Part.HL7)
         installation.install_shipped_model()
         connection.close()
         children = {"web": ["web", "--host", host, "--port", str(port)], "sweep": ["sweep"]}
         children |= {"dicom": ["dicom"]} if settings.DICOM_PORT else {}
+        children |= {"hl7": ["hl7"]} if settings.HL7_PORT else {}
         supervise(children | ({} if no_worker else {"worker": ["worker"]}))
 
 

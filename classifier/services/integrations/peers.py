@@ -10,7 +10,7 @@ from django.db.models import Exists, OuterRef
 
 from classifier.dicomnet import client
 from classifier.models import Action, Delivery, Peer, User
-from classifier.services.integrations import deliveries
+from classifier.services.integrations import deliveries, tls
 from classifier.services.shared import audit, changes
 from classifier.services.shared.errors import Question, Refusal
 from classifier.services.shared.locks import case_lock
@@ -95,26 +95,18 @@ def calling(aet: str, address: str) -> Peer | None:
 
 def tls_context(as_server: bool) -> ssl.SSLContext:
     """Return the TLS settings. If an authority is set, the receiver requires senders' certificates too."""
-    purpose = ssl.Purpose.CLIENT_AUTH if as_server else ssl.Purpose.SERVER_AUTH
-    context = ssl.create_default_context(purpose, cafile=settings.DICOM_TLS_CA or None)
-    # Python 3.13 would otherwise refuse an authority that was made with a plain `openssl req -x509`.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-    if settings.DICOM_TLS_CA:
-        context.verify_mode = ssl.CERT_REQUIRED
-    if settings.DICOM_TLS_CERT:
-        context.load_cert_chain(settings.DICOM_TLS_CERT, settings.DICOM_TLS_KEY or None)
-    return context
+    return tls.context(as_server, settings.DICOM_TLS_CERT, settings.DICOM_TLS_KEY, settings.DICOM_TLS_CA)
 
 
 def route_to(peer: Peer) -> client.Route:
     if not peer.port:
         raise client.Unreachable("The node has no port, so it cannot be called.")
     try:
-        tls = tls_context(as_server=False) if peer.tls else None
+        context = tls_context(as_server=False) if peer.tls else None
     except OSError as error:
         raise client.Unreachable("Our own TLS files cannot be read.") from error
     return client.Route(
-        settings.DICOM_AET, peer.aet, peer.host, peer.port, settings.DICOM_IDLE.total_seconds(), tls
+        settings.DICOM_AET, peer.aet, peer.host, peer.port, settings.DICOM_IDLE.total_seconds(), context
     )
 
 

@@ -1,4 +1,4 @@
-"""Images that a PACS sends, by C-STORE or STOW-RS. They take the same intake as an upload."""
+"""Images and reports that a PACS sends, by C-STORE or STOW-RS. Images take the same intake as an upload."""
 
 import logging
 from collections.abc import Iterator
@@ -8,13 +8,15 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from classifier.dicomnet import receiver
+from classifier.dicomnet import radiologist_reports, receiver
 from classifier.dicomnet.sorting import Sorted, sort
-from classifier.dicomnet.tables import StoreStatus
-from classifier.models import Peer, Priority, Traffic, Upload, User
+from classifier.dicomnet.tables import REPORT_CLASSES, StoreStatus
+from classifier.models import Peer, Priority, ReportOutcome, ReportRoute, Traffic, Upload, User
+from classifier.radiology import values
 from classifier.services.cases import intake
 from classifier.services.integrations import peers, pull_arrivals, traffic
 from classifier.services.integrations.pull_arrivals import NOT_STORED
+from classifier.services.radiology import intake as report_intake
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
 
@@ -22,6 +24,16 @@ logger = logging.getLogger(__name__)
 
 Outcome = Traffic.Outcome
 ERASED = "Its patient was erased after a pull had asked for it."
+MAY_NOT_REPORT = "Only a DICOM node's account, a reviewer or an admin may send a radiologist's report."
+NOT_ASKED_FOR = "It is a report that no current pull has asked for."
+REPORT_TOO_LARGE = f"A structured report may be at most {values.MOST_BYTES >> 20} MiB."
+REPORT_OUTCOMES = {
+    ReportOutcome.REPEAT: Outcome.REPEATED,
+    **dict.fromkeys(
+        (ReportOutcome.PRELIMINARY, ReportOutcome.OTHER_EXAMINATION, ReportOutcome.NO_IDENTIFIER),
+        Outcome.DROPPED,
+    ),
+}
 UNLISTED = "No DICOM node is listed with this AE title and host."
 
 
@@ -38,6 +50,12 @@ def receive(
             raise Refusal(found.refused)
         if is_pulled and pull_arrivals.was_erased(found):
             reason = ERASED
+        elif found.sop_class in REPORT_CLASSES:
+            # Erasure removes a patient's studies from pulls, and their reports must not arrive afterwards.
+            is_wanted = not is_pulled or pull_arrivals.pull_of(found)
+            outcome, reason = (
+                _take_report(peer, user, found, data, size) if is_wanted else (outcome, NOT_ASKED_FOR)
+            )
         elif not found.dropped:
             sender = _sender(peer, user, found, is_pulled)
             upload, is_new = intake.submit_film(sender, f"{found.sop_uid}.dcm", data)
@@ -45,16 +63,33 @@ def receive(
     except Refusal as refusal:
         status, outcome, reason = StoreStatus.CANNOT_UNDERSTAND, Outcome.REFUSED, str(refusal)
     except (StorageDown, OSError, *DATABASE_AWAY):
-        logger.exception("An image from a DICOM node could not be stored")
+        logger.exception("An object from a DICOM node could not be stored")
         status, outcome, reason = StoreStatus.OUT_OF_RESOURCES, Outcome.REFUSED, NOT_STORED
     try:
         if is_pulled:
-            pull_arrivals.note(found, outcome, reason, moved_for)
+            # A pull is for images, so a report alone does not make a study fetched.
+            is_report = found.sop_class in REPORT_CLASSES
+            pull_arrivals.note(found, Outcome.DROPPED if is_report else outcome, reason, moved_for)
     except DATABASE_AWAY:  # The pull would otherwise say that nothing arrived.
         status, reason = StoreStatus.OUT_OF_RESOURCES, NOT_STORED
     with suppress(*DATABASE_AWAY):
         traffic.count(sender_name(peer, user), outcome, reason)
     return found, status, reason
+
+
+def _take_report(
+    peer: Peer | None, user: User | None, found: Sorted, data: bytes, size: int
+) -> tuple[Outcome, str]:
+    """Take in a structured report if a radiologist wrote it. Any other is dropped."""
+    if size > min(values.MOST_BYTES, len(data)):
+        report_intake.count(ReportRoute.DICOM, ReportOutcome.TOO_LARGE)
+        return Outcome.DROPPED, REPORT_TOO_LARGE
+    if not (report := radiologist_reports.read(data)):
+        return Outcome.DROPPED, found.dropped
+    if not (peer or (user and user.is_reviewer)):
+        return Outcome.DROPPED, MAY_NOT_REPORT
+    (outcome,) = report_intake.receive([report], ReportRoute.DICOM, user)
+    return REPORT_OUTCOMES.get(outcome, Outcome.STORED), f"A radiologist's report. {outcome.label}."
 
 
 def sender_name(peer: Peer | None, user: User | None) -> Peer | str:

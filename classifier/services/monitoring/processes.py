@@ -24,6 +24,7 @@ State = Process.State
 CONSEQUENCES: dict[str, str] = {
     Part.SWEEP: "Results, webhooks, pulls and monitoring wait until it is started.",
     Part.RECEIVER: "No images can arrive by DICOM until it is started.",
+    Part.HL7: "No radiology reports can arrive by HL7 until it is started.",
 }
 
 
@@ -115,8 +116,9 @@ def is_running(part: Part) -> bool:
 
 
 def required() -> list[Part]:
-    """Return the background processes that must be running. The receiver is one once it has been started."""
-    return [Part.SWEEP, *([Part.RECEIVER] if Process.objects.filter(part=Part.RECEIVER).exists() else [])]
+    """Return the background processes that must be running. A receiver is one once it has been started."""
+    started = set(Process.objects.values_list("part", flat=True))
+    return [Part.SWEEP, *(part for part in (Part.RECEIVER, Part.HL7) if part in started)]
 
 
 def problem_of(part: Part) -> str:

@@ -32,6 +32,10 @@ class Check:
     detail: str
 
     @property
+    def title(self) -> str:
+        return "HL7 receiver" if self.name == Process.Part.HL7 else self.name.capitalize()
+
+    @property
     def is_essential(self) -> bool:
         """Whether the site is unready without it. Low space, or one lost worker of two, is a warning."""
         return self.name not in ("disk", "processes")
@@ -72,9 +76,17 @@ def sweep_is_healthy() -> bool:
 
 
 def receiver_is_healthy() -> bool:
-    host = "localhost" if settings.DICOM_HOST in ("0.0.0.0", "::") else settings.DICOM_HOST
-    with suppress(OSError), socket.create_connection((host, settings.DICOM_PORT), 2):
-        return _runs_here(Process.Part.RECEIVER)
+    return _listens_here(Process.Part.RECEIVER, settings.DICOM_HOST, settings.DICOM_PORT)
+
+
+def hl7_is_healthy() -> bool:
+    return _listens_here(Process.Part.HL7, settings.HL7_HOST, settings.HL7_PORT)
+
+
+def _listens_here(part: Process.Part, host: str, port: int) -> bool:
+    host = "localhost" if host in ("0.0.0.0", "::") else host
+    with suppress(OSError), socket.create_connection((host, port), 2):
+        return _runs_here(part)
     return False
 
 

@@ -1,0 +1,16 @@
+"""The TLS settings of DICOM and HL7 connections."""
+
+import ssl
+
+
+def context(as_server: bool, certificate: str, key: str, authority: str) -> ssl.SSLContext:
+    """Build a context from PEM files. If an authority is given, a server requires senders' certificates."""
+    purpose = ssl.Purpose.CLIENT_AUTH if as_server else ssl.Purpose.SERVER_AUTH
+    made = ssl.create_default_context(purpose, cafile=authority or None)
+    # Python 3.13 would otherwise refuse an authority that was made with a plain `openssl req -x509`.
+    made.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    if authority:
+        made.verify_mode = ssl.CERT_REQUIRED
+    if certificate:
+        made.load_cert_chain(certificate, key or None)
+    return made
