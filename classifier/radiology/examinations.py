@@ -2,7 +2,8 @@
 
 import re
 
-from classifier.radiology.labelling.subject import CHEST, mentions_chest, named, subject_of
+from classifier.radiology.labelling.sections import body_of, headings_with
+from classifier.radiology.labelling.subject import CHEST, Subject, mentions_chest, named, subject_of
 
 # These are LOINC, SNOMED CT and CPT codes. The UK's NICIP code XCHES is matched as a name.
 CHEST_XRAY_CODES = frozenset(
@@ -14,7 +15,19 @@ CHEST_XRAY_CODES = frozenset(
 # These are CT and MR of the chest, ultrasound of the chest, echocardiography and DXA, and NICIP's X-rays of
 # other parts.
 OTHER_CODES = frozenset(
-    {"24627-2", "24628-0", "29252-4", "38269-7", "71250", "71260", "71270", "71271", "71275", "71550", "71551"}
+    {
+        "24627-2",
+        "24628-0",
+        "29252-4",
+        "38269-7",
+        "71250",
+        "71260",
+        "71270",
+        "71271",
+        "71275",
+        "71550",
+        "71551",
+    }
     | {"71552", "71555", "76604", "77080", "93306", "cches", "cchesc", "chrc", "capug", "cchap", "cchapc"}
     | {"mches", "uches", "xabdo", "xpelv", "xknel", "xkner", "xcspn", "xtspn", "xlspn"}
 )
@@ -23,6 +36,7 @@ _LABORATORY = re.compile(
     r"\b(?:lab|laboratory|blood|serum|plasma|urine|culture|panel|cbc|fbc|glucose|pcr|microscopic|pathology"
     r"|histology|cytology|microbiology|chemistry|ha?ematology|ha?emoglobin)\b"
 )
+_HEADINGS = headings_with({})
 LONGEST_NAME = 2000
 
 
@@ -34,14 +48,15 @@ def is_chest_xray(examination: str, text: str) -> bool | None:
     """
     name = re.sub(r"[_^|\s]+", " ", examination[:LONGEST_NAME].lower())
     codes = set(_CODE.findall(name))
-    by_name, by_text = named(name), subject_of(text)
+    by_name = named(name)
     if by_name or codes & CHEST_XRAY_CODES:
         return True
+    subject = subject_of(text, body_of(text, _HEADINGS))
     if by_name is False or codes & OTHER_CODES:
-        return None if by_text else False
-    if CHEST.search(name):
-        # "Chest" alone is the usual name of the X-ray, but only the text can exclude a CT.
-        return by_text is not False
-    if _LABORATORY.search(name) and not mentions_chest(text):
-        return False
-    return by_text
+        return None if subject is Subject.CHEST_XRAY else False
+    if subject in (Subject.CHEST_XRAY, Subject.OTHER):
+        return subject is Subject.CHEST_XRAY
+    if _LABORATORY.search(name):
+        return None if mentions_chest(text) else False
+    # "Chest" alone is the usual name of the X-ray.
+    return True if CHEST.search(name) and subject is Subject.UNSTATED else None

@@ -4,4 +4,16 @@ from classifier.radiology.labelling.cues import CUE_HELP, CUES, Cue
 from classifier.radiology.labelling.labeller import RULES_VERSION, Labeller, Mention, Reading
 from classifier.radiology.labelling.phrases import DENIALS, HINTS, NOTATION, PHRASES
 
-__all__ = ["CUES", "CUE_HELP", "DENIALS", "HINTS", "NOTATION", "PHRASES", "RULES_VERSION", "Cue", "Labeller", "Mention", "Reading"]
+__all__ = [
+    "CUES",
+    "CUE_HELP",
+    "DENIALS",
+    "HINTS",
+    "NOTATION",
+    "PHRASES",
+    "RULES_VERSION",
+    "Cue",
+    "Labeller",
+    "Mention",
+    "Reading",
+]

@@ -97,4 +97,4 @@ CUE_HELP: Mapping[Cue, tuple[str, str]] = {
     ),
 }
 CUES: Mapping[Cue, tuple[str, ...]] = {Cue(name): tuple(phrases) for name, phrases in load("cues").items()}
-HEADINGS = frozenset(cue for cue in Cue if cue.endswith("_heading"))
+HEADINGS = tuple(cue for cue in Cue if cue.endswith("_heading"))

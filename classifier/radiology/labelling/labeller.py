@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from classifier.labels import ABSENT, COVID19, PNEUMONIA, PRESENT, UNCERTAIN
 from classifier.radiology.labelling.cues import CUES, Cue
+from classifier.radiology.labelling.language import is_english
 from classifier.radiology.labelling.phrases import DENIALS, HINTS, PHRASES, Vocabulary
 from classifier.radiology.labelling.ratio import label_from_ratio
 from classifier.radiology.labelling.scope import labels_in
-from classifier.radiology.labelling.sections import body_of
+from classifier.radiology.labelling.sections import body_of, headings_with
 from classifier.radiology.labelling.sentences import Sentence
-from classifier.radiology.labelling.subject import subject_of
-from classifier.radiology.labelling.words import CLASSES, LINKING, MODIFIERS
+from classifier.radiology.labelling.subject import Subject, subject_of
+from classifier.radiology.labelling.words import CLASSES
 
 # Raise this when a change to the code can change a label. A change to a list is noticed without it.
 RULES_VERSION = 1
@@ -21,8 +22,8 @@ NEVER_ABSENT_BY_SILENCE = (COVID19, "tuberculosis")
 # A report that mentions one of these has described the lungs themselves.
 LUNG_FINDINGS = (PNEUMONIA, "opacity", "edema", "atelectasis", "nodule")
 _STRENGTH = {ABSENT: 0, UNCERTAIN: 1, PRESENT: 2}
-_SHARED_WORDS = LINKING | MODIFIERS | CLASSES["finishing"]
-LEAST_ENGLISH_SHARE = 0.15
+_LUNG_WORDS = frozenset({"lung", "lungs", "emphysema", "emphysematous", "lobe", "zone"})
+_NOT_CHEST = (Subject.OTHER, Subject.PROBABLY_OTHER)
 
 
 class Mention(NamedTuple):
@@ -53,6 +54,13 @@ class _Part:
     is_normal: bool = False
     is_incomplete: bool = False
     describes_chest: bool = False
+    describes_lungs: bool = False
+
+    @property
+    def is_complete(self) -> bool:
+        """Return whether the findings that this part omits can be taken as absent."""
+        has_lung_finding = any(code in self.mentions for code in LUNG_FINDINGS)
+        return not self.is_incomplete or self.is_normal or self.describes_lungs or has_lung_finding
 
     @property
     def has_content(self) -> bool:
@@ -62,26 +70,30 @@ class _Part:
 class Labeller:
     """The built-in rules, extended by a site's own phrases for each finding code and each kind of cue."""
 
-    def __init__(self, findings: Mapping[str, Sequence[str]] = {}, cues: Mapping[str, Sequence[str]] = {}) -> None:
+    def __init__(
+        self, findings: Mapping[str, Sequence[str]] = {}, cues: Mapping[str, Sequence[str]] = {}
+    ) -> None:
         self._vocabulary = Vocabulary(findings, cues)
+        self._headings = headings_with(cues)
         tables = (PHRASES, HINTS, DENIALS, CUES, CLASSES, findings, cues)
-        lists = [sorted((str(key), sorted(set(found))) for key, found in table.items() if found) for table in tables]
+        lists = [
+            sorted((str(key), sorted(set(found))) for key, found in table.items() if found)
+            for table in tables
+        ]
         self.fingerprint = hashlib.sha256(ascii((RULES_VERSION, lists)).encode()).hexdigest()[:32]
 
     def read(self, text: str) -> Reading:
-        body = body_of(text, self._vocabulary.headings)
-        original, *addenda = map(self._read_part, (body.original, *body.addenda))
+        body = body_of(text, self._headings)
+        original = self._read_part(text, body.original)
+        addenda = [self._read_part(text, sentences, is_addendum=True) for sentences in body.addenda]
         is_addendum = bool(addenda) and not original.has_content
-        parts = (original, *addenda)
-        sentences = [sentence for part in (body.original, *body.addenda) for sentence in part]
-        if not self._is_english(sentences):
+        if not is_english(body.sentences, self._vocabulary.words):
             return Reading({}, False, is_addendum, {})
-        mentions = {code: mention for part in parts for code, mention in part.mentions.items()}
+        mentions = {code: mention for part in (original, *addenda) for code, mention in part.mentions.items()}
         _add_implications(mentions)
         mentions = {code: mentions[code] for code in self._vocabulary.codes if code in mentions}
-        describes_lungs = original.is_normal or any(code in original.mentions for code in LUNG_FINDINGS)
-        is_complete = describes_lungs or not original.is_incomplete
-        if not original.has_content or not (is_complete or mentions) or subject_of(text) is False:
+        is_complete = original.is_complete
+        if not (original.has_content and (is_complete or mentions)) or subject_of(text, body) in _NOT_CHEST:
             return Reading(mentions, False, is_addendum, {})
         labels = {
             code: mentions[code].label if code in mentions else ABSENT
@@ -90,36 +102,43 @@ class Labeller:
         }
         return Reading(mentions, True, False, labels)
 
-    def _read_part(self, sentences: list[Sentence]) -> _Part:
+    def _read_part(self, text: str, sentences: list[Sentence], is_addendum: bool = False) -> _Part:
         part, measured = _Part(), None
-        for start, end, words, *_ in sentences:
-            terms = self._vocabulary.terms(words)
-            if any(term.findings for term in terms):
-                for code, label in labels_in(terms):
+        labels = [self._labels_in(sentence.words) for sentence in sentences]
+        for at, (start, end, words, *_) in enumerate(sentences):
+            if at + 1 < len(sentences) and _is_caption(text, sentences[at], labels[at], labels[at + 1]):
+                continue
+            only_adds = is_addendum and not CLASSES["besides"].isdisjoint(words)
+            for code, label in labels[at]:
+                if not (only_adds and label == ABSENT):
                     _keep_stronger(part.mentions, code, Mention(label, start, end))
-            if ("ctr" in words or "cardiothoracic" in words) and (by_ratio := label_from_ratio(words)):
+            if by_ratio := label_from_ratio(words):
                 measured = Mention(by_ratio, start, end)
             statements = self._vocabulary.statements(words)
             part.is_normal |= Cue.NORMAL in statements or (words == ["normal"] and len(sentences) <= 2)
-            part.is_incomplete |= Cue.INCOMPLETE in statements or words == ["unchanged"]
-            part.describes_chest |= not (
-                CLASSES["anatomy"].isdisjoint(words) or CLASSES["observing"].isdisjoint(words)
-            )
+            # "No change in the effusion" is about one finding, and not about the whole chest.
+            if not labels[at] or "otherwise" in words:
+                part.is_incomplete |= Cue.INCOMPLETE in statements or words == ["unchanged"]
+            if not CLASSES["observing"].isdisjoint(words):
+                part.describes_chest |= not CLASSES["anatomy"].isdisjoint(words)
+                part.describes_lungs |= not _LUNG_WORDS.isdisjoint(words)
         if measured:
             part.mentions.setdefault("cardiomegaly", measured)
         return part
 
-    def _is_english(self, sentences: list[Sentence]) -> bool:
-        words = [word for sentence in sentences for word in sentence.words if len(word) > 1 and word.isalpha()]
-        english = sum(map(CLASSES["english"].__contains__, words))
-        foreign = sum(map(CLASSES["foreign"].__contains__, words))
-        if foreign and 3 * foreign >= english:
-            return False
-        if english >= LEAST_ENGLISH_SHARE * len(words):
-            return True
-        # "No pneumothorax" has no word that is only English, and no word that is not.
-        known = sum(word in _SHARED_WORDS or word in self._vocabulary.words for word in words)
-        return known > 0.7 * len(words)
+    def _labels_in(self, words: list[str]) -> list[tuple[str, str]]:
+        terms = self._vocabulary.terms(words)
+        return list(labels_in(terms)) if any(term.findings for term in terms) else []
+
+
+def _is_caption(
+    text: str, sentence: Sentence, own: list[tuple[str, str]], following: list[tuple[str, str]]
+) -> bool:
+    """Return whether a line is only a finding's name above a statement about that finding."""
+    if len(sentence.words) > 2 or not own or text[sentence.end - 1] == ".":
+        return False
+    is_bare = len(sentence.words) == 1 or sentence.words[0] in ("pleural", "pulmonary")
+    return is_bare and any(code == own[0][0] for code, _ in following)
 
 
 def _keep_stronger(mentions: dict[str, Mention], code: str, mention: Mention) -> None:

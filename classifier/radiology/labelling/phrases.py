@@ -7,7 +7,14 @@ from typing import NamedTuple
 
 from classifier.labels import ABSENT, PRESENT, UNCERTAIN
 from classifier.radiology.labelling.cues import CUES, HEADINGS, Cue
-from classifier.radiology.labelling.words import CONJUNCTIONS, LINKING, PREPOSITIONS, PUNCTUATION, load, words_of
+from classifier.radiology.labelling.words import (
+    CONJUNCTIONS,
+    LINKING,
+    PREPOSITIONS,
+    PUNCTUATION,
+    load,
+    words_of,
+)
 
 NOTATION = (
     "In the built-in phrases, “|” separates alternative words and “...” stands for linking words such as "
@@ -19,12 +26,14 @@ LONGEST_GAP = 10
 LONGEST_PHRASE = 30
 
 _TABLES = {
-    name: {code: tuple(phrases) for code, phrases in table.items()} for name, table in load("findings").items()
+    name: {code: tuple(phrases) for code, phrases in table.items()}
+    for name, table in load("findings").items()
 }
 PHRASES: Mapping[str, tuple[str, ...]] = _TABLES["names"]
 HINTS: Mapping[str, tuple[str, ...]] = _TABLES["hints"]
 DENIALS: Mapping[str, tuple[str, ...]] = _TABLES["denials"]
 _ENDS_STATEMENT = PUNCTUATION | PREPOSITIONS | CONJUNCTIONS
+_SUBJECTS = frozenset({"the", "there", "lungs", "unchanged", "stable", "globular", "mediastinum"})
 _NO_CUES: frozenset[Cue] = frozenset()
 
 
@@ -69,7 +78,9 @@ def spellings(phrase: str) -> Iterator[list[str]]:
 def typed(phrases: Iterable[str]) -> list[list[str]]:
     """Return the words of each added phrase, leaving out those that have no letters or are too long."""
     return [
-        words for words in map(words_of, phrases) if len(words) <= LONGEST_PHRASE and any(map(str.isalpha, words))
+        words
+        for words in map(words_of, phrases)
+        if len(words) <= LONGEST_PHRASE and any(map(str.isalpha, words))
     ]
 
 
@@ -103,7 +114,8 @@ def _holds(match: Match, words: Sequence[str]) -> bool:
         is_qualified = match.end < len(words) and words[match.end] in ("of", "from", "or", "to")
         return not (is_qualified or "not" in between or "otherwise" in between)
     # In "the heart is stable, enlarged hila", the last word belongs to the next noun.
-    is_last = match.end == len(words) or words[match.end] in _ENDS_STATEMENT
+    rest = words[match.end : match.end + 2]
+    is_last = not rest or (rest[0] in _ENDS_STATEMENT and (rest[0] != "and" or rest[-1] in _SUBJECTS))
     return is_last or ("," not in between and "and" not in between)
 
 
@@ -111,7 +123,6 @@ class Vocabulary:
     """The built-in phrases and a site's additions, arranged for matching."""
 
     def __init__(self, findings: Mapping[str, Sequence[str]], cues: Mapping[str, Sequence[str]]) -> None:
-        self.headings: dict[tuple[str, ...], Cue] = {}
         # Statements about the whole report and added findings have their own trees, so that they can overlap
         # with the other phrases.
         self._main, self._statements, self._added = Node(), Node(), Node()
@@ -132,12 +143,14 @@ class Vocabulary:
         for code, sequences in added.items():
             for words in sequences:
                 self._added.grow(words).findings += ((code, PRESENT),)
-        self.words = {*self._main.branches, *(word for found in added.values() for words in found for word in words)}
+        self.words = {
+            *self._main.branches,
+            *(word for found in added.values() for words in found for word in words),
+        }
         self.codes = (*PHRASES, *(code for code in added if added[code] and code not in PHRASES))
 
     def _add_cue(self, cue: Cue, words: list[str], replaces: bool = False) -> None:
         if cue in HEADINGS:
-            self.headings[tuple(word for word in words if word.isalpha())] = cue
             return
         node = (self._statements if cue in (Cue.NORMAL, Cue.INCOMPLETE) else self._main).grow(words)
         if replaces and cue in (Cue.IGNORED_PHRASE, Cue.STILL_PRESENT):

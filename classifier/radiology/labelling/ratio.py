@@ -12,6 +12,8 @@ _RATIO = re.compile(rf"\b(?:ctr|cardiothoracic ratio)(?: [a-z:=()-]+){{0,4}} {_N
 
 def label_from_ratio(words: Sequence[str]) -> str | None:
     """Return the label of cardiomegaly for a ratio that is written as 0.56, 56% or 17/30."""
+    if "ctr" not in words and "cardiothoracic" not in words:
+        return None
     if not (found := _RATIO.search(" ".join(words))):
         return None
     heart = float(found[1])

@@ -1,11 +1,11 @@
 """Work out which findings in a sentence each negation, hedge and piece of advice reaches."""
 
 from collections.abc import Iterator, Sequence
-from enum import Enum, auto
 
 from classifier.labels import ABSENT, UNCERTAIN
 from classifier.radiology.labelling.cues import Cue
 from classifier.radiology.labelling.phrases import Term
+from classifier.radiology.labelling.templates import ANSWER_MARKS, Effect, read_answers
 from classifier.radiology.labelling.words import (
     AFFIRMING,
     CLASSES,
@@ -18,34 +18,37 @@ from classifier.radiology.labelling.words import (
 )
 
 
-class Effect(Enum):
-    NONE = auto()
-    AFFIRMED = auto()
-    HEDGED = auto()
-    NEGATED = auto()
-    IGNORED = auto()
-
-
 SEPARATORS = frozenset({",", "and", "or", "-", "(", ")"})
-# A template's answer or a word's neighbours are looked for this many terms away at most.
-NEAR = 6
+# The alternatives before an "or" are looked for this many terms away at most.
+NEAR = 12
 _BEFORE = frozenset({Cue.NEGATION_BEFORE, Cue.HEDGE_BEFORE})
 _AFTER = frozenset({Cue.NEGATION_AFTER, Cue.HEDGE_AFTER})
-_ENDS_CLAUSE = (PUNCTUATION | PREPOSITIONS | CONJUNCTIONS | {"here", "today", "now"}) - {"of", "to", "for", "that"}
-_ANSWER_MARKS = frozenset(":-=?")
-_NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
+_ENDS_CLAUSE = (PUNCTUATION | PREPOSITIONS | CONJUNCTIONS | {"here", "today", "now"}) - {
+    "of",
+    "to",
+    "for",
+    "that",
+}
 _SEEN = CLASSES["seen"]
 _AUXILIARIES = VERBS | {"now", "since", "been", "completely", "fully", "be"}
+_BEFORE_PREDICATE = _AUXILIARIES | ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
+_OWN_STATEMENT = VERBS | {"persistent", "stable", "unchanged", "new", "increased", "worsening", "residual"}
+# A cue reaches past a colon that follows one of these, as in "no evidence of: effusion".
+_LEAD_INS = PREPOSITIONS | {"include", "differential", "no", "negative", "diagnosis", "possibility"}
+# A separator after one of these joins two adjectives, as in "new or larger".
+_ADJECTIVES = MODIFIERS - CLASSES["final_modifiers"]
 
 
 def labels_in(terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
     """Yield the code and label of each finding that a sentence speaks about."""
     effects = [Effect.NONE] * len(terms)
-    if any(term.cues or term.word in _ANSWER_MARKS for term in terms):
+    if any(term.cues for term in terms):
         terms = [_directed(terms, at) if term.cues else term for at, term in enumerate(terms)]
         _reach_forwards(terms, effects)
         _reach_backwards(terms, effects)
-        _read_answers(terms, effects)
+    read_answers(terms, effects)
+    if any(term.word in CLASSES["mimics"] for term in terms):
+        terms = _explain_away(terms, effects)
     for term, effect in zip(terms, effects, strict=True):
         if effect is Effect.IGNORED:
             continue
@@ -91,7 +94,7 @@ def _item(terms: Sequence[Term], separator: int, step: int) -> list[Term]:
 
 def _list_goes_on(terms: Sequence[Term], at: int, or_follows: bool) -> bool:
     """Return whether the item after this separator belongs to the list that a cue opened."""
-    if terms[at].word == "or" or (terms[at - 1].word in MODIFIERS and terms[at - 1].word not in _NOUNS):
+    if terms[at].word == "or" or terms[at - 1].word in _ADJECTIVES:
         return True
     item = _item(terms, at, 1)
     if not item:
@@ -104,12 +107,6 @@ def _list_goes_on(terms: Sequence[Term], at: int, or_follows: bool) -> bool:
     has_predicate = not VERBS.isdisjoint(words) and words[-1] not in _SEEN
     is_described = not (AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words))
     return not (has_predicate or is_described or terms[at].word in "-()" or words[-1] in ("present", "noted"))
-
-
-_NOUNS = frozenset(
-    {"base", "apex", "lobe", "zone", "lung", "lingula", "heart", "left", "right", "unchanged", "stable", "sign"}
-    | {"lll", "rll", "lul", "rul", "rml", "visible", "prior", "previous", "previously", "acute", "focal"}
-)
 
 
 def _or_follows(terms: Sequence[Term]) -> list[bool]:
@@ -137,7 +134,9 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
             is_paused = False
             if is_short or not _list_goes_on(terms, at, or_follows[at]):
                 effect = Effect.NONE
-        elif _ends_scope(term) or (word == ":" and effects[at - 1] is effect and previous not in _LEAD_INS):
+        elif effect is Effect.IGNORED and opener == "if" and word != ";":
+            pass
+        elif _ends_scope(term) or (word == ":" and previous not in _LEAD_INS):
             effect, is_paused = Effect.NONE, False
         elif Cue.NOT_OBSERVED in cues:
             effect, opener, is_paused = Effect.IGNORED, word, False
@@ -152,7 +151,7 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
             if effect is not Effect.NEGATED or word in ("?", "cannot"):
                 effect, opener = Effect.HEDGED, word
         elif Cue.ALTERNATIVE in cues and effect is not Effect.NEGATED:
-            if word != "or" or previous not in MODIFIERS or previous in _NOUNS:
+            if word != "or" or previous not in _ADJECTIVES:
                 _hedge_earlier_alternatives(terms, effects, at)
                 effect, opener = Effect.HEDGED, "or"
         elif effect is Effect.NEGATED:
@@ -163,13 +162,10 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
         effects[at] = Effect.NONE if is_paused else effect
 
 
-_LEAD_INS = PREPOSITIONS | {"following", "include", "differential", "no", "negative", "diagnosis", "possibility"}
-
-
 def _hedge_earlier_alternatives(terms: Sequence[Term], effects: list[Effect], at: int) -> None:
     """Hedge the findings that come directly before "or" or "versus"."""
     wants_finding = True
-    for index in range(at - 1, max(at - 2 * NEAR, -1), -1):
+    for index in range(at - 1, max(at - NEAR, -1), -1):
         term = terms[index]
         if term.findings and wants_finding:
             wants_finding = False
@@ -196,7 +192,7 @@ def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
         elif term.word in SEPARATORS:
             item = {earlier.word for earlier in _item(terms, at, -1)}
             is_list = is_list or term.word == "or" or (term.word == "and" and not is_singular)
-            joins_adjectives = at > 0 and terms[at - 1].word in MODIFIERS and terms[at - 1].word not in _NOUNS
+            joins_adjectives = at > 0 and terms[at - 1].word in _ADJECTIVES
             if not (joins_adjectives or (is_list and item.isdisjoint(_OWN_STATEMENT))):
                 effect = Effect.NONE
         elif _ends_scope(term) or term.word == ":" or Cue.STILL_PRESENT in term.cues:
@@ -207,49 +203,15 @@ def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
                 effects[at] = effect
 
 
-_BEFORE_PREDICATE = _AUXILIARIES | _ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
-_OWN_STATEMENT = VERBS | {"persistent", "stable", "unchanged", "new", "increased", "worsening", "residual"}
-
-
-def _read_answers(terms: Sequence[Term], effects: list[Effect]) -> None:
-    """Apply the answer in a template line, such as "Effusion or pneumothorax: no", to its label."""
-    start = 0
-    for at, term in enumerate(terms):
-        if term.word == ";":
-            start = at
-        is_marked = term.word in _ANSWER_MARKS
-        if not (is_marked or (term.findings and at + 2 == len(terms))):
-            continue
-        label = [index for index in range(max(start, at - NEAR), at + 1) if terms[index].findings]
-        if not label:
-            continue
-        answer = terms[at + 1 : at + 1 + NEAR]
-        effect = _effect_of_answer(answer, {code for index in label for code, _ in terms[index].findings})
-        if effect is not None and (term.word == ":" or effect is not Effect.IGNORED):
-            for index in label:
-                effects[index] = effect
-        if is_marked:
-            start = at + 1
-
-
-def _effect_of_answer(answer: Sequence[Term], codes: set[str]) -> Effect | None:
-    """Return what an answer does to the findings in its label, or None if it leaves them as they are."""
-    words = [term.word for term in answer]
-    if not words or words[:3] == ["n", "/", "a"] or words[:2] in (["not", "assessed"], ["not", "applicable"]):
-        return Effect.IGNORED
-    if words[0] == "yes":
-        return Effect.AFFIRMED
-    first = next((term for term in answer if term.findings), None)
-    if first and not codes.isdisjoint(code for code, _ in first.findings):
-        # The answer names the finding again, so the label is only a heading.
-        return Effect.IGNORED
-    if words[0] in ("normal", "clear", "unremarkable") and len(words) == 1:
-        return Effect.NEGATED
-    if words[0] in _NEGATIVE_ANSWERS and Cue.STILL_PRESENT not in answer[0].cues:
-        rest = [word for word in words[1:] if word not in _SEEN]
-        starts_label = ":" in rest[1:4]
-        if not rest or rest[0] in (",", ";", ")") or starts_label:
-            return Effect.NEGATED
-    if Cue.HEDGE_BEFORE in answer[0].cues and all(word in MODIFIERS for word in words[1:]):
-        return Effect.HEDGED
-    return None
+def _explain_away(terms: Sequence[Term], effects: list[Effect]) -> list[Term]:
+    """Return the terms without the nodule in "a rounded opacity, which is a nipple shadow"."""
+    explained, explanation = list(terms), None
+    for at in range(len(terms) - 1, -1, -1):
+        term = terms[at]
+        if term.word in CLASSES["mimics"] and effects[at] is not Effect.NEGATED:
+            explanation = effects[at]
+        elif explanation and term.word in ("nodular", "round", "rounded"):
+            others = tuple(found for found in term.findings if found[0] != "nodule")
+            doubt = (("nodule", UNCERTAIN),) if term.findings and explanation is Effect.HEDGED else ()
+            explained[at] = term._replace(findings=others + doubt)
+    return explained

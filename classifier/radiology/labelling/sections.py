@@ -1,12 +1,14 @@
 """Find a report's headings, and keep the sentences in which the radiologist describes the image."""
 
 import re
-from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import dropwhile, takewhile
+from typing import Literal, NamedTuple
 
-from classifier.radiology.labelling.cues import Cue
+from classifier.radiology.labelling.cues import CUES, HEADINGS, Cue
+from classifier.radiology.labelling.phrases import spellings
 from classifier.radiology.labelling.sentences import LINE, Sentence, sentences_in
-from classifier.radiology.labelling.words import CLASSES, VERBS, words_of
+from classifier.radiology.labelling.words import AFFIRMING, CLASSES, DESCRIBING, VERBS, words_of
 
 Headings = Mapping[tuple[str, ...], Cue]
 
@@ -21,11 +23,17 @@ _LEADING = re.compile(
 _ADDENDUM = re.compile(r"(?i)(?:^[\W_]{0,40}|[.*] {1,4})(addendum)\b(?! (?:to follow|will|end))")
 _UNREAD = (Cue.IGNORED_HEADING, Cue.DETAIL_HEADING)
 _DESCRIPTIVE = CLASSES["observing"] | VERBS | {"no"}
-_FINDING_WORDS = CLASSES["anatomy"] | {"effusion", "pneumothorax", "consolidation", "opacity"}
+_FINDING_WORDS = CLASSES["anatomy"] | CLASSES["findings"]
+_STATEMENT_WORDS = _FINDING_WORDS | VERBS
+_PARTS = CLASSES["anatomy"] | {"chest", "cxr"}
+_CLINICAL = CLASSES["symptoms"] | CLASSES["background"]
+# A ruled line can separate an addendum from the original report below it.
+RULE: Literal["rule"] = "rule"
+_RULED = re.compile(r"[ \t]{0,40}[-=_*]{4}[-=_* \t]*+$")
 
 
 class Heading(NamedTuple):
-    kind: Cue | None
+    kind: Cue | Literal["rule"] | None
     """The kind is None for the text before the first heading."""
     start: int
     end: int
@@ -36,6 +44,16 @@ class Body(NamedTuple):
 
     original: list[Sentence]
     addenda: list[list[Sentence]]
+
+    @property
+    def sentences(self) -> list[Sentence]:
+        return [sentence for part in (self.original, *self.addenda) for sentence in part]
+
+
+def headings_with(additions: Mapping[str, Sequence[str]]) -> Headings:
+    """Return the kind of each built-in or added heading, keyed by its words."""
+    built_in = {tuple(words): cue for cue in HEADINGS for phrase in CUES[cue] for words in spellings(phrase)}
+    return built_in | {key: cue for cue in HEADINGS for key in map(_key, additions.get(cue, ())) if key}
 
 
 def _key(text: str) -> tuple[str, ...]:
@@ -52,7 +70,7 @@ def _before_colon(line: str, start: int, colon: int, known: Headings) -> Heading
     words = list(_WORD.finditer(line, start, colon))
     for place, word in list(enumerate(words))[-5:]:
         kind = known.get(_key(line[word.start() : colon]))
-        if kind and (word[0][0].isupper() or (place <= 2 and kind is Cue.IGNORED_HEADING)):
+        if kind and (word[0][0].isupper() or (place == 1 and kind is Cue.IGNORED_HEADING)):
             return Heading(kind, word.start(), colon + 1)
     return None
 
@@ -78,7 +96,7 @@ def _in_line(line: str, known: Headings, may_wrap: bool) -> Iterator[Heading]:
 
 
 def _headings(text: str, known: Headings) -> list[Heading]:
-    found, may_wrap = [], False
+    found, may_wrap = [Heading(None, 0, 0)], False
     has_addendum = "addendum" in text.lower()
     for line in LINE.finditer(text):
         in_line = list(_in_line(line[0], known, may_wrap))
@@ -86,8 +104,15 @@ def _headings(text: str, known: Headings) -> list[Heading]:
             # A date or a name often follows this heading, as in "Addendum by Dr Lee, 3 May".
             in_line += (Heading(Cue.ADDENDUM_HEADING, *word.span(1)) for word in _ADDENDUM.finditer(line[0]))
             in_line.sort(key=lambda heading: (heading.start, -heading.end))
+            if found[-1].kind is Cue.ADDENDUM_HEADING and _RULED.match(line[0]):
+                in_line = [Heading(RULE, 0, len(line[0]))]
         done = 0
         for kind, start, end in in_line:
+            if kind is Cue.SUMMARY_HEADING and not _PARTS.isdisjoint(_key(line[0][start:end])):
+                # A template's label is part of its statement, as in "Heart: enlarged".
+                if found[-1].kind not in _UNREAD:
+                    continue
+                end = start
             if start >= done:
                 found.append(Heading(kind, line.start() + start, line.start() + end))
                 done = end
@@ -99,84 +124,86 @@ def _is_observation(sentence: Sentence) -> bool:
     return not (_FINDING_WORDS.isdisjoint(sentence.words) or _DESCRIPTIVE.isdisjoint(sentence.words))
 
 
-def _is_clinical(sentence: Sentence) -> bool:
+def _is_referral(sentence: Sentence, clinical: frozenset[str]) -> bool:
+    """Return whether a sentence reads like the referrer's request, as "Cough, ?pneumonia" does."""
     words = sentence.words
-    is_question = words[0] == "?" or words[-1] == "?" or words[0] == "query"
-    # A question mark after a description, as in "basal opacity, ?infection", is the radiologist's hedge.
-    is_described = not CLASSES["affirming"].isdisjoint(words) or "opacity" in words or "shadowing" in words
-    clinical = CLASSES["clinical"].intersection(words)
-    return bool(clinical - {"?", "query", "suspected", "known"}) or (
-        bool(clinical) and (not is_described or (is_question and len(words) < 3) or words[0] == "known")
-    )
+    if not CLASSES["reporting"].isdisjoint(words):
+        return False
+    before_finding = list(takewhile(lambda word: word not in CLASSES["findings"], words))
+    if not clinical.isdisjoint(before_finding):
+        return True
+    # The radiologist's own question has a side, a place or a size.
+    is_question = "?" in before_finding or "query" in before_finding or (words[-1] == "?" and len(words) < 4)
+    return is_question and AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words)
 
 
-def _after_history(sentences: list[Sentence], has_heading: bool) -> list[Sentence]:
-    """Return the sentences that follow a history whose end no heading marks."""
+def _without_referral(sentences: list[Sentence]) -> list[Sentence]:
+    """Return the sentences that follow a request that has no heading."""
+    return list(dropwhile(lambda s: _is_referral(s, CLASSES["symptoms"]), sentences[:-1])) + sentences[-1:]
+
+
+def _next_paragraphs(sentences: list[Sentence]) -> list[Sentence]:
+    return next((sentences[at:] for at, s in enumerate(sentences) if at and s.starts_paragraph), [])
+
+
+def _after_history(sentences: list[Sentence], is_block: bool) -> list[Sentence]:
+    """Return the sentences that follow a history whose end no heading marks.
+
+    The history of a block, whose heading has a line to itself, runs to the next blank line.
+    """
+    if is_block and any(map(_is_observation, later := _next_paragraphs(sentences))):
+        return later
     last_line = max((at for at, sentence in enumerate(sentences) if sentence.starts_line), default=0)
-    paragraph = next((at for at, sentence in enumerate(sentences) if at and sentence.starts_paragraph), 0)
-    if has_heading and paragraph and any(map(_is_observation, sentences[paragraph:])):
-        return sentences[paragraph:]
-    for at, sentence in enumerate(sentences):
-        if has_heading and (at == 0 or (at < last_line and not any(s.starts_line for s in sentences[at:at + 1])
-                                        and not _is_observation(sentence))):
+    for at, sentence in enumerate(sentences[1:], 1):
+        is_on_history_line = at < last_line and not sentence.starts_line
+        if is_on_history_line and CLASSES["reporting"].isdisjoint(sentence.words):
             continue
-        if (at and sentence.starts_paragraph and has_heading) or not _is_clinical(sentence):
-            return sentences[at:]
-        if _is_observation(sentence) and not VERBS.isdisjoint(sentence.words):
-            return sentences[at:]
-        if not has_heading and (len(sentences) == 1 or not _is_referral(sentence, at)):
+        if sentence.starts_paragraph or not _is_referral(sentence, _CLINICAL):
             return sentences[at:]
     return []
 
 
-def _is_referral(sentence: Sentence, place: int) -> bool:
-    """Return whether a clinical sentence at the top of a text without headings is surely the referrer's."""
-    words = sentence.words
-    has_symptom = not (CLASSES["clinical"] - _WEAK).isdisjoint(words)
-    is_finding = not CLASSES["affirming"].isdisjoint(words[:1]) and words[0] not in ("a", "the")
-    return (has_symptom and not is_finding and "no" not in words[:1]) or (place > 0 and not has_symptom)
-
-
-_WEAK = frozenset({"?", "query", "suspected", "known", "exclude", "rule", "evaluate", "assess", "history"})
+def _followed_by_findings(headings: list[Heading]) -> list[bool]:
+    """Return for each heading whether only unread sections lie between it and a heading of the findings."""
+    answers, follows = [], False
+    for heading in reversed(headings):
+        answers.append(follows)
+        follows = heading.kind is Cue.FINDINGS_HEADING or (follows and heading.kind in _UNREAD)
+    return answers[::-1]
 
 
 def body_of(text: str, known: Headings) -> Body:
     """Return the sentences of a report, without its history, technique, comparison and recommendation."""
-    headings = [Heading(None, 0, 0), *_headings(text, known)]
+    headings = _headings(text, known)
     ends = [*(heading.start for heading in headings[1:]), len(text)]
-    # An unread section is closed if only other unread sections lie between it and the findings.
-    closed, findings_follow = [], False
-    for heading in reversed(headings):
-        closed.append(findings_follow)
-        findings_follow = heading.kind is Cue.FINDINGS_HEADING or (findings_follow and heading.kind in _UNREAD)
     body = Body([], [])
     part, has_described = body.original, False
-    for (kind, _, start), end, is_closed in zip(headings, ends, reversed(closed), strict=True):
+    for (kind, _, start), end, is_closed in zip(headings, ends, _followed_by_findings(headings), strict=True):
+        sentences = [] if kind in _UNREAD and is_closed else list(sentences_in(text, start, end))
+        if kind is None:
+            sentences = _without_referral(sentences)
+            if is_closed:
+                sentences = [sentence for sentence in sentences if not _is_referral(sentence, _CLINICAL)]
+        elif kind is Cue.DETAIL_HEADING:
+            sentences = _without_referral(sentences[1:])
+        elif kind is Cue.IGNORED_HEADING and has_described:
+            sentences = _next_paragraphs(sentences)
+        elif kind is Cue.IGNORED_HEADING and sentences:
+            sentences = _after_history(
+                sentences, text[start - 1] != ":" or "\n" in text[start : sentences[0].start]
+            )
+        starts_report = kind in (Cue.FINDINGS_HEADING, RULE) or (
+            kind in _UNREAD and (is_closed or bool(sentences))
+        )
         if kind is Cue.ADDENDUM_HEADING:
             body.addenda.append(part := [])
-        elif kind is Cue.ORIGINAL_HEADING or (part and not has_described and _restarts(kind, part)):
+        elif kind is Cue.ORIGINAL_HEADING or (starts_report and not has_described and _has_spoken(part)):
             part = body.original
-        if kind in _UNREAD and is_closed:
-            continue
-        sentences = [sentence for sentence in sentences_in(text, start, end) if sentence.words]
-        if kind is Cue.DETAIL_HEADING:
-            sentences = _after_history(sentences[1:], has_heading=False)
-        elif kind is Cue.IGNORED_HEADING and any(map(_is_observation, part[-20:])):
-            sentences = _next_paragraphs(sentences)
-        elif kind is Cue.IGNORED_HEADING or kind is None:
-            sentences = _after_history(sentences, has_heading=kind is not None)
         part += sentences
         has_described = has_described or (part is body.original and any(map(_is_observation, sentences)))
     return body
 
 
-def _restarts(kind: Cue | None, addendum: list[Sentence]) -> bool:
-    """Return whether this heading starts the original report below an addendum that has had its say."""
-    return (kind in _UNREAD or kind is Cue.FINDINGS_HEADING) and any(
-        not _FINDING_WORDS.isdisjoint(sentence.words) or not VERBS.isdisjoint(sentence.words)
-        for sentence in addendum[-20:]
-    )
-
-
-def _next_paragraphs(sentences: list[Sentence]) -> list[Sentence]:
-    return next((sentences[at:] for at, s in enumerate(sentences) if at and s.starts_paragraph), [])
+def _has_spoken(addendum: list[Sentence]) -> bool:
+    """Return whether an addendum has said more than its date and author."""
+    return any(not _STATEMENT_WORDS.isdisjoint(sentence.words) for sentence in addendum[-20:])

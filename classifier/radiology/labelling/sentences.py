@@ -7,7 +7,9 @@ from typing import NamedTuple
 from classifier.radiology.labelling.words import CLASSES, CONJUNCTIONS, PREPOSITIONS, VERBS, words_of
 
 LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
-_STOP = re.compile(r"[.!](?:(?!\d)|(?<!\d.))|(?<=\w)\?(?=[ \t]{1,9}[A-Z])(?![ \t]{1,9}(?i:no|none|yes|nil)\b(?! \w))")
+_STOP = re.compile(
+    r"[.!](?:(?!\d)|(?<!\d.))|(?<=\w)\?(?=[ \t]{1,9}[A-Z])(?![ \t]{1,9}(?i:no|none|yes|nil)\b(?! \w))"
+)
 _BULLET = re.compile(r"[-*>\u2022\u00b7\u2013\u25cf]|\(?\d{1,2}[.)](?!\d)")
 _LABEL = re.compile(r"[A-Za-z][\w /&,()-]{0,40}:")
 _LAST_WORD = re.compile(r"[A-Za-z.]*$")
@@ -15,9 +17,14 @@ _CONTENT = re.compile(r"[^\W\d_]")
 _NEGATIVE_LEAD_IN = re.compile(r"(?i)\b(?:no|negative|without)\b.{0,40}:$")
 _CONTINUING = CLASSES["continuing"] | CONJUNCTIONS | PREPOSITIONS | VERBS | {",", ")", ":"}
 _UNFINISHED = CLASSES["unfinished"] | CLASSES["adjectives"] | CONJUNCTIONS | PREPOSITIONS | VERBS
-_OPENING = CLASSES["affirming"] | CLASSES["describing"] | CLASSES["finishing"] | {"there", "lungs", "possible"}
+_OPENING = (
+    CLASSES["affirming"] | CLASSES["describing"] | CLASSES["finishing"] | {"there", "lungs", "possible"}
+)
 # A line that is shorter than this share of the longest one did not wrap for lack of room.
 FULL_LINE = 0.6
+# Text is never wrapped to fewer characters than this.
+SHORT_LINE = 30
+# Only this many characters on each side of a line end are looked at.
 EDGE = 60
 
 
@@ -46,6 +53,13 @@ def _lines(text: str, start: int, end: int) -> list[_Line]:
     return lines
 
 
+def _ends_in_answer(words: list[str]) -> bool:
+    """Return whether a line is complete although its last word usually needs another, as in "Effusion: no"."""
+    before = words[-2] if len(words) > 1 else ""
+    is_bare_answer = before in CLASSES["findings"] and len(words) < 4 and words[-1] == "no"
+    return words[-1] == "?" or before in (":", "-", "?", "=", "nil") or is_bare_answer
+
+
 def _wraps(line: _Line, following: _Line, width: int, has_stops: bool) -> bool:
     """Return whether the sentence at the end of a line goes on in the following line."""
     if line.text[-1] in ".!" or _BULLET.match(following.text) or _LABEL.match(following.text):
@@ -56,12 +70,12 @@ def _wraps(line: _Line, following: _Line, width: int, has_stops: bool) -> bool:
     last, first = tail[-1], head[0]
     if last == ":":
         return True
-    is_answer = last in ("no", "none", "?", "acute", "focal") and (
-        ":" in tail[-3:] or "-" in tail[-2:] or "nil" in tail[-2:] or last == "?"
-    )
-    if last in _UNFINISHED and not is_answer:
+    is_capitalised = following.text[0].isupper() and following.text[1:2].islower()
+    if last in _UNFINISHED and not (
+        _ends_in_answer(tail) and (is_capitalised or len(line.text) < SHORT_LINE)
+    ):
         return True
-    if following.text[0].isupper() and following.text[1:2].islower():
+    if is_capitalised:
         return len(head) == 1 and first in ("no", "none", "yes", "absent")
     if first in _CONTINUING:
         return True
@@ -125,7 +139,7 @@ def sentences_in(text: str, start: int, end: int) -> Iterator[Sentence]:
         begins, is_first = block_start, True
         for stop in (*stops, block_end):
             sentence = text[begins:stop].lstrip()
-            if _CONTENT.search(sentence):
-                yield Sentence(stop - len(sentence), stop, _words(sentence), is_first, is_first and follows_blank)
+            if _CONTENT.search(sentence) and (words := _words(sentence)):
+                yield Sentence(stop - len(sentence), stop, words, is_first, is_first and follows_blank)
                 is_first = False
             begins = stop

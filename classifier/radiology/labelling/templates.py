@@ -1,0 +1,82 @@
+"""Read the answer in a template line, such as "Pneumothorax: none"."""
+
+from collections.abc import Sequence
+from enum import Enum, auto
+
+from classifier.radiology.labelling.cues import Cue
+from classifier.radiology.labelling.phrases import Term
+from classifier.radiology.labelling.words import AFFIRMING, CLASSES, MODIFIERS
+
+
+class Effect(Enum):
+    """What the rest of a sentence does to a finding."""
+
+    NONE = auto()
+    AFFIRMED = auto()
+    HEDGED = auto()
+    NEGATED = auto()
+    IGNORED = auto()
+
+
+ANSWER_MARKS = frozenset(":-=?")
+# A label and an answer each have this many terms at most.
+LONGEST = 8
+_NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
+_UNANSWERED = (["n", "/", "a"], ["na"], ["not", "assessed"], ["not", "applicable"], ["not", "evaluated"])
+
+
+def read_answers(terms: Sequence[Term], effects: list[Effect]) -> None:
+    """Apply each answer to the findings in its label."""
+    start = 0
+    for at, term in enumerate(terms):
+        if term.word in ANSWER_MARKS:
+            label, start = _label(terms, max(start, at - LONGEST), at), at + 1
+        elif term.findings and at + 2 == len(terms) and terms[-1].word in _NEGATIVE_ANSWERS:
+            # A table has no mark between the label and its answer.
+            label = [at]
+        else:
+            continue
+        if not label:
+            continue
+        codes = {code for index in label for code, _ in terms[index].findings}
+        effect = _effect_of(terms[at + 1 : at + 1 + LONGEST], codes)
+        if effect is Effect.IGNORED and (term.word != ":" or _is_statement(terms[max(label[0] - 3, 0) : at])):
+            continue
+        if effect:
+            for index in label:
+                effects[index] = effect
+
+
+def _is_statement(terms: Sequence[Term]) -> bool:
+    return any(term.word in AFFIRMING or Cue.IGNORED_PHRASE in term.cues for term in terms)
+
+
+def _label(terms: Sequence[Term], start: int, mark: int) -> list[int]:
+    """Return the positions of the findings that the answer after this mark applies to."""
+    for at in range(mark - 1, start - 1, -1):
+        if terms[at].word == ";" or (terms[at].word == "," and _is_statement(terms[start:at])):
+            start = at
+            break
+    return [at for at in range(start, mark) if terms[at].findings]
+
+
+def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
+    """Return what an answer does to the findings in its label, or None if it leaves them as they are."""
+    words = [term.word for term in answer]
+    if not words or words in _UNANSWERED:
+        return Effect.IGNORED
+    if words[0] == "yes":
+        return Effect.AFFIRMED
+    first = next((term for term in answer if term.findings or term.word in ",;"), None)
+    if first and not codes.isdisjoint(code for code, _ in first.findings):
+        # The answer names the finding again, so the label is only a heading.
+        return Effect.IGNORED
+    if words in (["normal"], ["clear"], ["unremarkable"]):
+        return Effect.NEGATED
+    if words[0] in _NEGATIVE_ANSWERS and Cue.STILL_PRESENT not in answer[0].cues:
+        rest = [word for word in words[1:] if word not in CLASSES["seen"]]
+        if not rest or rest[0] in ",;()" or ":" in rest[1:4]:
+            return Effect.NEGATED
+    if Cue.HEDGE_BEFORE in answer[0].cues and all(word in MODIFIERS for word in words[1:]):
+        return Effect.HEDGED
+    return None
