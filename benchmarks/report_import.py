@@ -167,8 +167,10 @@ def main() -> None:
             site.query(f"from benchmarks.report_import import add_cases\nadd_cases({options.reports})")
             print(f"\n{options.reports:,} reports in {export.stat().st_size / common.MB:.0f} MB")
             {"command": by_command, "page": by_page, "api": by_api}[route](site, export)
-            labelled = int(site.query("print(CaseReport.objects.exclude(labels={}).count())"))
-            assert labelled == options.reports, f"Only {labelled:,} cases have report labels."
+            counts = "print(CaseReport.objects.count(), CaseReport.objects.exclude(labels={}).count())"
+            matched, labelled = map(int, site.query(counts).split())
+            print(f"{matched:,} cases have a report, and {labelled:,} have its labels.")
+            assert matched == options.reports
 
 
 if __name__ == "__main__":

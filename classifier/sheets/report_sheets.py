@@ -205,11 +205,11 @@ def _identifiers(column: str, cell: str) -> tuple[str, ...]:
             f"A spreadsheet has rewritten the {_IDENTIFIERS[column]} as a number such as 1.23E+11, or as an "
             "error. Import the RIS's own file, or format the column as text before opening it."
         )
-    if cell and not identifier(cell):
+    if not (cell and identifier(cell)):
         return ()
     if _is_text(cell):
         raise UnclearWord(f"The cell for the {_IDENTIFIERS[column]} holds a text. Check the row's columns.")
-    return (cell,) if cell else ()
+    return (cell,)
 
 
 def _fault_of_versions(rows: Sequence[ReportRow]) -> str:

@@ -13,7 +13,6 @@ from classifier.identifiers import identifier
 from classifier.models import (
     DiscardedReport,
     RadiologyReport,
-    ReportKey,
     ReportOutcome,
     ReportRoute,
     ReportTally,
@@ -67,8 +66,11 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
     rows = {at: _row(reports[at], digests[at], route, user) for at in range(len(reports)) if not reasons[at]}
+    # Reading is slow, and a sheet that is imported again holds mostly repeats.
+    repeats = _known(digests) if len(rows) > 1 else set()
     for row in rows.values():
-        extraction.read(row, rules)
+        if row.digest not in repeats:
+            extraction.read(row, rules)
 
     with case_lock():
         seen, outcomes, new = _known(digests), {}, []
@@ -77,6 +79,8 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
                 outcomes[at] = outcome
             else:
                 new.append(at)
+                if digest in repeats:  # The earlier copy has been deleted in the meantime.
+                    extraction.read(rows[at], rules)
             seen.add(digest)
         DiscardedReport.objects.bulk_create(
             DiscardedReport(digests[at]) for at, each in outcomes.items() if each != ReportOutcome.REPEAT
@@ -96,9 +100,7 @@ def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
         if match.outcome == ReportOutcome.MATCHED:
             row.unmatched_since = None
     RadiologyReport.objects.bulk_create(rows)
-    ReportKey.objects.bulk_create(
-        ReportKey(report_id=row.pk, key=key) for row in rows for key in matching.keys_of(row)
-    )
+    matching.store_keys(rows)
     versions.derive(matching.link(rows, matches))
     return matches
 

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from django.db.models import Q, QuerySet
+from django.db import connection
+from django.db.models import Model, Q, QuerySet
 from django.db.models.functions import Upper
 from django.utils import timezone
 
@@ -55,6 +56,17 @@ def study_keys(accessions: Iterable[str], study_uids: Iterable[str]) -> set[str]
 
 def keys_of(report: Identified) -> set[str]:
     return study_keys(report.accessions, report.study_uids) | set(map(patient_key, report.patient_ids))
+
+
+def store_keys(reports: Sequence[RadiologyReport]) -> None:
+    _insert(ReportKey, ("report_id", "key"), [(each.pk, key) for each in reports for key in keys_of(each)])
+
+
+def _insert(model: type[Model], columns: tuple[str, str], pairs: Sequence[tuple[int, int | str]]) -> None:
+    """Insert rows without making an object of each, which would slow the import of a large sheet."""
+    table, first, second = map(connection.ops.quote_name, (model._meta.db_table, *columns))
+    with connection.cursor() as cursor:
+        cursor.executemany(f"INSERT INTO {table} ({first}, {second}) VALUES (%s, %s)", pairs)
 
 
 def reports_with(keys: Collection[str]) -> QuerySet[RadiologyReport]:
@@ -124,7 +136,7 @@ def link(reports: Sequence[RadiologyReport], matches: Sequence[Match]) -> set[in
         for report, match in zip(reports, matches, strict=True)
         for case in (match.cases if match.outcome == ReportOutcome.MATCHED else ())
     ]
-    Link.objects.bulk_create(Link(radiologyreport_id=report, case_id=case) for report, case in pairs)
+    _insert(Link, ("radiologyreport_id", "case_id"), pairs)
     return {case for _, case in pairs}
 
 

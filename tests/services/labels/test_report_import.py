@@ -141,6 +141,20 @@ def test_an_interrupted_import_is_finished_and_audited_once(reviewer, cases, mon
     assert (RadiologyReport.objects.count(), len(audited())) == (2, 1)
 
 
+def test_a_report_that_is_deleted_while_its_repeat_arrives_is_labelled_again(reviewer, cases, monkeypatch):
+    apply(reviewer, preview(reviewer))
+    previewed, lock = preview(reviewer), intake.case_lock
+
+    def delete_then_lock():
+        RadiologyReport.objects.all().delete()
+        return lock()
+
+    monkeypatch.setattr(intake, "case_lock", delete_then_lock)
+
+    assert outcomes(apply(reviewer, previewed)) == ["matched", "matched"]
+    assert effusions() == {"A1": "present", "A2": "absent"}
+
+
 def test_the_preview_tells_a_blind_reader_only_each_rows_outcome(admin, reviewer, colleague, cases):
     started(admin, [reviewer, colleague], [admin])
     page, reply = open_preview(reviewer), preview(reviewer)
