@@ -26,7 +26,7 @@ def place(answer: str, target: str = target) -> int | None:
     """Return an answer's index among the labels, or None if it is not one of them."""
     if target == "classes":
         return CLASSES.index(answer) if answer in CLASSES else None
-    if answer in ("", "unreadable"):
+    if answer in ("", "unreadable", "uncertain"):
         return None
     return int(answer in ("positive", "present", *POSITIVE_CLASSES.get(target, [])))
 
@@ -112,7 +112,7 @@ pairs = [
     ]
     for row in everything
 ]
-pairs = [pair for pair in pairs if None not in pair]
+pairs = [pair for pair in pairs if None not in pair and reference != "report"]
 blind = [row["blind_label"] == row["answer"] for row in counted]
 right = metrics.accuracy_score(truth(counted), calls(counted), normalize=False)
 figures = {
@@ -124,7 +124,7 @@ figures = {
     "auc": [auc(label) for label in (labels if len(labels) > 2 else [1])],
     "held_as_wrong": overall(counted + held),
     "accuracy_with_indeterminate_as_wrong": right / len(counted + indeterminate),
-    "blind_share": None if reference == "pcr" else sum(blind) / len(blind),
+    "blind_share": None if reference in ("pcr", "report") else sum(blind) / len(blind),
     "reader_kappa": metrics.cohen_kappa_score(*zip(*pairs, strict=True)) if pairs else None,
     "subgroups": {
         column: groups(column) for column in ("sex", "age_band", "view", "site", "device", "month")

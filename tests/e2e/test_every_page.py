@@ -9,6 +9,7 @@ from classifier.views.dashboard import TABS
 from tests.support import phantom
 from tests.support.browsing import choose_files, serious_faults, showing
 from tests.support.phantom import film
+from tests.support.report_texts import PNEUMONIA
 from tests.support.routes import ACCESS
 from tests.support.running import PASSWORD
 from tests.support.servers import SHARED, free_port, until
@@ -115,6 +116,20 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     page.get_by_role("button", name="Preview").click()
     inspect()
     page.get_by_role("button", name="Import").click()
+    inspect("/radiology-reports/")
+    api.patch(f"cases/{cases[1]}/", json={"accession": "A1", "patient_id": "P1"})
+    inspect("/radiology-reports/import/")
+    sheet = f"accession,patient_id,report\nA1,P1,{PNEUMONIA}\nA2,P2,{PNEUMONIA}\n".encode()
+    page.set_input_files("#id_file", {"name": "reports.csv", "mimeType": "text/csv", "buffer": sheet})
+    page.get_by_role("button", name="Preview").click()
+    inspect()
+    page.get_by_role("button", name="Import").click()
+    inspect()
+    api.post("radiology-reports/", json={"accession": "A1", "patient_id": "P9", "report": PNEUMONIA})
+    for path in ("", "phrases/", "spot-check/"):
+        inspect(f"/radiology-reports/{path}")
+    for path in (f"/cases/{cases[1]}/", "/cases/?disagreements=true", "/dashboard/?reference=report"):
+        inspect(path)
     for tab in TABS:
         inspect(f"/dashboard/{tab}/")
     page.get_by_label("Title").fill("Report")

@@ -65,6 +65,7 @@ ACCESS = {
     "report-phrases": {"get": ADMINS, "post": ADMINS},
     "save-report-phrases": {"post": ADMINS},
     "api:case-radiology-report": {"get": REVIEWERS, "patch": REVIEWERS},
+    "api:report-intake": {"post": REVIEWERS},
     "api:radiology-totals": {"get": REVIEWERS},
     "api:radiology-mismatched": {"get": ADMINS},
     "api:radiology-phrases": {"get": ADMINS, "post": ADMINS},

@@ -21,7 +21,7 @@ from tests.support.validations import answer, call, started
 # What differs between two requests anyway: CSRF tokens, clocks, and the ids of new rows.
 NOISE = re.compile(
     rb'csrfmiddlewaretoken" value="\w+|\d\d:\d\d(:\d\d)?(\.\d+)?|search=\w+|name="search" value="\w+'
-    rb'|"cursor":\d+'
+    rb'|"cursor":\d+|\d+\xc2\xa0minutes?'
 )
 CHOOSES_TO_SEE = {"reveal", "reveal-list", "api:case-reveal", "api:case-reveal-all"}
 LIKE_EFFUSION = {"opacity", "pneumothorax", "nodule", "cardiomegaly", "edema", "atelectasis", "tuberculosis"}
@@ -60,7 +60,7 @@ def become(case, label, p, uncertain, pcr, name):
 
 
 def every_query(batch):
-    """Each value of each filter that has a fixed set of them and could look at a result, with each reference."""
+    """Return each choice of each filter that could look at a result, under each reference."""
     single = [{}, {"batch": batch.pk}, {"version": "first"}, {"version": "second"}]
     single += [
         {"version": "Vendor", name: value} for name, value in [("order", "triage"), ("column", "present")]
