@@ -14,7 +14,7 @@ _COLUMN_WIDTHS = (255, 256, 1000, 1024, 2000, 2048, 4000, 4096, 8000, 8192, 32_7
 _FEWEST_EQUAL_LINES, _NARROWEST_FIELD = 5, 30
 # A workbook writes a control character as _x000D_, and an export from HL7 or JSON keeps its own escapes.
 _ESCAPED_BREAK = re.compile(r"_x000D_(?:_x000A_|\n)?|_x000[ABC]_|\\\.br\\|\\X0D(?:0A)?\\|\\X0A\\|\\r\\n|\\n")
-_ESCAPED_CONTROL = re.compile(r"_x00[01][0-9A-F]_")
+_ESCAPED_CONTROL = re.compile(r"(_x001B_|\x1b)\[[\d;]*m|_x00[01][0-9A-F]_")
 _NULLS = {"null", "(null)", "\\n", "nan", "n/a", "na", "-", "--"}
 _FLAGS = {"y", "n", "yes", "no", "none", "nil", "0", "1", "true", "false"}
 _HEADINGS = {"findings": "FINDINGS:\n", "impression": "IMPRESSION:\n"}
@@ -28,7 +28,7 @@ def body_of(cell: str) -> Body:
     """Return a cell's plain text. A RIS may keep its reports as RTF or HTML."""
     if not cell or is_null(cell):
         return Body()
-    if ("_x00" in cell or "\\" in cell) and not cell.startswith("{\\rtf"):
+    if any(mark in cell for mark in ("_x00", "\\", "\x1b")) and not cell.startswith("{\\rtf"):
         cell = _ESCAPED_CONTROL.sub(" ", _ESCAPED_BREAK.sub("\n", cell))
     body = bodies.from_text(cell)
     return Body() if body.unreadable == Unreadable.EMPTY else Body(body.text.strip(), body.unreadable)

@@ -23,9 +23,14 @@ def _texts(*names: str) -> list[str]:
     return [f"{name} {suffix}" for name in names for suffix in ("", "text", "txt")]
 
 
-_SIGNING = ("signed", "sign", "signed off", "sign off", "verified", "verification", "approved", "issued")
-_SIGNING += ("authorised", "authorized", "finalised", "finalized", "final", "validated", "validation")
-_SIGNING += tuple(f"report {event}" for event in _SIGNING)
+_SIGNING = [
+    f"{subject} {event}"
+    for subject in ("", "report")
+    for event in (
+        *("signed", "sign", "signed off", "sign off", "verified", "verification", "approved", "issued"),
+        *("authorised", "authorized", "finalised", "finalized", "final", "validated", "validation"),
+    )
+]
 _REPORTING = ("report", "reported", "result", "resulted")
 
 # The date of the examination or of the dictation is left out, because the report is written later.

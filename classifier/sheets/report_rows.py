@@ -71,7 +71,7 @@ def _rows(table: Table, columns: Mapping[str, str]) -> Iterator[Record]:
             record.problem = (
                 "The row has more cells than the header. Put quotation marks around a cell with a separator."
             )
-        elif all(cell and not cell.strip("-=+: ") for cell in raw):
+        elif all(cell and not cell.strip("-=+:` ") for cell in raw):
             record.note = "The row is a ruled line."
         yield record
 

@@ -85,6 +85,16 @@ def test_escapes_and_markup_become_plain_text(cell, text):
     assert texts(as_csv(*rows)) == texts(workbook(rows)) == [("A1", text)]
 
 
+def test_a_sheet_copied_from_a_terminal_or_a_document_is_read():
+    sheet = "```csv\naccession,report\nA1,\x1b[32mNo effusion.\x1b[0m\n```\n"
+
+    assert texts(sheet) == [("A1", "No effusion.")]
+    assert [bool(row.note) for row in ReportSheet.read(sheet.encode(), for_import=False).rows] == [
+        False,
+        True,
+    ]
+
+
 def test_sections_are_joined_and_not_repeated():
     sheet = as_csv(
         ["accession", "Impression", "Narrative"],
