@@ -28,7 +28,7 @@ class ReportVersionSerializer(serializers.Serializer):
 
 class ReportFindingSerializer(serializers.Serializer):
     finding = serializers.CharField(source="finding.code")
-    label = serializers.CharField(help_text=f"`present`, `absent` or `uncertain`. {LABEL_HELP}")
+    label = serializers.CharField(help_text=f"`present`, `absent` or `uncertain`. {LABEL_HELP}")  # type: ignore[assignment]
     sentence = serializers.CharField()
     corrected_by = serializers.CharField(source="correction.user.username", allow_null=True)
 
@@ -100,7 +100,7 @@ class MismatchesView(generics.ListAPIView):
     serializer_class = MismatchSerializer
     queryset = matching.mismatched().defer("text").order_by("-pk")
 
-    def paginate_queryset(self, queryset: Any) -> list[overview.Mismatch]:
+    def paginate_queryset(self, queryset: Any) -> Any:
         return overview.with_their_cases(user_of(self.request), super().paginate_queryset(queryset) or [])
 
 
@@ -136,7 +136,7 @@ class PhrasesView(views.APIView):
     @extend_schema(responses=PhraseListSerializer(many=True))
     def get(self, request: Request) -> Response:
         """List the built-in phrases and this site's additions. This is for admins."""
-        return Response(PhraseListSerializer(phrases.all_lists(), many=True).data)  # type: ignore[arg-type]
+        return Response(PhraseListSerializer(phrases.all_lists(), many=True).data)
 
     @extend_schema(request=PhraseListSerializer, responses={204: None})
     def post(self, request: Request) -> Response:

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from itertools import starmap
+from typing import Any, NamedTuple
 
 from more_itertools import chunked
 
@@ -105,5 +106,6 @@ def derive(case_keys: Collection[int]) -> None:
         if changed := [case for case in chunk if now.get(case) != before.get(case)]:
             if outdated := [case for case in changed if case in before]:
                 CaseReport.objects.filter(case__in=outdated).delete()
-            CaseReport.objects.bulk_create(CaseReport(case, *now[case]) for case in changed if case in now)
+            rows: list[Any] = [(case, *now[case]) for case in changed if case in now]
+            CaseReport.objects.bulk_create(starmap(CaseReport, rows))
             changes.note(Case.objects.filter(pk__in=changed).only("uuid", "date"))

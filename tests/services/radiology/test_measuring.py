@@ -2,6 +2,9 @@
 
 import csv
 import io
+import json
+import subprocess
+import sys
 
 import pytest
 
@@ -10,6 +13,8 @@ from classifier.services import blinding
 from classifier.views.dashboard import TABS
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, GERMAN, HEDGED, PNEUMONIA, at, case_with, send
+from tests.support.reproducing import assert_reproduced
+from tests.support.servers import ROOT
 from tests.support.validations import call, started
 
 DISAGREEMENTS = {"disagreements": "true", "reference": "report", "confirmed_label": "none"}
@@ -79,6 +84,18 @@ def test_exports_have_the_labels_and_never_the_text(admin, cases):
         assert "consolidation" not in text
 
 
+def test_the_figures_can_be_worked_out_again_from_the_export(admin, cases, tmp_path):
+    (export := tmp_path / "export.csv").write_text(admin.text("/api/v1/export/?reference=report"))
+
+    script = json.loads(subprocess.check_output([sys.executable, ROOT / "docs" / "reproduce.py", export]))
+
+    metrics = admin.json("metrics/", reference="report")
+    assert script["confusion_matrix"] == metrics["confusion_matrix"]
+    assert [script["kappa"], *script["auc"]] == pytest.approx(
+        [metrics[name]["value"] for name in ("kappa", "auc")]
+    )
+
+
 def test_a_blind_reviewer_gets_pooled_figures_but_no_single_result(reviewer):
     for _ in range(blinding.SMALLEST_BLIND_GROUP - 1):
         case_with(PNEUMONIA, "normal")
@@ -97,7 +114,7 @@ def test_a_blind_reviewer_gets_pooled_figures_but_no_single_result(reviewer):
     assert reviewer.read(case, "normal").json()["blind"]
 
 
-def test_a_validation_locks_report_labels_and_counts_uncertain_ones_apart(admin, cases):
+def test_a_validation_locks_report_labels_and_counts_uncertain_ones_apart(admin, cases, tmp_path):
     validation = started(admin, [], reference="report")
     send(cases[2].accession, CLEAR, "corrected")
 
@@ -108,6 +125,10 @@ def test_a_validation_locks_report_labels_and_counts_uncertain_ones_apart(admin,
     assert figures["models"][0]["indeterminate"]["no_reference"] == 0
     assert figures["not_taken_in"] == "1 changed reference"
     assert "extracted from radiology reports" in validation.reports.get().body
+    (export := tmp_path / "export.csv").write_text(
+        admin.text(f"/api/v1/validations/{validation.pk}/export/"), newline=""
+    )
+    assert_reproduced(figures, export)
 
 
 def test_the_room_reads_disagreements_blind_and_the_dashboard_can_leave_them_out(admin, reviewer, cases):
