@@ -1,7 +1,6 @@
 """Takes radiology reports in as plain JSON, FHIR or CDA."""
 
 from django.utils.http import parse_header_parameters
-from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
 from rest_framework import exceptions, serializers
 from rest_framework.request import Request
@@ -50,22 +49,18 @@ class RadiologyReportReceiptSerializer(serializers.Serializer):
 
 class ReportIntakeView(APIView):
     permission_classes = [IsReviewer]
-    documents_every_content_type = True
 
     @extend_schema(
         operation_id="radiology_reports_create",
-        request={
-            "application/json": PlainRadiologyReportSerializer,
-            "application/fhir+json": OpenApiTypes.OBJECT,
-            "application/xml": OpenApiTypes.STR,
-        },
+        request=PlainRadiologyReportSerializer,
         responses=RadiologyReportReceiptSerializer,
     )
     def post(self, request: Request) -> Response:
         """Send radiologists' reports, from which reference labels are extracted.
 
-        The body is one report in plain JSON or a list of them, a FHIR DiagnosticReport or a Bundle of them,
-        or a CDA document. The reply comes once they are stored, and sending a report again changes nothing.
+        The body is one report in plain JSON or a list of them, a FHIR DiagnosticReport or a Bundle of them
+        (as `application/fhir+json` or `application/json`), or a CDA document (as `application/xml`).
+        The reply comes once they are stored, and sending a report again changes nothing.
         """
         kind = parse_header_parameters(request.content_type)[0]
         if kind not in READERS:

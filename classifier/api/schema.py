@@ -26,8 +26,7 @@ class SchemaWithErrors(AutoSchema):
                 operation["responses"].setdefault(status, {"description": meaning, "content": content})
             # Forms are taken too. Generators make better clients when a body has only one form.
             body = operation.get("requestBody", {})
-            keeps_all = getattr(self.view, "documents_every_content_type", False)
-            if "application/json" in body.get("content", ()) and not keeps_all:
+            if "application/json" in body.get("content", ()):
                 body["content"] = {"application/json": body["content"]["application/json"]}
         return operation
 

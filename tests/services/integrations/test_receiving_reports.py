@@ -29,12 +29,25 @@ from classifier.services.integrations import hl7_receiving, receiving
 from classifier.services.monitoring import operations
 from classifier.services.radiology import intake
 from classifier.services.site import health
-from tests.support import nodes, pacs
+from tests.support import committed, nodes, pacs
 from tests.support.authorities import Authority
 from tests.support.report_messages import Sender, dataset, message, oru, pid, serving, structured_report
 from tests.support.servers import free_port, until
 
 STOW = 'multipart/related; type="application/dicom"; boundary=xyz'
+
+
+@pytest.fixture(scope="module")
+def template(django_db_setup, django_db_blocker, tmp_path_factory):
+    with django_db_blocker.unblock():
+        return committed.make_template(tmp_path_factory.mktemp("template"))
+
+
+@pytest.fixture
+def shared_database(template, db, tmp_path):
+    """Give the test and the receiver's threads one database that really commits."""
+    with committed.new_database(tmp_path, template):
+        yield
 
 
 def tallies():
@@ -67,9 +80,7 @@ def test_refused_messages_are_counted_and_listed_with_their_sender(admin):
 
 
 @pytest.mark.parametrize("error", [OperationalError, KeyError])
-def test_a_message_that_cannot_be_stored_must_be_sent_again(
-    transactional_db, site, settings, monkeypatch, error
-):
+def test_a_message_that_cannot_be_stored_must_be_sent_again(shared_database, settings, monkeypatch, error):
     def fail(*_):
         raise error("PLANTED")
 
@@ -85,7 +96,7 @@ def test_a_message_that_cannot_be_stored_must_be_sent_again(
 
 
 def test_with_an_authority_an_hl7_sender_needs_a_certificate(
-    transactional_db, site, settings, tmp_path, monkeypatch
+    shared_database, settings, tmp_path, monkeypatch
 ):
     authority, refusals = Authority(tmp_path), []
     monkeypatch.setattr(hl7_receiving.Hl7Site, "note_refusal", lambda _, __, reason: refusals.append(reason))
