@@ -6,12 +6,12 @@ import re
 import tarfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from classifier.labels import ABSENT
+from classifier.labels import ABSENT, PRESENT, UNCERTAIN
 from classifier.radiology.incoming import MOST_CHARACTERS
 from classifier.radiology.labelling import Labeller
 
@@ -56,6 +56,10 @@ REPEATED = (
     ".",
     "?",
     "1",
+    "-",
+    "- mass\n",
+    "Exam: chest\n",
+    "enhancing ",
 )
 
 
@@ -87,21 +91,26 @@ def read_reports(archive: Path) -> Iterator[Report]:
             yield Report(text, f"{parts['FINDINGS']} {parts['IMPRESSION']}", frozenset(positive))
 
 
-def baseline(report: Report) -> set[str]:
+def baseline(report: Report) -> dict[str, str]:
     """Return the findings that a sentence names with no negation before them."""
     return {
-        code
+        code: PRESENT
         for sentence in report.body.lower().split(".")
         for code, pattern in BASELINE.items()
         if (found := re.search(pattern, sentence)) and not BASELINE_NEGATION.search(sentence, 0, found.end())
     }
 
 
-def print_scores(title: str, reports: list[Report], find: Callable[[Report], set[str]]) -> None:
-    counts: Counter[tuple[str, bool, bool]] = Counter()
-    for report in reports:
-        found = find(report)
-        counts.update((code, code in report.positive, code in found) for code in HEADINGS)
+def print_scores(
+    title: str, reports: list[Report], found: list[dict[str, str]], uncertain: bool | None
+) -> None:
+    """Print a table in which an uncertain label counts as present or absent, or is left out if None."""
+    meanings = {PRESENT: True, ABSENT: False, UNCERTAIN: uncertain}
+    counts = Counter(
+        (code, code in report.positive, meanings[labels.get(code, ABSENT)])
+        for report, labels in zip(reports, found, strict=True)
+        for code in HEADINGS
+    )
     print(f"\n{title}\n| Finding | Positive reports | Precision | Recall | F1 |\n|---|---|---|---|---|")
     for name, codes in [*((code, [code]) for code in HEADINGS), ("All but pneumonia", POOLED)]:
         hits, missed, extra = (
@@ -147,16 +156,21 @@ def main() -> None:
     options = parser.parse_args()
     reports = [report for report in read_reports(options.archive) if report.half == options.half]
     labeller = Labeller()
-
-    def rules(report: Report) -> set[str]:
-        return {code for code, label in labeller.read(report.text).labels.items() if label != ABSENT}
-
     with_text = [report for report in reports if report.body.strip()]
     unlabelled = sum(not labeller.read(report.text).is_report for report in with_text)
     print(f"The {options.half} half has {len(reports)} reports, of which {len(with_text)} have text.")
     print(f"{unlabelled} of those are not recognised as reports. A missing label counts as absent.")
-    print_scores("Rules, with uncertain counted as present", reports, rules)
-    print_scores("Baseline", reports, baseline)
+    found = [labeller.read(report.text).labels for report in reports]
+    hedged = Counter(
+        code in report.positive
+        for report, labels in zip(reports, found, strict=True)
+        for code in POOLED
+        if labels.get(code) == UNCERTAIN
+    )
+    print(f"The coders coded {hedged[True]} of {hedged.total()} uncertain findings other than pneumonia.")
+    print_scores("Rules, with uncertain counted as present", reports, found, uncertain=True)
+    print_scores("Rules, with uncertain left out", reports, found, uncertain=None)
+    print_scores("Baseline", reports, list(map(baseline, reports)), uncertain=True)
     print_speed(labeller, reports)
 
 

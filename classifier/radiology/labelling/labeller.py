@@ -23,6 +23,7 @@ NEVER_ABSENT_BY_SILENCE = (COVID19, "tuberculosis")
 LUNG_FINDINGS = (PNEUMONIA, "opacity", "edema", "atelectasis", "nodule")
 _STRENGTH = {ABSENT: 0, UNCERTAIN: 1, PRESENT: 2}
 _LUNG_WORDS = frozenset({"lung", "lungs", "emphysema", "emphysematous", "lobe", "zone"})
+_BARE_NORMALS = (["normal"], ["within", "normal", "limit"], ["wnl"], ["unremarkable"])
 _NOT_CHEST = (Subject.OTHER, Subject.PROBABLY_OTHER)
 
 
@@ -115,7 +116,7 @@ class Labeller:
             if by_ratio := label_from_ratio(words):
                 measured = Mention(by_ratio, start, end)
             statements = self._vocabulary.statements(words)
-            part.is_normal |= Cue.NORMAL in statements or (words == ["normal"] and len(sentences) <= 2)
+            part.is_normal |= Cue.NORMAL in statements or (words in _BARE_NORMALS and len(sentences) <= 2)
             # "No change in the effusion" is about one finding, and not about the whole chest.
             if not labels[at] or "otherwise" in words:
                 part.is_incomplete |= Cue.INCOMPLETE in statements or words == ["unchanged"]

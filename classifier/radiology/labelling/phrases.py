@@ -136,17 +136,16 @@ class Vocabulary:
         for cue in Cue:
             for words in (words for phrase in CUES[cue] for words in spellings(phrase)):
                 self._add_cue(cue, words)
+        self.words = set(self._main.branches)
         for cue in Cue:
             for words in typed(cues.get(cue, ())):
                 self._add_cue(cue, words, replaces=True)
+                self.words.update(words)
         added = {code: typed(phrases) for code, phrases in findings.items()}
         for code, sequences in added.items():
             for words in sequences:
                 self._added.grow(words).findings += ((code, PRESENT),)
-        self.words = {
-            *self._main.branches,
-            *(word for found in added.values() for words in found for word in words),
-        }
+                self.words.update(words)
         self.codes = (*PHRASES, *(code for code in added if added[code] and code not in PHRASES))
 
     def _add_cue(self, cue: Cue, words: list[str], replaces: bool = False) -> None:
@@ -211,5 +210,5 @@ class Vocabulary:
                 # A cue that is part of the phrase, as in "absent lung markings", does not act on it.
                 for index in range(owners[start], owner + 1):
                     if spans[index].start >= start and spans[index].stop <= last + 1:
-                        terms[index] = terms[index]._replace(cues=_NO_CUES)
+                        terms[index] = terms[index]._replace(cues=terms[index].cues & {Cue.IGNORED_PHRASE})
                 terms[owner] = terms[owner]._replace(findings=terms[owner].findings + node.findings)

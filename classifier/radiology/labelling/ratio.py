@@ -7,7 +7,8 @@ from classifier.labels import ABSENT, PRESENT
 
 LARGEST_NORMAL_RATIO = 0.5
 _NUMBER = r"([0-9]+(?:\.[0-9]+)?)"
-_RATIO = re.compile(rf"\b(?:ctr|cardiothoracic ratio)(?: [a-z:=()-]+){{0,4}} {_NUMBER}(?: [/:] {_NUMBER})?")
+_RATIO = re.compile(rf"\b(?:ctr|cardiothoracic ratio)(?: [a-z:=()>-]+){{0,4}} {_NUMBER}(?: [/:] {_NUMBER})?")
+_EXCEEDS = re.compile("> |greater|more|over|above|exceed")
 
 
 def label_from_ratio(words: Sequence[str]) -> str | None:
@@ -20,4 +21,5 @@ def label_from_ratio(words: Sequence[str]) -> str | None:
     chest = float(found[2]) if found[2] else 100 if heart > 1 else 1
     if not 0.25 * chest < heart < chest:
         return None
-    return PRESENT if heart > LARGEST_NORMAL_RATIO * chest else ABSENT
+    limit = LARGEST_NORMAL_RATIO * chest
+    return PRESENT if heart > limit or (heart == limit and _EXCEEDS.search(found[0])) else ABSENT

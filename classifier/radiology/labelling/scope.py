@@ -11,12 +11,12 @@ from classifier.radiology.labelling.words import (
     CLASSES,
     CONJUNCTIONS,
     DESCRIBING,
+    LINKING,
     MODIFIERS,
     PREPOSITIONS,
     PUNCTUATION,
     VERBS,
 )
-
 
 SEPARATORS = frozenset({",", "and", "or", "-", "(", ")"})
 # The alternatives before an "or" are looked for this many terms away at most.
@@ -32,9 +32,14 @@ _ENDS_CLAUSE = (PUNCTUATION | PREPOSITIONS | CONJUNCTIONS | {"here", "today", "n
 _SEEN = CLASSES["seen"]
 _AUXILIARIES = VERBS | {"now", "since", "been", "completely", "fully", "be"}
 _BEFORE_PREDICATE = _AUXILIARIES | ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
-_OWN_STATEMENT = VERBS | {"persistent", "stable", "unchanged", "new", "increased", "worsening", "residual"}
+_OWN_STATEMENT = VERBS | CLASSES["changing"]
 # A cue reaches past a colon that follows one of these, as in "no evidence of: effusion".
 _LEAD_INS = PREPOSITIONS | {"include", "differential", "no", "negative", "diagnosis", "possibility"}
+_WITHOUT_SUBJECT = (
+    (LINKING - CLASSES["anatomy"]) | PREPOSITIONS | CLASSES["persisting"] | {";", "small", "side"}
+)
+_PAST = frozenset({"previous", "prior"})
+_CURRENT = VERBS | CLASSES["persisting"] | {"again", "improved", "improving", "new", "compared", "resolving"}
 # A separator after one of these joins two adjectives, as in "new or larger".
 _ADJECTIVES = MODIFIERS - CLASSES["final_modifiers"]
 
@@ -44,9 +49,11 @@ def labels_in(terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
     effects = [Effect.NONE] * len(terms)
     if any(term.cues for term in terms):
         terms = [_directed(terms, at) if term.cues else term for at, term in enumerate(terms)]
+        _keep_other_side(terms)
         _reach_forwards(terms, effects)
         _reach_backwards(terms, effects)
     read_answers(terms, effects)
+    _ignore_past(terms, effects)
     if any(term.word in CLASSES["mimics"] for term in terms):
         terms = _explain_away(terms, effects)
     for term, effect in zip(terms, effects, strict=True):
@@ -64,11 +71,31 @@ def _directed(terms: Sequence[Term], at: int) -> Term:
     term = terms[at]
     if term.cues.isdisjoint(_BEFORE) or term.cues.isdisjoint(_AFTER):
         return term
-    is_last = at + 1 == len(terms) or terms[at + 1].word in _ENDS_CLAUSE
+    following = terms[at + 1].word if at + 1 < len(terms) else ","
+    # In "a mass, likely in the lingula", only the place is in doubt.
+    hedges_place = (
+        following in PREPOSITIONS and Cue.HEDGE_AFTER in term.cues and terms[at - 1].word not in VERBS
+    )
+    is_last = following in _ENDS_CLAUSE and not hedges_place
     is_predicate = at > 0 and terms[at - 1].word in _AUXILIARIES and Cue.NEGATION_AFTER in term.cues
     introduces_list = at + 2 < len(terms) and terms[at + 1].word == ":"
     looks_back = at > 0 and (is_last or is_predicate) and not introduces_list
     return term._replace(cues=term.cues - (_BEFORE if looks_back else _AFTER))
+
+
+def _keep_other_side(terms: list[Term]) -> None:
+    """Remove the negation from "the effusion has resolved on the right but persists on the left"."""
+    persists = has_side = False
+    for at in range(len(terms) - 1, -1, -1):
+        term = terms[at]
+        if Cue.NEGATION_AFTER in term.cues and persists and has_side:
+            terms[at] = Term(term.word)
+        if term.findings or term.word not in _WITHOUT_SUBJECT:
+            return
+        persists, has_side = (
+            persists or term.word in CLASSES["persisting"],
+            has_side or term.word in ("left", "right"),
+        )
 
 
 def _ends_scope(term: Term) -> bool:
@@ -125,21 +152,26 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
     or_follows = _or_follows(terms)
     effect, opener = Effect.NONE, ""
     # In "no cavitation within the mass", the negation pauses at "within".
-    is_paused = False
+    is_paused = has_finding = False
     for at, term in enumerate(terms):
         word, cues = term.word, term.cues
         previous = terms[at - 1].word if at else ""
         if word in SEPARATORS and effect is not Effect.NONE:
             is_short = opener in ("not", "resolved", "or") and word != "or"
             is_paused = False
-            if is_short or not _list_goes_on(terms, at, or_follows[at]):
+            if opener in ("resolution", "clearing", "clearance") and word == "and":
+                if any(later.word in _OWN_STATEMENT for later in _item(terms, at, 1)):
+                    effect = Effect.NONE
+            elif is_short or not _list_goes_on(terms, at, or_follows[at]):
                 effect = Effect.NONE
-        elif effect is Effect.IGNORED and opener == "if" and word != ";":
+        elif effect is Effect.IGNORED and (word == "with" or (opener == "if" and word != ";")):
             pass
         elif _ends_scope(term) or (word == ":" and previous not in _LEAD_INS):
             effect, is_paused = Effect.NONE, False
         elif Cue.NOT_OBSERVED in cues:
-            effect, opener, is_paused = Effect.IGNORED, word, False
+            # After a description, as in "apical opacity, rule out TB", this is a hedge and not a request.
+            is_hedge = has_finding and word in ("rule", "r") and effect is Effect.NONE
+            effect, opener, is_paused = Effect.HEDGED if is_hedge else Effect.IGNORED, word, False
         elif effect is Effect.IGNORED and word != "no":
             effect = Effect.NONE if word in CLASSES["causes"] else effect
         elif Cue.STILL_PRESENT in cues:
@@ -155,11 +187,20 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
                 _hedge_earlier_alternatives(terms, effects, at)
                 effect, opener = Effect.HEDGED, "or"
         elif effect is Effect.NEGATED:
-            if word in CLASSES["places"] and previous not in CLASSES["evidence"]:
-                is_paused = True
-            elif word in ("to", "consistent", "compatible") or Cue.IGNORED_PHRASE in cues:
-                is_paused = is_paused and previous == "adjacent"
+            is_paused = _is_paused(terms, at, is_paused)
         effects[at] = Effect.NONE if is_paused else effect
+        has_finding = has_finding or bool(term.findings)
+
+
+def _is_paused(terms: Sequence[Term], at: int, was_paused: bool) -> bool:
+    """Return whether this term names only the place or the occasion of what is negated."""
+    word, previous = terms[at].word, terms[at - 1]
+    if word in ("post", "status", "s"):
+        return was_paused or bool(previous.findings)
+    if word in CLASSES["places"] or (word == "of" and at + 1 < len(terms) and terms[at + 1].word == "the"):
+        return was_paused or previous.word not in CLASSES["evidence"]
+    resumes = (word == "to" and previous.word != "adjacent") or Cue.IGNORED_PHRASE in terms[at].cues
+    return was_paused and not resumes
 
 
 def _hedge_earlier_alternatives(terms: Sequence[Term], effects: list[Effect], at: int) -> None:
@@ -192,7 +233,7 @@ def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
         elif term.word in SEPARATORS:
             item = {earlier.word for earlier in _item(terms, at, -1)}
             is_list = is_list or term.word == "or" or (term.word == "and" and not is_singular)
-            joins_adjectives = at > 0 and terms[at - 1].word in _ADJECTIVES
+            joins_adjectives = at > 0 and terms[at - 1].word in _ADJECTIVES and item.isdisjoint(VERBS)
             if not (joins_adjectives or (is_list and item.isdisjoint(_OWN_STATEMENT))):
                 effect = Effect.NONE
         elif _ends_scope(term) or term.word == ":" or Cue.STILL_PRESENT in term.cues:
@@ -201,6 +242,19 @@ def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
             has_subject = True
             if effects[at] is not Effect.IGNORED and effects[at] is not Effect.NEGATED:
                 effects[at] = effect
+
+
+def _ignore_past(terms: Sequence[Term], effects: list[Effect]) -> None:
+    """Ignore the finding in "scars from previous pneumonia", but not in "the prior effusion is larger"."""
+    words = [term.word for term in terms]
+    if _PAST.isdisjoint(words) or not _CURRENT.isdisjoint(words):
+        return
+    is_past = False
+    for at, term in enumerate(terms):
+        if is_past and term.findings and effects[at] is Effect.NONE:
+            effects[at] = Effect.IGNORED
+        is_comparison = at > 0 and words[at - 1] in ("to", "with", "since", "than", "on")
+        is_past = (term.word in _PAST and not is_comparison) or (is_past and term.word in MODIFIERS)
 
 
 def _explain_away(terms: Sequence[Term], effects: list[Effect]) -> list[Term]:

@@ -20,6 +20,7 @@ _STATEMENT_END = re.compile(r"[.!?:;]")
 _LEADING = re.compile(
     r"[\W\d_]{0,12}(?:([A-Za-z ]{2,40}?)(?: ?[-\u2013\u2014.;] |\t)|([A-Z][A-Z ]{1,40}) (?=[A-Z]?[a-z]|\?))"
 )
+_ALONE = re.compile(r"[\W\d_]{0,80}+[^\d:]{1,60}+[\W_]*+")
 _ADDENDUM = re.compile(r"(?i)(?:^[\W_]{0,40}|[.*] {1,4})(addendum)\b(?! (?:to follow|will|end))")
 _UNREAD = (Cue.IGNORED_HEADING, Cue.DETAIL_HEADING)
 _DESCRIPTIVE = CLASSES["observing"] | VERBS | {"no"}
@@ -68,23 +69,29 @@ def _before_colon(line: str, start: int, colon: int, known: Headings) -> Heading
     if kind := known.get(_key(line[start:colon])):
         return Heading(kind, start, colon + 1)
     words = list(_WORD.finditer(line, start, colon))
-    for place, word in list(enumerate(words))[-5:]:
+    for place, word in list(enumerate(words))[1:][-5:]:
+        if words[place - 1][0].lower() in ("of", "the", "this", "for"):
+            continue
         kind = known.get(_key(line[word.start() : colon]))
         if kind and (word[0][0].isupper() or (place == 1 and kind is Cue.IGNORED_HEADING)):
             return Heading(kind, word.start(), colon + 1)
     return None
 
 
+def _ends_sentence(words: str) -> bool:
+    """Return whether the start of a line may be the end of a wrapped sentence, such as "findings."."""
+    return words.lstrip()[0].islower() or words.rstrip()[-1] == "."
+
+
 def _in_line(line: str, known: Headings, may_wrap: bool) -> Iterator[Heading]:
     done = 0
-    if len(line) <= 2 * LONGEST_HEADING and (kind := known.get(_key(line))):
-        # The last word of a wrapped sentence, such as "findings.", is not a heading.
-        if not (may_wrap and (line.lstrip()[0].islower() or line.rstrip()[-1] == ".")):
+    if _ALONE.fullmatch(line) and (kind := known.get(_key(line))):
+        if not (may_wrap and _ends_sentence(line)):
             yield Heading(kind, 0, len(line))
         return
     if leading := _LEADING.match(line):
         kind = known.get(_key(leading[1] or leading[2]))
-        if kind and kind is not Cue.SUMMARY_HEADING and not (may_wrap and line.lstrip()[0].islower()):
+        if kind and kind is not Cue.SUMMARY_HEADING and not (may_wrap and _ends_sentence(leading[0])):
             done = leading.end()
             yield Heading(kind, 0, done)
     colon = line.find(":", done)
@@ -124,6 +131,16 @@ def _is_observation(sentence: Sentence) -> bool:
     return not (_FINDING_WORDS.isdisjoint(sentence.words) or _DESCRIPTIVE.isdisjoint(sentence.words))
 
 
+def _is_description(sentence: Sentence) -> bool:
+    """Return whether the first sentence under an unread heading is surely the radiologist's."""
+    is_about_another = not CLASSES["background"].isdisjoint(sentence.words) or "ct" in sentence.words
+    return (
+        _is_observation(sentence)
+        and not is_about_another
+        and not CLASSES["reporting"].isdisjoint(sentence.words)
+    )
+
+
 def _is_referral(sentence: Sentence, clinical: frozenset[str]) -> bool:
     """Return whether a sentence reads like the referrer's request, as "Cough, ?pneumonia" does."""
     words = sentence.words
@@ -146,17 +163,22 @@ def _next_paragraphs(sentences: list[Sentence]) -> list[Sentence]:
     return next((sentences[at:] for at, s in enumerate(sentences) if at and s.starts_paragraph), [])
 
 
-def _after_history(sentences: list[Sentence], is_block: bool) -> list[Sentence]:
+def _after_history(sentences: list[Sentence], is_block: bool, ends_text: bool) -> list[Sentence]:
     """Return the sentences that follow a history whose end no heading marks.
 
     The history of a block, whose heading has a line to itself, runs to the next blank line.
     """
     if is_block and any(map(_is_observation, later := _next_paragraphs(sentences))):
         return later
+    if is_block and _is_description(sentences[0]) and sentences[0].words[0] != "is":
+        return sentences
     last_line = max((at for at, sentence in enumerate(sentences) if sentence.starts_line), default=0)
     for at, sentence in enumerate(sentences[1:], 1):
-        is_on_history_line = at < last_line and not sentence.starts_line
-        if is_on_history_line and CLASSES["reporting"].isdisjoint(sentence.words):
+        words = sentence.words
+        # A bare diagnosis on the history's own line is history, if the report goes on elsewhere.
+        is_bare = AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words) and "no" not in words
+        goes_on = at < last_line or (is_bare and not ends_text)
+        if goes_on and not sentence.starts_line and CLASSES["reporting"].isdisjoint(words):
             continue
         if sentence.starts_paragraph or not _is_referral(sentence, _CLINICAL):
             return sentences[at:]
@@ -179,19 +201,19 @@ def body_of(text: str, known: Headings) -> Body:
     body = Body([], [])
     part, has_described = body.original, False
     for (kind, _, start), end, is_closed in zip(headings, ends, _followed_by_findings(headings), strict=True):
-        sentences = [] if kind in _UNREAD and is_closed else list(sentences_in(text, start, end))
+        sentences = [] if kind in _UNREAD and is_closed else sentences_in(text, start, end)
         if kind is None:
             sentences = _without_referral(sentences)
             if is_closed:
                 sentences = [sentence for sentence in sentences if not _is_referral(sentence, _CLINICAL)]
         elif kind is Cue.DETAIL_HEADING:
-            sentences = _without_referral(sentences[1:])
-        elif kind is Cue.IGNORED_HEADING and has_described:
+            is_empty = bool(sentences) and _is_description(sentences[0])
+            sentences = _without_referral(sentences[0 if is_empty else 1 :])
+        elif kind is Cue.IGNORED_HEADING and has_described and part is body.original:
             sentences = _next_paragraphs(sentences)
         elif kind is Cue.IGNORED_HEADING and sentences:
-            sentences = _after_history(
-                sentences, text[start - 1] != ":" or "\n" in text[start : sentences[0].start]
-            )
+            is_block = any(mark in text[start : sentences[0].start] for mark in "\r\n")
+            sentences = _after_history(sentences, is_block, ends_text=end == len(text))
         starts_report = kind in (Cue.FINDINGS_HEADING, RULE) or (
             kind in _UNREAD and (is_closed or bool(sentences))
         )

@@ -4,26 +4,38 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from classifier.radiology.labelling.words import CLASSES, CONJUNCTIONS, PREPOSITIONS, VERBS, words_of
+from classifier.radiology.labelling.words import (
+    CLASSES,
+    CONJUNCTIONS,
+    MODIFIERS,
+    PREPOSITIONS,
+    VERBS,
+    words_of,
+)
 
 LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
 _STOP = re.compile(
-    r"[.!](?:(?!\d)|(?<!\d.))|(?<=\w)\?(?=[ \t]{1,9}[A-Z])(?![ \t]{1,9}(?i:no|none|yes|nil)\b(?! \w))"
+    # A full stop ends a sentence, unless it is a decimal point or one of a row of dots.
+    r"[.!](?!\.\.)(?<!\.\.\.)(?!(?<=\.\.)\.)(?:(?!\d)|(?<!\d.))"
+    # A question mark ends one before a capital, unless the answer follows.
+    r"|\?(?<=\w.)(?=[ \t]{1,9}[A-Z])(?![ \t]{1,9}(?i:no|none|yes|nil)\b(?! \w))"
 )
-_BULLET = re.compile(r"[-*>\u2022\u00b7\u2013\u25cf]|\(?\d{1,2}[.)](?!\d)")
+_BULLET = re.compile(r"[-*>\[\u2610-\u2612\u2022\u00b7\u2013\u25cf]|\(?\d{1,2}[.)](?!\d)")
 _LABEL = re.compile(r"[A-Za-z][\w /&,()-]{0,40}:")
-_LAST_WORD = re.compile(r"[A-Za-z.]*$")
-_CONTENT = re.compile(r"[^\W\d_]")
+_ABBREVIATION = re.compile(r"(?i)\b(?:vs|e\.?g|i\.?e|dr|mrs?|approx|cf|incl|prev|[lr]t)$")
+# The number of an item in a list is not a sentence, but a date is.
+_CONTENT = re.compile(r"[^\W\d_]|\d[\d/.-]\d")
 _NEGATIVE_LEAD_IN = re.compile(r"(?i)\b(?:no|negative|without)\b.{0,40}:$")
 _CONTINUING = CLASSES["continuing"] | CONJUNCTIONS | PREPOSITIONS | VERBS | {",", ")", ":"}
 _UNFINISHED = CLASSES["unfinished"] | CLASSES["adjectives"] | CONJUNCTIONS | PREPOSITIONS | VERBS
+_AFTER_LABEL = frozenset({*":-?=()", "left", "right", "present"})
 _OPENING = (
     CLASSES["affirming"] | CLASSES["describing"] | CLASSES["finishing"] | {"there", "lungs", "possible"}
 )
 # A line that is shorter than this share of the longest one did not wrap for lack of room.
 FULL_LINE = 0.6
-# Text is never wrapped to fewer characters than this.
-SHORT_LINE = 30
+# The label of a template line is no longer than this.
+LONGEST_LABEL = 30
 # Only this many characters on each side of a line end are looked at.
 EDGE = 60
 
@@ -40,27 +52,40 @@ class _Line(NamedTuple):
     start: int
     text: str
     follows_blank: bool
+    width: int
+    """The length of the line, with the heading before it if there is one."""
+
+
+class _Layout(NamedTuple):
+    width: int
+    has_stops: bool
+    has_capitals: bool
 
 
 def _lines(text: str, start: int, end: int) -> list[_Line]:
-    lines, last_end = [], start
+    lines: list[_Line] = []
+    last_end = start
     for found in LINE.finditer(text, start, end):
         if stripped := found[0].strip():
             begins = found.end() - len(found[0].lstrip())
             between = text[last_end:begins]
-            lines.append(_Line(begins, stripped, max(between.count("\n"), between.count("\r")) > 1))
+            follows_blank = max(between.count("\n"), between.count("\r")) > 1
+            heading = "" if lines else text[max(begins - EDGE, 0) : begins].rpartition("\n")[2].strip()
+            lines.append(_Line(begins, stripped, follows_blank, len(heading) + len(stripped)))
             last_end = begins + len(stripped)
     return lines
 
 
-def _ends_in_answer(words: list[str]) -> bool:
-    """Return whether a line is complete although its last word usually needs another, as in "Effusion: no"."""
-    before = words[-2] if len(words) > 1 else ""
-    is_bare_answer = before in CLASSES["findings"] and len(words) < 4 and words[-1] == "no"
-    return words[-1] == "?" or before in (":", "-", "?", "=", "nil") or is_bare_answer
+def _ends_in_answer(line: str, words: list[str]) -> bool:
+    """Return whether a line is complete although its last word usually needs another: "Effusion: no"."""
+    if words[-1] == "?" or words[-2:-1] == ["nil"]:
+        return True
+    label = [word for word in words[:-1] if word not in _AFTER_LABEL]
+    has_label = bool(label) and label[-1] in CLASSES["findings"]
+    return has_label and words[-1] in CLASSES["answers"] and not _STOP.search(line[-LONGEST_LABEL:])
 
 
-def _wraps(line: _Line, following: _Line, width: int, has_stops: bool) -> bool:
+def _wraps(line: _Line, following: _Line, layout: _Layout) -> bool:
     """Return whether the sentence at the end of a line goes on in the following line."""
     if line.text[-1] in ".!" or _BULLET.match(following.text) or _LABEL.match(following.text):
         return False
@@ -68,25 +93,25 @@ def _wraps(line: _Line, following: _Line, width: int, has_stops: bool) -> bool:
     if not tail or not head:
         return False
     last, first = tail[-1], head[0]
-    if last == ":":
-        return True
-    is_capitalised = following.text[0].isupper() and following.text[1:2].islower()
-    if last in _UNFINISHED and not (
-        _ends_in_answer(tail) and (is_capitalised or len(line.text) < SHORT_LINE)
+    is_full = layout.has_stops and line.width + len(first) >= FULL_LINE * layout.width
+    lacks_capital = following.text[0].islower() and layout.has_capitals
+    if (
+        (is_full and lacks_capital and ":" not in tail)
+        or last == ":"
+        or (last in MODIFIERS and tail[-2:-1] in (["a"], ["no"], ["any"]))
     ):
         return True
-    if is_capitalised:
+    if last in _UNFINISHED and not _ends_in_answer(line.text, tail):
+        return True
+    if following.text[0].isupper() and following.text[1:2].islower():
         return len(head) == 1 and first in ("no", "none", "yes", "absent")
     if first in _CONTINUING:
         return True
     if following.follows_blank and not following.text[0].islower():
         return False
-    is_full = len(line.text) + len(first) >= FULL_LINE * width
     if last in CLASSES["finishing"] and first in _OPENING:
-        return False
-    if following.text[0].islower() and not line.text.islower():
-        return True
-    return is_full and has_stops
+        return is_full and last == "enlarged" and following.text[len(first) : len(first) + 1] == "."
+    return is_full or lacks_capital
 
 
 def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
@@ -94,7 +119,8 @@ def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
     lines = _lines(text, start, end)
     if not lines:
         return
-    width, has_stops = max(len(line.text) for line in lines), text.find(".", start, end) >= 0
+    span = text[start:end]
+    layout = _Layout(max(line.width for line in lines), "." in span, not span.islower())
     first, is_negated_list = lines[0], False
     for line, following in zip(lines, [*lines[1:], None], strict=True):
         if following:
@@ -104,18 +130,16 @@ def _blocks(text: str, start: int, end: int) -> Iterator[tuple[int, int, bool]]:
                 and bool(_BULLET.match(following.text))
                 and not following.follows_blank
             )
-            if is_negated_list or _wraps(line, following, width, has_stops):
+            if is_negated_list or _wraps(line, following, layout):
                 continue
         yield first.start, line.start + len(line.text), first.follows_blank
         first = following or first
 
 
 def _is_abbreviation(text: str, stop: int) -> bool:
-    if not text[stop - 3 : stop].isalpha() or text[stop - 1] in "sxlv":
-        word = _LAST_WORD.search(text[max(stop - 8, 0) : stop])
-        if word and word[0].replace(".", "").lower() in CLASSES["abbreviations"]:
-            return True
-    return text[stop - 1 : stop + 3].lower() in ("e.g.", "i.e.")
+    return bool(_ABBREVIATION.search(text, max(stop - 6, 0), stop)) or (
+        text[max(stop - 1, 0) : stop + 3].lower() in ("e.g.", "i.e.")
+    )
 
 
 def _words(sentence: str) -> list[str]:
@@ -128,8 +152,25 @@ def _words(sentence: str) -> list[str]:
     return words_of(" ".join((lines[0].lstrip("-*> "), *items)))
 
 
-def sentences_in(text: str, start: int, end: int) -> Iterator[Sentence]:
-    """Yield the sentences in one span of a text."""
+def sentences_in(text: str, start: int, end: int) -> list[Sentence]:
+    """Return the sentences in one span of a text."""
+    sentences: list[Sentence] = []
+    for sentence in _split(text, start, end):
+        if sentences and _is_other_side(sentences[-1].words, sentence.words):
+            first = sentences.pop()
+            sentence = first._replace(end=sentence.end, words=[*first.words, ",", *sentence.words])
+        sentences.append(sentence)
+    return sentences
+
+
+def _is_other_side(first: list[str], second: list[str]) -> bool:
+    """Return whether a sentence goes on with an answer, as in "Effusion: Right: none. Left: small"."""
+    if second[0] not in ("left", "right") or second[1:2] != [":"] or ":" not in first[:4] or len(first) > 12:
+        return False
+    return first[first.index(":") - 1] in CLASSES["findings"]
+
+
+def _split(text: str, start: int, end: int) -> Iterator[Sentence]:
     for block_start, block_end, follows_blank in _blocks(text, start, end):
         stops = [
             stop.end()

@@ -66,12 +66,13 @@ _TITLE_WORDS = re.compile(
 )
 # A chest X-ray report does not describe its own image with a strong sign, and rarely does with a weak one.
 _STRONG_SIGN = _any_of(
-    r"(?:axial|coronal|sagittal|helical|multiplanar) (?:ct |images|sections|slices|reformats?|reconstructions?)",
+    r"(?:axial|coronal|sagittal|helical|multiplanar) (?:ct|images|sections|slices|re[cf][a-z]{5,12})",
     r"(?:iv|intravenous) contrast|contrast[- ]enhanced|unenhanced|non-?contrast|(?:lung|mediastinal) windows",
-    r"filling defects?|no (?:evidence of )?(?:acute |central )?pulmonary embol[a-z]{1,3}|hounsfield|\d ?hu",
+    r"filling defects?|no (?:evidence of )?(?:acute |central )?pulmonary embol[a-z]{1,3}|hounsfield",
+    r"\d{1,3} ?hu|this (?:ct|ctpa|scan)",
     r"series \d{1,3},? image|short[- ]axis|enhancing|t[12][- ]weighted|signal intensity|suv(?:max)?|fdg",
     r"(?:an|hypo|hyper)echoic|echogenic(?:ity)?|echotexture|ejection fraction|lvef|[tz]-score|bmd|bi-?rads",
-    r"mmol/l|mg/dl|g/dl|reference range|sinus rhythm|this (?:ct|ctpa|scan)",
+    r"mmol/l|mg/dl|g/dl|reference range|sinus rhythm",
     r"(?:ct|ctpa|mri) (?:scan |images )?(?:of |through )?(?:the )?(?:chest|thorax) (?:was|were) [a-z]{4,9}ed",
 )
 _WEAK_SIGN = _any_of(
@@ -82,13 +83,14 @@ _ELSEWHERE = _any_of(
     r"recommend[a-z]{0,6}|advis[a-z]{1,4}|suggest|suggested|consider[a-z]{0,5}|follow[- ]?up|further|please",
     r"compar[a-z]{1,6}|correlat[a-z]{1,3}|previous(?:ly)?|prior|recent|earlier|last|since|known|history|post",
     r"if|should|would|could|may|will|needed|required|requested|booked|arranged|pending|awaited|planned|urgent",
-    r"see|refer[a-z]{0,4}|better|separately|dated|yesterday|today|on (?:the )?(?:ct|mri?)|indicated|warranted",
-    r"guided|pre-?op[a-z]{0,7}|helpful|for (?:a )?(?:ct|mri)",
+    r"see|better|separately|dated|yesterday|today|on (?:the )?(?:ct|mri?)|indicated|warranted",
+    r"refer[a-z]{0,4}|guided|pre-?op[a-z]{0,7}|helpful|for (?:a )?(?:ct|mri)",
 )
 _CHEST_FINDING = _any_of(
     r"lungs?|pulmonary|pleural?|cardiomegaly|(?:cardio)?mediastin[a-z]{2}|cardiopulmonary|hil(?:a|ar|um)",
     r"pneumothorax|[a-z]{0,7}pneumonia|consolidation|atelectasis|(?:upper|middle|mid|lower) (?:lobe|zone)s?",
-    r"chest|thorax|cxr|costophrenic|carina|ptx|atx|infiltrates?|ng|ngt|nasogastric|picc|svc|ett|ribs?|[lr][lum]l",
+    r"chest|thorax|cxr|costophrenic|carina|ptx|atx|infiltrates?|ng|ngt|nasogastric|picc|svc|ett",
+    r"ribs?|[lr][lum]l|opacity|opacities|opacification|shadowing",
     r"(?:hemi)?diaphragms?|heart|cardiac|lungen?|pleuraerguss|t[oó]rax|bibas[a-z]{2,4}|airspace|ctr",
 )
 _OWN_IMAGE = _any_of(
@@ -97,14 +99,16 @@ _OWN_IMAGE = _any_of(
 _OBSERVED = _any_of(
     r"fractures?|normal|unremarkable|effusion|degenerative|osteoarthritis|alignment|intact|no"
 )
+_LABEL_WORDS = r"(?:exam|examination|procedure|study|technique|modality)(?: type| description| performed)?"
 _TITLE_LABEL = re.compile(
-    r"(?<!prior )(?<!previous )(?<!comparison )(?<!for )(?<!recommended )(?<!next )"
-    r"\b(?:exam|examination|procedure|study|technique|modality)(?: type| description| performed)? ?[:\n]\s{0,40}"
-    r"([^.\n\r]{1,200})"
+    rf"(?m)(?:^ {{0,9}}{_LABEL_WORDS} ?\r?\n"
+    r"|\b(?<!prior )(?<!previous )(?<!comparison )(?<!for )(?<!recommended )(?<!next )(?<!last )(?<!the )"
+    rf"(?<!follow-up )(?<!follow up ){_LABEL_WORDS} ?:)\s{{0,40}}([^.\n\r]{{1,200}})"
 )
 _OTHER_LABEL = _any_of(
     r"history|indications?|comparisons?|clinical|reason|recommendations?|findings|impression|conclusion"
 )
+_REMARK = re.compile(r"[,;(].*|\b(?:mr|us|mg|nm|pet|ecg|ekg)\b")
 _PIECE = re.compile(r"[^.\n\r]+")
 _LINE_LABEL = re.compile(r"(?<![:\s])[ \t]{0,9}\r?\n\s{0,9}([a-z][a-z /&,-]{2,60}):")
 # Titles are looked for in the start of a text only.
@@ -144,9 +148,11 @@ def _titles(top: str) -> Iterator[str]:
         statement = _OTHER_LABEL.split(label[1])[0]
         if elsewhere := _ELSEWHERE.search(statement):
             statement = statement[: elsewhere.start()] if _CHEST_XRAY.search(statement) else ""
-        # A body part in a longer statement can be a remark, as in "AP view, head turned".
-        if _is_title(statement) or CHEST.search(statement) or _MODALITY.search(statement):
+        if _is_title(statement):
             yield statement
+        # The rest of a longer statement can be a remark, as in "AP view, head turned".
+        elif CHEST.search(opening := _REMARK.sub("", statement)) or _MODALITY.search(opening):
+            yield opening
     for piece in _PIECE.findall(_OTHER_LABEL.split(top, maxsplit=1)[0]):
         if _is_title(title := piece.partition(":")[0].strip()):
             yield title
@@ -168,7 +174,7 @@ def subject_of(text: str, body: Body) -> Subject:
     verdicts = set(map(named, _titles(text[:TITLE_CHARACTERS].lower())))
     if True in verdicts or False in verdicts:
         return Subject.CHEST_XRAY if True in verdicts else Subject.OTHER
-    pieces = [text[sentence.start : sentence.end].lower() for sentence in body.sentences]
+    pieces = [" ".join(text[sentence.start : sentence.end].lower().split()) for sentence in body.sentences]
     described = " . ".join(pieces)
     is_chest = bool(_CHEST_FINDING.search(described))
     points = _points(pieces) if _STRONG_SIGN.search(described) or _WEAK_SIGN.search(described) else 0

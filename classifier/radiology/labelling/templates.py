@@ -22,6 +22,8 @@ ANSWER_MARKS = frozenset(":-=?")
 # A label and an answer each have this many terms at most.
 LONGEST = 8
 _NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
+_SIDES = frozenset({"left", "right", "l", "r", "(", ")"})
+_AFTER_LABEL = _SIDES | CLASSES["seen"] | {"lesion", "change", "?"}
 _UNANSWERED = (["n", "/", "a"], ["na"], ["not", "assessed"], ["not", "applicable"], ["not", "evaluated"])
 
 
@@ -57,7 +59,9 @@ def _label(terms: Sequence[Term], start: int, mark: int) -> list[int]:
         if terms[at].word == ";" or (terms[at].word == "," and _is_statement(terms[start:at])):
             start = at
             break
-    return [at for at in range(start, mark) if terms[at].findings]
+    found = [at for at in range(start, mark) if terms[at].findings]
+    # In "Lungs: edema Heart: normal", the label is "Heart".
+    return found if found and all(term.word in _AFTER_LABEL for term in terms[found[-1] + 1 : mark]) else []
 
 
 def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
@@ -73,6 +77,12 @@ def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
         return Effect.IGNORED
     if words in (["normal"], ["clear"], ["unremarkable"]):
         return Effect.NEGATED
+    if not _SIDES.isdisjoint(words):
+        by_side = {word for word in words if word not in _SIDES and word not in CLASSES["seen"]} - set(",;:-")
+        if by_side and by_side <= _NEGATIVE_ANSWERS:
+            return Effect.NEGATED
+        if words[0] in _SIDES and not by_side.isdisjoint(_NEGATIVE_ANSWERS):
+            return Effect.AFFIRMED
     if words[0] in _NEGATIVE_ANSWERS and Cue.STILL_PRESENT not in answer[0].cues:
         rest = [word for word in words[1:] if word not in CLASSES["seen"]]
         if not rest or rest[0] in ",;()" or ":" in rest[1:4]:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from importlib.resources import files
 from typing import Any
 
-_TOKEN = re.compile(r"[^\W\d_]{1,40}|\d{1,9}(?:\.\d{1,9})?|[,;:?()/=%±]|(?<!\w)-|-(?!\w)")
+_TOKEN = re.compile(r"[^\W\d_]{1,40}|\d{1,9}(?:\.\d{1,9})?|[,;:?()/=%±>]|(?<!\w)-|-(?!\w)")
 _REWRITES = {
     "can not": "cannot",
     "can't": "cannot",
@@ -18,13 +18,17 @@ _REWRITES = {
     "c/w": "consistent with",
     "air space": "airspace",
     "air-space": "airspace",
+    "[ ]": " no ",
+    "[]": " no ",
+    "\N{BALLOT BOX}": " no ",
     "x-ray": "xray",
     "x ray": "xray",
     "cardio-": "cardio",
     "\N{EN DASH}": " - ",
     "\N{EM DASH}": " - ",
 }
-_REWRITE = re.compile("|".join(map(re.escape, _REWRITES)))
+# A row of dots is read as a dash.
+_REWRITE = re.compile("|".join(map(re.escape, _REWRITES)) + r"|\.{3,}")
 _SPELLINGS = {
     "oedem": "edem",
     "haem": "hem",
@@ -57,7 +61,9 @@ def _standard(word: str) -> str:
 def words_of(text: str) -> list[str]:
     """Return the words, numbers and punctuation marks of a text, in the form in which they are compared."""
     text = " ".join(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
-    return list(map(_standard, _TOKEN.findall(_REWRITE.sub(lambda found: _REWRITES[found[0]], text))))
+    return list(
+        map(_standard, _TOKEN.findall(_REWRITE.sub(lambda found: _REWRITES.get(found[0], " - "), text)))
+    )
 
 
 CLASSES = {name: frozenset(words_of(text)) for name, text in load("words").items()}
