@@ -97,6 +97,12 @@ def paused_by_restore() -> list[Peer | Webhook]:
 
 
 @register.filter
+def breakable(phrase: str) -> str:
+    """Let a line break after each of a phrase's alternatives."""
+    return phrase.replace("|", "|\N{ZERO WIDTH SPACE}")
+
+
+@register.filter
 def standing_name(standing: str) -> str:
     return Standing(standing).label
 

@@ -9,6 +9,7 @@ CHECKS = {
     "worker": health.worker_is_healthy,
     "sweep": health.sweep_is_healthy,
     "receiver": health.receiver_is_healthy,
+    "hl7": health.hl7_is_healthy,
 }
 
 

@@ -1,10 +1,9 @@
 """Derives what the versions of a case's report add up to, whatever the order in which they arrived."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
-from itertools import starmap
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from more_itertools import chunked
 
@@ -95,17 +94,28 @@ def derive(case_keys: Collection[int]) -> None:
         for case, report in links:
             versions[case].append(reports[report])
 
-        now = {}
-        for case, theirs in versions.items():
-            if current := counting(theirs):
-                decided = decisions(current, (fix for each in current for fix in corrections[each.pk]))
-                labels = {code: each.label for code, each in decided.items() if each.label}
-                now[case] = (current[-1].pk, max(map(written_at, current)), labels)
-        stored = CaseReport.objects.filter(case__in=chunk)
-        before = {row[0]: row[1:] for row in stored.values_list("case", "report", "written_at", "labels")}
-        if changed := [case for case in chunk if now.get(case) != before.get(case)]:
+        before = CaseReport.objects.in_bulk(chunk)
+        now = {case: _summary(case, counting(theirs), corrections) for case, theirs in versions.items()}
+        if changed := [case for case in chunk if _content(now.get(case)) != _content(before.get(case))]:
             if outdated := [case for case in changed if case in before]:
                 CaseReport.objects.filter(case__in=outdated).delete()
-            rows: list[Any] = [(case, *now[case]) for case in changed if case in now]
-            CaseReport.objects.bulk_create(starmap(CaseReport, rows))
+            CaseReport.objects.bulk_create(filter(None, map(now.get, changed)))
             changes.note(Case.objects.filter(pk__in=changed).only("uuid", "date"))
+
+
+def _summary(
+    case: int, current: Sequence[RadiologyReport], corrections: Mapping[int, list[LabelCorrection]]
+) -> CaseReport | None:
+    if not current:
+        return None
+    decided = decisions(current, (each for report in current for each in corrections[report.pk]))
+    return CaseReport(
+        case_id=case,
+        report_id=current[-1].pk,
+        written_at=max(map(written_at, current)),
+        labels={code: each.label for code, each in decided.items() if each.label},
+    )
+
+
+def _content(summary: CaseReport | None) -> tuple[object, ...]:
+    return (summary.report_id, summary.written_at, summary.labels) if summary else ()
