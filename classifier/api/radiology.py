@@ -127,6 +127,8 @@ class PhraseListSerializer(serializers.Serializer):
     name = serializers.CharField()
     title = serializers.CharField(read_only=True)
     built_in = serializers.ListField(child=serializers.CharField(), read_only=True)
+    hints = serializers.ListField(child=serializers.CharField(), read_only=True)
+    denials = serializers.ListField(child=serializers.CharField(), read_only=True)
     added = serializers.ListField(child=serializers.CharField())
 
 

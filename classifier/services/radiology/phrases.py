@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from classifier.identifiers import words
 from classifier.models import Action, Finding, PhraseList, User
-from classifier.radiology.labelling import CUE_HELP, CUES, PHRASES, Cue
+from classifier.radiology.labelling import CUE_HELP, CUES, DENIALS, HINTS, PHRASES, Cue
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
@@ -22,6 +22,10 @@ class Listed:
     explanation: str
     built_in: Sequence[str]
     added: Sequence[str]
+    hints: Sequence[str] = ()
+    """The built-in phrases that make a finding uncertain."""
+    denials: Sequence[str] = ()
+    """The built-in phrases that say that a finding is absent."""
 
 
 def additions() -> dict[str, dict[str, list[str]]]:
@@ -33,18 +37,22 @@ def additions() -> dict[str, dict[str, list[str]]]:
 
 
 def all_lists() -> list[Listed]:
-    added = additions()
-    lists = [
-        *(
-            (Kind.FINDING, each.code, each.name, "", PHRASES.get(each.code, ()))
-            for each in Finding.objects.all()
-        ),
-        *((Kind.CUE, cue.value, *CUE_HELP[cue], CUES[cue]) for cue in Cue),
+    of_findings, of_cues = (additions()[kind] for kind in (Kind.FINDING, Kind.CUE))
+    findings = [
+        Listed(
+            kind=Kind.FINDING.value,
+            name=code,
+            title=name,
+            explanation="",
+            built_in=PHRASES.get(code, ()),
+            added=of_findings.get(code, ()),
+            hints=HINTS.get(code, ()),
+            denials=DENIALS.get(code, ()),
+        )
+        for code, name in Finding.objects.values_list("code", "name")
     ]
-    return [
-        Listed(kind.value, name, title, explanation, built_in, added[kind].get(name, ()))
-        for kind, name, title, explanation, built_in in lists
-    ]
+    cues = [Listed(Kind.CUE.value, cue.value, *CUE_HELP[cue], CUES[cue], of_cues.get(cue, ())) for cue in Cue]
+    return findings + cues
 
 
 @case_lock()
