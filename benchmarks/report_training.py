@@ -24,6 +24,8 @@ from classifier.training.recipes import LungRecipe
 
 SEEDS = 5
 IMAGES = 500
+PNEUMONIA_ERRORS = 1
+"""The place of the errors on the question "pneumonia or not" among the figures."""
 Images = dict[str, Any]
 
 
@@ -110,9 +112,10 @@ def print_row(name: str, figures: Any) -> None:
 
 def print_won_back(before: Any, true_labels: Any, after: Any) -> None:
     """Print the errors that a trial removes, as a share of those that the true labels remove."""
-    for column, name in enumerate(("three classes", "pneumonia or not")):
-        won, most = (before[column] - each[:, column] for each in (after, true_labels))
-        print(f"    Won back, {name}: {won.mean() / most.mean():.0%}; by seed {(won / most).round(2)}")
+    won, most = (before[PNEUMONIA_ERRORS] - each[:, PNEUMONIA_ERRORS] for each in (after, true_labels))
+    print(
+        f"    Won back on pneumonia or not: {won.mean() / most.mean():.0%}; by seed {(won / most).round(2)}"
+    )
 
 
 def main() -> None:

@@ -76,7 +76,7 @@ class Targets:
         # Only confirmed labels answer the second question, so it keeps its weight as reports are added.
         boost = 1 + reported.sum() / max(FEWEST_FILMS, (~reported).sum())
         covid_weight = np.where(reported, covid_weight, boost * covid_weight)
-        return cls(target, weight, covid, covid_weight, REPORT_ERROR_RATE * reported)
+        return cls(target, weight, covid, covid_weight, np.where(reported, REPORT_ERROR_RATE, 0.0))
 
     def only(self, rows: NDArray[np.bool_]) -> "Targets":
         return Targets(*(getattr(self, field.name)[rows] for field in fields(self)))

@@ -17,13 +17,13 @@ def shortfall(films: Sequence[tuple[str, object]]) -> str:
     have = ", ".join(f"{LABEL_NAMES[label]} {counts[label]}" for label in LABELS)
     if len(labels) < FEWEST_FILMS:
         return (
-            f"Training needs {FEWEST_FILMS} confirmed films to learn from, and there are {len(labels)} "
+            f"Training needs {FEWEST_FILMS} confirmed images to train on, and there are {len(labels)} "
             f"({have}). {FEWEST_FILMS - len(labels)} more are missing."
         )
     if sum(counts[label] >= FEWEST_OF_A_CLASS for label in LABELS) < 2:
-        return f"Training needs {FEWEST_OF_A_CLASS} films each of at least two classes. There are: {have}."
+        return f"Training needs {FEWEST_OF_A_CLASS} images each of at least two classes. There are: {have}."
     if (patients := len({patient for _, patient in films})) < FEWEST_PATIENTS:
-        return f"Training needs the films of {FEWEST_PATIENTS} patients, and these are of {patients}."
+        return f"Training needs the images of {FEWEST_PATIENTS} patients, and these are of {patients}."
     return ""
 
 

@@ -104,7 +104,7 @@ def test_reports_are_used_only_on_request_and_never_to_judge(admin):
     assert start(use_reports="perhaps").status_code == 400
     assert not TrainingJob.objects.exists()
     page = admin.text("/models/")
-    assert "This adds 60 unconfirmed images" in page
+    assert "This option adds 60 unconfirmed images" in page
     assert "extracted from radiology reports" in page
     assert start(use_reports=True).json()["use_reports"] is True
 
