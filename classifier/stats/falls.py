@@ -20,7 +20,8 @@ MOST_DIPS = 3
 # The numbers of results after the change points that are tried, in descending order and about 4% apart.
 _LENGTHS = np.unique(np.geomspace(FEWEST_AFTER, MOST_RESULTS, 180).round().astype(np.intp))[::-1]
 
-Flags, Rooms = NDArray[np.bool_], NDArray[np.integer]
+Flags = NDArray[np.bool_]
+Rooms = NDArray[np.integer]
 
 
 @dataclass(frozen=True)
