@@ -5,13 +5,24 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
+from django.db.models import F
 from more_itertools import chunked
 
-from classifier.models import Case, CaseReport, LabelCorrection, RadiologyReport
+from classifier.models import Case, CaseReport, LabelCorrection, RadiologyReport, ReportRoute
 from classifier.radiology.incoming import ReportStatus
 from classifier.services.shared import changes
 
 CASES_AT_ONCE = 500
+DECIDING = (
+    "route",
+    "status",
+    "received_at",
+    "issued_at",
+    "sent_at",
+    "is_addendum",
+    "unreadable",
+    "extracted",
+)
 Link = RadiologyReport.cases.through
 
 
@@ -25,7 +36,9 @@ class Decision(NamedTuple):
 
 def written_at(report: RadiologyReport) -> datetime:
     """Return when the version was signed or, if its sender did not say, the next best upper bound."""
-    return report.issued_at or report.sent_at or report.received_at
+    stated = report.issued_at or report.sent_at or report.received_at
+    # A sheet's date without a time stands for the end of that day, which may not have come yet.
+    return min(stated, report.received_at) if report.route == ReportRoute.SHEET else stated
 
 
 def in_order(report: RadiologyReport) -> tuple[datetime, datetime, int]:
@@ -85,14 +98,13 @@ def decisions(
 def derive(case_keys: Collection[int]) -> None:
     """Bring these cases' report labels up to date. It needs the case lock."""
     for chunk in chunked(case_keys, CASES_AT_ONCE):
-        links = list(Link.objects.filter(case__in=chunk).values_list("case", "radiologyreport"))
-        wanted = RadiologyReport.objects.filter(pk__in={report for _, report in links})
-        reports = wanted.defer("text", "sentences", "accessions", "study_uids", "patient_ids").in_bulk()
-        corrections, versions = defaultdict(list), defaultdict(list)
-        for correction in LabelCorrection.objects.filter(report__in=reports):
+        versions, corrections = defaultdict(list), defaultdict(list)
+        reports = RadiologyReport.objects.filter(cases__in=chunk).annotate(case=F("cases"))
+        for report in reports.only(*DECIDING):
+            versions[report.case].append(report)
+        keys = {report.pk for theirs in versions.values() for report in theirs}
+        for correction in LabelCorrection.objects.filter(report__in=keys):
             corrections[correction.report_id].append(correction)
-        for case, report in links:
-            versions[case].append(reports[report])
 
         before = CaseReport.objects.in_bulk(chunk)
         now = {case: _summary(case, counting(theirs), corrections) for case, theirs in versions.items()}

@@ -2,8 +2,10 @@
 
 import random
 from dataclasses import replace
+from datetime import timedelta
 
 import pytest
+from django.utils import timezone
 
 from classifier.models import RadiologyReport
 from classifier.radiology.incoming import Unreadable
@@ -119,3 +121,12 @@ def test_silence_rules_out_every_finding_but_covid19_and_tuberculosis():
         "atelectasis",
     )
     assert labels_of(case) == dict.fromkeys(silent, "absent")
+
+
+def test_a_sheets_report_that_is_dated_today_can_be_withdrawn_today():
+    case, now = records.queued(accession="A1"), timezone.now()
+    intake.receive([incoming("A1", PNEUMONIA, issued_at=now + timedelta(hours=5))], "sheet")
+
+    send("A1", **WITHDRAWN, issued_at=now + timedelta(minutes=1))
+
+    assert labels_of(case) is None
