@@ -1,12 +1,14 @@
 """Adds radiology reports, their labels and spot checks, and the weekly figures against them."""
 
-import classifier.models.radiology
+import uuid
+
 import django.db.models.deletion
 import django.db.models.functions.text
 import django.utils.timezone
-import uuid
 from django.conf import settings
 from django.db import migrations, models
+
+import classifier.models.radiology
 
 
 class Migration(migrations.Migration):
