@@ -18,6 +18,12 @@ FEW = 100
 ROUNDS = 3
 MOST_LABELS = 10_000
 TABS = ("curves", "subgroups", "errors")
+DISAGREEMENTS = "disagreements=true&reference=report&confirmed_label=none"
+REPORT_PAGES = {
+    "Radiology reports": "/radiology-reports/",
+    "Dashboard by report": "/dashboard/?reference=report",
+    "Disagreements": f"/cases/?{DISAGREEMENTS}",
+}
 
 
 def signed_in(site: Any, name: str) -> Callable[..., None]:
@@ -34,19 +40,7 @@ def signed_in(site: Any, name: str) -> Callable[..., None]:
     return fetch
 
 
-def _monitoring(fetch: Callable[..., None], api: Any) -> dict[str, float]:
-    fetch("/account/")  # A process's first page loads the URLs and the base template.
-    pages: dict[str, Callable[[], object]] = {
-        "Monitoring": partial(fetch, "/monitoring/"),
-        "Monitoring, one device": partial(fetch, "/monitoring/?device=Maker+Model+1"),
-        "Monitoring API": partial(api.json, "monitoring/"),
-    }
-    return {name: max(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()}
-
-
-def seconds_with(
-    stack: str, cases: int, reports: bool = False, only_monitoring: bool = False
-) -> dict[str, float]:
+def seconds_with(stack: str, cases: int, reports: bool = False, only_pages: bool = False) -> dict[str, float]:
     with common.fresh_site(stack, PYTHONPATH=str(common.servers.ROOT)) as site:
         for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
             site.add_person(name, role)
@@ -58,8 +52,6 @@ def seconds_with(
         site.child("sweep").suspend()  # Its next count would share the two cores.
         ada, cleo, lead = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
         api = site.api()
-        if only_monitoring:
-            return _monitoring(ada, api) | {"Monitoring, one round": float(a_round)}
         case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
         pages: dict[str, Callable[[], object]] = {
             "Case list": partial(ada, "/cases/"),
@@ -70,13 +62,23 @@ def seconds_with(
             "Worklist": partial(ada, "/read/resume/", reader="1"),
             "Triage": partial(cleo, "/cases/?order=triage&confirmed_label=none"),
             "Monitoring": partial(ada, "/monitoring/"),
+            "Monitoring, one device": partial(ada, "/monitoring/?device=Maker+Model+1"),
             "Audit trail": partial(lead, "/audit/"),
             "Status": partial(lead, "/status/"),
             "Dashboard": partial(ada, "/dashboard/"),
         }
+        if reports:
+            pages |= {name: partial(ada, path) for name, path in REPORT_PAGES.items()}
+            pages |= {
+                "Reading disagreements": partial(ada, f"/read/resume/?{DISAGREEMENTS}", reader="1"),
+                "Drawing a spot check": lambda: api.post("spot-checks/draw/").raise_for_status(),
+            }
         times = {
             name: statistics.median(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()
         }
+        times["Monitoring, one round"] = float(a_round)
+        if only_pages:
+            return times
         times["Dashboard, counted now"] = common.timed(partial(ada, "/dashboard/?now=true"))
         times |= {f"Dashboard, {tab}": common.timed(partial(ada, f"/dashboard/{tab}/")) for tab in TABS}
         print(
@@ -103,12 +105,10 @@ def main() -> None:
     parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
     parser.add_argument("--cases", type=int, default=100_000)
     parser.add_argument("--reports", action="store_true", help="give every case a radiology report")
-    parser.add_argument(
-        "--only-monitoring", action="store_true", help="time only monitoring, at its slowest of three"
-    )
+    parser.add_argument("--only-pages", action="store_true", help="leave out whatever reads every case")
     options = parser.parse_args()
     few, many = (
-        seconds_with(options.stack, cases, options.reports, options.only_monitoring)
+        seconds_with(options.stack, cases, options.reports, options.only_pages)
         for cases in (FEW, options.cases)
     )
     for name in few:

@@ -44,9 +44,9 @@ Context = dict[str, Any]
 
 
 def _headline(request: Request, cohort: Cohort) -> Context:
-    is_whole_site = _filters_only(request).keys() <= {"target"} and "now" not in request.GET
+    is_whole_site = _filters_only(request).keys() <= {"target", "reference"} and "now" not in request.GET
     is_whole_site = is_whole_site and not blinding.blind_in(request.user).exists()
-    counted, at = (is_whole_site and kept.recall(cohort.target)) or (headline(cohort), None)
+    counted, at = (is_whole_site and kept.recall(cohort.target, cohort.source)) or (headline(cohort), None)
     return {"headline": counted, "counted_at": at}
 
 

@@ -150,7 +150,8 @@ class RoutineQueue:
 
     def answer(self, case: Case, data: Mapping[str, Any]) -> None:
         try:
-            answer = ReadForm(data).answer() | {"from_disagreements": self.disagreements is not None}
+            answer = ReadForm(data).answer()
+            answer["from_disagreements"] = self.disagreements is not None
             reads.record_read(self.user, case, session=self.session, **answer)
         except reads.Stale:  # Its message tells the reader the confirmed label.
             blinding.disclose(self.user, blinding.visible_cases(self.user).with_id(case.uuid))

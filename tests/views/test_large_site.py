@@ -13,19 +13,24 @@ from classifier.services.metrics.headline import headline
 from classifier.services.reading import worklist
 from classifier.services.shared import counting
 from tests.support import records
+from tests.support.report_texts import PNEUMONIA, case_with
 
 
 @pytest.fixture
 def large(site, monkeypatch):
     monkeypatch.setattr(kept, "LARGE_SITE", 3)
+    monkeypatch.setattr(kept, "FEW_REPORTS", 0)
+    case_with(PNEUMONIA)
     for called, confirmed in [("normal",) * 2, ("covid19",) * 2, ("normal", "pneumonia"), ("covid19", "")]:
         records.scored(called, confirmed)
     kept.refresh()
 
 
-@pytest.mark.parametrize("target", kept.TARGETS)
-def test_the_kept_figures_are_those_that_a_reviewer_would_be_counted(large, reviewer, target):
-    assert kept.recall(target)[0] == headline(Cohort(blinding.visible_cases(reviewer.user), target=target))
+@pytest.mark.parametrize(("target", "source"), kept.KEPT.values())
+def test_the_kept_figures_are_those_that_a_reviewer_would_be_counted(large, reviewer, target, source):
+    cohort = Cohort(blinding.visible_cases(reviewer.user), target=target, source=source)
+
+    assert kept.recall(target, source)[0] == headline(cohort)
 
 
 def test_kept_figures_say_so_and_never_stand_in_for_a_filter_or_outlast_the_sweep(large, reviewer):
@@ -36,6 +41,7 @@ def test_kept_figures_say_so_and_never_stand_in_for_a_filter_or_outlast_the_swee
         return context["headline"].summary.n, bool(context["counted_at"])
 
     assert counted() == (3, True)
+    assert (counted(reference="report"), counted(reference="pcr")) == ((1, True), (0, False))
     assert counted(now="true") == counted(version="first") == (4, False)
     KeptHeadline.objects.update(counted_at=timezone.now() - timedelta(days=1))
     assert counted() == (4, False)

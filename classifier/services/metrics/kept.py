@@ -1,4 +1,4 @@
-"""A large site's unfiltered headline. It reads every case, so it is counted ahead and says when."""
+"""A large site's unfiltered figures. Counting them reads every case, so it is done in the background."""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -6,22 +6,28 @@ from datetime import datetime, timedelta
 import msgspec
 from django.utils import timezone
 
-from classifier.labels import CLASSES, POSITIVE_CLASSES
-from classifier.models import Case, KeptHeadline
+from classifier.labels import CLASSES, PNEUMONIA, POSITIVE_CLASSES
+from classifier.models import Case, CaseReport, KeptHeadline
 from classifier.services import blinding
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import Cohort, Source
 from classifier.services.metrics.headline import Headline, headline
 
-TARGETS = (CLASSES, *POSITIVE_CLASSES)
-LARGE_SITE = 50_000
+# The target and the reference of each set of figures that is kept, by its key.
+KEPT = {
+    **{target: (target, Source.CONFIRMED) for target in (CLASSES, *POSITIVE_CLASSES)},
+    "pneumonia by report": (PNEUMONIA, Source.REPORT),
+}
+LARGE_SITE, FEW_REPORTS = 50_000, 1000
 SHORTEST_PAUSE = timedelta(minutes=1)
-# So that counting three targets takes a thirtieth of one core at most.
-PAUSE_TO_WORK = 90
+# Counting all of them then takes a thirtieth of one core at most.
+PAUSE_TO_WORK = 30 * len(KEPT)
 
 
-def recall(target: str) -> tuple[Headline, datetime] | None:
-    """None on a small site, and once the sweep has missed its turn twice."""
-    kept = KeptHeadline.objects.filter(target=target).first()
+def recall(target: str, source: str = Source.CONFIRMED) -> tuple[Headline, datetime] | None:
+    """Return the kept figures, or None on a small site and once the sweep has missed its turn twice."""
+    kept = KeptHeadline.objects.filter(
+        target__in=[key for key in KEPT if KEPT[key] == (target, source)]
+    ).first()
     if kept and _age_in_pauses(kept) < 3:
         with suppress(msgspec.ValidationError):  # An earlier release counted it.
             return msgspec.json.decode(kept.headline, type=Headline), kept.counted_at
@@ -34,14 +40,16 @@ def _age_in_pauses(kept: KeptHeadline) -> float:
 
 def refresh() -> None:
     fresh = {kept.target for kept in KeptHeadline.objects.defer("headline") if _age_in_pauses(kept) < 1}
-    due = [target for target in TARGETS if target not in fresh]
+    due = [key for key in KEPT if key not in fresh]
     if not (due and Case.objects.values("pk")[LARGE_SITE:].exists()):
         return
     cases = blinding.cases_for_any_reader().filter(is_sample=False)
-    for target in due:
-        started = timezone.now()
-        text = msgspec.json.encode(
-            headline(Cohort(cases, target=target)), enc_hook=lambda n: n.item()
-        ).decode()
+    for key in due:
+        (target, source), started = KEPT[key], timezone.now()
+        # Figures from a few reports could give a single result away to a blind reader.
+        if source == Source.REPORT and not CaseReport.objects.values("pk")[FEW_REPORTS:].exists():
+            continue
+        figures = headline(Cohort(cases, target=target, source=source))
+        text = msgspec.json.encode(figures, enc_hook=lambda n: n.item()).decode()
         counted = {"counted_at": started, "took": timezone.now() - started, "headline": text}
-        KeptHeadline.objects.update_or_create(target=target, defaults=counted)
+        KeptHeadline.objects.update_or_create(target=key, defaults=counted)
