@@ -36,6 +36,10 @@ _LABORATORY = re.compile(
     r"\b(?:lab|laboratory|blood|serum|plasma|urine|culture|panel|cbc|fbc|glucose|pcr|microscopic|pathology"
     r"|histology|cytology|microbiology|chemistry|ha?ematology|ha?emoglobin)\b"
 )
+_MACHINE_RESULT = re.compile(
+    r"\b(?:ai|artificial intelligence|computer[- ]aided)[- ]"
+    r"(?:results?|reports?|findings|analysis|detection)\b"
+)
 _HEADINGS = headings_with({})
 LONGEST_NAME = 2000
 
@@ -48,7 +52,11 @@ def is_chest_xray(examination: str, text: str) -> bool | None:
     """
     name = re.sub(r"[_^|\s]+", " ", examination[:LONGEST_NAME].lower())
     codes = set(_CODE.findall(name))
-    by_name = named(name)
+    if _MACHINE_RESULT.search(name):
+        return False
+    # A department's code, such as XR, does not turn "CT chest" into an X-ray.
+    of_chest = {named(part) for part in name.split(";") if CHEST.search(part)}
+    by_name = False if of_chest == {False} else named(name)
     if by_name or codes & CHEST_XRAY_CODES:
         return True
     subject = subject_of(text, body_of(text, _HEADINGS))

@@ -94,6 +94,7 @@ def _report(report: Json, resources: _Resources, bundled_at: str) -> IncomingRep
     patients = [*_objects(report, "subject"), *resources.follow(report, "subject")]
     uids = [_text(each, "value") for each in identifiers if _text(each, "system") == "urn:dicom:uid"]
     uids += _texts({"of": studies}, "of", "uid")
+    names = _names(report, "code") or _texts(report, "code", "coding", "code")
     body = _body(report, resources)
     return IncomingReport(
         text=body.text,
@@ -104,7 +105,7 @@ def _report(report: Json, resources: _Resources, bundled_at: str) -> IncomingRep
         ),
         study_uids=values.distinct(each.removeprefix("urn:oid:") for each in uids),
         patient_ids=values.distinct(_texts({"of": patients}, "of", "identifier", "value")),
-        examination=values.description(_names(report, "code") or _texts(report, "code", "coding", "code")),
+        examination=values.description(names + _texts(report, "category", "coding", "code")),
         issued_at=values.iso_time(_text(report, "issued")),
         sent_at=values.iso_time(_text(report, "meta", "lastUpdated") or bundled_at),
     )

@@ -28,6 +28,7 @@ _NAMES = {
     ),
     RECOMMENDATION: r"rec|recommendations?|follow up|18783 1|12107[45]",
 }
+_LONGEST_ANSWER = 20
 _QUALIFIERS = r"((radiology|imaging|study|report|procedure|clinical|patient|relevant|exam) ){0,3}"
 _PATTERNS = {heading: re.compile(f"{_QUALIFIERS}({names})") for heading, names in _NAMES.items()}
 
@@ -61,8 +62,8 @@ def joined(sections: Iterable[Section]) -> str:
 
 
 def is_short_answer(text: str) -> bool:
-    """Return whether a part's text, such as "None seen", means nothing without the part's name."""
-    return len(text.split(maxsplit=3)) <= 3
+    """Return whether a part's text, such as "None seen", may mean nothing without the part's name."""
+    return len(text.split(maxsplit=_LONGEST_ANSWER)) <= _LONGEST_ANSWER
 
 
 def with_addenda(status: ReportStatus, sections: Iterable[Section]) -> ReportStatus:

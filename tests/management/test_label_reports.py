@@ -31,9 +31,9 @@ def test_each_row_gets_its_labels_and_an_unreadable_text_gets_none(label):
     assert [set(row.values()) for row in others] == [{"b", ""}, {"b", ""}, {"blank report", ""}]
 
 
-def test_ids_stay_text_in_a_spreadsheet(label):
+def test_ids_are_printed_as_given_unless_they_are_formulas(label):
     rows = label("id,report\n" + "".join(f"{each},{EFFUSION}\n" for each in ("007", "12", "=1+1", "1-2")))
-    assert [row["id"] for row in rows] == ["'007", "12", "'=1+1", "'1-2"]
+    assert [row["id"] for row in rows] == ["007", "12", "'=1+1", "1-2"]
 
 
 def test_a_ris_export_is_labelled_by_accession_with_its_sections_and_addendum(label):

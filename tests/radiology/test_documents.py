@@ -206,3 +206,11 @@ def test_a_cda_document_may_wrap_a_file():
 def test_other_xml_and_entity_declarations_are_refused(data):
     with pytest.raises(BadMessage):
         documents.read_xml(data)
+
+
+def test_a_fhir_category_gives_the_modality():
+    sent = diagnostic_report(code={"text": "Chest"}, category=[{"coding": [{"code": "CT"}]}])
+
+    (report,) = documents.read_json(json.dumps(sent).encode())
+
+    assert report.examination == "Chest; CT"

@@ -50,6 +50,59 @@ def test_each_order_has_its_own_patient_identifiers_and_text():
     ]
 
 
+def test_the_other_order_numbers_follow_the_accession_number():
+    assert only(obr(f2="PLACER", f3="FILLER", f20="OWN"), obx()).accessions == (
+        "ACC0001",
+        "FILLER",
+        "OWN",
+        "PLACER",
+    )
+
+
+@pytest.mark.parametrize("status", "FC")
+def test_a_combined_report_belongs_to_each_of_its_orders(status):
+    orders = "ORC|CN", obr("1", status), "ORC|CN", obr("2", status), "ORC|RE", obr("3", status), obx()
+
+    reports = messages.read(message(pid(), *orders))
+
+    assert [(each.accessions, each.text) for each in reports] == [((each,), f"{TEXT}\n") for each in "123"]
+
+
+@pytest.mark.parametrize("first", [("ORC|RE", obr("1")), ("ORC|CN", obr("1"), pid("OTHER"))])
+def test_text_is_not_shared_with_a_separate_order_or_another_patient(first):
+    assert only(pid(), *first, obr("2"), obx()).accessions == ("2",)
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        (obx("Heart normal | Large effusion."), "Heart normal | Large effusion."),
+        (obx("| Nodule | 5 | mm"), "| Nodule | 5 | mm"),
+        ("OBX|1|TX|||Heart normal|Large effusion.", "Heart normal|Large effusion."),
+        ("OBX|1|TX|||Clear.|F", "Clear."),
+        ("OBX|1|TX|||Clear.|units|||||F", "Clear."),
+    ],
+)
+def test_an_unescaped_field_separator_does_not_cut_the_text(line, text):
+    assert only(obr(), line).text == f"{text}\n"
+
+
+def test_a_status_that_an_unescaped_separator_displaced_is_found():
+    assert only(obr(), obx("One | two", status="C")).status == ReportStatus.CORRECTED
+
+
+def test_an_unsigned_addendum_to_a_final_report_is_left_out():
+    report = only(obr(), obx(), obx("Possible pneumothorax.", "&ADT", status="P"))
+
+    assert (report.status, report.text) == (ReportStatus.FINAL, f"{TEXT}\n")
+
+
+def test_a_template_field_keeps_the_name_that_its_answer_depends_on():
+    report = only(obr(), obx("Clear.", "L^Lungs"), obx("Small, on the left side.", "E^Pleural effusion"))
+
+    assert report.text == "Lungs: Clear.\n\nPleural effusion: Small, on the left side.\n"
+
+
 @pytest.mark.parametrize(
     ("sent", "text"),
     [
@@ -207,6 +260,7 @@ def test_every_message_of_a_batch_is_read():
         message(pid(), kind=""),
         message(pid(), obx()),
         pytest.param(message(*[obr()] * (values.MOST_REPORTS + 1)), id="many"),
+        pytest.param(message(*["ORC|CN", obr()] * (messages.MOST_COMBINED + 1), obx()), id="combined"),
     ],
 )
 def test_a_malformed_message_is_refused_without_being_quoted(sent):

@@ -10,7 +10,7 @@ from classifier.management.report_options import add_sheet, read_sheet
 from classifier.models import ReportOutcome
 from classifier.radiology.incoming import IncomingReport, ReportStatus
 from classifier.radiology.labelling import PHRASES, Labeller
-from classifier.sheets.escaping import as_identifier
+from classifier.sheets.escaping import as_text
 from classifier.sheets.label_sheets import Choices
 
 
@@ -32,7 +32,7 @@ class Command(BaseCommand):
                 self._tell(f"Row {row.number}: {message}")
             if not row.note:
                 labels = {} if unreadable else _labels(labeller, row.reports)
-                writer.writerow([as_identifier(row.key), *(labels.get(code, "") for code in PHRASES)])
+                writer.writerow([as_text(row.key), *(labels.get(code, "") for code in PHRASES)])
         if count := sum(bool(row.problem) for row in read.rows):
             raise CommandError(f"Rows that need attention, listed above: {count}. Their cells are empty.")
 

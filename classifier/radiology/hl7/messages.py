@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import pairwise
 
 from classifier.radiology import bodies, values
 from classifier.radiology.hl7 import observations
@@ -9,6 +10,8 @@ from classifier.radiology.hl7.segments import Segment, segments_of
 from classifier.radiology.incoming import BadMessage, IncomingReport, ReportStatus
 from classifier.radiology.sections import joined, with_addenda
 
+# A combined report is read once for each of its orders, so their number is limited.
+MOST_COMBINED = 20
 _STATUSES = {
     **dict.fromkeys("FU", ReportStatus.FINAL),
     "C": ReportStatus.CORRECTED,
@@ -24,6 +27,12 @@ class _Order:
     patient_ids: tuple[str, ...]
     sent_at: datetime | None
     details: list[Segment] = field(default_factory=list)
+    body: list[Segment] = field(default_factory=list)
+
+    def is_combined_with(self, later: "_Order") -> bool:
+        """Return whether one report covers both examinations, and its text follows only the later one."""
+        is_combined = self.common is not None and self.common.value(1).upper() == "CN"
+        return is_combined and not self.body and self.patient_ids == later.patient_ids
 
     def all(self, name: str) -> list[Segment]:
         return [each for each in self.details if each.name == name]
@@ -56,29 +65,41 @@ def read(data: bytes) -> list[IncomingReport]:
                 raise BadMessage(values.TOO_MANY_REPORTS)
             order, common = _Order(segment, common, patient_ids, sent_at), None
             orders.append(order)
+        elif order and segment.name == "OBX" and observations.is_part_of_the_body(segment):
+            order.body.append(observations.with_whole_text(segment))
         elif order and segment.name in ("OBX", "ZDS", "IPC"):
             order.details.append(segment)
     if has_result and not orders:
         raise BadMessage("The ORU message has no OBR segment.")
+    _share_combined_texts(orders)
     return [_report(each) for each in orders if not _is_only_a_notice(each)]
+
+
+def _share_combined_texts(orders: list[_Order]) -> None:
+    sharing = 1
+    for later, earlier in pairwise(reversed(orders)):
+        if not earlier.is_combined_with(later):
+            sharing = 1
+        elif (sharing := sharing + 1) > MOST_COMBINED:
+            raise BadMessage(f"One report covers more than {MOST_COMBINED} orders. Send them separately.")
+        else:
+            earlier.body = later.body
 
 
 def _is_only_a_notice(order: _Order) -> bool:
     """Return whether an order only announces that its report is final, which must not replace that report."""
-    has_body = any(map(observations.is_part_of_the_body, order.all("OBX")))
-    return not has_body and _status_in(order.request, 25) == ReportStatus.FINAL
+    return not order.body and _status_in(order.request, 25) == ReportStatus.FINAL
 
 
 def _report(order: _Order) -> IncomingReport:
     request, imaging = order.request, order.all("IPC")
-    parts = list(filter(observations.is_part_of_the_body, order.all("OBX")))
-    status = _status(order, parts)
-    kept = [each for each in parts if _status_in(each, 11) != ReportStatus.WITHDRAWN]
-    sections, failure = observations.read(kept, request.components(4))
+    status = _status(order)
+    sections, failure = observations.read(list(filter(_counts, order.body)), request.components(4))
     if status in (ReportStatus.FINAL, ReportStatus.CORRECTED):
         status = with_addenda(status, sections)
     body = bodies.plain(joined(sections)) if sections else failure
     accessions = [request.value(18), *(each.value(1) for each in imaging), request.value(3)]
+    accessions += [order.common.value(3) if order.common else "", request.value(20), request.value(2)]
     uids = [observations.study_uid(each) for each in order.all("OBX")]
     uids += [each.value(1) for each in order.all("ZDS")] + [each.value(3) for each in imaging]
     names = [name for number in (4, 44) for name in _procedure_names(request, number)]
@@ -86,13 +107,20 @@ def _report(order: _Order) -> IncomingReport:
         text=body.text,
         unreadable=body.unreadable,
         status=status,
-        accessions=values.distinct([*accessions, order.common.value(3) if order.common else ""]),
+        accessions=values.distinct(accessions),
         study_uids=values.distinct(uids),
         patient_ids=order.patient_ids,
         examination=values.description([*names, request.value(24), *(each.value(5) for each in imaging)]),
         issued_at=values.compact_time(request.value(22)),
         sent_at=order.sent_at,
     )
+
+
+def _counts(part: Segment) -> bool:
+    """Return False for a line that was posted in error, and for an addendum that has not been signed."""
+    status = _status_in(part, 11)
+    is_draft = status == ReportStatus.PRELIMINARY and observations.is_addendum(part)
+    return not is_draft and status != ReportStatus.WITHDRAWN
 
 
 def _procedure_names(request: Segment, number: int) -> list[str]:
@@ -106,10 +134,10 @@ def _status_in(segment: Segment, number: int) -> ReportStatus | None:
     return _STATUSES.get(_SPELLED_OUT.get(code, code), ReportStatus.PRELIMINARY) if code else None
 
 
-def _status(order: _Order, parts: list[Segment]) -> ReportStatus:
+def _status(order: _Order) -> ReportStatus:
     """Combine OBR-25 with OBX-11. A report that neither calls final is preliminary."""
     stated = _status_in(order.request, 25)
-    of_parts = {_status_in(each, 11) for each in parts} - {None}
+    of_parts = {_status_in(each, 11) for each in order.body} - {None}
     if stated == ReportStatus.WITHDRAWN or of_parts == {ReportStatus.WITHDRAWN}:
         return ReportStatus.WITHDRAWN
     of_parts -= {ReportStatus.WITHDRAWN}

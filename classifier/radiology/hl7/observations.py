@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from classifier.radiology import bodies
 from classifier.radiology.bodies import Body
 from classifier.radiology.hl7.segments import Segment
 from classifier.radiology.incoming import Unreadable
-from classifier.radiology.sections import Section, heading_for, is_short_answer
+from classifier.radiology.sections import ADDENDUM, Section, heading_for, is_short_answer
 
 _BODY_TYPES = ("TX", "FT", "ST", "ED", "RP", "")
+_STATUS = re.compile(r"[ACDFIPRSUWX]")
+_WORDS = re.compile(r"[^\W\d]{3}")
 _UID = re.compile(r"\d++(\.\d++){2,}+")
 _STUDY_UID = re.compile(r"113014|110180|(dicom )?study( instance)? ?uid|dicom study", re.IGNORECASE)
 
@@ -31,6 +33,23 @@ def is_part_of_the_body(observation: Segment) -> bool:
     return observation.value(2).upper() in _BODY_TYPES and not (
         _UID.fullmatch(observation.raw(5).strip()) or study_uid(observation)
     )
+
+
+def is_addendum(observation: Segment) -> bool:
+    return heading_for(*_names(observation)) == ADDENDUM
+
+
+def with_whole_text(observation: Segment) -> Segment:
+    """Rejoin a text that was split at unescaped field separators, which also displace the status."""
+    fields = observation.fields
+    statuses = (at for at in range(11, len(fields)) if _STATUS.fullmatch(fields[at]))
+    status_at = next(statuses, 0)
+    extra = status_at - 11 if status_at else len(list(takewhile(_WORDS.search, fields[6:])))
+    if not extra:
+        return observation
+    separator = observation.delimiters.field
+    text = separator.join(fields[5 : 6 + extra]).rstrip(separator)
+    return Segment([*fields[:5], text, *fields[6 + extra :]], observation.delimiters)
 
 
 def read(observations: Sequence[Segment], procedure: Sequence[str]) -> tuple[list[Section], Body]:
