@@ -98,7 +98,7 @@ class MismatchesView(generics.ListAPIView):
 
     permission_classes = [IsAdmin]
     serializer_class = MismatchSerializer
-    queryset = matching.mismatched().defer("text").order_by("-pk")
+    queryset = matching.mismatched()
 
     def paginate_queryset(self, queryset: Any) -> Any:
         return overview.with_their_cases(user_of(self.request), super().paginate_queryset(queryset) or [])

@@ -182,9 +182,8 @@ class CohortFilter(filters.FilterSet):
     def pooled(self) -> Cohort:
         """Return the cohort for figures that name no case, which can count reports that are not open."""
         cohort = self.cohort
-        if cohort.by_report and blinding.can_pool(cohort.selected.filter(reported__isnull=False)):
-            return replace(cohort, open_only=False)
-        return cohort
+        whole = replace(cohort, open_only=False)
+        return whole if cohort.by_report and blinding.can_pool(whole.counted) else cohort
 
     def in_words(self) -> Iterator[tuple[str, str]]:
         for name in CohortFilter.base_filters:

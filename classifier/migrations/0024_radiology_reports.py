@@ -455,14 +455,8 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="radiologyreport",
-            name="user",
-            field=models.ForeignKey(
-                db_index=False,
-                null=True,
-                on_delete=django.db.models.deletion.PROTECT,
-                related_name="+",
-                to=settings.AUTH_USER_MODEL,
-            ),
+            name="senders",
+            field=models.ManyToManyField(related_name="+", to=settings.AUTH_USER_MODEL),
         ),
         migrations.AddField(
             model_name="labelcorrection",

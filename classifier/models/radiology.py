@@ -61,7 +61,8 @@ class RadiologyReport(models.Model):
     # A keyed hash of what was received, by which a repeat is recognised.
     digest = models.CharField(max_length=32, unique=True)
     route = models.CharField(max_length=8, choices=ReportRoute)
-    user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)
+    # The users who have sent or imported it, and so cannot read its images blind.
+    senders = models.ManyToManyField(User, related_name="+")
     status = models.CharField(max_length=16, choices=[(each.value, each.value) for each in ReportStatus])
     received_at = models.DateTimeField(default=timezone.now)
     issued_at = models.DateTimeField(null=True)

@@ -329,7 +329,7 @@ def _witnesses(case: Case) -> QuerySet[User]:
         case.exposures.filter(user=user),
         case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
         case.references.filter(user=user),
-        case.radiology_reports.filter(user=user),
+        case.radiology_reports.filter(senders=user),
         _seen_in_metrics(case.findings.filter(finding__in=_read_routinely()), OuterRef(user)),
         _seen_in_reports(case.frozen_rows.all(), user, _read_routinely()),
     )
@@ -371,7 +371,7 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
         Exposure.objects.filter(case=case, user=user),
         Read.objects.filter(case=case, reviewer=user, undone=False),
         Reference.objects.filter(case=case, user=user),
-        RadiologyReport.objects.filter(cases=case, user=user),
+        RadiologyReport.objects.filter(cases=case, senders=user),
         Member.objects.filter(case=case, seen_by=user),
         _seen_in_reports(FrozenRows.objects.filter(case=case), user, findings),
     )

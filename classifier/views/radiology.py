@@ -89,7 +89,7 @@ def radiology_reports(request: Request) -> HttpResponse:
         "accuracies": _accuracies(),
     }
     if request.user.is_admin:
-        context["page"] = page = page_of(request, matching.mismatched().defer("text").order_by("-pk"))
+        context["page"] = page = page_of(request, matching.mismatched())
         context["mismatches"] = overview.with_their_cases(request.user, list(page))
     return render(request, "radiology/overview.html", context)
 

@@ -34,7 +34,7 @@ def test_a_report_in_any_form_labels_its_case_once(reviewer, kind, body):
     assert first.json() == {"reports": [{"outcome": "matched", "detail": "Matched to an image"}]}
     assert outcomes(again) == ["repeat"]
     assert CaseReport.objects.get().labels["effusion"] == "present"
-    assert RadiologyReport.objects.get().user == reviewer.user
+    assert RadiologyReport.objects.get().senders.get() == reviewer.user
 
 
 def test_each_report_of_a_list_has_its_outcome(reviewer):

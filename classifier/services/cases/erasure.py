@@ -143,6 +143,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     copies = list(Copy.objects.filter(case__in=rows))
     files.discard([each.folder for each in (*rows, *copies)])
     audit.record_each(user, Action.ERASED, rows)
+    uploads = list(Upload.objects.filter(case__in=rows))
     _delete_uploads(Upload.objects.filter(case__in=rows))
     rivals = list(
         Case.objects.filter(Q(conflicts_with__in=rows) | Q(conflicts__in=rows)).values_list("pk", flat=True)
@@ -155,7 +156,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     RemovedMember.record(user, Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
     patients.regroup(rows)
-    removal.erase_reports_of(rows)
+    removal.erase_reports_of(rows, uploads)
     for rival in Case.objects.filter(pk__in=rivals):
         owed_results.review(rival)
     SiteSettings.objects.update(log_holds_erased=True)

@@ -1,6 +1,7 @@
 """Brings cases, and everything that follows from whose they are, up to date. It needs the case lock."""
 
 from collections.abc import Collection, Sequence
+from copy import copy
 
 from classifier.identifiers import fold
 from classifier.models import Case, Correction, Upload
@@ -18,7 +19,7 @@ def take_identity(case: Case, identity: Identity) -> None:
 
 def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
     """Derive and save these cases after a change to their uploads or corrections."""
-    earlier = [Case(accession=case.accession, study_uid=case.study_uid) for case in cases]
+    earlier = list(map(copy, cases))
     identities = [_identity_of(case) for case in cases]
     for case, identity in zip(cases, identities, strict=True):
         take_identity(case, identity)
@@ -31,7 +32,8 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
             Upload.objects.filter(pk=upload.pk).update(shows_case=not upload.shows_case)
         if changed:
             changes.note([case])
-    matching.match_cases([*earlier, *cases])
+    ids = [{then.patient_id} ^ {now.patient_id} for then, now in zip(earlier, cases, strict=True)]
+    matching.match_cases([*earlier, *cases], changed_ids=set().union(*ids))
     for case in cases:
         overlays.hold_in_study_of(case)
         owed_results.review(case)

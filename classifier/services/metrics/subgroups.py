@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.columns import Films, age_band, codes_of
 from classifier.stats import charts
@@ -39,7 +40,16 @@ class Breakdown:
 
 def breakdown(cohort: Cohort) -> Breakdown:
     """Break the figures down. Other findings have no class, so they enter only the specificity."""
-    return breakdown_of(cohort.films(*GROUPINGS, "date", other_findings=True))
+    found = breakdown_of(cohort.films(*GROUPINGS, "date", other_findings=True))
+    if not cohort.by_report or cohort.open_only:
+        return found
+
+    # The cohort has results that are closed to its user, which a small group would give away.
+    def large(groups: list[Group]) -> list[Group]:
+        return [each for each in groups if each.n >= blinding.SMALLEST_BLIND_GROUP]
+
+    subgroups = {fact: large(groups) for fact, groups in found.subgroups.items()}
+    return Breakdown(found.overall, subgroups, large(found.periods))
 
 
 def breakdown_of(films: Films) -> Breakdown:

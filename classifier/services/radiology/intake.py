@@ -65,7 +65,7 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
     reports, hasher, rules = list(map(_tidy, given)), keys.Hasher(), extraction.labeller()
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
-    rows = {at: _row(reports[at], digests[at], route, user) for at in range(len(reports)) if not reasons[at]}
+    rows = {at: _row(reports[at], digests[at], route) for at in range(len(reports)) if not reasons[at]}
     # Reading is slow, and a sheet that is imported again holds mostly repeats.
     repeats = _known(digests) if len(rows) > 1 else set()
     for row in rows.values():
@@ -87,6 +87,10 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
         )
         for at, match in zip(new, _store([rows[at] for at in new]), strict=True):
             outcomes[at] = _outcome(reports[at], match)
+        repeated = [row for at, row in rows.items() if outcomes[at] == ReportOutcome.REPEAT]
+        _reaffirm(repeated)
+        if user:
+            _note_sender(user, digests)
         for outcome, times in Counter(outcomes.values()).items():
             if outcome != ReportOutcome.REPEAT:
                 count(route, outcome, times)
@@ -103,6 +107,25 @@ def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
     matching.store_keys(rows)
     versions.derive(matching.link(rows, matches))
     return matches
+
+
+def _reaffirm(repeats: Sequence[RadiologyReport]) -> None:
+    """Give a correction or a withdrawal the later time of a new message that states it again.
+
+    That changes no label, unless another version came in between and the sender has now reversed it.
+    """
+    for row in repeats:
+        if row.sent_at and row.status != ReportStatus.FINAL:
+            stored = RadiologyReport.objects.filter(digest=row.digest)
+            if stored.filter(sent_at__lt=row.sent_at).update(sent_at=row.sent_at):
+                versions.derive(list(stored.exclude(cases=None).values_list("cases", flat=True)))
+
+
+def _note_sender(user: User, digests: Sequence[str]) -> None:
+    link = RadiologyReport.senders.through
+    stored = RadiologyReport.objects.filter(digest__in=digests).values_list("pk", flat=True)
+    links = [link(radiologyreport_id=key, user_id=user.pk) for key in stored]
+    link.objects.bulk_create(links, ignore_conflicts=True)
 
 
 def _tidy(report: IncomingReport) -> IncomingReport:
@@ -166,12 +189,11 @@ def _outcome(report: IncomingReport, match: matching.Match) -> ReportOutcome:
     return ReportOutcome(report.unreadable.value) if report.unreadable else match.outcome
 
 
-def _row(report: IncomingReport, digest: str, route: ReportRoute, user: User | None) -> RadiologyReport:
+def _row(report: IncomingReport, digest: str, route: ReportRoute) -> RadiologyReport:
     """Build the stored version. One without text is kept too, because it supersedes the earlier ones."""
     return RadiologyReport(
         digest=digest,
         route=route,
-        user=user,
         status=report.status.value,
         issued_at=report.issued_at,
         sent_at=report.sent_at,

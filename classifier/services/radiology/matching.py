@@ -73,13 +73,10 @@ def reports_with(keys: Collection[str]) -> QuerySet[RadiologyReport]:
     return RadiologyReport.objects.filter(pk__in=ReportKey.objects.filter(key__in=keys).values("report"))
 
 
-def reports_about(cases: Sequence[Case]) -> QuerySet[RadiologyReport]:
-    """Return the reports that have these cases' accession numbers or study UIDs, matched or not."""
-    return reports_with(study_keys((each.accession for each in cases), (each.study_uid for each in cases)))
-
-
 def _candidates(reports: Sequence[Identified]) -> dict[str, set[Candidate]]:
-    accessions = {each.upper() for report in reports for each in report.accessions}
+    given = {each for report in reports for each in report.accessions}
+    # SQLite changes the case of ASCII letters only.
+    accessions = {form for each in given for form in (each.upper(), each.encode().upper().decode())}
     uids = {each for report in reports for each in report.study_uids}
     found = defaultdict(set)
     cases = Case.objects.alias(in_capitals=Upper("accession"))
@@ -114,6 +111,8 @@ def find(reports: Sequence[Identified]) -> list[Match]:
         agreeing = {
             case for case in certain if not ids or case not in named or ids & ids_of[case.patient_key]
         }
+        if certain & named and not agreeing & named:  # An image without an id cannot settle a disagreement.
+            agreeing = set()
         if not certain:
             agreeing = {
                 case for case in with_keys(report.accessions[1:], ()) if ids & ids_of[case.patient_key]
@@ -159,15 +158,18 @@ def match_again(stored: QuerySet[RadiologyReport]) -> None:
     versions.derive(before | link(reports, matches))
 
 
-def match_cases(cases: Sequence[Case]) -> None:
+def match_cases(cases: Sequence[Case], changed_ids: Iterable[str] = ()) -> None:
     """Match the reports about cases that are new, have changed or have gone. It needs the case lock.
 
-    For a case whose details have changed, pass both its earlier and its present state.
+    For a case whose details have changed, pass both its earlier and its present state. A patient id that it
+    has gained or lost also affects the reports of that patient's other studies.
     """
-    match_again(reports_about(cases))
+    keys = study_keys((each.accession for each in cases), (each.study_uid for each in cases))
+    if keys := keys | {patient_key(each) for each in changed_ids if each}:
+        match_again(reports_with(keys))
 
 
 def mismatched() -> QuerySet[RadiologyReport]:
     """Return the reports that name a known examination, but could not be matched to its patient."""
     unmatched = RadiologyReport.objects.filter(unmatched_since__isnull=False)
-    return unmatched.exclude(match=ReportOutcome.WAITING)
+    return unmatched.exclude(match=ReportOutcome.WAITING).defer("text").order_by("-unmatched_since", "-pk")

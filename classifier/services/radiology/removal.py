@@ -14,6 +14,7 @@ from classifier.models import (
     ReportOutcome,
     ReportRoute,
     SiteSettings,
+    Upload,
 )
 from classifier.radiology.incoming import ReportStatus
 from classifier.services.radiology import intake, matching, versions
@@ -34,10 +35,15 @@ def _delete(reports: QuerySet[RadiologyReport]) -> None:
         SiteSettings.objects.update(log_holds_erased=True)
 
 
-def erase_reports_of(erased: Sequence[Case]) -> None:
-    """Delete the reports about deleted cases, unless they match a case that stays. It needs the case lock."""
-    matching.match_cases(erased)
-    _delete(matching.reports_about(erased).exclude(match=ReportOutcome.MATCHED))
+def erase_reports_of(erased: Sequence[Case], uploads: Sequence[Upload]) -> None:
+    """Delete the reports about deleted cases, unless they match a case that stays. It needs the case lock.
+
+    `uploads` were the cases' own, and have the accession numbers from before any correction.
+    """
+    details = [*erased, *uploads]
+    accessions = [*(each.accession for each in details), *(each.header_accession for each in uploads)]
+    keys = matching.study_keys(accessions, (each.study_uid for each in details))
+    _delete(matching.reports_with(keys).filter(cases=None))
 
 
 def erase_reports_naming(patient_ids: Collection[str], shared: Collection[str]) -> None:

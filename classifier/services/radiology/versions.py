@@ -55,22 +55,40 @@ def _not_withdrawn(ordered: Sequence[RadiologyReport]) -> list[RadiologyReport]:
     # Without the sender's times, a withdrawal that had nothing to remove has overtaken its report.
     are_timed = all(each.issued_at or each.sent_at for each in pair)
     until = written_at(withdrawals[-1]) if are_timed else max(map(written_at, pair))
-    return [each for each in texts if written_at(each) > until]
+    return [
+        each
+        for each in texts
+        if written_at(each) > until
+        or (are_timed and each.status != ReportStatus.FINAL and _follows(each, withdrawals[-1]))
+    ]
+
+
+def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
+    """Return whether a version is known to be the later one. Some systems keep the first signing time."""
+    if written_at(one) == written_at(other) and one.sent_at and other.sent_at:
+        return one.sent_at > other.sent_at
+    return written_at(one) > written_at(other)
+
+
+def _precedence(report: RadiologyReport) -> tuple[object, ...]:
+    """Rank the whole reports.
+
+    A corrected report supersedes a final one whatever their times, because a sender may stamp a message
+    with the time at which it sends it again. A PDF that is only a copy of a readable report ranks below it.
+    """
+    is_corrected, is_readable = report.status == ReportStatus.CORRECTED, not report.unreadable
+    return is_corrected, is_corrected or is_readable, written_at(report), is_readable, in_order(report)
 
 
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
-    """Return the versions that count: the latest whole report, followed by the addenda to it.
-
-    A corrected report supersedes a final one whatever their times, because a sender may stamp a message
-    with the time at which it sends it again.
-    """
+    """Return the versions that count: the latest whole report, followed by the addenda to it."""
     standing = _not_withdrawn(sorted(versions, key=in_order))
     addenda = [each for each in standing if each.is_addendum]
     if not (whole := [each for each in standing if not each.is_addendum]):
         return addenda
-    base = max(whole, key=lambda each: (each.status == ReportStatus.CORRECTED, in_order(each)))
+    base = max(whole, key=_precedence)
     if base.status == ReportStatus.CORRECTED:
-        addenda = [each for each in addenda if written_at(each) >= written_at(base)]
+        addenda = [each for each in addenda if not _follows(base, each)]
     return [base, *addenda]
 
 

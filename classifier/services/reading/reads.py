@@ -88,14 +88,19 @@ def record_read(
         kind=kind,
         note=note,
         blind=blind,
-        # A case that was confirmed already did not enter the figures by being chosen.
-        from_disagreements=from_disagreements and not case.confirmed_label,
+        from_disagreements=from_disagreements and _answers_anew(case, opinion),
         **opinion._asdict(),
     )
     references.settle(case)
     Assignment.objects.filter(case=case, session__user=user).delete()
     audit.record(user, Action.READ, case)
     return read
+
+
+def _answers_anew(case: Case, opinion: rules.Opinion) -> bool:
+    """Return whether the read can bring the case into figures that do not count it yet."""
+    confirmed = {each.finding_id for each in case.confirmed_findings}
+    return not (case.confirmed_label and opinion.findings.keys() <= confirmed)
 
 
 def _earlier_marks(own: Read | None, label: str) -> dict[str, bool]:

@@ -156,3 +156,28 @@ def test_characters_that_a_database_refuses_are_stored_harmlessly():
     assert send("A1\0", f"{PNEUMONIA}\0 \ud800") == "matched"
 
     assert labels_of(case)["pneumonia"] == "present"
+
+
+def test_a_match_through_a_merge_ends_when_the_merged_id_is_corrected(admin):
+    first, second = (records.scored(accession=f"A{n}", patient_id=f"P{n}") for n in (1, 2))
+    send("A2", patient_id="P1")
+    corrections.merge_patients(admin.user, first, second)
+    assert labels_of(second)
+
+    corrections.correct(admin.user, first, {"patient_id": "P3"})
+
+    assert labels_of(second) is None
+
+
+def test_an_image_without_an_id_does_not_hide_a_disagreement():
+    cases = [records.scored(accession="A1", patient_id=each) for each in ("P1", "")]
+
+    assert send("A1", patient_id="P2") == "other_patient"
+
+    assert list(map(labels_of, cases)) == [None, None]
+
+
+def test_an_accession_number_can_have_any_letters():
+    records.scored(accession="rö1")
+
+    assert send("rö1") == "matched"

@@ -170,3 +170,26 @@ def test_the_room_asks_about_the_finding_that_is_in_question(reviewer):
     assert 'data-finding="effusion"' in reviewer.text("/read/", query)
     assert len(reviewer.post("/read/resume/", query_params=query).json()["films"]) == 1
     assert reviewer.post("/read/resume/", query_params=DISAGREEMENTS).json()["films"] == []
+
+
+def test_pooled_figures_never_narrow_down_to_one_closed_case(reviewer):
+    for _ in range(blinding.SMALLEST_BLIND_GROUP):
+        case_with(CLEAR, site="Main")
+    case_with("Bilateral opacities in keeping with COVID-19 pneumonia.", site="ICU")
+
+    by_site = reviewer.json("metrics/breakdown/", reference="report")["subgroups"]["site"]
+
+    assert [group["name"] for group in by_site] == ["Main"]
+    assert "ICU" not in reviewer.text("/dashboard/subgroups/?reference=report").partition('class="tabs"')[2]
+    assert reviewer.json("metrics/", reference="report", target="covid19")["n"] == 0
+
+
+def test_a_chosen_read_of_a_finding_is_marked_although_the_label_was_confirmed(admin):
+    records.score(
+        case := case_with(EFFUSION, confirmed="other_finding"), records.vendor(effusion=0.5), effusion=0.1
+    )
+    answer = {"label": "other_finding", "findings": {"effusion": "present"}, "from_disagreements": True}
+
+    admin.post(f"/api/v1/cases/{case.uuid}/reads/", answer, "application/json")
+
+    assert admin.json("metrics/", target="effusion")["from_disagreements"] == 1

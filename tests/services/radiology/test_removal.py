@@ -101,3 +101,22 @@ def test_retention_removes_the_text_and_keeps_the_labels(admin):
     assert labels_of(case)["pneumonia"] == "present"
     assert "retention period" in admin.text(case.get_absolute_url())
     assert send("A1", PNEUMONIA) == "repeat"
+
+
+def test_an_erased_patients_report_never_passes_to_another_with_the_same_number(admin):
+    case, other = (records.scored(accession="A1", patient_id=each) for each in ("P1", "P2"))
+    assert send("A1", PNEUMONIA) == "several_patients"
+
+    erase(admin, case)
+
+    assert (accessions(), labels_of(other)) == ([], None)
+
+
+def test_erasure_finds_a_report_under_the_accession_number_that_was_corrected(admin):
+    case = records.scored(accession="A1", patient_id="P1")
+    send("A1")
+    corrections.correct(admin.user, case, {"accession": "A9"})
+
+    erase(admin, case)
+
+    assert accessions() == []

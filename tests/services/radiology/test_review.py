@@ -81,12 +81,13 @@ def test_a_blind_reviewer_sees_the_report_after_reading_and_is_then_not_blind_to
     assert not reviewer.read(second, "normal").json()["blind"]
 
 
-def test_whoever_brought_a_report_in_does_not_read_its_image_blind(reviewer):
+def test_whoever_brought_a_report_in_does_not_read_its_image_blind(reviewer, colleague, two_reads):
+    outcomes = [send("A1", PNEUMONIA, user=each.user) for each in (reviewer, colleague)]
+
     case = records.scored(accession="A1")
 
-    send("A1", PNEUMONIA, user=reviewer.user)
-
-    assert not reviewer.read(case, "normal").json()["blind"]
+    assert outcomes == ["waiting", "repeat"]
+    assert [each.read(case, "normal").json()["blind"] for each in (reviewer, colleague)] == [False, False]
 
 
 def test_a_report_is_hidden_while_any_of_its_images_is_in_the_users_validation(admin, reviewer):

@@ -38,6 +38,38 @@ HISTORIES = {
         ],
         "uncertain absent absent",
     ),
+    "corrected back again": (
+        [
+            {"text": text, "status": "corrected", "sent_at": at(hour)}
+            for hour, text in enumerate([CLEAR, PNEUMONIA, CLEAR])
+        ],
+        "absent absent absent",
+    ),
+    "withdrawn twice": (
+        [
+            each | {"sent_at": at(hour)}
+            for hour, each in enumerate([{"text": CLEAR}, WITHDRAWN, {"text": PNEUMONIA}, WITHDRAWN])
+        ],
+        None,
+    ),
+    "withdrawn and corrected under one signing time": (
+        [
+            each | {"hour": 0, "sent_at": at(hour)}
+            for hour, each in enumerate([FINAL, WITHDRAWN, {"text": EFFUSION, "status": "corrected"}])
+        ],
+        "absent present absent",
+    ),
+    "corrected after an addendum, under one signing time": (
+        [
+            {"text": ADDED, "status": "addendum", "hour": 0, "sent_at": at(1)},
+            {"text": CLEAR, "status": "corrected", "hour": 0, "sent_at": at(2)},
+        ],
+        "absent absent absent",
+    ),
+    "a later copy as a PDF": (
+        [FINAL, {"text": "", "unreadable": Unreadable.PDF, "hour": 2}],
+        "present absent absent",
+    ),
     "a late preliminary": (
         [FINAL, {"text": CLEAR, "status": "preliminary", "hour": 5}],
         "present absent absent",
