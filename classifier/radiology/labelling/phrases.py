@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -45,6 +46,10 @@ class Term(NamedTuple):
     cues: frozenset[Cue] = _NO_CUES
     findings: tuple[tuple[str, str], ...] = ()
     """Each finding's code, and the label that the phrase gives it when nothing negates or hedges it."""
+
+
+# Most words are part of no phrase, and finding their terms again is faster than building them.
+_plain_term = lru_cache(maxsize=20_000)(Term)
 
 
 @dataclass(slots=True)
@@ -182,7 +187,7 @@ class Vocabulary:
                 terms.append(Term(word, node.cues, node.findings))
             else:
                 end = at + 1
-                terms.append(Term(word))
+                terms.append(_plain_term(word))
             spans.append(range(at, end))
             at = end
         if not self._added.branches.keys().isdisjoint(words):

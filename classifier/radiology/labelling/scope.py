@@ -33,6 +33,7 @@ _SEEN = CLASSES["seen"]
 _AUXILIARIES = VERBS | {"now", "since", "been", "completely", "fully", "be"}
 _BEFORE_PREDICATE = _AUXILIARIES | ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
 _OWN_STATEMENT = VERBS | CLASSES["changing"]
+_OBSERVATION = _OWN_STATEMENT | _SEEN | {"left", "right", "bilateral", "heart"}
 # A cue reaches past a colon that follows one of these, as in "no evidence of: effusion".
 _LEAD_INS = PREPOSITIONS | {"include", "differential", "no", "negative", "diagnosis", "possibility"}
 _WITHOUT_SUBJECT = (
@@ -40,6 +41,10 @@ _WITHOUT_SUBJECT = (
 )
 _PAST = frozenset({"previous", "prior"})
 _CURRENT = VERBS | CLASSES["persisting"] | {"again", "improved", "improving", "new", "compared", "resolving"}
+# An operation removes a nodule or a mass. Any other finding after one of these is a complication.
+_OPERATIONS = frozenset({"resection", "excision", "lobectomy", "pneumonectomy"})
+# These cues reach one item only, unless an "or" follows it.
+_SHORT = _OPERATIONS | {"not", "resolved", "or"}
 # A separator after one of these joins two adjectives, as in "new or larger".
 _ADJECTIVES = MODIFIERS - CLASSES["final_modifiers"]
 
@@ -136,6 +141,20 @@ def _list_goes_on(terms: Sequence[Term], at: int, or_follows: bool) -> bool:
     return not (has_predicate or is_described or terms[at].word in "-()" or words[-1] in ("present", "noted"))
 
 
+def _cue_goes_on(terms: Sequence[Term], at: int, opener: str, or_follows: bool) -> bool:
+    """Return whether the cue that starts with the word `opener` reaches past this separator."""
+    word = terms[at].word
+    if opener in _SHORT and word != "or":
+        return False
+    if opener in ("resolution", "clearing", "clearance") and word == "and":
+        return not any(term.word in _OWN_STATEMENT for term in _item(terms, at, 1))
+    # The items of a differential diagnosis can have a size or a place, as in "infection, mild edema".
+    is_differential = opener in ("differential", "consideration") and word in (",", "and")
+    if is_differential and not any(term.word in _OBSERVATION for term in _item(terms, at, 1)):
+        return True
+    return _list_goes_on(terms, at, or_follows)
+
+
 def _or_follows(terms: Sequence[Term]) -> list[bool]:
     """Return for each term whether an "or" comes later in its clause, before any other cue."""
     follows, found = [], False
@@ -157,12 +176,8 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
         word, cues = term.word, term.cues
         previous = terms[at - 1].word if at else ""
         if word in SEPARATORS and effect is not Effect.NONE:
-            is_short = opener in ("not", "resolved", "or") and word != "or"
             is_paused = False
-            if opener in ("resolution", "clearing", "clearance") and word == "and":
-                if any(later.word in _OWN_STATEMENT for later in _item(terms, at, 1)):
-                    effect = Effect.NONE
-            elif is_short or not _list_goes_on(terms, at, or_follows[at]):
+            if not _cue_goes_on(terms, at, opener, or_follows[at]):
                 effect = Effect.NONE
         elif effect is Effect.IGNORED and (word == "with" or (opener == "if" and word != ";")):
             pass
@@ -187,7 +202,8 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
                 _hedge_earlier_alternatives(terms, effects, at)
                 effect, opener = Effect.HEDGED, "or"
         elif effect is Effect.NEGATED:
-            is_paused = _is_paused(terms, at, is_paused)
+            is_complication = opener in _OPERATIONS and all(code != "nodule" for code, _ in term.findings)
+            is_paused = _is_paused(terms, at, is_paused) or (is_complication and bool(term.findings))
         effects[at] = Effect.NONE if is_paused else effect
         has_finding = has_finding or bool(term.findings)
 
@@ -218,12 +234,17 @@ def _hedge_earlier_alternatives(terms: Sequence[Term], effects: list[Effect], at
             return
 
 
+def _is_past_doubt(terms: Sequence[Term], at: int) -> bool:
+    """Return whether a hedge only identifies a finding, as in "the nodule questioned before is not seen"."""
+    return terms[at].word in ("questioned", "suspected", "suggested") and terms[at - 1].word not in VERBS
+
+
 def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
     effect = Effect.NONE
     is_singular = has_subject = is_list = False
     for at in range(len(terms) - 1, -1, -1):
         term = terms[at]
-        if not term.cues.isdisjoint(_AFTER):
+        if not term.cues.isdisjoint(_AFTER) and not (effect is Effect.NEGATED and _is_past_doubt(terms, at)):
             effect = Effect.NEGATED if Cue.NEGATION_AFTER in term.cues else Effect.HEDGED
             is_singular = has_subject = is_list = False
         elif effect is Effect.NONE:
@@ -264,6 +285,8 @@ def _explain_away(terms: Sequence[Term], effects: list[Effect]) -> list[Term]:
         term = terms[at]
         if term.word in CLASSES["mimics"] and effects[at] is not Effect.NEGATED:
             explanation = effects[at]
+        elif term.word == ";" or (term.word in ("a", "an", "there") and terms[at - 1].word == "and"):
+            explanation = None
         elif explanation and term.word in ("nodular", "round", "rounded"):
             others = tuple(found for found in term.findings if found[0] != "nodule")
             doubt = (("nodule", UNCERTAIN),) if term.findings and explanation is Effect.HEDGED else ()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import dropwhile, takewhile
 from typing import Literal, NamedTuple
 
@@ -57,6 +58,7 @@ def headings_with(additions: Mapping[str, Sequence[str]]) -> Headings:
     return built_in | {key: cue for cue in HEADINGS for key in map(_key, additions.get(cue, ())) if key}
 
 
+@lru_cache(maxsize=1_000)
 def _key(text: str) -> tuple[str, ...]:
     return tuple(filter(str.isalpha, words_of(_PLURAL_MARK.sub("", text))))
 

@@ -29,6 +29,8 @@ _REWRITES = {
 }
 # A row of dots is read as a dash.
 _REWRITE = re.compile("|".join(map(re.escape, _REWRITES)) + r"|\.{3,}")
+# "May" in a date is not a hedge.
+_MONTH = re.compile(r"\bmay(?= (?:\d|is\b|was\b|has\b))")
 _SPELLINGS = {
     "oedem": "edem",
     "haem": "hem",
@@ -61,6 +63,8 @@ def _standard(word: str) -> str:
 def words_of(text: str) -> list[str]:
     """Return the words, numbers and punctuation marks of a text, in the form in which they are compared."""
     text = " ".join(text.lower().replace("\N{RIGHT SINGLE QUOTATION MARK}", "'").split())
+    if "may " in text:
+        text = _MONTH.sub("month", text)
     return list(
         map(_standard, _TOKEN.findall(_REWRITE.sub(lambda found: _REWRITES.get(found[0], " - "), text)))
     )
