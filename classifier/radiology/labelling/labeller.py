@@ -17,7 +17,7 @@ from classifier.radiology.labelling.subject import Subject, subject_of
 from classifier.radiology.labelling.words import CLASSES
 
 # Raise this when a change to the code can change a label. A change to a list is noticed without it.
-RULES_VERSION = 2
+RULES_VERSION = 3
 NEVER_ABSENT_BY_SILENCE = (COVID19, "tuberculosis")
 # A report that mentions one of these has described the lungs themselves.
 LUNG_FINDINGS = (PNEUMONIA, "opacity", "edema", "atelectasis", "nodule")

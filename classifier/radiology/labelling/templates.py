@@ -22,6 +22,8 @@ ANSWER_MARKS = frozenset(":-=?")
 # A label and an answer each have this many terms at most.
 LONGEST = 8
 _NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
+# These surround the answer in "There is no evidence of this".
+_AROUND_NO = CLASSES["evidence"] | {"there", "sign", "of", "this", "one", "it", "any"}
 _SIDES = frozenset({"left", "right", "l", "r", "(", ")"})
 _AFTER_LABEL = _SIDES | CLASSES["seen"] | {"lesion", "change", "?"}
 _UNANSWERED = (["n", "/", "a"], ["na"], ["not", "assessed"], ["not", "applicable"], ["not", "evaluated"])
@@ -69,6 +71,8 @@ def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
     words = [term.word for term in answer]
     if not words or words in _UNANSWERED:
         return Effect.IGNORED
+    if [word for word in words if word not in _AROUND_NO] == ["no"]:
+        return Effect.NEGATED
     if words[0] == "yes":
         return Effect.AFFIRMED
     first = next((term for term in answer if term.findings or term.word in ",;"), None)

@@ -27,8 +27,8 @@ _REWRITES = {
     "\N{EN DASH}": " - ",
     "\N{EM DASH}": " - ",
 }
-# A row of dots is read as a dash.
-_REWRITE = re.compile("|".join(map(re.escape, _REWRITES)) + r"|\.{3,}")
+# A row of dots is read as a dash, and so is a bar that is followed by more words, as in a table.
+_REWRITE = re.compile("|".join(map(re.escape, _REWRITES)) + r"|\.{3,}|\|(?= ?\w)")
 # "May" in a date is not a hedge.
 _MONTH = re.compile(r"\bmay(?= (?:\d|is\b|was\b|has\b))")
 _SPELLINGS = {
