@@ -89,6 +89,7 @@ class Migration(migrations.Migration):
                 ),
                 ("uuid", models.UUIDField(default=uuid.uuid4, unique=True)),
                 ("digest", models.CharField(max_length=32, unique=True)),
+                ("wording", models.CharField(blank=True, max_length=16)),
                 (
                     "route",
                     models.CharField(

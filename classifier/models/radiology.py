@@ -60,6 +60,8 @@ class RadiologyReport(models.Model):
     uuid = models.UUIDField(default=uuid4, unique=True)
     # A keyed hash of what was received, by which a repeat is recognised.
     digest = models.CharField(max_length=32, unique=True)
+    # A keyed hash of the text alone, by which a copy that came by another route is recognised.
+    wording = models.CharField(max_length=16, blank=True)
     route = models.CharField(max_length=8, choices=ReportRoute)
     # The users who have sent or imported it, and so cannot read its images blind.
     senders = models.ManyToManyField(User, related_name="+")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import combinations
 
-from classifier.identifiers import identifier
+from classifier.identifiers import identifier, same
 from classifier.radiology.bodies import Body
 from classifier.radiology.examinations import is_chest_xray
 from classifier.radiology.incoming import IncomingReport, ReportStatus
@@ -240,6 +240,12 @@ def _kind(report: IncomingReport) -> ReportStatus:
 
 def _can_be_ordered(one: IncomingReport, other: IncomingReport) -> bool:
     """Return whether what counts for an examination is the same in whichever order its two rows come."""
+    if (
+        one.patient_ids
+        and other.patient_ids
+        and not same(*(each.patient_ids[0].lstrip("0") for each in (one, other)))
+    ):
+        return True  # They cannot match the same image.
     kinds = {_kind(one), _kind(other)}
     if len(kinds) == 1 and (one.text == other.text or ReportStatus.WITHDRAWN in kinds):
         return True

@@ -7,7 +7,6 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
-from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.models import Case, Finding, ReportLabel, ReportRoute, User
@@ -98,7 +97,9 @@ def radiology_reports(request: Request) -> HttpResponse:
 def spot_check(request: Request) -> HttpResponse:
     """Show the user's pending report. A POST finishes the one that it names, if any, and draws the next."""
     if request.method == "POST":
-        if (form := VersionForm(request.POST)).is_valid():
+        if spot_checks.was_just_drawn(request.user):
+            messages.info(request, "That looked like a double click, so this report is still to be checked.")
+        elif (form := VersionForm(request.POST)).is_valid():
             with reporting_outcome(request):
                 spot_checks.finish(request.user, form.cleaned_data["version"])
         if "stop" not in request.POST and not spot_checks.draw(request.user):
@@ -114,22 +115,28 @@ def spot_check(request: Request) -> HttpResponse:
     return render(request, "radiology/spot_check.html", context)
 
 
+def _phrases_page(request: Request, form: TrialForm, **context: object) -> HttpResponse:
+    lists = {"lists": phrases.all_lists(), "notation": NOTATION, "form": form}
+    return render(request, "radiology/phrases.html", lists | context)
+
+
 @for_admins
 def phrase_lists(request: Request) -> HttpResponse:
     """List the phrases. A POST tries them on a text."""
-    form, rows = TrialForm(request.POST or None), None
-    if form.is_valid():
-        rows = review.try_text(form.cleaned_data["text"])
-    context = {"lists": phrases.all_lists(), "notation": NOTATION, "form": form, "rows": rows}
-    return render(request, "radiology/phrases.html", context)
+    form = TrialForm(request.POST or None)
+    rows = review.try_text(form.cleaned_data["text"]) if form.is_valid() else None
+    return _phrases_page(request, form, rows=rows)
 
 
 @for_admins
 @require_POST
 def save_phrases(request: Request) -> HttpResponse:
-    kind, name = request.POST.get("kind", ""), request.POST.get("name", "")
-    with reporting_outcome(
-        request, "The phrases have been saved, and the stored reports will be read again."
-    ):
-        phrases.replace(request.user, kind, name, request.POST.get("phrases", "").splitlines())
-    return redirect(reverse("report-phrases"))
+    """Save one list. If that is refused, show it again with what was typed."""
+    kind, name, typed = (request.POST.get(field, "") for field in ("kind", "name", "phrases"))
+    try:
+        phrases.replace(request.user, kind, name, typed.splitlines(), seen=request.POST.getlist("seen"))
+    except Refusal as refusal:
+        refused = {"kind": kind, "name": name, "typed": typed, "reason": refusal}
+        return _phrases_page(request, TrialForm(), rows=None, refused=refused)
+    messages.success(request, "The phrases have been saved, and the stored reports will be read again.")
+    return redirect("report-phrases")

@@ -101,7 +101,7 @@ class RoutineQueue:
 
     @cached_property
     def session(self) -> ReadingSession:
-        return worklist.current_session(self.user)
+        return worklist.current_session(self.user, self.disagreements is not None)
 
     def url(self, step: str, *args: object) -> str:
         return reverse(f"worklist-{step}", args=args, query=self.query)

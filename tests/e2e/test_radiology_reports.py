@@ -6,6 +6,7 @@ import io
 
 from playwright.sync_api import expect
 
+from classifier.services.radiology.spot_checks import SHORTEST_READING
 from tests.support import phantom
 from tests.support.browsing import serious_faults, showing
 from tests.support.report_texts import CLEAR, PNEUMONIA
@@ -66,6 +67,7 @@ def test_from_an_export_to_a_weekly_chart_and_through_a_backup_to_erasure(new_si
     assert serious_faults(page) == []
     page.locator("#report-pneumonia-uncertain").click()
     expect(page.locator("#report-pneumonia-uncertain")).to_have_attribute("aria-pressed", "true")
+    page.wait_for_timeout(1000 * SHORTEST_READING.total_seconds())
     page.get_by_role("button", name="stop here").click()
     page.goto("/dashboard/?reference=report")
     expect(page.locator(".extraction")).to_contain_text("0.0% were right")

@@ -14,6 +14,7 @@ from classifier.sheets.label_sheets import Choices
 from classifier.sheets.report_sheets import ReportSheet
 from classifier.sheets.tables import BadTable
 from tests.sheets.test_tables import workbook
+from tests.support.servers import ROOT
 
 TEXT = 'No pneumothorax, and no\neffusion. A "boot" heart; 38.5 °C.'
 
@@ -347,3 +348,17 @@ def test_damaged_text_gives_rows_or_a_message(damage, position):
         explained = bool(rows)
     assert explained
     assert all(row.reports or row.problem or row.note for row in rows)
+
+
+def test_the_guides_example_is_read_with_its_dates():
+    example = (
+        (ROOT / "docs" / "radiology-reports.md").read_text().partition("```csv\n")[2].partition("```")[0]
+    )
+
+    assert [each.issued_at.hour for each in reports(example.encode())] == [9, 10]
+
+
+def test_two_patients_rows_under_one_accession_number_need_no_order():
+    sheet = b"accession,patient_id,report\nA1,P1,Clear lungs.\nA1,P2,Left effusion.\n"
+
+    assert [each.patient_ids for each in reports(sheet)] == [("P1",), ("P2",)]

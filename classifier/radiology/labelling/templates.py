@@ -71,7 +71,9 @@ def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
     words = [term.word for term in answer]
     if not words or words in _UNANSWERED:
         return Effect.IGNORED
-    if [word for word in words if word not in _AROUND_NO] == ["no"]:
+    if [term.cues for term in answer if term.word not in _AROUND_NO] == [
+        {Cue.NEGATION_BEFORE}
+    ] and "no" in words:
         return Effect.NEGATED
     if words[0] == "yes":
         return Effect.AFFIRMED

@@ -66,6 +66,8 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
     rows = {at: _row(reports[at], digests[at], route) for at in range(len(reports)) if not reasons[at]}
+    for row in rows.values():
+        row.wording = hasher("".join(row.text.split()))
     # Reading is slow, and a sheet that is imported again holds mostly repeats.
     repeats = _known(digests) if len(rows) > 1 else set()
     for row in rows.values():

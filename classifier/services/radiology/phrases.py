@@ -56,16 +56,26 @@ def all_lists() -> list[Listed]:
 
 
 @case_lock()
-def replace(user: User, kind: str, name: str, lines: Iterable[str]) -> None:
-    """Replace this site's additions to one list. The sweep then reads the stored reports again."""
+def replace(
+    user: User, kind: str, name: str, lines: Iterable[str], seen: Sequence[str] | None = None
+) -> None:
+    """Replace this site's additions to one list. The sweep then reads the stored reports again.
+
+    `seen` has the additions that the user was shown, which must not have changed since.
+    """
     listed = next((each for each in all_lists() if (each.kind, each.name) == (kind, name)), None)
     phrases = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))
     if listed is None:
         raise Refusal("There is no such phrase list.")
     if len(phrases) > MOST_PHRASES or any(len(each) > LONGEST_PHRASE for each in phrases):
         raise Refusal(f"A list can have {MOST_PHRASES} phrases, each of up to {LONGEST_PHRASE} characters.")
-    if not all(words(each) and each.isprintable() for each in phrases):
-        raise Refusal("Each phrase needs a letter or a digit, and cannot have control characters.")
+    if faulty := next((each for each in phrases if not (words(each) and each.isprintable())), None):
+        raise Refusal(f"The phrase {faulty!r} needs a letter or a digit, and cannot have control characters.")
+    if seen is not None and list(listed.added) not in (list(seen), phrases):
+        raise Refusal(
+            "Nothing was saved, because someone has changed this list since you opened it. It now has: "
+            f"{'; '.join(listed.added) or 'no phrase'}. Add any of those that should stay, and save again."
+        )
     if phrases != list(listed.added):
         PhraseList.objects.filter(kind=kind, name=name).delete()
         if phrases:

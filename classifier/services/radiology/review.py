@@ -76,7 +76,7 @@ def show(user: User, case: Case) -> Shown | None:
         return None
     blinding.disclose_radiology_report(user, case)
     current = versions.counting(stored)
-    corrections = LabelCorrection.objects.filter(report__in=current).select_related("user")
+    corrections = LabelCorrection.objects.filter(report__in=stored).select_related("user", "report")
     decided = versions.decisions(current, corrections)
     rows = [_row(each, decided.get(each.code)) for each in Finding.objects.all()] if current else []
     earlier = sorted(set(stored) - set(current), key=versions.in_order, reverse=True)

@@ -2,6 +2,7 @@
 
 import random
 from dataclasses import dataclass
+from datetime import timedelta
 from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
@@ -18,6 +19,7 @@ from classifier.stats.intervals import Estimate, proportion
 
 # The accuracy is that of the latest checks, so that it follows changes to the phrases.
 CHECKS_COUNTED = 300
+SHORTEST_READING = timedelta(seconds=1.5)
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,11 @@ def _checkable(user: User) -> QuerySet[RadiologyReport]:
 
 def _unfinished(user: User) -> QuerySet[SpotCheck]:
     return SpotCheck.objects.filter(user=user, checked_at=None)
+
+
+def was_just_drawn(user: User) -> bool:
+    """Return whether the user cannot have read their pending report yet, as after a slow double click."""
+    return _unfinished(user).filter(drawn_at__gt=timezone.now() - SHORTEST_READING).exists()
 
 
 def _case_of(user: User, report: RadiologyReport) -> Case:

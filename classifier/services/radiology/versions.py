@@ -14,6 +14,7 @@ from classifier.services.shared import changes
 
 CASES_AT_ONCE = 500
 DECIDING = (
+    "wording",
     "route",
     "status",
     "received_at",
@@ -45,22 +46,38 @@ def in_order(report: RadiologyReport) -> tuple[datetime, datetime, int]:
     return written_at(report), report.sent_at or report.received_at, report.pk
 
 
+def _is_timed(report: RadiologyReport) -> bool:
+    return bool(report.issued_at or report.sent_at)
+
+
+def _without_copies(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
+    """Leave out a sheet's row, or an untimed final report, that repeats the text of another version."""
+    kept: list[RadiologyReport] = []
+    seen: set[str] = set()
+    for each in sorted(versions, key=lambda it: (not _is_timed(it), it.route == ReportRoute.SHEET, it.pk)):
+        is_untimed_final = each.status == ReportStatus.FINAL and not _is_timed(each)
+        is_from_sheet = each.route == ReportRoute.SHEET and each.status != ReportStatus.CORRECTED
+        if not (each.wording and each.wording in seen and (is_untimed_final or is_from_sheet)):
+            kept.append(each)
+            seen.add(each.wording)
+    return kept
+
+
 def _not_withdrawn(ordered: Sequence[RadiologyReport]) -> list[RadiologyReport]:
-    """Return the versions that were written after the latest withdrawal."""
+    """Return the versions that are known to have been written after every withdrawal."""
     texts = [each for each in ordered if each.status != ReportStatus.WITHDRAWN]
     withdrawals = [each for each in ordered if each.status == ReportStatus.WITHDRAWN]
-    if not (texts and withdrawals):
-        return texts
-    pair = (texts[0], withdrawals[-1])
-    # Without the sender's times, a withdrawal that had nothing to remove has overtaken its report.
-    are_timed = all(each.issued_at or each.sent_at for each in pair)
-    until = written_at(withdrawals[-1]) if are_timed else max(map(written_at, pair))
-    return [
-        each
-        for each in texts
-        if written_at(each) > until
-        or (are_timed and each.status != ReportStatus.FINAL and _follows(each, withdrawals[-1]))
-    ]
+    first_to_arrive = min((each.pk for each in texts), default=None)
+
+    def outlasts(report: RadiologyReport, withdrawal: RadiologyReport) -> bool:
+        if not (_is_timed(report) and _is_timed(withdrawal)):
+            # A withdrawal that had nothing to remove when it arrived has overtaken its report.
+            return written_at(report) > withdrawal.received_at and report.pk != first_to_arrive
+        if report.status == ReportStatus.FINAL:
+            return written_at(report) > written_at(withdrawal)
+        return _follows(report, withdrawal)
+
+    return [report for report in texts if all(outlasts(report, each) for each in withdrawals)]
 
 
 def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
@@ -82,7 +99,7 @@ def _precedence(report: RadiologyReport) -> tuple[object, ...]:
 
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
     """Return the versions that count: the latest whole report, followed by the addenda to it."""
-    standing = _not_withdrawn(sorted(versions, key=in_order))
+    standing = _not_withdrawn(sorted(_without_copies(versions), key=in_order))
     addenda = [each for each in standing if each.is_addendum]
     if not (whole := [each for each in standing if not each.is_addendum]):
         return addenda
@@ -108,7 +125,8 @@ def decisions(
             decided.clear()
         decided |= {code: Decision(label, report) for code, label in report.extracted.items()}
         for each in corrections:
-            if each.report_id == report.pk:
+            # A correction holds for every version that has the same text.
+            if each.report_id == report.pk or (report.wording and each.report.wording == report.wording):
                 decided[each.finding_id] = Decision(each.label, report, each)
     return decided
 
@@ -121,11 +139,11 @@ def derive(case_keys: Collection[int]) -> None:
         for report in reports.only(*DECIDING):
             versions[report.case].append(report)
         keys = {report.pk for theirs in versions.values() for report in theirs}
-        for correction in LabelCorrection.objects.filter(report__in=keys):
+        for correction in LabelCorrection.objects.filter(report__in=keys).select_related("report"):
             corrections[correction.report_id].append(correction)
 
         before = CaseReport.objects.in_bulk(chunk)
-        now = {case: _summary(case, counting(theirs), corrections) for case, theirs in versions.items()}
+        now = {case: _summary(case, theirs, corrections) for case, theirs in versions.items()}
         if changed := [case for case in chunk if _content(now.get(case)) != _content(before.get(case))]:
             if outdated := [case for case in changed if case in before]:
                 CaseReport.objects.filter(case__in=outdated).delete()
@@ -134,11 +152,12 @@ def derive(case_keys: Collection[int]) -> None:
 
 
 def _summary(
-    case: int, current: Sequence[RadiologyReport], corrections: Mapping[int, list[LabelCorrection]]
+    case: int, versions: Sequence[RadiologyReport], corrections: Mapping[int, list[LabelCorrection]]
 ) -> CaseReport | None:
-    if not current:
+    if not (current := counting(versions)):
         return None
-    decided = decisions(current, (each for report in current for each in corrections[report.pk]))
+    theirs = (each for report in versions for each in corrections[report.pk])
+    decided = decisions(current, sorted(theirs, key=lambda each: each.pk))
     return CaseReport(
         case_id=case,
         report_id=current[-1].pk,

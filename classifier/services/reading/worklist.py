@@ -20,8 +20,15 @@ CANDIDATES = 50
 STRETCH = 1000
 
 
-def current_session(user: User) -> ReadingSession:
-    return ReadingSession.objects.get_or_create(user=user, ended_at=None)[0]
+def current_session(user: User, on_disagreements: bool = False) -> ReadingSession:
+    """Return the user's open session, after switching it to or from the Disagreements list if need be."""
+    session = ReadingSession.objects.get_or_create(user=user, ended_at=None)[0]
+    if session.on_disagreements != on_disagreements:
+        with case_lock():  # Cases that were kept or skipped as disagreements must not pass for routine ones.
+            session.assignments.all().delete()
+            session.on_disagreements = on_disagreements
+            session.save(update_fields=["on_disagreements"])
+    return session
 
 
 def awaiting(user: User, among: CaseQuerySet | None = None) -> CaseQuerySet:
@@ -42,11 +49,6 @@ def next_cases(session: ReadingSession, disagreements: CaseQuerySet | None = Non
     """
     user = session.user
     kept = session.assignments.filter(skipped=False)
-    if session.on_disagreements != (disagreements is not None):
-        with case_lock():  # Cases that were kept as disagreements must not pass for routine ones.
-            kept.delete()
-            session.on_disagreements = disagreements is not None
-            session.save(update_fields=["on_disagreements"])
     unseen = awaiting(user, disagreements).exclude(pk__in=session.assignments.values("case"))
     wanted = [*kept.values_list("case", flat=True), *_first_in_own_order(user, unseen)]
     with case_lock():
@@ -92,7 +94,8 @@ def skip(session: ReadingSession, case: Case) -> None:
 def last_step(session: ReadingSession) -> Read | Assignment | None:
     """Return the read or skip that an undo would take back."""
     shown = blinding.is_not_hidden(session.user, "case")
-    read = session.reads.current().filter(shown).select_related("case").last()
+    reads_here = session.reads.current().filter(shown, from_disagreements=session.on_disagreements)
+    read = reads_here.select_related("case").last()
     skipped = session.assignments.filter(shown, skipped=True).select_related("case").order_by("until").last()
     return skipped if skipped and not (read and read.created_at > skipped.until) else read
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from more_itertools import chunked
 
+from classifier.labels import UNCERTAIN
 from classifier.models import Case, Validation
 from classifier.services import blinding
 from classifier.services.metrics.results import results_of
@@ -35,7 +36,10 @@ def of(validation: Validation, drawn: plans.Draw) -> Readiness:
     for keys in chunked(drawn.cases, CASES_AT_ONCE):
         cases = Case.objects.filter(pk__in=keys)
         answered.update(
-            code for answers in references.available(validation, cases).values() for code in answers
+            code
+            for answers in references.available(validation, cases).values()
+            for code, answer in answers.items()
+            if answer != UNCERTAIN
         )
         for code, counts in scored.items():
             for version in (each for each in versions if each.name in counts):

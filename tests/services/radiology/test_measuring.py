@@ -193,3 +193,11 @@ def test_a_chosen_read_of_a_finding_is_marked_although_the_label_was_confirmed(a
     admin.post(f"/api/v1/cases/{case.uuid}/reads/", answer, "application/json")
 
     assert admin.json("metrics/", target="effusion")["from_disagreements"] == 1
+
+
+def test_routine_reading_cannot_undo_its_way_back_to_a_disagreement(reviewer, cases):
+    first, second = reviewer.post("/read/resume/", query_params=DISAGREEMENTS).json()["films"]
+    reviewer.post(first["answer"], {"label": "normal"})
+    assert reviewer.post(second["skip"]).json()["last"]
+
+    assert reviewer.post("/read/resume/").json()["last"] is None

@@ -2,7 +2,7 @@
 
 import re
 
-from classifier.models import Finding, SpotCheck
+from classifier.models import Finding, PhraseList, SpotCheck
 from classifier.services.radiology import extraction
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, GERMAN, PNEUMONIA, case_with, labels_of, send
@@ -153,3 +153,26 @@ def test_added_phrases_apply_to_stored_reports_and_can_be_taken_back(admin):
     assert not extraction.outdated().exists()
     assert add_phrases(admin, "pneumonia", "...").status_code == 409
     assert add_phrases(admin, "no_such_finding", "blob").status_code == 409
+
+
+def test_a_slow_double_click_does_not_pass_the_next_report(reviewer):
+    case = case_with(CLEAR)
+    reviewer.post("/radiology-reports/spot-check/")
+
+    reviewer.post("/radiology-reports/spot-check/", {"version": case.reported.report.uuid})
+
+    assert SpotCheck.objects.get().checked_at is None
+
+
+def test_saving_phrases_from_an_outdated_page_loses_nobodys(admin):
+    def save(typed, *seen):
+        given = {"kind": "finding", "name": "pneumonia", "phrases": typed, "seen": seen}
+        return admin.post("/radiology-reports/phrases/save/", given).text
+
+    save("grubby shadowing")
+    page = save("mucky base")
+
+    assert "It now has: grubby shadowing." in page
+    assert "mucky base</textarea>" in page
+    save("grubby shadowing\nmucky base", "grubby shadowing")
+    assert PhraseList.objects.get().phrases == ["grubby shadowing", "mucky base"]

@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
-from classifier.models import RadiologyReport
+from classifier.models import Finding, RadiologyReport
 from classifier.radiology.incoming import Unreadable
-from classifier.services.radiology import intake
+from classifier.services.radiology import intake, review
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, HEDGED, PNEUMONIA, at, incoming, labels_of, send
 
@@ -162,3 +162,36 @@ def test_a_sheets_report_that_is_dated_today_can_be_withdrawn_today():
     send("A1", **WITHDRAWN, issued_at=now + timedelta(minutes=1))
 
     assert labels_of(case) is None
+
+
+@pytest.mark.parametrize("hour", [None, 23])
+def test_a_sheets_copy_does_not_bring_a_withdrawn_report_back(hour):
+    case = records.queued(accession="A1")
+    send("A1", **FINAL)
+    send("A1", **WITHDRAWN, hour=2)
+
+    intake.receive([incoming("A1", PNEUMONIA.replace(". ", ".\n"), hour=hour)], "sheet")
+
+    assert labels_of(case) is None
+
+
+def test_an_older_version_does_not_bring_back_an_undated_one_that_was_withdrawn():
+    case = records.queued(accession="A1")
+    send("A1", PNEUMONIA)
+    send("A1", **WITHDRAWN, hour=5)
+
+    send("A1", CLEAR, hour=1)
+
+    assert labels_of(case) is None
+
+
+def test_importing_a_sheet_again_with_dates_dates_its_reports_and_keeps_their_corrections(admin):
+    case = records.scored(accession="A1")
+    intake.receive([incoming("A1", CLEAR)], "sheet")
+    review.correct(admin.user, case, case.reported.report.uuid, Finding.objects.get(code="nodule"), "present")
+
+    intake.receive([incoming("A1", CLEAR, hour=1)], "sheet")
+
+    summary = records.fresh(case).reported
+    assert (summary.written_at, summary.labels["nodule"]) == (at(1), "present")
+    assert review.show(admin.user, case).labels == summary.labels
