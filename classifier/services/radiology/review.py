@@ -9,7 +9,7 @@ from uuid import UUID
 from classifier.labels import ABSENT, PRESENT, UNCERTAIN
 from classifier.models import Action, Case, Finding, LabelCorrection, RadiologyReport, User
 from classifier.services import blinding
-from classifier.services.radiology import extraction, versions
+from classifier.services.radiology import extraction, precedence, versions
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -34,7 +34,7 @@ class Version:
 
     @property
     def written_at(self) -> datetime:
-        return versions.written_at(self.report)
+        return precedence.written_at(self.report)
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,7 @@ class Row:
     sentence: str = ""
     is_mentioned: bool = False
     correction: LabelCorrection | None = None
+    decided_in: RadiologyReport | None = None
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Shown:
     def follows_our_result(self) -> bool:
         """Return whether the radiologist may have seen the model's result in the PACS."""
         sent_at = self.case.sent_at
-        return bool(sent_at and any(sent_at <= versions.written_at(each.report) for each in self.current))
+        return bool(sent_at and any(sent_at <= precedence.written_at(each.report) for each in self.current))
 
 
 def show(user: User, case: Case) -> Shown | None:
@@ -75,14 +76,14 @@ def show(user: User, case: Case) -> Shown | None:
     if not (stored := list(case.radiology_reports.all())):
         return None
     blinding.disclose_radiology_report(user, case)
-    current = versions.counting(stored)
+    current = precedence.counting(stored)
     corrections = LabelCorrection.objects.filter(report__in=stored).select_related("user", "report")
     decided = versions.decisions(current, corrections)
     rows = [_row(each, decided.get(each.code)) for each in Finding.objects.all()] if current else []
-    earlier = sorted(set(stored) - set(current), key=versions.in_order, reverse=True)
+    earlier = sorted(set(stored) - set(current), key=precedence.in_order, reverse=True)
     return Shown(
         case,
-        [Version(each, _passages(each, rows, decided)) for each in current],
+        [Version(each, _passages(each, rows)) for each in current],
         [Version(each, [Passage(each.text)]) for each in earlier],
         rows,
     )
@@ -100,17 +101,15 @@ def _row(finding: Finding, decision: versions.Decision | None) -> Row:
         return Row(finding)
     span = decision.report.sentences.get(finding.code)
     sentence = " ".join(decision.report.text[slice(*span)].split()) if span else ""
-    return Row(finding, decision.label, sentence, bool(span), decision.correction)
+    return Row(finding, decision.label, sentence, bool(span), decision.correction, decision.report)
 
 
-def _passages(
-    report: RadiologyReport, rows: list[Row], decided: dict[str, versions.Decision]
-) -> list[Passage]:
+def _passages(report: RadiologyReport, rows: list[Row]) -> list[Passage]:
     """Cut the text at the edges of the sentences that decide a finding."""
     marked = [
         (range(*report.sentences[row.finding.code]), row)
         for row in rows
-        if row.is_mentioned and row.label and decided[row.finding.code].report == report
+        if row.is_mentioned and row.label and row.decided_in == report
     ]
     edges = {0, len(report.text), *(edge for span, _ in marked for edge in (span.start, span.stop))}
     passages = []
@@ -129,6 +128,10 @@ def correct(user: User, case: Case, version: UUID, finding: Finding, label: str)
     if not (shown and shown.latest and shown.latest.uuid == version):
         raise Refusal(SUPERSEDED)
     if shown.labels.get(finding.code, "") != label:
-        shown.latest.corrections.create(finding=finding, label=label, user=user)
-        versions.derive(list(shown.latest.cases.values_list("pk", flat=True)))
+        # It belongs to the version that it corrects, and lapses when that is superseded.
+        counted = [each.report for each in shown.current]
+        readable_from = next((each for each in reversed(counted) if each.unreadable), counted[0])
+        corrected = next(row.decided_in for row in shown.rows if row.finding == finding) or readable_from
+        corrected.corrections.create(finding=finding, label=label, user=user)
+        versions.derive(list(corrected.cases.values_list("pk", flat=True)))
         audit.record(user, Action.CORRECTED_LABEL, case)

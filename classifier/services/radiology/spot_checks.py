@@ -11,7 +11,7 @@ from django.utils import timezone
 from classifier.labels import PRESENT
 from classifier.models import Action, Case, CaseReport, RadiologyReport, SpotCheck, User
 from classifier.services import blinding
-from classifier.services.radiology import review, versions
+from classifier.services.radiology import precedence, review, versions
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
@@ -71,7 +71,7 @@ def draw(user: User) -> review.Shown | None:
     if not (report := unchecked.filter(place__gte=start).first() or unchecked.first()):
         return None
     blinding.reveal(user, report.cases.all())
-    current = versions.counting(_case_of(user, report).radiology_reports.all())
+    current = precedence.counting(_case_of(user, report).radiology_reports.all())
     SpotCheck.objects.create(report=report, user=user, extracted=versions.extracted_from(current))
     return pending(user)
 

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from django.utils import timezone
@@ -10,6 +10,7 @@ from django.utils import timezone
 from classifier.models import Finding, RadiologyReport
 from classifier.radiology.incoming import Unreadable
 from classifier.services.radiology import intake, review
+from classifier.sheets.dates import END_OF_DAY
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, HEDGED, PNEUMONIA, at, incoming, labels_of, send
 
@@ -69,6 +70,25 @@ HISTORIES = {
     "a later copy as a PDF": (
         [FINAL, {"text": "", "unreadable": Unreadable.PDF, "hour": 2}],
         "present absent absent",
+    ),
+    "withdrawn days later under the first signing time": (
+        [
+            FINAL | {"sent_at": at(1)},
+            {"text": EFFUSION, "status": "corrected", "hour": 2, "sent_at": at(2)},
+            WITHDRAWN | {"hour": 1, "sent_at": at(70)},
+        ],
+        None,
+    ),
+    "reported again, in messages that all have one time": (
+        [
+            each | {"sent_at": at(9)}
+            for each in (FINAL, WITHDRAWN | {"hour": 1}, {"text": EFFUSION, "hour": 3})
+        ],
+        "absent present absent",
+    ),
+    "revised after an addendum, all as final": (
+        [FINAL, {"text": f"Addendum: {ADDED}", "hour": 2}, {"text": CLEAR, "hour": 3}],
+        "absent absent absent",
     ),
     "a late preliminary": (
         [FINAL, {"text": CLEAR, "status": "preliminary", "hour": 5}],
@@ -195,3 +215,54 @@ def test_importing_a_sheet_again_with_dates_dates_its_reports_and_keeps_their_co
     summary = records.fresh(case).reported
     assert (summary.written_at, summary.labels["nodule"]) == (at(1), "present")
     assert review.show(admin.user, case).labels == summary.labels
+
+
+def row(text, status="final", is_dated=True):
+    day = timezone.localtime(at(12)).date()
+    return "sheet", incoming(
+        "A1", text, status, issued_at=datetime.combine(day, END_OF_DAY) if is_dated else None
+    )
+
+
+def message(text, status="final", **times):
+    return "hl7", incoming("A1", text, status, **times)
+
+
+FIXED_TWICE = [
+    message(EFFUSION, hour=11),
+    message(PNEUMONIA, "corrected", hour=12),
+    message(CLEAR, "corrected", hour=13),
+]
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "pneumonia"),
+    [
+        ([row(PNEUMONIA), message("", "withdrawn", hour=12, sent_at=at(80))], None),
+        ([row(PNEUMONIA, "corrected"), message(CLEAR, "corrected", hour=12, sent_at=at(80))], "absent"),
+        ([row(PNEUMONIA, is_dated=False), message("", "withdrawn", hour=12), row(PNEUMONIA)], None),
+        ([*FIXED_TWICE, row(PNEUMONIA, "corrected", is_dated=False)], "absent"),
+        ([message(CLEAR), message("", "withdrawn"), message(PNEUMONIA), row(CLEAR)], "present"),
+    ],
+)
+def test_an_export_that_overlaps_a_feed_does_not_overrule_it(arrivals, pneumonia):
+    case = records.queued(accession="A1")
+
+    for route, report in arrivals:
+        intake.receive([report], route)
+
+    assert (labels_of(case) or {}).get("pneumonia") == pneumonia
+
+
+def test_a_reviewers_correction_lapses_with_the_text_that_it_corrected(admin):
+    case = records.scored(accession="A1")
+    send("A1", CLEAR, hour=1)
+    send("A1", ADDED, "addendum", hour=3)
+    review.correct(
+        admin.user, case, case.reported.report.uuid, Finding.objects.get(code="pneumonia"), "uncertain"
+    )
+    assert labels_of(case)["pneumonia"] == "uncertain"
+
+    send("A1", PNEUMONIA, "corrected", hour=2)
+
+    assert (labels_of(case)["pneumonia"], labels_of(case)["pneumothorax"]) == ("present", "present")
