@@ -90,8 +90,10 @@ def _overruled_matches(request: Request, text: str) -> list[Upload]:
 
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
+    disagreements = listing.chosen.is_valid() and listing.chosen.chosen["disagreements"]
     with listing.chosen.disclosing(request.user):
-        page = page_of(request, listing.cases.with_results().prefetch_related("uploads"))
+        cases = listing.cases.with_results().prefetch_related("uploads")
+        page = page_of(request, cases, is_costly=disagreements)
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
     context = {
@@ -104,7 +106,7 @@ def case_list(request: Request) -> HttpResponse:
         ],
         "narrowed": any(value for name, value in request.GET.items() if name != "page"),
         "triage": request.GET.get("order") == "triage",
-        "disagreements": listing.chosen.is_valid() and listing.chosen.chosen["disagreements"],
+        "disagreements": disagreements,
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
         "withheld": Case.objects.withheld_from(request.user).order_by("-pk")[:NOTICES],
@@ -115,7 +117,9 @@ def case_list(request: Request) -> HttpResponse:
         if listing.text and request.user.is_admin
         else [],
         "by_result": blinding.closes_cases(request.user) and filters.looks_at_results(request.GET),
-        "all_hidden": counting.count(blinding.closed_among(listing.cases, request.user))
+        "all_hidden": counting.count(
+            blinding.closed_among(listing.cases, request.user), is_costly=disagreements
+        )
         if hidden and page.has_other_pages()
         else None,
     }

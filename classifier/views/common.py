@@ -78,13 +78,13 @@ def is_stale(request: Request, mark: str) -> bool:
     return request.POST.get("shown", mark) != mark
 
 
-def page_of(request: Request, items: Any, size: int = 25) -> Page:
-    """Its paginator's `total` is a `Count`."""
+def page_of(request: Request, items: Any, size: int = 25, is_costly: bool = False) -> Page:
+    """Return the page that the request asks for. Its paginator's `total` is a `Count`."""
     asked = request.GET.get("page", "")
     before = (int(asked) - 1) * size if asked.isdecimal() and len(asked) < 10 and int(asked) else 0
     paginator: Any = Paginator(items, size)
     is_query = isinstance(items, QuerySet)
-    paginator.total = counting.count(items, before) if is_query else counting.Count(len(items))
+    paginator.total = counting.count(items, before, is_costly) if is_query else counting.Count(len(items))
     paginator.count = paginator.total.number
     return paginator.get_page(asked)
 

@@ -132,7 +132,9 @@ class RoutineQueue:
         return Progress(
             self.session.reads.current().count(),
             self.session.assignments.filter(skipped=True).count(),
-            counting.count(worklist.awaiting(self.user, self.disagreements)),
+            counting.count(
+                worklist.awaiting(self.user, self.disagreements), is_costly=self.disagreements is not None
+            ),
         )
 
     def check(self, case: Case) -> None:
