@@ -74,10 +74,12 @@ def spellings_of(findings: FindingNames) -> Spellings:
     return {code: [name] for code, name in findings.items()}
 
 
-def table_of(data: bytes, spellings: Spellings, of_findings: Spellings) -> Table:
+def table_of(
+    data: bytes, spellings: Spellings, of_findings: Spellings, *, percentages: bool = False
+) -> Table:
     """Read a table, taking as its header the row that best fits these columns and findings' columns."""
     fit = partial(_fit, columns=by_heading(spellings), of_findings=set(by_heading(of_findings)))
-    return read_table(data, fit)
+    return read_table(data, fit, percentages=percentages)
 
 
 def settle_columns(

@@ -85,6 +85,8 @@ class SheetRow:
     """Why the row must not be applied. A row with a problem has no answers."""
     is_remark: bool = False
     """It has no word where an answer would be. If it names no image, it is a total, a note or a header."""
+    left_out: str = ""
+    """Why the row is ignored, whichever image it names."""
     cells: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 

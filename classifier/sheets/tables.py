@@ -57,11 +57,12 @@ def squeeze(text: str) -> str:
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))
 
 
-def read_table(data: bytes, fit: Fit, *, of_reports: bool = False) -> Table:
+def read_table(data: bytes, fit: Fit, *, of_reports: bool = False, percentages: bool = False) -> Table:
     """Read the cells as trimmed text, passing over any titles. Raise BadTable, which names the cause.
 
     A table of reports may be larger. Its quotation marks must be correct, because a stray one in free text
-    would cut a report short or join it to the next.
+    would cut a report short or join it to the next. With `percentages`, a workbook's cell that shows
+    87.5% is read with its sign, as it would be from a CSV file.
     """
     most_bytes, most_rows = (MAX_REPORT_BYTES, MAX_REPORT_ROWS) if of_reports else (MAX_BYTES, MAX_ROWS)
     if len(data) > most_bytes:
@@ -74,7 +75,10 @@ def read_table(data: bytes, fit: Fit, *, of_reports: bool = False) -> Table:
         )
     is_workbook = data.startswith(b"PK\x03\x04")
     numbered = enumerate(
-        _workbook_sheet(data, fit, most_bytes) if is_workbook else _text_sheet(data, fit, of_reports), 1
+        _workbook_sheet(data, fit, most_bytes, percentages)
+        if is_workbook
+        else _text_sheet(data, fit, of_reports),
+        1,
     )
     top = list(islice(numbered, _HEADER_WITHIN_ROWS))
     header_row, header = max(top, key=lambda row: _rank(row[1], fit), default=(0, []))
@@ -101,10 +105,10 @@ def _best_rank(rows: Iterable[Cells], fit: Fit) -> tuple[float, int]:
     return max((_rank(cells, fit) for cells in islice(rows, _HEADER_WITHIN_ROWS)), default=(0, 0))
 
 
-def _workbook_sheet(data: bytes, fit: Fit, most_bytes: int) -> list[Cells]:
+def _workbook_sheet(data: bytes, fit: Fit, most_bytes: int, percentages: bool) -> list[Cells]:
     from classifier.sheets.workbooks import visible_sheets  # openpyxl is slow to import.
 
-    sheets = visible_sheets(data, most_bytes)
+    sheets = visible_sheets(data, most_bytes, percentages)
     ranks = {title: _best_rank(rows, fit) for title, rows in sheets.items()}
     if len(fitting := [title for title, rank in ranks.items() if rank[0] == 1]) > 1:
         raise BadTable(

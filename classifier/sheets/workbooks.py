@@ -5,6 +5,7 @@ import re
 import warnings
 import zipfile
 from datetime import datetime, time
+from decimal import Decimal
 from typing import Any
 
 import openpyxl
@@ -17,12 +18,16 @@ _UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?
 _TOO_MANY_CELLS = f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells."
 
 
-def visible_sheets(data: bytes, most_bytes: int) -> dict[str, list[list[str]]]:
-    """The rows of each sheet that is not hidden, by title. Row n of a sheet is at index n - 1."""
+def visible_sheets(data: bytes, most_bytes: int, percentages: bool = False) -> dict[str, list[list[str]]]:
+    """The rows of each sheet that is not hidden, by title. Row n of a sheet is at index n - 1.
+
+    With `percentages`, a cell that is formatted as a percentage is read as 87.5%, and not as 0.875.
+    """
     try:
         with warnings.catch_warnings(action="ignore"):
             # A workbook that a script wrote has no results yet: its formulas are shown, rather than blanks.
-            return _read(data, results=not _UNCALCULATED.search(_checked_markup(data, most_bytes)))
+            results = not _UNCALCULATED.search(_checked_markup(data, most_bytes))
+            return _read(data, results=results, percentages=percentages)
     except BadTable:
         raise
     except Exception:
@@ -51,7 +56,7 @@ def _checked_markup(data: bytes, most_bytes: int) -> bytes:
     return bytes(markup)
 
 
-def _read(data: bytes, *, results: bool) -> dict[str, list[list[str]]]:
+def _read(data: bytes, *, results: bool, percentages: bool) -> dict[str, list[list[str]]]:
     workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results, keep_links=False)
     sheets: dict[str, list[list[str]]] = {}
     cells_read = 0
@@ -64,13 +69,13 @@ def _read(data: bytes, *, results: bool) -> dict[str, list[list[str]]]:
             cells_read += len(cells) or 1  # openpyxl fills the gaps between far-flung cells.
             if cells_read > MAX_WORKBOOK_CELLS:
                 raise BadTable(_TOO_MANY_CELLS)
-            rows.append([_shown(cell) for cell in cells])
+            rows.append([_shown(cell, percentages) for cell in cells])
         while rows and not any(rows[-1]):
             rows.pop()
     return sheets
 
 
-def _shown(cell: Any) -> str:
+def _shown(cell: Any, percentages: bool) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -80,7 +85,18 @@ def _shown(cell: Any) -> str:
         return str(value)
     if abs(value) >= _FIRST_INEXACT_NUMBER:
         return f"{value:.14E}"
+    if percentages and (percentage := _percentage(value, cell.number_format)):
+        return percentage
     return _whole_number(int(value), cell.number_format) if value == int(value) else str(value)
+
+
+def _percentage(number: float, number_format: str) -> str:
+    """Return the number as an unrounded percentage, or "" if its format does not show one."""
+    pieces = re.findall(r'"[^"]*"|\[[^]]*]|[\\_*].|.', number_format)
+    if "%" in pieces:
+        return f"{Decimal(str(number)).scaleb(2):f}%"
+    # A quoted or escaped sign is only printed: the spreadsheet does not multiply the number by 100.
+    return f"{number}%" if any(piece.strip('"\\ ') == "%" for piece in pieces) else ""
 
 
 def _whole_number(number: int, number_format: str) -> str:

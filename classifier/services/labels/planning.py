@@ -105,6 +105,8 @@ def match(
 
 
 def _match_row(matcher: Matcher, row: SheetRow, hidden: set[int]) -> PlannedRow:
+    if row.left_out:
+        return PlannedRow(row, fate=Effect.IGNORED, why=row.left_out)
     remark = PlannedRow(row, fate=Effect.IGNORED, why="This row names no image and gives no answer.")
     if row.problem:
         is_remark = row.is_remark and not matcher.names_an_image(row)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from classifier.labels import CLASSES, LABELS, label_of
-from classifier.models import Action, Case, ModelVersion, Prediction, Score, User
+from classifier.models import Action, Case, Finding, ModelVersion, Prediction, Score, User
 from classifier.services import blinding
 from classifier.services.labels import planning
 from classifier.services.labels.label_import import finding_names
@@ -60,7 +60,13 @@ def outside_model(
         known.get(code, DEFAULT_THRESHOLD) if each is None else round(each / out_of, 12)
         for code, each in zip(codes, given, strict=True)
     ]
-    chosen = [Target(code, names[code], share) for code, share in zip(codes, shares, strict=True)]
+    standard = {
+        code: list(filter(None, others))
+        for code, *others in Finding.objects.values_list("code", "snomed_code", "radlex_code")
+    }
+    chosen = [
+        Target(code, names[code], share, standard[code]) for code, share in zip(codes, shares, strict=True)
+    ]
     model = OutsideModel(name, chosen, out_of)
     _stored_version(model)
     return model

@@ -86,7 +86,7 @@ def test_imported_scores_are_covered_by_blinding(reviewer, colleague):
     assert [person.read(case, "normal").json()["blind"] for person in (colleague, reviewer)] == [True, False]
 
 
-SEVERAL = "Accession,Pleural effusion,PTX\nA,30,69\nB,,70\n"
+SEVERAL = "Accession,Pleural effusion,Air\nA,30,69\nB,,70\n"
 SEVERAL_STORED = [
     ("A", "effusion", 0.3, True),
     ("A", "pneumothorax", 0.69, False),
@@ -103,7 +103,7 @@ def test_the_command_pairs_each_target_with_its_threshold(two_cases, tmp_path):
     (sheet := tmp_path / "scores.csv").write_text(SEVERAL)
     pairs = ("--target", "pneumothorax", "--threshold", "70", "--target", "effusion", "--threshold", "30")
 
-    call_command("import_scores", sheet, "--name=Other", "--out-of=100", "--column=pneumothorax=PTX", *pairs)
+    call_command("import_scores", sheet, "--name=Other", "--out-of=100", "--column=pneumothorax=Air", *pairs)
 
     assert (stored(), thresholds()) == (SEVERAL_STORED, {"effusion": 0.3, "pneumothorax": 0.7})
 
@@ -111,7 +111,7 @@ def test_the_command_pairs_each_target_with_its_threshold(two_cases, tmp_path):
 def test_the_api_pairs_each_target_with_its_threshold(two_cases, reviewer):
     model = {"target": ["pneumothorax", "effusion"], "threshold": [70, 30], "out_of": 100}
 
-    reply = send(reviewer, SEVERAL, columns='{"pneumothorax": "PTX"}', **model)
+    reply = send(reviewer, SEVERAL, columns='{"pneumothorax": "Air"}', **model)
 
     assert [row["scores"] for row in reply["rows"]] == [[0.69, 0.3], [0.7, None]]
     assert stored() == SEVERAL_STORED
@@ -129,7 +129,7 @@ def test_the_page_imports_several_findings(two_cases, reviewer):
     page = reviewer.get(url)
     assert "no column named &#x27;pneumothorax" in page.text
 
-    page = reviewer.post(url, form_of(page) | {"finding-pneumothorax": "PTX"}, follow=True)
+    page = reviewer.post(url, form_of(page) | {"finding-pneumothorax": "Air"}, follow=True)
     reviewer.post(url, form_of(page) | {"previewed": page.context["digest"]})
 
     assert stored() == SEVERAL_STORED
