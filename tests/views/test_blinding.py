@@ -54,7 +54,7 @@ def become(case, label, p, uncertain, pcr, name):
     # The report always agrees with the model, since a disagreement is no secret from a blind reader.
     for report in case.radiology_reports.all():
         report.text = CLEAR if label == "normal" else f"{PNEUMONIA} {EFFUSION} {name}"
-        extraction.read(report, extraction.labeller())
+        extraction.read([report])
         report.save()
         versions.derive([case.pk])
 

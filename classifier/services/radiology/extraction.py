@@ -2,13 +2,14 @@
 
 import json
 import time
-from functools import lru_cache
+from collections.abc import Sequence
+from operator import attrgetter
 
 from django.db.models import Q, QuerySet
 
 from classifier.models import PhraseList, RadiologyReport
 from classifier.radiology.incoming import ReportStatus
-from classifier.radiology.labelling import Labeller
+from classifier.radiology.labelling import Reading, batches
 from classifier.services.radiology import phrases, versions
 from classifier.services.radiology.versions import Link
 from classifier.services.shared.locks import case_lock
@@ -18,23 +19,24 @@ SECONDS_A_ROUND = 5
 DERIVED = ("extracted", "sentences", "is_addendum")
 
 
-def labeller() -> Labeller:
-    return _labeller_with(json.dumps(phrases.additions(), sort_keys=True))
+def _additions() -> str:
+    added = phrases.additions()
+    return json.dumps([added[PhraseList.Kind.FINDING], added[PhraseList.Kind.CUE]], sort_keys=True)
 
 
-@lru_cache(maxsize=1)
-def _labeller_with(additions: str) -> Labeller:
-    added = json.loads(additions)
-    return Labeller(added[PhraseList.Kind.FINDING], added[PhraseList.Kind.CUE])
+def read(reports: Sequence[RadiologyReport]) -> None:
+    """Fill in what follows from each report's text, without saving it."""
+    for report in reports:
+        report.is_addendum = report.status == ReportStatus.ADDENDUM
+    if with_text := [each for each in reports if each.text]:
+        additions = _additions()
+        readings = batches.read_all(additions, [each.text for each in with_text])
+        for report, reading in zip(with_text, readings, strict=True):
+            report.rules = batches.labeller_with(additions).fingerprint
+            _take(report, reading)
 
 
-def read(report: RadiologyReport, rules: Labeller) -> None:
-    """Fill in what follows from the report's text, without saving it."""
-    report.is_addendum = report.status == ReportStatus.ADDENDUM
-    if not report.text:
-        return
-    reading = rules.read(report.text)
-    report.rules = rules.fingerprint
+def _take(report: RadiologyReport, reading: Reading) -> None:
     report.is_addendum |= reading.is_addendum
     # An addendum says nothing about the findings that it does not mention.
     mentioned = {code: each.label for code, each in reading.mentions.items()}
@@ -46,7 +48,7 @@ def read(report: RadiologyReport, rules: Labeller) -> None:
 
 def outdated() -> QuerySet[RadiologyReport]:
     """Return the reports that were last read with other phrases or rules."""
-    current = labeller().fingerprint
+    current = batches.labeller_with(_additions()).fingerprint
     # Two ranges can use the index, which an inequality cannot.
     return RadiologyReport.objects.filter(Q(rules__gt="", rules__lt=current) | Q(rules__gt=current))
 
@@ -55,18 +57,17 @@ def read_again() -> None:
     """Read outdated reports again, for a few seconds at most."""
     until = time.monotonic() + SECONDS_A_ROUND
     while time.monotonic() < until and (reports := list(outdated()[:REPORTS_AT_ONCE])):
-        rules, changed = labeller(), []
-        for report in reports:
-            before = [getattr(report, name) for name in DERIVED]
-            read(report, rules)
-            if before != [getattr(report, name) for name in DERIVED]:
-                changed.append(report)
+        before = list(map(attrgetter(*DERIVED), reports))
+        read(reports)
+        changed = [
+            each for each, then in zip(reports, before, strict=True) if attrgetter(*DERIVED)(each) != then
+        ]
         with case_lock():
             RadiologyReport.objects.bulk_update(changed, DERIVED)
             still_here = RadiologyReport.objects.filter(
                 pk__in=[each.pk for each in reports], text_removed=False
             )
-            still_here.update(rules=rules.fingerprint)
+            still_here.update(rules=reports[0].rules)
             versions.derive(
                 set(Link.objects.filter(radiologyreport__in=changed).values_list("case", flat=True))
             )

@@ -62,7 +62,7 @@ def count(route: ReportRoute, outcome: ReportOutcome, times: int = 1) -> None:
 
 
 def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | None) -> list[ReportOutcome]:
-    reports, hasher, rules = list(map(_tidy, given)), keys.Hasher(), extraction.labeller()
+    reports, hasher = list(map(_tidy, given)), keys.Hasher()
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
     rows = {at: _row(reports[at], digests[at], route) for at in range(len(reports)) if not reasons[at]}
@@ -70,9 +70,7 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
         row.wording = hasher("".join(row.text.split()))
     # Reading is slow, and a sheet that is imported again holds mostly repeats.
     repeats = _known(digests) if len(rows) > 1 else set()
-    for row in rows.values():
-        if row.digest not in repeats:
-            extraction.read(row, rules)
+    extraction.read([row for row in rows.values() if row.digest not in repeats])
 
     with case_lock():
         seen, outcomes, new = _known(digests), {}, []
@@ -82,7 +80,7 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
             else:
                 new.append(at)
                 if digest in repeats:  # The earlier copy has been deleted in the meantime.
-                    extraction.read(rows[at], rules)
+                    extraction.read([rows[at]])
             seen.add(digest)
         DiscardedReport.objects.bulk_create(
             DiscardedReport(digests[at]) for at, each in outcomes.items() if each != ReportOutcome.REPEAT

@@ -91,7 +91,7 @@ def show(user: User, case: Case) -> Shown | None:
 
 def try_text(text: str) -> list[Row]:
     """Return the labels that a report with this text would give. Nothing is stored."""
-    extraction.read(report := RadiologyReport(text=text), extraction.labeller())
+    extraction.read([report := RadiologyReport(text=text)])
     decided = versions.decisions([report], ())
     return [_row(each, decided[each.code]) for each in Finding.objects.all() if each.code in decided]
 
