@@ -145,6 +145,8 @@ class ScoreSheet(Sheet):
             return columns, ""
         if is_evident or is_all_targets or self._repeats_images(columns, heading):
             return proposed, ""
+        if not (words.isdisjoint(NO_FINDING) or any(map(_is_finding_heading, candidates))):
+            return columns, ""  # One row per image, some of which say "normal": this is a diagnosis.
         return proposed, (
             f"The column '{heading}' names findings. If it says which finding each row scores, choose it as "
             f"'{FINDING}'. If it is a diagnosis or a note, choose no column as '{FINDING}'."

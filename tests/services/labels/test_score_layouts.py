@@ -137,7 +137,7 @@ def test_a_target_without_a_row_is_refused(reviewer):
 
 @pytest.mark.parametrize(("choice", "expected"), [("finding=", RIGHT), ("finding=label", RIGHT[:1])])
 def test_a_column_that_could_be_a_diagnosis_needs_a_choice(tmp_path, choice, expected):
-    (sheet := tmp_path / "sheet").write_text("accession,label,score\nA,pneumonia,0.875\nB,normal,1\n")
+    (sheet := tmp_path / "sheet").write_text("accession,label,score\nA,pneumonia,0.875\nB,effusion,1\n")
     command = ("import_scores", sheet, "--name=Other", "--target=pneumonia")
 
     with pytest.raises(CommandError, match="'label' names findings"):
@@ -145,6 +145,14 @@ def test_a_column_that_could_be_a_diagnosis_needs_a_choice(tmp_path, choice, exp
     call_command(*command, "--column", choice)
 
     assert stored() == expected
+
+
+def test_a_column_that_calls_some_images_normal_is_a_diagnosis(tmp_path):
+    (sheet := tmp_path / "sheet").write_text("accession,label,score\nA,pneumonia,0.875\nB,normal,1\n")
+
+    call_command("import_scores", sheet, "--name=Other", "--target=pneumonia")
+
+    assert stored() == RIGHT
 
 
 def test_a_label_sheet_still_reads_the_number_behind_a_percentage():
