@@ -45,6 +45,5 @@ def _labels(labeller: Labeller, versions: Sequence[IncomingReport]) -> dict[str,
     labels: dict[str, str] = {}
     for version in versions:
         reading = labeller.read(version.text)
-        mentioned = {code: each.label for code, each in reading.mentions.items()}
-        labels |= mentioned if version.status == ReportStatus.ADDENDUM else reading.labels
+        labels |= reading.mentioned if version.status == ReportStatus.ADDENDUM else reading.labels
     return labels

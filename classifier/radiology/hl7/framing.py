@@ -27,7 +27,7 @@ def framed(message: bytes) -> bytes:
 
 
 class FrameReader:
-    """Finds frames in time that is linear in their length, and never holds much more than the limit."""
+    """Splits a byte stream into MLLP frames in linear time, buffering little more than `most_bytes`."""
 
     def __init__(self, most_bytes: int) -> None:
         self._most_bytes = most_bytes

@@ -87,7 +87,7 @@ def _share_combined_texts(orders: list[_Order]) -> None:
 
 
 def _is_only_a_notice(order: _Order) -> bool:
-    """Return whether an order only announces that its report is final, which must not replace that report."""
+    """Return whether an order is marked final but has no text. It must not replace the stored report."""
     return not order.body and _status_in(order.request, 25) == ReportStatus.FINAL
 
 

@@ -46,6 +46,11 @@ class Reading:
     labels: dict[str, str]
     """The mentions, and "absent" for the findings that the report rules out by silence."""
 
+    @property
+    def mentioned(self) -> dict[str, str]:
+        """The labels of the mentions alone. An addendum says nothing about any other finding."""
+        return {code: each.label for code, each in self.mentions.items()}
+
 
 @dataclass
 class _Part:

@@ -59,7 +59,7 @@ def tally(results: Iterable[RowResult]) -> dict[str, int]:
 
 def preview(sheet: ReportSheet) -> list[RowResult]:
     _refuse_lost_zeros(sheet.rows)
-    return _results(sheet.rows, [outcome for outcome, _ in intake.preview(_reports(sheet.rows))])
+    return _results(sheet.rows, intake.preview(_reports(sheet.rows)))
 
 
 def apply(user: User | None, sheet: ReportSheet) -> list[RowResult]:

@@ -38,9 +38,7 @@ def read(reports: Sequence[RadiologyReport]) -> None:
 
 def _take(report: RadiologyReport, reading: Reading) -> None:
     report.is_addendum |= reading.is_addendum
-    # An addendum says nothing about the findings that it does not mention.
-    mentioned = {code: each.label for code, each in reading.mentions.items()}
-    report.extracted = mentioned if report.is_addendum else reading.labels
+    report.extracted = reading.mentioned if report.is_addendum else reading.labels
     report.sentences = {
         code: [each.start, each.end] for code, each in reading.mentions.items() if code in report.extracted
     }

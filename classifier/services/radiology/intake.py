@@ -40,15 +40,15 @@ def receive(
     return [each for chunk in chunked(reports, REPORTS_AT_ONCE) for each in _receive(chunk, route, user)]
 
 
-def preview(reports: Sequence[IncomingReport]) -> list[tuple[ReportOutcome, list[int]]]:
-    """Return the outcome that `receive` would give each report, and the keys of the cases concerned."""
+def preview(reports: Sequence[IncomingReport]) -> list[ReportOutcome]:
+    """Return the outcome that `receive` would give each report, without storing anything."""
     hasher, seen, planned = keys.Hasher(), set[str](), []
     for chunk in chunked(map(_tidy, reports), REPORTS_AT_ONCE):
         digests = [_digest(each, hasher) for each in chunk]
         seen |= _known(digests)
         for report, digest, match in zip(chunk, digests, matching.find(chunk), strict=True):
             discarded = ReportOutcome.REPEAT if digest in seen else _reason_to_discard(report)
-            planned.append((discarded or _outcome(report, match), match.cases))
+            planned.append(discarded or _outcome(report, match))
             seen.add(digest)
     return planned
 
@@ -110,9 +110,9 @@ def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
 
 
 def _reaffirm(repeats: Sequence[RadiologyReport]) -> None:
-    """Give a correction or a withdrawal the later time of a new message that states it again.
+    """When a later message repeats a stored correction or withdrawal, record that message's time.
 
-    That changes no label, unless another version came in between and the sender has now reversed it.
+    The labels change only if another version arrived in between, which the repeat then supersedes.
     """
     for row in repeats:
         if row.sent_at and row.status != ReportStatus.FINAL:

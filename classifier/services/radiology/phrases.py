@@ -37,7 +37,8 @@ def additions() -> dict[str, dict[str, list[str]]]:
 
 
 def all_lists() -> list[Listed]:
-    of_findings, of_cues = (additions()[kind] for kind in (Kind.FINDING, Kind.CUE))
+    added = additions()
+    of_findings, of_cues = added[Kind.FINDING], added[Kind.CUE]
     findings = [
         Listed(
             kind=Kind.FINDING.value,

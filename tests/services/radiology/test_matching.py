@@ -122,7 +122,7 @@ def test_what_is_of_no_use_is_counted_once_and_not_stored():
     ]
     outcomes = ["other_examination", "preliminary", "no_identifier"]
 
-    assert [outcome for outcome, _ in intake.preview(reports * 2)] == [*outcomes, *["repeat"] * 3]
+    assert intake.preview(reports * 2) == [*outcomes, *["repeat"] * 3]
     assert intake.receive(reports * 2, "hl7") == [*outcomes, *["repeat"] * 3]
     assert intake.receive(reports, "api") == ["repeat"] * 3
 
