@@ -6,6 +6,7 @@ from classifier.api import (
     batches,
     cases,
     changes,
+    comparisons,
     connections,
     findings,
     label_imports,
@@ -15,8 +16,10 @@ from classifier.api import (
     report_imports,
     report_intake,
     reports,
+    shadows,
     site,
     validations,
+    vendors,
     versions,
     worklist,
 )
@@ -44,6 +47,9 @@ router.register("site", site.SiteViewSet, "site")
 
 app_name = "api"
 urlpatterns = [
+    *comparisons.urlpatterns,
+    *shadows.urlpatterns,
+    *vendors.urlpatterns,
     *router.urls,
     path("metrics/", metrics.MetricsView.as_view(), name="metrics"),
     path("metrics/curves/", metrics.CurvesView.as_view(), name="curves"),

@@ -6,7 +6,7 @@ from classifier.models.connections import Destination, Peer, Pull, PullItem, Req
 from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
 from classifier.models.findings import Finding, Presence
-from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus
+from classifier.models.jobs import Backfill, CachedPicture, Job, JobStatus, ShadowJob
 from classifier.models.monitoring import (
     Alert,
     Change,
@@ -121,6 +121,7 @@ __all__ = [
     "Scope",
     "Score",
     "Search",
+    "ShadowJob",
     "SiteSettings",
     "SpotCheck",
     "StaleDay",

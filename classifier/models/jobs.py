@@ -55,3 +55,13 @@ class CachedPicture(Job):
 
     def __str__(self) -> str:
         return f"Cached picture {self.pk}"
+
+
+class ShadowJob(Job):
+    """One case that a shadow model has yet to score."""
+
+    case = models.ForeignKey("Case", models.CASCADE, related_name="shadow_jobs")
+    version = models.ForeignKey("ModelVersion", models.CASCADE, related_name="shadow_jobs")
+
+    def __str__(self) -> str:
+        return f"Shadow job {self.pk}"

@@ -75,15 +75,27 @@ class Prediction(WrittenOnce):
 class Score(WrittenOnce):
     """What one model version said about one finding on one case. Pages show it as they show a prediction."""
 
+    class Answer(models.TextChoices):
+        PRESENT = "present"
+        SUSPECTED = "suspected"
+        ABSENT = "absent"
+        UNMENTIONED = "unmentioned", "Not mentioned"
+        FAILED = "failed"
+
     case = models.ForeignKey("Case", models.CASCADE, related_name="scores", db_index=False)
     version = models.ForeignKey("ModelVersion", models.PROTECT, related_name="scores")
     finding = models.ForeignKey(Finding, models.PROTECT, related_name="+", db_index=False)
-    # From 0 to 1, whatever scale the model uses.
-    value = models.FloatField()
-    positive = models.BooleanField()
+    # The model's number, from 0 to 1 whatever scale it uses, or None if it gave none.
+    value = models.FloatField(null=True)
+    # What it said apart from any number. This is empty if it gave only a number.
+    answer = models.CharField(max_length=12, choices=Answer, blank=True)
+    # How figures count it. It is None for a failure, and for silence that is not known to mean absent.
+    positive = models.BooleanField(null=True)
+    # The number on the model's own scale, such as "7 of 10", or the reason for a failure.
+    detail = models.CharField(max_length=200, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
-    uncertain, doubt, engine = False, "", "imported"
+    doubt = ""
 
     class Meta:
         constraints = [
@@ -99,30 +111,38 @@ class Score(WrittenOnce):
         return (NORMAL, finding) if finding in POSITIVE_CLASSES else sides_of(finding)
 
     @staticmethod
-    def as_probabilities(finding: str, value: float) -> dict[str, float] | None:
-        if finding not in POSITIVE_CLASSES:
+    def as_probabilities(finding: str, value: float | None) -> dict[str, float] | None:
+        if value is None or finding not in POSITIVE_CLASSES:
             return None
         return dict.fromkeys(LABELS, 0.0) | {NORMAL: 1 - value, finding: value}
 
     @property
+    def engine(self) -> str:
+        return self.version.kind_code if self.version.kind.scores_images else "imported"
+
+    @property
+    def uncertain(self) -> bool:
+        return self.answer == self.Answer.SUSPECTED
+
+    @property
     def label(self) -> str:
-        return self.labels_for(self.finding_id)[self.positive]
+        return "" if self.positive is None else self.labels_for(self.finding_id)[self.positive]
 
     @property
     def probabilities(self) -> dict[str, float] | None:
         return self.as_probabilities(self.finding_id, self.value)
 
     @property
-    def confidence(self) -> float:
-        return self.value if self.positive else 1 - self.value
+    def confidence(self) -> float | None:
+        return self.value if self.positive or self.value is None else 1 - self.value
 
     @property
     def called(self) -> str:
-        return sides_of(self.finding_id)[self.positive]
+        return "" if self.positive is None else sides_of(self.finding_id)[self.positive]
 
     @property
     def wording(self) -> str:
-        return (LABEL_NAMES | SIDE_NAMES)[self.called]
+        return (LABEL_NAMES | SIDE_NAMES).get(self.called) or self.get_answer_display()
 
 
 class Overlay(WrittenOnce):

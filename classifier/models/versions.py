@@ -1,18 +1,29 @@
+from typing import Self
+
 from django.db import models
 from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from classifier.labels import POSITIVE_CLASSES
+from classifier.labels import COVID19, PNEUMONIA, POSITIVE_CLASSES
+from classifier.model_kinds import ModelKind, Vgg16
 from classifier.models.accounts import User
 from classifier.models.jobs import Job
 
 
-class ModelVersion(models.Model):
-    """A bundle, whose files are in storage beside the films, so that every worker can fetch it.
+class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
+    def whose_kind(self, **capabilities: bool) -> Self:
+        """Return the versions with these capabilities, as in `whose_kind(scores_images=True)`."""
+        codes = [
+            code
+            for code, kind in ModelKind.all().items()
+            if all(getattr(kind, name) == wanted for name, wanted in capabilities.items())
+        ]
+        return self.filter(kind_code__in=codes)
 
-    Or another maker's model, which is known only by its imported scores.
-    """
+
+class ModelVersion(models.Model):
+    """One version of a model of any kind. If it runs here, its files are in storage for every worker."""
 
     class Origin(models.TextChoices):
         SHIPPED = "shipped", "Shipped with CXRweb"
@@ -20,8 +31,13 @@ class ModelVersion(models.Model):
         TRAINED = "trained", "Trained at this site"
         OPERATING_POINT = "operating_point", "An operating point"
         IMPORTED = "imported", "Imported scores"
+        RECEIVED = "received", "Results received from a vendor"
 
+    # This identifies the version in URLs, commands, exports and the API.
     name = models.CharField(max_length=120, unique=True)
+    # What people call it, if its name is not readable.
+    title = models.CharField(max_length=120, blank=True)
+    kind_code = models.CharField(max_length=32, default=Vgg16.code)
     checksum = models.CharField(max_length=64, unique=True)
     manifest = models.JSONField()
     file_names = models.JSONField()
@@ -30,9 +46,13 @@ class ModelVersion(models.Model):
     created_at = models.DateTimeField(default=timezone.now)
     active = models.BooleanField(default=False)
     activated_at = models.DateTimeField(null=True)
-    # The score from which each finding is called present, by its code. An operating point has one, and a
-    # model that scores findings separately has one for each.
+    # Whether it scores each new image after the active version has done so.
+    shadow = models.BooleanField(default=False)
+    # The score, from 0 to 1, from which each finding is called present, by its code. An operating point has
+    # one. A model that scores findings separately has an entry for each, which is None if it gives no number.
     thresholds = models.JSONField(default=dict)
+
+    objects = ModelVersionQuerySet.as_manager()
 
     class Meta:
         ordering = ["-pk"]
@@ -50,13 +70,25 @@ class ModelVersion(models.Model):
         return reverse("model", args=[self.pk])
 
     @property
-    def is_imported(self) -> bool:
-        return self.origin == self.Origin.IMPORTED
+    def kind(self) -> ModelKind:
+        return ModelKind.all()[self.kind_code]
+
+    @property
+    def label(self) -> str:
+        """Return what pages call this version. It states the threshold if there is just one."""
+        title = self.title or self.name
+        if len(self.thresholds) != 1 or self.threshold is None:
+            return title
+        finding = {PNEUMONIA: "pneumonia ", COVID19: "COVID-19 "}[self.target] if self.gives_classes else ""
+        return f"{title}, {finding}threshold {100 * self.threshold:.3g}%"
 
     @property
     def gives_classes(self) -> bool:
-        """Return whether its results are three-class predictions, and not a score for each finding."""
-        return not (self.is_imported and self.thresholds)
+        return self.kind.gives_classes
+
+    def gives_numbers(self, finding: str) -> bool:
+        """Return whether it gives a number for this finding, without which there is no ROC curve."""
+        return self.gives_classes or self.thresholds.get(finding) is not None
 
     @property
     def findings(self) -> list[str]:
@@ -74,7 +106,7 @@ class ModelVersion(models.Model):
 
     @property
     def base(self) -> "ModelVersion":
-        """Itself, or for an operating point the version whose weights it has."""
+        """Return the version whose weights an operating point has, or else this version."""
         return self.parent if self.parent and self.origin == self.Origin.OPERATING_POINT else self
 
     @property

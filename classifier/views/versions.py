@@ -10,18 +10,16 @@ from django_htmx.http import HttpResponseClientRefresh
 from classifier.model_card.sections import against_its_start, model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
 from classifier.services import blinding
-from classifier.services.metrics import comparison
 from classifier.services.metrics.cohort import default_target
 from classifier.services.metrics.headline import at_this_site
 from classifier.services.shared.errors import Refusal
 from classifier.services.versions import operating_points, registry
-from classifier.services.worker import backfill, training_cases, training_jobs
+from classifier.services.worker import training_cases, training_jobs
 from classifier.stats import charts
-from classifier.views.common import Request, for_admins, reporting_outcome, visible_cases
+from classifier.views import comparisons, score_imports, shadows, vendors
+from classifier.views.common import Request, for_admins, reporting_outcome
 from classifier.views.forms import NewOperatingPointForm
 from classifier.views.repeats import once
-
-CHANGES_SHOWN = 100
 
 
 def version_list(request: Request) -> HttpResponse:
@@ -61,7 +59,7 @@ def training(request: Request) -> HttpResponse:
 
 def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None = None) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
-    has_card = version.base == version and not version.is_imported
+    has_card = version.base == version and version.kind.can_be_trained
     context: dict[str, Any] = {"version": version, "card": model_card(version.manifest) if has_card else []}
     context["point_form"] = point_form or NewOperatingPointForm()
     if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
@@ -70,28 +68,15 @@ def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None =
         with blinding.disclosing_confirmed(request.user, default_target(version)):
             context |= {
                 "at_site": at_this_site(version, request.user),
-                "unscored": backfill.unscored_by(version.pk).count(),
-                "scoring_past": backfill.under_way(version),
                 "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
-                **_against_baseline(request, version),
+                **shadows.scoring_by(version),
+                **vendors.mapping_of(request, version),
+                **score_imports.changes_to(request, version),
+                **comparisons.against_baseline(request, version),
             }
     if losses := version.manifest.get("adaptation", {}).get("losses"):
         context["learning_chart"] = charts.learning(losses, charts.SCREEN)
     return render(request, "models/detail.html", context)
-
-
-def _against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]:
-    if not (baseline := comparison.baseline_for(version)):
-        return {}
-    compared = comparison.compare(version, baseline, request.user)
-    shown = compared.changes[:CHANGES_SHOWN]
-    cases = visible_cases(request).in_bulk([change.case_id for change in shown])
-    return {
-        "comparison": compared,
-        "changes": [(change, cases[change.case_id]) for change in shown if change.case_id in cases],
-        # It goes by every held-out label, so a blind reader learns it only by trying.
-        "refused": not blinding.blind_in(request.user).exists() and registry.is_refused(version),
-    }
 
 
 @for_admins
@@ -101,15 +86,6 @@ def activate(request: Request, pk: int) -> HttpResponse:
     with reporting_outcome(request, f"{version} now scores new films. Earlier results stay as they were."):
         registry.activate(request.user, version)
     return redirect("models")
-
-
-@for_admins
-@require_POST
-def score_past(request: Request, pk: int) -> HttpResponse:
-    version = get_object_or_404(ModelVersion, pk=pk)
-    with reporting_outcome(request):
-        (backfill.stop if "stop" in request.POST else backfill.start)(request.user, version)
-    return redirect(version)
 
 
 @for_admins

@@ -49,7 +49,12 @@ class ValidationHistory:
     def __init__(self, history, random):
         self.history, self.hospital, self.random = history, history.hospital, random
         self.vendor = ModelVersion.objects.create(
-            name="Vendor", manifest={}, file_names=[], origin="imported", thresholds={"effusion": 0.5}
+            name="Vendor",
+            manifest={},
+            file_names=[],
+            origin="imported",
+            kind_code="imported_scores",
+            thresholds={"effusion": 0.5},
         ).pk
         self.amended, self.just_read = None, set()
         """The validation and the members whose result the current step is entitled to change."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from classifier.labels import CLASSES, LABELS, label_of
+from classifier.model_kinds import ImportedClasses, ImportedScores
 from classifier.models import Action, Case, Finding, ModelVersion, Prediction, Score, User
 from classifier.services import blinding
 from classifier.services.labels import planning
@@ -76,8 +77,10 @@ def _stored_version(model: OutsideModel) -> ModelVersion | None:
     """Return the version of this name, if there is one. Raise `Refusal` if the model cannot extend it."""
     if not (known := ModelVersion.objects.filter(name=model.name).first()):
         return None
-    if not known.is_imported:
-        raise Refusal(f"{model.name} is the name of an installed model. Choose a new name.")
+    if not known.kind.takes_sheets:
+        raise Refusal(
+            f"{model.name} is the name of an installed or vendor's model. Choose a new name."
+        )
     if known.gives_classes == bool(model.targets):
         kind = "three probabilities" if known.gives_classes else "a score for each finding"
         raise Refusal(f"{model.name} was imported with {kind}. Import the same kind, or choose a new name.")
@@ -174,6 +177,7 @@ def _saved_version(user: User | None, model: OutsideModel, scored: set[str | Non
             name=model.name,
             checksum=hashlib.sha256(json.dumps(defining).encode()).hexdigest(),
             origin=ModelVersion.Origin.IMPORTED,
+            kind_code=(ImportedScores if model.targets else ImportedClasses).code,
             thresholds=thresholds,
             manifest={},
             file_names=[],

@@ -59,6 +59,8 @@ class Standing(TextChoices):
     UNCERTAIN = "uncertain", "Uncertain in the report"
     TRAINED_ON = "trained_on", "Patient used in training"
     NOT_SCORED = "not_scored", "Not scored by this version"
+    MODEL_FAILED = "model_failed", "This version failed on it"
+    UNMENTIONED = "unmentioned", "Not mentioned by this version"
     CONFLICT = "conflict", "Under two patient ids"
     HELD = "held", "Held"
     REFUSED = "refused", "Refused"
@@ -67,7 +69,8 @@ class Standing(TextChoices):
 
 
 # The standings of a case for which the model gave no result.
-WITHOUT_RESULT = (Standing.HELD.value, Standing.FAILED.value, Standing.NOT_SCORED.value)
+WITHOUT_CALL = (Standing.NOT_SCORED.value, Standing.MODEL_FAILED.value, Standing.UNMENTIONED.value)
+WITHOUT_RESULT = (Standing.HELD.value, Standing.FAILED.value, *WITHOUT_CALL)
 
 
 class Source(TextChoices):
@@ -128,9 +131,17 @@ class Cohort:
         return self.finding in POSITIVE_CLASSES
 
     @property
+    def is_scored_here(self) -> bool:
+        """Return whether the model runs here, and so scores only the images that pass our gate."""
+        return self.version is None or self.version.kind.scores_images
+
+    @property
+    def has_numbers(self) -> bool:
+        return self.version is None or self.version.gives_numbers(self.finding)
+
+    @property
     def results(self) -> Results:
-        is_imported = self.version and self.version.is_imported
-        until = self.validation.imports_until if self.validation and is_imported else None
+        until = self.validation.imports_until if self.validation and not self.is_scored_here else None
         return results_of(self.version, self.finding, until)
 
     def summary(self, column: str) -> Any:
@@ -212,12 +223,13 @@ class Cohort:
 
     def _obstacles(self) -> list[tuple[Q, Any]]:
         """Return the reasons for leaving a case out, in the order in which they are tried."""
-        no_result = (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED)
+        no_result = [
+            (Q((self.results.path("id__isnull"), True)), Standing.NOT_SCORED),
+            *zip(self.results.without_call, (Standing.MODEL_FAILED, Standing.UNMENTIONED), strict=False),
+        ]
         if self.validation:
             left_out = _entry("member__left_out", self.version.key if self.version else "none")
-            return [*self._missing_references(), (Q(GreaterThan(left_out, "")), left_out), no_result]
-        # An imported score does not depend on what the built-in model made of the image.
-        is_imported = self.version and self.version.is_imported
+            return [*self._missing_references(), (Q(GreaterThan(left_out, "")), left_out), *no_result]
         trained = TrainedPatient.objects.filter(
             version=OuterRef(self.results.path("version")), patient_key=OuterRef("patient_key")
         )
@@ -226,11 +238,11 @@ class Cohort:
             (Q(answer=""), Standing.NO_CLASS),
         ]
         return [
-            *([] if is_imported else [(Q(status__in=WAITING), Standing.WAITING)]),
+            *([(Q(status__in=WAITING), Standing.WAITING)] if self.is_scored_here else []),
             (Q(conflicts_with__isnull=False), Standing.CONFLICT),
-            (Q(status=Status.REFUSED) if is_imported else ~Q(status=Status.SCORED), F("status")),
+            (~Q(status=Status.SCORED) if self.is_scored_here else Q(status=Status.REFUSED), F("status")),
             *self._missing_references(),
-            no_result,
+            *no_result,
             (Q(Exists(trained)), Standing.TRAINED_ON),
             *(outside_classes if self.target == CLASSES else []),
         ]

@@ -88,3 +88,9 @@ def is_worse(candidate: ModelVersion) -> bool:
     """Than the active version or than its own parent, with which it always has films in common."""
     rivals = {ModelVersion.objects.filter(active=True).first(), candidate.parent}
     return any(compare(candidate, rival).judgement.verdict == "Worse" for rival in rivals if rival)
+
+
+def is_refused(version: ModelVersion) -> bool:
+    """A roll-back is always allowed. An operating point trades on purpose, so its weights are judged."""
+    judged = version.base
+    return not (version.activated_at or judged.activated_at) and is_worse(judged)

@@ -7,8 +7,19 @@ from functools import reduce
 from operator import add
 from typing import Any, ClassVar
 
-from django.db.models import BooleanField, F, FilteredRelation, FloatField, Q, QuerySet, Value, When
+from django.db.models import (
+    BooleanField,
+    ExpressionWrapper,
+    F,
+    FilteredRelation,
+    FloatField,
+    Q,
+    QuerySet,
+    Value,
+    When,
+)
 from django.db.models import Case as Choice
+from django.db.models.functions import Cast, Coalesce
 
 from classifier.labels import LABELS, POSITIVE_CLASSES
 from classifier.models import AnnotatedCases, Case, CaseQuerySet, ModelVersion, Prediction, Score
@@ -49,6 +60,11 @@ class Results:
     def of_cases(self, cases: Sequence[Case]) -> dict[int, Prediction | Score]:
         stored = self._stored().filter(case__in=cases, **self._wanted()).select_related("version")
         return {each.case_id: each for each in stored.defer("version__manifest")}
+
+    @property
+    def without_call(self) -> tuple[Q, ...]:
+        """Match the results that are failures, and then those that say nothing, if there can be any."""
+        return ()
 
     @property
     def label(self) -> Any:
@@ -98,17 +114,28 @@ class Scores(Results):
         )
 
     @property
+    def without_call(self) -> tuple[Q, ...]:
+        return Q(chosen__answer=Score.Answer.FAILED), Q(chosen__positive__isnull=True)
+
+    @property
     def label(self) -> Any:
         negative, positive = Score.labels_for(self.finding)
         return self._by_call(Value(negative), Value(positive))
 
     @property
     def uncertain(self) -> Any:
-        return self._by_call(False, False, output_field=BooleanField())
+        is_suspected = ExpressionWrapper(Q(chosen__answer=Score.Answer.SUSPECTED), BooleanField())
+        return self._by_call(is_suspected, is_suspected, output_field=BooleanField())
 
     @property
     def score(self) -> Any:
-        return F("chosen__value")
+        """Return the number for the finding, which is NULL if the model gives none for it.
+
+        Some products give a number only for what they find. Their other answers rank at the scale's ends.
+        """
+        if self.version and self.version.gives_numbers(self.finding):
+            return self.urgency
+        return Cast(None, FloatField())
 
     @property
     def probabilities(self) -> dict[str, Any]:
@@ -116,11 +143,11 @@ class Scores(Results):
 
     @property
     def urgency(self) -> Any:
-        return self.score
+        return Coalesce("chosen__value", self._by_call(0.0, 1.0), output_field=FloatField())
 
     @property
     def confidence(self) -> Any:
-        return self._by_call(1 - self.score, self.score, default=0.0, output_field=FloatField())
+        return self._by_call(1 - self.urgency, self.urgency, default=0.0, output_field=FloatField())
 
 
 def results_of(version: ModelVersion | None, finding: str, until: datetime | None = None) -> Results:

@@ -293,7 +293,7 @@ def _share_out(members: Sequence[Member], readers: Sequence[Participant], reads:
 
 
 def _score_the_rest(validation: Validation) -> None:
-    for version in validation.versions.exclude(origin=ModelVersion.Origin.IMPORTED):
+    for version in validation.versions.whose_kind(scores_images=True):
         if backfill.unscored_by(version.pk).filter(memberships__validation=validation).exists():
             Backfill.objects.create(version=version, validation=validation, after=0)
             transaction.on_commit(lambda: wakeups.wake(wakeups.SCORING))

@@ -59,7 +59,7 @@ def _left_out(validation: Validation) -> dict[int, dict[str, str]]:
     reasons: defaultdict[int, dict[str, str]] = defaultdict(dict)
     cases = cases_of(validation).values_list("pk", flat=True)
     for version in validation.versions.defer("manifest"):
-        for pk in [] if version.is_imported else cases.exclude(status=Status.SCORED):
+        for pk in cases.exclude(status=Status.SCORED) if version.kind.scores_images else []:
             reasons[pk][version.key] = Standing.NOT_SCORED.value
         for pk in cases.filter(patient__in=version.trained_patients.values("patient_key")):
             reasons[pk][version.key] = Standing.TRAINED_ON.value
@@ -82,7 +82,7 @@ def unused(validation: Validation) -> Unused:
             counts["changed patient"] += patient_now != patient
             counts["changed scoring status"] += patient_now == patient and left_out[case] != reasons
     later = {
-        "version__in": validation.versions.filter(origin=ModelVersion.Origin.IMPORTED),
+        "version__in": validation.versions.whose_kind(scores_images=False),
         "case__memberships__validation": validation,
         "created_at__gt": validation.imports_until or timezone.now(),
     }

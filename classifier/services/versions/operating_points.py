@@ -34,8 +34,8 @@ def create(
     user: User, version: ModelVersion, target: str, metric: str, wanted: float, prevalence: float
 ) -> ModelVersion:
     """Solved on the tuning patients, who then leave its figures. Nothing is activated."""
-    if version.is_imported:
-        raise Refusal("An imported model's threshold is given with its scores.")
+    if not version.kind.can_be_trained:
+        raise Refusal("An operating point can be set only for a version of the built-in model.")
     base = version.base
     tuning = _latest(base, user, target, held_out=False)
     present = np.array(list(tuning.values()), bool)

@@ -13,7 +13,13 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import provenance
 
-ONLY_SCORES = "This model is known only by its imported scores, so it cannot score a film."
+CANNOT_BE_ACTIVE = "Only a version of the built-in model can give the result that clinicians see."
+# A bundle's name is a hash, so its title is one of these and a number.
+TITLES = {
+    ModelVersion.Origin.SHIPPED: "Built-in model",
+    ModelVersion.Origin.INSTALLED: "Installed model",
+    ModelVersion.Origin.TRAINED: "Site-trained model",
+}
 
 
 def install(
@@ -36,10 +42,16 @@ def install(
     for name, key in zip(bundle.file_names, version.file_keys, strict=True):
         files.write(key, (bundle.folder / name).read_bytes())
     with case_lock():
+        version.title = version.base.title or _next_title(origin)
         version.save()
         provenance.note_version(version)
         audit.record(user, Action.CHANGED_MODEL, detail=origin.label, version=version)
     return version
+
+
+def _next_title(origin: ModelVersion.Origin) -> str:
+    earlier = ModelVersion.objects.filter(origin=origin).exclude(title="")
+    return f"{TITLES[origin]} {earlier.count() + 1}"
 
 
 def local_bundle(version: ModelVersion) -> Bundle:
@@ -55,18 +67,12 @@ def local_bundle(version: ModelVersion) -> Bundle:
             return Bundle.open(folder)
 
 
-def is_refused(version: ModelVersion) -> bool:
-    """A roll-back is always allowed. An operating point trades on purpose, so its weights are judged."""
-    judged = version.base
-    return not (version.activated_at or judged.activated_at) and comparison.is_worse(judged)
-
-
 def activate(user: User | None, version: ModelVersion) -> None:
     """Workers switch at their next case."""
     version.refresh_from_db()
-    if version.is_imported:
-        raise Refusal(ONLY_SCORES)
-    refused = is_refused(version)  # Before the lock, since it reads every held-out case.
+    if not version.kind.can_be_active:
+        raise Refusal(CANNOT_BE_ACTIVE)
+    refused = comparison.is_refused(version)  # Before the lock, since it reads every held-out case.
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()
         version.refresh_from_db()

@@ -27,7 +27,6 @@ from classifier.services.cases import copies, headers, owed_results
 from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.services.versions import registry
 from classifier.services.worker import derived_files
 from classifier.services.worker.scoring import prediction_of
 
@@ -46,8 +45,8 @@ def _of_past_cases(version: ModelVersion) -> QuerySet[Backfill]:
 
 def start(user: User, version: ModelVersion) -> None:
     """In ranges, so that several workers can share it. The last has no end."""
-    if version.is_imported:
-        raise Refusal(registry.ONLY_SCORES)
+    if not version.kind.scores_images:
+        raise Refusal("This model's results arrive from outside, so it cannot score images here.")
     with case_lock():
         _of_past_cases(version).delete()
         starts = range(0, (Case.objects.aggregate(last=Max("pk"))["last"] or 0) + 1, Backfill.RANGE)

@@ -1,0 +1,1 @@
+"""Results that vendors' products send, and how they become scores."""
