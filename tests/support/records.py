@@ -59,12 +59,20 @@ def predict(case, label, confidence=0.8, by=None, **details):
 def vendor(name="Vendor", **thresholds):
     """Return an imported model that gives a score for each of these findings."""
     fields = {"checksum": secrets.token_hex(32), "manifest": {}, "file_names": [], "origin": "imported"}
-    return ModelVersion.objects.get_or_create(name=name, defaults=fields | {"thresholds": thresholds})[0]
+    fields |= {"thresholds": thresholds, "kind_code": "imported_scores" if thresholds else "imported_classes"}
+    return ModelVersion.objects.get_or_create(name=name, defaults=fields)[0]
 
 
 def score(case, by, **values):
     for code, value in values.items():
         case.scores.create(version=by, finding_id=code, value=value, positive=value >= by.thresholds[code])
+
+
+def answer(case, by, **answers):
+    """Store what a model without numbers said about each finding."""
+    calls = {"present": True, "suspected": True, "absent": False}
+    for code, said in answers.items():
+        case.scores.create(version=by, finding_id=code, answer=said, positive=calls.get(said))
 
 
 def import_findings(case, **present):
