@@ -14,6 +14,7 @@ MOST_BYTES = 16 << 20
 MOST_REPORTS = 1000
 MOST_IDENTIFIERS = 50
 LONGEST_VALUE = 200
+PLAUSIBLE_YEARS = range(1900, 2200)
 TOO_LARGE = f"The message is larger than {MOST_BYTES >> 20} MiB. Send it without embedded images."
 TOO_MANY_REPORTS = f"The message holds more than {MOST_REPORTS:,} reports. Send them in smaller parts."
 
@@ -23,7 +24,6 @@ _COMPACT_TIME = re.compile(
     r"(\d{4})(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(?:\.?(\d{1,6}))?)?)?)?(?:([+-])(\d\d):?(\d\d))?",
     re.ASCII,
 )
-_YEARS = range(1900, 2200)
 
 
 def check_size(data: bytes) -> None:
@@ -67,7 +67,11 @@ def compact_time(value: str) -> datetime | None:
     with suppress(ValueError):
         zone = timezone(int(f"{sign}1") * timedelta(hours=int(hours), minutes=int(minutes))) if sign else None
         microsecond = int((fraction or "").ljust(6, "0"))
-        return datetime(year, month, day, hour, minute, second, microsecond, zone) if year in _YEARS else None
+        return (
+            datetime(year, month, day, hour, minute, second, microsecond, zone)
+            if year in PLAUSIBLE_YEARS
+            else None
+        )
     return None
 
 
@@ -75,5 +79,5 @@ def iso_time(value: str) -> datetime | None:
     """Parse an ISO 8601 time, or return None if it is not valid."""
     with suppress(ValueError):
         time = datetime.fromisoformat(value.strip())
-        return time if time.year in _YEARS else None
+        return time if time.year in PLAUSIBLE_YEARS else None
     return None

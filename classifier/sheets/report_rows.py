@@ -28,14 +28,16 @@ _LINE_NUMBER = re.compile(r"(\d{1,9})([.,]0+)?", re.ASCII)
 
 @dataclass(slots=True)
 class Record:
-    """A row, or the rows that hold the lines of one report."""
+    """The cells of one row. If a report has a row for each of its lines, those rows make one record."""
 
     number: int
+    """The number of the record's first row, as a spreadsheet shows it."""
     cells: dict[str, str]
-    """A cell for every column, which is empty if the sheet lacks that column."""
+    """The cells by the column's role, such as "accession". A column that the sheet lacks is empty."""
     problem: str = ""
+    """Why the record cannot be imported, if it has a fault."""
     note: str = ""
-    """What the row is, if it is not a report."""
+    """Why the row is skipped, if it is a total, a repeated header or other decoration."""
 
     @property
     def key(self) -> str:

@@ -71,9 +71,8 @@ def _effect_of(answer: Sequence[Term], codes: set[str]) -> Effect | None:
     words = [term.word for term in answer]
     if not words or words in _UNANSWERED:
         return Effect.IGNORED
-    if [term.cues for term in answer if term.word not in _AROUND_NO] == [
-        {Cue.NEGATION_BEFORE}
-    ] and "no" in words:
+    remaining_cues = [term.cues for term in answer if term.word not in _AROUND_NO]
+    if "no" in words and remaining_cues == [{Cue.NEGATION_BEFORE}]:
         return Effect.NEGATED
     if words[0] == "yes":
         return Effect.AFFIRMED
