@@ -39,6 +39,8 @@ _HALF_CONVERTED = (
 
 @dataclass(slots=True)
 class ReportRow:
+    """The reports in one row of a sheet, or the reason why it has none."""
+
     number: int
     """The row's number in a spreadsheet, or that of the report's first row."""
     key: str = ""
@@ -47,16 +49,17 @@ class ReportRow:
     """The report, followed by its addendum. A row with a problem or a note has neither."""
     problem: str = ""
     note: str = ""
-    """Why the row holds nothing to import, if that is no fault."""
+    """Why the row is skipped although nothing is wrong with it, as for a total."""
 
     def refuse(self, problem: str) -> None:
         self.reports, self.problem = (), self.problem or problem
 
 
 class ReportSheet:
-    """A table, read with some choices. It has rows only if nothing is an `obstacle`.
+    """The reports in a table, read with the user's choices of columns, status words and date order.
 
-    Unless it is read for an import, only its ids and texts are read, and each row stands alone.
+    If the sheet as a whole cannot be read, `obstacle` gives the reason and `rows` is empty. With
+    `for_import=False`, only ids and texts are read, and rows about one examination are not compared.
     """
 
     def __init__(self, table: Table, choices: Choices | None = None, *, for_import: bool = True) -> None:
@@ -147,6 +150,9 @@ class ReportSheet:
         # An addendum cannot be older than its report, whose date may stand for the end of that day.
         if added_at and signed and added_at.replace(tzinfo=None) < signed.replace(tzinfo=None):
             added_at = signed
+        # An undated correction counts as written at its import, so it would supersede a dated addendum.
+        if status == ReportStatus.CORRECTED and any(body) and not signed:
+            added_at = None
         added = version(addendum, ReportStatus.ADDENDUM, added_at)
         whole = ReportStatus.FINAL if status == ReportStatus.ADDENDUM else status
         return (version(body, whole, signed), added) if any(body) else (added,)

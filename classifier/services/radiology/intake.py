@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from django.db.models import F
+from django.db.models import F, Q
 from django.utils import timezone
 from more_itertools import chunked
 
@@ -21,13 +21,13 @@ from classifier.models import (
 from classifier.models.patients import FACT_LENGTH
 from classifier.radiology.examinations import is_chest_xray
 from classifier.radiology.incoming import MOST_CHARACTERS, IncomingReport, ReportStatus, Unreadable
+from classifier.radiology.values import PLAUSIBLE_YEARS
 from classifier.services.radiology import extraction, matching, versions
 from classifier.services.shared import keys
 from classifier.services.shared.locks import case_lock
 
 REPORTS_AT_ONCE = 250
 MOST_IDENTIFIERS = 20
-PLAUSIBLE_YEARS = range(1900, 3000)
 
 
 def receive(
@@ -88,7 +88,7 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
         for at, match in zip(new, _store([rows[at] for at in new]), strict=True):
             outcomes[at] = _outcome(reports[at], match)
         repeated = [row for at, row in rows.items() if outcomes[at] == ReportOutcome.REPEAT]
-        _reaffirm(repeated)
+        _update_sending_times(repeated)
         if user:
             _note_sender(user, digests)
         for outcome, times in Counter(outcomes.values()).items():
@@ -109,15 +109,18 @@ def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
     return matches
 
 
-def _reaffirm(repeats: Sequence[RadiologyReport]) -> None:
-    """When a later message repeats a stored correction or withdrawal, record that message's time.
+def _update_sending_times(repeats: Sequence[RadiologyReport]) -> None:
+    """Give each repeated version the same time of sending, whichever of its messages arrived first.
 
-    The labels change only if another version arrived in between, which the repeat then supersedes.
+    A final report keeps its earliest time, so sending it again never undoes a later version. A correction,
+    addendum or withdrawal keeps its latest, because its sender may have reversed a version in between.
     """
     for row in repeats:
-        if row.sent_at and row.status != ReportStatus.FINAL:
+        if row.sent_at:
             stored = RadiologyReport.objects.filter(digest=row.digest)
-            if stored.filter(sent_at__lt=row.sent_at).update(sent_at=row.sent_at):
+            is_final = row.status == ReportStatus.FINAL
+            outdated = Q(sent_at__gt=row.sent_at) if is_final else Q(sent_at__lt=row.sent_at)
+            if stored.filter(outdated).update(sent_at=row.sent_at):
                 versions.derive(list(stored.exclude(cases=None).values_list("cases", flat=True)))
 
 
@@ -129,7 +132,10 @@ def _note_sender(user: User, digests: Sequence[str]) -> None:
 
 
 def _tidy(report: IncomingReport) -> IncomingReport:
-    """Return the report without placeholders, and without anything that a database would refuse."""
+    """Return the report without placeholders, and without anything that a database would refuse.
+
+    The message parsers bound and clean their own values, but this is the only step that every route shares.
+    """
     text, unreadable = _storable(report.text).strip(), report.unreadable
     if len(text) > MOST_CHARACTERS:
         unreadable = Unreadable.TOO_LONG

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from copy import copy
+from datetime import datetime, timedelta
 
 from django.utils import timezone
 
@@ -36,7 +37,11 @@ def _is_timed(report: RadiologyReport) -> bool:
 
 
 def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
-    """Return whether a version is known to be the later one. Some systems keep the first signing time."""
+    """Return whether `one` was written after `other`.
+
+    Some systems give every version the first signing time, so the messages' times break a tie. Without
+    those, neither version follows the other.
+    """
     if _placed_at(one) == _placed_at(other) and one.sent_at and other.sent_at:
         return one.sent_at > other.sent_at
     return _placed_at(one) > _placed_at(other)
@@ -46,19 +51,51 @@ def _is_copy(report: RadiologyReport, original: RadiologyReport) -> bool:
     """Return whether a sheet's row, or an untimed final report, only repeats a version with its text."""
     if report.route != ReportRoute.SHEET:
         return report.status == ReportStatus.FINAL and not _is_timed(report)
-    # A correction that restores an earlier text is a version of its own.
-    return report.status != ReportStatus.CORRECTED or (
-        original.status == ReportStatus.CORRECTED
-        and not (original.route == ReportRoute.SHEET and _is_timed(report))
-    )
+    # A row that restores an earlier text is a version of its own, if its date or its status shows that.
+    if original.route == ReportRoute.SHEET and _is_timed(report):
+        return False
+    return report.status != ReportStatus.CORRECTED or original.status == ReportStatus.CORRECTED
 
 
 def _without_copies(texts: Iterable[RadiologyReport]) -> list[RadiologyReport]:
+    """Leave out the copies. A timed message is the original, or else a dated row, or else the first."""
     kept: defaultdict[str, list[RadiologyReport]] = defaultdict(list)
-    for report in sorted(texts, key=lambda it: (not _is_timed(it), it.route == ReportRoute.SHEET, it.pk)):
+    for report in sorted(
+        texts, key=lambda it: (not _is_timed(it), _is_timed(it) and it.route == ReportRoute.SHEET, it.pk)
+    ):
         if not (report.wording and any(_is_copy(report, each) for each in kept[report.wording])):
             kept[report.wording].append(report)
     return [report for alike in kept.values() for report in alike]
+
+
+def _dates_learnt_later(versions: Sequence[RadiologyReport]) -> dict[int, datetime]:
+    """Return, by key, the times of the texts that first arrived without a time and later with one."""
+    texts = [each for each in versions if each.status != ReportStatus.WITHDRAWN]
+    timed = [each for each in texts if _is_timed(each) and each.wording]
+    learnt = {}
+    for report in _without_copies(each for each in texts if not _is_timed(each)):
+        originals = [each for each in timed if each.wording == report.wording and _is_copy(report, each)]
+        # Only a withdrawal can have arrived before the first text, and it has then overtaken that text.
+        if report != texts[0] and originals and originals[0].pk > report.pk:
+            learnt[report.pk] = _placed_at(originals[0])
+    return learnt
+
+
+def _backdated(versions: Sequence[RadiologyReport]) -> list[RadiologyReport]:
+    """Keep the untimed versions in their order of arrival when only some of them are later given a time.
+
+    An untimed version is placed at its arrival, which is usually long after it was written. It would then
+    overtake a newer one whose time has been learnt, so an unsaved copy with an earlier arrival replaces it.
+    """
+    learnt, limit, result = _dates_learnt_later(versions), None, []
+    for version in reversed(versions):
+        if known := learnt.get(version.pk):
+            limit = min(known, limit or known)
+        elif limit and not _is_timed(version) and version.received_at >= limit:
+            version = copy(version)
+            version.received_at = limit = limit - timedelta(microseconds=1)
+        result.append(version)
+    return result
 
 
 def _outlasts(report: RadiologyReport, withdrawal: RadiologyReport, texts: Sequence[RadiologyReport]) -> bool:
@@ -85,26 +122,39 @@ def _rank(report: RadiologyReport) -> tuple[object, ...]:
     return is_corrected, is_corrected or is_readable, _placed_at(report), is_readable, in_order(report)
 
 
+def _is_superseded(
+    addendum: RadiologyReport, base: RadiologyReport, whole: Sequence[RadiologyReport]
+) -> bool:
+    """Return whether `base`, the highest ranking of the `whole` reports, is a revision after an addendum."""
+    if not _follows(base, addendum):
+        return False
+    # A sheet may give a time for the report, and only that day's date for its addendum.
+    if base.route == addendum.route == ReportRoute.SHEET and _placed_at(base) <= written_at(addendum):
+        return False
+    added_to = max((each for each in whole if not _follows(each, addendum)), key=_rank, default=None)
+    # A RIS exports a report as corrected once it has an addendum, even though its text has not changed.
+    is_exported_text = base.route == ReportRoute.SHEET and not base.unreadable
+    if added_to and (base.status != ReportStatus.CORRECTED or is_exported_text):
+        return base.wording != added_to.wording
+    return base.status == ReportStatus.CORRECTED
+
+
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
     """Return the versions that count: the latest whole report, followed by the addenda to it."""
+    stored = {each.pk: each for each in sorted(versions, key=lambda it: it.pk)}
     withdrawals: list[RadiologyReport] = []
     texts: list[RadiologyReport] = []
-    for each in versions:
+    for each in _backdated(list(stored.values())):
         (withdrawals if each.status == ReportStatus.WITHDRAWN else texts).append(each)
     standing = [
         report
         for report in sorted(_without_copies(texts), key=in_order)
         if all(_outlasts(report, each, texts) for each in withdrawals)
     ]
-    addenda = [each for each in standing if each.is_addendum]
-    if not (whole := [each for each in standing if not each.is_addendum]):
-        return addenda
-    base = max(whole, key=_rank)
-
-    def is_superseded(addendum: RadiologyReport) -> bool:
-        is_revision = base.status == ReportStatus.CORRECTED or any(
-            each.wording != base.wording and not _follows(each, addendum) for each in whole
-        )
-        return is_revision and _follows(base, addendum)
-
-    return [base, *(each for each in addenda if not is_superseded(each))]
+    # Of the addenda that have the same text, only the last is kept.
+    last = {each.wording or each.pk: each for each in standing if each.is_addendum}
+    current = sorted(last.values(), key=in_order)
+    if whole := [each for each in standing if not each.is_addendum]:
+        base = max(whole, key=_rank)
+        current = [base, *(each for each in current if not _is_superseded(each, base, whole))]
+    return [stored[each.pk] for each in current]

@@ -3,14 +3,18 @@
 import random
 from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import permutations
 
 import pytest
 from django.utils import timezone
+from more_itertools import powerset
 
 from classifier.models import Finding, RadiologyReport
 from classifier.radiology.incoming import Unreadable
-from classifier.services.radiology import intake, review
+from classifier.services.labels import report_import
+from classifier.services.radiology import intake, precedence, review
 from classifier.sheets.dates import END_OF_DAY
+from classifier.sheets.report_sheets import ReportSheet
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, HEDGED, PNEUMONIA, at, incoming, labels_of, send
 
@@ -266,3 +270,153 @@ def test_a_reviewers_correction_lapses_with_the_text_that_it_corrected(admin):
     send("A1", PNEUMONIA, "corrected", hour=2)
 
     assert (labels_of(case)["pneumonia"], labels_of(case)["pneumothorax"]) == ("present", "present")
+
+
+def labels_after(arrivals, accession="A1"):
+    """Return the labels for pneumonia and pneumothorax once these versions have arrived, one at a time."""
+    case = records.queued(accession=accession)
+    for route, report in arrivals:
+        intake.receive([replace(report, accessions=(accession,))], route)
+    labels = labels_of(case)
+    return labels and f"{labels.get('pneumonia')} {labels.get('pneumothorax')}"
+
+
+def exported(text, status="final", hour=None):
+    """Return a sheet's row. Its line breaks differ from a message's, so the two are not exact repeats."""
+    return "sheet", incoming("A1", text.replace(". ", ".\n"), status, hour=hour)
+
+
+@pytest.mark.parametrize(
+    ("history", "expected"),
+    [
+        ([(PNEUMONIA, "final"), (CLEAR, "final")], "absent absent"),
+        ([(PNEUMONIA, "corrected"), (HEDGED, "corrected"), (CLEAR, "corrected")], "absent absent"),
+        ([(CLEAR, "corrected"), (ADDED, "addendum")], "absent present"),
+        ([(PNEUMONIA, "final"), (ADDED, "addendum"), (CLEAR, "corrected")], "absent absent"),
+        ([(PNEUMONIA, "final"), ("", "withdrawn"), (CLEAR, "final")], "absent absent"),
+        ([(PNEUMONIA, "final"), (CLEAR, "final"), ("", "withdrawn")], None),
+        ([("", "withdrawn"), (PNEUMONIA, "final")], None),
+    ],
+)
+def test_adding_dates_to_some_undated_versions_keeps_their_order(history, expected):
+    undated = [exported(*each) for each in history]
+    dated = [exported(*each, hour=hour) for hour, each in enumerate(history) if each[0]]
+
+    for trial, some in enumerate(powerset(dated)):
+        assert labels_after([*undated, *some], f"A{trial}") == expected, some
+
+
+def test_a_dated_export_of_a_whole_history_keeps_the_report_that_followed_a_withdrawal():
+    history = [(PNEUMONIA, "final"), ("", "withdrawn"), (CLEAR, "final")]
+    dated = [exported(*each, hour=hour) for hour, each in enumerate(history)]
+
+    assert labels_after([*(exported(*each) for each in history), *dated]) == "absent absent"
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "expected"),
+    [
+        ([exported(PNEUMONIA), message("", "withdrawn"), message(PNEUMONIA)], None),
+        ([exported(PNEUMONIA), message(CLEAR), message(PNEUMONIA)], "absent absent"),
+        ([message(PNEUMONIA, hour=1), message(CLEAR), exported(PNEUMONIA)], "absent absent"),
+    ],
+)
+def test_an_undated_copy_by_another_route_changes_nothing(arrivals, expected):
+    assert labels_after(arrivals) == expected
+
+
+@pytest.mark.parametrize(
+    ("versions", "expected"),
+    [
+        ([exported(text, hour=hour) for hour, text in enumerate([CLEAR, PNEUMONIA, CLEAR])], "absent absent"),
+        (
+            [exported(CLEAR, hour=1), exported("", "withdrawn", 2), exported(CLEAR, hour=3)],
+            "absent absent",
+        ),
+        (
+            [
+                message(CLEAR, sent_at=at(1)),
+                message("", "withdrawn", sent_at=at(2)),
+                message(CLEAR, sent_at=at(3)),
+            ],
+            None,
+        ),
+        (
+            [
+                message(PNEUMONIA, hour=0),
+                message(CLEAR, hour=1),
+                message(ADDED, "addendum", hour=2),
+                message(CLEAR, hour=3),
+            ],
+            "absent present",
+        ),
+    ],
+    ids=["restored", "signed again after a withdrawal", "sent again", "signed again after an addendum"],
+)
+def test_a_text_that_recurs_gives_the_same_labels_in_every_order(versions, expected):
+    for trial, arrivals in enumerate(permutations(versions)):
+        assert labels_after(arrivals, f"A{trial}") == expected, arrivals
+
+
+def test_an_addendum_that_is_exported_with_two_dates_is_shown_once(admin):
+    arrivals = [exported(CLEAR, hour=1), exported(ADDED, "addendum", 2), exported(ADDED, "addendum", 3)]
+    case = records.scored(accession="A1")
+
+    intake.receive([report for _, report in arrivals], "sheet")
+
+    assert [each.report.status for each in review.show(admin.user, case).current] == ["final", "addendum"]
+
+
+@pytest.mark.parametrize("signed", ["2026-03-02 14:00", ""])
+def test_a_corrected_row_does_not_supersede_its_own_addendum(signed):
+    case = records.queued(accession="A1")
+    header = "accession,status,report,signed date,addendum,addendum_date"
+    sheet = ReportSheet.read(f"{header}\nA1,addended,{CLEAR},{signed},{ADDED},2026-03-02".encode())
+
+    report_import.apply(None, sheet)
+
+    assert (labels_of(case)["pneumonia"], labels_of(case)["pneumothorax"]) == ("absent", "present")
+
+
+def test_versions_with_different_times_count_alike_in_every_order():
+    shuffler = random.Random(22)
+    for _ in range(2000):
+        versions = [
+            RadiologyReport(
+                route=shuffler.choice(["hl7", "sheet"]),
+                status=(status := shuffler.choice(["final", "final", "corrected", "addendum", "withdrawn"])),
+                is_addendum=status == "addendum",
+                wording={"withdrawn": "", "addendum": shuffler.choice("yz")}.get(
+                    status, shuffler.choice("ab")
+                ),
+                issued_at=at(hour),
+            )
+            for hour in range(shuffler.randint(2, 6))
+        ]
+        outcomes = set()
+        for _ in range(4):
+            shuffler.shuffle(versions)
+            for key, version in enumerate(versions):
+                version.pk, version.received_at = key, at(100 + key)
+            outcomes.add(tuple(each.issued_at for each in precedence.counting(versions)))
+        assert len(outcomes) == 1, [
+            (each.route, each.status, each.wording, each.issued_at) for each in versions
+        ]
+
+
+def test_an_undated_row_with_a_dated_addendum_supersedes_an_earlier_undated_row():
+    case = records.queued(accession="A1")
+    header = "accession,status,report,addendum,addendum_date"
+
+    for cells in (f"{PNEUMONIA},,", f"{CLEAR},{ADDED},2026-03-02"):
+        report_import.apply(None, ReportSheet.read(f"{header}\nA1,addended,{cells}".encode()))
+
+    assert (labels_of(case)["pneumonia"], labels_of(case)["pneumothorax"]) == ("absent", "present")
+
+
+@pytest.mark.parametrize("hour", [None, 3])
+def test_exporting_an_addended_report_keeps_the_addendum_that_a_feed_sent(hour):
+    feed = [message(CLEAR, hour=1), message(ADDED, "addendum", hour=2)]
+    export = [exported(CLEAR, "corrected", hour), exported(ADDED, "addendum", hour)]
+
+    assert labels_after([*feed, *export]) == "absent present"
