@@ -4,13 +4,15 @@ from django.db.models import QuerySet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from classifier.api.base import UUID_PATTERN, IsReviewer, user_of, valid
+from classifier.api.score_corrections import ScoreCorrections
 from classifier.models import LabelSheet
-from classifier.services.labels import label_import, planning, score_import, sheet_import
+from classifier.services.labels import label_import, outside_models, planning, score_import, sheet_import
 from classifier.services.labels.planning import Effect, PlannedRow
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import (
@@ -83,9 +85,18 @@ class ScoreSheetSerializer(SheetSerializer):
     threshold = serializers.ListField(
         child=ThresholdField(allow_null=True),
         default=list,
-        help_text="The lowest positive score, once for each target and in the same order. Default: half way.",
+        help_text=(
+            "The lowest positive score, once for each target and in the same order. It is required for "
+            "numbers, unless the model already has a threshold for the finding."
+        ),
     )
     out_of = serializers.FloatField(default=1, help_text="The highest score.")
+    confirm_scale = serializers.BooleanField(
+        default=False, help_text="Accept scores or a threshold that seem to be on another scale."
+    )
+    replace = serializers.BooleanField(
+        default=False, help_text="Replace the model's stored scores where they differ. This is for admins."
+    )
 
     def validate_target(self, codes: list[str]) -> list[str]:
         field = serializers.ChoiceField(list(label_import.finding_names()), allow_blank=True)
@@ -103,14 +114,39 @@ class RowSerializer(serializers.Serializer):
     scores = serializers.ListField(
         source="row.scores",
         child=serializers.FloatField(allow_null=True),
-        help_text="From 0 to 1, in the order of the targets or of the three classes. An empty cell is null.",
+        help_text="From 0 to 1, in the order of the targets or of the three classes. No number is null.",
+    )
+    answers = serializers.SerializerMethodField(
+        help_text="In the same order: `present`, `suspected`, `absent` or `failed`, or else an empty string."
     )
     effect = serializers.ChoiceField(Effect.choices)
     message = serializers.CharField(allow_blank=True)
     films = serializers.SerializerMethodField()
 
+    def get_answers(self, row: PlannedRow) -> list[str]:
+        return [each.answer if each else "" for each in row.row.results]
+
     def get_films(self, row: PlannedRow) -> int:
         return len(row.cases)
+
+
+class ScoreExampleSerializer(serializers.Serializer):
+    row = serializers.IntegerField()
+    result = serializers.CharField(help_text="The score on the sheet's scale, or the answer.")
+    positive = serializers.BooleanField(allow_null=True)
+
+
+class ScoreSummarySerializer(serializers.Serializer):
+    code = serializers.CharField(help_text="The finding, or one of the three classes.")
+    out_of = serializers.FloatField(help_text="The scale of `threshold`, `lowest` and `highest`.")
+    threshold = serializers.FloatField(allow_null=True)
+    lowest = serializers.FloatField(allow_null=True)
+    highest = serializers.FloatField(allow_null=True)
+    results = serializers.IntegerField(help_text="The rows with a number or an answer, matched or not.")
+    positive = serializers.IntegerField(help_text="How many of them are positive, including suspected ones.")
+    suspected = serializers.IntegerField()
+    failed = serializers.IntegerField(help_text="The further rows on which the model failed.")
+    examples = ScoreExampleSerializer(many=True)
 
 
 class LabelImportSerializer(serializers.Serializer):
@@ -120,6 +156,7 @@ class LabelImportSerializer(serializers.Serializer):
     ignored_columns = serializers.ListField(child=serializers.CharField())
     unknown_words = serializers.DictField(child=serializers.ListField(child=serializers.CharField()))
     counts = serializers.DictField(child=serializers.IntegerField())
+    summaries = ScoreSummarySerializer(many=True, help_text="This is empty for a sheet of labels.")
     rows = RowSerializer(many=True)
 
 
@@ -131,6 +168,7 @@ def _reply(stored: LabelSheet, sheet: Sheet, rows: list[PlannedRow], applied: bo
         "ignored_columns": sheet.ignored,
         "unknown_words": sheet.unclear,
         "counts": planning.tally(rows),
+        "summaries": sheet.summaries if isinstance(sheet, ScoreSheet) else [],
         "rows": rows,
     }
     return Response(LabelImportSerializer(reply).data, 200 if applied else 201)
@@ -146,7 +184,7 @@ class LabelImportViewSet(viewsets.GenericViewSet):
     lookup_value_regex = UUID_PATTERN
 
     def get_queryset(self) -> QuerySet[LabelSheet]:
-        return LabelSheet.objects.filter(user=user_of(self.request))
+        return LabelSheet.objects.of_labels().filter(user=user_of(self.request))
 
     @extend_schema(request=SheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
@@ -168,13 +206,15 @@ class LabelImportViewSet(viewsets.GenericViewSet):
         return _reply(stored, sheet, sheet_import.apply_stored(stored, sheet), True)
 
 
-class ScoreImportViewSet(LabelImportViewSet):
+class ScoreImportViewSet(ScoreCorrections, LabelImportViewSet):
     @extend_schema(request=ScoreSheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
         """Previews a sheet of another model's scores. Applying it makes or extends that model version."""
         user, given = user_of(request), valid(ScoreSheetSerializer, request.data)
-        model = score_import.outside_model(
-            *(given[each] for each in ("name", "target", "threshold", "out_of"))
+        if given["replace"] and not user.is_admin:
+            raise PermissionDenied(score_import.ONLY_ADMINS)
+        model = outside_models.describe(
+            *(given[each] for each in ("name", "target", "threshold", "out_of", "confirm_scale", "replace"))
         )
         sheet = ScoreSheet.of(given["file"].read(), Choices(given["columns"]), model)
         stored = sheet_import.keep_for_preview(user, sheet.table, sheet.choices, model)

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import defaultdict
+from collections.abc import Callable, Collection
 from typing import Any
 
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
@@ -11,34 +12,44 @@ ALL_MEANINGS = [*(meaning for meanings in MEANINGS.values() for meaning in meani
 
 
 def _column(text: str) -> tuple[str, str]:
-    column, equals, header = text.partition("=")
+    column, equals, heading = text.partition("=")
     if not equals:
-        raise ArgumentTypeError('write it as pcr="PCR (swab)"')
-    return column, header
+        raise ArgumentTypeError('write it as COLUMN=HEADER, for example accession="Order no."')
+    return column, heading
 
 
-def _word(text: str) -> tuple[str, str]:
-    word, _, meaning = text.rpartition("=")
-    if not word or meaning not in ALL_MEANINGS:
-        raise ArgumentTypeError(f"write it as WORD=MEANING, with one of {', '.join(ALL_MEANINGS)}")
-    return word, meaning
+def word_with(meanings: Collection[str]) -> Callable[[str], tuple[str, str]]:
+    """Return the type of an option that gives a word one of these meanings."""
+
+    def parse(text: str) -> tuple[str, str]:
+        word, _, meaning = text.rpartition("=")
+        if not word or meaning not in meanings:
+            raise ArgumentTypeError(f"write it as WORD=MEANING, with one of {', '.join(meanings)}")
+        return word, meaning
+
+    return parse
 
 
-def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
-    repeatable: dict[str, Any] = {"action": "append", "default": []}
+def add_column_option(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--column",
         type=_column,
+        action="append",
+        default=[],
         metavar="COLUMN=HEADER",
-        help="the heading to use for a column, or for a finding's code",
-        **repeatable,
+        help="the heading to use for a column or a finding's code, or nothing after the = to leave it out",
     )
+
+
+def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
+    add_column_option(parser)
     parser.add_argument(
         "--word",
-        type=_word,
+        type=word_with(ALL_MEANINGS),
+        action="append",
+        default=[],
         metavar="WORD=MEANING",
         help="what a word means; for one that starts with a dash, write --word=-1=absent",
-        **repeatable,
     )
     if with_dates:
         parser.add_argument(

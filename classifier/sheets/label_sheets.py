@@ -36,6 +36,7 @@ from classifier.sheets.label_words import (
     parse_pcr,
     parse_presence,
 )
+from classifier.sheets.score_cells import Result
 from classifier.sheets.tables import BadTable, Cells, Table, squeeze
 
 __all__ = ["COLUMNS", "Choices", "Sheet", "SheetRow"]
@@ -78,7 +79,7 @@ class SheetRow:
     pcr: str = ""
     findings: Mapping[str, str] = field(default_factory=dict)
     """PRESENT or ABSENT, by code. A finding whose cell is empty is left out."""
-    scores: tuple[float | None, ...] = ()
+    results: tuple[Result | None, ...] = ()
     """From a sheet of scores: one for each class, or one for each finding, with None for an empty cell."""
     tested_on: date | None = None
     problem: str = ""
@@ -88,6 +89,17 @@ class SheetRow:
     left_out: str = ""
     """Why the row is ignored, whichever image it names."""
     cells: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def scores(self) -> tuple[float | None, ...]:
+        """Return the number in each of its results, from 0 to 1."""
+        return tuple(each.value if each else None for each in self.results)
+
+    @property
+    def probabilities(self) -> list[float]:
+        """Return the three classes' scores, scaled so that they add up to exactly 1."""
+        scores = [each or 0.0 for each in self.scores]
+        return [each / sum(scores) for each in scores]
 
 
 class Sheet:

@@ -6,14 +6,16 @@ from django.shortcuts import get_object_or_404, redirect, render
 
 from classifier.labels import ABSENT, PRESENT
 from classifier.models import LabelSheet
-from classifier.services.labels import planning, score_import, sheet_import
+from classifier.services.labels import planning, sheet_import
 from classifier.services.labels.planning import Effect
 from classifier.services.shared.errors import Refusal
 from classifier.sheets.label_sheets import Choices, Sheet, SheetRow
+from classifier.sheets.score_sheets import ScoreSheet
 from classifier.sheets.tables import BadTable
 from classifier.views.common import Request, for_reviewers, page_of, reporting_outcome
 from classifier.views.repeats import once
-from classifier.views.sheet_forms import ChoicesForm, ScoreSheetForm, SheetForm
+from classifier.views.score_forms import ScoreChoicesForm, ScoreSheetForm
+from classifier.views.sheet_forms import ChoicesForm, SheetForm
 
 
 @for_reviewers
@@ -33,12 +35,16 @@ def choose(request: Request) -> HttpResponse:
 
 @for_reviewers
 def choose_scores(request: Request) -> HttpResponse:
-    form = ScoreSheetForm(request.POST or None, request.FILES or None)
+    form = ScoreSheetForm(
+        request.POST or None,
+        request.FILES or None,
+        may_replace=request.user.is_admin,
+        initial=request.GET.dict(),
+    )
     if form.is_valid():
-        given = form.cleaned_data
         try:
-            model = score_import.outside_model(given["name"], *form.targets_and_thresholds(), given["out_of"])
-            table = model.table_of(given["file"].read())
+            model = form.model()
+            table = model.table_of(form.cleaned_data["file"].read())
             stored = sheet_import.keep_for_preview(request.user, table, Choices(), model)
             return redirect("label-preview", stored.uuid)
         except (BadTable, Refusal) as error:
@@ -49,11 +55,12 @@ def choose_scores(request: Request) -> HttpResponse:
 @for_reviewers
 @once
 def preview(request: Request, uuid: UUID) -> HttpResponse:
-    stored = get_object_or_404(LabelSheet, uuid=uuid, user=request.user)
+    stored = get_object_or_404(LabelSheet.objects.of_labels(), uuid=uuid, user=request.user)
     sheet = sheet_import.sheet_of(stored)
-    form = ChoicesForm(sheet, request.POST if "days" in request.POST else None)
+    data = request.POST if "days" in request.POST else None
+    form = ScoreChoicesForm(sheet, data) if isinstance(sheet, ScoreSheet) else ChoicesForm(sheet, data)
     if form.is_valid():
-        sheet_import.choose(stored, form.choices())
+        sheet_import.choose(stored, form.choices(), form.model)
         if "previewed" not in request.POST or form.has_changed():
             if "previewed" in request.POST:
                 messages.error(

@@ -1,16 +1,17 @@
 """The forms that upload a sheet, and that choose its columns, unknown words and dates in the preview."""
 
 import hashlib
-from typing import Any, cast
+from typing import Any
 
 from django import forms
 from django.template.defaultfilters import pluralize
 
-from classifier.labels import ABSENT, NO_PNEUMONIA, PNEUMONIA, PRESENT, SIDE_NAMES
-from classifier.models import Answer, Finding, Pcr
+from classifier.labels import ABSENT, NO_PNEUMONIA, PRESENT, SIDE_NAMES
+from classifier.models import Answer, Pcr
 from classifier.sheets.columns import COLUMN_NAMES, UID_KEYS
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import MOST_DAYS, NOTHING, Choices, Sheet
+from classifier.sheets.score_models import OutsideModel
 
 # More unknown words than this mean a wrong column. The rest are offered once these have a meaning.
 WORDS_AT_ONCE = 40
@@ -22,49 +23,6 @@ class SheetForm(forms.Form):
     file = forms.FileField(label="CSV or XLSX sheet")
 
 
-class ScoreSheetForm(SheetForm):
-    name = forms.CharField(
-        label="The model's name", max_length=120, help_text="Use the same name to add scores or findings."
-    )
-    target = forms.ChoiceField(label="The sheet scores", initial=PNEUMONIA, required=False)
-    out_of = forms.FloatField(label="Scores are out of", initial=1)
-    threshold = forms.FloatField(
-        required=False,
-        help_text="The lowest positive score. For a new finding, the default is the middle of the scale.",
-    )
-
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._findings = dict(Finding.objects.values_list("code", "name"))
-        choices = [*self._findings.items(), ("", "The three classes, as probabilities")]
-        cast(forms.ChoiceField, self.fields["target"]).choices = choices
-        for code, name in self._findings.items():
-            self.fields[f"threshold-{code}"] = forms.FloatField(label=name, required=False)
-
-    def main_fields(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.base_fields]
-
-    def further_fields(self) -> list[forms.BoundField]:
-        """Return a threshold field for each finding. Filling one in adds its finding to the import."""
-        return [self[f"threshold-{code}"] for code in self._findings]
-
-    def has_further_findings(self) -> bool:
-        return any(field.value() for field in self.further_fields())
-
-    def clean(self) -> None:
-        if self.has_further_findings() and not self.cleaned_data.get("target"):
-            self.add_error(
-                "target", "Three probabilities cannot be combined with findings. Choose a finding."
-            )
-
-    def targets_and_thresholds(self) -> tuple[list[str], list[float | None]]:
-        given = self.cleaned_data
-        further = {code: each for code in self._findings if (each := given[f"threshold-{code}"]) is not None}
-        if given["threshold"] is None and given["target"] in further:
-            return list(further), list(further.values())
-        return [given["target"], *further], [given["threshold"], *further.values()]
-
-
 class ChoicesForm(forms.Form):
     days = forms.IntegerField(min_value=0, max_value=MOST_DAYS, label="Most days between a test and an image")
     date_order = forms.ChoiceField(
@@ -72,6 +30,8 @@ class ChoicesForm(forms.Form):
         required=False,
         label="Order of dates such as 5/6/2021",
     )
+    # The model that a valid form describes, if the sheet holds scores.
+    model: OutsideModel | None = None
 
     def __init__(self, sheet: Sheet, data: Any = None) -> None:
         super().__init__(data, initial={"days": sheet.choices.days, "date_order": sheet.date_order})

@@ -2,7 +2,8 @@ import pytest
 
 from classifier.imaging.limits import Limits
 from classifier.sheets.label_sheets import Choices, Sheet
-from classifier.sheets.score_sheets import OutsideModel, ScoreSheet, Target
+from classifier.sheets.score_models import OutsideModel, Target
+from classifier.sheets.score_sheets import ScoreSheet
 from classifier.sheets.tables import BadTable
 from classifier.training.examples import read_examples
 from tests.support.films import write_folder

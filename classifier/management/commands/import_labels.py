@@ -25,12 +25,15 @@ class Command(SiteCommand):
     def read(self, data: bytes, options: dict[str, Any]) -> Sheet:
         return sheet_import.read_labels(data, choices_of(options))
 
+    def describe(self, sheet: Any) -> str:
+        return sheet.summary
+
     def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         try:
             read = self.read(sheet.read_bytes(), options)
         except BadTable as error:
             raise CommandError(str(error)) from error
-        self.say(read.summary)
+        self.say(self.describe(read))
         planned = (sheet_import.preview if preview else sheet_import.apply)(None, read)
         self.say(label_report(planned, applied=not preview, of=self.imports))
         if count := sum(row.effect in TROUBLE for row in planned):

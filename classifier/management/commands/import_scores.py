@@ -3,7 +3,7 @@ from typing import Any
 
 from classifier.management.commands import import_labels
 from classifier.management.sheet_options import choices_of
-from classifier.services.labels import score_import
+from classifier.services.labels import outside_models
 from classifier.sheets.score_sheets import ScoreSheet
 
 
@@ -24,14 +24,29 @@ class Command(import_labels.Command):
             "--threshold",
             action="append",
             type=float,
-            help="the lowest positive score, once for each --target and in the same order; default: half way",
+            help="the lowest positive score, once for each --target and in the same order",
         )
         parser.add_argument("--out-of", type=float, default=1, help="the highest score, such as 100")
+        parser.add_argument(
+            "--confirm-scale",
+            action="store_true",
+            help="import the sheet although its scores or a threshold seem to be on another scale",
+        )
+        parser.add_argument(
+            "--replace", action="store_true", help="replace this model's stored scores where they differ"
+        )
 
     def read(self, data: bytes, options: dict[str, Any]) -> ScoreSheet:
         targets, thresholds = (_as_list(options[name]) for name in ("target", "threshold"))
-        model = score_import.outside_model(options["name"], targets, thresholds, options["out_of"])
+        others = {name: options[name] for name in ("out_of", "confirm_scale", "replace")}
+        model = outside_models.describe(options["name"], targets, thresholds, **others)
         return ScoreSheet.of(data, choices_of(options), model)
+
+    def describe(self, sheet: ScoreSheet) -> str:
+        lines = [sheet.summary]
+        for summary in sheet.summaries:
+            lines += [f"{summary.name}: {summary.in_words}", *(f"  {each}" for each in summary.examples)]
+        return "\n".join(lines)
 
 
 def _as_list(given: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from classifier.models import Batch, Case, User
 from classifier.services import blinding
 from classifier.services.labels.label_matching import Ambiguous, Matcher, NoMatch
 from classifier.sheets.label_sheets import DEFAULT_DAYS, SheetRow
+from classifier.sheets.score_cells import Result
 
 PARTS_AT_ONCE = 400
 PARTLY_HIDDEN = (
@@ -48,6 +49,8 @@ class Part:
     finding: str | None = None
     # A message that several parts of a row can share. The row shows it once.
     note: str = ""
+    # What a model said, if this is a score for a finding.
+    result: Result | None = None
 
     def become(self, effect: Effect, message: str) -> None:
         self.effect, self.message, self.note = effect, message, ""

@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import asdict
 
-from django.http import Http404
-
 from classifier.models import LabelSheet, User
 from classifier.services.labels import label_import, planning, score_import
 from classifier.services.labels.planning import Effect, PlannedRow
 from classifier.services.shared.errors import Refusal
 from classifier.sheets.columns import COLUMNS, spellings_of, table_of
 from classifier.sheets.label_sheets import Choices, Sheet
-from classifier.sheets.score_sheets import OutsideModel, ScoreSheet, Target
+from classifier.sheets.score_models import OutsideModel, Target
+from classifier.sheets.score_sheets import ScoreSheet
 from classifier.sheets.tables import Table
 
 # This takes the place of the digest in `LabelSheet.previewed` once all of its rows are written.
@@ -38,13 +37,11 @@ def keep_for_preview(
     )
 
 
-def choose(stored: LabelSheet, choices: Choices) -> None:
-    LabelSheet.objects.filter(pk=stored.pk).update(choices=asdict(choices))
+def choose(stored: LabelSheet, choices: Choices, model: OutsideModel | None = None) -> None:
+    LabelSheet.objects.filter(pk=stored.pk).update(choices=asdict(choices), model=model and asdict(model))
 
 
 def sheet_of(stored: LabelSheet) -> Sheet:
-    if stored.of_radiology_reports:
-        raise Http404
     table, choices = Table(stored.header, stored.rows, stored.header_row), Choices(**stored.choices)
     if not stored.model:
         return Sheet(table, choices, findings=label_import.finding_names())

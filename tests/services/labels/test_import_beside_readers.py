@@ -90,7 +90,7 @@ def test_a_row_for_a_hidden_case_says_why_it_is_not_imported(admin, reviewer):
     case = records.scored(accession="A", name="a.png")
     started(admin, [reviewer])
     keys = f"case_id,accession,file,{{}}\n{case.uuid},,,1\n,A,,1\n,,a.png,1\n"
-    model = {"name": "Other", "target": "effusion"}
+    model = {"name": "Other", "target": "effusion", "threshold": 0.5}
 
     for path, column, given in (("label-imports", "effusion", {}), ("score-imports", "score", model)):
         file = records.file_of(keys.format(column).encode())

@@ -8,6 +8,7 @@ from tests.support import records
 
 def send(person, sheet, apply=True, **model):
     given = {"file": records.file_of(sheet.encode(), "a.csv"), "name": "Other", "target": "pneumonia"} | model
+    given.setdefault("threshold", 0.5 if given["target"] == "pneumonia" else None)
     reply = person.post("/api/v1/score-imports/", {name: value for name, value in given.items() if value})
     return (person.post(f"/api/v1/score-imports/{reply.json()['id']}/apply/") if apply else reply).json()
 
@@ -56,12 +57,12 @@ def test_a_score_that_is_not_one_is_a_problem(reviewer, score, cause):
     assert ModelVersion.objects.count() == 1
 
 
-def test_scores_are_never_changed_and_never_a_label_or_the_scorer(admin, tmp_path):
+def test_an_ordinary_import_changes_no_score_label_or_active_model(admin, tmp_path):
     case = records.scored(accession="A")
     (sheet := tmp_path / "scores.csv").write_text("accession,score\nA,85\n")
     command = ("import_scores", sheet, "--name", "Other", "--target", "pneumonia", "--out-of", "100")
     for _ in range(2):
-        call_command(*command)
+        call_command(*command, "--threshold", "50")
     sheet.write_text("accession,score\nA,15\n")
     for again in (command, (*command, "--threshold", "10"), (*command[:3], "first", *command[4:])):
         with pytest.raises(CommandError):
@@ -123,13 +124,15 @@ def test_the_page_imports_several_findings(two_cases, reviewer):
         "out_of": 100,
         "target": "effusion",
         "threshold": 30,
-        "threshold-pneumothorax": 70,
+        "further": "pneumothorax",
     }
     url = reviewer.post("/models/scores/", {"file": records.file_of(SEVERAL.encode()), **model}).url
     page = reviewer.get(url)
     assert "no column named &#x27;pneumothorax" in page.text
 
-    page = reviewer.post(url, form_of(page) | {"finding-pneumothorax": "Air"}, follow=True)
+    page = reviewer.post(
+        url, form_of(page) | {"finding-pneumothorax": "Air", "threshold-pneumothorax": 70}, follow=True
+    )
     reviewer.post(url, form_of(page) | {"previewed": page.context["digest"]})
 
     assert stored() == SEVERAL_STORED

@@ -36,7 +36,9 @@ def stored():
 
 def fields(data, **given):
     file = records.file_of(data if isinstance(data, bytes) else data.encode(), "sheet")
-    return {"file": file, "name": "Other", "target": "pneumonia", "out_of": 100} | given
+    model = {"file": file, "name": "Other", "target": "pneumonia", "out_of": 100} | given
+    targets = model["target"] if isinstance(model["target"], list) else [model["target"]]
+    return {"threshold": [0.35 * model["out_of"]] * len(targets)} | model
 
 
 def send(person, data, **given):
@@ -63,7 +65,9 @@ LONG = "accession,finding,score\nA,Pneumonia,87.5\nA,Pneumothorax,93\nB,Nodule,-
 def test_every_way_of_importing_stores_the_same_scores(reviewer, tmp_path, way, data):
     if way == "command":
         (sheet := tmp_path / "sheet").write_bytes(data)
-        call_command("import_scores", sheet, "--name=Other", "--target=pneumonia", "--out-of=100")
+        call_command(
+            "import_scores", sheet, "--name=Other", "--target=pneumonia", "--out-of=100", "--threshold=35"
+        )
     elif way == "page":
         url = reviewer.post("/models/scores/", fields(data)).url
         page = reviewer.get(url)
@@ -138,7 +142,7 @@ def test_a_target_without_a_row_is_refused(reviewer):
 @pytest.mark.parametrize(("choice", "expected"), [("finding=", RIGHT), ("finding=label", RIGHT[:1])])
 def test_a_column_that_could_be_a_diagnosis_needs_a_choice(tmp_path, choice, expected):
     (sheet := tmp_path / "sheet").write_text("accession,label,score\nA,pneumonia,0.875\nB,effusion,1\n")
-    command = ("import_scores", sheet, "--name=Other", "--target=pneumonia")
+    command = ("import_scores", sheet, "--name=Other", "--target=pneumonia", "--threshold=0.35")
 
     with pytest.raises(CommandError, match="'label' names findings"):
         call_command(*command)
@@ -150,7 +154,7 @@ def test_a_column_that_could_be_a_diagnosis_needs_a_choice(tmp_path, choice, exp
 def test_a_column_that_calls_some_images_normal_is_a_diagnosis(tmp_path):
     (sheet := tmp_path / "sheet").write_text("accession,label,score\nA,pneumonia,0.875\nB,normal,1\n")
 
-    call_command("import_scores", sheet, "--name=Other", "--target=pneumonia")
+    call_command("import_scores", sheet, "--name=Other", "--target=pneumonia", "--threshold=0.35")
 
     assert stored() == RIGHT
 

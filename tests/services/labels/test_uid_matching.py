@@ -63,6 +63,7 @@ def test_a_score_can_name_the_uid_under_which_a_copy_arrived(reviewer, images):
         "file": records.file_of(b"SOP Instance UID,score\n3.77,0.8\n"),
         "name": "Other",
         "target": "nodule",
+        "threshold": 0.5,
     }
 
     sheet = reviewer.post("/api/v1/score-imports/", given).json()
