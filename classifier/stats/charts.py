@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 SQUARE = (4.6, 4.1)
 WIDE = (9.2, 3.2)
 # So that colour is not all that tells the lines apart.
-DASHES = ("-", "--", "-.")
+DASHES = ("-", "--", "-.", ":")
+MARKERS = "osD^"
+LONGEST_NAME = 44
 MOST_TICKS = 12
 
 _styling = threading.Lock()
@@ -50,6 +52,7 @@ def _chart(theme: Theme, size: tuple[float, float], draw: Callable[["Axes"], Non
         "legend.frameon": False,
         "font.size": 10,
         "svg.hashsalt": "cxrweb",
+        "text.parse_math": False,  # A model's name may contain dollar signs.
     }
     svg = io.BytesIO()
     with _styling, matplotlib.rc_context(style):  # type: ignore[arg-type]
@@ -91,22 +94,37 @@ def roc(curves: Mapping[str, Roc], theme: Theme) -> str:
     return _chart(theme, SQUARE, draw)
 
 
-def rocs(models: Mapping[str, Roc], theme: Theme) -> str:
-    """Several models on one target."""
+def rocs(
+    models: Mapping[str, Roc | None], theme: Theme, points: Mapping[str, tuple[float, float]] | None = None
+) -> str:
+    """Draw several models' curves for one target.
+
+    `points` has the sensitivity and specificity at a model's own threshold, with or without a curve.
+    """
 
     def draw(axes: "Axes") -> None:
         _unit_square(axes, theme, "1 \N{MINUS SIGN} specificity", "Sensitivity")
-        drawn = {name: curve for name, curve in models.items() if curve.auc is not None}
-        styles = zip(drawn.items(), cycle((theme.accent, *theme.classes)), cycle(DASHES))
-        lines = [
-            axes.plot(curve.false_positive_rates, curve.sensitivities, dashes, color=colour)[0]
-            for (_, curve), colour, dashes in styles
-        ]
-        axes.legend(
-            lines, [f"{name[:30]}: {curve.auc:.2f}" for name, curve in drawn.items()], loc="lower right"
-        )
+        legend = {}
+        styles = zip(models.items(), cycle((theme.accent, *theme.classes)), cycle(DASHES), cycle(MARKERS))
+        for (name, curve), colour, dashes, marker in styles:
+            label, drawn = _shortened(name), []
+            if curve and curve.auc is not None:
+                drawn += axes.plot(curve.false_positive_rates, curve.sensitivities, dashes, color=colour)
+                label += f": {curve.auc:.2f}"
+            if points and name in points:
+                found, cleared = points[name]
+                drawn += axes.plot(1 - cleared, found, marker, color=colour, zorder=3, clip_on=False)
+            if drawn:
+                legend[tuple(drawn)] = label
+        axes.legend(list(legend), list(legend.values()), loc="lower right", fontsize=8.5, handlelength=3)
 
     return _chart(theme, SQUARE, draw)
+
+
+def _shortened(name: str) -> str:
+    """Cut out the middle of a long name, because versions of one product differ at the end."""
+    half = LONGEST_NAME // 2
+    return name if len(name) <= LONGEST_NAME else f"{name[:half]}\N{HORIZONTAL ELLIPSIS}{name[1 - half :]}"
 
 
 def calibration(bins: Sequence[CalibrationBin], theme: Theme) -> str:

@@ -76,7 +76,7 @@ def codes_of(
     return list(places), np.fromiter(map(place_of.__getitem__, values), np.intp, len(values))
 
 
-def rows_of(table: Table, wanted: NDArray[np.bool_]) -> Table:
+def rows_of(table: Table, wanted: NDArray[np.bool_] | NDArray[np.intp]) -> Table:
     return {name: column[wanted] for name, column in table.items()}
 
 

@@ -38,9 +38,12 @@ class Breakdown:
     periods: list[Group]
 
 
-def breakdown(cohort: Cohort) -> Breakdown:
-    """Break the figures down. Other findings have no class, so they enter only the specificity."""
-    found = breakdown_of(cohort.films(*GROUPINGS, "date", other_findings=True))
+def breakdown(cohort: Cohort, films: Films | None = None) -> Breakdown:
+    """Break down the figures of a cohort, or of some of its cases that have been read already.
+
+    Other findings have no class, so they enter only the specificity.
+    """
+    found = breakdown_of(films or cohort.films(*GROUPINGS, "date", other_findings=True))
     if not cohort.by_report or cohort.open_only:
         return found
 

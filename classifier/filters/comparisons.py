@@ -1,0 +1,88 @@
+"""The filters of a comparison: the dashboard's, with several versions and a sensitivity to match."""
+
+from typing import Any
+
+import django_filters as filters
+from django import forms
+from drf_spectacular.utils import extend_schema_field
+
+from classifier.filters.cohorts import CohortFilter, CohortForm
+from classifier.filters.fields import Several, TargetFilter
+from classifier.labels import CLASSES, COVID19
+from classifier.models import Finding, ModelVersion
+from classifier.services.metrics import side_by_side
+from classifier.services.metrics.side_by_side import FEWEST_MODELS, MOST_MODELS, SideBySide
+
+DEFAULT_SENSITIVITY = 0.9
+
+
+class Versions(Several, forms.ModelChoiceField):  # type: ignore[misc]
+    default_error_messages = {"invalid_choice": "There is no model with that name."}
+
+    def clean(self, value: list[str]) -> list[Any]:
+        if not FEWEST_MODELS <= len(set(value)) <= MOST_MODELS:
+            raise forms.ValidationError("Choose two, three or four models to compare.")
+        return super().clean(value)
+
+
+@extend_schema_field({"type": "array", "items": {"type": "string"}})
+class VersionsFilter(filters.Filter):
+    field_class = Versions
+
+
+class Sensitivity(forms.FloatField):
+    """A share or a percentage. Their ranges do not overlap, so neither is mistaken for the other."""
+
+    def clean(self, value: Any) -> float:
+        given = super().clean(value)
+        share = DEFAULT_SENSITIVITY if given is None else given if given < 1 else round(given / 100, 8)
+        if not 0.5 <= share <= 0.999:
+            raise forms.ValidationError("The sensitivity to match must be between 50% and 99.9%.")
+        return share
+
+
+class SensitivityFilter(filters.NumberFilter):
+    field_class = Sensitivity
+
+
+class ComparisonForm(CohortForm):
+    versions: list[ModelVersion]
+
+    def clean(self) -> None:
+        given = self.cleaned_data
+        self.versions, target = given.pop("version", []), given.get("target")
+        super().clean()
+        given["version"] = None
+        if not self.versions or self.errors:
+            return
+        if given["reference"] == "pcr":
+            target = COVID19
+        elif target in (None, "", CLASSES):
+            target = next(iter(side_by_side.shared_findings(self.versions)), None)
+        if not target:
+            self.add_error("version", "These models have no finding in common. Choose others.")
+        elif lacking := [each.label for each in self.versions if target not in each.findings]:
+            finding = Finding.objects.get(code=target)
+            self.add_error("target", f"There are no scores for {finding} from {' or '.join(lacking)}.")
+        else:
+            given["target"] = target
+
+
+class ComparisonFilter(CohortFilter):
+    version = VersionsFilter(
+        queryset=ModelVersion.objects.defer("manifest"),
+        to_field_name="name",
+        method="shapes_cohort",
+        label="Models",
+        help_text="A version's name. Give two to four, by repeating the parameter.",
+    )
+    target = TargetFilter(method="shapes_cohort", label="Finding", empty_label=None)
+    sensitivity = SensitivityFilter(
+        method="shapes_cohort", label="The sensitivity to match, as 0.9 or as 90. That is also the default."
+    )
+
+    class Meta(CohortFilter.Meta):
+        form = ComparisonForm  # type: ignore[assignment]
+
+    def compare(self) -> SideBySide:
+        return side_by_side.compare(self.cohort, self.form.versions, self.chosen["sensitivity"])
