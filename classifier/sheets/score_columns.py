@@ -9,6 +9,8 @@ from classifier.sheets.score_cells import answer_in, has_total, number_in
 from classifier.sheets.score_models import FINDING, ONE_SCORE, OutsideModel
 from classifier.sheets.tables import Table, squeeze
 
+_ENOUGH_NORMAL_ROWS = 3
+
 
 def _is_finding_heading(heading: str) -> bool:
     return squeeze(heading) in map(squeeze, FINDING_HEADINGS)
@@ -88,10 +90,29 @@ class ScoreColumns(Sheet):
         if is_evident or is_all_targets or self._repeats_images(columns, heading):
             return proposed, ""
         if not (words.isdisjoint(NO_FINDING) or any(map(_is_finding_heading, candidates))):
-            return columns, ""  # One row per image, some of which say "normal": this is a diagnosis.
+            # There is one row per image, and some say "normal": this is a diagnosis or a prediction.
+            return columns, self._could_be_confidences(columns, heading)
         return proposed, (
             f"The column '{heading}' names findings. If it says which finding each row scores, choose it as "
             f"'{FINDING}'. If it is a diagnosis or a note, choose no column as '{FINDING}'."
+        )
+
+    def _could_be_confidences(self, columns: dict[str, str], heading: str) -> str:
+        """Ask about a sheet in which every "normal" row scores high, as a predicted label's confidence does."""
+        if ONE_SCORE not in columns:
+            return ""
+        label, score = (self.table.names.index(name) for name in (heading, columns[ONE_SCORE]))
+        rows = (cells for _, cells in self.table.rows if len(cells) > max(label, score))
+        normal = filter(
+            None, (number_in(cells[score]) for cells in rows if squeeze(cells[label]) in NO_FINDING)
+        )
+        are_high = [2 * each.value >= (100 if each.is_percentage else self.model.out_of) for each in normal]
+        if not all(are_high) or len(are_high) < (1 if "predict" in squeeze(heading) else _ENOUGH_NORMAL_ROWS):
+            return ""
+        return (
+            f"Every row that '{heading}' calls normal has a high score, so '{columns[ONE_SCORE]}' may be the "
+            "confidence in that label and not the score for the finding. Export the finding's own score. "
+            f"If this is that score, choose no column as '{FINDING}'."
         )
 
     def _could_name_findings(self, heading: str) -> bool:
@@ -149,6 +170,8 @@ class ScoreColumns(Sheet):
         return any(each.is_percentage or each.value not in (-1, 0, 1) for each in numbers)
 
     def _what_is_missing(self) -> str:
+        if not self.table.rows:
+            return "The sheet has no rows below its header."
         if (missing := super()._what_is_missing()) or FINDING not in self.columns:
             return missing
         heading = self.columns[FINDING]
@@ -166,4 +189,8 @@ class ScoreColumns(Sheet):
         if not self.columns.keys() & IMAGE_KEYS:
             return IMAGE_KEYS_IN_WORDS
         missing = [column for column in self._score_columns if column not in self.columns]
-        return " or ".join(f"'{each}'" for each in missing + [*self._target_names] * (missing == [ONE_SCORE]))
+        if missing == [ONE_SCORE]:
+            missing += self._target_names
+        names = " or ".join(f"'{each}'" for each in missing)
+        is_by_row = missing and ONE_SCORE in self.columns
+        return f"{names}, and no column '{FINDING}' that says what each row scores" if is_by_row else names

@@ -94,9 +94,7 @@ class ScoreChoicesForm(ChoicesForm):
         codes = [each.code for each in earlier.targets]
         thresholds = [given.get(f"threshold-{code}") for code in codes]
         # A confirmation applies only to the columns and numbers for which it was given.
-        is_confirmed = given.get("confirm_scale", False) and not (
-            earlier.confirm_scale and self.has_changed()
-        )
+        is_confirmed = given.get("confirm_scale", False) and set(self.changed_data) <= {"confirm_scale"}
         try:
             self.model = outside_models.describe(
                 earlier.name, codes, thresholds, given["out_of"], is_confirmed, earlier.replace
