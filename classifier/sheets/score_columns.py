@@ -98,7 +98,7 @@ class ScoreColumns(Sheet):
         )
 
     def _could_be_confidences(self, columns: dict[str, str], heading: str) -> str:
-        """Ask about a sheet in which every "normal" row scores high, as a predicted label's confidence does."""
+        """Ask if every "normal" row scores high, as the confidence in a predicted label would."""
         if ONE_SCORE not in columns:
             return ""
         label, score = (self.table.names.index(name) for name in (heading, columns[ONE_SCORE]))

@@ -21,12 +21,12 @@ class ScoreSheetForm(SheetForm):
     out_of = forms.FloatField(label="Scores are out of", initial=1)
     threshold = forms.FloatField(
         required=False,
-        help_text="The lowest positive score. You can also enter it in the preview. Yes and no need none.",
+        help_text="The lowest positive score. You can also enter it in the preview, after seeing the scores.",
     )
     replace = forms.BooleanField(label="This sheet corrects stored scores, and replaces them", required=False)
 
-    def __init__(self, *arguments: Any, may_replace: bool, initial: dict[str, Any]) -> None:
-        super().__init__(*arguments, initial=initial)
+    def __init__(self, *arguments: Any, may_replace: bool, **options: Any) -> None:
+        super().__init__(*arguments, **options)
         if not may_replace:
             del self.fields["replace"]
         self._findings = finding_names()
@@ -70,7 +70,10 @@ class ScoreChoicesForm(ChoicesForm):
         self._described = model = sheet.model
         self.initial["out_of"] = model.out_of
         self._scale_names = ["out_of"]
-        for target in (each for each in model.targets if not each.is_stored):
+        in_words = {each.code for each in sheet.summaries if each.results and each.lowest is None}
+        for target in model.targets:
+            if target.is_stored or (target.code in in_words and target.threshold is None):
+                continue
             threshold = None if target.threshold is None else on_scale(target.threshold, model.out_of)
             field = forms.FloatField(label=f"Threshold for {target.name}", required=False, initial=threshold)
             self._add(f"threshold-{target.code}", field)
