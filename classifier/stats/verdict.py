@@ -1,4 +1,4 @@
-"""Whether one model is better than another on the same films."""
+"""Whether one model is better than another on the same images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,39 +19,45 @@ Verdict = Literal["Better", "No clear difference", "Worse"]
 class Judgement:
     kappa_gain: Estimate
     brier_gain: Estimate
-    """How much lower the squared error of the probabilities is. It shows harm on far fewer films."""
+    """How much lower the squared error of the probabilities is. It shows harm on far fewer images."""
+
+    @property
+    def has_worse_probabilities(self) -> bool:
+        return self.brier_gain.high is not None and self.brier_gain.high < 0
 
     @property
     def verdict(self) -> Verdict:
-        """Better only by kappa; worse by either."""
-        if self.kappa_gain.low is not None and self.kappa_gain.low > 0:
+        """Go by kappa. Worse probabilities also decide against a model, unless its kappa is the higher."""
+        gain = self.kappa_gain
+        if gain.low is not None and gain.low > 0:
             return "Better"
-        if any(gain.high is not None and gain.high < 0 for gain in (self.kappa_gain, self.brier_gain)):
+        if gain.high is not None and gain.high < 0:
             return "Worse"
-        return "No clear difference"
+        is_ahead = gain.value is not None and gain.value > 0
+        return "Worse" if self.has_worse_probabilities and not is_ahead else "No clear difference"
 
 
 def judge(
     confirmed: ArrayLike,
-    before: ArrayLike,
-    after: ArrayLike,
+    before: ArrayLike | None,
+    after: ArrayLike | None,
     patients: ArrayLike,
     labels: Sequence[ArrayLike] = (),
 ) -> Judgement:
-    """`before` and `after` are each film's probabilities, and `labels` any that were stored with them."""
+    """Judge a new model against an old one, from each image's probabilities and any stored `labels`.
+
+    Pass None for scores that are not calibrated probabilities, to which the Brier score does not apply.
+    """
     confirmed = np.asarray(confirmed, np.intp)
-    numbers = patient_numbers(patients, len(confirmed))
-    if numbers.max(initial=0) < 1:  # one patient says nothing of the next
-        return Judgement(Estimate(n=len(confirmed)), Estimate(n=len(confirmed)))
-    old, new = np.asarray(before, float), np.asarray(after, float)
-    truth = np.eye(old.shape[1])[confirmed]
-    gains = np.square(old - truth).sum(axis=1) - np.square(new - truth).sum(axis=1)
-    old_labels, new_labels = labels or (
-        [LABELS.index(label_of(film)) for film in side] for side in (old, new)
-    )
-    gain = float(gains.mean())
-    half = Z * sqrt(variance_of_mean(gains - gain, numbers))
-    return Judgement(
-        kappa_gain(confirmed, old_labels, new_labels, numbers),
-        Estimate(gain, gain - half, gain + half, len(gains)),
-    )
+    numbers, undefined = patient_numbers(patients, len(confirmed)), Estimate(n=len(confirmed))
+    if numbers.max(initial=0) < 1:  # One patient gives no measure of the variation between patients.
+        return Judgement(undefined, undefined)
+    given = [np.asarray(each, float) for each in (before, after) if each is not None]
+    old_labels, new_labels = labels or ([LABELS.index(label_of(row)) for row in side] for side in given)
+    by_labels = kappa_gain(confirmed, old_labels, new_labels, numbers)
+    if len(given) < 2:
+        return Judgement(by_labels, undefined)
+    old, new = (np.square(each - np.eye(each.shape[1])[confirmed]).sum(axis=1) for each in given)
+    gain = float((old - new).mean())
+    half = Z * sqrt(variance_of_mean(old - new - gain, numbers))
+    return Judgement(by_labels, Estimate(gain, gain - half, gain + half, len(confirmed)))

@@ -87,7 +87,21 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     # The threshold counts mistakes among the three classes, which only confirmed labels can show.
     if confirmed.all() or confirmed.sum() >= FEWEST_FILMS:
         calibration = with_threshold(calibration, logits[best, confirmed], films.labels[confirmed])
-    return _write(parent, networks, calibration, record, films.fingerprints, out)
+    left_out = _out_of_fold(parent, films, calibration.probabilities(logits[best]), confirmed)
+    return _write(parent, networks, calibration, record, films.fingerprints, out).amend(out_of_fold=left_out)
+
+
+def _out_of_fold(
+    parent: Bundle, films: SiteFilms, probabilities: NDArray[np.float64], confirmed: NDArray[np.bool_]
+) -> dict[str, list[float]]:
+    """Return each confirmed image's probabilities from the fold that left it out, by its fingerprint.
+
+    A threshold can be solved on these. Every fold starts from the parent, so its patients are omitted.
+    """
+    was_learnt = np.isin(films.fingerprints, parent.manifest.get("fingerprints", []))
+    is_new = ~np.isin(films.patients, films.patients[was_learnt])
+    rows = np.flatnonzero(confirmed & is_new)
+    return {films.fingerprints[at]: [float(f"{each:.7g}") for each in probabilities[at]] for at in rows}
 
 
 def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:

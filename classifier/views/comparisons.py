@@ -7,6 +7,7 @@ from django.shortcuts import render
 from django.urls import path
 
 from classifier.filters.comparisons import DEFAULT_SENSITIVITY, ComparisonFilter
+from classifier.labels import CLASSES
 from classifier.models import CaseReport, Finding, ModelVersion
 from classifier.services import blinding
 from classifier.services.metrics import comparison, side_by_side
@@ -78,16 +79,23 @@ def _chart(found: SideBySide) -> str:
 
 
 def against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]:
+    """Return a version's own `comparison`, and the one that its page has to show, which a refusal decides."""
     if not (baseline := comparison.baseline_for(version)):
         return {}
-    compared = comparison.compare(version, baseline, request.user)
-    shown = compared.changes[:CHANGES_SHOWN]
-    cases = visible_cases(request).in_bulk([change.case_id for change in shown])
+    with blinding.disclosing_confirmed(request.user, comparison.shared_target(version, baseline) or CLASSES):
+        own = comparison.compare(version, baseline, request.user)
+        # A refusal rests on every label, so someone who reads in a validation learns of it only by trying.
+        refusal = None if blinding.blind_in(request.user).exists() else comparison.refusal(version)
+    shown, active = refusal or own, comparison.active_version()
+    changes = shown.changes[:CHANGES_SHOWN]
+    cases = visible_cases(request).in_bulk([change.case_id for change in changes])
+    is_plain = version.kind.can_be_active and not version.thresholds
     return {
-        "comparison": compared,
-        "changes": [(change, cases[change.case_id]) for change in shown if change.case_id in cases],
-        # It goes by every held-out label, so a blind reader learns it only by trying.
-        "refused": not blinding.blind_in(request.user).exists() and comparison.is_refused(version),
+        "comparison": own,
+        "shown_comparison": shown,
+        "changes": [(change, cases[change.case_id]) for change in changes if change.case_id in cases],
+        "refused": bool(refusal),
+        "threshold_in_use": active if active and active.thresholds and is_plain and not refusal else None,
     }
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration, Head
+from classifier.stats.operating_point import threshold_for
 from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
 from classifier.training.head_tuning import FILTERS, Inputs, Tuner
@@ -44,7 +45,8 @@ def answers(bundle, features):
 
 
 def adapted(parent, folder, labels, features, reported=False):
-    films = SiteFilms(features, labels, np.arange(len(labels)), ["f"], reported)
+    numbers = np.arange(len(labels))
+    films = SiteFilms(features, labels, numbers, [f"image {each}" for each in numbers], reported)
     return adapt(parent, films, folder, lambda _: None)
 
 
@@ -63,6 +65,33 @@ def test_it_wins_back_what_a_shift_cost(parent, tmp_path):
     assert before - after > (before - usual) / 2 > 0.05
     assert judge(TEST, answers(parent, shifted), answers(candidate, shifted), range(600)).verdict == "Better"
     assert "results" not in candidate.manifest
+
+
+def test_a_threshold_from_out_of_fold_scores_holds_on_unseen_images(parent, tmp_path):
+    labels = np.arange(900) % 3
+    features = features_of(labels, 1, shift=0.8)
+    candidate = adapted(parent, tmp_path, labels, features)
+    unseen = 1 - answers(candidate, features_of(np.arange(3000) % 2 + 1, 2, shift=0.8))[:, 0]
+
+    def sensitivity(probabilities):
+        return np.mean(unseen >= threshold_for("sensitivity", 0.9, labels > 0, 1 - probabilities[:, 0]))
+
+    assert sensitivity(np.array(list(candidate.manifest["out_of_fold"].values()))) == pytest.approx(
+        0.9, abs=0.03
+    )
+    assert sensitivity(answers(candidate, features)) < 0.87
+
+
+def test_no_out_of_fold_score_is_kept_for_a_patient_whom_the_parent_was_trained_on(parent, tmp_path):
+    known = Bundle.write(tmp_path / "parent", parent.manifest | {"fingerprints": ["0"]}, parent.networks())
+    numbers = np.arange(60)
+    films = SiteFilms(
+        features_of(TRAIN[:60], 1), TRAIN[:60], numbers // 2, list(map(str, numbers)), numbers >= 50
+    )
+
+    candidate = adapt(known, films, tmp_path / "candidate", lambda _: None)
+
+    assert list(candidate.manifest["out_of_fold"]) == list(map(str, range(2, 50)))
 
 
 def test_shuffled_labels_are_judged_worse_on_sixty_films(parent, tmp_path):

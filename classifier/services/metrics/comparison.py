@@ -1,15 +1,14 @@
-"""Two versions side by side, on the patients whom local training never sees."""
+"""A version against its baseline, on every shared image that neither was trained or tuned on."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from classifier.labels import CLASSES, LABELS
-from classifier.models import Case, CaseQuerySet, ModelVersion, Status, TrainedPatient, User
+from classifier.models import Case, CaseQuerySet, ModelVersion, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
-from classifier.services.metrics.scores import with_probabilities
-from classifier.services.shared.snapshot import snapshot
+from classifier.services.metrics.shared_cases import LeftOut, shared_cases
 from classifier.stats.summary import Summary, summarise
 from classifier.stats.verdict import Judgement, judge
 
@@ -24,13 +23,26 @@ class Change:
 
 @dataclass(frozen=True)
 class Comparison:
+    candidate: ModelVersion
     baseline: ModelVersion
+    target: str
     before: Summary
     after: Summary
     judgement: Judgement
     changes: list[Change]
-    unscored: int
-    """Held-out cases that one of the two has not scored."""
+    left_out: list[LeftOut]
+
+    @property
+    def trained_on(self) -> int:
+        return sum(each.n for each in self.left_out if each.standing == Standing.TRAINED_ON)
+
+    @property
+    def unscored(self) -> int:
+        return sum(each.n for each in self.left_out if each.standing == Standing.NOT_SCORED)
+
+    @property
+    def has_same_weights(self) -> bool:
+        return self.candidate.base == self.baseline.base
 
 
 def labelled() -> CaseQuerySet:
@@ -40,57 +52,72 @@ def labelled() -> CaseQuerySet:
     )
 
 
-def _shared_target(candidate: ModelVersion, baseline: ModelVersion) -> str | None:
+def shared_target(candidate: ModelVersion, baseline: ModelVersion) -> str | None:
     """Return the three classes, unless the candidate has a threshold for a finding that both can score."""
-    if not candidate.thresholds:
+    if candidate.gives_classes and not candidate.thresholds:
         return CLASSES
     return min(candidate.thresholds.keys() & baseline.findings, default=None)
 
 
+def active_version() -> ModelVersion | None:
+    return ModelVersion.objects.filter(active=True).first()
+
+
 def baseline_for(version: ModelVersion) -> ModelVersion | None:
-    if version.active or version.base != version:
+    """Return what a version is compared with, which is the active version wherever that is like for like."""
+    if version.active or not (active := active_version()):
         return version.parent
-    active = ModelVersion.objects.filter(active=True).first()
-    return active if active and _shared_target(version, active) else None
+    if version.base != version:
+        return active if active.thresholds and active.base != version.base else version.parent
+    if version.kind.can_be_active and not version.thresholds and active.base != version:
+        return active.base
+    return active if shared_target(version, active) else None
 
 
 def compare(candidate: ModelVersion, baseline: ModelVersion, user: User | None = None) -> Comparison:
-    """Compare two versions on the held-out cases that both have scored and that `user` may see."""
-    trained = TrainedPatient.objects.filter(version__in=[candidate, baseline]).values("patient_key")
-    cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False, status=Status.SCORED)
-    cases, target = cases.held_out().exclude(patient_key__in=trained), _shared_target(candidate, baseline)
-    first, second = (Cohort(cases, version, target or CLASSES) for version in (baseline, candidate))
-    with snapshot():
-        (before, old), (after, new) = with_probabilities(first, "pk"), with_probabilities(second, "pk")
-        with_reference = first.cases.filter(
-            standing__in=[Standing.COUNTED, Standing.NOT_SCORED], reference__in=first.labels
-        ).count()
-    keys, in_old, in_new = np.intersect1d(
-        before.columns["pk"].astype(np.int64), after.columns["pk"].astype(np.int64), return_indices=True
+    """Compare two versions on the cases that count for both and that are not hidden from `user`."""
+    cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False)
+    target = shared_target(candidate, baseline) or CLASSES
+    shared = shared_cases([Cohort(cases, version, target) for version in (baseline, candidate)])
+    old, new = shared.films
+    labels, confirmed, patients = old.labels, old.confirmed, old.patients
+    # A score for one finding need not be a probability, and a threshold's are shifted on purpose.
+    are_probabilities = target == CLASSES and not baseline.thresholds
+    before, after = (
+        np.column_stack([each.columns[f"p_{label}"] for label in LABELS]) if are_probabilities else None
+        for each in shared.films
     )
-    labels, confirmed, patients = first.labels, before.confirmed[in_old], before.patients[in_old]
-    old_labels, new_labels = before.predicted[in_old], after.predicted[in_new]
     return Comparison(
+        candidate=candidate,
         baseline=baseline,
-        before=summarise(confirmed, old_labels, patients, labels),
-        after=summarise(confirmed, new_labels, patients, labels),
-        judgement=judge(confirmed, old[in_old], new[in_new], patients, (old_labels, new_labels)),
+        target=target,
+        before=summarise(confirmed, old.predicted, patients, labels),
+        after=summarise(confirmed, new.predicted, patients, labels),
+        judgement=judge(confirmed, before, after, patients, (old.predicted, new.predicted)),
         changes=[
-            Change(int(key), labels[truth], labels[was], labels[now])
-            for key, truth, was, now in zip(keys, confirmed, old_labels, new_labels, strict=True)
-            if was != now
+            Change(
+                old.columns["pk"][at],
+                *(labels[each[at]] for each in (confirmed, old.predicted, new.predicted)),
+            )
+            for at in np.flatnonzero(old.predicted != new.predicted)
         ],
-        unscored=with_reference - len(keys),
+        left_out=shared.left_out,
     )
 
 
-def is_worse(candidate: ModelVersion) -> bool:
-    """Than the active version or than its own parent, with which it always has films in common."""
-    rivals = {ModelVersion.objects.filter(active=True).first(), candidate.parent}
-    return any(compare(candidate, rival).judgement.verdict == "Worse" for rival in rivals if rival)
+def refusal(version: ModelVersion) -> Comparison | None:
+    """Return the comparison because of which this version may not be activated, if there is one.
+
+    Rolling back is always allowed. A threshold is a deliberate trade, so only weights are judged: against
+    the active weights, and against those from which they were trained.
+    """
+    weights, active = version.base, active_version()
+    if not version.kind.can_be_active or version.activated_at or weights.activated_at:
+        return None
+    rivals = dict.fromkeys(each.base for each in (active, weights.parent) if each and each.base != weights)
+    comparisons = (compare(weights, rival) for rival in rivals)
+    return next((each for each in comparisons if each.judgement.verdict == "Worse"), None)
 
 
 def is_refused(version: ModelVersion) -> bool:
-    """A roll-back is always allowed. An operating point trades on purpose, so its weights are judged."""
-    judged = version.base
-    return not (version.activated_at or judged.activated_at) and is_worse(judged)
+    return refusal(version) is not None

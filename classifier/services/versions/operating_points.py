@@ -6,13 +6,14 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
+from django.db.models import Q
 
 from classifier.labels import LABELS, POSITIVE_CLASSES, score_for
 from classifier.models import Case, ModelVersion, Prediction, User
 from classifier.network.bundle import Bundle
 from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND, Calibration, softmax
 from classifier.services import blinding
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import provenance, registry
@@ -21,29 +22,54 @@ from classifier.stats import operating_point
 MOST_FILMS = 5000
 
 
-def _latest(version: ModelVersion, user: User, target: str, held_out: bool) -> dict[Prediction, bool]:
-    """Return the version's latest counted predictions, each with whether the target was present."""
+def _cohort(version: ModelVersion, target: str, held_out: bool, user: User | None = None) -> Cohort:
     cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False).held_out(held_out)
-    cohort = Cohort(cases, version, target)
-    sides = dict(cohort.counted.order_by("-pk").values_list("pk", "reference")[:MOST_FILMS])
-    predictions = version.predictions.filter(case__in=sides).select_related("case")
-    return {each: sides[each.case_id] == cohort.positive for each in predictions}
+    return Cohort(cases, version, target)
+
+
+def _tuning_cases(version: ModelVersion, target: str, user: User) -> list[tuple[float, bool, int]]:
+    """Return the newest cases to solve on, each as its score, whether it has the target, and its patient.
+
+    An image that the version was trained on has the score from the fold of training that left it out.
+    """
+    cohort, out_of_fold = _cohort(version, target, False, user), version.manifest.get("out_of_fold", {})
+    was_trained_on = Q(
+        standing__in=[Standing.NOT_SCORED, Standing.TRAINED_ON],
+        fingerprint__in=version.trained_films.values("fingerprint"),
+    )
+    rows = (
+        cohort.cases.filter(Q(standing=Standing.COUNTED) | was_trained_on, reference__in=cohort.labels)
+        .order_by("-pk")
+        .values_list(cohort.results.score, "standing", "fingerprint", "reference", "patient_key")
+    )
+    found = []
+    for score, standing, fingerprint, reference, patient in rows[
+        : MOST_FILMS + version.trained_films.count()
+    ]:
+        if standing == Standing.COUNTED:
+            found.append((score, reference == cohort.positive, patient))
+        elif fingerprint in out_of_fold:
+            found.append((score_for(target, out_of_fold[fingerprint]), reference == cohort.positive, patient))
+    return found[:MOST_FILMS]
 
 
 def create(
     user: User, version: ModelVersion, target: str, metric: str, wanted: float, prevalence: float
 ) -> ModelVersion:
-    """Solved on the tuning patients, who then leave its figures. Nothing is activated."""
+    """Solve a threshold on patients who are not held out, and save it as a version that is not yet active.
+
+    Those patients are then left out of the new version's figures.
+    """
     if not version.kind.can_be_trained:
         raise Refusal("An operating point can be set only for a version of the built-in model.")
     base = version.base
-    tuning = _latest(base, user, target, held_out=False)
-    present = np.array(list(tuning.values()), bool)
-    scores = np.array([score_for(target, list(each.probabilities.values())) for each in tuning])
+    tuning = _tuning_cases(base, target, user)
+    present = np.array([is_present for _, is_present, _ in tuning], bool)
+    scores = np.array([score for score, _, _ in tuning])
     _check_enough(metric, wanted, present)
     shift = round(operating_point.shift_for(prevalence, present, scores), 4)
     biases = np.array([shift * (label in POSITIVE_CLASSES[target]) for label in LABELS])
-    before = Calibration(**base.manifest["calibration"])
+    before = _calibration(base)
     calibration = replace(
         before,
         bias=tuple(np.add(before.bias, biases).round(4).tolist()),
@@ -53,21 +79,40 @@ def create(
         ),
     )
     asked = {"metric": metric, "wanted": wanted, "prevalence": prevalence, "films": len(tuning)}
-    held_out = _latest(base, user, target, held_out=True)
     with tempfile.TemporaryDirectory() as folder:
         source = registry.local_bundle(base)
         for name in source.file_names:
             shutil.copy(source.folder / name, folder)
-        bundle = Bundle.open(Path(folder)).amend(calibration=asdict(calibration), operating_point=asked)
-        created = registry.install(bundle, ModelVersion.Origin.OPERATING_POINT, user, base)
-    with case_lock():
-        provenance.note_patients(created, {each.case.patient_key for each in tuning})
-        still_here = Case.objects.only("pk").in_bulk([each.case_id for each in held_out])
-        moved = (
-            _moved(each, created, calibration, biases) for each in held_out if each.case_id in still_here
-        )
-        Prediction.objects.bulk_create(moved, ignore_conflicts=True)
+        changes = {"calibration": asdict(calibration), "operating_point": asked, "out_of_fold": {}}
+        bundle = Bundle.open(Path(folder)).amend(**changes)
+        with case_lock():
+            created = registry.install(bundle, ModelVersion.Origin.OPERATING_POINT, user, base)
+            provenance.note_patients(created, {patient for _, _, patient in tuning})
+    derive_results(created)
     return created
+
+
+def solve_again(user: User, point: ModelVersion, version: ModelVersion) -> ModelVersion:
+    """Create an operating point for `version` with the aim for which `point` was solved."""
+    asked = point.manifest["operating_point"]
+    return create(user, version, point.target, asked["metric"], asked["wanted"], asked["prevalence"])
+
+
+def derive_results(point: ModelVersion) -> None:
+    """Give an operating point the results that follow from its weights' results on the held-out patients."""
+    calibration = _calibration(point)
+    biases = np.subtract(calibration.bias, _calibration(point.base).bias)
+    newest = _cohort(point.base, point.target, True).counted.order_by("-pk")[:MOST_FILMS]
+    known = point.base.predictions.filter(case__in=list(newest.values_list("pk", flat=True)))
+    moved = [_moved(each, point, calibration, biases) for each in known]
+    with case_lock():
+        still_here = Case.objects.only("pk").in_bulk([each.case_id for each in moved])
+        wanted = (each for each in moved if each.case_id in still_here)
+        Prediction.objects.bulk_create(wanted, ignore_conflicts=True)
+
+
+def _calibration(version: ModelVersion) -> Calibration:
+    return Calibration(**version.manifest["calibration"])
 
 
 def _check_enough(metric: str, wanted: float, present: np.ndarray) -> None:
@@ -76,15 +121,16 @@ def _check_enough(metric: str, wanted: float, present: np.ndarray) -> None:
     if present.sum() < with_it or (~present).sum() < without:
         raise Refusal(
             f"That needs {with_it} confirmed images with the target and {without} without, "
-            "from patients who are neither held out nor used to train it. "
-            f"This version has scored {present.sum()} and {(~present).sum()}."
+            "from patients who are not held out. "
+            f"This version has usable scores for {present.sum()} and {(~present).sum()}. "
+            "Confirm more cases, and have it score past cases."
         )
 
 
 def _moved(
     before: Prediction, version: ModelVersion, calibration: Calibration, biases: np.ndarray
 ) -> Prediction:
-    """What the new version would give, which follows from the old one's probabilities alone."""
+    """Return what the new version would give, which follows from the old one's probabilities alone."""
     probabilities = softmax(np.log(np.maximum(list(before.probabilities.values()), 1e-300)) + biases).tolist()
     about_the_film = "" if before.doubt in (UNSURE_IF_ABNORMAL, UNSURE_OF_KIND) else before.doubt
     doubt = about_the_film or calibration.doubt(probabilities)

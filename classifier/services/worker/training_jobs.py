@@ -66,7 +66,7 @@ def start(user: User, use_reports: bool = False) -> TrainingJob:
     detail = "Started training with report labels" if use_reports else "Started training"
     try:
         with transaction.atomic():
-            parent = ModelVersion.objects.get(active=True).base
+            parent = ModelVersion.objects.get(active=True)
             job = TrainingJob.objects.create(user=user, parent=parent, use_reports=use_reports)
             audit.record(user, Action.CHANGED_MODEL, detail=detail, version=parent)
     except IntegrityError:

@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from classifier.network.results import Score
 from classifier.services.shared import files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.services.versions import registry
+from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_cases, training_jobs
 from classifier.services.worker.process import LoadedModel, NoModel, WorkerProcess
 from classifier.services.worker.scoring import prediction_of
@@ -22,6 +23,10 @@ from classifier.services.worker.scoring import prediction_of
 logger = logging.getLogger(__name__)
 
 COMPARING = "Scoring the held-out patients"
+NO_THRESHOLD = (
+    "It has no threshold, because there are too few confirmed cases to solve the active version's threshold "
+    "again. Confirm more cases and then set an operating point on its page."
+)
 ShowProgress = Callable[[float], None]
 
 
@@ -61,8 +66,7 @@ class Run:
                 raise Interrupted
             if time.monotonic() > self._next_report:
                 self._next_report = time.monotonic() + 1
-                if not self.claimed.update(stage=name, progress=start + share * (end - start)):
-                    raise Interrupted
+                self._update(stage=name, progress=start + share * (end - start))
 
         return report
 
@@ -72,7 +76,8 @@ class Run:
         job = self.job
         if missing := training_jobs.readiness().missing(job.use_reports):
             raise Refusal(missing)
-        parent = self.process.model(job.parent_id)
+        weights = job.parent.base
+        parent = self.process.model(weights.pk)
         labels, held_out = _labels(job.use_reports), list(training_cases.held_out())
         cases = list(labels)
         scores = _scores(cases, parent, self.stage("Reading the training images", 0, 0.6))
@@ -91,11 +96,27 @@ class Run:
             # One transaction, so that a candidate never exists without its comparison.
             with case_lock():
                 _check_still_here(cases)
-                candidate = registry.install(bundle, ModelVersion.Origin.TRAINED, job.user, job.parent)
-                backfill.save_predictions(before, job.parent_id)
+                candidate = registry.install(bundle, ModelVersion.Origin.TRAINED, job.user, weights)
+                backfill.save_predictions(before, weights.pk)
                 backfill.save_predictions(after, candidate.pk)
-                if not self.claimed.update(status=JobStatus.DONE, candidate=candidate, **jobs.UNCLAIMED):
-                    raise Interrupted
+                self._update(stage=COMPARING)
+        candidate, reason = self._with_threshold(candidate)
+        self._update(status=JobStatus.DONE, candidate=candidate, reason=reason, **jobs.UNCLAIMED)
+
+    def _with_threshold(self, trained: ModelVersion) -> tuple[ModelVersion, str]:
+        """Return the candidate with its parent's threshold solved again, or else with the reason why not."""
+        parent = self.job.parent
+        if "operating_point" not in parent.manifest:
+            return trained, ""
+        operating_points.derive_results(parent)
+        try:
+            return operating_points.solve_again(self.job.user, parent, trained), ""
+        except Refusal:  # Its counts of labels are not for an admin who is reading blind.
+            return trained, NO_THRESHOLD
+
+    def _update(self, **fields: Any) -> None:
+        if not self.claimed.update(**fields):
+            raise Interrupted
 
 
 def _labels(use_reports: bool) -> dict[Case, str]:

@@ -4,7 +4,9 @@ from hypothesis import strategies as st
 
 from classifier.labels import LABELS, POSITIVE_CLASSES, label_of, score_for
 from classifier.models import Case, ModelVersion, Prediction
-from classifier.services.worker import backfill
+from classifier.services.reading import references
+from classifier.services.versions import operating_points, registry
+from classifier.services.worker import backfill, training_jobs, training_run
 from tests.support import records
 from tests.support.phantom import film
 
@@ -54,3 +56,49 @@ def test_a_point_is_solved_on_tuning_patients_shown_on_the_others_and_then_score
     records.upload(admin, film(1))
     records.work(worker)
     assert "threshold for Pneumonia" in admin.text(Case.objects.latest("pk").get_absolute_url())
+
+
+@pytest.mark.slow
+def test_training_while_a_threshold_is_active_solves_it_again_for_the_candidate(admin, worker):
+    shipped = ModelVersion.objects.get()
+    for seed in range(72):
+        records.upload(admin, film(seed))
+    records.work(worker)
+    *earlier, later = Case.objects.order_by("-pk")
+    for number, case in enumerate([later, *earlier]):
+        records.give_key(case, 5 * number + (number >= 11))
+    for number, case in enumerate(earlier):
+        references.import_label(None, case, LABELS[number % 2])
+    point = operating_points.create(admin.user, shipped, **ASKED)
+    registry.activate(admin.user, point)
+    references.import_label(None, later, "normal")
+
+    job = training_jobs.start(admin.user)
+    training_run.run_next(worker)
+
+    job.refresh_from_db()
+    candidate, weights = job.candidate, job.candidate.base
+    assert (job.status, job.reason, weights.origin, weights.parent) == ("done", "", "trained", shipped)
+    assert candidate.target == "pneumonia"
+    assert candidate.manifest["operating_point"] == point.manifest["operating_point"]
+    assert candidate.manifest["checksums"] == weights.manifest["checksums"] != shipped.manifest["checksums"]
+    found = admin.json(f"models/{candidate.pk}/comparison/")
+    assert (found["baseline"], found["after"]["n"]) == (point.name, 11)
+    assert admin.json(f"models/{weights.pk}/comparison/")["baseline"] == shipped.name
+    assert "stops using that threshold" in admin.text(weights.get_absolute_url())
+
+    # Its scores for the images that it was trained on must not be used, and an erased case drops out.
+    backfill.start(admin.user, weights)
+    records.work(worker)
+    assert operating_points.solve_again(admin.user, point, weights) == candidate
+    admin.delete(f"/api/v1/cases/{earlier[-1].uuid}/")
+    other = operating_points.create(admin.user, weights, **ASKED | {"metric": "specificity"})
+    assert other.manifest["operating_point"]["films"] == 60
+
+    # A second training has no image that its parent has not seen.
+    registry.activate(admin.user, other)
+    job = training_jobs.start(admin.user)
+    training_run.run_next(worker)
+    job.refresh_from_db()
+    assert (job.status, job.candidate.thresholds) == ("done", {})
+    assert "It has no threshold, because" in admin.text("/models/")

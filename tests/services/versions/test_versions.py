@@ -14,7 +14,7 @@ from classifier.services.reading import references
 from classifier.services.versions import registry
 from classifier.services.worker import backfill, training_jobs, training_run
 from classifier.services.worker.sweep import sweep
-from tests.support import phantom, records
+from tests.support import phantom, records, scored_cases
 
 HELD_OUT, TRAINABLE = 5, 1  # a patient's key decides, by its remainder
 
@@ -65,14 +65,73 @@ def test_rolling_back_is_allowed_even_to_a_worse_version(admin):
         assert ModelVersion.objects.get(active=True) == version
 
 
-def test_only_held_out_patients_whom_neither_version_knows_are_compared(site):
+def test_every_shared_image_is_compared_unless_a_version_was_trained_on_its_patient(admin):
     candidate, active = compared(3, 3, films=3)
-    records.predict(
-        records.scored(confirmed="normal", facts={"patient_key": TRAINABLE}), "normal", by=candidate
-    )
-    TrainedPatient.objects.create(version=active, patient_key=HELD_OUT)
+    for key in (TRAINABLE, TRAINABLE + 1):
+        records.predict(
+            records.scored(confirmed="normal", facts={"patient_key": key}), "normal", by=candidate
+        )
+    for key in (TRAINABLE + 2, TRAINABLE + 3):
+        records.scored(confirmed="normal", facts={"patient_key": key})
+    assert admin.json(f"models/{candidate.pk}/comparison/")["after"]["n"] == 5
 
-    assert comparison.compare(candidate, active).after.n == 2
+    TrainedPatient.objects.create(version=active, patient_key=HELD_OUT)
+    for key in (TRAINABLE, TRAINABLE + 2):
+        TrainedPatient.objects.create(version=candidate, patient_key=key)
+
+    found = comparison.compare(candidate, active)
+    assert (found.after.n, found.trained_on, found.unscored) == (3, 3, 1)
+
+
+def test_a_vendor_that_gets_every_image_right_is_not_called_worse_for_its_scale(admin):
+    present = [number % 2 == 1 for number in range(130)]
+    made = []
+    for number, has_it in enumerate(present):
+        truth, wrong = LABELS[has_it], LABELS[not has_it]
+        made.append(records.scored(wrong if number < 3 else truth, truth, confidence=0.99))
+    vendor = scored_cases.model("Vendor", made, [0.52 if each else 0.48 for each in present], "pneumonia")
+
+    found, page = admin.json(f"models/{vendor.pk}/comparison/"), admin.text(vendor.get_absolute_url())
+
+    assert (found["after"]["n"], found["after"]["kappa"]["value"]) == (130, 1)
+    assert (found["verdict"], found["gains"]["brier_gain"]["value"]) == ("No clear difference", None)
+    assert "Worse" not in page
+    assert "probabilities" not in page
+
+
+@pytest.mark.parametrize(("mistakes", "verdict"), [(0, "No clear difference"), (1, "Worse")])
+def test_worse_probabilities_refuse_a_candidate_only_if_its_kappa_is_not_higher(admin, mistakes, verdict):
+    _, candidate = records.version(), records.version("candidate")
+    for number in range(30):
+        truth, wrong = LABELS[number % 3], LABELS[number % 3 - 1]
+        case = records.scored(wrong if number == 0 else truth, truth, confidence=0.99)
+        records.predict(case, wrong if number < mistakes else truth, 0.4, candidate)
+
+    page = admin.text(candidate.get_absolute_url())
+
+    assert comparison.compare(candidate, records.version()).judgement.has_worse_probabilities
+    assert f'<h2 class="lead">{verdict}</h2>' in page
+    assert ("cannot be activated" in page) == ("clearly further" in page) == (verdict == "Worse")
+
+
+@pytest.mark.parametrize("has_threshold", [False, True])
+def test_a_refused_candidate_shows_the_comparison_that_it_lost(admin, has_threshold):
+    candidate, active = compared(6, 18)
+    parent = records.version("parent")
+    for case in Case.objects.all():
+        records.predict(case, case.confirmed_label, by=parent)
+    ModelVersion.objects.filter(pk=candidate.pk).update(parent=parent)
+    assert comparison.compare(candidate, active).judgement.verdict == "Better"
+    opened = records.version("point") if has_threshold else candidate
+    point = {"parent": candidate, "origin": "operating_point", "thresholds": {"pneumonia": 0.3}}
+    ModelVersion.objects.filter(name="point").update(**point)
+
+    page = admin.text(opened.get_absolute_url())
+
+    assert "cannot be activated" in page
+    assert '<h2 class="lead">Worse</h2>' in page
+    assert "gainst parent, on the three classes" in page
+    assert "from <strong>1.00</strong> to <strong>0.40</strong>" in page
 
 
 def test_a_fifth_of_patients_is_held_out_with_all_their_films(site):
@@ -185,4 +244,4 @@ def test_training_survives_restarts_and_learns_from_no_held_out_patient(worker, 
     assert comparison.compare(job.candidate, job.parent).after.n == 11
     page = admin.text(job.candidate.get_absolute_url())
     assert "Learning curves" in page
-    assert job.parent.name in page
+    assert job.parent.label in page
