@@ -98,10 +98,13 @@ def _out_of_fold(
 
     A threshold can be solved on these. Every fold starts from the parent, so its patients are omitted.
     """
-    was_learnt = np.isin(films.fingerprints, parent.manifest.get("fingerprints", []))
-    is_new = ~np.isin(films.patients, films.patients[was_learnt])
-    rows = np.flatnonzero(confirmed & is_new)
-    return {films.fingerprints[at]: [float(f"{each:.7g}") for each in probabilities[at]] for at in rows}
+    learnt, named = set(parent.manifest.get("fingerprints", [])), list(enumerate(films.fingerprints))
+    known = {films.patients[at] for at, fingerprint in named if fingerprint in learnt}
+    return {
+        fingerprint: [float(f"{each:.7g}") for each in probabilities[at]]
+        for at, fingerprint in named
+        if confirmed[at] and films.patients[at] not in known
+    }
 
 
 def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:
