@@ -64,10 +64,10 @@ class ProbabilitiesSerializer(serializers.Serializer):
 
 
 class PredictionSerializer(serializers.Serializer):
-    label = serializers.ChoiceField(  # type: ignore[assignment]
+    label = OptionalChoice(  # type: ignore[assignment]
         [*LABELS, *SIDE_NAMES],
         source="called",
-        help_text="One of the first three, unless `version` gives one score.",
+        help_text="One of the first three, unless `version` scores findings. Null if it then made no call.",
     )
     probabilities = ProbabilitiesSerializer(
         allow_null=True, help_text="Null for a finding that is not a class."

@@ -15,10 +15,11 @@ from classifier.filters import CohortFilter
 from classifier.models import Case, CaseQuerySet
 from classifier.services import blinding
 from classifier.services.metrics import export
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import NO_NUMBERS, Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
+from classifier.services.shared.errors import Refusal
 
 
 def csv_download(pieces: Iterable[str], name: str) -> StreamingHttpResponse:
@@ -40,9 +41,12 @@ class CohortView(generics.GenericAPIView):
     queryset = Case.objects.none()
     filter_backends = [DjangoFilterBackend]
     filterset_class = CohortFilter
+    needs_numbers = False
 
     def present(self, measure: Callable[[Cohort], object], *also: str) -> Response:
         cohort = selection(self.request, *also).pooled
+        if self.needs_numbers and not cohort.has_numbers:
+            raise Refusal(NO_NUMBERS)
         with blinding.disclosing_confirmed(user_of(self.request), cohort.target):
             return Response(self.get_serializer(measure(cohort)).data)
 
@@ -58,6 +62,7 @@ class MetricsView(CohortView):
 
 class CurvesView(CohortView):
     serializer_class = shapes.CurvesSerializer
+    needs_numbers = True
 
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
@@ -76,6 +81,7 @@ class BreakdownView(CohortView):
 
 class ThresholdView(CohortView):
     serializer_class = shapes.DecisionSerializer
+    needs_numbers = True
 
     @extend_schema(filters=True, parameters=[shapes.OperatingPointSerializer])
     def get(self, request: Request) -> Response:

@@ -15,9 +15,9 @@ from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, va
 from classifier.api.connections import DestinationSerializer, DestinationViewSet
 from classifier.api.metric_serializers import EstimateSerializer
 from classifier.api.validation_serializers import ValidationSerializer
-from classifier.models import Alert, Scope, Upload, Webhook, WeeklyTally
+from classifier.models import Alert, ModelVersion, Scope, Upload, Webhook, WeeklyTally
 from classifier.services.integrations import webhooks
-from classifier.services.monitoring import alerts, weeks
+from classifier.services.monitoring import alerts, other_models, weeks
 from classifier.services.site import prometheus
 
 
@@ -124,6 +124,36 @@ class WeeksView(generics.ListAPIView):
 
     def paginate_queryset(self, queryset: Any) -> Any:
         return weeks.as_shown_to(user_of(self.request), super().paginate_queryset(queryset) or [])
+
+
+class ModelWeekSerializer(serializers.Serializer):
+    week = serializers.DateField()
+    results = serializers.IntegerField(help_text="The images that the version answered or failed on.")
+    positive = serializers.FloatField(allow_null=True, help_text="The share of its calls that are positive.")
+    no_call = serializers.IntegerField(allow_null=True, help_text="Failures, and results that say nothing.")
+    reports = serializers.IntegerField(source="tally.reports")
+    uncertain_reports = serializers.IntegerField(source="tally.uncertain_reports", allow_null=True)
+    agreement = EstimateSerializer(source="tally.agreement", allow_null=True)
+    sensitivity = EstimateSerializer(source="tally.sensitivity", allow_null=True)
+    specificity = EstimateSerializer(source="tally.specificity", allow_null=True)
+
+
+class TargetChoiceSerializer(serializers.Serializer):
+    target = serializers.CharField(help_text="The code of a finding that the version scores.")
+
+
+class ModelWeeksView(APIView):
+    permission_classes = [IsReviewer]
+
+    @extend_schema(parameters=[TargetChoiceSerializer], responses=ModelWeekSerializer(many=True))
+    def get(self, request: Request, pk: int) -> Response:
+        """List a model version's latest 12 weeks. While you read blind, small weeks' figures are null."""
+        version = generics.get_object_or_404(ModelVersion.objects.defer("manifest"), pk=pk)
+        target = valid(TargetChoiceSerializer, request.query_params)["target"]
+        if target not in version.findings:
+            raise exceptions.ValidationError({"target": "This version has no scores for that finding."})
+        found = other_models.latest_weeks(user_of(request), version, target)
+        return Response(ModelWeekSerializer(found, many=True).data)
 
 
 class WebhookSerializer(DestinationSerializer):

@@ -9,6 +9,7 @@ from rest_framework.response import Response
 
 from classifier.api.base import NUMBER_PATTERN, IsAdmin, IsReviewer, user_of, valid
 from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
+from classifier.model_kinds import ModelKind
 from classifier.models import ModelVersion, TrainingJob
 from classifier.services import blinding
 from classifier.services.metrics import comparison
@@ -20,11 +21,13 @@ CARD_PARTS = ("recipe", "training", "adaptation", "results")
 
 
 class VersionSerializer(serializers.ModelSerializer):
+    label = serializers.CharField(help_text="What pages call it. `name` identifies it.")  # type: ignore[assignment]
+    kind = serializers.ChoiceField(list(ModelKind.all()), source="kind_code")
     target = serializers.CharField(allow_blank=True, help_text="The first finding in `thresholds`.")
     threshold = serializers.FloatField(allow_null=True, help_text="That finding's threshold.")
     thresholds = serializers.DictField(
-        child=serializers.FloatField(),
-        help_text="The score from which each finding is called present, by its code.",
+        child=serializers.FloatField(allow_null=True),
+        help_text="The score from which each finding is called present, or null if it gives no number.",
     )
     findings = serializers.ListField(child=serializers.CharField(), help_text="What it can be measured on.")
 
@@ -33,10 +36,13 @@ class VersionSerializer(serializers.ModelSerializer):
         fields = [
             "id",
             "name",
+            "label",
+            "kind",
             "checksum",
             "origin",
             "parent",
             "active",
+            "shadow",
             "target",
             "threshold",
             "thresholds",

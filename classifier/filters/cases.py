@@ -99,7 +99,7 @@ class CaseFilter(CohortFilter):
         cases: AnnotatedCases = cohort.cases if needs_reference else cohort.with_results
         if standings:
             cases = cases.filter(standing__in=standings)
-        if chosen["version"] and not standings:
+        if cohort.version and not standings:
             cases = cases.filter(chosen__isnull=False)
         if chosen["blind"] and not standings:
             cases = cases.exclude(answer="")

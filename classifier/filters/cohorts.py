@@ -50,7 +50,7 @@ def target_choices() -> list[tuple[str, str]]:
 
 
 class CohortForm(StrictForm):
-    may_use_reports = True
+    is_for_reviewer = True
 
     def clean(self) -> None:
         super().clean()
@@ -59,7 +59,7 @@ class CohortForm(StrictForm):
         uses_reports = (
             given.get("reference") == "report" or given.get("report_written") or given.get("disagreements")
         )
-        if uses_reports and not self.may_use_reports:
+        if uses_reports and not self.is_for_reviewer:
             self.add_error("reference", "Radiology reports are for reviewers and admins.")
         version, target = given.get("version"), given.get("target") or CLASSES
         if given.get("reference") == "pcr":
@@ -74,7 +74,7 @@ class CohortForm(StrictForm):
                 target = PNEUMONIA  # A report does not give one of the three classes.
         elif version and target not in version.findings:
             self.add_error("version", f"{version} has no scores for {Finding.objects.get(code=target)}.")
-        elif not version and target not in POSITIVE_CLASSES:
+        elif not version and target not in POSITIVE_CLASSES and self.is_for_reviewer:
             # A case's own result says nothing about this finding, so take the newest model that does.
             given["version"] = (
                 ModelVersion.objects.defer("manifest").filter(thresholds__has_key=target).first()
@@ -88,7 +88,7 @@ class CohortFilter(filters.FilterSet):
     version = VersionFilter(
         queryset=ModelVersion.objects.defer("manifest"),
         to_field_name="name",
-        method="shapes_cohort",
+        method="of_version",
         label="Model version",
         empty_label="As each case shows",
     )
@@ -132,11 +132,15 @@ class CohortFilter(filters.FilterSet):
         super().__init__(*args, **options)
         self.form.also = also
         self.form.fields["target"].choices = target_choices()
-        self.form.may_use_reports = not self.request or self.request.user.is_reviewer
+        self.form.is_for_reviewer = not self.request or self.request.user.is_reviewer
 
     def shapes_cohort(self, cases: CaseQuerySet, *_: Any) -> CaseQuerySet:
         """Such a filter changes what is counted and how: see `cohort`."""
         return cases
+
+    def of_version(self, cases: CaseQuerySet, _: str, version: ModelVersion) -> CaseQuerySet:
+        """A reviewer gets this version's results. A clinician sees only the result that each case shows."""
+        return cases if self.form.is_for_reviewer else cases.filter(result__version=version)
 
     def since(self, cases: CaseQuerySet, _: str, days: list[date]) -> CaseQuerySet:
         return cases.filter(date__gte=min(days))
@@ -172,7 +176,8 @@ class CohortFilter(filters.FilterSet):
         chosen = self.chosen
         by_reads = Source.BLIND if chosen["blind"] else Source.CONFIRMED
         source = {"pcr": Source.PCR, "report": Source.REPORT}.get(chosen["reference"], by_reads)
-        return Cohort(cases, chosen["version"], chosen["target"], source, open_only=True)
+        version = chosen["version"] if self.form.is_for_reviewer else None
+        return Cohort(cases, version, chosen["target"], source, open_only=True)
 
     @property
     def cohort(self) -> Cohort:
@@ -197,7 +202,11 @@ class CohortFilter(filters.FilterSet):
                     else {}
                 )
                 values = value if isinstance(field.widget, Repeated) else [value]
-                yield str(field.label), " or ".join(str(names.get(each, each)) for each in values)
+                yield str(field.label), " or ".join(_in_words(each, names) for each in values)
+
+
+def _in_words(value: Any, names: dict[Any, Any]) -> str:
+    return value.label if isinstance(value, ModelVersion) and value.title else str(names.get(value, value))
 
 
 def selection_of(query: str) -> Selection:

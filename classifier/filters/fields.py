@@ -6,6 +6,7 @@ from typing import Any
 import django_filters as filters
 from django import forms
 from django.utils.safestring import SafeString, mark_safe
+from django_filters.fields import ModelChoiceField
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 
@@ -91,9 +92,14 @@ class FlagFilter(filters.BooleanFilter):
     field_class = Flag
 
 
+class VersionField(ModelChoiceField):
+    def label_from_instance(self, version: Any) -> str:
+        return version.label
+
+
 @extend_schema_field(OpenApiTypes.STR)
 class VersionFilter(filters.ModelChoiceFilter):
-    pass
+    field_class = VersionField
 
 
 @extend_schema_field(OpenApiTypes.STR)

@@ -141,6 +141,11 @@ class Score(WrittenOnce):
         return "" if self.positive is None else sides_of(self.finding_id)[self.positive]
 
     @property
+    def statement(self) -> str:
+        """Return what the model said, or else which side of its threshold its number is on."""
+        return self.get_answer_display() or ("Present" if self.positive else "Absent")
+
+    @property
     def wording(self) -> str:
         return (LABEL_NAMES | SIDE_NAMES).get(self.called) or self.get_answer_display()
 

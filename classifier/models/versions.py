@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from classifier.labels import COVID19, PNEUMONIA, POSITIVE_CLASSES
+from classifier.labels import CLASSES, COVID19, PNEUMONIA, POSITIVE_CLASSES
 from classifier.model_kinds import ModelKind, Vgg16
 from classifier.models.accounts import User
 from classifier.models.jobs import Job
@@ -20,6 +20,10 @@ class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
             if all(getattr(kind, name) == wanted for name, wanted in capabilities.items())
         ]
         return self.filter(kind_code__in=codes)
+
+    def beside_active(self) -> Self:
+        """Return the shadow models, and those whose results arrive from outside."""
+        return self.filter(shadow=True, active=False) | self.whose_kind(scores_images=False)
 
 
 class ModelVersion(models.Model):
@@ -85,6 +89,9 @@ class ModelVersion(models.Model):
     @property
     def gives_classes(self) -> bool:
         return self.kind.gives_classes
+
+    def can_be_measured_on(self, target: str) -> bool:
+        return self.gives_classes if target == CLASSES else target in self.findings
 
     def gives_numbers(self, finding: str) -> bool:
         """Return whether it gives a number for this finding, without which there is no ROC curve."""

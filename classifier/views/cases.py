@@ -18,6 +18,7 @@ from classifier.models.facts import TYPED_FACTS
 from classifier.services import blinding
 from classifier.services.cases import copies, corrections, downloads, owed_results, patients, studies
 from classifier.services.integrations import results
+from classifier.services.metrics import other_results
 from classifier.services.metrics.headline import track_record
 from classifier.services.reading import findings, reads, references
 from classifier.services.shared import audit
@@ -84,6 +85,9 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "result": result,
         "steps": step_titles(result.version.manifest["preprocessing"]) if result else [],
         "track_record": track_record(case, result, user) if result and not case.is_sample else None,
+        "other_results": other_results.of_case(user, case),
+        # A scored case has its own notice and button, which cover these results too.
+        "has_hidden_results": not (case.disclosed or case.result_id) and other_results.exist_for(user, case),
         "uploads": uploads,
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],

@@ -17,7 +17,7 @@ from classifier.models import Case, CaseReport, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
-from classifier.services.metrics.cohort import Cohort
+from classifier.services.metrics.cohort import NO_NUMBERS, Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision
 from classifier.services.metrics.subgroups import breakdown
@@ -40,6 +40,7 @@ from classifier.views.repeats import once
 RESULTS_SHOWN = 10
 ERRORS_SHOWN = 25
 ALERTS_SHOWN = 3
+MODELS_OFFERED = 6
 Context = dict[str, Any]
 
 
@@ -53,7 +54,8 @@ def _headline(request: Request, cohort: Cohort) -> Context:
 def _overview(request: Request, cohort: Cohort) -> Context:
     context = _headline(request, cohort) | {"to_read": counting.count(worklist.awaiting(request.user))}
     if request.htmx.target != "figures":
-        has_result = Q(status=Status.SCORED) if cohort.follows_from_label else Q(chosen__isnull=False)
+        is_own_result = cohort.follows_from_label and cohort.is_scored_here
+        has_result = Q(status=Status.SCORED) if is_own_result else Q(chosen__isnull=False)
         scored: Any = cohort.with_results.filter(has_result).order_by("-pk")
         context["page"] = page = page_of(
             request, scored.with_results().prefetch_related("uploads"), RESULTS_SHOWN
@@ -120,11 +122,20 @@ def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[s
     scored = {code for each in ModelVersion.objects.values_list("thresholds", flat=True) for code in each}
     offered = {*POSITIVE_CLASSES, *scored, *[CLASSES] * (not cohort.by_report)}
     version = cohort.version
-    keeps = [*version.findings, *[CLASSES] * version.gives_classes] if version else []
     return [
-        (code, name, version.name if version and code in keeps else None)
+        (code, name, version.name if version and version.can_be_measured_on(code) else None)
         for code, name in choices
         if code == cohort.target or (not cohort.by_pcr and code in offered)
+    ]
+
+
+def _models(cohort: Cohort) -> list[tuple[ModelVersion, str]]:
+    """Return the models that score beside the active one, each with the target to show it on."""
+    beside = ModelVersion.objects.beside_active().defer("manifest")
+    return [
+        (each, cohort.target if each.can_be_measured_on(cohort.target) else "")
+        for each in beside[:MODELS_OFFERED]
+        if not cohort.by_pcr or each.can_be_measured_on(cohort.target)
     ]
 
 
@@ -156,9 +167,12 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "in_words": list(chosen.in_words()),
         "samples": chosen.chosen["samples"],
         "targets": _targets(chosen.pooled, chosen.form.fields["target"].choices),
+        "models": _models(chosen.pooled),
         # Called by the template, and only where it has nothing else to show.
         "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target"})),
     }
+    if tab in ("curves", "threshold") and not chosen.pooled.has_numbers:
+        return render(request, "dashboard/no_numbers.html", context | {"reason": NO_NUMBERS})
     with blinding.disclosing_confirmed(request.user, *[chosen.pooled.target] * (tab != "reports")):
         context |= TABS[tab][1](request, chosen.pooled)
     return render(request, f"dashboard/{tab}.html", context)

@@ -17,6 +17,10 @@ CAUSES = {
     Standing.TRAINED_ON: Cause(
         "This version was trained on all of these patients, so they cannot measure it."
     ),
+    Standing.UNMENTIONED: Cause(
+        "This model does not mention the finding on these cases, and its silence is not known to mean absent."
+    ),
+    Standing.MODEL_FAILED: Cause("This version failed on these cases.", "models", "Models"),
     Standing.NOT_SCORED: Cause("This version has not scored these cases.", "models", "Models"),
     Standing.NOT_BLIND: Cause("None of the confirmed cases here was read blind."),
     Standing.NO_PCR: Cause(

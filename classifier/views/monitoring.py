@@ -4,15 +4,15 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import Any
 
-from django.http import HttpResponse
+from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import PNEUMONIA
-from classifier.models import Alert, User, WeeklyTally
+from classifier.models import Alert, Finding, ModelVersion, User, WeeklyTally
 from classifier.services import blinding
-from classifier.services.monitoring import alerts, baselines, reported, weeks
+from classifier.services.monitoring import alerts, baselines, other_models, reported, weeks
 from classifier.stats.intervals import Estimate
 from classifier.stats.weekly_chart import lay_out
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, reporting_outcome
@@ -63,14 +63,20 @@ def _week_on_dashboard(tally: WeeklyTally) -> str:
     return "" if tally.by == "room" else _dashboard(tally, date_from=tally.week, date_to=last_day)
 
 
+def _charts(tallies: Sequence[WeeklyTally]) -> dict[str, Any]:
+    """Return the context of the weekly charts. The tallies are newest first."""
+    charts = {
+        figure: lay_out({each.week: Estimate(**getattr(each, figure) or {}) for each in tallies})
+        for figure in reported.FIGURES
+    }
+    drawn = charts if charts["agreement"].marks else {}
+    return {"charts": drawn, "first": tallies[-1].week, "last": tallies[0].week}
+
+
 def _against_reports(user: User, by: str, name: str) -> dict[str, Any]:
     """Return the context of the section on reports: the latest weeks with any, however old they are."""
     if not (shown := weeks.as_shown_to(user, weeks.of_group(by, name, with_reports=True)[:WEEKS_CHARTED])):
         return {}
-    charts = {
-        figure: lay_out({each.week: Estimate(**getattr(each, figure) or {}) for each in shown})
-        for figure in reported.FIGURES
-    }
     rows = [(each, _week_on_dashboard(each)) for each in shown]
     unfolded = WEEKS_UNFOLDED if by == "all" else weeks.WEEKS_SHOWN
     groups = (
@@ -78,11 +84,9 @@ def _against_reports(user: User, by: str, name: str) -> dict[str, Any]:
     )
     return {
         "weeks": shown,
-        "first": shown[-1].week,
-        "last": shown[0].week,
+        **_charts(shown),
         "hidden": sum(not each.agreement for each in shown),
         "fewest": blinding.SMALLEST_BLIND_GROUP,
-        "charts": charts if charts["agreement"].marks else {},
         "link": _dashboard(shown[0]),
         # A grouping with only one group would repeat the figures for all images.
         "groups": {kind: each for kind, each in groups.items() if len(each) > 1},
@@ -104,9 +108,30 @@ def monitoring(request: Request) -> HttpResponse:
         "paused_rooms": [str(room) or "an unnamed device" for room in baselines.paused_rooms()],
         "reported": _against_reports(request.user, by, name),
         "tables": _latest_weeks(request.user, lambda each: each.abnormal) if by == "all" else {},
+        "other_models": ModelVersion.objects.beside_active().defer("manifest") if by == "all" else [],
         "page": page,
     }
     return render(request, "monitoring/overview.html", context)
+
+
+@for_reviewers
+def of_model(request: Request, pk: int) -> HttpResponse:
+    version = get_object_or_404(ModelVersion.objects.defer("manifest"), pk=pk)
+    findings = Finding.objects.filter(code__in=version.findings)
+    target = request.GET.get("target", "")
+    if target and target not in version.findings:
+        raise Http404
+    finding = findings.get(code=target) if target else findings.first()
+    rows = other_models.latest_weeks(request.user, version, finding.code) if finding else []
+    context = {
+        "version": version,
+        "findings": findings,
+        "finding": finding,
+        "rows": rows,
+        "reported": _charts([each.tally for each in rows]) if rows else {},
+        "fewest": blinding.smallest_group(request.user),
+    }
+    return render(request, "monitoring/model.html", context)
 
 
 @for_reviewers

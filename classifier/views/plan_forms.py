@@ -32,9 +32,16 @@ def _several(queryset: Any, **options: Any) -> forms.Field:
     return forms.ModelMultipleChoiceField(queryset, widget=forms.CheckboxSelectMultiple, **options)
 
 
+class VersionsField(forms.ModelMultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
+
+    def label_from_instance(self, version: Any) -> str:
+        return version.label
+
+
 class PlanForm(forms.ModelForm):
     findings = _several(Finding.objects.all(), label="Findings")
-    versions = _several(ModelVersion.objects.defer("manifest"), label="Models")
+    versions = VersionsField(ModelVersion.objects.defer("manifest"), label="Models")
     readers = _several(
         REVIEWERS, required=False, help_text="They are optional if there is another reference."
     )

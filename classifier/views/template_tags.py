@@ -7,7 +7,7 @@ from django import template
 from django.utils.html import format_html
 
 from classifier.labels import DISCLAIMER, NEGATIVE, NORMAL, OTHER_FINDING, POSITIVE, RESULT_NAMES, SIDE_NAMES
-from classifier.models import Answer, Case, Finding, Participant, Peer, User, Webhook
+from classifier.models import Answer, Case, Finding, ModelVersion, Participant, Peer, User, Webhook
 from classifier.models.connections import RESTORED
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Standing
@@ -71,6 +71,13 @@ def result_name(label: str) -> str:
 @register.filter
 def target_name(target: str) -> str:
     return str(Finding.objects.get(code=target))
+
+
+@register.filter
+def version_title(name: str) -> str:
+    """Return a version's readable name. That of a bundle includes any threshold."""
+    version = ModelVersion.objects.defer("manifest").filter(name=name).exclude(title="").first()
+    return version.label if version else name
 
 
 @register.filter

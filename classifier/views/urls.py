@@ -138,6 +138,7 @@ urlpatterns = [
     path("connections/webhooks/<int:pk>/", webhooks.webhook, name="webhook"),
     path("connections/webhooks/<int:pk>/discard/", webhooks.discard, name="webhook-discard"),
     path("monitoring/", monitoring.monitoring, name="monitoring"),
+    path("monitoring/models/<int:pk>/", monitoring.of_model, name="model-monitoring"),
     path("monitoring/alerts/<int:pk>/validate/", monitoring.validate, name="alert-validate"),
     path("monitoring/alerts/<int:pk>/end/", monitoring.end, name="alert-end"),
     path("audit/", administration.audit_trail, name="audit"),

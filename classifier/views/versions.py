@@ -7,6 +7,7 @@ from django.shortcuts import get_object_or_404, redirect, render
 from django.views.decorators.http import require_POST
 from django_htmx.http import HttpResponseClientRefresh
 
+from classifier.filters.cohorts import target_choices
 from classifier.model_card.sections import against_its_start, model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
 from classifier.services import blinding
@@ -23,11 +24,24 @@ from classifier.views.repeats import once
 
 
 def version_list(request: Request) -> HttpResponse:
+    """List the versions. All are measured on one target, so that a column's figures mean the same."""
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
-    reviewing = request.user.is_reviewer
-    with blinding.disclosing_confirmed(request.user, *map(default_target, listed if reviewing else [])):
-        rows = [(each, at_this_site(each, request.user) if reviewing else None) for each in listed]
-    context: dict[str, Any] = {"rows": rows}
+    targets = {
+        code: name for code, name in target_choices() if any(each.can_be_measured_on(code) for each in listed)
+    }
+    if (target := request.GET.get("target", "")) not in targets:  # Take the one that most versions score.
+        target = max(
+            targets, key=lambda code: sum(each.can_be_measured_on(code) for each in listed), default=""
+        )
+    measured = [each for each in listed if request.user.is_reviewer and each.can_be_measured_on(target)]
+    with blinding.disclosing_confirmed(request.user, *[target] * bool(measured)):
+        figures = {each: at_this_site(each, request.user, target) for each in measured}
+    context: dict[str, Any] = {
+        "rows": [(each, figures.get(each)) for each in listed],
+        "targets": targets,
+        "target": target,
+        "target_name": targets.get(target),
+    }
     if request.user.is_admin:
         context |= _training(request)
     return render(request, "models/list.html", context)
@@ -65,9 +79,10 @@ def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None =
     if version.origin == ModelVersion.Origin.SHIPPED and not version.activated_at:
         context["why_switch"] = against_its_start(version.manifest)
     if request.user.is_reviewer:
-        with blinding.disclosing_confirmed(request.user, default_target(version)):
+        target = default_target(version)
+        with blinding.disclosing_confirmed(request.user, target):
             context |= {
-                "at_site": at_this_site(version, request.user),
+                "at_site": at_this_site(version, request.user, target) if version.findings else None,
                 "history": AuditEvent.objects.filter(model=version.name).select_related("user"),
                 **shadows.scoring_by(version),
                 **vendors.mapping_of(request, version),
@@ -83,7 +98,8 @@ def detail(request: Request, pk: int, point_form: NewOperatingPointForm | None =
 @require_POST
 def activate(request: Request, pk: int) -> HttpResponse:
     version = get_object_or_404(ModelVersion, pk=pk)
-    with reporting_outcome(request, f"{version} now scores new films. Earlier results stay as they were."):
+    done = f"{version.label} now scores new images. Earlier results stay as they were."
+    with reporting_outcome(request, done):
         registry.activate(request.user, version)
     return redirect("models")
 

@@ -16,6 +16,7 @@ from classifier.labels import (
     IMPLIED_BY,
     LABELS,
     OTHER_FINDING,
+    PNEUMONIA,
     POSITIVE_CLASSES,
     UNCERTAIN,
     UNREADABLE,
@@ -39,6 +40,10 @@ from classifier.services.metrics.columns import Films, columns_of
 from classifier.services.metrics.results import Results, results_of
 
 NOTHING = Value("")
+NO_NUMBERS = (
+    "This model says whether the finding is present, but gives no number for it. "
+    "It therefore has a sensitivity and a specificity, but no ROC curve and no threshold."
+)
 
 
 class Standing(TextChoices):
@@ -352,7 +357,9 @@ def _first_that_fits(*obstacles: tuple[Q, Any]) -> Choice:
 
 def default_target(version: ModelVersion | None) -> str:
     """Return what a version is measured on when nothing else is asked for."""
-    return CLASSES if version is None or version.gives_classes else version.target
+    if version is None or version.gives_classes:
+        return CLASSES
+    return version.target or PNEUMONIA  # A vendor's version has no finding until one is mapped.
 
 
 def describe(filters: Sequence[tuple[str, str]]) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA
 from classifier.models import Case, ModelVersion, Prediction, Read, User
 from classifier.services import blinding
-from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing, default_target
+from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing
 from classifier.services.metrics.columns import (
     Films,
     Table,
@@ -70,6 +70,7 @@ class Headline:
     detection: Detection | None
     """This and the AUC are None unless the target is one finding."""
     auc: Estimate | None
+    """This is None too for a model that gives no numbers."""
     held_as_wrong: Overall
     indeterminate: Indeterminate
     versions: dict[str, int]
@@ -107,6 +108,7 @@ class Headline:
 
 def headline(cohort: Cohort) -> Headline:
     by_class = cohort.target == CLASSES
+    has_auc = not by_class and cohort.has_numbers
     cases = cohort.cases.alias(
         blind=cohort.summary("blind_label"), later=cohort.summary("second_blind_answer")
     )
@@ -117,7 +119,7 @@ def headline(cohort: Cohort) -> Headline:
         "second": Choice(When(may_see_both, then="later"), default=Value("")),
         "was_blind": Choice(When(blind=F("answer"), then=True), default=False),
         "version": F(cohort.results.path("version")),
-    } | ({} if by_class else {"score": cohort.results.score})
+    } | ({"score": cohort.results.score} if has_auc else {})
     table = columns_of(cases.annotate(**extra), *Films.COLUMNS, "standing", "site", "device", *extra)
     standings = Counter(table["standing"])
     films = Films.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
@@ -137,7 +139,7 @@ def headline(cohort: Cohort) -> Headline:
         summary=summary,
         other_finding=_calls_of(others, LABELS) if by_class else None,
         detection=None if by_class else detection(films.confirmed, films.predicted, films.patients),
-        auc=None if by_class else curves.auc(films.confirmed, films.columns["score"], films.patients),
+        auc=curves.auc(films.confirmed, films.columns["score"], films.patients) if has_auc else None,
         held_as_wrong=_held_as_wrong(table, films),
         indeterminate=_indeterminate(cohort, table),
         versions={name: by_version[pk] for pk, name in names},
@@ -218,9 +220,10 @@ def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:
     return Readers(between, replace(against_each, n=int(paired.sum())))
 
 
-def at_this_site(version: ModelVersion, user: User) -> Summary:
+def at_this_site(version: ModelVersion, user: User, target: str) -> Summary:
+    """Measure a version against the site's confirmed labels."""
     cases = Case.objects.filter(blinding.is_not_hidden(user), is_sample=False)
-    films = Cohort(cases, version, default_target(version)).films()
+    films = Cohort(cases, version, target).films()
     return summarise(films.confirmed, films.predicted, films.patients, films.labels)
 
 

@@ -37,7 +37,8 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
                 "A frozen report holds each case's result, and some of these are hidden because you read "
                 "blind. Switch off “Read blind”, or ask a colleague to freeze it."
             )
-        main, curves, groups = headline(cohort), curves_of(cohort), breakdown(cohort)
+        main, groups = headline(cohort), breakdown(cohort)
+        curves = curves_of(cohort) if cohort.has_numbers else None
         versions = list(ModelVersion.objects.filter(name__in=main.versions).defer("manifest"))
         measured = cohort.cases.filter(Q(answer__gt="") | Q(disputed=True)).values("pk")
         rows = replace(cohort, selected=cohort.selected.filter(pk__in=measured))
@@ -49,14 +50,14 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
         "headline": main,
         "curves": curves,
         "breakdown": groups,
-        "charts": curve_charts(curves, charts.PAPER) | trend_chart(groups, charts.PAPER),
+        "charts": (curve_charts(curves, charts.PAPER) if curves else {}) | trend_chart(groups, charts.PAPER),
     }
     body = render_to_string("reports/body.html", context)
     numbers = {
         "filters": dict(filters),
         "models": {version.name: version.checksum for version in versions},
         **main.as_dict(),
-        "curves": asdict(curves),
+        "curves": curves and asdict(curves),
         **asdict(groups),
     }
     report = Report(user=user, title=title, body=body, figures=numbers)

@@ -18,6 +18,15 @@ from classifier.stats.intervals import proportion
 FIGURES = ("agreement", "sensitivity", "specificity")
 
 
+class Judged(NamedTuple):
+    """One result against its report. `ReportedImage` has these fields too."""
+
+    patient_key: int
+    is_counted: bool
+    is_positive: bool
+    is_right: bool
+
+
 class ReportedImage(NamedTuple):
     pk: int
     date: date
@@ -47,7 +56,7 @@ def images_among(cases: CaseQuerySet) -> list[ReportedImage]:
     ]
 
 
-def add_figures(tally: WeeklyTally, images: Sequence[ReportedImage]) -> None:
+def add_figures(tally: WeeklyTally, images: Sequence[ReportedImage | Judged]) -> None:
     counted = [each for each in images if each.is_counted]
     tally.reports, tally.uncertain_reports = len(images), len(images) - len(counted)
     positives, negatives = ([each for each in counted if each.is_positive is side] for side in (True, False))

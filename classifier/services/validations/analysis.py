@@ -42,7 +42,7 @@ class Error:
     case: str
     reference: str
     present: bool
-    score: float
+    score: float | None
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,8 @@ class ModelFigures:
     name: str
     checksum: str
     threshold: float | None
-    """None if no single threshold decides it, because the three classes are weighed against each other."""
+    """None if it gives no numbers, or if the three classes are weighed against each other."""
+    gives_numbers: bool
     learnt_from: int
     not_scored: int
     summary: Summary
@@ -180,7 +181,10 @@ def _model(
 ) -> ModelFigures:
     rows, labels = _answered(films, calls), sides_of(target)
     called, scores, (present, patients) = _called(rows), _scores(rows), _truth(rows)
-    found, roc = detection(present, called, patients), curves.roc(present, scores, patients)
+    found, has_numbers = detection(present, called, patients), version.gives_numbers(target)
+    # Without numbers no image can be ranked, which leaves the curve empty and the AUC undefined.
+    ranked = (present, scores, patients) if has_numbers else ([], [], [])
+    roc = curves.roc(*ranked)
     figures = {"sensitivity": found.sensitivity, "specificity": found.specificity, "auc": roc.auc_interval}
     facts = {
         fact: np.array([getattr(film.case, fact) for film, _ in rows], object)
@@ -192,13 +196,14 @@ def _model(
         name=version.name,
         checksum=version.checksum,
         threshold=_threshold(version, target),
+        gives_numbers=has_numbers,
         learnt_from=sum(call.standing == Standing.TRAINED_ON for call in calls),
         not_scored=unjudged.no_result,
         summary=summarise(present, called, patients, labels),
         detection=found,
         indeterminate=unjudged,
         roc=roc,
-        at_90_sensitivity=curves.at_sensitivity(present, scores, patients, MATCHED_SENSITIVITY),
+        at_90_sensitivity=curves.at_sensitivity(*ranked, MATCHED_SENSITIVITY),
         criteria=[
             Judged(str(each), each.metric, figures[each.metric], each.outcome(figures[each.metric]))
             for each in criteria_of(validation, target)
@@ -207,7 +212,7 @@ def _model(
             Films(labels, present.astype(np.intp), called.astype(np.intp), patients, facts)
         ),
         errors=[
-            Error(str(rows[at][0].case), rows[at][0].reference, bool(present[at]), float(scores[at]))
+            Error(str(rows[at][0].case), rows[at][0].reference, bool(present[at]), rows[at][1].score)
             for at in wrong[:WORST_ERRORS]
         ],
     )
@@ -238,7 +243,8 @@ def _compare(films: Sequence[Film], first: Rater, second: Rater) -> Comparison:
     (model, its_calls), (other, their_calls) = first, second
     rows = _answered(films, its_calls, their_calls)
     present, patients = _truth(rows)
-    scores = (_scores(rows), _scores(rows, 2)) if rows and rows[0][2].score is not None else ()
+    have_numbers = bool(rows) and all(call.score is not None for call in rows[0][1:])
+    scores = (_scores(rows), _scores(rows, 2)) if have_numbers else ()
     return Comparison(
         model,
         other,
