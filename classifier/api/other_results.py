@@ -9,7 +9,7 @@ from rest_framework.response import Response
 from rest_framework.views import APIView
 
 from classifier.api.base import IsReviewer, user_of
-from classifier.api.case_serializers import OptionalChoice, PredictionSerializer
+from classifier.api.case_serializers import PredictionSerializer
 from classifier.models import Score
 from classifier.services import blinding
 from classifier.services.metrics import other_results
@@ -19,7 +19,10 @@ from classifier.services.shared import audit
 class ScoreSerializer(serializers.Serializer):
     finding = serializers.CharField(source="finding_id")
     score = serializers.FloatField(source="value", allow_null=True, help_text="From 0 to 1, if it gave one.")
-    answer = OptionalChoice(Score.Answer.choices, help_text="What it said apart from any number.")
+    answer = serializers.CharField(
+        allow_blank=True,
+        help_text=f"What it said apart from any number: {', '.join(Score.Answer.values)}, or nothing.",
+    )
     positive = serializers.BooleanField(allow_null=True, help_text="How it is counted. Null if it is not.")
     detail = serializers.CharField(
         allow_blank=True, help_text="The number on the model's own scale, or the reason for a failure."

@@ -22,7 +22,7 @@ CARD_PARTS = ("recipe", "training", "adaptation", "results")
 
 class VersionSerializer(serializers.ModelSerializer):
     label = serializers.CharField(help_text="What pages call it. `name` identifies it.")  # type: ignore[assignment]
-    kind = serializers.ChoiceField(list(ModelKind.all()), source="kind_code")
+    kind = serializers.CharField(source="kind_code", help_text=f"One of {', '.join(ModelKind.all())}.")
     target = serializers.CharField(allow_blank=True, help_text="The first finding in `thresholds`.")
     threshold = serializers.FloatField(allow_null=True, help_text="That finding's threshold.")
     thresholds = serializers.DictField(

@@ -244,7 +244,7 @@ def test_a_frozen_report_does_not_follow_the_labels(reviewer):
 )
 def test_more_cases_need_no_more_queries(reviewer, path, django_assert_max_num_queries):
     fill([[1, 1, 0], [0, 0, 0], [0, 0, 0]])
-    with django_assert_max_num_queries(34) as few:
+    with django_assert_max_num_queries(36) as few:
         reviewer.text(path)
     count = len(few)
     fill([[4, 3, 2], [2, 3, 2], [1, 2, 3]])

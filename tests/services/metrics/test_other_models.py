@@ -47,7 +47,7 @@ def test_a_reviewer_sees_other_models_results_only_once_the_case_is_open(reviewe
     candidate, fellow = other_results(reviewer, case).json()
     assert (candidate["model_version"], candidate["prediction"]["label"]) == ("candidate", "covid19")
     assert fellow["scores"] == [
-        {"finding": "effusion", "score": 0.83, "answer": None, "positive": True, "detail": ""}
+        {"finding": "effusion", "score": 0.83, "answer": "", "positive": True, "detail": ""}
     ]
 
 
@@ -83,7 +83,7 @@ def test_no_filter_gives_a_clinician_another_models_result(clinician, shadow, qu
 
     def seen():
         listed = clinician.json("cases/", **query)["results"]
-        pages = (clinician.text(url, **query) for url in ("/cases/", case.get_absolute_url()))
+        pages = (clinician.text(url, query) for url in ("/cases/", case.get_absolute_url()))
         return listed, [[words in page for words in ("83%", "71%")] for page in pages]
 
     candidate = records.version("candidate")
@@ -106,14 +106,19 @@ def test_a_model_without_numbers_has_sensitivity_and_specificity_but_no_auc(revi
     assert found["indeterminate"]["no_result"] == 2
     for figures in ("curves", "threshold"):
         query = {"version": "Plain", "threshold": 0.5, "prevalence": 0.1}
-        reply = reviewer.get(f"/api/v1/metrics/{figures}/", query if figures == "threshold" else {"version": "Plain"})
+        reply = reviewer.get(
+            f"/api/v1/metrics/{figures}/", query if figures == "threshold" else {"version": "Plain"}
+        )
         assert reply.status_code == 409
-        assert "no ROC curve" in reviewer.text(f"/dashboard/{figures}/", version="Plain")
+        assert "no ROC curve" in reviewer.text(f"/dashboard/{figures}/", {"version": "Plain"})
     for page in ("/dashboard/", "/dashboard/errors/", "/dashboard/subgroups/", "/cases/"):
-        assert "Plain" in reviewer.text(page, version="Plain")
+        assert "Plain" in reviewer.text(page, {"version": "Plain"})
 
     export = reviewer.get("/api/v1/export/", {"version": "Plain"}).getvalue().decode("utf-8-sig")
-    rows = [(each["standing"], each["predicted_label"], each["score"]) for each in csv.DictReader(io.StringIO(export))]
+    rows = [
+        (each["standing"], each["predicted_label"], each["score"])
+        for each in csv.DictReader(io.StringIO(export))
+    ]
     assert rows[1:5] == [
         ("counted", "present", ""),
         ("counted", "absent", ""),
@@ -169,11 +174,14 @@ def test_monitoring_follows_a_shadow_model_from_week_to_week(reviewer, shadow):
     assert weeks() == [(5, 0.25, 1, 0.25), (20, 0.9, 0, 0.9)]
     page = f"/monitoring/models/{shadow.pk}/"
     assert page in reviewer.text("/monitoring/")
-    assert "25.0%" in reviewer.text(page, target="pneumonia")
+    assert "25.0%" in reviewer.text(page, {"target": "pneumonia"})
 
 
 def test_the_list_of_models_measures_every_version_on_the_same_target(reviewer):
-    cases = [records.scored(label, confirmed=truth) for label, truth in [("normal", "normal"), ("covid19", "pneumonia")]]
+    cases = [
+        records.scored(label, confirmed=truth)
+        for label, truth in [("normal", "normal"), ("covid19", "pneumonia")]
+    ]
     version = records.vendor(pneumonia=0.5)
     for case, value in zip(cases, (0.1, 0.9), strict=True):
         records.score(case, version, pneumonia=value)
