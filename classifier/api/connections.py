@@ -20,7 +20,7 @@ class DeliveryTallySerializer(serializers.Serializer):
     done = serializers.IntegerField()
     waiting = serializers.IntegerField()
     paused = serializers.IntegerField(
-        help_text="Those of the waiting ones that a pause or shadow mode stops."
+        help_text="Those of the waiting ones that a pause, or switching results off, stops."
     )
     held = serializers.IntegerField(help_text="Because the image's header and its case disagree.")
     withheld = serializers.IntegerField(help_text="Until a validation's readers have finished.")

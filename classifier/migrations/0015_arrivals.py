@@ -363,7 +363,7 @@ class Migration(migrations.Migration):
             name="sends",
             field=models.CharField(
                 choices=[
-                    ("nothing", "Nothing (shadow mode)"),
+                    ("nothing", "Nothing"),
                     ("abnormal", "Only abnormal results"),
                     ("all", "All results"),
                 ],

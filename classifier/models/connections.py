@@ -37,7 +37,7 @@ class Peer(Destination):
     """A DICOM node. `sends` and `results_to` apply to the results of the images that it sends live."""
 
     class Sends(models.TextChoices):
-        NOTHING = "nothing", "Nothing (shadow mode)"
+        NOTHING = "nothing", "Nothing"
         ABNORMAL = "abnormal", "Only abnormal results"
         ALL = "all", "All results"
 
@@ -84,12 +84,8 @@ class Peer(Destination):
     def routing(self) -> str:
         """A description of where the results of this node's images go, and of whose results it receives."""
         where = f"to {self.results_to}" if self.results_to else "back to it"
-        is_shadow = self.sends == self.Sends.NOTHING
-        own = (
-            "Its images get no results (shadow mode)"
-            if is_shadow
-            else f"{self.get_sends_display()} go {where}"
-        )
+        is_off = self.sends == self.Sends.NOTHING
+        own = "Its images get no results" if is_off else f"{self.get_sends_display()} go {where}"
         senders = ", ".join(map(str, self.routed_here.exclude(sends=self.Sends.NOTHING)))
         return f"{own}. It receives the results of {senders}" if senders else own
 

@@ -108,7 +108,7 @@ def check(site, token, cases, before):
 def switch_model(site, page, api, case):
     before = api.json(f"cases/{case}/")["prediction"]
     page.goto("/models/")
-    page.get_by_role("link", name=before["model_version"]).click()
+    page.get_by_role("link", name="Built-in model 1").click()
     expect(page.get_by_role("heading", name="Limits")).to_be_visible()
     page.go_back()
     page.get_by_role("link", name="New: why switch").click()

@@ -103,6 +103,12 @@ def check_intact(studies, before):
     for part in ("reports", "models"):
         assert_same(now[part], before[part], part)
     assert {each["threshold"] for each in now["models"]} == {None, 0.3, 0.4, 0.5}
+    kinds = {each["name"]: each["kind"] for each in now["models"]}
+    assert [kinds[name] for name in ("Acme", "Three Classes")] == ["imported_scores", "imported_classes"]
+    assert {each["label"] for each in now["models"] if each["kind"] == "vgg16"} == {
+        "Built-in model 1",
+        "Built-in model 1, COVID-19 threshold 30%",
+    }
     for name in VENDORS:
         check_vendor(studies, name, now["vendors"][name], before["vendors"][name])
     check_exports(studies, before)

@@ -1,4 +1,4 @@
-"""Waiting results survive refusals, shadow mode, pauses and retention, and are discarded only on request."""
+"""Waiting results survive refusals, switching off, pauses and retention, and go only on request."""
 
 from datetime import timedelta
 
@@ -72,7 +72,7 @@ def test_a_refused_result_has_been_seen_by_nobody(archive, reviewer, status):
     assert not AuditEvent.objects.filter(action="sent").exists()
 
 
-def test_shadow_mode_keeps_waiting_results(archive, admin):
+def test_switching_results_off_keeps_waiting_results(archive, admin):
     nodes.add(archive, "--send-results")
     scored_live("covid19", instance(1))
     nodes.add(archive.start())
