@@ -11,6 +11,7 @@ from rest_framework.response import Response
 from classifier.api.base import IsAdmin, IsReviewer, user_of, valid
 from classifier.api.metric_serializers import ExtractionSerializer
 from classifier.models import Finding, PhraseList, ReportLabel
+from classifier.services.labels import report_previews
 from classifier.services.radiology import matching, overview, phrases, spot_checks
 
 LABEL_HELP = "It is empty if the report does not say."
@@ -41,6 +42,9 @@ class RadiologyReportSerializer(serializers.Serializer):
     follows_our_result = serializers.BooleanField(
         help_text="Whether it was written after the model's result reached a PACS."
     )
+    mismatched_versions = serializers.IntegerField(
+        help_text="How many other versions name this study, but are not used because their patient disagrees."
+    )
     findings = ReportFindingSerializer(source="rows", many=True)
     current = ReportVersionSerializer(many=True, help_text="The whole report, followed by its addenda.")
     earlier = ReportVersionSerializer(many=True)
@@ -61,6 +65,9 @@ class ReportTotalsSerializer(serializers.Serializer):
     images = serializers.IntegerField(source="totals.images.number")
     waiting = serializers.IntegerField(source="totals.waiting.number")
     mismatched = serializers.IntegerField(source="totals.mismatched.number")
+    unfinished_imports = serializers.ListField(
+        child=serializers.UUIDField(), help_text="Your imports that are still running or were interrupted."
+    )
     arrivals = serializers.DictField(
         child=serializers.DictField(child=serializers.IntegerField()), help_text="By outcome, then by route."
     )
@@ -75,6 +82,7 @@ class TotalsView(views.APIView):
         """Count the reports that have arrived, and give the accuracy that spot checks have measured."""
         found = {
             "totals": overview.totals(),
+            "unfinished_imports": [each.uuid for each in report_previews.unfinished(user_of(request))],
             "arrivals": overview.arrivals(),
             "extraction": spot_checks.accuracies(*Finding.objects.values_list("code", flat=True)),
         }

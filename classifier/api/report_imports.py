@@ -1,9 +1,11 @@
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import Http404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
 from rest_framework.decorators import action
+from rest_framework.exceptions import NotFound
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -94,5 +96,8 @@ class ReportImportViewSet(viewsets.GenericViewSet):
         Repeating the request finishes an interrupted import. After a complete import it stores nothing, and
         returns the same counts without the rows.
         """
-        stored = self.get_object()
+        try:
+            stored = self.get_object()
+        except Http404:
+            raise NotFound(report_previews.GONE) from None
         return _reply(stored, report_previews.apply_stored(stored), True)

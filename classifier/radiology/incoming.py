@@ -48,5 +48,8 @@ class IncomingReport:
     issued_at: datetime | None = None
     """When this version was signed. A time without a zone is in the site's zone, as is `sent_at`."""
     sent_at: datetime | None = None
-    """When the message was made. A repeat of a message can have a later time."""
+    """When the message was made. A repeat of a message can have a later time.
+
+    For a sheet's addendum that has no date of its own, this is the date of its row.
+    """
     unreadable: Unreadable | None = None

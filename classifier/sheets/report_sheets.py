@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import combinations
 
@@ -154,6 +154,7 @@ class ReportSheet:
         if status == ReportStatus.CORRECTED and any(body) and not signed:
             added_at = None
         added = version(addendum, ReportStatus.ADDENDUM, added_at)
+        added = added if added_at else replace(added, sent_at=signed)
         whole = ReportStatus.FINAL if status == ReportStatus.ADDENDUM else status
         return (version(body, whole, signed), added) if any(body) else (added,)
 

@@ -13,6 +13,7 @@ from classifier.models import Case, Finding, ReportLabel, ReportRoute, User
 from classifier.radiology.incoming import MOST_CHARACTERS
 from classifier.radiology.labelling import NOTATION
 from classifier.services import blinding
+from classifier.services.labels import report_previews
 from classifier.services.radiology import matching, overview, phrases, review, spot_checks
 from classifier.services.shared.errors import Refusal
 from classifier.views.common import (
@@ -84,6 +85,7 @@ def radiology_reports(request: Request) -> HttpResponse:
     context: dict[str, Any] = {
         "totals": overview.totals(),
         "arrivals": overview.arrivals(),
+        "unfinished": report_previews.unfinished(request.user),
         "routes": ReportRoute.labels,
         "accuracies": _accuracies(),
     }

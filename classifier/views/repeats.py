@@ -9,9 +9,12 @@ from django.utils.crypto import salted_hmac
 from classifier.services.shared import submissions
 from classifier.views.common import Request, View
 
+ALREADY_DONE = "That had been sent already, and was done once."
+UNFINISHED = "That is still being done, or was interrupted. Check its result before you try again."
+
 
 def once(view: View) -> View:
-    """A form that is sent again does nothing more, and leads where its first sending did.
+    """Make a view act once on a form that is sent twice, and redirect the repeat to the first result.
 
     Each rendering of a form has its own CSRF token, so the same fields from a new page do act. A view has
     acted if it redirects, or names its `Content-Location`.
@@ -26,7 +29,7 @@ def once(view: View) -> View:
         if (location := submissions.begin(key)) is not None:
             messages.info(
                 request,
-                "That had been sent already, and was done once." if location else "That is still being done.",
+                ALREADY_DONE if location else UNFINISHED,
             )
             return redirect(location or "home")
         location = ""

@@ -99,6 +99,9 @@ def choose(request: Request) -> HttpResponse:
 @for_reviewers
 @once
 def preview(request: Request, uuid: UUID) -> HttpResponse:
+    if not LabelSheet.objects.filter(uuid=uuid).exists():
+        messages.error(request, report_previews.GONE)
+        return redirect("import-reports")
     stored = get_object_or_404(LabelSheet.objects.of_reports(), uuid=uuid, user=request.user)
     shown = report_previews.preview_of(stored)
     form = ReportChoicesForm(shown, Choices(**stored.choices), request.POST or None)

@@ -34,6 +34,14 @@ document.addEventListener(
   { capture: true },
 );
 
+// A button that starts slow work names the notice to show until the next page arrives.
+document.addEventListener("submit", ({ submitter, defaultPrevented }) => {
+  if (submitter?.dataset.busy && !defaultPrevented) part(submitter.dataset.busy).hidden = false;
+});
+addEventListener("pageshow", () => {
+  for (const button of document.querySelectorAll("[data-busy]")) part(button.dataset.busy).hidden = true;
+});
+
 const hasUnsavedWork = () =>
   document.querySelector("[data-unsaved]") || [...document.querySelectorAll("textarea")].some((note) => note.value);
 

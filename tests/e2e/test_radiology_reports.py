@@ -47,6 +47,12 @@ def test_from_an_export_to_a_weekly_chart_and_through_a_backup_to_erasure(new_si
     page.get_by_role("link", name="Import reports").first.click()
     page.set_input_files("#id_file", export(cases))
     page.get_by_role("button", name="Preview").click()
+    expect(page.locator("#importing")).to_be_hidden()
+    # A reply without content leaves the page as it is while a slow import runs.
+    page.route(page.url, lambda route: route.fulfill(status=204), times=1)
+    page.get_by_role("button", name=f"Import {IMAGES} reports").click()
+    expect(page.locator("#importing")).to_be_visible()
+    page.reload()
     page.get_by_role("button", name=f"Import {IMAGES} reports").click()
     page.get_by_role("main").get_by_role("link", name="Dashboard").click()
     expect(page.locator("#accuracy")).to_contain_text("83.3%")

@@ -14,10 +14,11 @@ from classifier.radiology.labelling.scope import labels_in
 from classifier.radiology.labelling.sections import body_of, headings_with
 from classifier.radiology.labelling.sentences import Sentence
 from classifier.radiology.labelling.subject import Subject, subject_of
+from classifier.radiology.labelling.wording import wording_of
 from classifier.radiology.labelling.words import CLASSES
 
-# Raise this when a change to the code can change a label. A change to a list is noticed without it.
-RULES_VERSION = 3
+# Raise this when a change to the code can change a reading. A change to a list is noticed without it.
+RULES_VERSION = 4
 NEVER_ABSENT_BY_SILENCE = (COVID19, "tuberculosis")
 # A report that mentions one of these has described the lungs themselves.
 LUNG_FINDINGS = (PNEUMONIA, "opacity", "edema", "atelectasis", "nodule")
@@ -45,6 +46,8 @@ class Reading:
     """Whether the text is only an addendum, without the original report."""
     labels: dict[str, str]
     """The mentions, and "absent" for the findings that the report rules out by silence."""
+    wording: str = field(repr=False)
+    """What the text says about the image, in a form that is the same whichever system laid it out."""
 
     @property
     def mentioned(self) -> dict[str, str]:
@@ -93,20 +96,21 @@ class Labeller:
         original = self._read_part(text, body.original)
         addenda = [self._read_part(text, sentences, is_addendum=True) for sentences in body.addenda]
         is_addendum = bool(addenda) and not original.has_content
-        if not is_english(body.sentences, self._vocabulary.words):
-            return Reading({}, False, is_addendum, {})
         mentions = {code: mention for part in (original, *addenda) for code, mention in part.mentions.items()}
+        wording = wording_of(text, body, {each.start for each in mentions.values()})
+        if not is_english(body.sentences, self._vocabulary.words):
+            return Reading({}, False, is_addendum, {}, wording)
         _add_implications(mentions)
         mentions = {code: mentions[code] for code in self._vocabulary.codes if code in mentions}
         is_complete = original.is_complete
         if not (original.has_content and (is_complete or mentions)) or subject_of(text, body) in _NOT_CHEST:
-            return Reading(mentions, False, is_addendum, {})
+            return Reading(mentions, False, is_addendum, {}, wording)
         labels = {
             code: mentions[code].label if code in mentions else ABSENT
             for code in self._vocabulary.codes
             if code in mentions or (is_complete and code not in NEVER_ABSENT_BY_SILENCE)
         }
-        return Reading(mentions, True, False, labels)
+        return Reading(mentions, True, False, labels, wording)
 
     def _read_part(self, text: str, sentences: list[Sentence], is_addendum: bool = False) -> _Part:
         part, measured = _Part(), None

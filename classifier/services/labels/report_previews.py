@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 
 import zstandard
 from django.db import transaction
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from classifier.models import LabelSheet, SiteSettings, User
@@ -64,6 +65,12 @@ def keep_for_preview(user: User, sheet: ReportSheet) -> LabelSheet:
         report_outcomes=vars(Preview.of(sheet, report_import.preview(sheet))),
         packed_table=zstandard.compress(json.dumps(_as_list(sheet.table)).encode(), 1),
     )
+
+
+def unfinished(user: User) -> QuerySet[LabelSheet]:
+    """Return the user's imports that are still running or were interrupted."""
+    started = LabelSheet.objects.of_reports().filter(user=user, previewed=STARTED)
+    return started.only("uuid", "created_at").order_by("pk")
 
 
 def _as_list(table: Table) -> list[object]:

@@ -12,11 +12,12 @@ from classifier.radiology.incoming import ReportStatus
 from classifier.radiology.labelling import Reading, batches
 from classifier.services.radiology import phrases, versions
 from classifier.services.radiology.versions import Link
+from classifier.services.shared import keys
 from classifier.services.shared.locks import case_lock
 
 REPORTS_AT_ONCE = 200
 SECONDS_A_ROUND = 5
-DERIVED = ("extracted", "sentences", "is_addendum")
+DERIVED = ("extracted", "sentences", "is_addendum", "wording")
 
 
 def _additions() -> str:
@@ -29,10 +30,11 @@ def read(reports: Sequence[RadiologyReport]) -> None:
     for report in reports:
         report.is_addendum = report.status == ReportStatus.ADDENDUM
     if with_text := [each for each in reports if each.text]:
-        additions = _additions()
+        additions, hasher = _additions(), keys.Hasher()
         readings = batches.read_all(additions, [each.text for each in with_text])
         for report, reading in zip(with_text, readings, strict=True):
             report.rules = batches.labeller_with(additions).fingerprint
+            report.wording = hasher(reading.wording)
             _take(report, reading)
 
 

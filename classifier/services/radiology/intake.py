@@ -66,8 +66,6 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
     rows = {at: _row(reports[at], digests[at], route) for at in range(len(reports)) if not reasons[at]}
-    for row in rows.values():
-        row.wording = hasher("".join(row.text.split()))
     # Reading is slow, and a sheet that is imported again holds mostly repeats.
     repeats = _known(digests) if len(rows) > 1 else set()
     extraction.read([row for row in rows.values() if row.digest not in repeats])
@@ -120,6 +118,8 @@ def _update_sending_times(repeats: Sequence[RadiologyReport]) -> None:
             stored = RadiologyReport.objects.filter(digest=row.digest)
             is_final = row.status == ReportStatus.FINAL
             outdated = Q(sent_at__gt=row.sent_at) if is_final else Q(sent_at__lt=row.sent_at)
+            if row.route == ReportRoute.SHEET:  # This dates an addendum that an earlier sheet left undated.
+                outdated = Q(route=ReportRoute.SHEET) & (outdated | Q(sent_at=None))
             if stored.filter(outdated).update(sent_at=row.sent_at):
                 versions.derive(list(stored.exclude(cases=None).values_list("cases", flat=True)))
 

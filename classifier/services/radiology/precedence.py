@@ -12,20 +12,29 @@ from classifier.radiology.incoming import ReportStatus
 from classifier.sheets.dates import END_OF_DAY
 
 
+def _stated(report: RadiologyReport) -> datetime:
+    return report.issued_at or report.sent_at or report.received_at
+
+
 def written_at(report: RadiologyReport) -> datetime:
     """Return the latest time at which the version can have been written."""
-    stated = report.issued_at or report.sent_at or report.received_at
+    if report.route != ReportRoute.SHEET:
+        return _stated(report)
     # A sheet's date without a time stands for the end of that day, which may not have come yet.
-    return min(stated, report.received_at) if report.route == ReportRoute.SHEET else stated
+    return min(report.issued_at or report.received_at, report.received_at)
+
+
+def has_only_a_date(report: RadiologyReport) -> bool:
+    if report.route != ReportRoute.SHEET or not _is_timed(report):
+        return False
+    return timezone.localtime(_stated(report)).time() == END_OF_DAY
 
 
 def _placed_at(report: RadiologyReport) -> datetime:
     """Return the time by which a version is put in order. A text with only a date comes first that day."""
-    if report.route == ReportRoute.SHEET and report.issued_at and report.status != ReportStatus.WITHDRAWN:
-        local = timezone.localtime(report.issued_at)
-        if local.time() == END_OF_DAY:
-            return local.replace(hour=0, minute=0, second=0, microsecond=0)
-    return written_at(report)
+    if has_only_a_date(report) and report.status != ReportStatus.WITHDRAWN:
+        return timezone.localtime(_stated(report)).replace(hour=0, minute=0, second=0, microsecond=0)
+    return min(_stated(report), written_at(report))
 
 
 def in_order(report: RadiologyReport) -> tuple[datetime, datetime, int]:
@@ -36,33 +45,46 @@ def _is_timed(report: RadiologyReport) -> bool:
     return bool(report.issued_at or report.sent_at)
 
 
+def _message_time(report: RadiologyReport) -> datetime | None:
+    return None if report.route == ReportRoute.SHEET else report.sent_at
+
+
 def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
     """Return whether `one` was written after `other`.
 
     Some systems give every version the first signing time, so the messages' times break a tie. Without
     those, neither version follows the other.
     """
-    if _placed_at(one) == _placed_at(other) and one.sent_at and other.sent_at:
-        return one.sent_at > other.sent_at
+    ones, others = _message_time(one), _message_time(other)
+    if _placed_at(one) == _placed_at(other) and ones and others:
+        return ones > others
     return _placed_at(one) > _placed_at(other)
 
 
 def _is_copy(report: RadiologyReport, original: RadiologyReport) -> bool:
-    """Return whether a sheet's row, or an untimed final report, only repeats a version with its text."""
-    if report.route != ReportRoute.SHEET:
-        return report.status == ReportStatus.FINAL and not _is_timed(report)
-    # A row that restores an earlier text is a version of its own, if its date or its status shows that.
-    if original.route == ReportRoute.SHEET and _is_timed(report):
+    """Return whether a version with the same wording as `original` shows no sign of being a new one.
+
+    The signs are another time of signing, the status "corrected" where the original lacks it, and a
+    message of its own for a correction or an addendum, which may restore an earlier text.
+    """
+    if report.status == ReportStatus.CORRECTED and original.status != ReportStatus.CORRECTED:
         return False
-    return report.status != ReportStatus.CORRECTED or original.status == ReportStatus.CORRECTED
+    if report.status != ReportStatus.FINAL and _message_time(report):
+        return False
+    return not report.issued_at or _placed_at(report) <= _stated(original) <= report.issued_at
+
+
+def _originality(report: RadiologyReport) -> tuple[object, ...]:
+    """Sort the versions of one wording, so that the one whose time is best known is the original."""
+    if not _is_timed(report):
+        return True, report.pk
+    vagueness = report.route == ReportRoute.SHEET, not report.issued_at, has_only_a_date(report)
+    return False, vagueness, not report.sent_at, report.sent_at, report.pk
 
 
 def _without_copies(texts: Iterable[RadiologyReport]) -> list[RadiologyReport]:
-    """Leave out the copies. A timed message is the original, or else a dated row, or else the first."""
     kept: defaultdict[str, list[RadiologyReport]] = defaultdict(list)
-    for report in sorted(
-        texts, key=lambda it: (not _is_timed(it), _is_timed(it) and it.route == ReportRoute.SHEET, it.pk)
-    ):
+    for report in sorted(texts, key=_originality):
         if not (report.wording and any(_is_copy(report, each) for each in kept[report.wording])):
             kept[report.wording].append(report)
     return [report for alike in kept.values() for report in alike]
@@ -129,14 +151,19 @@ def _is_superseded(
     if not _follows(base, addendum):
         return False
     # A sheet may give a time for the report, and only that day's date for its addendum.
-    if base.route == addendum.route == ReportRoute.SHEET and _placed_at(base) <= written_at(addendum):
+    if base.route == addendum.route == ReportRoute.SHEET and _placed_at(base) <= _stated(addendum):
         return False
     added_to = max((each for each in whole if not _follows(each, addendum)), key=_rank, default=None)
     # A RIS exports a report as corrected once it has an addendum, even though its text has not changed.
-    is_exported_text = base.route == ReportRoute.SHEET and not base.unreadable
-    if added_to and (base.status != ReportStatus.CORRECTED or is_exported_text):
+    is_exported = ReportRoute.SHEET in (base.route, addendum.route) and not base.unreadable
+    if added_to and (base.status != ReportStatus.CORRECTED or is_exported):
         return base.wording != added_to.wording
     return base.status == ReportStatus.CORRECTED
+
+
+def _in_order_of_effect(addendum: RadiologyReport) -> tuple[object, ...]:
+    """Sort addenda so that one without a date of its own follows those that were written before it came."""
+    return _placed_at(addendum) if addendum.issued_at else written_at(addendum), in_order(addendum)
 
 
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
@@ -153,8 +180,10 @@ def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
     ]
     # Of the addenda that have the same text, only the last is kept.
     last = {each.wording or each.pk: each for each in standing if each.is_addendum}
-    current = sorted(last.values(), key=in_order)
+    current = sorted(last.values(), key=_in_order_of_effect)
     if whole := [each for each in standing if not each.is_addendum]:
         base = max(whole, key=_rank)
+        # A dated copy still shows which text an addendum was added to.
+        whole += (each for each in texts if each.wording == base.wording and each.issued_at)
         current = [base, *(each for each in current if not _is_superseded(each, base, whole))]
     return [stored[each.pk] for each in current]

@@ -1,15 +1,17 @@
 """Shows a reviewer a case's report with the labels that it gives, and takes their corrections."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import pairwise
 from typing import NamedTuple
 from uuid import UUID
 
+from django.utils import timezone
+
 from classifier.labels import ABSENT, PRESENT, UNCERTAIN
 from classifier.models import Action, Case, Finding, LabelCorrection, RadiologyReport, User
 from classifier.services import blinding
-from classifier.services.radiology import extraction, precedence, versions
+from classifier.services.radiology import extraction, matching, precedence, versions
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
@@ -35,6 +37,12 @@ class Version:
     @property
     def written_at(self) -> datetime:
         return precedence.written_at(self.report)
+
+    @property
+    def day(self) -> date | None:
+        """Return the date of a sheet's version that states no time of day."""
+        signed = self.report.issued_at
+        return timezone.localdate(signed) if signed and precedence.has_only_a_date(self.report) else None
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,12 @@ class Shown:
     @property
     def labels(self) -> dict[str, str]:
         return {row.finding.code: row.label for row in self.rows if row.label}
+
+    @property
+    def mismatched_versions(self) -> int:
+        """Count the versions that name this study, but were not matched because their patient disagrees."""
+        keys = matching.study_keys([self.case.accession], [self.case.study_uid])
+        return (matching.mismatched() & matching.reports_with(keys)).count()
 
     @property
     def follows_our_result(self) -> bool:

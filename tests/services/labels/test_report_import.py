@@ -3,14 +3,17 @@
 import io
 import json
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.core.management import CommandError, call_command
 from django.utils import timezone
 
-from classifier.models import Action, AuditEvent, CaseReport, Exposure, LabelSheet, RadiologyReport
+from classifier.models import Action, AuditEvent, CaseReport, Exposure, LabelSheet, Process, RadiologyReport
 from classifier.services.labels import report_previews
+from classifier.services.monitoring import processes
 from classifier.services.radiology import intake
+from classifier.services.shared import submissions
 from classifier.services.shared.errors import Refusal
 from classifier.services.site import backup
 from classifier.services.worker.sweep import sweep
@@ -139,6 +142,42 @@ def test_an_interrupted_import_is_finished_and_audited_once(reviewer, cases, mon
 
     assert effusions() == {"A1": "present", "A2": "absent"}
     assert (RadiologyReport.objects.count(), len(audited())) == (2, 1)
+
+
+def test_reloading_an_import_that_a_restart_cut_short_finishes_it(reviewer, colleague, cases, monkeypatch):
+    page, fields = open_preview(reviewer), {"import": "1", "csrfmiddlewaretoken": "a"}
+    monkeypatch.setattr(submissions, "PATIENCE_SECONDS", 0.3)
+    first_server = processes.Heartbeat(Process.Part.WEB)
+    with monkeypatch.context() as patch:  # A process that is stopped records no end to its requests.
+        patch.setattr(submissions, "end", lambda *_: None)
+        patch.setattr(intake, "receive", Mock(side_effect=Refusal("Stopped")))
+        submit(reviewer, page, **fields)
+    link = f'href="{page.request["PATH_INFO"]}">Finish the import'
+    assert [link in each.text("/radiology-reports/") for each in (reviewer, colleague)] == [True, False]
+    assert reviewer.json("radiology-reports/totals/")["unfinished_imports"] == [
+        str(LabelSheet.objects.get().uuid)
+    ]
+
+    processes.Heartbeat(Process.Part.WEB)
+    assert ("still being done" in submit(reviewer, page, **fields).text, effusions()) == (True, {})
+
+    Process.objects.filter(pk=first_server.id).update(state=Process.State.STOPPED)
+    assert "The sheet has been imported" in submit(reviewer, page, **fields).text
+    assert (effusions(), len(audited())) == ({"A1": "present", "A2": "absent"}, 1)
+    assert link not in reviewer.text("/radiology-reports/")
+
+
+def test_a_preview_that_an_erasure_deleted_asks_for_the_sheet_again(admin, reviewer, cases):
+    page, previewed = open_preview(reviewer), preview(reviewer)
+
+    admin.delete(f"/api/v1/cases/{cases[0].uuid}/")
+
+    for reply in (
+        submit(reviewer, page, **{"import": "1"}),
+        reviewer.get(page.request["PATH_INFO"], follow=True),
+    ):
+        assert ("Upload it again" in reply.text, 'type="file"' in reply.text) == (True, True)
+    assert "Upload it again" in apply(reviewer, previewed).text
 
 
 def test_a_report_that_is_deleted_while_its_repeat_arrives_is_labelled_again(reviewer, cases, monkeypatch):

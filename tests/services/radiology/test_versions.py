@@ -188,13 +188,13 @@ def test_a_sheets_report_that_is_dated_today_can_be_withdrawn_today():
     assert labels_of(case) is None
 
 
-@pytest.mark.parametrize("hour", [None, 23])
-def test_a_sheets_copy_does_not_bring_a_withdrawn_report_back(hour):
+@pytest.mark.parametrize("signed", [None, at(1), datetime.combine(at(1), END_OF_DAY)])
+def test_a_sheets_copy_does_not_bring_a_withdrawn_report_back(signed):
     case = records.queued(accession="A1")
     send("A1", **FINAL)
     send("A1", **WITHDRAWN, hour=2)
 
-    intake.receive([incoming("A1", PNEUMONIA.replace(". ", ".\n"), hour=hour)], "sheet")
+    intake.receive([incoming("A1", PNEUMONIA.replace(". ", ".\n"), issued_at=signed)], "sheet")
 
     assert labels_of(case) is None
 
