@@ -17,6 +17,7 @@ from filelock import FileLock
 from classifier.services.shared import jobs, wakeups
 from classifier.services.worker import heartbeat, scoring_loop, training_run
 from classifier.services.worker.process import NoModel, WorkerOptions, WorkerProcess
+from classifier.services.worker.shadow_runner import ShadowRunner
 from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
@@ -87,4 +88,20 @@ class Heartbeat(bootsteps.StartStopStep):
                 connection.close()
 
 
-app.steps["worker"].add(Heartbeat)
+class Shadows(bootsteps.StartStopStep):
+    """Runs the shadow models beside the pool, in a worker that scores."""
+
+    requires = ("celery.worker.components:Pool",)
+    runner: ShadowRunner | None = None
+
+    def start(self, worker: Any) -> None:
+        if WorkerOptions.inherited().scores:
+            self.runner = ShadowRunner()
+            self.runner.start()
+
+    def stop(self, worker: Any) -> None:
+        if self.runner:
+            self.runner.stop()
+
+
+app.steps["worker"].update([Heartbeat, Shadows])

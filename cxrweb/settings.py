@@ -293,6 +293,11 @@ SWEEP_INTERVAL = LEASE / 10
 SCORING_TURN = LEASE / 2
 SCORING_TIME_LIMIT = LEASE * 10
 
+# What a shadow model's process may use, and how many of those processes a worker keeps at once.
+SHADOW_SECONDS = env.float("CXRWEB_SHADOW_SECONDS", 60)
+SHADOW_MEMORY_BYTES = env.int("CXRWEB_SHADOW_MEMORY_MB", 4000) * MEGA
+SHADOW_PROCESSES = max(1, env.int("CXRWEB_SHADOW_PROCESSES", 4))
+
 REDIS_URL = env.str("REDIS_URL", "")
 CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, Any]
 if REDIS_URL:

@@ -58,10 +58,30 @@ class CachedPicture(Job):
 
 
 class ShadowJob(Job):
-    """One case that a shadow model has yet to score."""
+    """One case that a version has yet to score in its own process. It is deleted unless it fails."""
 
-    case = models.ForeignKey("Case", models.CASCADE, related_name="shadow_jobs")
+    case = models.ForeignKey("Case", models.CASCADE, related_name="shadow_jobs", db_index=False)
     version = models.ForeignKey("ModelVersion", models.CASCADE, related_name="shadow_jobs")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["case", "version"], name="one_shadow_job_a_version")]
+        indexes = [models.Index(fields=["status", "version", "id"], name="shadow_jobs_in_order")]
 
     def __str__(self) -> str:
         return f"Shadow job {self.pk}"
+
+
+class FailureStreak(models.Model):
+    """How many times in a row a version has failed in its own process. A success or a retry deletes it."""
+
+    PAUSED_AT = 5
+
+    version = models.OneToOneField(
+        "ModelVersion", models.CASCADE, primary_key=True, related_name="failure_streak"
+    )
+    length = models.PositiveIntegerField(default=0)
+    # The reason for the latest failure.
+    reason = models.TextField(blank=True)
+
+    def __str__(self) -> str:
+        return f"Failure streak {self.pk}"

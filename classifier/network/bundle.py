@@ -16,6 +16,7 @@ from safetensors.numpy import load_file, save
 
 from classifier.imaging.preprocessing import PREPROCESSINGS
 from classifier.labels import LABELS
+from classifier.network.packages import BadModel, Package
 from classifier.network.vgg import Weights
 
 DEFAULT_BUNDLE = Path(__file__).parent / "default_bundle"
@@ -29,7 +30,7 @@ NETWORKS = ("vgg16", "head", "segmenter", "gate", "familiarity")
 DECISIVE = ("checksums", "preprocessing", "int8", "calibration", "gate")
 
 
-class BadBundle(Exception):
+class BadBundle(BadModel):
     """The folder is no usable bundle. The message names the cause."""
 
 
@@ -77,6 +78,15 @@ class Bundle:
     def file_names(self) -> list[str]:
         licence = [LICENCE] if (self.folder / LICENCE).is_file() else []
         return [MANIFEST, *self.manifest["checksums"], *licence]
+
+    @property
+    def package(self) -> Package:
+        calibration = self.manifest["calibration"]
+        threshold = calibration.get("threshold")
+        thresholds = {} if threshold is None else {calibration["target"]: threshold}
+        return Package(
+            self.version, self.checksum, self.file_names, thresholds, self.manifest, is_name_readable=False
+        )
 
     def networks(self) -> dict[str, Weights]:
         """All that it holds, as `write` takes them."""

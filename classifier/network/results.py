@@ -1,9 +1,12 @@
-"""What scoring a film gives. Safe to import in the web process."""
+"""What scoring an image gives. Safe to import in the web process."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+
+from classifier.imaging.radiograph import Radiograph
 
 
 @dataclass(frozen=True)
@@ -32,3 +35,16 @@ class Score:
     """The head's input."""
     strangeness: float | None
     """Above 1, the film is unlike the model's training films. None if the bundle cannot tell."""
+
+
+@dataclass(frozen=True, eq=False)
+class Classified:
+    """The probabilities of the three classes, with the name of the engine that computed them."""
+
+    score: Score
+    engine: str
+
+
+Outcome = Classified | Mapping[str, float]
+"""What a loaded model says about an image: the three classes, or a score for each finding by its code."""
+Predictor = Callable[[Radiograph], Outcome]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from joblib import cpu_count
@@ -12,12 +13,13 @@ from classifier.imaging import lungs
 from classifier.imaging.film import Film
 from classifier.imaging.framing import out_of_frame
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
+from classifier.imaging.radiograph import Radiograph
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoEngine, load_engine
 from classifier.network.familiarity import Familiarity, summary_of
 from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
-from classifier.network.results import Held, Score
+from classifier.network.results import Classified, Held, Score
 from classifier.network.small_networks import Gate, Segmenter
 from classifier.network.vgg import Floats, Weights
 
@@ -77,6 +79,11 @@ class Scorer:
         prepared = list(self._map(self._prepare, films))
         maps = iter(self._engine.maps([each.channels for each in prepared if isinstance(each, _Prepared)]))
         return [each if isinstance(each, Held) else self._conclude(each, next(maps)) for each in prepared]
+
+    def classify(self, radiograph: Radiograph) -> Classified:
+        """Score an image that has already passed the active model's gate."""
+        (score,) = self.score([Film.of(radiograph, released=True)])
+        return Classified(cast(Score, score), self.engine)
 
     def _prepare(self, film: Film) -> _Prepared | Held:
         if film.hold_reason and not film.released:

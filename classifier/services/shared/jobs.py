@@ -15,12 +15,22 @@ from django.db import InterfaceError, OperationalError, connection
 from django.db.models import F, Q, QuerySet
 from django.db.models.functions import Now
 
-from classifier.models import Backfill, CachedPicture, Case, Delivery, Job, JobStatus, Pull, TrainingJob
+from classifier.models import (
+    Backfill,
+    CachedPicture,
+    Case,
+    Delivery,
+    Job,
+    JobStatus,
+    Pull,
+    ShadowJob,
+    TrainingJob,
+)
 from classifier.services.shared.locks import case_lock
 
 AnyJob = TypeVar("AnyJob", bound=Job)
 
-KINDS: tuple[Any, ...] = (Case, CachedPicture, Backfill, TrainingJob, Delivery, Pull)
+KINDS: tuple[Any, ...] = (Case, CachedPicture, Backfill, ShadowJob, TrainingJob, Delivery, Pull)
 MOST_ATTEMPTS = 3
 DATABASE_AWAY = (OperationalError, InterfaceError)
 UNCLAIMED = {"claim": None, "lease_until": None}

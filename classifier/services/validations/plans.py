@@ -295,6 +295,7 @@ def _share_out(members: Sequence[Member], readers: Sequence[Participant], reads:
 def _score_the_rest(validation: Validation) -> None:
     for version in validation.versions.whose_kind(scores_images=True):
         if backfill.unscored_by(version.pk).filter(memberships__validation=validation).exists():
+            backfill.check_can_score(version)
             Backfill.objects.create(version=version, validation=validation, after=0)
             transaction.on_commit(lambda: wakeups.wake(wakeups.SCORING))
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, cast
 
 from django.conf import settings
-from django.db.models import F, Max, QuerySet
+from django.db.models import F, Max, Q, QuerySet
 
 from classifier.imaging.decoding import decode
 from classifier.imaging.fingerprint import pixel_hash
@@ -27,7 +27,7 @@ from classifier.services.cases import copies, headers, owed_results
 from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
-from classifier.services.worker import derived_files
+from classifier.services.worker import derived_files, shadows
 from classifier.services.worker.scoring import prediction_of
 
 if TYPE_CHECKING:
@@ -35,7 +35,31 @@ if TYPE_CHECKING:
 
 
 def unscored_by(version_id: int) -> CaseQuerySet:
-    return Case.objects.filter(status=Status.SCORED).exclude(predictions__version=version_id)
+    """Return the cases that the active model has scored, and for which this version has no result."""
+    scored = Case.objects.filter(status=Status.SCORED)
+    if ModelVersion.objects.whose_kind(gives_classes=True).filter(pk=version_id).exists():
+        return scored.exclude(predictions__version=version_id)
+    return scored.exclude(scores__version=version_id)
+
+
+def for_the_pool() -> QuerySet[Backfill]:
+    """Return the passes that the scoring pool runs. It loads only models that could be the active one."""
+    return Backfill.objects.filter(
+        Q(version=None) | Q(version__in=ModelVersion.objects.whose_kind(can_be_active=True))
+    )
+
+
+def cases_in(job: Backfill) -> CaseQuerySet:
+    """Return the cases that this pass has yet to reach."""
+    cases = Case.objects.filter(pk__gt=job.after, **({"pk__lte": job.last} if job.last else {}))
+    return cases.filter(memberships__validation=job.validation_id) if job.validation_id else cases
+
+
+def check_can_score(version: ModelVersion) -> None:
+    """Refuse to start a pass that could not run."""
+    shadows.check_runs_here(version)
+    if not version.kind.can_be_active and shadows.pauses().filter(version=version).exists():
+        raise Refusal(f"{version.label} is paused because it kept failing. Retry it on its page first.")
 
 
 def _of_past_cases(version: ModelVersion) -> QuerySet[Backfill]:
@@ -44,10 +68,9 @@ def _of_past_cases(version: ModelVersion) -> QuerySet[Backfill]:
 
 
 def start(user: User, version: ModelVersion) -> None:
-    """In ranges, so that several workers can share it. The last has no end."""
-    if not version.kind.scores_images:
-        raise Refusal("This model's results arrive from outside, so it cannot score images here.")
+    """Have the version score past cases, in ranges that several workers can share. The last has no end."""
     with case_lock():
+        check_can_score(version)
         _of_past_cases(version).delete()
         starts = range(0, (Case.objects.aggregate(last=Max("pk"))["last"] or 0) + 1, Backfill.RANGE)
         Backfill.objects.bulk_create(
@@ -69,11 +92,9 @@ def under_way(version: ModelVersion) -> bool:
 
 
 def work_next(process: "WorkerProcess") -> bool:
-    """Does one engine batch, so that live work never waits longer than that. False if nothing is left."""
-    for job in jobs.claim(Backfill.objects.order_by("pk"), process.id):
-        in_range = Case.objects.filter(pk__gt=job.after, **({"pk__lte": job.last} if job.last else {}))
-        if job.validation_id:
-            in_range = in_range.filter(memberships__validation=job.validation_id)
+    """Do one engine batch, so that live work never waits longer. Return False if nothing is left."""
+    for job in jobs.claim(for_the_pool().order_by("pk"), process.id):
+        in_range = cases_in(job)
         if job.version_id:
             model = process.model(job.version_id)
             cases = list((in_range & unscored_by(job.version_id)).order_by("pk")[: model.scorer.batch_size])
@@ -109,7 +130,7 @@ def _identify(case: Case) -> None:
 
 
 def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[tuple[Case, Score]]:
-    """Without those whose files have been erased or lost."""
+    """Score these cases, leaving out those whose files have been erased or lost."""
     films = {}
     for case in cases:
         with suppress(FileNotFoundError, Unreadable):
@@ -120,7 +141,7 @@ def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[tuple[Case, S
 
 @case_lock()
 def save_predictions(predictions: Sequence[Prediction], version_id: int) -> None:
-    """Stores those whose cases still exist and have none from this version."""
+    """Store the predictions whose cases still exist and have none from this version."""
     unscored = unscored_by(version_id).filter(pk__in=[each.case_id for each in predictions])
     wanted = set(unscored.values_list("pk", flat=True))
     for prediction in predictions:

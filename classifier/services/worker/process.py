@@ -14,8 +14,9 @@ from django.conf import settings
 from django.db.models.functions import Now
 
 from classifier.models import ModelVersion, Worker
-from classifier.network.bundle import BadBundle, Bundle
+from classifier.network.bundle import Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.network.packages import BadModel
 from classifier.services.versions import registry
 
 if TYPE_CHECKING:
@@ -114,7 +115,7 @@ class WorkerProcess:
     def _load(self, version_id: int) -> LoadedModel:
         try:
             bundle = registry.local_bundle(ModelVersion.objects.get(pk=version_id))
-        except (OSError, BadBundle) as error:
+        except (OSError, BadModel) as error:
             logger.exception("The model cannot be fetched")
-            raise NoModel("The model's files are missing from the file store, or damaged there.") from error
+            raise NoModel(registry.FILES_LOST) from error
         return LoadedModel(version_id, self.scorer_of(bundle))

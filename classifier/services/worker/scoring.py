@@ -17,18 +17,18 @@ from classifier.imaging.headers import HeaderSummary
 from classifier.imaging.radiograph import OutOfMemory, Unreadable
 from classifier.models import Case, Event, FeatureSummary, Overlay, Prediction, Status
 from classifier.network.familiarity import summary_of
-from classifier.network.results import Held, Score
+from classifier.network.results import Classified, Held, Score
 from classifier.services.cases import copies, headers, overlays, owed_results
 from classifier.services.shared import events, files, jobs
 from classifier.services.versions import provenance
-from classifier.services.worker import derived_files
+from classifier.services.worker import derived_files, shadows
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess
 
 logger = logging.getLogger(__name__)
 
-OUR_FAULT = "CXRweb failed while scoring this film. It can be retried."
+OUR_FAULT = "CXRweb failed while scoring this image. It can be retried."
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,24 +155,32 @@ def _finish(decoded: Decoded, result: Score | Held, model: "LoadedModel", score_
         if remaining.status == Status.SCORED:
             # The sender of a copy waits for the id that they were given.
             events.announce(Event.Kind.SCORED, [case.uuid])
+            shadows.queue_for_all(remaining)
     logger.info("Case finished", extra={"case": case.uuid, "status": case.status})
 
 
 def prediction_of(
     case: Case, score: Score, model: "LoadedModel", decode_ms: int = 0, score_ms: int = 0
 ) -> Prediction:
-    """With its summary. Neither is saved."""
+    return new_prediction(case, Classified(score, model.scorer.engine), model.version_id, decode_ms, score_ms)
+
+
+def new_prediction(
+    case: Case, result: Classified, version_id: int, decode_ms: int = 0, score_ms: int = 0
+) -> Prediction:
+    """Return a prediction with its feature summary. Neither is saved."""
+    score = result.score
     normal, pneumonia, covid19 = score.probabilities
     prediction = Prediction(
         case=case,
-        version_id=model.version_id,
+        version_id=version_id,
         label=score.label,
         p_normal=normal,
         p_pneumonia=pneumonia,
         p_covid19=covid19,
         uncertain=score.uncertain,
         doubt=score.doubt,
-        engine=model.scorer.engine,
+        engine=result.engine,
         decode_ms=decode_ms,
         score_ms=score_ms,
     )

@@ -2,14 +2,14 @@
 
 import logging
 from datetime import timedelta
+from typing import Any
 
 from django.conf import settings
 from django.contrib.sessions.models import Session
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils import timezone
 
 from classifier.models import (
-    Backfill,
     CachedPicture,
     Case,
     Delivery,
@@ -27,7 +27,7 @@ from classifier.models import (
 from classifier.services.cases import erasure, pictures, retention
 from classifier.services.radiology import removal
 from classifier.services.shared import files, jobs, wakeups
-from classifier.services.worker import upkeep
+from classifier.services.worker import backfill, upkeep
 
 logger = logging.getLogger(__name__)
 
@@ -74,10 +74,8 @@ def sweep() -> None:
 def _wake_idle_workers() -> None:
     busy = Case.objects.filter(claim__isnull=False).values("claim")
     idle = Worker.objects.alive().exclude(pk__in=busy)
-    wanted = (
-        any(jobs.due(kind.objects.all()).exists() for kind in (Case, CachedPicture, Backfill))
-        or idle.exclude(problem="").exists()
-    )
+    queues: list[QuerySet[Any]] = [Case.objects.all(), CachedPicture.objects.all(), backfill.for_the_pool()]
+    wanted = any(jobs.due(queue).exists() for queue in queues) or idle.exclude(problem="").exists()
     if wanted and (count := idle.filter(scores=True).count()):
         wakeups.wake(wakeups.SCORING, count)
     if jobs.due(TrainingJob.objects.all()).exists() and Worker.objects.alive().exists():

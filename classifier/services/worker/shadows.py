@@ -1,0 +1,110 @@
+"""Shadow mode's queue: switching a version on and off, its failures, and pausing one that keeps failing."""
+
+from dataclasses import dataclass
+
+from django.db.models import Count, F, QuerySet
+
+from classifier.models import Action, Backfill, Case, JobStatus, ModelVersion, Score, ShadowJob, User
+from classifier.models.jobs import FailureStreak
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+
+MOST_REASONS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Queue:
+    waiting: int
+    failed: int
+    failures: list[dict]
+    """The commonest reasons, each as `reason` and `count`."""
+    paused_reason: str
+    """The latest failure of a paused version, or an empty string if it is not paused."""
+
+
+def queue_of(version: ModelVersion) -> Queue:
+    failed = version.shadow_jobs.filter(status=JobStatus.FAILED)
+    reasons = failed.values("reason").annotate(count=Count("pk")).order_by("-count", "reason")
+    return Queue(
+        waiting=waiting_for(version).count(),
+        failed=failed.count(),
+        failures=[dict(each) for each in reasons[:MOST_REASONS_SHOWN]],
+        paused_reason=pauses().filter(version=version).values_list("reason", flat=True).first() or "",
+    )
+
+
+def waiting_for(version: ModelVersion) -> QuerySet[ShadowJob]:
+    return version.shadow_jobs.filter(status__in=[JobStatus.QUEUED, JobStatus.RUNNING])
+
+
+def pauses() -> QuerySet[FailureStreak]:
+    return FailureStreak.objects.filter(length__gte=FailureStreak.PAUSED_AT)
+
+
+def queue_for_all(case: Case) -> None:
+    """Queue a case that has just been scored for every shadow version. It needs the case lock."""
+    versions = ModelVersion.objects.filter(shadow=True).values_list("pk", flat=True)
+    ShadowJob.objects.bulk_create(
+        (ShadowJob(case=case, version_id=pk) for pk in versions), ignore_conflicts=True
+    )
+
+
+def check_runs_here(version: ModelVersion) -> None:
+    if not version.kind.scores_images:
+        raise Refusal("This model's results arrive from outside, so it cannot score images here.")
+
+
+@case_lock()
+def switch(user: User | None, version: ModelVersion, on: bool) -> None:
+    """Switch shadow mode on or off. Switching it off drops the waiting images and keeps the results."""
+    check_runs_here(version)
+    changed = ModelVersion.objects.filter(pk=version.pk, shadow=not on, active=False).update(shadow=on)
+    version.refresh_from_db(fields=["shadow", "active"])
+    if on and version.active:
+        raise Refusal(f"{version.label} is the active model, so it already scores every new image.")
+    if not changed:
+        return
+    if on:
+        _resume(version)
+    else:
+        waiting_for(version).delete()
+    detail = f"Switched shadow mode {'on' if on else 'off'}"
+    audit.record(user, Action.CHANGED_MODEL, detail=detail, version=version)
+
+
+@case_lock()
+def retry(user: User, version: ModelVersion) -> None:
+    """Resume a paused version, and queue the images that it failed on again."""
+    check_runs_here(version)
+    failed = version.shadow_jobs.filter(status=JobStatus.FAILED)
+    Score.objects.filter(case__in=failed.values("case"), version=version, answer=Score.Answer.FAILED).delete()
+    count = failed.update(status=JobStatus.QUEUED, reason="", attempts=0, not_before=None)
+    if _resume(version) or count:
+        audit.record(user, Action.CHANGED_MODEL, detail="Retried its failures", version=version)
+
+
+def _resume(version: ModelVersion) -> bool:
+    """Clear the version's failure streak, and return whether it had one."""
+    passes_of(version).filter(status=JobStatus.FAILED).update(status=JobStatus.QUEUED, reason="")
+    return bool(FailureStreak.objects.filter(version=version).delete()[0])
+
+
+def passes_of(version: ModelVersion) -> QuerySet[Backfill]:
+    """Return the passes over past cases that run in the version's own process, and not in the pool."""
+    return version.backfills.none() if version.kind.can_be_active else version.backfills.all()
+
+
+def note_success(version: ModelVersion) -> None:
+    """End the version's failure streak, unless it has been paused meanwhile. It needs the case lock."""
+    FailureStreak.objects.filter(version=version, length__lt=FailureStreak.PAUSED_AT).delete()
+
+
+@case_lock()
+def note_failure(version: ModelVersion, reason: str) -> None:
+    FailureStreak.objects.get_or_create(version=version)
+    FailureStreak.objects.filter(version=version).update(length=F("length") + 1, reason=reason)
+    if pauses().filter(version=version).exists():
+        # A validation cannot be frozen while a pass over its cohort is waiting.
+        passes_of(version).update(status=JobStatus.FAILED, reason=reason)
+        audit.record(None, Action.CHANGED_MODEL, detail="Paused after repeated failures", version=version)
