@@ -9,14 +9,14 @@ from drf_spectacular.utils import extend_schema_field
 from classifier.filters.cohorts import CohortFilter, CohortForm
 from classifier.filters.fields import Several, TargetFilter
 from classifier.labels import CLASSES, COVID19
-from classifier.models import Finding, ModelVersion
+from classifier.models import ModelVersion
 from classifier.services.metrics import side_by_side
 from classifier.services.metrics.side_by_side import FEWEST_MODELS, MOST_MODELS, SideBySide
 
 DEFAULT_SENSITIVITY = 0.9
 
 
-class Versions(Several, forms.ModelChoiceField):  # type: ignore[misc]
+class Versions(Several, forms.ModelChoiceField):
     default_error_messages = {"invalid_choice": "There is no model with that name."}
 
     def clean(self, value: list[str]) -> list[Any]:
@@ -55,17 +55,19 @@ class ComparisonForm(CohortForm):
         given["version"] = None
         if not self.versions or self.errors:
             return
+        if not (shared := side_by_side.shared_findings(self.versions)):
+            self.add_error("version", "These models have no finding in common. Choose others.")
+            return
         if given["reference"] == "pcr":
             target = COVID19
-        elif target in (None, "", CLASSES):
-            target = next(iter(side_by_side.shared_findings(self.versions)), None)
-        if not target:
-            self.add_error("version", "These models have no finding in common. Choose others.")
-        elif lacking := [each.label for each in self.versions if target not in each.findings]:
-            finding = Finding.objects.get(code=target)
-            self.add_error("target", f"There are no scores for {finding} from {' or '.join(lacking)}.")
-        else:
-            given["target"] = target
+        given["target"] = target = shared[0] if target in (None, "", CLASSES) else target
+        if lacking := [each.label for each in self.versions if target not in each.findings]:
+            names = dict(self.fields["target"].choices)  # type: ignore[attr-defined]
+            self.add_error(
+                "target",
+                f"There are no scores for {names[target]} from {' or '.join(lacking)}. "
+                f"These models all score: {', '.join(names[code] for code in shared)}.",
+            )
 
 
 class ComparisonFilter(CohortFilter):
@@ -82,7 +84,7 @@ class ComparisonFilter(CohortFilter):
     )
 
     class Meta(CohortFilter.Meta):
-        form = ComparisonForm  # type: ignore[assignment]
+        form = ComparisonForm
 
     def compare(self) -> SideBySide:
         return side_by_side.compare(self.cohort, self.form.versions, self.chosen["sensitivity"])
