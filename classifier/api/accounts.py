@@ -130,7 +130,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.Gen
         """It expires no later than the token that asks for it."""
         user, given = user_of(request), valid(NewTokenSerializer, request.data)
         if given["scope"] not in accounts.scopes_for(user):
-            raise exceptions.PermissionDenied(IsAdmin.message)
+            raise exceptions.PermissionDenied("Your role does not allow a token with this scope.")
         lifetime, expiry = timedelta(given["days"]), getattr(request.auth, "expiry", None)
         lifetime = min(lifetime, expiry - timezone.now()) if expiry else lifetime
         token = accounts.create_token(user, given["name"], lifetime, given["scope"])

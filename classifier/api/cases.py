@@ -15,7 +15,7 @@ from classifier.api.radiology import RadiologyReportSerializer, ReportCorrection
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
 from classifier.services import blinding
-from classifier.services.cases import corrections, erasure, intake, searches
+from classifier.services.cases import batches, corrections, erasure, intake, searches
 from classifier.services.radiology import review
 from classifier.services.reading import reads, references
 from classifier.services.shared import audit
@@ -67,12 +67,19 @@ class CaseViewSet(CaseFiles):
         responses={202: shapes.SingleCaseSerializer, 200: shapes.SingleCaseSerializer},
     )
     def create(self, request: Request) -> Response:
-        """Uploads one film. Sending the same file again gives 200 and the same case."""
+        """Upload one image. Sending the same file again gives 200 and the same case.
+
+        A vendor's structured report from a reviewer makes no case. The reply then has a null `id`, a
+        `reason`, and the `batch` that lists the file.
+        """
         given, seconds = valid(shapes.NewCaseSerializer, request.data), self.seconds_to_wait()
         image = given.pop("image")
-        upload, is_new = intake.submit_film(
-            intake.Sender(user_of(request), route_of(request), **given), image.name, image.read()
-        )
+        sender, data = intake.Sender(user_of(request), route_of(request), **given), image.read()
+        if listed := batches.add_lone_result(sender, image.name, data):
+            return Response(
+                {"id": None, "status": listed.outcome, "reason": listed.reason, "batch": listed.batch_id}, 202
+            )
+        upload, is_new = intake.submit_film(sender, image.name, data)
         assert upload.case
         if user_of(request).is_reviewer and not self.get_queryset().with_id(upload.case.uuid).exists():
             raise Refusal("This X-ray is here already, in a validation that you are reading blind.")

@@ -16,6 +16,7 @@ SIGN_IN_AGAIN = "This token is suspended until its owner signs in to CXRweb agai
 POSTS = {
     Scope.READ: {"case-search"},
     Scope.UPLOAD: {"case-list", "batch-list", "batch-files", "stow"},
+    Scope.RESULTS: {"vendor-results"},
 }
 
 

@@ -32,7 +32,7 @@ storage commitment. A film is stored whole and unchanged, with file meta informa
 {_uids("Films are taken from", tables.FILM_CLASSES)}
 
 Every other storage class, standard or private, is accepted too. Its objects are judged by their content, as uploads are, and
-those that are neither radiographs nor radiologists' reports are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
+those that are neither radiographs, radiologists' reports nor vendors' results are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
 
 {_uids("Transfer syntax of a film, the first that is offered", tables.FILM_SYNTAXES)}
 
@@ -40,6 +40,11 @@ those that are neither radiographs nor radiologists' reports are counted and dro
 
 A structured report is read only if it names a person as an observer and shows no sign that a device or an algorithm wrote it.
 Its text and identifiers are kept, and the object itself is not. [Report formats](report-formats.md#dicom-structured-reports) lists the attributes.
+
+{_uids("Vendors' results are read from", tables.VENDOR_REPORT_CLASSES)}
+
+A structured report that an algorithm wrote is read as a vendor's result, unless it is a dose report or CXRweb's own. What it
+says and the UIDs that it references are kept, and the object itself is not. [Vendors' results](vendor-results.md) describes the layouts and limits.
 
 {_table(("Status", "Meaning"), ((f"0x{status:04X}", text) for status, text in tables.STATUS_MEANINGS.items()))}
 
@@ -60,7 +65,7 @@ Verification, Storage and Query/Retrieve, as SCU, with {CONNECT_SECONDS} s to co
 
 A pull finds studies by AccessionNumber or StudyDate, narrowed by StudyTime and ModalitiesInStudy if need be, and then
 finds their series, asking for Modality and BodyPartExamined. It moves
-the chest series to our own receiver. It asks for PatientID and PatientBirthDate, of which it keeps only keyed hashes so that
+the chest series, and then the study's SR series, to our own receiver. It asks for PatientID and PatientBirthDate, of which it keeps only keyed hashes so that
 erasure can find a patient's studies in its list. It never asks for a name.
 
 ## What is made

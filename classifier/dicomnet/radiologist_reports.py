@@ -6,10 +6,18 @@ An SR that a machine wrote is never read, because a model would then be measured
 from collections.abc import Iterator
 from datetime import datetime
 
-from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
-from classifier.dicomnet.tables import MAKER, REPORT_CLASSES
+from classifier.dicomnet.structured_reports import (
+    Author,
+    Item,
+    TooComplex,
+    author_of,
+    code_of,
+    content_of,
+    items,
+)
+from classifier.dicomnet.tables import REPORT_CLASSES
 from classifier.imaging.dicom import tags
 from classifier.imaging.headers import header_of
 from classifier.imaging.silence import silence
@@ -25,15 +33,6 @@ from classifier.radiology.sections import (
     with_addenda,
 )
 
-# Measurement reports, CAD reports, and the radiation dose reports of X-ray, CT and nuclear medicine.
-_MACHINE_TEMPLATES = {"1500", "4000", "4100", "4120", "10001", "10011", "10021", "10040", "IHERADAIR1"}
-_MACHINE_CODES = {
-    *("126000", "112000", "111036", "113701", "113500"),  # The titles of those reports.
-    *("121007", "121012", "121013", "121014", "121015"),  # A device as the observer.
-    *("111001", "111003", "111017"),  # An algorithm's name, version and summary.
-}
-# No person nests content more deeply, and each level costs pydicom a copy of all that is below it.
-_DEEPEST = 20
 _PROCEDURE_CODES = {"121058", "122142", "123014"}  # The procedure, the modality and the target region.
 
 
@@ -43,15 +42,19 @@ def read(data: bytes) -> IncomingReport | None:
         document = header_of(data)
         if tags.text(document, "SOPClassUID") not in REPORT_CLASSES:
             return None
-        is_whole = _is_whole(document)
-        if not _is_by_a_person(document):
+        try:
+            root = content_of(document)
+        except TooComplex:
             return None
-        sections = list(_sections(document))
-        body = bodies.plain(joined(sections)) if is_whole else bodies.Body(unreadable=Unreadable.DAMAGED)
-        stated = [document, *_items(document, "ReferencedRequestSequence")]
-        patients = [document, *_items(document, "OtherPatientIDsSequence")]
+        if author_of(root) != Author.PERSON:
+            return None
+        sections = list(_sections(root))
+        damaged = bodies.Body(unreadable=Unreadable.DAMAGED)
+        body = damaged if root.is_damaged else bodies.plain(joined(sections))
+        stated = [document, *items(document, "ReferencedRequestSequence")]
+        patients = [document, *items(document, "OtherPatientIDsSequence")]
         made_at = _time(document, tags.text(document, "ContentDate") + tags.text(document, "ContentTime"))
-        verifiers = _items(document, "VerifyingObserverSequence")
+        verifiers = items(document, "VerifyingObserverSequence")
         signed = (tags.text(each, "VerificationDateTime") for each in verifiers)
         return IncomingReport(
             text=body.text,
@@ -60,65 +63,29 @@ def read(data: bytes) -> IncomingReport | None:
             accessions=values.distinct(tags.text(each, "AccessionNumber") for each in stated),
             study_uids=values.distinct(tags.text(each, "StudyInstanceUID") for each in stated),
             patient_ids=values.distinct(tags.text(each, "PatientID") for each in patients),
-            examination=values.description(_examination(document)),
+            examination=values.description(_examination(root)),
             issued_at=_time(document, max(signed, default="")) or made_at,
             sent_at=made_at,
         )
 
 
-def _items(dataset: Dataset, keyword: str) -> list[Dataset]:
-    return [each for each in tags.values(dataset, keyword) if isinstance(each, Dataset)]
-
-
-def _code(item: Dataset, keyword: str = "ConceptNameCodeSequence") -> tuple[str, str]:
-    """Return a code's meaning and value."""
-    code = tags.item(item, keyword)
-    return tags.text(code, "CodeMeaning"), tags.text(code, "CodeValue")
-
-
-def _is_whole(document: Dataset) -> bool:
-    """Return False if the content, which must not have been read yet, is cut short."""
-    content = document.get_item("ContentSequence")
-    return not isinstance(content, RawDataElement) or len(content.value or b"") == content.length
-
-
-def _is_by_a_person(document: Dataset) -> bool:
-    """Return whether the SR names a person as an observer, and shows no sign that a machine wrote it."""
-    makers = [document, *_items(document, "ContributingEquipmentSequence")]
-    authors = {tags.text(each, "ObserverType") for each in _items(document, "AuthorObserverSequence")}
-    template = tags.text(tags.item(document, "ContentTemplateSequence"), "TemplateIdentifier")
-    is_ours = any(tags.text(each, "Manufacturer") == MAKER for each in makers)
-    if is_ours or "DEV" in authors or template in _MACHINE_TEMPLATES:
-        return False
-    verifiers = _items(document, "VerifyingObserverSequence")
-    has_person = "PSN" in authors or any(tags.text(each, "VerifyingObserverName") for each in verifiers)
-    level = [document]
-    for _ in range(_DEEPEST):
-        for item in level:
-            if _MACHINE_CODES & {_code(item)[1], _code(item, "ConceptCodeSequence")[1]}:
-                return False
-            has_person |= tags.text(item, "ValueType") == "PNAME"
-        level = [child for item in level for child in _items(item, "ContentSequence")]
-    return has_person and not level
-
-
-def _sections(document: Dataset) -> Iterator[Section]:
+def _sections(root: Item) -> Iterator[Section]:
     """Yield the text of each content item, under the heading of its container or else its own."""
-    waiting = [(document, "")]
+    waiting = [(root, "")]
     while waiting:
         item, outer = waiting.pop()
-        name, kind = _code(item), tags.text(item, "ValueType")
-        heading = outer if outer in (ADDENDUM, *BACKGROUND) else heading_for(*name) or outer
-        if kind == "TEXT":
-            value = str(tags.value(item, "TextValue") or "")
+        name, own_heading = item.name.meaning, heading_for(item.name.meaning, item.name.value)
+        heading = outer if outer in (ADDENDUM, *BACKGROUND) else own_heading or outer
+        if item.kind == "TEXT":
+            value = str(tags.value(item.dataset, "TextValue") or "")
             value = bodies.from_text(value).text or value
         else:
-            value = _code(item, "ConceptCodeSequence")[0] if kind == "CODE" else ""
+            value = item.code.meaning if item.kind == "CODE" else ""
         if value.strip():
-            is_answer = name[0] and not heading_for(*name) and is_short_answer(value)
-            yield Section(heading, f"{name[0]}: {value}" if is_answer else value)
-        for child in reversed(_items(item, "ContentSequence")):
-            if tags.text(child, "RelationshipType") in ("CONTAINS", "HAS PROPERTIES"):
+            is_answer = name and not own_heading and is_short_answer(value)
+            yield Section(heading, f"{name}: {value}" if is_answer else value)
+        for child in reversed(item.children):
+            if child.relationship in ("CONTAINS", "HAS PROPERTIES"):
                 waiting.append((child, heading))
 
 
@@ -130,19 +97,18 @@ def _status(document: Dataset, sections: list[Section]) -> ReportStatus:
     )
     if not is_signed:
         return ReportStatus.PRELIMINARY
-    is_later = bool(_items(document, "PredecessorDocumentsSequence"))
+    is_later = bool(items(document, "PredecessorDocumentsSequence"))
     return with_addenda(ReportStatus.CORRECTED if is_later else ReportStatus.FINAL, sections)
 
 
-def _examination(document: Dataset) -> Iterator[str]:
+def _examination(root: Item) -> Iterator[str]:
+    document = root.dataset
     yield tags.text(document, "StudyDescription")
     for keyword in ("ProcedureCodeSequence", "PerformedProcedureCodeSequence"):
-        yield _code(document, keyword)[0]
-    for request in _items(document, "ReferencedRequestSequence"):
+        yield code_of(document, keyword).meaning
+    for request in items(document, "ReferencedRequestSequence"):
         yield tags.text(request, "RequestedProcedureDescription")
-    for item in _items(document, "ContentSequence"):
-        if _code(item)[1] in _PROCEDURE_CODES:
-            yield _code(item, "ConceptCodeSequence")[0] or tags.text(item, "TextValue")
+    yield from (item.text for item in root.children if item.name.value in _PROCEDURE_CODES)
 
 
 def _time(document: Dataset, value: str) -> datetime | None:

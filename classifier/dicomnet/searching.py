@@ -167,6 +167,13 @@ def _radiographic(modalities: set[str]) -> set[str]:
     return modalities.intersection(RADIOGRAPHIC_MODALITIES) - (_UNSPECIFIC if has_other_images else set())
 
 
+def report_series(link: client.Link, study_uid: str) -> list[str]:
+    """Return the UIDs of the study's series of structured reports."""
+    matches = link.find("SERIES", StudyInstanceUID=study_uid, SeriesInstanceUID="", Modality="SR")
+    reports = (each for each in matches.found if tags.text(each, "Modality").upper() == "SR")
+    return list(filter(None, dict.fromkeys(tags.text(each, "SeriesInstanceUID") for each in reports)))
+
+
 def chest_series(link: client.Link, study_uid: str) -> list[str]:
     """Return the UIDs of the study's series that may hold a chest X-ray."""
     keys = dict.fromkeys(("SeriesInstanceUID", "Modality", "BodyPartExamined"), "")

@@ -42,6 +42,7 @@ REPORT_CLASSES = (
     uid.EnhancedSRStorage,
     uid.BasicTextSRStorage,
 )
+VENDOR_REPORT_CLASSES = (*REPORT_CLASSES, uid.ChestCADSRStorage, uid.ExtensibleSRStorage)
 CAPTURE_CLASSES = (uid.SecondaryCaptureImageStorage,)
 RESULT_CLASSES = (*REPORT_CLASSES, *CAPTURE_CLASSES)
 RESULT_SYNTAXES = (uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian)

@@ -55,9 +55,10 @@ _MADE_BY_CXRWEB = re.compile(
     rb"\x08\x00\x70\x00(?:LO\x06\x00|\x06\x00\x00\x00)CXRweb|\x00\x08\x00\x70LO\x00\x06CXRweb"
 )
 _STORAGE = r"1\.2\.840\.10008\.5\.1\.4\.1\.1\."
+_REPORT = "This DICOM file is a report. It holds no picture."
 _CLASSES_WITHOUT_FILM = {
     r"1\.2\.840\.10008\.1\.3\.10": DICOM_INDEX,
-    _STORAGE + r"88\.[\d.]+": "This DICOM file is a report. It holds no picture.",
+    _STORAGE + r"88\.[\d.]+": _REPORT,
     _STORAGE + r"104\.[\d.]+": "This DICOM file is a document. It holds no picture.",
     _STORAGE + r"11\.[\d.]+": "This DICOM file is a viewer's display settings. It holds no picture.",
     _STORAGE + r"9\.[\d.]+": "This DICOM file is a waveform, such as an ECG. It holds no picture.",
@@ -110,6 +111,11 @@ def dicom_without_film(data: bytes) -> str:
     found = _SOP_CLASS.search(data, 0, HEAD_BYTES)
     sop_class = found[1].decode() if found else ""
     return next((why for uid, why in _CLASSES_WITHOUT_FILM.items() if re.fullmatch(uid, sop_class)), "")
+
+
+def is_structured_report(data: bytes) -> bool:
+    """Return whether these bytes start a DICOM structured report that CXRweb did not make."""
+    return film_format(data) == "DICOM" and dicom_without_film(data) == _REPORT
 
 
 def _is_bare_dicom(data: bytes) -> bool:

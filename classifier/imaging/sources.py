@@ -36,7 +36,10 @@ class Entry:
     skipped: str = ""
     refused: str = ""
     head: bytes = field(default=b"", repr=False)
-    """The start of a file that is skipped or refused, whose header may still name a patient."""
+    """The start of a file that is skipped or refused, whose header may still name a patient.
+
+    A structured report is here in full, because it may hold a vendor's result.
+    """
 
 
 def triage(name: str, data: bytes, *, on_disc: bool = False) -> Entry:
@@ -45,7 +48,9 @@ def triage(name: str, data: bytes, *, on_disc: bool = False) -> Entry:
     `on_disc` says that it came in an archive or below a DICOMDIR, where reports are to be expected.
     """
     entry = _sorted(name, data, on_disc)
-    return entry if entry.data else replace(entry, head=data[: sniffing.HEADER_REACH])
+    if entry.data:
+        return entry
+    return replace(entry, head=data if sniffing.is_structured_report(data) else data[: sniffing.HEADER_REACH])
 
 
 def _sorted(name: str, data: bytes, on_disc: bool) -> Entry:

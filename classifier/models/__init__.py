@@ -46,6 +46,7 @@ from classifier.models.validations import (
     Validation,
     ValidationRead,
 )
+from classifier.models.vendors import ReportedImage, VendorConcept, VendorProduct, VendorReport
 from classifier.models.versions import ModelVersion, TrainedFilm, TrainedPatient, TrainingJob
 
 __all__ = [
@@ -114,6 +115,7 @@ __all__ = [
     "ReportOutcome",
     "ReportRoute",
     "ReportTally",
+    "ReportedImage",
     "ReportedWeek",
     "RequestedSeries",
     "Rescoring",
@@ -137,6 +139,9 @@ __all__ = [
     "User",
     "Validation",
     "ValidationRead",
+    "VendorConcept",
+    "VendorProduct",
+    "VendorReport",
     "Webhook",
     "WeeklyTally",
     "Withdrawal",

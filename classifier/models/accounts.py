@@ -100,6 +100,7 @@ class Scope(models.TextChoices):
     ALL = "all", "All that you can do"
     READ = "read", "Read only"
     UPLOAD = "upload", "Upload only"
+    RESULTS = "results", "Send a vendor's results only"
     METRICS = "metrics", "For Prometheus only"
 
 

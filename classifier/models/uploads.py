@@ -71,6 +71,7 @@ class Upload(ImageFacts):
         DUPLICATE = "duplicate"
         REFUSED = "refused"
         SKIPPED = "skipped"
+        RESULT = "result", "A vendor's result"
 
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="uploads")
     peer = models.ForeignKey("Peer", models.SET_NULL, null=True, related_name="uploads")
@@ -113,12 +114,13 @@ class Upload(ImageFacts):
         indexes = [
             models.Index(fields=["case"], name="case_not_shown", condition=Q(shows_case=False)),
             models.Index(fields=["peer", "route", "created_at"], name="uploads_of_a_node"),
+            models.Index(fields=["sop_uid"], name="uploads_of_an_instance"),
         ]
         constraints = [
             models.UniqueConstraint(fields=["batch", "path", "sha256"], name="a_file_counts_once_in_a_batch"),
             models.CheckConstraint(
                 condition=Q(case__isnull=False, outcome__in=["new", "duplicate"])
-                | Q(case=None, outcome__in=["refused", "skipped"]),
+                | Q(case=None, outcome__in=["refused", "skipped", "result"]),
                 name="an_accepted_upload_has_a_case",
             ),
         ]

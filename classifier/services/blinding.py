@@ -33,6 +33,7 @@ from classifier.models import (
     Read,
     Reference,
     Report,
+    ReportedImage,
     Status,
     User,
     Validation,
@@ -330,6 +331,7 @@ def _witnesses(case: Case) -> QuerySet[User]:
         case.reads.filter(reviewer=user, created_at__lte=last_saw_metrics, undone=False),
         case.references.filter(user=user),
         case.radiology_reports.filter(senders=user),
+        case.vendor_results.filter(report__senders=user),
         _seen_in_metrics(case.findings.filter(finding__in=_read_routinely()), OuterRef(user)),
         _seen_in_reports(case.frozen_rows.all(), user, _read_routinely()),
     )
@@ -372,6 +374,7 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
         Read.objects.filter(case=case, reviewer=user, undone=False),
         Reference.objects.filter(case=case, user=user),
         RadiologyReport.objects.filter(cases=case, senders=user),
+        ReportedImage.objects.filter(case=case, report__senders=user),
         Member.objects.filter(case=case, seen_by=user),
         _seen_in_reports(FrozenRows.objects.filter(case=case), user, findings),
     )

@@ -89,7 +89,8 @@ async function inRequests(files) {
 function oneCase({ file }) {
   return async () => {
     const sent = await patiently(() => post(site.cases, [["image", file]], (share) => show("Sending the film…", share)));
-    return `${site.casePages}${sent.id}/`;
+    // A vendor's report makes no case, so it is listed in a batch of its own.
+    return sent.id ? `${site.casePages}${sent.id}/` : `${site.batchPages}${sent.batch}/`;
   };
 }
 

@@ -18,12 +18,13 @@ from classifier.imaging.radiograph import Unreadable
 from classifier.models import Batch, Status, Upload, User
 from classifier.models.cases import WAITING
 from classifier.services import blinding
+from classifier.services.cases import result_files
 from classifier.services.cases.intake import Sender, submit_film, turn_away
 from classifier.services.shared import keys
 from classifier.services.shared.errors import Question, Refusal
 from classifier.services.shared.locks import case_lock
 
-STATES = ("scored", "held", "refused", "failed", "duplicate", "skipped", "waiting")
+STATES = ("scored", "held", "refused", "failed", "duplicate", "result", "skipped", "waiting")
 STALLED_AFTER = timedelta(minutes=10)
 
 
@@ -78,6 +79,8 @@ def add_oversized(sender: Sender, path: str) -> None:
 
 
 def add_entry(sender: Sender, entry: sources.Entry) -> Upload:
+    if result := result_files.read(data := entry.data or entry.head):
+        return result_files.submit(sender, entry.name, data, result)
     if entry.skipped:
         return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped, entry.head)
     if entry.refused:
@@ -86,6 +89,13 @@ def add_entry(sender: Sender, entry: sources.Entry) -> Upload:
         return submit_film(sender, entry.name, entry.data)[0]
     except Refusal as refusal:
         return turn_away(sender, entry.name, Upload.Outcome.REFUSED, str(refusal), entry.data)
+
+
+def add_lone_result(sender: Sender, path: str, data: bytes) -> Upload | None:
+    """List a vendor's report that was sent as one image in a batch of its own. Return None for any other."""
+    if not (result_files.may_send(sender) and (result := result_files.read(data))):
+        return None
+    return result_files.submit(replace(sender, batch=open_batch(sender.user, 1)), path, data, result)
 
 
 def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:

@@ -29,6 +29,7 @@ from classifier.services.radiology import matching
 from classifier.services.reading import references, rules
 from classifier.services.shared import audit, changes, files
 from classifier.services.shared.locks import fresh
+from classifier.services.vendors import scores as vendor_scores
 
 CONFLICT = "The same image is already here under another patient. A reviewer has to say whose it is."
 FACT_NAMES = {"patient_id": "patient id", "accession": "accession number", "site": "site"}
@@ -176,6 +177,7 @@ def _join_predictions(case: Case, copy: Case) -> set[int]:
         moved = Prediction.objects.create(**values | {"id": None, "case_id": case.pk})
         for summary in FeatureSummary.objects.filter(prediction=prediction).values("filters", "strangeness"):
             FeatureSummary.objects.create(prediction=moved, **summary)
+    vendor_scores.make_way(case.pk, copy.pk)
     scored = case.scores.filter(version=OuterRef("version"), finding=OuterRef("finding"))
     scores = copy.scores.filter(~Exists(scored))
     gained.update(scores.values_list("version", flat=True))

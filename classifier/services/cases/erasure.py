@@ -34,6 +34,7 @@ from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 from classifier.services.shared.snapshot import snapshot
+from classifier.services.vendors import removal as vendor_removal
 
 CHUNK = 200
 
@@ -110,6 +111,7 @@ def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = (
         _delete_uploads(Upload.objects.filter(pk__in=[upload.pk for upload in without_case]))
         traces.remove_mentions()
         removal.erase_reports_naming(traces.own_ids, traces.shared_ids)
+        vendor_removal.erase_results_naming(traces.own_ids, traces.shared_ids)
         _remove_misfiled_arrivals(traces, cases)
     count = sum(_erase_chunk(user, chunk) for chunk in chunked(cases.values_list("uuid", flat=True), CHUNK))
     empty_log()
@@ -118,6 +120,7 @@ def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = (
 
 def erase_batch(user: User, batch: Batch) -> int:
     count = erase(user, brought_by(batch))
+    vendor_removal.erase_results_in(batch)
     with case_lock():
         others = Upload.objects.filter(case__in=batch.uploads.values("case")).exclude(batch=batch)
         copies = Copy.objects.filter(case__in=batch.uploads.values("case")).exclude(
@@ -143,6 +146,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     copies = list(Copy.objects.filter(case__in=rows))
     files.discard([each.folder for each in (*rows, *copies)])
     audit.record_each(user, Action.ERASED, rows)
+    vendor_removal.erase_results_of(rows)
     uploads = list(Upload.objects.filter(case__in=rows))
     _delete_uploads(Upload.objects.filter(case__in=rows))
     rivals = list(

@@ -9,6 +9,7 @@ from classifier.services.cases import overlays, owed_results, patients
 from classifier.services.cases.identity import Identity
 from classifier.services.radiology import matching
 from classifier.services.shared import changes
+from classifier.services.vendors import matching as vendor_matching
 
 
 def take_identity(case: Case, identity: Identity) -> None:
@@ -34,6 +35,7 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
             changes.note([case])
     ids = [{then.patient_id} ^ {now.patient_id} for then, now in zip(earlier, cases, strict=True)]
     matching.match_cases([*earlier, *cases], changed_ids=set().union(*ids))
+    vendor_matching.match_cases(cases)
     for case in cases:
         overlays.hold_in_study_of(case)
         owed_results.review(case)

@@ -17,6 +17,7 @@ from classifier.services.radiology import matching
 from classifier.services.shared import audit, changes, files, wakeups
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.locks import case_lock
+from classifier.services.vendors import matching as vendor_matching
 
 logger = logging.getLogger(__name__)
 
@@ -96,7 +97,9 @@ def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
         if corrections:
             upload.corrections.set(corrections)
             filing.settle([case])
-        matching.match_cases([case])
+        else:
+            matching.match_cases([case])
+            vendor_matching.match_cases([case])
     wakeups.announce_case()
     return upload, True
 

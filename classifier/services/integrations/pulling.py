@@ -15,8 +15,8 @@ from pydicom.dataset import Dataset
 from classifier.dicomnet import client, searching
 from classifier.identifiers import fold
 from classifier.imaging.dicom.facts import read_facts
-from classifier.models import Case, JobStatus, Peer, Priority, Process, Pull, PullItem, Status
-from classifier.services.integrations import deliveries, peers, pull_arrivals
+from classifier.models import Case, JobStatus, Peer, Priority, Process, Pull, PullItem, Status, Traffic
+from classifier.services.integrations import deliveries, peers, pull_arrivals, traffic
 from classifier.services.shared import jobs, keys
 from classifier.services.shared.locks import case_lock
 
@@ -36,6 +36,7 @@ INCOMPLETE = (
     "The node limits its answers, and narrower queries did not give the rest, so studies may be missing. "
     "Raise its limit on C-FIND matches, or pull by accession number."
 )
+REPORTS_NOT_SENT = "A pull could not fetch a study's structured reports."
 BAD_UID = "The node lists it without a valid Study Instance UID, so it cannot be requested."
 
 
@@ -170,7 +171,7 @@ def _receivers() -> QuerySet[Process]:
 
 
 def _move(connect: Connect, item: PullItem) -> bool:
-    """Ask for the study's chest series, and leave the verdict for later. Return False on an error."""
+    """Ask for the study's chest series and reports, and judge it later. Return False on an error."""
     if not _receivers().filter(seen_at__gt=Now() - 5 * settings.HEARTBEAT).exists():
         raise _Wait(RECEIVER_DOWN, settings.SWEEP_INTERVAL)
     if Case.objects.filter(status=Status.QUEUED, priority=Priority.BULK)[BACKLOG:].exists():
@@ -186,6 +187,7 @@ def _move(connect: Connect, item: PullItem) -> bool:
     try:
         for series_uid in item.series_uids:
             link.move("SERIES", patience, StudyInstanceUID=item.study_uid, SeriesInstanceUID=series_uid)
+        _move_reports(link, item, patience)
     except (client.Unreachable, client.Rejected) as failure:
         error = str(failure)
         # Asking again would hold the pull up for as long, and the study may yet arrive.
@@ -193,6 +195,26 @@ def _move(connect: Connect, item: PullItem) -> bool:
     reason = error or "The node has answered, and the images are awaited."
     _row(item).update(answered_at=Now(), error=error, reason=reason, tries=tries, not_before=None)
     return not error
+
+
+def _move_reports(link: client.Link, item: PullItem, patience: float) -> None:
+    """Ask for the study's structured reports. If the node refuses, the study's images still count."""
+
+    def note(refusal: client.Rejected) -> None:
+        traffic.count(item.pull.peer or "A pull", Traffic.Outcome.REFUSED, f"{REPORTS_NOT_SENT} {refusal}")
+
+    try:
+        series_uids = searching.report_series(link, item.study_uid)
+    except client.Rejected as refusal:
+        return note(refusal)
+    with case_lock():
+        pull_arrivals.expect(item.study_uid, series_uids)
+    for series_uid in series_uids:
+        try:
+            link.move("SERIES", patience, StudyInstanceUID=item.study_uid, SeriesInstanceUID=series_uid)
+        except client.Rejected as refusal:
+            note(refusal)
+    return None
 
 
 @case_lock()

@@ -8,9 +8,10 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from classifier.dicomnet import radiologist_reports, receiver
+from classifier.dicomnet import radiologist_reports, receiver, vendor_reports
 from classifier.dicomnet.sorting import Sorted, sort
-from classifier.dicomnet.tables import REPORT_CLASSES, StoreStatus
+from classifier.dicomnet.tables import VENDOR_REPORT_CLASSES, StoreStatus
+from classifier.dicomnet.vendor_results import VendorResult
 from classifier.models import Peer, Priority, ReportOutcome, ReportRoute, Traffic, Upload, User
 from classifier.radiology import values
 from classifier.services.cases import intake
@@ -19,6 +20,7 @@ from classifier.services.integrations.pull_arrivals import NOT_STORED
 from classifier.services.radiology import intake as report_intake
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
+from classifier.services.vendors import intake as vendor_intake
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ def receive(
             raise Refusal(found.refused)
         if is_pulled and pull_arrivals.was_erased(found):
             reason = ERASED
-        elif found.sop_class in REPORT_CLASSES:
+        elif found.sop_class in VENDOR_REPORT_CLASSES:
             # Erasure removes a patient's studies from pulls, and their reports must not arrive afterwards.
             is_wanted = not is_pulled or pull_arrivals.pull_of(found)
             outcome, reason = (
@@ -68,7 +70,7 @@ def receive(
     try:
         if is_pulled:
             # A pull is for images, so a report alone does not make a study fetched.
-            is_report = found.sop_class in REPORT_CLASSES
+            is_report = found.sop_class in VENDOR_REPORT_CLASSES
             pull_arrivals.note(found, Outcome.DROPPED if is_report else outcome, reason, moved_for)
     except DATABASE_AWAY:  # The pull would otherwise say that nothing arrived.
         status, reason = StoreStatus.OUT_OF_RESOURCES, NOT_STORED
@@ -80,13 +82,21 @@ def receive(
 def _take_report(
     peer: Peer | None, user: User | None, found: Sorted, data: bytes, size: int
 ) -> tuple[Outcome, str]:
-    """Take in a structured report if a radiologist wrote it. Any other is dropped."""
+    """Take in a structured report if a radiologist or a vendor's product wrote it. Any other is dropped."""
     if size > min(values.MOST_BYTES, len(data)):
         report_intake.count(ReportRoute.DICOM, ReportOutcome.TOO_LARGE)
         return Outcome.DROPPED, REPORT_TOO_LARGE
+    may_send = bool(peer or (user and user.is_reviewer))
     if not (report := radiologist_reports.read(data)):
-        return Outcome.DROPPED, found.dropped
-    if not (peer or (user and user.is_reviewer)):
+        result = vendor_reports.read(data)
+        if not isinstance(result, VendorResult):
+            return Outcome.DROPPED, str(result or found.dropped)
+        if not may_send:
+            return Outcome.DROPPED, vendor_intake.MAY_NOT_SEND
+        return Outcome.STORED if vendor_intake.receive(
+            result, user
+        ) else Outcome.REPEATED, vendor_intake.STORED
+    if not may_send:
         return Outcome.DROPPED, MAY_NOT_REPORT
     (outcome,) = report_intake.receive([report], ReportRoute.DICOM, user)
     return REPORT_OUTCOMES.get(outcome, Outcome.STORED), f"A radiologist's report. {outcome.label}."

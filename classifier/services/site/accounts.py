@@ -110,7 +110,8 @@ def set_password(by: User | None, user: User, password: str) -> None:
 
 
 def scopes_for(user: User) -> list[Scope]:
-    return [scope for scope in Scope if scope != Scope.METRICS or user.is_admin]
+    restricted = {Scope.METRICS: user.is_admin, Scope.RESULTS: user.is_reviewer}
+    return [scope for scope in Scope if restricted.get(scope, True)]
 
 
 @transaction.atomic

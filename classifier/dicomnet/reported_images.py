@@ -1,0 +1,105 @@
+"""Works out which X-rays an algorithm's structured report is about."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from more_itertools import first
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet.reported_findings import Role
+from classifier.dicomnet.structured_reports import Item, items
+from classifier.dicomnet.tables import FILM_CLASSES
+from classifier.dicomnet.vendor_results import Image, is_side_view
+from classifier.imaging.dicom import tags
+
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+VIEW = Role("DCM:111031", r"(image )?view")
+_ILLUSTRATION = Role("DCM:130401 DCM:121200", r"visual (explanation|representation)|illustration of roi")
+_LONGEST_UID = 64
+
+
+def _uid(dataset: Dataset, keyword: str) -> str:
+    return tags.text(dataset, keyword)[:_LONGEST_UID]
+
+
+def _reference(dataset: Dataset) -> tuple[str, str]:
+    return _uid(dataset, "ReferencedSOPInstanceUID"), _uid(dataset, "ReferencedSOPClassUID")
+
+
+def _evidence(document: Dataset, keyword: str) -> Iterator[tuple[Image, str]]:
+    for study in items(document, keyword):
+        for series in items(study, "ReferencedSeriesSequence"):
+            for uid, sop_class in map(_reference, items(series, "ReferencedSOPSequence")):
+                yield (
+                    Image(uid, _uid(study, "StudyInstanceUID"), _uid(series, "SeriesInstanceUID")),
+                    sop_class,
+                )
+
+
+class Images:
+    """The X-rays of one report, without the product's own overlays and the images of earlier studies."""
+
+    def __init__(self, root: Item) -> None:
+        self._root, document = root, root.dataset
+        self._below = cache(self._references_below)
+        study = _uid(document, "StudyInstanceUID")
+        current = list(_evidence(document, "CurrentRequestedProcedureEvidenceSequence"))
+        listed = [*_evidence(document, "PertinentOtherEvidenceSequence"), *current]
+        places = {image.identifier: image for image, _ in listed}
+        studies = {image.study_uid for image, _ in current or listed}
+        studies = {study} if study in studies else studies
+        self._earlier = {uid for uid, image in places.items() if image.study_uid not in studies}
+
+        in_content = self._below(root)
+        self.classes = {image.identifier: sop_class for image, sop_class in listed} | in_content
+        for keyword in ("SourceImageSequence", "ReferencedImageSequence"):
+            self.classes |= dict(map(_reference, items(document, keyword)))
+        usable = {uid: kind for uid, kind in self.classes.items() if uid and uid not in self._earlier}
+        captures = [uid for uid, kind in usable.items() if f"{kind}.".startswith(f"{_STORAGE}7.")]
+        originals = [
+            uid for uid, kind in usable.items() if kind in FILM_CLASSES or not kind.startswith(_STORAGE)
+        ]
+        # A secondary capture is the product's overlay, unless there is nothing else that it could have read.
+        chosen = sorted(set(originals) - set(captures)) or sorted(in_content.keys() & captures) or captures
+        side_views = {
+            uid
+            for item in root.walk()
+            if any(VIEW.fits(each) and is_side_view(each.text) for each in item.children)
+            for uid in (self._below(item) if len(self._below(item)) == 1 else ())
+        }
+        self.images = tuple(
+            Image(uid, place.study_uid, place.series_uid, uid in side_views)
+            for uid in chosen
+            for place in [places.get(uid, Image(uid, study))]
+        )
+        self._positions = {uid: position for position, uid in enumerate(chosen)}
+
+    def _references_below(self, item: Item) -> dict[str, str]:
+        """Return the SOP class of each object that the item or its descendants refer to, by its UID."""
+        if _ILLUSTRATION.fits(item):
+            return {}
+        found = dict(map(_reference, items(self._target_of(item).dataset, "ReferencedSOPSequence")))
+        for child in item.children:
+            found |= self._below(child)
+        return found
+
+    def _target_of(self, item: Item) -> Item:
+        """Follow a reference to another item by its position, as a Chest CAD SR has to its image library."""
+        path = tags.values(item.dataset, "ReferencedContentItemIdentifier")
+        target = self._root if path else item
+        for number in path[1:]:
+            if not isinstance(number, int) or not 0 < number <= len(target.children):
+                return item
+            target = target.children[number - 1]
+        return target
+
+    def positions_in(self, evidence: Iterable[Item]) -> tuple[int, ...] | None:
+        """Return the X-rays that these items refer to, or None if they refer only to an earlier study.
+
+        The first item is the statement itself, whose own references take precedence over its group's.
+        """
+        below = [self._below(each) for each in evidence]
+        own = first(below, {})
+        uids = own.keys() if own.keys() & self._positions.keys() else {uid for each in below for uid in each}
+        positions = tuple(sorted(self._positions[uid] for uid in uids if uid in self._positions))
+        return None if not positions and self._earlier.intersection(uids) else positions

@@ -1,0 +1,131 @@
+"""Opens a DICOM structured report (SR) as a tree, and tells who wrote it. Call these under `silence`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import NamedTuple
+
+from pydicom.dataelem import RawDataElement
+from pydicom.dataset import Dataset
+
+from classifier.dicomnet.tables import MAKER
+from classifier.imaging.dicom import tags
+
+# No real report nests content more deeply, and each level costs pydicom a copy of all that is below it.
+DEEPEST = 20
+
+# The templates and titles of the radiation dose reports of X-ray, CT and nuclear medicine.
+_DOSE = {"10001", "10011", "10021", "10040", "113701", "113500"}
+# The templates and titles of measurement reports and CAD reports.
+_RESULTS = {"1500", "4000", "4100", "4120", "IHERADAIR1", "126000", "112000", "111036"}
+_DEVICE_CODES = {
+    *("121007", "121012", "121013", "121014", "121015"),  # A device as the observer.
+    *("111001", "111003", "111017"),  # An algorithm's name, version and summary.
+}
+OBSERVER_MANUFACTURER = "121014"
+
+
+class TooComplex(Exception):
+    """The content is nested too deeply, or has too many items."""
+
+
+class Author(Enum):
+    PERSON = auto()
+    ALGORITHM = auto()
+    OTHER = auto()
+    """CXRweb itself, a scanner that reports its dose, a person who took measurements, or someone unknown."""
+
+
+class Code(NamedTuple):
+    meaning: str
+    value: str
+    scheme: str
+
+
+@dataclass(eq=False)
+class Item:
+    """One content item. The document itself is the root."""
+
+    dataset: Dataset
+    relationship: str
+    name: Code
+    code: Code
+    """The coded value, which some products also give to a container."""
+    children: list["Item"] = field(default_factory=list)
+    is_damaged: bool = False
+    """Whether some of its children are cut short or cannot be parsed."""
+
+    @property
+    def kind(self) -> str:
+        return tags.text(self.dataset, "ValueType")
+
+    @property
+    def text(self) -> str:
+        """Return the value on one line, whether it is text or a code."""
+        return self.code.meaning or tags.text(self.dataset, "TextValue")
+
+    def walk(self) -> Iterator["Item"]:
+        """Yield this item and all below it, in the order of the document."""
+        waiting = [self]
+        while waiting:
+            yield (item := waiting.pop())
+            waiting += reversed(item.children)
+
+
+def items(dataset: Dataset, keyword: str) -> list[Dataset]:
+    return [each for each in tags.values(dataset, keyword) if isinstance(each, Dataset)]
+
+
+def code_of(dataset: Dataset, keyword: str) -> Code:
+    if keyword not in dataset:
+        return Code("", "", "")
+    code = tags.item(dataset, keyword)
+    value = tags.text(code, "CodeValue") or tags.text(code, "LongCodeValue")
+    return Code(tags.text(code, "CodeMeaning"), value, tags.text(code, "CodingSchemeDesignator").upper())
+
+
+def _item(dataset: Dataset) -> Item:
+    names = (code_of(dataset, keyword) for keyword in ("ConceptNameCodeSequence", "ConceptCodeSequence"))
+    return Item(dataset, tags.text(dataset, "RelationshipType"), *names)
+
+
+def content_of(document: Dataset, most_items: float = float("inf")) -> Item:
+    """Return the content tree of a document whose content has not been read yet, or raise `TooComplex`."""
+    level, count = [root := _item(document)], 0
+    for _ in range(DEEPEST):
+        for item in level:
+            raw = item.dataset.get_item("ContentSequence", keep_deferred=True)
+            below = items(item.dataset, "ContentSequence")
+            if isinstance(raw, RawDataElement):
+                item.is_damaged = len(raw.value or b"") != raw.length or bool(raw.length and not below)
+            if (count := count + len(below)) > most_items:
+                raise TooComplex
+            item.children = list(map(_item, below))
+        level = [child for item in level for child in item.children]
+    if level:
+        raise TooComplex
+    return root
+
+
+def author_of(root: Item) -> Author:
+    """Tell who wrote a report. Any sign of a machine means that it is not a person's."""
+    document, content = root.dataset, list(root.walk())
+    equipment = [document, *items(document, "ContributingEquipmentSequence")]
+    makers = {tags.text(each, "Manufacturer") for each in equipment}
+    makers |= {each.text for each in content if each.name.value == OBSERVER_MANUFACTURER}
+    codes = {code.value for each in content for code in (each.name, each.code)}
+    kinds = {root.name.value, tags.text(tags.item(document, "ContentTemplateSequence"), "TemplateIdentifier")}
+    if MAKER in makers or kinds & _DOSE:
+        return Author.OTHER
+    observers = {tags.text(each, "ObserverType") for each in items(document, "AuthorObserverSequence")}
+    if "DEV" in observers or codes & _DEVICE_CODES:
+        return Author.ALGORITHM
+    verifiers = items(document, "VerifyingObserverSequence")
+    has_person = (
+        "PSN" in observers
+        or any(tags.text(each, "VerifyingObserverName") for each in verifiers)
+        or any(each.kind == "PNAME" for each in content)
+    )
+    if kinds & _RESULTS:
+        return Author.OTHER if has_person else Author.ALGORITHM
+    return Author.PERSON if has_person else Author.OTHER

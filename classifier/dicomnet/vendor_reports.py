@@ -1,0 +1,133 @@
+"""Reads the result of a vendor's product from a DICOM structured report (SR)."""
+
+from dataclasses import replace
+from enum import StrEnum
+
+from more_itertools import first
+
+from classifier.dicomnet.reported_findings import Findings, Role
+from classifier.dicomnet.reported_images import VIEW, Images
+from classifier.dicomnet.structured_reports import (
+    DEEPEST,
+    OBSERVER_MANUFACTURER,
+    Author,
+    Item,
+    TooComplex,
+    author_of,
+    content_of,
+    items,
+)
+from classifier.dicomnet.tables import VENDOR_REPORT_CLASSES
+from classifier.dicomnet.vendor_results import (
+    LONGEST_NAME,
+    MOST_IMAGES,
+    MOST_STATEMENTS,
+    Product,
+    VendorResult,
+)
+from classifier.imaging.dicom import tags
+from classifier.imaging.dicom.facts import read_facts
+from classifier.imaging.headers import header_of
+from classifier.imaging.silence import silence
+from classifier.radiology.labelling.subject import CHEST, named
+
+MOST_BYTES, MOST_ITEMS = 4 << 20, 5000
+_EXAMINATION = Role("DCM:121058 DCM:123014", r"procedure reported|target region")
+_REPORTS = "1.2.840.10008.5.1.4.1.1.88."
+_OBSERVER_NAME, _OBSERVER_MODEL, _ALGORITHM_NAME, _ALGORITHM_VERSION = "121013", "121015", "111001", "111003"
+
+
+class Unusable(StrEnum):
+    """Why a vendor's report gives no result. The words are fixed, since its own may name the patient."""
+
+    TOO_LARGE = (
+        f"This structured report is past the limit of {MOST_BYTES >> 20} MiB, {MOST_ITEMS:,} items, "
+        f"{DEEPEST} levels, {MOST_IMAGES} images or {MOST_STATEMENTS:,} findings."
+    )
+    DAMAGED = "This vendor's report is damaged or cut short."
+    OTHER_EXAMINATION = "This vendor's report is about another modality or body part, and not a chest X-ray."
+    POINTERS = "This vendor's report only points to other reports. Send those reports."
+    NO_IMAGE = "This vendor's report does not reference the image that it is about."
+    FREE_TEXT = "This vendor's report has its findings only as free text, which is not read."
+    NO_PRODUCT = "This vendor's report does not name its manufacturer or its product."
+
+
+def read(data: bytes) -> VendorResult | Unusable | None:
+    """Return the result in a DICOM file, or None if the file is not an SR that an algorithm wrote."""
+    with silence:
+        document = header_of(data)
+        if tags.text(document, "SOPClassUID") not in VENDOR_REPORT_CLASSES:
+            return None
+        if len(data) > MOST_BYTES:
+            return Unusable.TOO_LARGE
+        try:
+            root = content_of(document, MOST_ITEMS)
+        except TooComplex:
+            return Unusable.TOO_LARGE
+        return _result_in(root) if author_of(root) == Author.ALGORITHM else None
+
+
+def _result_in(root: Item) -> VendorResult | Unusable:
+    document, content = root.dataset, list(root.walk())
+    if not root.children or any(each.is_damaged for each in content):
+        return Unusable.DAMAGED
+    if _is_of_another_examination(content):
+        return Unusable.OTHER_EXAMINATION
+    images = Images(root)
+    if not images.images:
+        if any(not each.startswith(_REPORTS) for each in images.classes.values()):
+            return Unusable.OTHER_EXAMINATION
+        return Unusable.POINTERS if images.classes else Unusable.NO_IMAGE
+    findings = Findings(root)
+    if len(images.images) > MOST_IMAGES or len(findings.found) > MOST_STATEMENTS:
+        return Unusable.TOO_LARGE
+    if not (findings.found or findings.has_summary):
+        if any(each.startswith(_REPORTS) for each in images.classes.values()):
+            return Unusable.POINTERS
+        if findings.has_text:
+            return Unusable.FREE_TEXT
+    if not any((product := _product_of(content))[:2]):
+        return Unusable.NO_PRODUCT
+    placed = ((each.statement, images.positions_in(each.evidence)) for each in findings.found)
+    replaced = (
+        tags.text(earlier, "ReferencedSOPInstanceUID")
+        for study in items(document, "PredecessorDocumentsSequence")
+        for series in items(study, "ReferencedSeriesSequence")
+        for earlier in items(series, "ReferencedSOPSequence")
+    )
+    facts = read_facts(document)
+    return VendorResult(
+        product=product,
+        images=images.images,
+        statements=tuple(replace(statement, images=at) for statement, at in placed if at is not None),
+        failure=findings.failure,
+        patient_id=facts.patient_id,
+        uid=facts.sop_uid,
+        replaces=tuple(filter(None, replaced))[:MOST_IMAGES],
+    )
+
+
+def _is_of_another_examination(content: list[Item]) -> bool:
+    """Return whether the coded procedure, region or view names something else, and none names the chest."""
+    names = [each.text.lower() for each in content if _EXAMINATION.fits(each) or VIEW.fits(each)]
+    names.append(tags.text(content[0].dataset, "BodyPartExamined").lower())
+    of_chest = {named(name) for name in names if CHEST.search(name)}
+    return of_chest == {False} or (not of_chest and any(named(name) is False for name in names))
+
+
+def _product_of(content: list[Item]) -> Product:
+    """Name the product by its device observer, since a platform that relays reports may sign the header."""
+    equipment = [content[0].dataset, *items(content[0].dataset, "ContributingEquipmentSequence")]
+
+    def in_content(*codes: str) -> list[str]:
+        return [each.text for code in codes for each in content if each.name.value == code]
+
+    def in_header(keyword: str) -> list[str]:
+        return [tags.text(each, keyword) for each in equipment]
+
+    makers = in_content(OBSERVER_MANUFACTURER) + in_header("Manufacturer")
+    names = in_content(_OBSERVER_MODEL) + in_header("ManufacturerModelName")
+    names += in_content(_OBSERVER_NAME, _ALGORITHM_NAME)
+    # The version of one algorithm is a last resort, because a report names only those that found something.
+    versions = in_header("SoftwareVersions") + in_content(_ALGORITHM_VERSION)
+    return Product(*(first(filter(None, each), "")[:LONGEST_NAME] for each in (makers, names, versions)))

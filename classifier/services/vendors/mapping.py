@@ -1,0 +1,166 @@
+"""Saves an admin's mapping of a product, and applies it to the reports that are already here."""
+
+import time
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from django.utils import timezone
+
+from classifier.models import Action, Finding, ModelVersion, Score, User, VendorConcept, VendorProduct
+from classifier.services.shared import audit
+from classifier.services.shared.errors import Refusal
+from classifier.services.shared.locks import case_lock
+from classifier.services.vendors import products, scores
+
+CASES_AT_ONCE = 100
+# Others get the case lock in this pause between two chunks.
+PAUSE_SECONDS = 0.05
+LARGEST_NUMBER = 1e9
+
+
+class Choice(NamedTuple):
+    """How one concept is mapped. The numbers are on the product's own scale."""
+
+    finding: str | None = None
+    lowest: float | None = None
+    highest: float | None = None
+    threshold: float | None = None
+
+    @property
+    def fault(self) -> str:
+        if self.lowest is None or self.highest is None or self.threshold is None:
+            is_empty = self[1:] == (None, None, None)
+            return "" if is_empty else "Give the lowest score, the highest score and the threshold together."
+        if not -LARGEST_NUMBER <= self.lowest < self.highest <= LARGEST_NUMBER:
+            return "The lowest score must be below the highest, and both must be within a billion of zero."
+        return "" if self.lowest <= self.threshold <= self.highest else "The threshold must be in the range."
+
+
+def choice_of(concept: VendorConcept) -> Choice:
+    return Choice(concept.finding_id, concept.lowest, concept.highest, concept.threshold)
+
+
+@case_lock()
+def save(
+    user: User,
+    product: VendorProduct,
+    choices: Mapping[str, Choice],
+    suspected_is_positive: bool,
+    unmentioned_is_absent: bool,
+) -> None:
+    """Change the mapping of the concepts with these keys, and start applying it. Raise `Refusal` if wrong."""
+    product = VendorProduct.objects.select_related("version").get(pk=product.pk)
+    concepts, standard = {each.key: each for each in product.concepts.all()}, products.standard_findings()
+    before = _scales(concepts.values())
+    if choices.keys() - concepts.keys():
+        raise Refusal("Only a concept that this product has sent can be mapped.")
+    for key, choice in choices.items():
+        concept = concepts[key]
+        if choice.fault:
+            raise Refusal(f"{concept.name}: {choice.fault}")
+        concept.finding_id, concept.lowest, concept.highest, concept.threshold = choice
+        concept.is_chosen = choice.finding != standard.get(key)
+        concept.save()
+    _check(product, before, _scales(concepts.values()))
+    products.set_findings(product, concepts.values())
+    product.suspected_is_positive, product.unmentioned_is_absent = (
+        suspected_is_positive,
+        unmentioned_is_absent,
+    )
+    product.mapped_at = timezone.now()
+    product.save()
+    audit.record(user, Action.CHANGED_MODEL, detail=_in_words(product, concepts), version=product.version)
+    start_applying(product)
+
+
+Scales = dict[str, set[tuple[float | None, ...]]]
+
+
+def _scales(concepts: Iterable[VendorConcept]) -> Scales:
+    """Return the thresholds from 0 to 1, each with its range, that each mapped finding has."""
+    found: Scales = {}
+    for each in concepts:
+        if each.finding_id:
+            scale = (each.share_of(each.threshold), each.lowest, each.highest)
+            found.setdefault(each.finding_id, set()).update([] if each.threshold is None else [scale])
+    return found
+
+
+def _check(product: VendorProduct, before: Scales, after: Scales) -> None:
+    for code in before.keys() | after.keys():
+        if len({scale[0] for scale in after.get(code, ())}) > 1:
+            raise Refusal(
+                f"The concepts that map to {Finding.objects.get(code=code)} must have their thresholds at "
+                "the same point of their ranges, because a finding has one threshold."
+            )
+        if before.get(code) != after.get(code) and _is_in_a_validation(product, code):
+            raise Refusal(
+                f"A validation has locked this version's results for {Finding.objects.get(code=code)}, so "
+                "that finding must stay mapped, with the same range and threshold."
+            )
+
+
+def _is_in_a_validation(product: VendorProduct, finding: str) -> bool:
+    members = {"case__memberships__validation__versions": product.pk}
+    return Score.objects.filter(scores.is_locked(), version=product.pk, finding=finding, **members).exists()
+
+
+def _in_words(product: VendorProduct, concepts: dict[str, VendorConcept]) -> str:
+    parts = [
+        f"{each.name} to {each.finding_id}"
+        + (
+            ""
+            if each.threshold is None
+            else f" from {each.threshold:g} in {each.lowest:g} to {each.highest:g}"
+        )
+        for each in concepts.values()
+        if each.finding_id
+    ]
+    return (
+        f"Mapped {'; '.join(parts) or 'nothing'}. "
+        f"Suspected is {'positive' if product.suspected_is_positive else 'negative'}, "
+        f"and unmentioned is {'absent' if product.unmentioned_is_absent else 'not counted'}"
+    )
+
+
+def start_applying(product: VendorProduct) -> None:
+    """Derive the product's first cases again, and leave the rest to `go_on`. It needs the case lock."""
+    VendorProduct.objects.filter(pk=product.pk).update(applied_up_to=0)
+    _apply_to_next(product.pk)
+
+
+@case_lock()
+def _apply_to_next(key: int) -> None:
+    for product in (row := VendorProduct.objects.filter(pk=key)).exclude(applied_up_to=None):
+        later = product.images.filter(case__gt=product.applied_up_to).order_by("case_id")
+        cases = list(later.values_list("case_id", flat=True).distinct()[:CASES_AT_ONCE])
+        scores.derive(cases, only=key)
+        row.update(applied_up_to=cases[-1] if len(cases) == CASES_AT_ONCE else None)
+
+
+def go_on(seconds: float) -> None:
+    """Apply changed mappings for about this long. The progress is stored, so a restart loses nothing."""
+    end, pending = time.monotonic() + seconds, VendorProduct.objects.exclude(applied_up_to=None)
+    while time.monotonic() < end and (key := pending.values_list("pk", flat=True).first()):
+        time.sleep(PAUSE_SECONDS)
+        _apply_to_next(key)
+
+
+def check_applied(versions: Iterable[ModelVersion]) -> None:
+    """Raise `Refusal` while some of these versions' scores still follow an earlier mapping."""
+    if product := VendorProduct.objects.filter(version__in=versions).exclude(applied_up_to=None).first():
+        raise Refusal(f"A new mapping of {product} is still being applied. Try again in a few minutes.")
+
+
+def follow_findings() -> None:
+    """Map the standard codes that an admin has given to a finding since their concepts first arrived."""
+    unmapped = VendorConcept.objects.filter(finding=None, is_chosen=False, threshold=None)
+    standard = products.standard_findings() if unmapped.exists() else {}
+    for key in set(unmapped.filter(key__in=standard).values_list("product", flat=True)):
+        with case_lock():
+            product = VendorProduct.objects.get(pk=key)
+            for concept in unmapped.filter(product=product, key__in=standard):
+                concept.finding_id = standard[concept.key]
+                concept.save()
+            products.set_findings(product, product.concepts.all())
+            start_applying(product)

@@ -1,0 +1,54 @@
+"""What an admin is shown about vendors' products. None of it is the result of a particular case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from django.db.models import Count, QuerySet
+
+from classifier.models import Case, ReportedImage, User, VendorConcept, VendorProduct, VendorReport
+from classifier.services import blinding
+from classifier.services.radiology.removal import UNMATCHED_KEPT
+from classifier.services.vendors import matching
+
+
+@dataclass(frozen=True)
+class Unlinked:
+    image: ReportedImage
+    cases: list[Case]
+
+    @property
+    def discarded_at(self) -> datetime | None:
+        since = self.image.report.unmatched_since
+        return since + UNMATCHED_KEPT if since else None
+
+
+def all_products() -> QuerySet[VendorProduct]:
+    return VendorProduct.objects.select_related("version").prefetch_related("concepts__finding")
+
+
+def unmatched_counts() -> dict[int, int]:
+    """Return how many of each product's reports are linked to no image."""
+    unmatched = VendorReport.objects.filter(unmatched_since__isnull=False)
+    return dict(unmatched.values_list("product").annotate(Count("pk")))
+
+
+def range_seen(user: User, concept: VendorConcept) -> tuple[float | None, float | None] | None:
+    """Return the lowest and highest number received, unless they are of so few images as to unblind one."""
+    is_pooled = concept.numbers_seen >= blinding.smallest_group(user)
+    return (concept.lowest_seen, concept.highest_seen) if is_pooled else None
+
+
+def unlinked() -> QuerySet[ReportedImage]:
+    """Return the reported images that seem to be here, but that could not be linked safely."""
+    images = ReportedImage.objects.filter(state__in=ReportedImage.PROBLEMS)
+    return images.select_related("report", "product__version").order_by("-pk")
+
+
+def with_their_cases(user: User, images: Sequence[ReportedImage]) -> list[Unlinked]:
+    matches = matching.find(images)
+    cases = blinding.visible_cases(user).in_bulk([key for match in matches for key in match.cases])
+    return [
+        Unlinked(image, [cases[key] for key in sorted(match.cases) if key in cases])
+        for image, match in zip(images, matches, strict=True)
+    ]
