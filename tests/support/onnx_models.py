@@ -1,9 +1,11 @@
 """Small ONNX models in folders, with their authors' preprocessing written independently of the product's."""
 
 import json
+from contextlib import suppress
 
 import numpy as np
 import onnxruntime
+import psutil
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
 
@@ -118,3 +120,12 @@ def write(folder, model=None, name="Fellow 1", sample=SAMPLE, scores=None, input
 
 def write_misbehaving(folder, fault):
     return write(folder, misbehaving(fault), f"It {fault}", calm(SAMPLE))
+
+
+def model_processes(site):
+    """Return the processes in which a real site's workers are running shadow models."""
+    found = []
+    for member in site.family():
+        with suppress(psutil.Error):
+            found += [member] if "classifier.network.isolated_child" in member.cmdline() else []
+    return found
