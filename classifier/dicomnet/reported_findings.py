@@ -72,7 +72,7 @@ _FAILURE_CODES = {
 _NO_UNIT = re.compile(r"|1|%|\{.*\}|\[arb'U\]|percent|no units?", re.IGNORECASE)
 _SERIAL_NUMBER = re.compile(r"(?<![a-z])(slice|no|nr)\b\W*\d+|(?<!covid)(?<!covid[ _-])(?<!\d)\d+", re.I)
 _MOST_WORDS = 8
-# More qualifiers than this are not repeated for each of several findings, which would take quadratic time.
+# This bounds the work on items that several findings share, which would otherwise be quadratic.
 _MOST_SHARED = 500
 # These may answer another question than presence, as in "Calcified: No".
 _NOT_TELLING = [[word] for word in ("yes", "no", "true", "false", "none", "normal", "unknown")]
@@ -115,10 +115,17 @@ class Findings:
             if _PERFORMED.fits(each):
                 yield from _of_attempt(each, _FAILURES.fits(container))
             elif _FINDING.fits(each) and tracked and not any(map(_FINDING.fits, each.children)):
-                name = Code(tracked, "", "")
-                yield from self._of_finding(each, name, each.children + rest, [each, *rest], is_denied)
+                if self._can_share(rest, len(nested)):
+                    name = Code(tracked, "", "")
+                    yield from self._of_finding(each, name, each.children + rest, [each, *rest], is_denied)
             else:
                 yield from self._in_container(each, is_denied or _DENIAL.fits(each))
+
+    def _can_share(self, qualifiers: list[Item], findings: int) -> bool:
+        """Return whether these qualifiers are few enough to be read for each finding, or note a failure."""
+        if is_too_many := findings * len(qualifiers) > _MOST_SHARED:
+            self.failure = self.failure or UNCLEAR
+        return not is_too_many
 
     def _of_findings(
         self, findings: set[Item], content: list[Item], tracked: str, is_denied: bool
@@ -129,8 +136,7 @@ class Findings:
         # What follows only the last of several findings may be meant for all of them.
         is_trailing = len(runs) > 1 and all(len(run) == 1 for run in runs[:-1])
         trailing = runs[-1][1:] if is_trailing else []
-        if len(runs) * len(common + trailing) > _MOST_SHARED:
-            self.failure = self.failure or UNCLEAR
+        if not self._can_share(common + trailing, len(runs)):
             return
         is_in_doubt = any(_answer_of(each) == Said.ABSENT for each in trailing)
         for finding, *following in runs:

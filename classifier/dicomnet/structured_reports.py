@@ -85,8 +85,8 @@ def code_of(dataset: Dataset, keyword: str) -> Code:
 
 
 def _item(dataset: Dataset) -> Item:
-    names = (code_of(dataset, keyword) for keyword in ("ConceptNameCodeSequence", "ConceptCodeSequence"))
-    return Item(dataset, tags.text(dataset, "RelationshipType"), *names)
+    name, code = code_of(dataset, "ConceptNameCodeSequence"), code_of(dataset, "ConceptCodeSequence")
+    return Item(dataset, tags.text(dataset, "RelationshipType"), name, code)
 
 
 def content_of(document: Dataset, most_items: float = float("inf")) -> Item:

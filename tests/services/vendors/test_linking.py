@@ -77,6 +77,15 @@ def test_a_report_that_cannot_be_used_is_listed_with_its_reason(shared, node, ad
     assert (VendorProduct.objects.count(), Case.objects.count()) == (0, 0)
 
 
+def test_the_overlay_of_a_foot_is_held_with_a_reason(shared, node, worker):
+    case = nodes.arrive((shared / "vendors" / "milvue_2024_foot_sc.dcm").read_bytes())
+
+    records.work_with_gate(worker)
+
+    assert (records.fresh(case).status, VendorProduct.objects.count()) == ("held", 0)
+    assert "not a chest" in records.fresh(case).reason
+
+
 def test_the_order_of_arrival_and_repeats_change_nothing(node):
     objects = [
         pacs.instance(1),
