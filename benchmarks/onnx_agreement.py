@@ -42,7 +42,8 @@ print(json.dumps(list(Score.objects.values_list("case__uuid", "finding", "value"
 
 def resnet18() -> bytes:
     """Build the network from its published weights, which needs no PyTorch."""
-    weights, nodes = load_file(hf_hub_download(REPOSITORY, "model.safetensors")), []
+    weights = load_file(hf_hub_download(REPOSITORY, "model.safetensors"))
+    nodes: list[Any] = []
 
     def add(operator: str, *inputs: str, **attributes: Any) -> str:
         nodes.append(helper.make_node(operator, inputs, [f"value{len(nodes)}"], **attributes))

@@ -26,9 +26,9 @@ BUSY_CPU_SECONDS = 2
 
 def time_to_result(api: Any, image: bytes) -> float:
     started = time.perf_counter()
-    case = api.post("cases/?wait=30", files={"image": ("image.png", image)}).json()
+    case = api.post("cases/?wait=20", files={"image": ("image.png", image)}).json()
     elapsed = time.perf_counter() - started
-    assert case["status"] in ("scored", "held"), case
+    assert case.get("status") in ("scored", "held"), case
     return elapsed
 
 

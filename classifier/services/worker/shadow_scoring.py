@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import Backfill, Case, JobStatus, ModelVersion, Score, ShadowJob, Status
@@ -35,11 +35,8 @@ def versions_with_work() -> QuerySet[ModelVersion]:
     if jobs.due(Case.objects.all()).exists():
         return versions.none()
     own_passes = Backfill.objects.filter(version__in=ModelVersion.objects.whose_kind(can_be_active=False))
-    has_work = (
-        Q(Exists(jobs.due(queue).filter(version=OuterRef("pk"))))  # type: ignore[arg-type]
-        for queue in (ShadowJob.objects.all(), own_passes)
-    )
-    return versions.filter(Q(*has_work, _connector=Q.OR))
+    has_jobs = Exists(jobs.due(ShadowJob.objects.filter(version=OuterRef("pk"))))
+    return versions.filter(has_jobs | Exists(jobs.due(own_passes.filter(version=OuterRef("pk")))))
 
 
 class ShadowScorer:
