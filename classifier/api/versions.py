@@ -92,7 +92,7 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(responses=ComparisonSerializer)
     @action(["GET"], detail=True, permission_classes=[IsReviewer])
     def comparison(self, request: Request, pk: str) -> Response:
-        """On the held-out patients: against the active version, or else its own parent."""
+        """Compare it with the active version, or else its parent, on patients that neither was trained on."""
         version, user = self.get_object(), user_of(request)
         if not (baseline := comparison.baseline_for(version)):
             raise Refusal(

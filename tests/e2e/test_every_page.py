@@ -1,7 +1,9 @@
 """One walk through every page, for what must hold on all of them."""
 
+import io
 import re
 
+import pydicom
 from django.urls import resolve
 from playwright.sync_api import expect
 
@@ -179,6 +181,13 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         inspect(f"/connections/{path}")
     until(lambda: api.json("monitoring/")["count"])
     inspect("/monitoring/")
+    header = pydicom.dcmread(io.BytesIO(planted_film()))
+    result = {"product": "Reader", "version": "1", "sop_instance_uid": header.SOPInstanceUID}
+    findings = [{"finding": "pneumonia", "answer": "present"}, {"name": "TB score", "score": 61}]
+    api.post("vendor-results/", json=result | {"findings": findings}).raise_for_status()
+    for path in ("vendors", "vendors/2", "models", "models/2", "models/compare", "monitoring/models/2"):
+        inspect(f"/{path}/")
+    inspect(f"/cases/{cases[0]}/")
     inspect("/cases/?order=triage")
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/alerts/").first).to_be_visible()

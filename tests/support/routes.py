@@ -3,9 +3,11 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
+from classifier.dicomnet.vendor_results import Product
 from classifier.models import Alert, ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob, Webhook
 from classifier.services.labels import report_previews
 from classifier.services.site import accounts
+from classifier.services.vendors import products
 from classifier.sheets.report_sheets import ReportSheet
 from tests.support import records, validations
 
@@ -13,6 +15,7 @@ ROLES = ("stranger", "outsider", "clinician", "reviewer", "admin")
 ANYONE, USERS, CASE, REVIEWERS, ADMINS = (set(ROLES[first:]) for first in range(len(ROLES)))
 UPLOADER = {"clinician"}
 NOBODY = set()
+PRODUCT = Product("Acme", "Reader", "1.0")
 
 # Whom each URL lets in, by GET and by POST or DELETE. The clinician uploaded the case and started the batch;
 # the outsider is another clinician. The token, sheet and session are the reviewer's.
@@ -81,7 +84,11 @@ ACCESS = {
     "model": {"get": USERS},
     "training": {"get": ADMINS, "post": ADMINS},
     "activate": {"post": ADMINS},
-    "score-past": {"post": ADMINS},
+    **{step: {"post": ADMINS} for step in ("score-past", "switch-shadow", "retry-scoring")},
+    **{step: {"post": ADMINS} for step in ("correct-threshold", "remove-scores")},
+    "compare": {"get": REVIEWERS},
+    "vendors": {"get": ADMINS},
+    "vendor": {"get": ADMINS, "post": ADMINS},
     "users": {"get": ADMINS, "post": ADMINS},
     "user": {"get": ADMINS, "post": ADMINS},
     "settings": {"get": ADMINS, "post": ADMINS},
@@ -178,6 +185,16 @@ ACCESS = {
     "api:report-withdraw": {"post": REVIEWERS},
     "api:score-import-list": {"post": REVIEWERS},
     "api:score-import-apply": {"post": {"reviewer"}},
+    "api:score-import-model": {"delete": ADMINS},
+    "api:score-import-finding": {"put": ADMINS, "delete": ADMINS},
+    "api:vendor-results": {"post": REVIEWERS},
+    "api:vendor-unlinked": {"get": ADMINS},
+    "api:vendor-products": {"get": ADMINS},
+    "api:vendor-product": {"get": ADMINS, "put": ADMINS},
+    "api:compare": {"get": REVIEWERS},
+    "api:compare-disagreements": {"get": REVIEWERS},
+    "api:model-scoring": {"get": REVIEWERS, "put": ADMINS},
+    "api:model-scoring-retry": {"post": ADMINS},
     "api:validation-list": {"get": REVIEWERS, "post": REVIEWERS},
     "api:validation-detail": {"get": REVIEWERS, "patch": REVIEWERS, "delete": REVIEWERS},
     **{f"api:validation-{part}": {"get": REVIEWERS} for part in ("size", "progress", "export", "cohort")},
@@ -265,6 +282,7 @@ def all_urls(case, batch, reviewer, validation=None):
         "alert": Alert.objects.create(kind="drift", message="Changed.", since=case.date).pk,
         "withdraw": report.uuid,
         "finding": "effusion",
+        "vendor": products.register(PRODUCT).pk,
         "peer": peer.pk,
         "pull": peer.pulls.create(user=reviewer.user).pk,
         "batch": batch.pk,
@@ -281,12 +299,14 @@ def all_urls(case, batch, reviewer, validation=None):
         "digest": ApiToken.objects.get(user=reviewer.user).digest,
         "name": "resized",
         "code": "effusion",
+        "finding": "effusion",
+        "model_id": records.version().pk,
         "tab": "errors",
         "provider_id": "sso",
     }
     urls = {}
     for name, arguments in all_routes():
-        own = keys.get(name.removeprefix("api:").replace("score-import", "label").split("-")[0])
+        own = keys.get(name.removeprefix("api:").replace("score-import-apply", "label").split("-")[0])
         given = [values[argument] for argument in arguments]
         urls[name] = reverse(name, args=[own, *given[1:]] if own and given else given)
     export = report_previews.keep_for_preview(reviewer.user, ReportSheet.read(b"accession,report\nR1,Clear."))

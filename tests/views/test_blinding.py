@@ -4,10 +4,21 @@ import re
 
 import pytest
 from django.db import transaction
+from django.urls import reverse
 
 from classifier.filters import CaseFilter, CohortFilter
 from classifier.labels import LABELS
-from classifier.models import Case, Exposure, Overlay, Prediction, Read, Report, Upload, ValidationRead
+from classifier.models import (
+    Case,
+    Exposure,
+    ModelVersion,
+    Overlay,
+    Prediction,
+    Read,
+    Report,
+    Upload,
+    ValidationRead,
+)
 from classifier.services.cases import batches, intake
 from classifier.services.monitoring.watch import check_films
 from classifier.services.radiology import extraction, versions
@@ -127,6 +138,12 @@ def everything_seen(person, urls, case, batch, queries=None):
             *(urls[f"api:{n}"] for n in ("metrics", "curves", "breakdown", "threshold")),
         ):
             look("get", url, **query)
+    for query in ({}, {"reference": "report"}):
+        for name in ("compare", "api:compare", "api:compare-disagreements"):
+            look("get", urls[name], version=["first", "Vendor"], target="pneumonia", **query)
+    for version in ModelVersion.objects.all():
+        for name in ("model", "model-monitoring", "api:model-weeks", "api:model-scoring"):
+            look("get", reverse(name, args=[version.pk]))
     look("get", urls["api:export"], identifiers="true")
     for text in ("covid", "healthy", "png"):
         look("post", urls["search"], {"text": text})

@@ -117,7 +117,3 @@ def refusal(version: ModelVersion) -> Comparison | None:
     rivals = dict.fromkeys(each.base for each in (active, weights.parent) if each and each.base != weights)
     comparisons = (compare(weights, rival) for rival in rivals)
     return next((each for each in comparisons if each.judgement.verdict == "Worse"), None)
-
-
-def is_refused(version: ModelVersion) -> bool:
-    return refusal(version) is not None

@@ -135,7 +135,7 @@ class Scores(Results):
         """
         if self.version and self.version.gives_numbers(self.finding):
             return self.urgency
-        return Cast(None, FloatField())
+        return Cast(Value(None), FloatField())
 
     @property
     def probabilities(self) -> dict[str, Any]:

@@ -183,7 +183,8 @@ def _model(
     called, scores, (present, patients) = _called(rows), _scores(rows), _truth(rows)
     found, has_numbers = detection(present, called, patients), version.gives_numbers(target)
     # Without numbers no image can be ranked, which leaves the curve empty and the AUC undefined.
-    ranked = (present, scores, patients) if has_numbers else ([], [], [])
+    kept = slice(None if has_numbers else 0)
+    ranked = present[kept], scores[kept], patients[kept]
     roc = curves.roc(*ranked)
     figures = {"sensitivity": found.sensitivity, "specificity": found.specificity, "auc": roc.auc_interval}
     facts = {

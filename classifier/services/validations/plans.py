@@ -84,6 +84,11 @@ def save(user: User, validation: Validation, versions: Sequence[ModelVersion], p
     if not validation.pk:
         validation.lead = user
     validation.full_clean(exclude=["targets"])
+    # An admin may have removed a model, or one of its findings, since the form was checked.
+    current = ModelVersion.objects.in_bulk([each.pk for each in versions])
+    if removed := [each for each in versions if each.pk not in current]:
+        raise ValidationError({"versions": f"{_listed(removed)} has just been removed."})
+    versions = [current[each.pk] for each in versions]
     if faults := _faults(validation, versions, people):
         raise ValidationError(faults)
     validation.save()

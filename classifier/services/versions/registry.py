@@ -125,15 +125,15 @@ def activate(user: User | None, version: ModelVersion) -> None:
     version.refresh_from_db()
     if not version.kind.can_be_active:
         raise Refusal(CANNOT_BE_ACTIVE)
-    refused = comparison.is_refused(version)  # Before the lock, since it reads every held-out case.
+    lost = comparison.refusal(version)  # This comes before the lock, since it reads every shared case.
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()
         version.refresh_from_db()
         if version.active:
             return
         rollback = version.activated_at is not None
-        if refused:
-            raise Refusal(f"{version.label} did worse on the held-out patients, so it cannot be activated.")
+        if lost:
+            raise Refusal(f"{version.label} did worse than {lost.baseline.label}, so it cannot be activated.")
         ModelVersion.objects.filter(active=True).update(active=False)
         version.active, version.shadow, version.activated_at = True, False, timezone.now()
         version.save(update_fields=["active", "shadow", "activated_at"])

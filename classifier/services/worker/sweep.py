@@ -27,6 +27,7 @@ from classifier.models import (
 from classifier.services.cases import erasure, pictures, retention
 from classifier.services.radiology import removal
 from classifier.services.shared import files, jobs, wakeups
+from classifier.services.vendors import upkeep as vendor_upkeep
 from classifier.services.worker import backfill, upkeep
 
 logger = logging.getLogger(__name__)
@@ -66,6 +67,7 @@ def sweep() -> None:
     retention.remove_old_originals()
     removal.discard_unmatched()
     removal.remove_old_texts()
+    vendor_upkeep.sweep()
     pictures.evict()
     erasure.empty_log()
     upkeep.refresh_statistics()

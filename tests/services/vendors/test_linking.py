@@ -25,7 +25,7 @@ from classifier.models import (
 )
 from classifier.services import blinding
 from classifier.services.cases import copies, corrections, erasure
-from classifier.services.vendors import upkeep
+from classifier.services.worker.sweep import sweep
 from tests.services.vendors.steps import deliver, scores, send
 from tests.support import nodes, pacs, phantom, records
 from tests.support import vendor_reports as sr
@@ -214,7 +214,7 @@ def test_an_unmatched_report_is_discarded_after_14_days_and_counted(node, admin)
         waiting = VendorReport.objects.filter(patient_id=f"MRN{study:04}").exclude(unmatched_since=None)
         waiting.update(unmatched_since=timezone.now() - timedelta(days))
 
-    upkeep.sweep()
+    sweep()
 
     (product,) = admin.json("vendor-products/")["results"]
     assert (product["received"], product["unmatched"], product["discarded"]) == (3, 1, 1)

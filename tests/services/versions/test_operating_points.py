@@ -42,7 +42,7 @@ def test_a_point_is_solved_on_tuning_patients_shown_on_the_others_and_then_score
     assert point.manifest["checksums"] == shipped.manifest["checksums"]
     assert ModelVersion.objects.get(active=True) == shipped
     assert admin.json(f"models/{point.pk}/comparison/")["after"]["n"] == 1
-    assert "On the held-out patients" in admin.text(point.get_absolute_url())
+    assert "On patients who were not used to set it" in admin.text(point.get_absolute_url())
     derived, (_, scored) = (
         Prediction.objects.get(version=point),
         backfill.scores_of([records.fresh(real)], worker.model(point.pk))[0],
