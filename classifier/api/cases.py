@@ -11,11 +11,13 @@ from classifier import filters
 from classifier.api import case_serializers as shapes
 from classifier.api.base import IsAdmin, IsReviewer, route_of, user_of, valid
 from classifier.api.case_files import CaseFiles
+from classifier.api.other_results import OtherResultSerializer
 from classifier.api.radiology import RadiologyReportSerializer, ReportCorrectionSerializer
 from classifier.api.tokens import only_uploads
 from classifier.models import Case, CaseQuerySet
 from classifier.services import blinding
 from classifier.services.cases import batches, corrections, erasure, intake, searches
+from classifier.services.metrics import other_results
 from classifier.services.radiology import review
 from classifier.services.reading import reads, references
 from classifier.services.shared import audit
@@ -187,6 +189,17 @@ class CaseViewSet(CaseFiles):
         case = self.case(IsReviewer)
         blinding.disclose(user_of(request), [case])
         return Response(shapes.ReadSerializer(references.history(case), many=True).data)
+
+    @extend_schema(responses=OtherResultSerializer(many=True))
+    @action(["GET"], detail=True, url_path="other-results", pagination_class=None, filter_backends=[])
+    def other_results(self, request: Request, id: str) -> Response:
+        """List the results of shadow models, vendors and imports. It is a 403 while the case is blinded."""
+        user = user_of(request)
+        (case,) = blinding.disclose(user, [self.case(IsReviewer)])
+        if not case.disclosed:
+            raise blinding.Blinded(blinding.CLOSED_CASE)
+        audit.record_viewing(user, case)
+        return Response(OtherResultSerializer(other_results.of_case(user, case), many=True).data)
 
     @extend_schema(responses=RadiologyReportSerializer)
     @action(["GET"], detail=True, url_path="radiology-report")

@@ -137,7 +137,7 @@ ACCESS = {
     "monitoring": {"get": REVIEWERS},
     "model-monitoring": {"get": REVIEWERS},
     "api:model-weeks": {"get": REVIEWERS},
-    "api:other-results": {"get": REVIEWERS},
+    "api:case-other-results": {"get": REVIEWERS},
     "alert-validate": {"post": REVIEWERS},
     "alert-end": {"post": ADMINS},
     "prometheus": {"get": ADMINS},
