@@ -6,7 +6,7 @@ from functools import cache
 from more_itertools import first
 from pydicom.dataset import Dataset
 
-from classifier.dicomnet.reported_findings import Role
+from classifier.dicomnet.roles import Role
 from classifier.dicomnet.structured_reports import Item, items
 from classifier.dicomnet.tables import FILM_CLASSES
 from classifier.dicomnet.vendor_results import Image, is_side_view
@@ -15,7 +15,9 @@ from classifier.imaging.dicom import tags
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 VIEW = Role("DCM:111031", r"(image )?view")
 _ILLUSTRATION = Role("DCM:130401 DCM:121200", r"visual (explanation|representation)|illustration of roi")
+_LIBRARY = Role("DCM:111028", r"image library")
 _LONGEST_UID = 64
+_EARLIER = -1
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:
@@ -41,7 +43,7 @@ class Images:
 
     def __init__(self, root: Item) -> None:
         self._root, document = root, root.dataset
-        self._below = cache(self._references_below)
+        self._below, self._places = cache(self._references_below), cache(self._places_below)
         study = _uid(document, "StudyInstanceUID")
         current = list(_evidence(document, "CurrentRequestedProcedureEvidenceSequence"))
         listed = [*_evidence(document, "PertinentOtherEvidenceSequence"), *current]
@@ -61,6 +63,10 @@ class Images:
         ]
         # A secondary capture is the product's overlay, unless there is nothing else that it could have read.
         chosen = sorted(set(originals) - set(captures)) or sorted(in_content.keys() & captures) or captures
+        # The evidence may list the whole study, whereas an image library lists what was analysed.
+        libraries = filter(_LIBRARY.fits, root.children)
+        if any(not self._below(each).keys().isdisjoint(chosen) for each in libraries):
+            chosen = [uid for uid in chosen if uid in in_content]
         side_views = {
             uid
             for item in root.walk()
@@ -93,13 +99,16 @@ class Images:
             target = target.children[number - 1]
         return target
 
+    def _places_below(self, item: Item) -> set[int]:
+        """Return the positions of the X-rays that the item refers to, with `_EARLIER` for an earlier one."""
+        known = (uid for uid in self._below(item) if uid in self._positions or uid in self._earlier)
+        return {self._positions.get(uid, _EARLIER) for uid in known}
+
     def positions_in(self, evidence: Iterable[Item]) -> tuple[int, ...] | None:
         """Return the X-rays that these items refer to, or None if they refer only to an earlier study.
 
         The first item is the statement itself, whose own references take precedence over its group's.
         """
-        below = [self._below(each) for each in evidence]
-        own = first(below, {})
-        uids = own.keys() if own.keys() & self._positions.keys() else {uid for each in below for uid in each}
-        positions = tuple(sorted(self._positions[uid] for uid in uids if uid in self._positions))
-        return None if not positions and self._earlier.intersection(uids) else positions
+        below = list(map(self._places, evidence))
+        places = first(below, set()) - {_EARLIER} or set().union(*below)
+        return None if places == {_EARLIER} else tuple(sorted(places - {_EARLIER}))

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple
 
 from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 
 from classifier.dicomnet.tables import MAKER
+from classifier.identifiers import words
 from classifier.imaging.dicom import tags
 
 # No real report nests content more deeply, and each level costs pydicom a copy of all that is below it.
@@ -22,7 +24,7 @@ _DEVICE_CODES = {
     *("121007", "121012", "121013", "121014", "121015"),  # A device as the observer.
     *("111001", "111003", "111017"),  # An algorithm's name, version and summary.
 }
-OBSERVER_MANUFACTURER = "121014"
+OBSERVER_MANUFACTURER, _SUBJECT_NAME = "121014", "121029"
 
 
 class TooComplex(Exception):
@@ -32,8 +34,9 @@ class TooComplex(Exception):
 class Author(Enum):
     PERSON = auto()
     ALGORITHM = auto()
+    UNSTATED = auto()
     OTHER = auto()
-    """CXRweb itself, a scanner that reports its dose, a person who took measurements, or someone unknown."""
+    """CXRweb itself, a scanner that reports its dose, or a person who took measurements."""
 
 
 class Code(NamedTuple):
@@ -55,11 +58,16 @@ class Item:
     is_damaged: bool = False
     """Whether some of its children are cut short or cannot be parsed."""
 
-    @property
+    @cached_property
+    def plain_name(self) -> str:
+        """Return the name in lower case and without punctuation."""
+        return " ".join(words(self.name.meaning))
+
+    @cached_property
     def kind(self) -> str:
         return tags.text(self.dataset, "ValueType")
 
-    @property
+    @cached_property
     def text(self) -> str:
         """Return the value on one line, whether it is text or a code."""
         return self.code.meaning or tags.text(self.dataset, "TextValue")
@@ -124,8 +132,8 @@ def author_of(root: Item) -> Author:
     has_person = (
         "PSN" in observers
         or any(tags.text(each, "VerifyingObserverName") for each in verifiers)
-        or any(each.kind == "PNAME" for each in content)
+        or any(each.kind == "PNAME" and each.name.value != _SUBJECT_NAME for each in content)
     )
     if kinds & _RESULTS:
         return Author.OTHER if has_person else Author.ALGORITHM
-    return Author.PERSON if has_person else Author.OTHER
+    return Author.PERSON if has_person else Author.UNSTATED

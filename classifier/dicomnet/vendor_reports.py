@@ -5,8 +5,9 @@ from enum import StrEnum
 
 from more_itertools import first
 
-from classifier.dicomnet.reported_findings import Findings, Role
+from classifier.dicomnet.reported_findings import FREE_TEXT, Findings
 from classifier.dicomnet.reported_images import VIEW, Images
+from classifier.dicomnet.roles import Role
 from classifier.dicomnet.structured_reports import (
     DEEPEST,
     OBSERVER_MANUFACTURER,
@@ -14,6 +15,7 @@ from classifier.dicomnet.structured_reports import (
     Item,
     TooComplex,
     author_of,
+    code_of,
     content_of,
     items,
 )
@@ -35,6 +37,9 @@ MOST_BYTES, MOST_ITEMS = 4 << 20, 5000
 _EXAMINATION = Role("DCM:121058 DCM:123014", r"procedure reported|target region")
 _REPORTS = "1.2.840.10008.5.1.4.1.1.88."
 _OBSERVER_NAME, _OBSERVER_MODEL, _ALGORITHM_NAME, _ALGORITHM_VERSION = "121013", "121015", "111001", "111003"
+_FINDING_OR_GROUP = Role("DCM:125007 DCM:121071 DCM:111059 DCM:111015", r".*measurement group|finding")
+# Other contributing equipment, such as the X-ray unit or an archive, is not the product.
+_PURPOSES_OF_A_PRODUCT = ("", "109102")
 
 
 class Unusable(StrEnum):
@@ -50,6 +55,7 @@ class Unusable(StrEnum):
     NO_IMAGE = "This vendor's report does not reference the image that it is about."
     FREE_TEXT = "This vendor's report has its findings only as free text, which is not read."
     NO_PRODUCT = "This vendor's report does not name its manufacturer or its product."
+    NO_AUTHOR = "This structured report does not say whether a person or an algorithm wrote it."
 
 
 def read(data: bytes) -> VendorResult | Unusable | None:
@@ -64,7 +70,16 @@ def read(data: bytes) -> VendorResult | Unusable | None:
             root = content_of(document, MOST_ITEMS)
         except TooComplex:
             return Unusable.TOO_LARGE
-        return _result_in(root) if author_of(root) == Author.ALGORITHM else None
+        if (author := author_of(root)) == Author.UNSTATED:
+            return _without_author(_result_in(root))
+        return _result_in(root) if author == Author.ALGORITHM else None
+
+
+def _without_author(result: VendorResult | Unusable) -> VendorResult | Unusable | None:
+    """Keep a result with a score, which a person would not give. Any other may be a radiologist's draft."""
+    if not isinstance(result, VendorResult) or not result.statements:
+        return None
+    return result if any(each.number is not None for each in result.statements) else Unusable.NO_AUTHOR
 
 
 def _result_in(root: Item) -> VendorResult | Unusable:
@@ -81,10 +96,10 @@ def _result_in(root: Item) -> VendorResult | Unusable:
     findings = Findings(root)
     if len(images.images) > MOST_IMAGES or len(findings.found) > MOST_STATEMENTS:
         return Unusable.TOO_LARGE
-    if not (findings.found or findings.has_summary):
-        if any(each.startswith(_REPORTS) for each in images.classes.values()):
+    if all(each.statement.note == FREE_TEXT for each in findings.found):
+        if not findings.has_summary and any(each.startswith(_REPORTS) for each in images.classes.values()):
             return Unusable.POINTERS
-        if findings.has_text:
+        if findings.has_text and (findings.claims_findings or not findings.has_summary):
             return Unusable.FREE_TEXT
     if not any((product := _product_of(content))[:2]):
         return Unusable.NO_PRODUCT
@@ -117,17 +132,32 @@ def _is_of_another_examination(content: list[Item]) -> bool:
 
 def _product_of(content: list[Item]) -> Product:
     """Name the product by its device observer, since a platform that relays reports may sign the header."""
-    equipment = [content[0].dataset, *items(content[0].dataset, "ContributingEquipmentSequence")]
+    root = content[0]
+    contributing = [
+        each
+        for each in items(root.dataset, "ContributingEquipmentSequence")
+        if code_of(each, "PurposeOfReferenceCodeSequence").value in _PURPOSES_OF_A_PRODUCT
+    ]
 
     def in_content(*codes: str) -> list[str]:
         return [each.text for code in codes for each in content if each.name.value == code]
 
     def in_header(keyword: str) -> list[str]:
-        return [tags.text(each, keyword) for each in equipment]
+        return [tags.text(each, keyword) for each in (root.dataset, *contributing)]
 
     makers = in_content(OBSERVER_MANUFACTURER) + in_header("Manufacturer")
     names = in_content(_OBSERVER_MODEL) + in_header("ManufacturerModelName")
     names += in_content(_OBSERVER_NAME, _ALGORITHM_NAME)
-    # The version of one algorithm is a last resort, because a report names only those that found something.
-    versions = in_header("SoftwareVersions") + in_content(_ALGORITHM_VERSION)
+    # The header may have only a platform's version, which stays the same when the algorithm changes.
+    stated = [first(filter(None, in_header("SoftwareVersions")), ""), *sorted(_overall_versions(root))]
+    # A finding's own version is a last resort, because a report without findings does not have it.
+    versions = [", ".join(filter(None, dict.fromkeys(stated))), *in_content(_ALGORITHM_VERSION)]
     return Product(*(first(filter(None, each), "")[:LONGEST_NAME] for each in (makers, names, versions)))
+
+
+def _overall_versions(item: Item) -> set[str]:
+    """Return the algorithm versions that are stated outside any finding."""
+    if item.name.value == _ALGORITHM_VERSION:
+        return {item.text}
+    below = (each for each in item.children if not _FINDING_OR_GROUP.fits(each))
+    return set().union(*map(_overall_versions, below))

@@ -102,6 +102,10 @@ def modifier(name, value, relationship=MODIFIER):
         sr.container(EFFUSION, modifier("Presence", "Absent")),
         sr.group(sr.coded(EFFUSION, NO), tracking="Group 1"),
         sr.coded(EFFUSION, ("2667000", "SCT", "Absent")),
+        sr.found(EFFUSION, sr.container("Qualitative Evaluations", sr.coded("Presence", NO))),
+        sr.found(EFFUSION, sr.coded("Effusion detected", NO)),
+        sr.found(EFFUSION, sr.coded("Pleural effusion", NO)),
+        sr.found(EFFUSION, sr.coded("Above threshold", NO)),
     ],
 )
 def test_every_form_of_negation_is_read_as_absent(content):
@@ -117,6 +121,10 @@ def test_every_form_of_negation_is_read_as_absent(content):
         sr.found(EFFUSION, modifier("Presence", YES), modifier("Result", "Negative")),
         sr.found(("60046008", "SCT", "Kein Pleuraerguss")),
         sr.found(EFFUSION, sr.number("Probability", None)),
+        sr.found(EFFUSION, sr.coded("Likelihood", "Low")),
+        sr.found(EFFUSION, sr.coded("Meniscus present", NO)),
+        sr.found(EFFUSION, sr.coded("Meniscus absent", YES)),
+        sr.group(sr.text(EFFUSION, "Moderate, on the left"), sr.text(PNEUMOTHORAX, "No")),
         sr.group(sr.coded(FINDING, EFFUSION), sr.coded(FINDING, PNEUMOTHORAX), modifier("Presence", NO)),
     ],
 )
@@ -143,6 +151,28 @@ def test_what_may_be_a_negation_is_a_failure_and_not_a_presence(content):
         (sr.found("Blunted angle (87%)"), [("name:bluntedangle", "", 87)]),
         (sr.found("Nodule: not detected"), [("name:nodule", "absent", None)]),
         (sr.container("Prior findings", sr.found(EFFUSION)), []),
+        (sr.container("Findings above threshold", sr.found(EFFUSION)), [(FLUID, "present", None)]),
+        (sr.container("Positive and negative findings", sr.found(EFFUSION)), [(FLUID, "present", None)]),
+        (sr.found(PNEUMOTHORAX, sr.coded("Chest tube present", NO)), [(AIR, "present", None)]),
+        (sr.found(EFFUSION, sr.coded("Status", "Suspected")), [(FLUID, "suspected", None)]),
+        (sr.found(EFFUSION, sr.text("Score range", "0 to 100")), [(FLUID, "present", None)]),
+        (sr.found(EFFUSION, sr.coded("Status", "Final")), [(FLUID, "present", None)]),
+        (sr.found(EFFUSION, sr.coded("Confidence", "Low")), [(FLUID, "suspected", None)]),
+        (sr.found(EFFUSION, sr.number("Probability", 0.3, "ratio")), [(FLUID, "", 0.3)]),
+        (sr.found(EFFUSION, sr.container("Measurements", sr.number("Score", 3))), [(FLUID, "", 3)]),
+        (sr.found(EFFUSION, sr.number("Severity score", 2), sr.number("Score", 90)), [(FLUID, "", 90)]),
+        (
+            sr.group(sr.coded("TEXTURE", "Non-solid"), sr.coded("CALCIFIED", NO), tracking="Nodule 1"),
+            [("name:nodule", "present", None)],
+        ),
+        (
+            sr.group(sr.coded("Effusion detected", NO), sr.coded("Nodule detected", YES), tracking="Result"),
+            [("name:effusiondetected", "absent", None), ("name:noduledetected", "present", None)],
+        ),
+        (
+            sr.found("Lung disease", sr.number("Nodule score", 5), sr.number("TB score", 90)),
+            [("name:lungdisease", "present", None), ("name:nodulescore", "", 5), ("name:tbscore", "", 90)],
+        ),
         (
             sr.group(
                 *(sr.coded(FINDING, EFFUSION), modifier("Presence", NO)),
@@ -195,6 +225,69 @@ def test_a_failure_and_a_report_without_findings_are_distinct():
     assert (silent.statements, silent.failure) == ((), "")
     assert "its algorithm failed" in failed.failure
     assert read(sr.text("Impression", "A large effusion.")) == Unusable.FREE_TEXT
+
+
+@pytest.mark.parametrize(
+    ("content", "has_failed"),
+    [
+        (sr.coded("Processing status", "Failed"), True),
+        (sr.coded("Analysis result", "Image not processed"), True),
+        (sr.summary("1", "Unsupported image"), True),
+        (sr.coded("Processing status", "Completed without errors"), False),
+        (sr.coded("Result", "Heart failure"), False),
+    ],
+)
+def test_a_failure_in_the_products_own_words_is_not_silence(content, has_failed):
+    assert bool(read(content).failure) == has_failed
+
+
+def test_findings_that_are_only_in_free_text_are_not_silence():
+    prose = sr.text("Impression", "A large effusion.")
+
+    assert read(sr.summary(), prose) == Unusable.FREE_TEXT
+    assert read(sr.summary("111241", "Without findings"), sr.text("Impression", "Clear.")).statements == ()
+
+
+def test_an_item_that_is_both_a_finding_and_a_tracking_identifier_does_not_crash_the_reader():
+    assert said(read(sr.group(sr.text(("112039", "DCM", "Finding"), "Nodule 1")))) == [
+        ("name:nodule", "present", None)
+    ]
+
+
+def test_an_image_that_is_only_listed_as_evidence_beside_the_image_library_was_not_analysed():
+    library = sr.container(("111028", "DCM", "Image Library"), sr.image("1.2"))
+
+    result = read(library, sr.found(EFFUSION), images=["1.1", "1.2"])
+
+    assert [each.identifier for each in result.images] == ["1.2"]
+
+
+def test_the_product_is_not_named_after_the_x_ray_unit_or_versioned_only_by_its_platform():
+    purpose = [dataset(CodeValue="109101", CodingSchemeDesignator="DCM", CodeMeaning="Acquisition")]
+    unit = dataset(
+        ManufacturerModelName="Room 2", SoftwareVersions="9", PurposeOfReferenceCodeSequence=purpose
+    )
+
+    def algorithm(version):
+        return sr.text(("111003", "DCM", "Algorithm Version"), version, MODIFIER)
+
+    assert read(product="", version="", ContributingEquipmentSequence=[unit]).product == ("Acme", "", "")
+    versions = [read(algorithm(each)).product.software_version for each in ("1.0", "3", "4")]
+    assert versions == ["1.0", "1.0, 3", "1.0, 4"]
+    assert read(sr.found(EFFUSION, algorithm("3"))).product.software_version == "1.0"
+
+
+def test_a_report_that_names_no_author_is_a_vendors_only_if_it_gives_a_score():
+    def unsigned(*content):
+        subject = sr.item("PNAME", ("121029", "DCM", "Subject Name"), PersonName="DOE^J")
+        document = pydicom.dcmread(io.BytesIO(sr.report(1, subject, *content, VerificationFlag="VERIFIED")))
+        del document.ContentSequence[0], document.ConceptNameCodeSequence
+        assert radiologist_reports.read(written(document)) is None
+        return vendor_reports.read(written(document))
+
+    assert said(unsigned(sr.number("TB score", 61))) == [("name:tbscore", "", 61)]
+    assert unsigned(sr.found(EFFUSION)) == Unusable.NO_AUTHOR
+    assert unsigned(sr.text("Impression", "A large effusion.")) is None
 
 
 def test_a_finding_on_an_earlier_study_is_left_out():
@@ -285,3 +378,34 @@ def test_no_mutated_report_crashes_the_reader(shared, change, rounds):
     readable = [each for each in results if isinstance(each, VendorResult)]
     assert 0 < len(readable) < rounds
     assert all(at < len(each.images) for each in readable for one in each.statements for at in one.images)
+
+
+def invented(generator, depth=0):
+    """Build an item from the names and values that the reader acts on, in combinations that make no sense."""
+    codes = ("121071", "112039", "111017", "111022", "111025", "111028", "111056", "112024", "111012", "1")
+    meanings = ("Finding", "Tracking Identifier", "Presence", "Score", "Negatives", "Nodule", "No", "0.5", "")
+
+    def code():
+        return generator.choice(codes), "DCM", generator.choice(meanings)
+
+    children = [invented(generator, depth + 1) for _ in range(generator.randrange(4 - depth))]
+    made = generator.choice(
+        [
+            sr.container(code()),
+            sr.coded(code(), code(), relationship=generator.choice(["CONTAINS", MODIFIER])),
+            sr.text(code(), generator.choice(meanings)),
+            sr.number(code(), generator.choice([None, 3])),
+            sr.image(sr.uid_of(generator.randrange(2))),
+        ]
+    )
+    made.ContentSequence = children
+    return made
+
+
+@pytest.mark.parametrize("rounds", [60, pytest.param(3000, marks=pytest.mark.slow)])
+def test_no_invented_report_crashes_the_reader(rounds):
+    generator = random.Random(rounds)
+
+    results = [read(invented(generator), invented(generator)) for _ in range(rounds)]
+
+    assert any(isinstance(each, VendorResult) and each.statements for each in results)
