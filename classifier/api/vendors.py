@@ -41,6 +41,7 @@ class VendorConceptSerializer(serializers.Serializer):
     finding = serializers.PrimaryKeyRelatedField(
         queryset=Finding.objects.all(), pk_field=serializers.CharField(), allow_null=True
     )
+    is_new = serializers.BooleanField(read_only=True, help_text="It arrived after the last saved mapping.")
     lowest = number("The lowest possible score.")
     highest = number("The highest possible score.")
     threshold = number("The score from which the finding is positive, on the product's own scale.")

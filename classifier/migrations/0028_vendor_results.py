@@ -60,6 +60,7 @@ class Migration(migrations.Migration):
                 ("key", models.CharField(max_length=120)),
                 ("name", models.CharField(max_length=120)),
                 ("is_chosen", models.BooleanField(default=False)),
+                ("is_new", models.BooleanField(default=True)),
                 ("lowest", models.FloatField(null=True)),
                 ("highest", models.FloatField(null=True)),
                 ("threshold", models.FloatField(null=True)),

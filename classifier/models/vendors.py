@@ -56,6 +56,8 @@ class VendorConcept(models.Model):
     finding = models.ForeignKey(Finding, models.PROTECT, null=True, related_name="+")
     # False while `finding` follows from the concept's code, and not from an admin's choice.
     is_chosen = models.BooleanField(default=False)
+    # True until an admin saves the mapping after the concept has first arrived.
+    is_new = models.BooleanField(default=True)
     # These three are on the product's own scale. They are either all known or all None.
     lowest = models.FloatField(null=True)
     highest = models.FloatField(null=True)
@@ -81,6 +83,10 @@ class VendorConcept(models.Model):
     @property
     def needs_scale(self) -> bool:
         return bool(self.finding_id and self.numbers_seen and self.threshold is None)
+
+    @property
+    def needs_finding(self) -> bool:
+        return self.is_new and not self.finding_id
 
     def share_of(self, number: float | None) -> float | None:
         """Return a number on the scale from 0 to 1, or None if the product's own scale is not known."""

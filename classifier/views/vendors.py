@@ -14,7 +14,7 @@ from classifier.services.vendors import mapping, overview, products
 from classifier.views.common import Request, for_admins, is_stale, mark_of, page_of
 
 SECONDS_IN_A_REQUEST = 2
-STALE = "Nothing was saved, because someone else has changed this mapping. This is the mapping as it is now."
+STALE = f"{mapping.STALE} This is the mapping as it is now."
 
 
 class RulesForm(forms.Form):
@@ -54,35 +54,31 @@ def mapping_of(request: Request, version: ModelVersion) -> dict[str, Any]:
 def product_list(request: Request) -> HttpResponse:
     unmatched, page = overview.unmatched_counts(), page_of(request, overview.unlinked())
     context = {
-        "rows": [
-            (each, unmatched.get(each.pk, 0), any(concept.needs_scale for concept in each.concepts.all()))
-            for each in overview.all_products()
-        ],
+        "rows": [(each, unmatched.get(each.pk, 0), overview.to_do(each)) for each in overview.all_products()],
         "page": page,
         "unlinked": overview.with_their_cases(request.user, list(page)),
     }
     return render(request, "vendors/overview.html", context)
 
 
-def _proposed(product: VendorProduct) -> dict[str, mapping.Choice]:
-    """Return each concept's mapping, with the previous software version's scale until this one is saved."""
-    earlier = None if product.mapped_at else products.predecessor_of(product)
-    scales = {each.key: mapping.choice_of(each) for each in earlier.concepts.all()} if earlier else {}
-    return {
-        each.key: scales.get(each.key, mapping.choice_of(each))._replace(finding=each.finding_id)
-        for each in product.concepts.all()
-    }
+def _choices(product: VendorProduct) -> dict[str, mapping.Choice]:
+    return {each.key: mapping.choice_of(each) for each in product.concepts.all()}
 
 
 @for_admins
 def product_mapping(request: Request, pk: int) -> HttpResponse:
     product = get_object_or_404(overview.all_products(), pk=pk)
-    data, mark, proposed = request.POST or None, mark_of(product.mapped_at), _proposed(product)
+    data, mark = request.POST or None, mark_of(product.mapped_at)
+    # Until this software version's mapping is saved, the page proposes the previous one's.
+    earlier = None if product.mapped_at else products.predecessor_of(product)
+    proposed = _choices(product) | (_choices(earlier) if earlier else {})
     if data and is_stale(request, mark):
         messages.error(request, STALE)
         return redirect(product)
     findings = list(Finding.objects.values_list("code", "name"))
-    rules = RulesForm(data, initial={name: getattr(product, name) for name in RulesForm.base_fields})
+    rules = RulesForm(
+        data, initial={name: getattr(earlier or product, name) for name in RulesForm.base_fields}
+    )
     # A concept that has arrived since the page was opened is left as it is.
     rows = [
         ConceptForm(
@@ -102,7 +98,7 @@ def product_mapping(request: Request, pk: int) -> HttpResponse:
             return redirect("vendors")
     context = {
         "product": product,
-        "earlier": None if product.mapped_at else products.predecessor_of(product),
+        "earlier": earlier,
         "rules": rules,
         "rows": [
             (row, overview.range_seen(request.user, row.concept), _has_scale(row, proposed)) for row in rows

@@ -93,9 +93,8 @@ def _take_report(
             return Outcome.DROPPED, str(result or found.dropped)
         if not may_send:
             return Outcome.DROPPED, vendor_intake.MAY_NOT_SEND
-        return Outcome.STORED if vendor_intake.receive(
-            result, user
-        ) else Outcome.REPEATED, vendor_intake.STORED
+        is_new = vendor_intake.receive(result, user)
+        return (Outcome.STORED if is_new else Outcome.REPEATED), vendor_intake.STORED
     if not may_send:
         return Outcome.DROPPED, MAY_NOT_REPORT
     (outcome,) = report_intake.receive([report], ReportRoute.DICOM, user)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from django.db.models import QuerySet
 from django.utils import timezone
 
 from classifier.models import Action, Finding, ModelVersion, Score, User, VendorConcept, VendorProduct
@@ -16,6 +17,7 @@ CASES_AT_ONCE = 100
 # Others get the case lock in this pause between two chunks.
 PAUSE_SECONDS = 0.05
 LARGEST_NUMBER = 1e9
+STALE = "Nothing was saved, because someone else has changed this mapping."
 
 
 class Choice(NamedTuple):
@@ -49,7 +51,9 @@ def save(
     unmentioned_is_absent: bool,
 ) -> None:
     """Change the mapping of the concepts with these keys, and start applying it. Raise `Refusal` if wrong."""
-    product = VendorProduct.objects.select_related("version").get(pk=product.pk)
+    shown, product = product.mapped_at, VendorProduct.objects.select_related("version").get(pk=product.pk)
+    if product.mapped_at != shown:
+        raise Refusal(STALE)
     concepts, standard = {each.key: each for each in product.concepts.all()}, products.standard_findings()
     before = _scales(concepts.values())
     if choices.keys() - concepts.keys():
@@ -62,11 +66,11 @@ def save(
         concept.is_chosen = choice.finding != standard.get(key)
         concept.save()
     _check(product, before, _scales(concepts.values()))
+    _check_rules(product, suspected_is_positive, unmentioned_is_absent)
     products.set_findings(product, concepts.values())
-    product.suspected_is_positive, product.unmentioned_is_absent = (
-        suspected_is_positive,
-        unmentioned_is_absent,
-    )
+    product.concepts.update(is_new=False)
+    product.suspected_is_positive = suspected_is_positive
+    product.unmentioned_is_absent = unmentioned_is_absent
     product.mapped_at = timezone.now()
     product.save()
     audit.record(user, Action.CHANGED_MODEL, detail=_in_words(product, concepts), version=product.version)
@@ -93,16 +97,30 @@ def _check(product: VendorProduct, before: Scales, after: Scales) -> None:
                 f"The concepts that map to {Finding.objects.get(code=code)} must have their thresholds at "
                 "the same point of their ranges, because a finding has one threshold."
             )
-        if before.get(code) != after.get(code) and _is_in_a_validation(product, code):
+        if before.get(code) != after.get(code) and _locked_scores(product).filter(finding=code).exists():
             raise Refusal(
                 f"A validation has locked this version's results for {Finding.objects.get(code=code)}, so "
                 "that finding must stay mapped, with the same range and threshold."
             )
 
 
-def _is_in_a_validation(product: VendorProduct, finding: str) -> bool:
+def _check_rules(product: VendorProduct, suspected_is_positive: bool, unmentioned_is_absent: bool) -> None:
+    """Refuse a rule that locked scores cannot follow, since the figures would then mix two rules."""
+    is_changed = {
+        Score.Answer.SUSPECTED: suspected_is_positive != product.suspected_is_positive,
+        Score.Answer.UNMENTIONED: unmentioned_is_absent != product.unmentioned_is_absent,
+    }
+    for answer in filter(is_changed.get, is_changed):
+        if _locked_scores(product).filter(answer=answer, value=None).exists():
+            raise Refusal(
+                f"A validation has locked results of this version that are “{answer.label.lower()}”, so the "
+                "way in which they count cannot change."
+            )
+
+
+def _locked_scores(product: VendorProduct) -> QuerySet[Score]:
     members = {"case__memberships__validation__versions": product.pk}
-    return Score.objects.filter(scores.is_locked(), version=product.pk, finding=finding, **members).exists()
+    return Score.objects.filter(scores.is_locked(), version=product.pk, **members)
 
 
 def _in_words(product: VendorProduct, concepts: dict[str, VendorConcept]) -> str:

@@ -27,6 +27,15 @@ def all_products() -> QuerySet[VendorProduct]:
     return VendorProduct.objects.select_related("version").prefetch_related("concepts__finding")
 
 
+def to_do(product: VendorProduct) -> str:
+    """Return what the product's mapping still needs from an admin, if anything."""
+    if any(each.needs_scale for each in product.concepts.all()):
+        return "Needs a threshold"
+    if not product.mapped_at:
+        return "Not checked yet"
+    return "Has new concepts" if any(each.needs_finding for each in product.concepts.all()) else ""
+
+
 def unmatched_counts() -> dict[int, int]:
     """Return how many of each product's reports are linked to no image."""
     unmatched = VendorReport.objects.filter(unmatched_since__isnull=False)

@@ -98,7 +98,7 @@ def _inherit(product: VendorProduct, earlier: VendorProduct) -> None:
     product.save()
     VendorConcept.objects.bulk_create(
         VendorConcept(product=product, **values)
-        for values in earlier.concepts.values("key", "name", "finding_id", "is_chosen")
+        for values in earlier.concepts.values("key", "name", "finding_id", "is_chosen", "is_new")
     )
     set_findings(product, product.concepts.all())
 

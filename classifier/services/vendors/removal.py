@@ -33,6 +33,7 @@ def erase_results_of(cases: Sequence[Case]) -> None:
     reports = set()
     for image in list(ReportedImage.objects.filter(Q(case__in=cases) | Q(named, case=None))):
         image.identifier = image.study_uid = image.series_uid = ""
+        image.is_side_view |= image.state == image.State.SIDE_VIEW  # Only its case may have shown that.
         image.case, image.state = None, image.State.WAITING
         image.save()
         reports.add(image.report_id)

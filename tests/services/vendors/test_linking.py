@@ -122,6 +122,16 @@ def test_a_report_on_a_frontal_and_a_lateral_scores_only_the_frontal(node):
     assert (scores(frontal), scores(lateral)) == ({"effusion": PRESENT}, {})
 
 
+def test_erasing_the_lateral_leaves_the_frontal_its_result(node, admin):
+    frontal, lateral = nodes.arrive(pacs.instance(1)), nodes.arrive(pacs.instance(1, "lateral"))
+    send(1, sr.found(EFFUSION), images=[sr.uid_of(1), sr.uid_of(1, 1)])
+
+    erasure.erase(admin.user, Case.objects.filter(pk=lateral.pk))
+    corrections.correct(admin.user, frontal, {"site": "North"})
+
+    assert scores(frontal) == {"effusion": PRESENT}
+
+
 def test_two_frontals_each_get_their_own_findings(node):
     first, second = nodes.arrive(pacs.instance(1)), nodes.arrive(second_frontal(1))
     uids = [first.sop_uid, second.sop_uid]

@@ -78,6 +78,47 @@ def test_a_new_software_version_inherits_the_mapping_but_its_scale_must_be_confi
     assert 'value="50.0"' in admin.text(VendorProduct.objects.first().get_absolute_url())
 
 
+def test_a_mapping_is_proposed_for_a_software_version_that_arrived_before_it_was_made(node, admin):
+    send(1, sr.found("Air"), version="2.0")
+    send(2, sr.found("Air"))
+    map_latest(admin, ("name:air", "pneumothorax"), unmentioned_is_absent=True)
+
+    page = admin.get(VendorProduct.objects.last().get_absolute_url()).context
+
+    assert page["rules"].initial["unmentioned_is_absent"]
+    assert page["rows"][0][0].initial["finding"] == "pneumothorax"
+
+
+def test_a_concept_that_arrives_after_the_mapping_is_pointed_out(node, admin):
+    send(1, sr.found("Left air"), sr.found("Fracture"))
+    map_latest(admin, ("name:leftair", "pneumothorax"))
+    assert "Has new concepts" not in admin.text("/vendors/")
+
+    send(2, sr.found("Right air"))
+
+    assert "Has new concepts" in admin.text("/vendors/")
+    assert admin.text(VendorProduct.objects.get().get_absolute_url()).count("New since") == 1
+
+
+def test_the_second_of_two_admins_who_save_at_once_is_refused(node, admin):
+    send(1, sr.found("Air"))
+    opened = VendorProduct.objects.get()
+    map_latest(admin, ("name:air", "pneumothorax"))
+
+    with pytest.raises(Refusal, match="someone else"):
+        mapping.save(admin.user, opened, {"name:air": mapping.Choice()}, True, False)
+
+
+def test_a_rule_cannot_change_for_only_the_scores_that_no_validation_has_locked(node, admin):
+    send(2, sr.found(EFFUSION))
+    records.import_findings(records.scored(case=reported(1, sr.summary("111241", "None"))), effusion=False)
+    map_latest(admin, unmentioned_is_absent=True)
+    validations.started(admin, versions=["acme-reader-1-0"], targets=["effusion"], reference="import")
+
+    assert "“not mentioned”" in map_latest(admin, unmentioned_is_absent=False, status=409)["detail"]
+    map_latest(admin, unmentioned_is_absent=True, suspected_is_positive=False)
+
+
 def test_a_standard_code_is_mapped_once_a_finding_has_it_unless_an_admin_chose_otherwise(node, admin):
     case = reported(1, sr.found(("125605004", "SCT", "Fracture")), sr.found(EFFUSION))
     map_latest(admin, (FLUID, None), ("SCT:125605004", None))
