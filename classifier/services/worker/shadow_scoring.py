@@ -8,7 +8,7 @@ from functools import partial
 from uuid import uuid4
 
 from django.conf import settings
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from classifier.imaging.radiograph import Unreadable
 from classifier.models import Backfill, Case, JobStatus, ModelVersion, Score, ShadowJob, Status
@@ -64,6 +64,7 @@ class ShadowScorer:
         except (OSError, WeightsUnavailable):
             logger.exception("A shadow job met an outage, and will wait", extra={"case": job.case.uuid})
             self.put_back(for_a_while=True)
+            return False
         except jobs.DATABASE_AWAY:
             raise
         except Exception:
@@ -97,7 +98,9 @@ class ShadowScorer:
 
     def _queue_past_cases(self) -> bool:
         """Turn the next few cases of a pass into jobs, once the earlier ones are done. It needs the lock."""
-        job = jobs.due(shadows.passes_of(self.version)).order_by("pk").first()
+        # A validation's cohort goes first, since a pass over all cases can take days.
+        validations_first = F("validation").asc(nulls_last=True)
+        job = jobs.due(shadows.passes_of(self.version)).order_by(validations_first, "pk").first()
         if not job or shadows.waiting_for(self.version).exists():
             return False
         left = backfill.cases_in(job) & backfill.unscored_by(self.version.pk)

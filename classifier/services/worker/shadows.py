@@ -11,6 +11,7 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 
 MOST_REASONS_SHOWN = 5
+JOBS_DROPPED_AT_ONCE = 2000
 
 
 @dataclass(frozen=True)
@@ -55,22 +56,35 @@ def check_runs_here(version: ModelVersion) -> None:
         raise Refusal("This model's results arrive from outside, so it cannot score images here.")
 
 
-@case_lock()
 def switch(user: User | None, version: ModelVersion, on: bool) -> None:
     """Switch shadow mode on or off. Switching it off drops the waiting images and keeps the results."""
     check_runs_here(version)
+    if _set_shadow(user, version, on) and not on:
+        # A bulk import can leave a long queue, so the active model gets the lock between the chunks.
+        while _drop_some_jobs(version) == JOBS_DROPPED_AT_ONCE:
+            pass
+
+
+@case_lock()
+def _drop_some_jobs(version: ModelVersion) -> int:
+    waiting = waiting_for(version).filter(version__shadow=False).values("pk")
+    return ShadowJob.objects.filter(pk__in=waiting[:JOBS_DROPPED_AT_ONCE]).delete()[0]
+
+
+@case_lock()
+def _set_shadow(user: User | None, version: ModelVersion, on: bool) -> bool:
+    """Return whether this changed anything."""
     changed = ModelVersion.objects.filter(pk=version.pk, shadow=not on, active=False).update(shadow=on)
     version.refresh_from_db(fields=["shadow", "active"])
     if on and version.active:
         raise Refusal(f"{version.label} is the active model, so it already scores every new image.")
     if not changed:
-        return
+        return False
     if on:
         _resume(version)
-    else:
-        waiting_for(version).delete()
     detail = f"Switched shadow mode {'on' if on else 'off'}"
     audit.record(user, Action.CHANGED_MODEL, detail=detail, version=version)
+    return True
 
 
 @case_lock()

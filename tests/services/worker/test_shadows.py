@@ -13,7 +13,7 @@ from classifier.services.cases import erasure
 from classifier.services.monitoring import operations
 from classifier.services.shared import files, jobs
 from classifier.services.versions import registry
-from classifier.services.worker import backfill, queue, scoring_loop, shadow_scoring, sweep
+from classifier.services.worker import backfill, queue, scoring_loop, shadow_scoring, shadows, sweep
 from classifier.services.worker.shadow_scoring import ShadowScorer, versions_with_work
 from tests.services.versions.test_versions import another_bundle
 from tests.support import onnx_models, phantom, records, toy_kind
@@ -218,7 +218,7 @@ def test_a_model_whose_files_are_lost_is_paused_and_keeps_its_queue(
 
 
 def test_a_storage_outage_only_delays_a_job(worker, fellow, monkeypatch):
-    upload(worker, picture(1))
+    upload(worker, picture(1), picture(2))
 
     def refuse(*_):
         raise OSError
@@ -227,10 +227,21 @@ def test_a_storage_outage_only_delays_a_job(worker, fellow, monkeypatch):
         outage.setattr(default_storage, "open", refuse)
         run_shadows()
 
-    assert ShadowJob.objects.values_list("status", "attempts").get() == ("queued", 0)
-    ShadowJob.objects.update(not_before=None)
+    assert set(ShadowJob.objects.values_list("status", "attempts")) == {("queued", 0)}
+    # It waits for the next poll, instead of running through a long queue and taking the lock for each job.
+    assert ShadowJob.objects.exclude(not_before=None).update(not_before=None) == 1
     run_shadows()
-    assert fellow.scores.count() == 2
+    assert fellow.scores.count() == 4
+
+
+def test_switching_off_drops_a_long_queue_in_chunks_and_no_other(worker, toy, admin, monkeypatch):
+    monkeypatch.setattr(shadows, "JOBS_DROPPED_AT_ONCE", 2)
+    version, other = toy(), toy("sleeps")
+    for _ in range(5):
+        shadows.queue_for_all(records.scored())
+
+    assert switch(admin, version, False).json()["waiting"] == 0
+    assert state(admin, other)["waiting"] == 5
 
 
 def test_the_model_runs_without_django_or_the_settings(worker, toy):
@@ -329,6 +340,18 @@ def test_a_validation_has_an_onnx_model_score_its_cohort_alone(worker, admin, re
     cohort = set(validation.members.values_list("case", flat=True))
     assert (set(version.scores.values_list("case", flat=True)), len(cohort)) == (cohort, 2)
     assert not validation.backfills.exists()
+
+
+def test_a_validations_cohort_is_scored_before_other_past_cases(toy, admin, reviewer):
+    for _ in range(6):
+        records.scored()
+    backfill.start(admin.user, version := toy())
+    validation = started(admin, [reviewer], versions=[version.name], targets=["edema"], sample_size=2)
+
+    ShadowScorer(version).score_next()
+
+    queued, cohort = (set(each.values_list("case")) for each in (version.shadow_jobs, validation.members))
+    assert (queued, len(cohort)) == (cohort, 2)
 
 
 def test_only_admins_switch_shadow_mode_and_only_for_models_that_run_here(fellow, admin, reviewer, clinician):
