@@ -9,13 +9,10 @@ from classifier.model_kinds import ImportedClasses, ImportedScores
 from classifier.models import Action, Finding, ModelVersion, User
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
-from classifier.services.versions import imported
+from classifier.services.versions import admission, imported
 from classifier.sheets.score_models import OutsideModel, Target, on_scale
-from classifier.sheets.tables import squeeze
 
 NAME = re.compile(r"\w([\w .+()-]{0,118}[\w)])?")
-# A validation's report and export list models beside readers, who are called "Reader 1" and so on.
-READER_NAME = re.compile(r"reader\d+")
 
 
 def describe(
@@ -34,8 +31,7 @@ def describe(
     given = list(thresholds) if any(each is not None for each in thresholds) else [None] * len(codes)
     if not NAME.fullmatch(name):
         raise Refusal("A model's name can have up to 120 letters, digits, spaces and the signs . + - ( ).")
-    if READER_NAME.fullmatch(squeeze(name)):
-        raise Refusal(f"Reports use names such as “{name}” for their readers. Choose another name.")
+    admission.check_name(name)
     if unknown := [code for code in codes if code not in findings]:
         raise Refusal(f"'{unknown[0]}' is not the code of a finding. Choose from {', '.join(findings)}.")
     if len(set(codes)) < len(codes):

@@ -18,6 +18,7 @@ from classifier.sheets.tables import squeeze
 
 TOLERANCE = 0.03
 LONGEST_NAME = 120
+# A validation's report and export list models beside readers, who are called "Reader 1" and so on.
 READER_NAME = re.compile(r"reader\d+")
 
 
@@ -27,7 +28,7 @@ def allowance(idle_priority: bool = True) -> Allowance:
 
 def check(kind: ModelKind, folder: Path, package: Package) -> None:
     """Raise `Refusal` with the cause if the model must not be installed."""
-    _check_name(package.name)
+    check_name(package.name)
     known = list(Finding.objects.values_list("code", flat=True))
     if unknown := [code for code in package.thresholds if code not in known]:
         raise Refusal(
@@ -38,7 +39,7 @@ def check(kind: ModelKind, folder: Path, package: Package) -> None:
         _compare(package.sample, _scores_of(kind, folder, package.sample.image))
 
 
-def _check_name(name: str) -> None:
+def check_name(name: str) -> None:
     if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
         raise Refusal(f"A model's name must be one line of 1 to {LONGEST_NAME} characters.")
     if READER_NAME.fullmatch(squeeze(name)):

@@ -42,7 +42,6 @@ def install_folder(folder: Path) -> ModelVersion:
         package = kind.open(folder)
     except BadModel as error:
         raise Refusal(str(error)) from error
-    _installed_as(package)
     admission.check(kind, folder, package)
     return _install(kind, folder, package, ModelVersion.Origin.INSTALLED)
 

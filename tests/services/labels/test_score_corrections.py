@@ -1,9 +1,11 @@
 """An admin corrects or removes a mistaken import, unless a validation uses it."""
 
 import pytest
+from django.core.exceptions import ValidationError
 from django.core.management import call_command
 
 from classifier.models import Action, AuditEvent, ModelVersion, Prediction, Score, Validation
+from classifier.services.validations import plans
 from classifier.services.versions import imported
 from tests.services.labels.scores import fields, other, preview, send, stored
 from tests.services.labels.sheets import effects, form_of
@@ -132,6 +134,18 @@ def test_scores_that_a_validation_uses_stay_as_they_are(admin, is_started):
     assert "Remove the model" not in admin.text(other().get_absolute_url())
     assert remove(admin, "nodule").status_code == 204
     assert stored("value", "positive") == [(0.8, True), (0.4, False), (0.2, False)]
+
+
+@pytest.mark.parametrize(("finding", "cause"), [("", "has just been removed"), ("effusion", "has no scores")])
+def test_a_plan_is_refused_if_its_scores_were_removed_after_its_form_was_checked(admin, finding, cause):
+    checked, validation = other(), Validation(name="Study", targets=["effusion"], reference="import")
+    assert remove(admin, finding).status_code == 204
+
+    with pytest.raises(ValidationError) as refused:
+        plans.save(admin.user, validation, [checked], plans.People())
+
+    assert cause in refused.value.message_dict["versions"][0]
+    assert not Validation.objects.exists()
 
 
 def test_a_frozen_report_outlives_its_model(admin):

@@ -182,6 +182,7 @@ def test_the_sample_must_be_within_three_hundredths(site, tmp_path):
         ),
         (lambda at: write(at, output={"findings": ["hernia", "", ""]}), "'hernia' is not the code of a"),
         (lambda at: write(at, name=" "), "one line of 1 to 120 characters"),
+        (lambda at: write(at, name="A\0"), "one line of 1 to 120 characters"),
         (lambda at: write(at, name="Reader 1"), "for their readers"),
         (lambda at: (at / "model.onnx").write_text("version https://git-lfs"), "not an ONNX file"),
         (lambda at: (at / "model.onnx").unlink(), "has no model.onnx"),
