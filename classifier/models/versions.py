@@ -84,7 +84,8 @@ class ModelVersion(models.Model):
         if len(self.thresholds) != 1 or self.threshold is None:
             return title
         finding = {PNEUMONIA: "pneumonia ", COVID19: "COVID-19 "}[self.target] if self.gives_classes else ""
-        return f"{title}, {finding}threshold {100 * self.threshold:.3g}%"
+        digits = 3 if self.threshold <= 0.999 else 6  # Three digits would round 99.97% to 100%.
+        return f"{title}, {finding}threshold {100 * self.threshold:.{digits}g}%"
 
     @property
     def gives_classes(self) -> bool:

@@ -90,7 +90,8 @@ def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLin
     is_routine = blinding.matter_to_routine_reading([cohort.finding])
     columns, last = _columns(identified), 0
     while chunk := list(cases.filter(pk__gt=last)[:ROWS_A_CHUNK]):
-        versions, last = dict(ModelVersion.objects.values_list("pk", "name")), chunk[-1]["pk"]
+        versions = {pk: as_text(name) for pk, name in ModelVersion.objects.values_list("pk", "name")}
+        last = chunk[-1]["pk"]
         yield [
             CaseLines(
                 case["uuid"],

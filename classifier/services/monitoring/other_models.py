@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
-from django.db.models import Max
+from django.db.models import Exists, OuterRef
 from django.utils import timezone
 from more_itertools import map_reduce
 
@@ -12,9 +12,6 @@ from classifier.models import Case, ModelVersion, User, WeeklyTally
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 from classifier.services.monitoring import reported, weeks
-
-# The last week shown is the latest among this many of a version's newest results.
-NEWEST_RESULTS = 5000
 
 
 @dataclass(frozen=True)
@@ -32,11 +29,10 @@ class ModelWeek:
 
 def latest_weeks(user: User, version: ModelVersion, finding: str) -> list[ModelWeek]:
     """Return the version's weeks, newest first, without figures that could unblind this user."""
-    stored: Any = version.predictions if version.gives_classes else version.scores
-    newest = stored.order_by("-pk").values("case")[:NEWEST_RESULTS]
+    stored: Any = version.predictions if version.gives_classes else version.scores.filter(finding=finding)
     own = Case.objects.filter(is_sample=False)
-    until = own.filter(pk__in=newest, date__lte=timezone.localdate()).aggregate(last=Max("date"))["last"]
-    if not until:
+    with_result = own.filter(Exists(stored.filter(case=OuterRef("pk"))), date__lte=timezone.localdate())
+    if not (until := with_result.order_by("-date").values_list("date", flat=True).first()):
         return []
     since = weeks.week_of(until) - timedelta(weeks=weeks.WEEKS_SHOWN - 1)
     cohort = Cohort(own.filter(date__range=(since, until)), version, finding, Source.REPORT)

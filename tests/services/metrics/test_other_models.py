@@ -6,7 +6,7 @@ import io
 import pytest
 
 from classifier.models import Case, Exposure, ModelVersion, Report
-from tests.support import records, reported
+from tests.support import records, reported, scored_cases
 from tests.support.validations import call, started
 
 
@@ -177,6 +177,28 @@ def test_monitoring_follows_a_shadow_model_from_week_to_week(reviewer, shadow):
     assert "25.0%" in reviewer.text(page, {"target": "pneumonia"})
 
 
+def test_monitoring_ends_at_the_latest_image_with_a_result_for_the_finding(reviewer, shadow):
+    (old,), (recent,), (other,) = (reported.images(["normal"], day) for day in (-700, -350, 0))
+    records.score(recent, shadow, pneumonia=0.9)
+    records.score(other, shadow, effusion=0.9)
+    # A pass over past cases then stores many results for older images.
+    scored_cases.model(shadow.name, scored_cases.cases([None] * 5001, date=[old.date] * 5001), [0.1] * 5001)
+    records.score(old, shadow, pneumonia=0.9)
+
+    weeks = reviewer.json(f"monitoring/models/{shadow.pk}/", target="pneumonia")
+
+    assert [(each["week"], each["results"]) for each in weeks] == [(str(recent.date), 1)]
+
+
+def test_a_models_name_stays_text_in_an_export(reviewer):
+    records.import_findings(case := records.scored(), effusion=True)
+    records.score(case, records.vendor("=1+1", effusion=0.5), effusion=0.9)
+
+    export = reviewer.get("/api/v1/export/", {"target": "effusion"}).getvalue().decode("utf-8-sig")
+
+    assert [row["model_version"] for row in csv.DictReader(io.StringIO(export))] == ["'=1+1"]
+
+
 def test_the_list_of_models_measures_every_version_on_the_same_target(reviewer):
     cases = [
         records.scored(label, confirmed=truth)
@@ -203,6 +225,7 @@ def test_the_list_of_models_measures_every_version_on_the_same_target(reviewer):
             "Built-in model 1, pneumonia threshold 31.2%",
         ),
         ({"kind_code": "vendor", "thresholds": {"tuberculosis": 0.6}}, "name, threshold 60%"),
+        ({"kind_code": "vendor", "thresholds": {"tuberculosis": 0.9997}}, "name, threshold 99.97%"),
         ({"kind_code": "vendor", "thresholds": {"tuberculosis": None}}, "name"),
     ],
 )
