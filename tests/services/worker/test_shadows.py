@@ -8,7 +8,7 @@ import pytest
 from django.core.files.storage import default_storage
 from django.utils import timezone
 
-from classifier.models import Backfill, Case, Event, ModelVersion, Score, ShadowJob, Status
+from classifier.models import Backfill, Case, Delivery, Event, ModelVersion, Score, ShadowJob, Status, Webhook
 from classifier.services.cases import erasure
 from classifier.services.monitoring import operations
 from classifier.services.shared import files, jobs
@@ -89,15 +89,22 @@ def test_a_new_kind_of_model_takes_one_class(worker, toy, admin):
     assert files.read(version.file_keys[0]) == b"works"
 
 
-def test_a_clinician_sees_nothing_of_a_shadow_result(worker, fellow, clinician):
+def test_a_shadow_result_reaches_no_clinician_feed_or_webhook(worker, fellow, clinician, tmp_path):
+    candidate = install(another_bundle(tmp_path / "bundle").folder, "--shadow")
+    Webhook.objects.create(url="http://127.0.0.1/", scored=True)
     (case,) = upload(worker, picture(1), by=clinician)
-    before = clinician.json(f"cases/{case.uuid}/"), clinician.json("changes/")
 
+    def outside():
+        replies = [clinician.json(path) for path in (f"cases/{case.uuid}/", "cases/", "changes/")]
+        return replies, list(Event.objects.values()), list(Delivery.objects.values())
+
+    before = outside()
     run_shadows()
 
-    assert case.scores.count() == 2
-    assert (clinician.json(f"cases/{case.uuid}/"), clinician.json("changes/")) == before
-    assert fellow.name not in clinician.text(case.get_absolute_url())
+    assert (case.scores.count(), case.predictions.count(), Delivery.objects.count()) == (2, 2, 1)
+    assert outside() == before
+    page = clinician.text(case.get_absolute_url())
+    assert [name for name in (fellow.name, candidate.name, candidate.title) if name in page] == []
 
 
 def test_a_bundle_gives_the_same_result_in_shadow_as_in_the_pool(worker, admin, tmp_path):
