@@ -103,6 +103,19 @@ def test_a_model_without_numbers_is_a_point_and_is_compared_at_its_own_threshold
     assert "<!-- Alpha: 1.00 -->" in chart
 
 
+def test_a_disagreement_shows_no_number_that_the_model_did_not_give(reviewer):
+    (case,) = made = cases([True])
+    model("Numbers", made, [0.8])
+    records.answer(case, model("Partly", [], []), effusion="absent")
+
+    found = reviewer.json("models/compare/disagreements/", version=["Numbers", "Partly"])
+
+    assert found["results"][0]["calls"] == [
+        {"positive": True, "score": 0.8},
+        {"positive": False, "score": None},
+    ]
+
+
 def test_tied_scores_are_not_matched_at_a_sensitivity_that_they_cannot_give(reviewer, scored):
     model("Coarse", scored, [0.8] * 20 + [0.0] * 40)
     query = {"version": ["Coarse", "Alpha"]}

@@ -80,6 +80,11 @@ class Results:
         return reduce(add, (F(self.path(f"p_{label}")) for label in POSITIVE_CLASSES[self.finding]))
 
     @property
+    def number(self) -> Any:
+        """Return the score if the model gave it as a number, and otherwise NULL."""
+        return self.score
+
+    @property
     def probabilities(self) -> dict[str, Any]:
         """Return each class's probability, if the results have them."""
         return {f"p_{label}": F(self.path(f"p_{label}")) for label in LABELS}
@@ -136,6 +141,10 @@ class Scores(Results):
         if self.version and self.version.gives_numbers(self.finding):
             return self.urgency
         return Cast(Value(None), FloatField())
+
+    @property
+    def number(self) -> Any:
+        return F("chosen__value")
 
     @property
     def probabilities(self) -> dict[str, Any]:

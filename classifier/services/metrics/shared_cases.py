@@ -44,8 +44,8 @@ def counted_by_all(cohorts: Sequence[Cohort]) -> AnnotatedCases:
 def shared_cases(cohorts: Sequence[Cohort], *columns: str, **expressions: Any) -> SharedCases:
     """Read the cases that all of these cohorts count. They must differ only in their version.
 
-    Each model's columns have its `score`, or its probabilities if the target is the three classes. The first
-    model's also have the given `columns` and `expressions`.
+    Each model's columns have its `score` and `number`, or its probabilities for the three classes.
+    The first model's also have the given `columns` and `expressions`.
     """
     trained = TrainedPatient.objects.filter(
         version__in=[each.version for each in cohorts], patient_key=OuterRef("patient_key")
@@ -74,9 +74,9 @@ def shared_cases(cohorts: Sequence[Cohort], *columns: str, **expressions: Any) -
 
 
 def _rows(cohort: Cohort, *columns: str, **expressions: Any) -> Table:
-    expressions |= (
-        cohort.results.probabilities if cohort.target == CLASSES else {"score": cohort.results.score}
-    )
+    results = cohort.results
+    of_finding = {"score": results.score, "number": results.number}
+    expressions |= results.probabilities if cohort.target == CLASSES else of_finding
     cases = cohort.cases.filter(reference__in=cohort.labels).annotate(**expressions)
     return columns_of(cases, "pk", "standing", *Films.COLUMNS, *columns, *expressions)
 

@@ -67,7 +67,7 @@ class SideBySide:
             Disagreement(
                 cases[keys[row]],
                 bool(self.films[0].confirmed[row]),
-                [Call(bool(each.predicted[row]), each.columns["score"][row]) for each in self.films],
+                [Call(bool(each.predicted[row]), each.columns["number"][row]) for each in self.films],
             )
             for row in rows
             if keys[row] in cases
