@@ -33,6 +33,7 @@ PICTURES = {"thumbnail", "pixels", "overlay", "step"}
 PAGES = (
     {name for name, methods in ACCESS.items() if "get" in methods and ":" not in name} - FRAGMENTS - PICTURES
 )
+LONG_PRODUCT = "Acme Healthcare Diagnostics Companion for Chest X-rays, Enterprise Edition"
 SECRETS = re.compile(rb"PLANTED|19610304|1961-03-04|4 Mar 1961")
 
 
@@ -182,12 +183,18 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
     until(lambda: api.json("monitoring/")["count"])
     inspect("/monitoring/")
     header = pydicom.dcmread(io.BytesIO(planted_film()))
-    result = {"product": "Reader", "version": "1", "sop_instance_uid": header.SOPInstanceUID}
-    findings = [{"finding": "pneumonia", "answer": "present"}, {"name": "TB score", "score": 61}]
+    result = {"product": LONG_PRODUCT, "version": "1", "sop_instance_uid": header.SOPInstanceUID}
+    findings = [{"finding": each["code"], "answer": "present"} for each in api.json("findings/")["results"]]
+    findings.append({"name": "TB score", "score": 61})
     api.post("vendor-results/", json=result | {"findings": findings}).raise_for_status()
     for path in ("vendors", "vendors/2", "models", "models/2", "models/compare", "monitoring/models/2"):
         inspect(f"/{path}/")
+    inspect("/dashboard/")
+    inspect("/monitoring/")
     inspect(f"/cases/{cases[0]}/")
+    expect(page.locator("#other-models")).to_contain_text(LONG_PRODUCT)
+    for paper in ("A4", "Letter"):
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
     inspect("/cases/?order=triage")
     page.goto("/api/docs/")
     expect(page.get_by_text("/api/v1/alerts/").first).to_be_visible()
