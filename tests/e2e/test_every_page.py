@@ -1,9 +1,7 @@
 """One walk through every page, for what must hold on all of them."""
 
-import io
 import re
 
-import pydicom
 from django.urls import resolve
 from playwright.sync_api import expect
 
@@ -182,8 +180,7 @@ def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(ne
         inspect(f"/connections/{path}")
     until(lambda: api.json("monitoring/")["count"])
     inspect("/monitoring/")
-    header = pydicom.dcmread(io.BytesIO(planted_film()))
-    result = {"product": LONG_PRODUCT, "version": "1", "sop_instance_uid": header.SOPInstanceUID}
+    result = {"product": LONG_PRODUCT, "version": "1", "case": cases[0]}
     findings = [{"finding": each["code"], "answer": "present"} for each in api.json("findings/")["results"]]
     findings.append({"name": "TB score", "score": 61})
     api.post("vendor-results/", json=result | {"findings": findings}).raise_for_status()
