@@ -52,10 +52,10 @@ def test_train_compare_activate_and_roll_back_while_uploads_go_on(new_site, visi
         processes = site.pool_processes()
 
         page.get_by_role("button", name="Activate").click()
-        expect(page.get_by_text("now scores new films")).to_be_visible()
+        expect(page.get_by_text("Site-trained model 1 now scores new images")).to_be_visible()
         second = version_of_a_new_film(502)
         page.get_by_role("button", name="Roll back to this").click()
-        expect(page.get_by_text(f"{first} now scores new films")).to_be_visible()
+        expect(page.get_by_text("Built-in model 1 now scores new images")).to_be_visible()
         assert version_of_a_new_film(503) == first
     finally:
         stop.set()
