@@ -85,7 +85,8 @@ class ModelVersion(models.Model):
             return title
         finding = {PNEUMONIA: "pneumonia ", COVID19: "COVID-19 "}[self.target] if self.gives_classes else ""
         digits = 3 if self.threshold <= 0.999 else 6  # Three digits would round 99.97% to 100%.
-        return f"{title}, {finding}threshold {100 * self.threshold:.{digits}g}%"
+        scale = " of its range" if self.origin == self.Origin.RECEIVED else ""
+        return f"{title}, {finding}threshold {100 * self.threshold:.{digits}g}%{scale}"
 
     @property
     def gives_classes(self) -> bool:

@@ -130,11 +130,12 @@ def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[s
 
 
 def _models(cohort: Cohort) -> list[tuple[ModelVersion, str]]:
-    """Return the models that score beside the active one, each with the target to show it on."""
-    beside = ModelVersion.objects.beside_active().defer("manifest")
+    """Return the shadow, newest outside and chosen models, each with the target to show it on."""
+    beside = ModelVersion.objects.beside_active().defer("manifest").order_by("-shadow", "-pk")
+    offered = dict.fromkeys([*beside[:MODELS_OFFERED], *filter(None, [cohort.version])])
     return [
         (each, cohort.target if each.can_be_measured_on(cohort.target) else "")
-        for each in beside[:MODELS_OFFERED]
+        for each in offered
         if not cohort.by_pcr or each.can_be_measured_on(cohort.target)
     ]
 

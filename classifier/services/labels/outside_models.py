@@ -59,7 +59,8 @@ def describe(
 
 def stored_version(model: OutsideModel) -> ModelVersion | None:
     """Return the version of this name, if there is one. Raise `Refusal` if the model cannot extend it."""
-    if not (known := ModelVersion.objects.filter(name=model.name).first()):
+    named = ModelVersion.objects.filter(name=model.name)
+    if not (known := named.first() or ModelVersion.objects.filter(title__iexact=model.name).first()):
         return None
     if not known.kind.takes_sheets:
         raise Refusal(f"{model.name} is the name of an installed or vendor's model. Choose a new name.")

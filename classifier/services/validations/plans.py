@@ -223,7 +223,7 @@ def in_words(validation: Validation, selection: Selection) -> list[tuple[str, st
     )
     return [
         ("Target", _listed(findings)),
-        ("Models", _listed(validation.versions.order_by("pk"))),
+        ("Models", _listed(each.title or each.name for each in validation.versions.order_by("pk"))),
         ("Reference", validation.get_reference_display()),
         ("Filters", "; ".join(f"{name}: {value}" for name, value in selection.in_words) or "None"),
         ("Images", sampling),

@@ -165,6 +165,14 @@ def test_a_threshold_that_was_fixed_after_the_preview_is_not_overwritten(two_cas
     assert (stored(), thresholds()) == ([("A", "nodule", 0.3, False)], {"nodule": 0.4})
 
 
+def test_an_import_cannot_take_another_models_title(two_cases, reviewer):
+    ModelVersion.objects.update(title="Built-in model 1")
+
+    reply = send(reviewer, "accession,score\nA,0.3\n", apply=False, name="built-in model 1")
+
+    assert "Choose a new name" in reply["detail"]
+
+
 def test_a_model_cannot_have_both_probabilities_and_scores(two_cases, reviewer):
     send(reviewer, "accession,p_normal,p_pneumonia,p_covid19\nA,0.1,0.2,0.7\n", target="")
 

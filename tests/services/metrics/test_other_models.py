@@ -190,6 +190,15 @@ def test_monitoring_ends_at_the_latest_image_with_a_result_for_the_finding(revie
     assert [(each["week"], each["results"]) for each in weeks] == [(str(recent.date), 1)]
 
 
+def test_the_dashboard_offers_a_shadow_and_the_chosen_model_however_many_follow(reviewer, shadow):
+    imports = [records.vendor(f"Import {number}", pneumonia=0.5) for number in range(8)]
+    records.score(records.scored(confirmed="normal"), imports[0], pneumonia=0.2)
+
+    offered = [each for each, _ in reviewer.get("/dashboard/", {"version": "Import 0"}).context["models"]]
+
+    assert offered == [shadow, *imports[:2:-1], imports[0]]
+
+
 def test_a_models_name_stays_text_in_an_export(reviewer):
     records.import_findings(case := records.scored(), effusion=True)
     records.score(case, records.vendor("=1+1", effusion=0.5), effusion=0.9)
