@@ -2,6 +2,7 @@
 
 import io
 import random
+from copy import deepcopy
 
 import pydicom
 import pytest
@@ -362,7 +363,7 @@ def rearranged(data, generator):
         elif action < 0.5:
             one.ReferencedContentItemIdentifier = [generator.randrange(4) for _ in range(3)]
         elif other[tag].VR != "SQ" or ("ValueType" in one and "ValueType" in other):
-            one[tag] = other[tag]
+            one[tag] = deepcopy(other[tag])  # Without a copy, a sequence could come to contain itself.
     return written(document)
 
 

@@ -72,6 +72,7 @@ class Traces:
         )
         theirs = list(Upload.objects.filter(case__in=whole.values("pk")))
         self.own_ids = set(whole.values_list("folded_patient_id", flat=True)) - {""}
+        self._own_studies = {each.study_uid for each in theirs} - {""}
         self.births = set(whole.values_list("birth_key", flat=True)) - {""}
         theirs += arrivals
         self.own_ids |= {each.folded_patient_id for each in arrivals}
@@ -166,6 +167,8 @@ class Traces:
             if ids := {upload.folded_patient_id, upload.folded_header_id} - {""}:
                 is_near = upload.batch_id in self._batches
                 return bool(ids & (self._ids - self.shared_ids) or (is_near and ids & self.own_ids))
+            if upload.study_uid in self._own_studies:
+                return True
             places = ((upload.batch_id, folder) for folder in _folders(upload.path))
             beside = next((owners[place] for place in places if place in owners), set())
             by_surname = (

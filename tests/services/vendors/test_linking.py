@@ -20,6 +20,7 @@ from classifier.models import (
     ReportedImage,
     Score,
     Traffic,
+    Upload,
     VendorProduct,
     VendorReport,
 )
@@ -203,6 +204,16 @@ def test_erasing_a_patient_removes_their_reports_even_those_that_wait(node, admi
 
     assert [each.patient_id for each in VendorReport.objects.all()] == ["MRN0003"]
     assert not Score.objects.exists()
+
+
+def test_erasing_a_patient_removes_the_listing_of_an_uploaded_report_without_their_id(node, admin):
+    case = nodes.arrive(pacs.instance(1))
+    by_itself(admin, sr.report(1, sr.found(EFFUSION), PatientID=""))
+    by_itself(admin, sr.report(2, sr.found(EFFUSION), PatientID=""))
+
+    admin.delete(f"/api/v1/cases/{case.uuid}/patient/")
+
+    assert [each.study_uid for each in Upload.objects.all()] == ["2.25.12"]
 
 
 def test_erasing_one_of_two_images_keeps_only_what_the_report_says_of_the_other(node, admin):
