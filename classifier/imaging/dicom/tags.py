@@ -23,9 +23,11 @@ def values(tags: Dataset, keyword: str) -> list[Any]:
 
 
 def text(tags: Dataset, keyword: str) -> str:
-    """On one line, without control characters."""
+    """Return the value on one line, without control characters. A sequence has no text."""
     parts = (
-        part.decode("latin-1") if isinstance(part, bytes) else str(part) for part in values(tags, keyword)
+        part.decode("latin-1") if isinstance(part, bytes) else str(part)
+        for part in values(tags, keyword)
+        if not isinstance(part, Dataset)
     )
     whole = "\\".join(parts)[:1024]
     return " ".join("".join(" " if unicodedata.category(char)[0] == "C" else char for char in whole).split())

@@ -113,6 +113,7 @@ def join(user: User | None, *pair: Case) -> Case:
     _join_reading(case, copy)
     gained = _join_predictions(case, copy)
     copy.alerts.through.objects.filter(case=copy).exclude(alert__in=case.alerts.all()).update(case=case)
+    copy.shadow_jobs.exclude(version__in=case.shadow_jobs.values("version")).update(case=case)
     moved = list(copy.uploads.all())
     changes.note_departures(copy.uploads.all())
     copy.uploads.update(case=case, outcome=Upload.Outcome.DUPLICATE)

@@ -11,6 +11,7 @@ from more_itertools import chunked
 from classifier.models import Case, CaseQuerySet, Member, ModelVersion, Prediction, Score, Status, Validation
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
+from classifier.services.vendors import mapping
 
 MEMBERS_AT_ONCE = 500
 
@@ -93,6 +94,7 @@ def unused(validation: Validation) -> Unused:
 
 def lock(validation: Validation, newer: Unused) -> None:
     """Make these the references, patients and scores that count. It needs the case lock."""
+    mapping.check_applied(validation.versions.all())
     alike = defaultdict(list)
     for member in newer.members:
         alike[tuple(member.reference.items()), tuple(member.left_out.items())].append(member.pk)

@@ -12,7 +12,7 @@ from more_itertools import chunked, map_reduce
 
 from classifier.dicomnet.vendor_results import Said, is_side_view
 from classifier.imaging.radiograph import ImageKind
-from classifier.models import Case, Copy, ReportedImage, Upload, VendorProduct, VendorReport
+from classifier.models import Case, Copy, ReportedImage, Status, Upload, VendorProduct, VendorReport
 from classifier.services import blinding
 from classifier.services.radiology.matching import patient_key
 from classifier.services.vendors import scores
@@ -32,6 +32,7 @@ class Arrival(NamedTuple):
     patient_id: str
     header_patient_id: str
     case__patient: int
+    case__status: str
 
 
 class Match(NamedTuple):
@@ -86,6 +87,7 @@ def find(images: Sequence[ReportedImage]) -> list[Match]:
         fitting = [each for each in theirs if not image.study_uid or each.study_uid in ("", image.study_uid)]
         if not fitting:
             return Match(State.OTHER_STUDY, _cases(theirs))
+        fitting = [each for each in fitting if each.case__status != Status.REFUSED] or fitting
         fitting = [each for each in fitting if named in ids(each)] or fitting
         fitting = [each for each in fitting if each.series_uid == image.series_uid != ""] or fitting
         if len(cases := _cases(fitting)) > 1:

@@ -20,6 +20,8 @@ from classifier.network.familiarity import summary_of
 from classifier.network.results import Classified, Held, Score
 from classifier.services.cases import copies, headers, overlays, owed_results
 from classifier.services.shared import events, files, jobs
+from classifier.services.shared.locks import case_lock
+from classifier.services.vendors import matching as vendor_matching
 from classifier.services.versions import provenance
 from classifier.services.worker import derived_files, shadows
 
@@ -124,7 +126,10 @@ def _fail(case: Case) -> None:
 
 
 def _stop(case: Case, status: Status, reason: str) -> None:
-    jobs.finish(case, status, reason)
+    with case_lock():
+        jobs.finish(case, status, reason)
+        # A damaged file must not keep a vendor's result from the intact image with the same UID.
+        vendor_matching.match_cases([case])
     logger.info("Case finished", extra={"case": case.uuid, "status": status})
 
 

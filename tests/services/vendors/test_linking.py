@@ -158,6 +158,18 @@ def test_a_reused_uid_is_told_apart_by_patient_and_study_or_not_at_all(node):
     assert (Score.objects.count(), states()) == (0, ["several_cases"])
 
 
+@pytest.mark.parametrize("report_comes_first", [True, False])
+def test_a_truncated_copy_does_not_keep_a_result_from_the_intact_image(node, worker, report_comes_first):
+    if report_comes_first:
+        send(1, sr.found(EFFUSION))
+    intact, truncated = nodes.arrive(pacs.instance(1)), records.queued(data=pacs.instance(1)[:9000])
+    records.work(worker)
+    send(1, sr.found(EFFUSION))
+
+    assert records.fresh(truncated).status == "refused"
+    assert (scores(intact), scores(truncated)) == ({"effusion": PRESENT}, {})
+
+
 def test_a_result_for_another_patient_is_listed_until_the_image_is_corrected(node, admin):
     case = nodes.arrive(pacs.instance(1, PatientID="WRONG"))
     send(1, sr.found(EFFUSION))

@@ -2,7 +2,7 @@
 
 import pytest
 
-from classifier.models import Case, Finding, ModelVersion, Score, VendorProduct
+from classifier.models import Case, Finding, ModelVersion, Score, Validation, VendorProduct
 from classifier.services.cases import copies, corrections
 from classifier.services.shared.errors import Refusal
 from classifier.services.vendors import mapping, upkeep
@@ -132,12 +132,15 @@ def test_a_standard_code_is_mapped_once_a_finding_has_it_unless_an_admin_chose_o
 def test_a_mapping_is_applied_in_chunks_and_the_sweep_finishes_it(node, admin, monkeypatch):
     monkeypatch.setattr(mapping, "CASES_AT_ONCE", 2)
     for study in range(1, 6):
-        reported(study, sr.found("Air"))
+        records.scored(case=reported(study, sr.found("Air")))
 
     assert map_latest(admin, ("name:air", "pneumothorax"))["is_being_applied"]
     assert Score.objects.count() == 2
-    with pytest.raises(Refusal, match="still being applied"):
-        mapping.check_applied(ModelVersion.objects.all())
+    records.import_findings(Case.objects.first(), pneumothorax=True)
+    validations.plan(admin, versions=["acme-reader-1-0"], targets=["pneumothorax"], reference="import")
+    refused = admin.post(f"/api/v1/validations/{Validation.objects.get().pk}/start/")
+    assert "still being applied" in refused.json()["detail"]
+    assert Validation.objects.get().started_at is None
     upkeep.sweep()
 
     assert (Score.objects.count(), VendorProduct.objects.get().is_being_applied) == (5, False)

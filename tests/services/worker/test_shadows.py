@@ -9,9 +9,10 @@ from django.core.files.storage import default_storage
 from django.utils import timezone
 
 from classifier.models import Backfill, Case, Delivery, Event, ModelVersion, Score, ShadowJob, Status, Webhook
-from classifier.services.cases import erasure
+from classifier.services.cases import copies, erasure
 from classifier.services.monitoring import operations
 from classifier.services.shared import files, jobs
+from classifier.services.shared.locks import case_lock
 from classifier.services.versions import registry
 from classifier.services.worker import backfill, queue, scoring_loop, shadow_scoring, shadows, sweep
 from classifier.services.worker.shadow_scoring import ShadowScorer, versions_with_work
@@ -53,6 +54,17 @@ def fellow(worker, tmp_path):
 @pytest.fixture
 def toy(worker, tmp_path):
     return lambda behaviour="works": install(toy_kind.write(tmp_path / behaviour, behaviour), "--shadow")
+
+
+def test_a_waiting_job_moves_to_the_case_that_its_copy_joins(worker, fellow):
+    case, copy = upload(worker, picture(1), picture(2))
+    case.shadow_jobs.all().delete()
+
+    with case_lock():
+        copies.join(None, case, copy)
+    run_shadows()
+
+    assert case.scores.filter(version=fellow).exists()
 
 
 def test_an_onnx_model_scores_the_whole_image_as_onnx_runtime_does(worker, fellow, admin):
