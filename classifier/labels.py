@@ -66,18 +66,26 @@ def score_for(target: str, probabilities: Sequence[float]) -> float:
     return sum(probabilities[LABELS.index(label)] for label in POSITIVE_CLASSES[target])
 
 
+def odds(probability: float) -> float:
+    return probability / (1 - probability)
+
+
 def label_of(
     probabilities: Sequence[float],
     covid19_margin: float = 1.0,
     target: str = PNEUMONIA,
     threshold: float | None = None,
+    default_threshold: float = 0.5,
 ) -> str:
-    """Abnormal or not first, then the kind. COVID-19 must beat normal, and other pneumonia by the margin.
+    """Decide first whether there is pneumonia, and then which kind it is.
 
-    With a threshold, the target is named exactly when its probability reaches that.
+    There is pneumonia if its odds against normal exceed those of the default threshold. It is COVID-19 if
+    that alone exceeds those odds, and is likelier than other pneumonia by the margin. With a site's
+    `threshold`, the target is named exactly when its probability reaches that.
     """
     normal, pneumonia, covid19 = probabilities
-    is_abnormal, is_covid19 = normal < 0.5, covid19 > max(normal, covid19_margin * pneumonia)
+    is_abnormal = normal < 1 - default_threshold
+    is_covid19 = covid19 > max(normal * odds(default_threshold), covid19_margin * pneumonia)
     if threshold is not None and target == COVID19:
         is_covid19 = covid19 >= threshold
         is_abnormal = is_abnormal or is_covid19

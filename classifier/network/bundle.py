@@ -20,9 +20,10 @@ from classifier.network.packages import BadModel, Package
 from classifier.network.vgg import Weights
 
 DEFAULT_BUNDLE = Path(__file__).parent / "default_bundle"
-FORMAT_VERSION = 2
-# Version 2 adds the optional "familiarity", "covid19_margin", "target" and "threshold".
-READABLE_VERSIONS = (1, FORMAT_VERSION)
+FORMAT_VERSION = 3
+# Version 2 adds the optional "familiarity", "covid19_margin", "target" and "threshold". Version 3 adds the
+# optional "default_threshold".
+READABLE_VERSIONS = (1, 2, FORMAT_VERSION)
 MANIFEST = "manifest.json"
 LICENCE = "LICENSE"
 NETWORKS = ("vgg16", "head", "segmenter", "gate", "familiarity")

@@ -1,13 +1,13 @@
 """The dense layers after VGG16, their calibration and their Grad-CAM, in NumPy."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from classifier.labels import LABELS, NORMAL, PNEUMONIA, label_of
+from classifier.labels import LABELS, NORMAL, PNEUMONIA, label_of, odds
 from classifier.network.vgg import FILTERS, Floats, Weights
 
 FLAT_FEATURES = 7 * 7 * FILTERS
@@ -24,22 +24,45 @@ class Calibration:
     temperature: float = 1.0
     bias: tuple[float, ...] = (0.0, 0.0, 0.0)
     uncertain_below: float = 0.0
-    """A result whose label's probability is below this is flagged."""
+    """A result whose `confidence` is below this is flagged."""
     covid19_margin: float = 1.0
     """How many times likelier than other pneumonia COVID-19 must be, to be named."""
+    default_threshold: float = 0.5
+    """The probability above which pneumonia is called, unless a site has its own threshold for that."""
     target: str = PNEUMONIA
     threshold: float | None = None
     """A site's operating point for the target."""
 
     def label(self, probabilities: Sequence[float]) -> str:
-        return label_of(probabilities, self.covid19_margin, self.target, self.threshold)
+        return label_of(
+            probabilities, self.covid19_margin, self.target, self.threshold, self.default_threshold
+        )
+
+    def confidence(self, probabilities: Sequence[float]) -> float:
+        """Return the probability of the label, or less for a negative that is close to the default threshold.
+
+        Such a negative is probably right, but a small change to the image can make it a positive.
+        """
+        label = self.label(probabilities)
+        own = probabilities[LABELS.index(label)]
+        if label != NORMAL or (self.threshold is not None and self.target == PNEUMONIA):
+            return own
+        weighted = own * odds(self.default_threshold)
+        return weighted / (weighted + 1 - own)
+
+    def moved_to(self, default_threshold: float) -> "Calibration":
+        """Return a calibration that gives the same labels, with its odds scaled to another threshold."""
+        shift = float(np.log(odds(self.default_threshold) / odds(default_threshold)))
+        bias = (round(self.bias[0] + shift, 4), *self.bias[1:])
+        return replace(self, bias=bias, default_threshold=default_threshold)
 
     def doubt(self, probabilities: Sequence[float]) -> str:
-        """Why these probabilities are flagged, or an empty string."""
-        label = self.label(probabilities)
-        if probabilities[LABELS.index(label)] >= self.uncertain_below:
+        """Return why these probabilities are flagged, or an empty string."""
+        if self.confidence(probabilities) >= self.uncertain_below:
             return ""
-        is_surely_abnormal = 1 - probabilities[0] >= self.uncertain_below and label != NORMAL
+        is_surely_abnormal = (
+            1 - probabilities[0] >= self.uncertain_below and self.label(probabilities) != NORMAL
+        )
         return UNSURE_OF_KIND if is_surely_abnormal else UNSURE_IF_ABNORMAL
 
     def labels(self, logits: NDArray[np.floating]) -> NDArray[np.intp]:
@@ -51,8 +74,8 @@ class Calibration:
 
 
 def softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
-    return odds / odds.sum(axis=-1, keepdims=True)
+    raised = np.exp(logits - logits.max(axis=-1, keepdims=True), dtype=np.float64)
+    return raised / raised.sum(axis=-1, keepdims=True)
 
 
 def pool(maps: Floats) -> Floats:

@@ -63,11 +63,12 @@ def wilson(share: float, films: float) -> tuple[float, float]:
     return (0.0 if share == 0 else centre - half), (1.0 if share == 1 else centre + half)
 
 
-def proportion(hits: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
+def proportion(hits: ArrayLike, patients: ArrayLike | None = None, weights: ArrayLike = 1.0) -> Estimate:
     outcomes = np.asarray(hits, dtype=float)
     if not len(outcomes):
         return Estimate()
     numbers = patient_numbers(patients, len(outcomes))
-    share = float(outcomes.mean())
-    films = effective_films(share, variance_of_mean(outcomes - share, numbers), numbers)
+    relative = np.asarray(weights, float) / np.mean(np.asarray(weights, float))
+    share = 1.0 if outcomes.all() else float((relative * outcomes).mean())
+    films = effective_films(share, variance_of_mean(relative * (outcomes - share), numbers), numbers)
     return Estimate(share, *wilson(share, films), n=len(outcomes))

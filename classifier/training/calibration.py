@@ -1,4 +1,4 @@
-"""Fits a model's calibration, its margin for COVID-19 and its uncertainty threshold to held-out films."""
+"""Fits a model's calibration, its thresholds and its margin for COVID-19 to held-out images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,17 +8,20 @@ from numpy.typing import NDArray
 
 from classifier.labels import COVID19, LABELS, NORMAL
 from classifier.network.head import Calibration
+from classifier.stats import operating_point
 
-# Pulls towards no change, with the force of a few films, so that a small `val` cannot run away.
+# This pulls towards no change with the force of a few images, so that a small `val` cannot run away.
 PRIOR_WEIGHT = 2.0
 FINEST_STEP = 1e-5
+WANTED_SENSITIVITY = 0.85
+LOWEST_DEFAULT_THRESHOLD = 0.05
 SURE_ACCURACY = 0.96
 MOST_FLAGGED = 0.25
 LOWEST_THRESHOLD = 0.6
-MARGINS = (1.5, 2.0, 3.0, 4.0)
+MARGINS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0)
 FILMS_TO_JUDGE = 40
 OTHER_DISEASE = len(LABELS)
-MOST_FALSE_COVID19 = {LABELS.index(NORMAL): 0.02, OTHER_DISEASE: 0.04}
+MOST_FALSE_COVID19 = {LABELS.index(NORMAL): 0.01, OTHER_DISEASE: 0.04}
 COVID = LABELS.index(COVID19)
 
 
@@ -26,33 +29,38 @@ COVID = LABELS.index(COVID19)
 class HeldOut:
     logits: NDArray[np.floating]
     labels: NDArray[np.intp]
-    """Places in `LABELS`, or `OTHER_DISEASE`."""
-    sound: NDArray[np.bool_]
-    """Whether the label may judge if the lungs are abnormal. Any abnormal film may judge the kind."""
+    """Positions in `LABELS`, or `OTHER_DISEASE`."""
+    weights: NDArray[np.float64]
+    """How much each counts for whether there is pneumonia. Every abnormal image counts for the kind."""
     doubted: NDArray[np.bool_]
-    """Flagged whatever its probabilities."""
+    """Whether it is flagged whatever its probabilities are."""
     sources: NDArray[np.generic]
+
+    @property
+    def right_labels(self) -> NDArray[np.intp]:
+        """Return the label that each should be given. For another disease, that is no pneumonia."""
+        return np.where(self.labels == OTHER_DISEASE, LABELS.index(NORMAL), self.labels)
 
 
 def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
-    """A temperature and, optionally, a bias for each class and a margin for COVID-19."""
-    is_abnormal = films.labels > 0
+    """Fit a temperature and, optionally, the classes' biases, the default threshold and COVID-19's margin."""
+    has_pneumonia, is_abnormal = films.right_labels > 0, films.labels > 0
 
     def calibration(parameters: NDArray[np.float64]) -> Calibration:
         return Calibration(float(np.exp(parameters[0])), tuple((parameters[1:] * with_bias).tolist()))
 
     def cost(parameters: NDArray[np.float64]) -> float:
         normal, pneumonia, covid19 = calibration(parameters).probabilities(films.logits).T + 1e-12
-        first = np.where(is_abnormal, pneumonia + covid19, normal)[films.sound]
+        first = films.weights @ np.log(np.where(has_pneumonia, pneumonia + covid19, normal))
         second = (np.where(films.labels == COVID, covid19, pneumonia) / (pneumonia + covid19))[is_abnormal]
-        return float(PRIOR_WEIGHT * parameters @ parameters - np.log(first).sum() - np.log(second).sum())
+        return float(PRIOR_WEIGHT * parameters @ parameters - first - np.log(second).sum())
 
     found = calibration(_minimum(cost))
     fitted = Calibration(round(found.temperature, 4), tuple(round(each, 4) for each in found.bias))
     if with_bias:
+        fitted = replace(fitted, default_threshold=_default_threshold(fitted, films))
         fitted = replace(fitted, covid19_margin=_margin(fitted, films))
-    sound = films.sound
-    return with_threshold(fitted, films.logits[sound], films.labels[sound], films.doubted[sound])
+    return with_threshold(fitted, films.logits, films.right_labels, films.doubted, films.weights)
 
 
 def _minimum(cost: Callable[[NDArray[np.float64]], float]) -> NDArray[np.float64]:
@@ -65,8 +73,18 @@ def _minimum(cost: Callable[[NDArray[np.float64]], float]) -> NDArray[np.float64
     return best
 
 
+def _default_threshold(calibration: Calibration, films: HeldOut) -> float:
+    """Return 50%, or a lower threshold if that is needed to find the wanted share of pneumonia."""
+    present = (films.right_labels > 0) & (films.weights > 0)
+    if present.sum() < operating_point.FEWEST_FILMS:
+        return 0.5
+    scores = 1 - calibration.probabilities(films.logits)[:, 0]
+    solved = operating_point.threshold_for("sensitivity", WANTED_SENSITIVITY, present, scores)
+    return round(min(max(solved, LOWEST_DEFAULT_THRESHOLD), 0.5), 3)
+
+
 def _margin(calibration: Calibration, films: HeldOut) -> float:
-    """The least at which no source's normals, or other diseases, are often called COVID-19."""
+    """Return the least margin at which no source's normals, or other diseases, are often called COVID-19."""
     groups = [
         (group, most)
         for source in np.unique(films.sources)
@@ -85,15 +103,23 @@ def with_threshold(
     logits: NDArray[np.floating],
     labels: NDArray[np.intp],
     doubted: NDArray[np.bool_] | bool = False,
+    weights: NDArray[np.float64] | float = 1.0,
 ) -> Calibration:
-    called = calibration.labels(logits)
-    confidence = np.where(doubted, 0, calibration.probabilities(logits)[np.arange(len(called)), called])
-    return replace(calibration, uncertain_below=round(uncertainty_threshold(confidence, called == labels), 4))
+    """Return the calibration with the confidence below which its results are flagged."""
+    confidence = np.where(
+        doubted, 0, [calibration.confidence(each) for each in calibration.probabilities(logits)]
+    )
+    threshold = uncertainty_threshold(confidence, calibration.labels(logits) == labels, weights)
+    return replace(calibration, uncertain_below=round(threshold, 4))
 
 
-def uncertainty_threshold(confidence: NDArray[np.float64], right: NDArray[np.bool_]) -> float:
-    """Flag the least confident films until the rest are right often enough, or too many are flagged."""
-    order = np.argsort(confidence)
-    rest_accuracy = right[order][::-1].cumsum()[::-1] / np.arange(len(order), 0, -1)
-    enough = (rest_accuracy >= SURE_ACCURACY) | (np.arange(len(order)) >= int(MOST_FLAGGED * len(order)))
+def uncertainty_threshold(
+    confidence: NDArray[np.float64], right: NDArray[np.bool_], weights: NDArray[np.float64] | float = 1.0
+) -> float:
+    """Flag the least confident images until the rest are right often enough, or too many are flagged."""
+    weights = np.broadcast_to(weights, confidence.shape)
+    order = [at for at in np.argsort(confidence) if weights[at]]
+    rest, rest_right = (each[order][::-1].cumsum()[::-1] for each in (weights, weights * right))
+    # The last test is whether flagging this image too would exceed the limit.
+    enough = (rest_right / rest >= SURE_ACCURACY) | (weights[order].cumsum() > MOST_FLAGGED * rest[0])
     return max(float(confidence[order][enough.argmax()]), LOWEST_THRESHOLD)

@@ -1,13 +1,14 @@
-"""Scores labelled films as a worker would, and turns the results into figures."""
+"""Scores labelled images as a worker would, and turns the results into figures."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
+from more_itertools import map_reduce
 from tqdm import tqdm
 
-from classifier.labels import COVID19, LABELS, NORMAL
+from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA, POSITIVE_CLASSES
 from classifier.network.results import Held
 from classifier.network.scoring import Scorer
 from classifier.stats.curves import auc, calibration_error
@@ -16,6 +17,7 @@ from classifier.stats.summary import entered_if_held, overall, summarise
 from classifier.training.examples import Example
 
 HELD = "held"
+FEWEST_TO_REPORT = 30
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,37 @@ def score_examples(scorer: Scorer, examples: Sequence[Example], title: str = "Sc
                     scored.append((example, Outcome(result.label, result.probabilities, result.uncertain)))
             progress.update(len(batch))
     return scored
+
+
+def has_pneumonia(example: Example) -> bool:
+    return example.label in POSITIVE_CLASSES[PNEUMONIA]
+
+
+def is_called_pneumonia(example: Example, outcome: Outcome) -> bool:
+    """Return whether it was called either kind of pneumonia. A held image counts as called wrongly."""
+    return not has_pneumonia(example) if outcome.label == HELD else outcome.label != NORMAL
+
+
+def pneumonia_score(example: Example, outcome: Outcome) -> float:
+    """Return the probability of either kind of pneumonia. A held image ranks as wrongly as it can."""
+    return 1 - outcome.probabilities[0] if outcome.probabilities else float(not has_pneumonia(example))
+
+
+def calls(scored: Sequence[Scored]) -> list[dict[str, Any]]:
+    """Return how often each source's images of each label were called pneumonia, COVID-19 or uncertain."""
+    rows = []
+    groups = map_reduce(scored, lambda each: (each[0].split, each[0].source, each[0].label))
+    for (split, source, label), group in groups.items():
+        hits = {
+            "pneumonia": [is_called_pneumonia(*each) for each in group],
+            "covid19": [outcome.label == COVID19 for _, outcome in group],
+            "uncertain": [outcome.uncertain for _, outcome in group],
+        }
+        patients = [example.patient for example, _ in group]
+        if len(group) >= FEWEST_TO_REPORT:
+            shares = {name: asdict(proportion(each, patients)) for name, each in hits.items()}
+            rows.append({"split": split, "source": source, "label": label, **shares})
+    return rows
 
 
 def report(scored: Sequence[Scored]) -> dict[str, Any]:
@@ -71,8 +104,7 @@ def figures(scored: Sequence[Scored]) -> dict[str, Any]:
         [each.probabilities for _, each in scored if each.probabilities], (-1, len(LABELS))
     )
 
-    # A held film ranks as wrongly as it can.
-    abnormality = [1 - (each.probabilities or [film.label != NORMAL])[0] for film, each in scored]
+    abnormality = [pneumonia_score(*each) for each in scored]
 
     def share(hits: Any, among: Any = slice(None)) -> dict[str, Any]:
         return asdict(proportion(hits[among], patients[among]))

@@ -1,8 +1,9 @@
-"""Everything that the model card reports, measured on held-out films with the engine that serves."""
+"""Everything that the model card reports, measured on held-out images with the engine that serves."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from importlib.util import find_spec
+from itertools import chain
 from typing import Any
 
 import cv2
@@ -20,8 +21,10 @@ from classifier.stats.intervals import proportion
 from classifier.training import synthetic_negatives
 from classifier.training.augmentation import cloud, harsh_look, resave
 from classifier.training.corpus import Corpus
-from classifier.training.evaluation import HELD, Scored, figures, report, score_examples
+from classifier.training.evaluation import HELD, Scored, calls, figures, report, score_examples
 from classifier.training.examples import Example, in_split
+from classifier.training.realistic_mix import mix_figures
+from classifier.training.targets import is_verified
 
 BORDER = 24
 BORDER_CELL = 8
@@ -42,8 +45,8 @@ HARMLESS_CHANGES: dict[str, Callable[[Grey], Grey]] = {
 }
 
 
-def _accuracy(scorer: Scorer, corpus: Corpus, noisy: Sequence[str]) -> tuple[dict[str, Any], list[Scored]]:
-    """The figures of each split and other disease, and the adults of "test"."""
+def _of_the_classifier(scorer: Scorer, corpus: Corpus, noisy: Sequence[str]) -> dict[str, Any]:
+    """Return the figures that depend on VGG16 and its calibration, and not only on the gate or segmenter."""
     scored = {
         name: score_examples(scorer, films, f"Scoring {name}")
         for name in ("test", "external")
@@ -51,14 +54,20 @@ def _accuracy(scorer: Scorer, corpus: Corpus, noisy: Sequence[str]) -> tuple[dic
     }
     results: dict[str, Any] = {"splits": {name: report(scored[name]) for name in scored}}
     adults = [each for each in scored.get("test", []) if each[0].age_group != "child"]
-    if 0 < len(sound := [each for each in adults if each[0].source not in noisy]) < len(adults):
-        results["sound_adults"] = figures(sound)
+    if 0 < len(verified := [each for each in adults if is_verified(each[0], noisy)]) < len(adults):
+        results["sound_adults"] = figures(verified)
     others = score_examples(scorer, in_split(corpus.other_diseases, "test"), "Other diseases")
     for name in ("tuberculosis", "other_findings"):
         is_its = name == "tuberculosis"
         if called := [outcome.label for film, outcome in others if (film.label == "tuberculosis") == is_its]:
             results[name] = {label: _share(np.array(called) == label) for label in (*LABELS, HELD)}
-    return results, adults
+    results["calls"] = calls(
+        [each for each in chain(others, *scored.values()) if is_verified(each[0], noisy)]
+    )
+    results["mix"] = mix_figures(adults + others, noisy)
+    if adults:
+        results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
+    return results
 
 
 def _noisy_sources(bundle: Bundle) -> Sequence[str]:
@@ -66,19 +75,17 @@ def _noisy_sources(bundle: Bundle) -> Sequence[str]:
 
 
 def measure_start(scorer: Scorer, corpus: Corpus, successor: Bundle) -> dict[str, Any]:
-    """The bundle that a model started from, on the same films."""
-    return {"version": scorer.bundle.version, **_accuracy(scorer, corpus, _noisy_sources(successor))[0]}
+    """Measure the bundle that a model started from, on the same images."""
+    return {"version": scorer.bundle.version, **_of_the_classifier(scorer, corpus, _noisy_sources(successor))}
 
 
 def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
-    """The manifest's "results". Whatever the data have no films for is left out."""
+    """Return the manifest's "results", without any figure for which the data have no images."""
     splits = {name: in_split(corpus.examples, name) for name in ("test", "external")}
-    results, adults = _accuracy(scorer, corpus, _noisy_sources(scorer.bundle))
+    results = _of_the_classifier(scorer, corpus, _noisy_sources(scorer.bundle))
     results["engine"] = scorer.engine
     if not splits["test"]:
         return results
-    if adults:
-        results["stability"] = {name: _kept(scorer, adults, name) for name in HARMLESS_CHANGES}
     if (train := corpus.usable("train")) and find_spec("sklearn"):
         results["border_control"] = border_control(train, splits["test"])
     if scorer.gate:

@@ -30,7 +30,7 @@ from classifier.training.gate import fit_gate, threshold
 from classifier.training.paper import fit_paper_head
 from classifier.training.recipes import LungRecipe, PaperRecipe, Recipe
 from classifier.training.segmenter import fit_segmenter
-from classifier.training.targets import teaches
+from classifier.training.targets import is_used
 from classifier.training.tuning import tune
 
 FEWEST_MASKS = 200
@@ -48,6 +48,8 @@ class Run:
     """Holds what is computed once, and the checkpoints from which the same run goes on."""
     start: Bundle | None = None
     """Its tuned blocks and head are tuned further, and its segmenter is kept."""
+    keep_gate: bool = False
+    """Whether to keep the gate of `start` even if the corpus has images from which to train one."""
 
 
 def train_networks(corpus: Corpus, run: Run, imagenet: Weights, out: Path) -> Bundle:
@@ -56,7 +58,7 @@ def train_networks(corpus: Corpus, run: Run, imagenet: Weights, out: Path) -> Bu
         networks, entries, record = _paper(corpus, recipe, imagenet)
     else:
         networks, entries, record = _lungs(corpus, run, recipe, imagenet)
-        taught = [each for each in taught if teaches(each, recipe)]
+        taught = [each for each in taught if is_used(each, recipe)]
     films = Counter((each.source, each.label) for each in taught)
     sources = sorted({source for source, _ in films})
     manifest = {
@@ -102,7 +104,7 @@ def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> T
         segmenter = _once(checkpoints / "segmenter", lambda: fit_segmenter(masked, recipe.seed))
     else:
         segmenter, borrowed["segmenter"] = lender.weights("segmenter"), lender.version
-    if unsuitable := in_split(corpus.unsuitable, "train"):
+    if not run.keep_gate and (unsuitable := in_split(corpus.unsuitable, "train")):
         gate = _once(checkpoints / "gate", lambda: fit_gate(chests, unsuitable, recipe.seed))
         gate_entry = {"hold_below": threshold(gate, corpus.chests("val"))}
     else:
@@ -110,7 +112,7 @@ def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> T
 
     films, val = outlined(chests, segmenter), outlined(corpus.chests("val"), segmenter)
     typical = [network_input(films[at][0].picture, "lungs", films[at][1]) for at in _typical(len(films))]
-    films, val = ([film for film in part if teaches(film[0], recipe)] for part in (films, val))
+    films, val = ([film for film in part if is_used(film[0], recipe)] for part in (films, val))
     start = (imagenet | lender.weights("vgg16"), lender.weights("head")) if run.start else (imagenet, {})
     fixed = FixedBlocks(imagenet, typical, run.cache)
     tuned, head, history = tune(films, val, recipe, start, fixed, checkpoints)

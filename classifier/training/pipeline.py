@@ -26,8 +26,9 @@ from classifier.training.examples import Example
 from classifier.training.learning_curves import draw_learning_curves
 from classifier.training.measuring import measure, measure_start
 from classifier.training.networks import Run, train_networks
+from classifier.training.realistic_mix import mix_weights
 from classifier.training.recipes import LungRecipe, Recipe
-from classifier.training.targets import is_sound, teaches
+from classifier.training.targets import is_used, is_verified
 
 CURVES = "learning-curves.png"
 FILMS_A_LOOK = 150
@@ -46,25 +47,28 @@ def train(corpus: Corpus, run: Run, imagenet: Path, out: Path) -> Bundle:
 
 
 def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) -> Bundle:
-    """On `val`, and on the CPU workers' engine, whose rounding the thresholds then allow for."""
+    """Calibrate on `val` with the CPU workers' engine, so that the thresholds allow for its rounding."""
     scorer = Scorer.load(bundle, imagenet)
     if not isinstance(recipe, LungRecipe):  # The paper has no calibration, so it gets only a temperature.
         val = corpus.usable("val")
         logits, _, doubted = _measured(scorer, val, "Calibrating")
-        films = _held_out(val, logits, [True] * len(val), doubted)
+        films = _held_out(val, logits, np.ones(len(val)), doubted)
         return bundle.amend(calibration=asdict(fit_calibration(films, with_bias=False)))
 
-    val = [each for each in corpus.chests("val") if teaches(each, recipe)]
+    val = [each for each in corpus.chests("val") if is_used(each, recipe)]
     logits, summaries, doubted = _measured(scorer, val, "Calibrating")
     typical = _some_of_each_look(corpus.chests("train"))
     looks = np.array([f"{each.source} {each.label}" for each in typical])
-    familiarity = fit_familiarity(_measured(scorer, typical, "Learning the looks")[1], looks, summaries)
+    familiarity = fit_familiarity(_measured(scorer, typical, "Describing the sources")[1], looks, summaries)
     doubted |= Familiarity(familiarity).strangeness(summaries) > 1
     # Children are easier, and would set the thresholds for everyone if they were the most of `val`.
     adults = [at for at, each in enumerate(val) if each.age_group != "child"]
     chosen = adults if {val[at].label for at in adults} >= {*LABELS} else list(range(len(val)))
     judges = [val[at] for at in chosen]
-    films = _held_out(judges, logits[chosen], [is_sound(each, recipe) for each in judges], doubted[chosen])
+    weights = mix_weights(judges, recipe.noisy_sources)
+    if not weights.any():
+        weights = np.array([is_verified(each, recipe.noisy_sources) for each in judges], float)
+    films = _held_out(judges, logits[chosen], weights, doubted[chosen])
     manifest = bundle.manifest | {"calibration": asdict(fit_calibration(films, with_bias=True))}
     return Bundle.write(bundle.folder, manifest, bundle.networks() | {"familiarity": familiarity})
 
@@ -83,11 +87,11 @@ def _measured(
 
 
 def _held_out(
-    examples: Sequence[Example], logits: Floats, sound: Sequence[bool], doubted: NDArray[np.bool_]
+    examples: Sequence[Example], logits: Floats, weights: NDArray[np.float64], doubted: NDArray[np.bool_]
 ) -> HeldOut:
     labels = [LABELS.index(each.label) if each.label in LABELS else OTHER_DISEASE for each in examples]
     sources = np.array([each.source for each in examples])
-    return HeldOut(logits, np.array(labels), np.array(sound), doubted, sources)
+    return HeldOut(logits, np.array(labels), weights, doubted, sources)
 
 
 def _some_of_each_look(examples: Sequence[Example]) -> list[Example]:

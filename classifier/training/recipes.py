@@ -30,19 +30,20 @@ class LungRecipe:
     epochs: int = 8
     films_an_epoch: int = 3200
     batch_size: int = 8
-    """Films a step, each in two looks."""
+    """The images in each step. Each is given in two augmented views."""
     learning_rate: float = 6e-5
     dropout: float = 0.2
     consistency: float = 2.0
-    """The weight of the disagreement between a film's two looks."""
-    restyled: float = 0.5
-    """The share of second looks that take on another source's style."""
+    """The weight of the disagreement between an image's two views."""
     noisy_sources: tuple[str, ...] = ("nih",)
-    """Their normals are left out, and their pneumonia teaches only what COVID-19 is not."""
+    """Their normals are left out, and their other images are used only as examples that are not COVID-19."""
     child_weight: float = 0.4
     other_disease_weight: float = 0.5
+    """How often an image is drawn if it answers only whether it is COVID-19."""
+    other_finding_weight: float = 1.0
+    """The weight of an image with another finding, as a negative for pneumonia."""
     normal_kind_weight: float = 0.3
-    """How much a normal film teaches that its source's look is no sign of COVID-19."""
+    """The weight of a normal image as a negative for COVID-19, so that its source is no sign of that."""
     bfloat16: bool = False
     """Faster on recent GPUs and on CPUs with AVX-512 BF16, and far slower elsewhere."""
     seed: int = 0

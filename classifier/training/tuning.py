@@ -12,10 +12,10 @@ import keras
 import numpy as np
 from keras import ops
 from numpy.random import Generator
+from numpy.typing import NDArray
 
 from classifier.imaging.lungs import Outline
 from classifier.imaging.preprocessing import Channels, network_input
-from classifier.labels import NORMAL
 from classifier.network.head import ZONED_FEATURES
 from classifier.network.keras_networks import dense_layers, later_blocks, set_weights, trained_weights
 from classifier.network.vgg import Weights
@@ -24,8 +24,7 @@ from classifier.training.examples import Example
 from classifier.training.fitting import History, Minibatch, fit, random_batches, warm_cosine
 from classifier.training.fixed_blocks import FIXED, OUTPUT_SHAPE, FixedBlocks
 from classifier.training.recipes import LungRecipe
-from classifier.training.styles import Maps, Styles
-from classifier.training.targets import FilmTargets, is_sound, sampling_shares, targets_of
+from classifier.training.targets import FilmTargets, is_verified, sampling_shares, targets_of
 
 Outlined = tuple[Example, Outline]
 
@@ -42,9 +41,9 @@ def _log_odds(logits: Any) -> tuple[Any, Any]:
 
 
 def two_step_loss(targets: Any, logits: Any) -> Any:
-    """For each question, its cross-entropy and the divergence between a film's two looks.
+    """Return the sum over both questions of the cross-entropy and the divergence between an image's views.
 
-    A batch lists its films' first looks, and then their second looks in reverse.
+    A batch lists its images' first views, and then their second views in reverse order.
     """
     target = FilmTargets(*ops.unstack(targets, axis=1))
 
@@ -55,19 +54,18 @@ def two_step_loss(targets: Any, logits: Any) -> Any:
         fitted = ops.binary_crossentropy(smoothed, log_odds, from_logits=True)
         return weight * fitted + paired * target.consistency * divergence
 
-    abnormal, covid19 = _log_odds(logits)
-    both_teach_kind = ops.minimum(target.covid19_weight, ops.flip(target.covid19_weight, 0))
-    return question(target.abnormal, target.abnormal_weight, abnormal, 1) + question(
-        target.covid19, target.covid19_weight, covid19, both_teach_kind
+    pneumonia, covid19 = _log_odds(logits)
+    return question(target.pneumonia, target.pneumonia_weight, pneumonia, 1) + question(
+        target.covid19, target.covid19_weight, covid19, target.covid19_weight
     )
 
 
 def accuracy(targets: Any, logits: Any) -> Any:
     target = FilmTargets(*ops.unstack(targets, axis=1))
-    abnormal, covid19 = (ops.cast(each > 0, "float32") for each in _log_odds(logits))
+    pneumonia, covid19 = (ops.cast(each > 0, "float32") for each in _log_odds(logits))
     wrong = ops.maximum(
-        target.abnormal_weight * ops.abs(abnormal - target.abnormal),
-        target.abnormal * ops.abs(covid19 - target.covid19),
+        target.pneumonia_weight * ops.abs(pneumonia - target.pneumonia),
+        target.pneumonia * ops.abs(covid19 - target.covid19),
     )
     return 1 - wrong
 
@@ -87,7 +85,7 @@ def augmented_input(film: Outlined, rng: Generator) -> Channels:
     return network_input(picture, "lungs", moved)
 
 
-def view_of(film: Outlined, view: int, seed: int, fixed: FixedBlocks) -> Maps:
+def view_of(film: Outlined, view: int, seed: int, fixed: FixedBlocks) -> NDArray[np.uint8]:
     """View 0 is the film as it is served, and the rest are augmented."""
     example, outline = film
     key = example.picture.tobytes() + json.dumps([outline, view, view and seed]).encode()
@@ -97,7 +95,7 @@ def view_of(film: Outlined, view: int, seed: int, fixed: FixedBlocks) -> Maps:
 
 
 class Pairs:
-    """Batches of training films, each in two looks."""
+    """Batches of training images, each in two views."""
 
     def __init__(self, films: Sequence[Outlined], recipe: LungRecipe, fixed: FixedBlocks) -> None:
         self._films, self._recipe, self._fixed = films, recipe, fixed
@@ -105,25 +103,19 @@ class Pairs:
         self._shares = sampling_shares(examples, recipe)
         # A film that is drawn more often gets more views, so that none is learnt by heart.
         self._views = np.clip(np.rint(self._shares * len(films) * recipe.views), 2, MOST_VIEWS).astype(int)
-        self._styles = Styles(examples, lambda at: view_of(films[at], 0, recipe.seed, fixed))
 
     def batch(self, rng: Generator) -> Minibatch:
-        chosen = rng.choice(len(self._films), self._recipe.batch_size, p=self._shares)
-        first, second = zip(*(self._looks(at, rng) for at in chosen), strict=True)
-        maps, targets = zip(*first, *reversed(second), strict=True)
-        return np.stack(maps), np.array(targets, np.float32)
-
-    def _looks(self, at: int, rng: Generator) -> list[tuple[Maps, FilmTargets]]:
-        film, recipe = self._films[at], self._recipe
-        example = film[0]
-        views = rng.choice(self._views[at], 2, replace=False).tolist()
-        one, another = (view_of(film, view, recipe.seed, self._fixed) for view in views)
-        target = other_target = targets_of(example, recipe)
-        if rng.random() < recipe.restyled:
-            another = self._styles.restyled(another, example.source, rng)
-            # No source tells a COVID-19 film's style from its disease, so restyled it has no known kind.
-            other_target = target if example.label == NORMAL else target._replace(covid19_weight=0)
-        return [(one, target), (another, other_target)]
+        recipe = self._recipe
+        chosen = rng.choice(len(self._films), recipe.batch_size, p=self._shares).tolist()
+        first, second = zip(
+            *(rng.choice(self._views[at], 2, replace=False).tolist() for at in chosen), strict=True
+        )
+        films = [self._films[at] for at in chosen + chosen[::-1]]
+        views = zip(films, first + second[::-1], strict=True)
+        return (
+            np.stack([view_of(film, view, recipe.seed, self._fixed) for film, view in views]),
+            np.array([targets_of(example, recipe) for example, _ in films], np.float32),
+        )
 
 
 def tune(
@@ -164,7 +156,7 @@ def tune(
             head, blocks, islice(random_batches(pairs.batch, recipe.seed), min(HEAD_BATCHES, len(train)))
         )
 
-    judged = [film for film in val if is_sound(film[0], recipe)]
+    judged = [film for film in val if is_verified(film[0], recipe.noisy_sources)]
     judged = judged[:: ceil(len(judged) / MOST_VAL_FILMS)]
     validation = (
         np.stack([view_of(film, 0, recipe.seed, fixed) for film in judged]),

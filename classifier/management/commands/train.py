@@ -28,6 +28,7 @@ class Command(ModelCommand):
         start.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
         start.add_argument("--from", metavar="default|DIR", help="adapt this bundle's head, in minutes")
         parser.add_argument("--start", metavar="default|DIR", help="tune this bundle's blocks further")
+        parser.add_argument("--keep-gate", action="store_true", help="do not train a new gate")
         parser.add_argument("--leave-out", metavar="SOURCE", help="train without a source, and measure on it")
         parser.add_argument("--cache", type=Path, metavar="DIR", help="keep work here, to resume or share it")
         parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
@@ -62,7 +63,7 @@ class Command(ModelCommand):
             from classifier.training.pipeline import train
 
             with tempfile.TemporaryDirectory(dir=out.parent) as passing:
-                run = Run(name, recipe, options["cache"] or Path(passing), start)
+                run = Run(name, recipe, options["cache"] or Path(passing), start, options["keep_gate"])
                 bundle = train(corpus, run, imagenet(), out)
         self.stdout.write(f"Wrote {bundle.version} to {out}.")
         for split, figures in bundle.manifest["results"]["splits"].items():
