@@ -11,6 +11,8 @@ LABELS = (NORMAL, PNEUMONIA, COVID19)
 CLASSES = "classes"
 # A reader can also give these two answers in place of a class.
 OTHER_FINDING, UNREADABLE = "other_finding", "unreadable"
+# These are the labels that a model can be trained on and judged by.
+TRAINING_LABELS = (*LABELS, OTHER_FINDING)
 # These are the answers about a single finding, and the results of a PCR test.
 PRESENT, ABSENT = "present", "absent"
 POSITIVE, NEGATIVE = "positive", "negative"
@@ -48,8 +50,13 @@ def meanings_for(finding: str) -> dict[str, bool]:
     """Return the answers that say whether this finding is present. Any other answer leaves it unknown."""
     meanings = {PRESENT: True, ABSENT: False}
     if finding in POSITIVE_CLASSES:
-        meanings |= {label: label in POSITIVE_CLASSES[finding] for label in (*LABELS, OTHER_FINDING)}
+        meanings |= {label: label in POSITIVE_CLASSES[finding] for label in TRAINING_LABELS}
     return meanings | ({POSITIVE: True, NEGATIVE: False} if finding == COVID19 else {})
+
+
+def right_result(label: str) -> str:
+    """Return the class that a model should give an image with this label. Another finding is no pneumonia."""
+    return NORMAL if label == OTHER_FINDING else label
 
 
 def cannot_all_hold(answers: Mapping[str | None, str]) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from classifier.labels import LABEL_NAMES, LABELS, RESULT_NAMES
+from classifier.labels import LABEL_NAMES, LABELS, NORMAL, OTHER_FINDING, PNEUMONIA, RESULT_NAMES
 from classifier.model_card import tables, words
 from classifier.model_card.tables import TextTable, count, number, percent, ratio
 from classifier.network.bundle import version_of
@@ -38,6 +38,7 @@ def model_card(manifest: Entries) -> list[Section]:
     unseen = words.TWO_STEP_LIMIT if "tbx11k" in _other_diseases(manifest) else words.ONE_STEP_LIMIT
     return [
         Section("Intended use", words.INTENDED_USE),
+        *_headline(results),
         _model(manifest),
         *([_adaptation(manifest["adaptation"])] if "adaptation" in manifest else []),
         *([_data(manifest)] if films else []),
@@ -54,10 +55,10 @@ def against_its_start(manifest: Entries) -> Section | None:
     if not (start := results.get("start")) or not results["splits"]:
         return None
     text = (
-        f"This model was tuned from {start['version']}. Both were measured on the same public films, which "
-        "neither learnt from, with the same framing and the same rule for labels."
+        f"This model was tuned from {start['version']}. Both were measured on the same public images, on "
+        "which neither was trained. Each has its own calibration and thresholds."
     )
-    table = tables.side_by_side({version_of(manifest): results, start["version"]: start})
+    table = tables.side_by_side({version_of(manifest): results, start["version"]: start}, words.CHANGES)
     return Section(f"Against {start['version']}", [text], table)
 
 
@@ -81,15 +82,19 @@ def _model(manifest: Entries) -> Section:
     if manifest["preprocessing"] == "lungs":
         flags += ", or if the lung outline is implausible"
     if "familiarity.safetensors" in manifest["checksums"]:
-        flags += ", or if its features are far from those of every source that the model learnt from"
+        flags += ", or if its features are far from those of every source that the model was trained on"
     margin = manifest["calibration"].get("covid19_margin", 1)
-    lead = f"over {margin:g} times as likely as" if margin > 1 else "than"
+    lead = f"over {margin:g} times as likely as" if margin > 1 else "likelier than"
+    default = manifest["calibration"].get("default_threshold", 0.5)
     rule = (
-        "A film is abnormal if both kinds of pneumonia together are likelier than neither. It is then "
-        f"COVID-19 if that is likelier than normal, and {lead} other pneumonia."
+        f"An image is called pneumonia if both kinds together have a probability above {default:.1%}. It is "
+        f"called COVID-19 if that kind alone passes the same test against no pneumonia, and is {lead} other "
+        "pneumonia."
     )
+    if default < 0.5:
+        flags += ". So is a negative result that is close to the threshold"
     gate = (
-        "A gate first holds what seems to be no frontal chest film."
+        "A gate first holds any image that does not look like a frontal chest X-ray."
         if manifest["gate"]
         else "This model has no gate: it labels any picture, whatever it shows."
     )
@@ -117,14 +122,14 @@ def _adaptation(record: Entries) -> Section:
         f"images, for {record['epochs']} epochs. The data below are those of the model that it descends "
         "from, whose published results no longer apply."
     )
-    counts = [f"{record['films'][label]:,}" for label in LABELS]
+    counts = {tables.IMAGE_KINDS[label]: f"{n:,}" for label, n in record["films"].items()}
     paragraphs = [text]
     if reported := record.get("report_labels"):
         paragraphs.append(
             f"It was also trained on {reported:,} labels from radiology reports, which say only whether "
             "there is pneumonia. The table counts only the images with confirmed labels."
         )
-    return Section("Adaptation", paragraphs, TextTable(list(LABEL_NAMES.values()), [counts]))
+    return Section("Adaptation", paragraphs, TextTable(list(counts), [list(counts.values())]))
 
 
 def _data(manifest: Entries) -> Section:
@@ -152,6 +157,29 @@ def _data(manifest: Entries) -> Section:
     return Section("Data", paragraphs, TextTable(header, rows))
 
 
+def _headline(results: Entries) -> Iterator[Section]:
+    if rows := results.get("calls"):
+        others = [
+            f"It calls {row['pneumonia']['value']:.0%} of the {row['pneumonia']['n']:,} images with other "
+            f"findings from {row['source']} pneumonia or COVID-19."
+            for row in rows
+            if row["label"] == OTHER_FINDING
+        ]
+        paragraphs = [" ".join([words.OTHER_FINDINGS, *others])] if others else []
+        yield Section("Main results", [*paragraphs, words.MAIN_METHOD], tables.calls(rows))
+    if mix := results.get("mix"):
+        shares = mix["shares"]
+        text = (
+            f"The test images from {' and '.join(mix['sources'])} are weighted to resemble a hospital's: "
+            f"{shares[NORMAL]:.0%} normal, {shares[OTHER_FINDING]:.0%} with other findings and "
+            f"{shares[PNEUMONIA]:.0%} with pneumonia. The question is whether there is pneumonia of either kind."
+        )
+        figures = TextTable(["Figure", "Value"], [list(each) for each in tables.of_the_mix(mix).items()])
+        yield Section("Results on a realistic mix", [text], figures)
+        text = "If the probabilities are right for that mix, the last two columns agree."
+        yield Section("Calibration", [text], tables.calibration(mix["calibration"]))
+
+
 def _results(results: Entries) -> Iterator[Section]:
     splits = results.get("splits")
     if not splits:
@@ -165,19 +193,21 @@ def _results(results: Entries) -> Iterator[Section]:
         if "adult" in figures["by_age_group"] and len(figures["by_age_group"]) > 1:
             columns[f"{split}, adults"] = figures["by_age_group"]["adult"]
         if split == "test" and "sound_adults" in results:
-            columns[tables.SOUND_ADULTS] = results["sound_adults"]
+            columns[tables.VERIFIED_ADULTS] = results["sound_adults"]
     method = (
-        f"Measured on the {results['engine']} engine, on films that played no part in training or "
-        "calibration. A held film counts as wrong. Intervals are 95%, and allow for several films of one "
-        "patient."
+        "These figures leave out the images with other findings, as the paper and the dashboard's confusion "
+        f"matrix do. All figures are from the {results['engine']} engine, on images that played no part in "
+        "training or calibration. A held image counts as wrong. Intervals are 95%, and allow for several "
+        "images of one patient."
     )
     if "external" in splits:
         method += (
-            " test comes from the training sources; external, from other hospitals, is the better guide."
+            " The test split comes from the training sources. The external split comes from other hospitals, "
+            "and is the better guide."
         )
     if "sound_adults" in results:
-        method += " Sound labels leave out the sources whose labels were mined from reports."
-    yield Section("Results", [method], tables.headline(columns))
+        method += " Verified labels are those that were not mined from reports."
+    yield Section("Results for the three classes", [method], tables.headline(columns))
     groups = {
         f"{split}: {name}": group
         for split, figures in splits.items()
@@ -221,8 +251,8 @@ def _called(title: str, text: str, called: Entries) -> Section:
 
 def _other_findings(called: Entries) -> Section:
     text = (
-        "What the model says of the test films of other_findings.csv: chests with another disease, such as "
-        "an effusion or a mass. No label is right for them."
+        "These are all the test images of other_findings.csv, which show another disease, such as "
+        "an effusion or a mass. Those whose labels were mined from reports may also show pneumonia."
     )
     return _called("Other diseases", text, called)
 

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from classifier.labels import COVID19, LABEL_NAMES, LABELS
+from classifier.labels import COVID19, LABEL_NAMES, LABELS, NORMAL, OTHER_FINDING, TRAINING_LABELS
 
 Figures = Mapping[str, Any]
 UNDEFINED = "undefined"
 FEWEST_TO_COMPARE = 30
-SOUND_ADULTS = "test, adults with sound labels"
+VERIFIED_ADULTS = "test, adults with verified labels"
+IMAGE_KINDS = {**LABEL_NAMES, OTHER_FINDING: "Other finding"}
 
 
 @dataclass(frozen=True)
@@ -93,29 +94,83 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
     return TextTable(["Figure", *columns], rows)
 
 
-def side_by_side(models: Mapping[str, Figures]) -> TextTable:
-    """Each is a manifest's "results"."""
+def _in_order(rows: Sequence[Figures]) -> list[tuple[str, Figures]]:
+    """Return a manifest's "calls" with their names, by label and with the external sources last."""
+    ordered = sorted(
+        rows,
+        key=lambda row: (-TRAINING_LABELS.index(row["label"]), row["split"] == "external", row["source"]),
+    )
+    return [(f"{IMAGE_KINDS[row['label']]} ({row['source']}, {row['split']})", row) for row in ordered]
+
+
+def calls(rows: Sequence[Figures]) -> TextTable:
+    header = ["Images", "Number", "Called pneumonia or COVID-19", "Called COVID-19", "Flagged uncertain"]
+    return TextTable(
+        header,
+        [
+            [
+                name,
+                f"{row['pneumonia']['n']:,}",
+                *(percent(row[each]) for each in ("pneumonia", "covid19", "uncertain")),
+            ]
+            for name, row in _in_order(rows)
+        ],
+    )
+
+
+def of_the_mix(mix: Figures) -> dict[str, str]:
+    return {
+        "AUC of pneumonia against other findings": area(mix["auc_against"][OTHER_FINDING]),
+        "AUC of pneumonia against normals": area(mix["auc_against"][NORMAL]),
+        "Accuracy": percent(mix["accuracy"]),
+        "Positive predictive value": percent(mix["positive_predictive_value"]),
+        "Negative predictive value": percent(mix["negative_predictive_value"]),
+        "Flagged uncertain": percent(mix["uncertain"]),
+        "Accuracy of the rest": percent(mix["sure_accuracy"]),
+    }
+
+
+def calibration(bins: Sequence[Figures]) -> TextTable:
+    rows = [
+        [
+            "{:.0%} to {:.0%}".format(*each["range"]),
+            f"{each['present']['n']:,}",
+            f"{each['probability']:.1%}",
+            percent(each["present"]),
+        ]
+        for each in bins
+    ]
+    return TextTable(["Probability of pneumonia", "Images", "Mean probability", "Had pneumonia"], rows)
+
+
+def side_by_side(models: Mapping[str, Figures], changes: Mapping[str, str]) -> TextTable:
+    """Compare the "results" of several manifests. `changes` names the changes that test stability."""
 
     def cells(results: Figures) -> dict[str, str]:
-        found = {}
+        found = {
+            f"Called pneumonia or COVID-19: {name}": row["pneumonia"]
+            for name, row in _in_order(results.get("calls", []))
+        }
         for split, figures in results["splits"].items():
             for source, group in figures["by_source"].items():
                 if group["normals_called_covid19"]["n"] >= FEWEST_TO_COMPARE:
-                    found[f"Normals called COVID-19: {source}, {split}"] = group["normals_called_covid19"]
+                    found[f"Called COVID-19: Normal ({source}, {split})"] = group["normals_called_covid19"]
         if "tuberculosis" in results:
-            found["Tuberculosis called COVID-19"] = results["tuberculosis"][COVID19]
+            found["Called COVID-19: Tuberculosis"] = results["tuberculosis"][COVID19]
         for split, figures in results["splits"].items():
-            found[f"Normals called abnormal: {split}"] = figures["normals_called_abnormal"]
-            found[f"COVID-19 called abnormal: {split}"] = figures["covid19_called_abnormal"]
-            found[f"COVID-19 called COVID-19: {split}"] = figures["covid19"]["sensitivity"]
+            found[f"Called COVID-19: COVID-19 ({split})"] = figures["covid19"]["sensitivity"]
             found[f"Flagged uncertain: {split}"] = figures["uncertain"]
+        found |= {f"Label kept: {changes[name]}": each for name, each in results.get("stability", {}).items()}
         shown = {name: percent(share) for name, share in found.items() if share["n"]}
+        if results.get("mix"):
+            shown |= {f"Realistic mix: {name}": each for name, each in of_the_mix(results["mix"]).items()}
         if "sound_adults" in results:
-            shown[f"Kappa: {SOUND_ADULTS}"] = ratio(results["sound_adults"]["kappa"])
+            shown[f"Kappa of the three classes: {VERIFIED_ADULTS}"] = ratio(results["sound_adults"]["kappa"])
         return shown
 
     table = [cells(results) for results in models.values()]
-    return TextTable(["Figure", *models], [[name, *(column[name] for column in table)] for name in table[0]])
+    shared = [name for name in table[0] if all(name in column for column in table)]
+    return TextTable(["Figure", *models], [[name, *(column[name] for column in table)] for name in shared])
 
 
 def with_and_without_held(figures: Figures) -> TextTable:

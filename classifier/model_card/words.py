@@ -8,6 +8,15 @@ INTENDED_USE = [
     "model on your own confirmed films before you rely on any figure here.",
 ]
 
+OTHER_FINDINGS = (
+    "Many of a hospital's X-rays are abnormal without showing pneumonia, and these are the model's main "
+    "source of false alarms."
+)
+MAIN_METHOD = (
+    "The table lists each source's images that were not used for training or calibration, with 95% intervals. "
+    "It leaves out small groups, and labels that were mined from reports. A held image counts as called wrongly."
+)
+
 INPUTS = {
     "lungs": "A small U-Net outlines the lungs. The film is cropped to their convex hull and made black "
     "outside it, and becomes the three channels of Heidari et al. 2020: itself, its bilateral filtering "
@@ -84,8 +93,8 @@ SHOULD_STOP = {
 LIMITS = [
     "The model knows three classes. A mass, an effusion, a pneumothorax or tuberculosis gets one of them, so "
     '"No pneumonia pattern" does not mean normal.',
-    "Its probabilities are calibrated for the mix of films that it was validated on. Where COVID-19 is "
-    "rarer, they overstate it.",
+    "Its probabilities are calibrated for the mix of images that it was validated on. Where pneumonia or "
+    "COVID-19 is rarer, they overstate it.",
     "It sees the film at 224 by 224 pixels, and misses what is too fine for that. The heat map shows what "
     "moved the model, at 14 by 14 cells or fewer; it does not outline disease.",
 ]

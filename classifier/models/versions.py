@@ -114,6 +114,16 @@ class ModelVersion(models.Model):
         return self.thresholds.get(self.target)
 
     @property
+    def default_threshold(self) -> float:
+        """Return the probability above which it calls pneumonia, if no threshold has been set for that."""
+        return self.manifest.get("calibration", {}).get("default_threshold", 0.5)
+
+    def threshold_for(self, finding: str) -> float | None:
+        """Return the score from which it calls a finding present, or None if no single score decides that."""
+        has_default = self.gives_classes and finding == PNEUMONIA and not self.thresholds
+        return self.default_threshold if has_default else self.thresholds.get(finding)
+
+    @property
     def base(self) -> "ModelVersion":
         """Return the version whose weights an operating point has, or else this version."""
         return self.parent if self.parent and self.origin == self.Origin.OPERATING_POINT else self

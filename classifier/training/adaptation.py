@@ -1,4 +1,4 @@
-"""Tunes a model's head and calibration on one site's films, without the data that it was first trained on."""
+"""Tunes a model's head and calibration on one site's images, without the data that it was first trained on."""
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from classifier.labels import LABELS
+from classifier.labels import LABELS, TRAINING_LABELS, right_result
 from classifier.network.bundle import LICENCE, Bundle
 from classifier.network.familiarity import with_look
 from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
 from classifier.training.calibration import with_threshold
 from classifier.training.head_tuning import Inputs, Tuner
-from classifier.training.site_targets import Targets
+from classifier.training.site_targets import Targets, default_threshold
 from classifier.training.sufficiency import FEWEST_FILMS
 
 RECIPE = "site"
@@ -31,6 +31,7 @@ class SiteFilms:
     features: Iterable[Floats]
     """From the engine that will serve the result. Each is used once and dropped, since they are large."""
     labels: NDArray[np.intp]
+    """Positions in `TRAINING_LABELS`."""
     patients: NDArray[np.generic]
     fingerprints: Sequence[str]
     reported: NDArray[np.bool_] | bool = False
@@ -45,11 +46,14 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate. The
     images must have passed `sufficiency.shortfall` or `sufficiency.report_shortfall`.
     """
-    head, calibration = parent.weights("head"), Calibration(**parent.manifest["calibration"])
+    # The loss decides at 50%, so the parent's own threshold is moved there to make it the starting point.
+    calibration = Calibration(**parent.manifest["calibration"]).moved_to(0.5)
+    head = parent.weights("head")
     inputs = Inputs.of(head, films.features)
+    labels = np.array([LABELS.index(right_result(TRAINING_LABELS[each])) for each in films.labels], np.intp)
     confirmed = ~np.broadcast_to(films.reported, films.labels.shape)
     answers = calibration.probabilities(inputs.parent_logits)
-    targets = Targets.of(films.labels, answers, calibration.covid19_margin, films.reported)
+    targets = Targets.of(labels, answers, calibration.covid19_margin, films.reported)
     patients = np.unique(films.patients, return_inverse=True)[1]
     logits = np.zeros((EPOCHS + 1, *inputs.parent_logits.shape), np.float32)
     fitted_loss = np.zeros(EPOCHS + 1)
@@ -71,7 +75,10 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
 
     record = {
         "parent": parent.version,
-        "films": {label: int((films.labels[confirmed] == index).sum()) for index, label in enumerate(LABELS)},
+        "films": {
+            label: int((films.labels[confirmed] == index).sum())
+            for index, label in enumerate(TRAINING_LABELS)
+        },
         # Only the total is kept, since counts by label could disclose labels to someone reading blind.
         "report_labels": int((~confirmed).sum()),
         "epochs": best,
@@ -83,10 +90,10 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     networks = {"head": tuner.head()}
     if looks := parent.weights("familiarity"):
         networks["familiarity"] = with_look(looks, inputs.filters)
-    calibration = _calibrate(calibration, logits[best], targets)
+    calibration = _calibrate(calibration, logits[best], targets).moved_to(default_threshold(labels))
     # The threshold counts mistakes among the three classes, which only confirmed labels can show.
     if confirmed.all() or confirmed.sum() >= FEWEST_FILMS:
-        calibration = with_threshold(calibration, logits[best, confirmed], films.labels[confirmed])
+        calibration = with_threshold(calibration, logits[best, confirmed], labels[confirmed])
     left_out = _out_of_fold(parent, films, calibration.probabilities(logits[best]), confirmed)
     return _write(parent, networks, calibration, record, films.fingerprints, out).amend(out_of_fold=left_out)
 

@@ -8,7 +8,7 @@ from typing import cast
 import numpy as np
 from tqdm import tqdm
 
-from classifier.labels import LABELS
+from classifier.labels import TRAINING_LABELS
 from classifier.network.bundle import Bundle
 from classifier.network.results import Score
 from classifier.network.scoring import Scorer
@@ -20,8 +20,9 @@ from classifier.training.sufficiency import shortfall
 
 
 def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> Bundle:
-    """Learns from `train` and `val` together, since adaptation validates within what it is given."""
-    examples = [*corpus.usable("train"), *corpus.usable("val")]
+    """Train on `train` and `val` together, since adaptation validates within what it is given."""
+    chests = [*corpus.chests("train"), *corpus.chests("val")]
+    examples = [each for each in chests if each.label in TRAINING_LABELS]
     if missing := shortfall([(each.label, each.patient) for each in examples]):
         raise BadData(missing)
     scorer = Scorer.load(parent, imagenet)
@@ -30,7 +31,7 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
     )
     films = SiteFilms(
         features=(cast(Score, score).features for score in scores),
-        labels=np.array([LABELS.index(each.label) for each in examples]),
+        labels=np.array([TRAINING_LABELS.index(each.label) for each in examples]),
         patients=np.array([each.patient for each in examples]),
         fingerprints=[each.fingerprint for each in examples],
     )

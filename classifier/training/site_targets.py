@@ -1,6 +1,6 @@
 """The loss that a site's training minimises.
 
-The head answers two questions: are the lungs abnormal, and if so is it COVID-19? Each is trained to the
+The head answers two questions: is there pneumonia, and if so is it COVID-19? Each is trained to the
 extent that the site has images on both sides of it. For the rest the parent's answer is the target, so that a
 class that the site lacks is not trained away. A false COVID-19 result on a confirmed other pneumonia is the
 exception: it is always corrected, but only to just below the threshold.
@@ -36,14 +36,23 @@ def _enough(films: NDArray[np.bool_]) -> float:
     return min(1, int(films.sum()) / ENOUGH_TO_TEACH)
 
 
+def _class_weights(yes: NDArray[np.bool_], no: NDArray[np.bool_]) -> tuple[float, float]:
+    """Return weights that go half-way to equal classes, so that a site's rare class is not trained away."""
+    share = float(yes.sum() + ENOUGH_TO_TEACH) / float(yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
+    return (2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE
+
+
+def default_threshold(labels: NDArray[np.intp]) -> float:
+    """Return the probability of pneumonia at this site that the weighted loss trains towards 50%."""
+    yes, no = _class_weights(labels > 0, labels == 0)
+    return min(0.5, round(no / (yes + no), 3))
+
+
 def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tuple[Shares, Shares]:
     """Return each image's target and weight for one question."""
     has_yes, has_no = _enough(yes), _enough(no)
     target = np.select([yes, no], [1 - (1 - has_no) * (1 - parent), (1 - has_yes) * parent], parent)
-    # Half-way to equal classes: a site's own prevalence would otherwise train its rare class down.
-    share = (yes.sum() + ENOUGH_TO_TEACH) / (yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
-    weights = [(2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE]
-    return target, np.select([yes, no], weights, 1 - min(has_yes, has_no))
+    return target, np.select([yes, no], _class_weights(yes, no), 1 - min(has_yes, has_no))
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from classifier.labels import LABEL_NAMES, LABELS
+from classifier.labels import LABEL_NAMES, LABELS, OTHER_FINDING, right_result
 
 FEWEST_FILMS = 60
 FEWEST_OF_A_CLASS = 10
@@ -11,17 +11,21 @@ FEWEST_PATIENTS = 20
 
 
 def shortfall(films: Sequence[tuple[str, object]]) -> str:
-    """What is missing, in plain words, or an empty string. Each film is its label and its patient."""
+    """Return what is missing, or an empty string. Each image is given as its label and its patient."""
     labels = [label for label, _ in films]
     counts = Counter(labels)
     have = ", ".join(f"{LABEL_NAMES[label]} {counts[label]}" for label in LABELS)
+    have += f", Other finding {counts[OTHER_FINDING]}" if counts[OTHER_FINDING] else ""
     if len(labels) < FEWEST_FILMS:
         return (
             f"Training needs {FEWEST_FILMS} confirmed images to train on, and there are {len(labels)} "
             f"({have}). {FEWEST_FILMS - len(labels)} more are missing."
         )
-    if sum(counts[label] >= FEWEST_OF_A_CLASS for label in LABELS) < 2:
-        return f"Training needs {FEWEST_OF_A_CLASS} images each of at least two classes. There are: {have}."
+    if sum(n >= FEWEST_OF_A_CLASS for n in Counter(map(right_result, labels)).values()) < 2:
+        return (
+            f"Training needs {FEWEST_OF_A_CLASS} images each of at least two classes, where other findings "
+            f"count as normal. There are: {have}."
+        )
     if (patients := len({patient for _, patient in films})) < FEWEST_PATIENTS:
         return f"Training needs the images of {FEWEST_PATIENTS} patients, and these are of {patients}."
     return ""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.labels import COVID19, LABELS, NORMAL, OTHER_FINDING, PNEUMONIA, POSITIVE_CLASSES
+from classifier.labels import COVID19, NORMAL, OTHER_FINDING, PNEUMONIA, POSITIVE_CLASSES, TRAINING_LABELS
 from classifier.training.examples import Example
 from classifier.training.recipes import LungRecipe
 
@@ -26,7 +26,7 @@ class FilmTargets(NamedTuple):
 
 def is_verified(example: Example, noisy_sources: Collection[str]) -> bool:
     """Return whether its label reliably says if there is pneumonia."""
-    return example.label in (*LABELS, OTHER_FINDING) and example.source not in noisy_sources
+    return example.label in TRAINING_LABELS and example.source not in noisy_sources
 
 
 def is_used(example: Example, recipe: LungRecipe) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from classifier.labels import PNEUMONIA, sides_of
+from classifier.labels import sides_of
 from classifier.models import Answered, Finding, ModelVersion, Participant, Validation
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.columns import Films
@@ -171,11 +171,6 @@ def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indet
     )
 
 
-def _threshold(version: ModelVersion, target: str) -> float | None:
-    """Return the score from which the target is called present, by the rule in `labels.label_of`."""
-    return version.thresholds.get(target, 0.5 if target == PNEUMONIA and not version.thresholds else None)
-
-
 def _model(
     validation: Validation, target: str, version: ModelVersion, films: Sequence[Film], calls: Sequence[Call]
 ) -> ModelFigures:
@@ -196,7 +191,7 @@ def _model(
     return ModelFigures(
         name=version.name,
         checksum=version.checksum,
-        threshold=_threshold(version, target),
+        threshold=version.threshold_for(target),
         gives_numbers=has_numbers,
         learnt_from=sum(call.standing == Standing.TRAINED_ON for call in calls),
         not_scored=unjudged.no_result,

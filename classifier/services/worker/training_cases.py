@@ -15,7 +15,7 @@ MOST_REPORTED = 5000
 
 
 def confirmed(user: User | None = None) -> CaseQuerySet:
-    """Return the cases that are trained on with their confirmed class."""
+    """Return the cases that are trained on with their confirmed label."""
     return _labelled(user).held_out(False)[:MOST_CONFIRMED]
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from django.db import IntegrityError, transaction
 
-from classifier.labels import PRESENT
+from classifier.labels import PRESENT, right_result
 from classifier.models import Action, ModelVersion, TrainingJob, User
 from classifier.services.shared import audit, wakeups
 from classifier.services.shared.errors import Refusal
@@ -49,7 +49,7 @@ def readiness(user: User | None = None) -> Readiness:
 
 def _held_out_shortfall(user: User | None) -> str:
     labels = list(training_cases.held_out(user).values_list("confirmed_label", flat=True))
-    if len(labels) >= FEWEST_HELD_OUT and len(set(labels)) > 1:
+    if len(labels) >= FEWEST_HELD_OUT and len(set(map(right_result, labels))) > 1:
         return ""
     one_class = ", all of one class" if len(labels) >= FEWEST_HELD_OUT else ""
     return (

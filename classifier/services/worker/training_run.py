@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from classifier.labels import LABELS, NORMAL, PNEUMONIA, PRESENT
+from classifier.labels import NORMAL, PNEUMONIA, PRESENT, TRAINING_LABELS
 from classifier.models import Case, JobStatus, ModelVersion, Prediction, TrainingJob
 from classifier.network.results import Score
 from classifier.services.shared import files, jobs
@@ -83,7 +83,7 @@ class Run:
         scores = _scores(cases, parent, self.stage("Reading the training images", 0, 0.6))
         films = SiteFilms(
             features=(score.features for score in scores),
-            labels=np.array([LABELS.index(label) for label in labels.values()]),
+            labels=np.array([TRAINING_LABELS.index(label) for label in labels.values()]),
             patients=np.array([case.patient_key for case in cases]),
             fingerprints=[case.fingerprint for case in cases],
             reported=np.array([not case.confirmed_label for case in cases]),
