@@ -29,6 +29,9 @@ class VersionSerializer(serializers.ModelSerializer):
         child=serializers.FloatField(allow_null=True),
         help_text="The score from which each finding is called present, or null if it gives no number.",
     )
+    default_threshold = serializers.FloatField(
+        help_text="The probability above which a three-class model calls pneumonia, if `thresholds` has none."
+    )
     findings = serializers.ListField(child=serializers.CharField(), help_text="What it can be measured on.")
 
     class Meta:
@@ -46,6 +49,7 @@ class VersionSerializer(serializers.ModelSerializer):
             "target",
             "threshold",
             "thresholds",
+            "default_threshold",
             "findings",
             "created_at",
             "activated_at",

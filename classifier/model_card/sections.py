@@ -172,7 +172,8 @@ def _headline(results: Entries) -> Iterator[Section]:
         text = (
             f"The test images from {' and '.join(mix['sources'])} are weighted to resemble a hospital's: "
             f"{shares[NORMAL]:.0%} normal, {shares[OTHER_FINDING]:.0%} with other findings and "
-            f"{shares[PNEUMONIA]:.0%} with pneumonia. The question is whether there is pneumonia of either kind."
+            f"{shares[PNEUMONIA]:.0%} with pneumonia. The question is whether there is pneumonia of "
+            "either kind."
         )
         figures = TextTable(["Figure", "Value"], [list(each) for each in tables.of_the_mix(mix).items()])
         yield Section("Results on a realistic mix", [text], figures)

@@ -13,8 +13,9 @@ OTHER_FINDINGS = (
     "source of false alarms."
 )
 MAIN_METHOD = (
-    "The table lists each source's images that were not used for training or calibration, with 95% intervals. "
-    "It leaves out small groups, and labels that were mined from reports. A held image counts as called wrongly."
+    "The table lists each source's images that were not used for training or calibration, with 95% "
+    "intervals. It leaves out small groups, and labels that were mined from reports. A held image counts as "
+    "called wrongly."
 )
 
 INPUTS = {

@@ -53,7 +53,7 @@ class Prediction(WrittenOnce):
     @property
     def headline(self) -> str:
         if self.label != NORMAL:
-            return "The lungs look abnormal" if self.p_abnormal >= 0.5 else "Flagged at this site's threshold"
+            return "The lungs look abnormal" if self.p_abnormal >= 0.5 else "Pneumonia is possible"
         if self.version.threshold is not None and self.p_normal < 0.5:
             return "Below this site's threshold"
         # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.

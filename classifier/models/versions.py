@@ -55,6 +55,8 @@ class ModelVersion(models.Model):
     # The score, from 0 to 1, from which each finding is called present, by its code. An operating point has
     # one. A model that scores findings separately has an entry for each, which is None if it gives no number.
     thresholds = models.JSONField(default=dict)
+    # A three-class model calls pneumonia above this probability, unless `thresholds` has an entry for that.
+    default_threshold = models.FloatField(default=0.5)
 
     objects = ModelVersionQuerySet.as_manager()
 
@@ -112,11 +114,6 @@ class ModelVersion(models.Model):
     @property
     def threshold(self) -> float | None:
         return self.thresholds.get(self.target)
-
-    @property
-    def default_threshold(self) -> float:
-        """Return the probability above which it calls pneumonia, if no threshold has been set for that."""
-        return self.manifest.get("calibration", {}).get("default_threshold", 0.5)
 
     def threshold_for(self, finding: str) -> float | None:
         """Return the score from which it calls a finding present, or None if no single score decides that."""

@@ -86,7 +86,13 @@ class Bundle:
         threshold = calibration.get("threshold")
         thresholds = {} if threshold is None else {calibration["target"]: threshold}
         return Package(
-            self.version, self.checksum, self.file_names, thresholds, self.manifest, is_name_readable=False
+            self.version,
+            self.checksum,
+            self.file_names,
+            thresholds,
+            self.manifest,
+            is_name_readable=False,
+            default_threshold=calibration.get("default_threshold", 0.5),
         )
 
     def networks(self) -> dict[str, Weights]:

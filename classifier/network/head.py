@@ -16,7 +16,12 @@ ZONED_FEATURES = 3 * 3 * FILTERS
 HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
 OUTPUT_LAYER = "logits"
 UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
+UNLIKELY_BUT_POSSIBLE = (
+    "Pneumonia is less likely than not. It is reported because the threshold is set to miss few cases."
+)
 UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
+# These reasons for a flag follow from the probabilities alone.
+PROBABILITY_DOUBTS = (UNSURE_IF_ABNORMAL, UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND)
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,11 @@ class Calibration:
         """Return why these probabilities are flagged, or an empty string."""
         if self.confidence(probabilities) >= self.uncertain_below:
             return ""
-        is_surely_abnormal = (
-            1 - probabilities[0] >= self.uncertain_below and self.label(probabilities) != NORMAL
-        )
-        return UNSURE_OF_KIND if is_surely_abnormal else UNSURE_IF_ABNORMAL
+        if self.label(probabilities) == NORMAL:
+            return UNSURE_IF_ABNORMAL
+        if probabilities[0] > 0.5:
+            return UNLIKELY_BUT_POSSIBLE
+        return UNSURE_OF_KIND if 1 - probabilities[0] >= self.uncertain_below else UNSURE_IF_ABNORMAL
 
     def labels(self, logits: NDArray[np.floating]) -> NDArray[np.intp]:
         """Each film's place in `LABELS`."""

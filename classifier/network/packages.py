@@ -32,3 +32,5 @@ class Package:
     manifest: Mapping[str, Any] = field(default_factory=dict)
     sample: Sample | None = None
     is_name_readable: bool = True
+    default_threshold: float = 0.5
+    """The probability above which a three-class model calls pneumonia, if `thresholds` has none for that."""

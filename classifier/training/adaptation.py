@@ -1,4 +1,4 @@
-"""Tunes a model's head and calibration on one site's images, without the data that it was first trained on."""
+"""Tunes a model's head and calibration on one site's images, without its original training data."""
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence

@@ -78,8 +78,11 @@ def _subgroups(request: Request, cohort: Cohort) -> Context:
 
 
 def _threshold(request: Request, cohort: Cohort) -> Context:
-    own = cohort.version.thresholds.get(cohort.finding, 0.5) if cohort.version else 0.5
-    form = OperatingPointForm({"threshold": round(100 * own), "prevalence": 10, **request.GET.dict()})
+    version = cohort.version or ModelVersion.objects.filter(active=True).defer("manifest").first()
+    own = version.threshold_for(cohort.finding) if version else None
+    form = OperatingPointForm(
+        {"threshold": 50 if own is None else round(100 * own), "prevalence": 10, **request.GET.dict()}
+    )
     if not form.is_valid():
         return {"point": form}
     threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))

@@ -11,7 +11,7 @@ from django.db.models import Q
 from classifier.labels import LABELS, POSITIVE_CLASSES, score_for
 from classifier.models import Case, ModelVersion, Prediction, User
 from classifier.network.bundle import Bundle
-from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND, Calibration, softmax
+from classifier.network.head import PROBABILITY_DOUBTS, Calibration, softmax
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.shared.errors import Refusal
@@ -132,7 +132,7 @@ def _moved(
 ) -> Prediction:
     """Return what the new version would give, which follows from the old one's probabilities alone."""
     probabilities = softmax(np.log(np.maximum(list(before.probabilities.values()), 1e-300)) + biases).tolist()
-    about_the_film = "" if before.doubt in (UNSURE_IF_ABNORMAL, UNSURE_OF_KIND) else before.doubt
+    about_the_film = "" if before.doubt in PROBABILITY_DOUBTS else before.doubt
     doubt = about_the_film or calibration.doubt(probabilities)
     return Prediction(
         case_id=before.case_id,

@@ -77,6 +77,7 @@ def _install(
         origin=origin,
         parent=parent,
         thresholds=package.thresholds,
+        default_threshold=package.default_threshold,
     )
     for name, key in zip(package.file_names, version.file_keys, strict=True):
         files.write(key, (folder / name).read_bytes())
