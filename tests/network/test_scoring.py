@@ -12,10 +12,9 @@ from classifier.imaging.decoding import decode
 from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Radiograph
 from classifier.imaging.steps import preprocessing_steps
-from classifier.labels import label_of
 from classifier.network import scoring
 from classifier.network.bundle import Bundle
-from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND
+from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND, Calibration
 from classifier.network.results import Held, Score
 from classifier.network.scoring import Scorer
 from classifier.training import synthetic_negatives
@@ -36,9 +35,7 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
     film = chest()
     score = released(cpu_scorer, film)
     assert sum(score.probabilities) == pytest.approx(1)
-    assert score.label == label_of(
-        score.probabilities, cpu_scorer.bundle.manifest["calibration"]["covid19_margin"]
-    )
+    assert score.label == Calibration(**cpu_scorer.bundle.manifest["calibration"]).label(score.probabilities)
     assert score.heat_map.min() == score.heat_map[0, 0] == score.heat_map[0, -1] == 0  # Outside the lungs.
     assert score.heat_map.max() <= 1 - score.probabilities[0] + 1e-6
     points = np.concatenate(score.outline)

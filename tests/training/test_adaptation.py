@@ -1,5 +1,7 @@
 """On made-up features: three clouds, which a site's scanner shifts."""
 
+from dataclasses import asdict
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
 from classifier.training.head_tuning import FILTERS, Inputs, Tuner
 from classifier.training.site_targets import Targets
-from classifier.training.sufficiency import report_shortfall
+from classifier.training.sufficiency import report_shortfall, shortfall
 
 PLACES = 4
 CENTRES = np.random.default_rng(0).normal(0, 0.09, (3, FILTERS))
@@ -153,6 +155,56 @@ def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
     added, left = (each[TEST < 2].mean() - usual[TEST < 2].mean() for each in (before, after))
     assert left < added / 2
     assert after[TEST == 2].mean() > before[TEST == 2].mean() - 0.1
+
+
+def labels_given_by(bundle, features):
+    return Calibration(**bundle.manifest["calibration"]).labels(Head(bundle.weights("head")).logits(features))
+
+
+def with_other_findings(labels, seed):
+    """Other findings look like pneumonia to the parent, and differ in a direction that it ignores."""
+    difference = np.tile(np.random.default_rng(9).normal(0, 0.15, FILTERS), PLACES).astype(np.float32)
+    return features_of(np.where(labels == 3, 1, labels), seed) + np.outer(labels == 3, difference)
+
+
+def test_other_findings_are_trained_as_negatives_for_pneumonia(parent, tmp_path):
+    labels, unseen = np.arange(400) % 4, np.arange(800) % 4
+    candidate = adapted(parent, tmp_path, labels, with_other_findings(labels, 1))
+
+    before, after = (
+        labels_given_by(each, with_other_findings(unseen, 2)) > 0 for each in (parent, candidate)
+    )
+
+    assert after[unseen == 3].mean() < before[unseen == 3].mean() - 0.25
+    assert after[unseen == 1].mean() > 0.7
+    assert candidate.manifest["adaptation"]["films"]["other_finding"] == 100
+
+
+def test_training_starts_from_the_parents_labels_whatever_its_default_threshold(parent, tmp_path):
+    moved = Calibration(**parent.manifest["calibration"]).moved_to(0.1)
+    other = Bundle.write(
+        tmp_path / "moved", parent.manifest | {"calibration": asdict(moved)}, parent.networks()
+    )
+    features, test = features_of(TRAIN, 1, shift=0.4), features_of(TEST, 2, shift=0.4)
+
+    one, another = (adapted(each, tmp_path / each.version, TRAIN, features) for each in (parent, other))
+
+    assert answers(one, test) == pytest.approx(answers(another, test), abs=0.01)
+
+
+def test_the_probabilities_suit_a_site_where_pneumonia_is_rare(parent, tmp_path):
+    labels, unseen = (np.where(np.arange(n) % 10, 0, 1) for n in (1000, 3000))
+    candidate = adapted(parent, tmp_path, labels, features_of(labels, 1))
+
+    assert candidate.manifest["calibration"]["default_threshold"] < 0.3
+    assert 1 - answers(candidate, features_of(unseen, 2))[:, 0].mean() == pytest.approx(0.1, abs=0.04)
+
+
+def test_normals_and_other_findings_alone_are_not_two_classes():
+    images = [(("normal", "other_finding")[number % 2], number) for number in range(60)]
+
+    assert "Other finding 30" in shortfall(images)
+    assert shortfall(images + [("pneumonia", 0)] * 10) == ""
 
 
 def test_a_report_label_says_nothing_about_the_kind_of_pneumonia():

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from classifier.network.head import softmax
+from classifier.network.head import UNLIKELY_BUT_POSSIBLE, UNSURE_IF_ABNORMAL, Calibration, softmax
 from classifier.training.calibration import (
     LOWEST_THRESHOLD,
     MOST_FLAGGED,
@@ -12,9 +12,9 @@ from classifier.training.calibration import (
 )
 
 
-def fitted(logits, labels, with_bias=True, sound=True):
+def fitted(logits, labels, with_bias=True, weights=1.0):
     films = len(labels)
-    held_out = HeldOut(logits, labels, np.ones(films, bool) & sound, np.zeros(films, bool), np.zeros(films))
+    held_out = HeldOut(logits, labels, np.ones(films) * weights, np.zeros(films, bool), np.zeros(films))
     return fit_calibration(held_out, with_bias)
 
 
@@ -72,7 +72,7 @@ def test_other_diseases_raise_the_bar_for_covid19_and_leave_abnormality_alone(tr
     both = np.r_[logits, lookalikes], np.r_[labels, [OTHER_DISEASE] * 400]
 
     before, after = (
-        each.probabilities(logits) for each in (fitted(*truth), fitted(*both, sound=both[1] < 3))
+        each.probabilities(logits) for each in (fitted(*truth), fitted(*both, weights=both[1] < 3))
     )
 
     assert after[:, 0].mean() == pytest.approx(before[:, 0].mean(), abs=0.005)
@@ -86,5 +86,53 @@ def test_the_margin_grows_until_few_normals_are_called_covid19():
 
     calibration = fitted(logits, labels)
 
-    assert calibration.covid19_margin > fitted(*clear).covid19_margin > 1
+    assert calibration.covid19_margin > fitted(*clear).covid19_margin == 1
     assert set(calibration.labels(logits[labels == 0])) == {0, 1}
+
+
+def hospital(seed, counts):
+    """Return normals, other findings that look half like pneumonia, and pneumonia, and their weights."""
+    labels = np.repeat([0, OTHER_DISEASE, 1], counts)
+    evidence = np.random.default_rng(seed).normal(np.repeat([-2, 0, 1], counts))
+    logits = np.column_stack([-2 * evidence, np.zeros(len(labels)), np.full(len(labels), -9)])
+    return logits, labels, np.repeat(np.array([0.33, 0.44, 0.23]) * sum(counts) / counts, counts)
+
+
+def test_probabilities_and_the_threshold_hold_on_the_mix_and_not_on_the_sample():
+    logits, labels, weights = hospital(0, (3000, 500, 2000))
+    calibration = fitted(logits, labels, weights=weights)
+    logits, labels, _ = hospital(1, (6600, 8800, 4600))
+    chance, present = 1 - calibration.probabilities(logits)[:, 0], labels == 1
+
+    for band in (chance < 0.1, chance > 0.7):
+        assert present[band].mean() == pytest.approx(chance[band].mean(), abs=0.05)
+    assert calibration.default_threshold < 0.3
+    assert (calibration.labels(logits)[present] > 0).mean() == pytest.approx(0.85, abs=0.03)
+
+
+def test_a_model_that_finds_enough_at_even_odds_keeps_that_threshold():
+    assert fitted(np.tile(8 * np.eye(3), (100, 1)), np.tile([0, 1, 2], 100)).default_threshold == 0.5
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.2, 0.5])
+def test_moving_the_threshold_with_the_odds_changes_no_label(truth, threshold):
+    calibration = Calibration(1.3, (0.4, 0, -0.2), covid19_margin=1.5, default_threshold=0.3)
+
+    assert np.array_equal(calibration.moved_to(threshold).labels(truth[0]), calibration.labels(truth[0]))
+
+
+@pytest.mark.parametrize(
+    ("probabilities", "label", "doubt"),
+    [
+        ((0.95, 0.04, 0.01), "normal", ""),
+        ((0.81, 0.18, 0.01), "normal", UNSURE_IF_ABNORMAL),
+        ((0.79, 0.2, 0.01), "pneumonia", UNLIKELY_BUT_POSSIBLE),
+        ((0.6, 0.05, 0.35), "covid19", UNLIKELY_BUT_POSSIBLE),
+        ((0.45, 0.54, 0.01), "pneumonia", UNSURE_IF_ABNORMAL),
+        ((0.2, 0.79, 0.01), "pneumonia", ""),
+    ],
+)
+def test_results_on_both_sides_of_a_low_threshold_are_flagged(probabilities, label, doubt):
+    calibration = Calibration(uncertain_below=0.6, default_threshold=0.2)
+
+    assert (calibration.label(probabilities), calibration.doubt(probabilities)) == (label, doubt)

@@ -7,7 +7,6 @@ from classifier.training.examples import Example
 from classifier.training.fitting import random_batches
 from classifier.training.paper import class_weights
 from classifier.training.recipes import LungRecipe
-from classifier.training.styles import Styles
 from classifier.training.targets import sampling_shares, targets_of
 from classifier.training.tuning import two_step_loss
 
@@ -34,13 +33,22 @@ def test_without_consistency_the_loss_is_cross_entropy():
     assert loss(LABELS, LOGITS) == pytest.approx(-np.log(np.diag(softmax(LOGITS))), abs=0.05)
 
 
-@pytest.mark.parametrize(("label", "source"), [("tuberculosis", "a"), ("pneumonia", "nih")])
-def test_an_unsound_label_teaches_only_that_it_is_not_covid19(label, source):
+@pytest.mark.parametrize(
+    ("label", "source"), [("tuberculosis", "a"), ("pneumonia", "nih"), ("other_finding", "nih")]
+)
+def test_an_unverified_label_trains_only_that_it_is_not_covid19(label, source):
     usual, more_normal, more_covid19 = loss(
         [label] * 3, np.float32([[0, 1, 0], [5, 1, 0], [0, 0, 1]]), 0, source
     )
     assert usual == pytest.approx(more_normal)
     assert more_covid19 > usual + 0.5
+
+
+def test_a_verified_other_finding_is_a_negative_for_both_questions():
+    usual, more_normal, more_covid19 = loss(
+        ["other_finding"] * 3, np.float32([[0, 1, 0], [5, 1, 0], [0, 0, 1]])
+    )
+    assert more_normal < usual - 0.5 < more_covid19 - 1
 
 
 def test_only_a_film_whose_two_looks_disagree_pays_for_consistency():
@@ -55,19 +63,6 @@ def test_small_groups_are_drawn_more_often_and_noisy_ones_less():
     recipe = LungRecipe(noisy_sources=("nih",), other_disease_weight=0.5)
     shares = sampling_shares(examples(a_normal=16, a_covid19=4, nih_pneumonia=4), recipe)
     assert np.add.reduceat(shares, [0, 16, 20]) == pytest.approx(np.array([4, 2, 1]) / 7)
-
-
-def test_a_restyled_film_takes_the_other_sources_gain_and_keeps_its_disease():
-    films = examples(a_normal=20, a_pneumonia=20, b_normal=20)
-    levels = {("a", "normal"): 20, ("a", "pneumonia"): 60, ("b", "normal"): 40}
-
-    def maps_of(at):
-        return np.full((2, 2, 3), levels[films[at].source, films[at].label], np.uint8)
-
-    styles, rng = Styles(films, maps_of), np.random.default_rng(0)
-    assert np.median([styles.restyled(maps_of(20), "a", rng) for _ in range(200)]) == pytest.approx(
-        120, abs=8
-    )
 
 
 def test_the_papers_class_weights():

@@ -116,6 +116,20 @@ def test_label_and_headline_follow_one_rule(probabilities, label, headline):
     assert Prediction(label=label, version=ModelVersion(), **scores).headline == headline
 
 
+def test_a_positive_below_even_odds_is_explained_by_the_models_threshold(clinician):
+    case = records.scored("pneumonia", confidence=0.25, by=clinician)
+    result = case.predictions.values().get()
+    case.predictions.all().delete()
+    Prediction.objects.create(**result | {"p_normal": 0.7, "p_covid19": 0.05})
+    Case.objects.update(result=result["id"])
+    ModelVersion.objects.update(default_threshold=0.2)
+
+    page = clinician.text(case.get_absolute_url())
+
+    assert "Pneumonia is possible" in page
+    assert "threshold is 20.0%, so it counts as <strong>Other pneumonia" in page
+
+
 def test_a_stored_normal_that_leans_to_pneumonia_stays_and_is_not_called_clear(clinician):
     case = records.scored("normal", confidence=0.43, by=clinician)
 

@@ -70,9 +70,8 @@ def test_cases_that_training_never_uses_stay_out_with_a_report(site):
 
 
 def test_anything_confirmed_about_pneumonia_replaces_the_report(site):
-    with_class = [reported("present", label) for label in LABELS]
-    for label in ("other_finding", "unreadable"):
-        reported("present", label)
+    with_class = [reported("present", label) for label in (*LABELS, "other_finding")]
+    reported("present", "unreadable")
     records.import_findings(reported("present"), pneumonia=False)
     records.import_findings(reported("absent"), covid19=True)
     records.import_findings(unrelated := reported("present"), effusion=True)

@@ -211,7 +211,7 @@ def test_too_few_cases_say_what_is_missing(admin, trainable, held_out, missing):
         records.scored(confirmed=label, facts={"patient_key": TRAINABLE + 5 * number})
     for number in range(held_out):
         records.scored(confirmed=LABELS[number % 2], facts={"patient_key": HELD_OUT})
-    records.scored(confirmed="other_finding", facts={"patient_key": TRAINABLE})
+    records.scored(confirmed="unreadable", facts={"patient_key": TRAINABLE})
 
     assert missing in admin.post("/models/training/", follow=True).text
     assert not TrainingJob.objects.exists()
