@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from classifier.labels import CLASSES, LABELS
+from classifier.labels import CLASSES, LABELS, TRAINING_LABELS
 from classifier.models import Case, CaseQuerySet, ModelVersion, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
@@ -46,9 +46,9 @@ class Comparison:
 
 
 def labelled() -> CaseQuerySet:
-    """Return the cases that training can use: the site's own, scored and confirmed as one of the classes."""
+    """Return the cases that training can use: the site's own, scored and confirmed as readable."""
     return Case.objects.filter(
-        status=Status.SCORED, is_sample=False, conflicts_with=None, confirmed_label__in=LABELS
+        status=Status.SCORED, is_sample=False, conflicts_with=None, confirmed_label__in=TRAINING_LABELS
     )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from django.db.models import Count, Exists, OuterRef
 
-from classifier.labels import CLASSES
+from classifier.labels import CLASSES, OTHER_FINDING, right_result
 from classifier.models import AnnotatedCases, ModelVersion, TrainedPatient
 from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.metrics.columns import Films, Table, columns_of, is_among, rows_of
@@ -77,8 +77,12 @@ def _rows(cohort: Cohort, *columns: str, **expressions: Any) -> Table:
     results = cohort.results
     of_finding = {"score": results.score, "number": results.number}
     expressions |= results.probabilities if cohort.target == CLASSES else of_finding
-    cases = cohort.cases.filter(reference__in=cohort.labels).annotate(**expressions)
-    return columns_of(cases, "pk", "standing", *Films.COLUMNS, *columns, *expressions)
+    cases = cohort.cases.filter(reference__in=[*cohort.labels, OTHER_FINDING]).annotate(**expressions)
+    table = columns_of(cases, "pk", "standing", *Films.COLUMNS, *columns, *expressions)
+    # Among the three classes, a model that is right about another finding finds no pneumonia.
+    table["reference"][table["reference"] == OTHER_FINDING] = right_result(OTHER_FINDING)
+    table["standing"][is_among(table["standing"], [Standing.OTHER_FINDING])] = Standing.COUNTED.value
+    return table
 
 
 def without_reference(cohort: Cohort) -> list[LeftOut]:

@@ -56,6 +56,19 @@ def test_the_verdict_is_in_words_and_a_worse_candidate_is_refused(admin, before,
     assert (ModelVersion.objects.get(active=True) == candidate) == activates
 
 
+def test_a_candidate_that_stops_calling_other_findings_pneumonia_is_better(admin):
+    candidate, _ = compared(30, 30)
+    for number in range(10):
+        case = records.scored("pneumonia", "other_finding", facts={"patient_key": HELD_OUT * (number + 100)})
+        records.predict(case, "normal", by=candidate)
+
+    page = admin.text(candidate.get_absolute_url())
+
+    assert '<h2 class="lead">Better</h2>' in page
+    assert "on 40 images" in page
+    assert page.count("<td>Other finding</td>") == page.count("Now right") == 10
+
+
 def test_rolling_back_is_allowed_even_to_a_worse_version(admin):
     candidate, first = compared(18, 28)
     ModelVersion.objects.filter(pk=first.pk).update(activated_at=Now())
