@@ -1,4 +1,4 @@
-"""A simulated site: the corpus's `test` and `val` adults with sound labels, given another look.
+"""A simulated site: the corpus's `test` and `val` adults with verified labels, in another appearance.
 
 The models that this makes are thrown away.
 """
@@ -8,7 +8,7 @@ import tempfile
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -20,22 +20,29 @@ from benchmarks import common
 from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
-from classifier.labels import COVID19, LABELS, label_of
+from classifier.labels import COVID19, LABELS, OTHER_FINDING, TRAINING_LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration
 from classifier.network.scoring import Scorer
 from classifier.stats.verdict import judge
 from classifier.training.adaptation import SiteFilms, adapt
-from classifier.training.examples import Example, read_examples
+from classifier.training.examples import Example, read_beside, read_examples
 from classifier.training.head_tuning import Inputs
 from classifier.training.recipes import LungRecipe
+from classifier.training.targets import is_verified
 
 SPLITS = 5
 CONFIRMED = (60, 100, 150, 250, 400)
 MAIN = 250
 WITHOUT_COVID = 100
 COVID = LABELS.index(COVID19)
+OTHER = TRAINING_LABELS.index(OTHER_FINDING)
 Rows = NDArray[np.intp]
+
+
+class Answers(NamedTuple):
+    probabilities: Any
+    called: Rows
 
 
 def new_look(film: Grey) -> Grey:
@@ -59,31 +66,32 @@ class Site:
         order = np.argsort(rank, kind="stable")
         return order[: CONFIRMED[-1]], np.flatnonzero(rank > rank[order[CONFIRMED[-1] - 1]])
 
-    def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Any:
-        """The probabilities that a model adapted on `rows` gives to `test`."""
+    def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Answers:
+        """Return what a model that is adapted on `rows` says about `test`."""
         films = SiteFilms(
             self.features[rows], self.labels[rows] if labels is None else labels, self.patients[rows], []
         )
         with tempfile.TemporaryDirectory() as folder:
             return answers_of(adapt(self.parent, films, Path(folder), lambda _: None), self.features[test])
 
-    def called(self, probabilities: Any) -> Rows:
-        margin = self.parent.manifest["calibration"]["covid19_margin"]
-        return np.array([LABELS.index(label_of(film, margin)) for film in probabilities])
+    @property
+    def right(self) -> Rows:
+        return np.where(self.labels == OTHER, 0, self.labels)
 
-    def errors(self, probabilities: Any, test: Rows) -> float:
-        return float(np.mean(self.called(probabilities) != self.labels[test]))
+    def errors(self, answers: Answers, test: Rows) -> float:
+        return float(np.mean(answers.called != self.right[test]))
 
-    def false_covid19(self, probabilities: Any, test: Rows) -> float:
-        return float(np.mean(self.called(probabilities)[self.labels[test] != COVID] == COVID))
+    def false_covid19(self, answers: Answers, test: Rows) -> float:
+        return float(np.mean(answers.called[self.labels[test] != COVID] == COVID))
 
-    def sensitivity(self, probabilities: Any, test: Rows) -> float:
-        return float(np.mean(self.called(probabilities)[self.labels[test] == COVID] == COVID))
+    def sensitivity(self, answers: Answers, test: Rows) -> float:
+        return float(np.mean(answers.called[self.labels[test] == COVID] == COVID))
 
 
-def answers_of(bundle: Bundle, features: Any) -> Any:
+def answers_of(bundle: Bundle, features: Any) -> Answers:
     logits = Inputs.of(bundle.weights("head"), features).parent_logits
-    return Calibration(**bundle.manifest["calibration"]).probabilities(logits)
+    calibration = Calibration(**bundle.manifest["calibration"])
+    return Answers(calibration.probabilities(logits), calibration.labels(logits))
 
 
 def features_of(scorer: Scorer, films: list[Grey]) -> Any:
@@ -96,7 +104,7 @@ def simulate(scorer: Scorer, adults: list[Example]) -> Site:
         scorer.bundle,
         features_of(scorer, [each.picture for each in adults]),
         features_of(scorer, [new_look(each.picture) for each in adults]),
-        np.array([LABELS.index(each.label) for each in adults]),
+        np.array([TRAINING_LABELS.index(each.label) for each in adults]),
         np.unique([each.patient for each in adults], return_inverse=True)[1],
     )
 
@@ -125,9 +133,11 @@ def recovery(site: Site, plot: Path | None) -> None:
         axes.fill_between(
             [0, *CONFIRMED], curve.min(axis=1), curve.max(axis=1), alpha=0.2, label="Range of five splits"
         )
-        axes.plot([0, *CONFIRMED], curve.mean(axis=1), "o-", label="New look, adapted")
-        axes.axhline(old.mean(), color="grey", linestyle="--", label="Old look, shipped model")
-        axes.set(xlabel="Confirmed films learnt from", ylabel="Errors on other patients, %", ylim=(0, None))
+        axes.plot([0, *CONFIRMED], curve.mean(axis=1), "o-", label="New appearance, adapted")
+        axes.axhline(old.mean(), color="grey", linestyle="--", label="Old appearance, shipped model")
+        axes.set(
+            xlabel="Confirmed images used for training", ylabel="Errors on other patients, %", ylim=(0, None)
+        )
         axes.legend(frameon=False)
         figure.savefig(plot)
 
@@ -140,9 +150,8 @@ def safety(site: Site, look: str) -> None:
         # As in the product, the verdict rests on one held-out film for four that are learnt from.
         few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
         shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
-        pair = before[few], shuffled[few]
-        labels = [site.called(each) for each in pair]
-        verdicts[judge(site.labels[test][few], *pair, site.patients[test][few], labels).verdict] += 1
+        pair, labels = ([each[few] for each in part] for part in zip(before, shuffled, strict=True))
+        verdicts[judge(site.right[test][few], *pair, site.patients[test][few], labels).verdict] += 1
         after = site.adapted(pool[site.labels[pool] != COVID][:WITHOUT_COVID], test)
         figures.append(
             [f(each, test) for f in (site.false_covid19, site.sensitivity) for each in (before, after)]
@@ -154,14 +163,31 @@ def safety(site: Site, look: str) -> None:
     )
 
 
+def other_findings(site: Site, look: str) -> None:
+    """Train on the same patients with and without their other findings."""
+    table = []
+    for seed in range(SPLITS):
+        pool, test = site.split(seed)
+        answers = [site.adapted(rows, test) for rows in (pool[site.labels[pool] != OTHER], pool)]
+        groups = (site.labels[test] == OTHER, site.right[test] > 0, site.labels[test] == 0)
+        table.append([[np.mean(each.called[group] > 0) for each in answers] for group in groups])
+    for name, (without, with_them) in zip(
+        ("other findings", "pneumonia", "normals"), np.mean(table, 0), strict=True
+    ):
+        print(f"{look}, {name} called pneumonia: {without:.1%} without other findings, {with_them:.1%} with")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, help="the corpus's manifest.csv")
     parser.add_argument("--plot", type=Path)
     options = parser.parse_args()
     examples = [each for split in ("val", "test") for each in read_examples(options.data, Limits(), split)]
+    examples += [
+        each for each in read_beside(options.data, "other_findings.csv", Limits()) if each.split != "train"
+    ]
     adults = [
-        each for each in examples if each.age_group == "adult" and each.source not in LungRecipe.noisy_sources
+        each for each in examples if each.age_group == "adult" and is_verified(each, LungRecipe.noisy_sources)
     ]
     scorer = Scorer.load(Bundle.open(DEFAULT_BUNDLE), common.imagenet(), threads=1)
     site = simulate(Scorer.load(scorer.bundle, common.imagenet()), adults)
@@ -173,8 +199,9 @@ def main() -> None:
         f"{reading:.0f} s for features on one core, {tuning:.0f} s to tune"
     )
     recovery(site, options.plot)
-    safety(site, "New look")
-    safety(replace(site, features=site.old_features), "Old look")
+    for name, features in (("New appearance", site.features), ("Old appearance", site.old_features)):
+        safety(replace(site, features=features), name)
+        other_findings(replace(site, features=features), name)
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks import common
 from benchmarks.adaptation import COVID, Rows, answers_of, simulate
 from classifier.imaging.limits import Limits
-from classifier.labels import LABELS, label_of
+from classifier.labels import LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.scoring import Scorer
 from classifier.training.adaptation import SiteFilms, adapt
@@ -88,9 +88,7 @@ def figures_after(trial: Trial, parent: Bundle, pool: Images, test: Images, look
 
 def figures_of(bundle: Bundle, test: Images, look: str) -> Any:
     """Return the figures that `print_row` names."""
-    answers, truth = answers_of(bundle, test[look]), test["labels"]
-    margin = bundle.manifest["calibration"]["covid19_margin"]
-    called = np.array([LABELS.index(label_of(each, margin)) for each in answers])
+    (answers, called), truth = answers_of(bundle, test[look]), test["labels"]
     odds = answers[:, COVID] / answers[:, 1]
     shares = (
         called != truth,
