@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import socket
 import subprocess
 from contextlib import contextmanager
 
@@ -54,6 +55,8 @@ def c_store(port, *objects, aet="PACS", called="CXRWEB", tls=None):
     association = entity.associate("127.0.0.1", port, ae_title=called, tls_args=tls and (tls, "localhost"))
     if not association.is_established:
         return None
+    # Without this, each object waits 40 ms for a delayed acknowledgement.
+    association.dul.socket.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     statuses = [association.send_c_store(each).get("Status") for each in datasets]
     association.release()
     return statuses
