@@ -150,8 +150,9 @@ def safety(site: Site, look: str) -> None:
         # As in the product, the verdict rests on one held-out film for four that are learnt from.
         few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
         shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
-        pair, labels = ([each[few] for each in part] for part in zip(before, shuffled, strict=True))
-        verdicts[judge(site.right[test][few], *pair, site.patients[test][few], labels).verdict] += 1
+        old, new = before.probabilities[few], shuffled.probabilities[few]
+        labels = before.called[few], shuffled.called[few]
+        verdicts[judge(site.right[test][few], old, new, site.patients[test][few], labels).verdict] += 1
         after = site.adapted(pool[site.labels[pool] != COVID][:WITHOUT_COVID], test)
         figures.append(
             [f(each, test) for f in (site.false_covid19, site.sensitivity) for each in (before, after)]

@@ -45,7 +45,7 @@ def mix_weights(examples: Sequence[Example], noisy_sources: Collection[str]) -> 
 def mix_figures(scored: Sequence[Scored], noisy_sources: Collection[str]) -> dict[str, Any] | None:
     """Return the figures for "pneumonia or not" on the mix, or None if these images cannot make one."""
     weights = mix_weights([example for example, _ in scored], noisy_sources)
-    scored, weights = [scored[at] for at in np.flatnonzero(weights)], weights[weights > 0]
+    scored, weights = [scored[at] for at in np.flatnonzero(weights).tolist()], weights[weights > 0]
     if not scored:
         return None
     labels, patients, present, called, scores, uncertain = map(
