@@ -185,7 +185,9 @@ def main() -> None:
     options = parser.parse_args()
     examples = [each for split in ("val", "test") for each in read_examples(options.data, Limits(), split)]
     examples += [
-        each for each in read_beside(options.data, "other_findings.csv", Limits()) if each.split != "train"
+        each
+        for each in read_beside(options.data, "other_findings.csv", Limits(), OTHER_FINDING)
+        if each.split != "train"
     ]
     adults = [
         each for each in examples if each.age_group == "adult" and is_verified(each, LungRecipe.noisy_sources)

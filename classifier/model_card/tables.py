@@ -158,7 +158,12 @@ def side_by_side(models: Mapping[str, Figures], changes: Mapping[str, str]) -> T
         if "tuberculosis" in results:
             found["Called COVID-19: Tuberculosis"] = results["tuberculosis"][COVID19]
         for split, figures in results["splits"].items():
-            found[f"Called COVID-19: COVID-19 ({split})"] = figures["covid19"]["sensitivity"]
+            for name, figure in (
+                ("Normal", "normals_called_abnormal"),
+                ("COVID-19", "covid19_called_abnormal"),
+            ):
+                found[f"Called pneumonia or COVID-19: {name} (all of {split})"] = figures[figure]
+            found[f"Called COVID-19: COVID-19 (all of {split})"] = figures["covid19"]["sensitivity"]
             found[f"Flagged uncertain: {split}"] = figures["uncertain"]
         found |= {f"Label kept: {changes[name]}": each for name, each in results.get("stability", {}).items()}
         shown = {name: percent(share) for name, share in found.items() if share["n"]}

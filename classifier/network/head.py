@@ -16,9 +16,7 @@ ZONED_FEATURES = 3 * 3 * FILTERS
 HIDDEN_LAYERS = {"dense_256": 256, "dense_128": 128}
 OUTPUT_LAYER = "logits"
 UNSURE_IF_ABNORMAL = "The model cannot tell with confidence whether the lungs show pneumonia."
-UNLIKELY_BUT_POSSIBLE = (
-    "Pneumonia is less likely than not. It is reported because the threshold is set to miss few cases."
-)
+UNLIKELY_BUT_POSSIBLE = "Pneumonia is less likely than not, but likely enough to be reported."
 UNSURE_OF_KIND = "The lungs look abnormal, but the model cannot tell COVID-19 from other pneumonia here."
 # These reasons for a flag follow from the probabilities alone.
 PROBABILITY_DOUBTS = (UNSURE_IF_ABNORMAL, UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND)
@@ -43,23 +41,28 @@ class Calibration:
             probabilities, self.covid19_margin, self.target, self.threshold, self.default_threshold
         )
 
+    def evidence(self, probabilities: Sequence[float]) -> float:
+        """Return the probability of pneumonia on a scale on which the default threshold is 50%."""
+        pneumonia = 1 - probabilities[0]
+        return pneumonia / (pneumonia + probabilities[0] * odds(self.default_threshold))
+
     def confidence(self, probabilities: Sequence[float]) -> float:
         """Return the probability of the label, or less for a negative that is close to the default threshold.
 
         Such a negative is probably right, but a small change to the image can make it a positive.
         """
         label = self.label(probabilities)
-        own = probabilities[LABELS.index(label)]
         if label != NORMAL or (self.threshold is not None and self.target == PNEUMONIA):
-            return own
-        weighted = own * odds(self.default_threshold)
-        return weighted / (weighted + 1 - own)
+            return probabilities[LABELS.index(label)]
+        return 1 - self.evidence(probabilities)
 
     def moved_to(self, default_threshold: float) -> "Calibration":
         """Return a calibration that gives the same labels, with its odds scaled to another threshold."""
-        shift = float(np.log(odds(self.default_threshold) / odds(default_threshold)))
-        bias = (round(self.bias[0] + shift, 4), *self.bias[1:])
-        return replace(self, bias=bias, default_threshold=default_threshold)
+        ratio, threshold = odds(self.default_threshold) / odds(default_threshold), self.threshold
+        if threshold is not None and self.target == PNEUMONIA:
+            threshold /= threshold + ratio * (1 - threshold)
+        bias = (round(self.bias[0] + float(np.log(ratio)), 4), *self.bias[1:])
+        return replace(self, bias=bias, default_threshold=default_threshold, threshold=threshold)
 
     def doubt(self, probabilities: Sequence[float]) -> str:
         """Return why these probabilities are flagged, or an empty string."""

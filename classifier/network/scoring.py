@@ -106,6 +106,7 @@ class Scorer:
         probabilities = self._calibration.probabilities(self._head.logits(features))
         normal, pneumonia, covid19 = probabilities.tolist()
         label = self._calibration.label((normal, pneumonia, covid19))
+        evidence = self._calibration.evidence((normal, pneumonia, covid19))
         strangeness = (
             float(self._familiarity.strangeness(summary_of(features))) if self._familiarity else None
         )
@@ -121,8 +122,8 @@ class Scorer:
             label=label,
             uncertain=bool(doubt),
             doubt=doubt,
-            # Scaled, or the faintest trace on a clear film would glow like a consolidation.
-            heat_map=self._head.grad_cam(maps, features) * np.float32(1 - normal),
+            # Without this scaling, the faintest trace on a clear image would glow like a consolidation.
+            heat_map=self._head.grad_cam(maps, features) * np.float32(evidence),
             heat_box=(*start, *end),
             outline=[out_of_frame(lung, film.frame) for lung in film.outline],
             network_input=film.channels,

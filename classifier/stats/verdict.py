@@ -6,11 +6,12 @@ from math import sqrt
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from classifier.labels import LABELS, label_of
 from classifier.stats.agreement import kappa_gain
 from classifier.stats.intervals import Estimate, Z, patient_numbers, variance_of_mean
+from classifier.stats.operating_point import shift_for
 
 Verdict = Literal["Better", "No clear difference", "Worse"]
 
@@ -37,6 +38,19 @@ class Judgement:
         return "Worse" if self.has_worse_probabilities and not is_ahead else "No clear difference"
 
 
+def _squared_errors(probabilities: NDArray[np.float64], confirmed: NDArray[np.intp]) -> NDArray[np.float64]:
+    """Return each image's Brier score, after scaling the odds of pneumonia to the prevalence among them.
+
+    Without that, a model would be judged by whether it was calibrated for this particular mix of cases.
+    """
+    present = confirmed > 0
+    if 0 < present.mean() < 1:
+        shift = shift_for(present.mean(), present, 1 - probabilities[:, 0])
+        probabilities = probabilities * np.exp(shift * (np.arange(probabilities.shape[1]) > 0))
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+    return np.square(probabilities - np.eye(probabilities.shape[1])[confirmed]).sum(axis=1)
+
+
 def judge(
     confirmed: ArrayLike,
     before: ArrayLike | None,
@@ -57,7 +71,7 @@ def judge(
     by_labels = kappa_gain(confirmed, old_labels, new_labels, numbers)
     if len(given) < 2:
         return Judgement(by_labels, undefined)
-    old, new = (np.square(each - np.eye(each.shape[1])[confirmed]).sum(axis=1) for each in given)
+    old, new = (_squared_errors(each, confirmed) for each in given)
     gain = float((old - new).mean())
     half = Z * sqrt(variance_of_mean(old - new - gain, numbers))
     return Judgement(by_labels, Estimate(gain, gain - half, gain + half, len(confirmed)))

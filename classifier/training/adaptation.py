@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,13 +17,13 @@ from classifier.network.head import Calibration
 from classifier.network.vgg import Floats, Weights
 from classifier.training.calibration import with_threshold
 from classifier.training.head_tuning import Inputs, Tuner
-from classifier.training.site_targets import Targets, default_threshold
+from classifier.training.site_calibration import SiteImages, fit_site_calibration
+from classifier.training.site_targets import Targets
 from classifier.training.sufficiency import FEWEST_FILMS
 
 RECIPE = "site"
 FOLDS = 5
 EPOCHS = 120
-TEMPERATURES = np.geomspace(0.5, 2, 25)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,10 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
     networks = {"head": tuner.head()}
     if looks := parent.weights("familiarity"):
         networks["familiarity"] = with_look(looks, inputs.filters)
-    calibration = _calibrate(calibration, logits[best], targets).moved_to(default_threshold(labels))
+    left_out_images = SiteImages(
+        logits[best], targets, labels > 0, calibration.labels(inputs.parent_logits) > 0
+    )
+    calibration = fit_site_calibration(calibration, left_out_images)
     # The threshold counts mistakes among the three classes, which only confirmed labels can show.
     if confirmed.all() or confirmed.sum() >= FEWEST_FILMS:
         calibration = with_threshold(calibration, logits[best, confirmed], labels[confirmed])
@@ -112,16 +115,6 @@ def _out_of_fold(
         for at, fingerprint in named
         if confirmed[at] and films.patients[at] not in known
     }
-
-
-def _calibrate(parent: Calibration, logits: Floats, targets: Targets) -> Calibration:
-    """Fit the temperature. The bias is scaled along with the logits, so that the classes keep their order."""
-
-    def cooled(factor: float) -> Calibration:
-        bias = tuple(round(float(each / factor), 4) for each in parent.bias)
-        return replace(parent, temperature=round(float(parent.temperature * factor), 4), bias=bias)
-
-    return min(map(cooled, TEMPERATURES), key=lambda each: targets.loss(each.probabilities(logits)))
 
 
 def _write(

@@ -18,7 +18,7 @@ from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
 from classifier.imaging.sources import walk
-from classifier.labels import LABELS
+from classifier.labels import LABELS, TRAINING_LABELS
 from classifier.sheets import label_sheets
 from classifier.sheets.columns import UID_KEYS
 from classifier.sheets.label_sheets import Choices, Sheet, SheetRow
@@ -49,7 +49,7 @@ class BadData(Exception):
 class Example:
     name: str
     label: str
-    """One of `LABELS`; in a table of other films, whatever kind it names."""
+    """One of `TRAINING_LABELS`, or the kind of image in a table beside the manifest."""
     picture: Grey
     split: str = ""
     patient: str = ""
@@ -96,16 +96,18 @@ def names_splits(path: Path, choices: Choices | None = None) -> bool:
     return not path.is_dir() and "split" in _read_sheet(path, choices).columns
 
 
-def read_beside(path: Path, name: str, limits: Limits) -> list[Example]:
-    """The films of an optional table beside a manifest, whose labels are no class of the model's."""
+def read_beside(path: Path, name: str, limits: Limits, label: str = "") -> list[Example]:
+    """Read an optional table beside a manifest. Its images get `label`, or else the kind that each names.
+
+    Their split is empty if the table has no such column.
+    """
     beside = path.parent / name
     if path.is_dir() or not beside.is_file():
         return []
     sheet = _read_sheet(beside, None)
     rows = tqdm([row for row in sheet.rows if not row.is_remark], desc=f"Reading {name}")
     return [
-        _example(row, row.cells["label"].lower(), _split(row, sheet) or "train", beside, limits)
-        for row in rows
+        _example(row, label or row.cells["label"].lower(), _split(row, sheet), beside, limits) for row in rows
     ]
 
 
@@ -120,7 +122,7 @@ def assign_splits(examples: Sequence[Example]) -> list[Example]:
 def _hold_out(examples: Sequence[Example], split: str, at_least: int) -> list[Example]:
     training = in_split(examples, "train")
     chosen: set[str] = set()
-    for label in LABELS:
+    for label in {each.label for each in training}:
         patients = sorted({each.patient for each in training if each.label == label}, key=_digest)
         count = min(max(at_least, round(HELD_OUT_SHARE * len(patients))), len(patients) - 1)
         chosen.update(patients[:count])
@@ -166,16 +168,16 @@ def _read_sheet(path: Path, choices: Choices | None) -> Sheet:
 
 
 def _labelled(sheet: Sheet, path: Path) -> list[SheetRow]:
-    """The rows in one of the model's classes. The others are named, and one that is unclear stops it."""
+    """Return the rows that have a class or another finding. Name the others, and refuse an unclear one."""
     for row in sheet.rows:
         names_no_file = row.is_remark and not os.path.isfile(_path_in(path, row.file_name))  # noqa: PTH113
         if row.problem and not names_no_file:
             raise BadData(f"Row {row.number}: {row.problem}")
-    left_out = [str(row.number) for row in sheet.rows if row.label not in LABELS]
+    left_out = [str(row.number) for row in sheet.rows if row.label not in TRAINING_LABELS]
     tqdm.write(sheet.summary, sys.stderr)
     if left_out:
-        tqdm.write(f"Rows in none of the three classes are left out: {', '.join(left_out)}.", sys.stderr)
-    return [row for row in sheet.rows if row.label in LABELS]
+        tqdm.write(f"Rows without a usable label are left out: {', '.join(left_out)}.", sys.stderr)
+    return [row for row in sheet.rows if row.label in TRAINING_LABELS]
 
 
 def _path_in(table: Path, cell: str) -> Path:
@@ -224,8 +226,8 @@ def _class(text: str, where: str) -> str:
         label = parse_label(text)
     except UnclearWord as error:
         raise BadData(f"{where}: {error}") from error
-    if label not in LABELS:
-        raise BadData(f"{where}: '{text}' is none of the model's classes, {', '.join(LABELS)}.")
+    if label not in TRAINING_LABELS:
+        raise BadData(f"{where}: '{text}' is none of {', '.join(TRAINING_LABELS)}.")
     return label
 
 

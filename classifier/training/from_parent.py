@@ -36,12 +36,17 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
         fingerprints=[each.fingerprint for each in examples],
     )
     bundle = adapt(parent, films, out, report=lambda _: None)
-    unseen = replace(corpus, examples=unseen_by(bundle, corpus.examples))
+    kept = set(unseen_by(bundle, corpus.examples + corpus.other_diseases))
+    unseen = replace(
+        corpus,
+        examples=[each for each in corpus.examples if each in kept],
+        other_diseases=[each for each in corpus.other_diseases if each in kept],
+    )
     return bundle.amend(results=measure(Scorer.load(bundle, imagenet), unseen))
 
 
 def unseen_by(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
-    """Without any patient who has a film among those that the bundle says it learnt from."""
+    """Leave out every patient who has an image among those that the bundle was trained on."""
     learnt = set(bundle.manifest.get("fingerprints", []))
     known = {each.patient for each in examples if each.fingerprint in learnt}
     return [each for each in examples if each.patient not in known]

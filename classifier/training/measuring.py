@@ -56,7 +56,8 @@ def _of_the_classifier(scorer: Scorer, corpus: Corpus, noisy: Sequence[str]) -> 
     adults = [each for each in scored.get("test", []) if each[0].age_group != "child"]
     if 0 < len(verified := [each for each in adults if is_verified(each[0], noisy)]) < len(adults):
         results["sound_adults"] = figures(verified)
-    others = score_examples(scorer, in_split(corpus.other_diseases, "test"), "Other diseases")
+    held_out = [each for each in corpus.other_diseases if each.split in ("test", "external")]
+    others = score_examples(scorer, held_out, "Other diseases")
     for name in ("tuberculosis", "other_findings"):
         is_its = name == "tuberculosis"
         if called := [outcome.label for film, outcome in others if (film.label == "tuberculosis") == is_its]:

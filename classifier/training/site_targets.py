@@ -42,12 +42,6 @@ def _class_weights(yes: NDArray[np.bool_], no: NDArray[np.bool_]) -> tuple[float
     return (2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE
 
 
-def default_threshold(labels: NDArray[np.intp]) -> float:
-    """Return the probability of pneumonia at this site that the weighted loss trains towards 50%."""
-    yes, no = _class_weights(labels > 0, labels == 0)
-    return min(0.5, round(no / (yes + no), 3))
-
-
 def _taught(yes: NDArray[np.bool_], no: NDArray[np.bool_], parent: Shares) -> tuple[Shares, Shares]:
     """Return each image's target and weight for one question."""
     has_yes, has_no = _enough(yes), _enough(no)

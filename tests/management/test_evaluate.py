@@ -51,6 +51,24 @@ def test_a_manifest_is_measured_on_test_by_source_and_says_what_was_held(tmp_pat
         evaluate("--data", manifest, "--split", "external")
 
 
+def test_other_findings_are_measured_beside_the_three_classes(tmp_path):
+    for name, image in (("chest", chest()), ("dense", film("pneumonia", 0)), ("negative", 255 - chest())):
+        (tmp_path / f"{name}.png").write_bytes(png(image))
+    called = sum(row["label"] != "normal" for row in predict(tmp_path).values())
+    (tmp_path / "manifest.csv").write_text(
+        "file,label,split\nchest.png,normal,test\nchest.png,Other finding,test\n"
+    )
+    (tmp_path / "other_findings.csv").write_text(
+        "file,label,split\ndense.png,mass,test\nnegative.png,mass,test\nchest.png,mass,train\n"
+    )
+
+    figures = json.loads(evaluate("--data", tmp_path / "manifest.csv", "--json"))
+
+    others = figures["other_findings_called_pneumonia"]
+    assert (figures["n"], others["n"], others["value"]) == (1, 3, pytest.approx(called / 3))
+    assert "leave out 3 images with other findings" in evaluate("--data", tmp_path / "manifest.csv")
+
+
 def test_the_shipped_model_still_does_what_its_card_says_of_a_source(corpus, tmp_path):
     header, *rows = (corpus / "manifest.csv").read_text(encoding="utf-8").splitlines()
     chosen = [

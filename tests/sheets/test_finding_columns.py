@@ -99,7 +99,7 @@ def test_training_ignores_findings_and_uids_and_names_the_rows_that_have_no_clas
 
     assert [each.name for each in read_examples(manifest, Limits())] == ["normal/0.png"]
     said = capsys.readouterr().err
-    assert ("Ignored: 'pneumonia', 'study_uid'" in said, "classes are left out: 3." in said) == (True, True)
+    assert ("Ignored: 'pneumonia', 'study_uid'" in said, "label are left out: 3." in said) == (True, True)
 
 
 def test_a_tick_in_utf_8_is_not_read_as_windows_text():

@@ -113,7 +113,7 @@ def test_a_class_that_the_site_lacks_is_kept(parent, tmp_path, rare, films):
     candidate = adapted(parent, tmp_path, labels, features_of(labels, 1))
     others = features_of(np.full(400, rare), 2)
 
-    before, after = (np.mean(answers(model, others).argmax(axis=1) == rare) for model in (parent, candidate))
+    before, after = (np.mean(labels_given_by(model, others) == rare) for model in (parent, candidate))
 
     assert after > before - 0.1
 
@@ -198,6 +198,39 @@ def test_the_probabilities_suit_a_site_where_pneumonia_is_rare(parent, tmp_path)
 
     assert candidate.manifest["calibration"]["default_threshold"] < 0.3
     assert 1 - answers(candidate, features_of(unseen, 2))[:, 0].mean() == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize(("images", "every", "wrong"), [(60, 5, 0), (800, 12, 0), (1500, 8, 0.05)])
+def test_training_keeps_the_sensitivity_and_calibrates_where_pneumonia_is_rare(
+    parent, tmp_path, images, every, wrong
+):
+    low = Calibration(**parent.manifest["calibration"]).moved_to(0.15)
+    start = Bundle.write(tmp_path / "low", parent.manifest | {"calibration": asdict(low)}, parent.networks())
+    labels, unseen = (np.where(np.arange(n) % every, 0, 1) for n in (images, 6000))
+    stated = labels ^ (np.random.default_rng(0).random(images) < wrong)
+
+    candidate = adapted(start, tmp_path / "new", stated, features_of(labels, 1), reported=bool(wrong))
+
+    test = features_of(unseen, 2)
+    before, after = (np.mean(labels_given_by(each, test)[unseen == 1] > 0) for each in (start, candidate))
+    assert after > min(before, 0.85) - 0.08
+    assert 1 - answers(candidate, test)[:, 0].mean() == pytest.approx(1 / every, rel=0.35)
+
+
+def test_a_model_is_not_called_worse_for_being_calibrated_to_another_mix(parent):
+    own, logits = Calibration(), Head(parent.weights("head")).logits(features_of(TEST, 2))
+    probabilities = (each.probabilities(logits) for each in (own, own.moved_to(0.1)))
+
+    judgement = judge(TEST, *probabilities, range(600), [own.labels(logits)] * 2)
+
+    assert judgement.verdict == "No clear difference"
+    assert judgement.brier_gain.value == pytest.approx(0, abs=1e-5)
+
+
+def test_a_sites_threshold_moves_with_the_odds(parent):
+    own, logits = Calibration(threshold=0.3), Head(parent.weights("head")).logits(features_of(TEST, 2))
+
+    assert (own.moved_to(0.1).labels(logits) == own.labels(logits)).all()
 
 
 def test_normals_and_other_findings_alone_are_not_two_classes():

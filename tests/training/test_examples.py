@@ -65,8 +65,51 @@ def test_a_manifest_is_read_as_an_import_is(folder, capsys):
 
     examples = read_examples(path, Limits(), choices=Choices(words=words))
 
-    assert [(each.label, each.patient) for each in examples] == [("normal", "1"), ("pneumonia", "3")]
-    assert "left out: 3, 5" in capsys.readouterr().err
+    assert {each.patient: each.label for each in examples} == {
+        "1": "normal",
+        "2": "other_finding",
+        "3": "pneumonia",
+    }
+    assert "left out: 5" in capsys.readouterr().err
+
+
+def test_other_findings_may_have_a_folder_of_their_own(folder):
+    (folder / "covid19").rename(folder / "Other finding")
+
+    corpus = Corpus.read(folder, Limits())
+
+    assert [each.label for each in corpus.other_diseases] == ["other_finding"] * 2
+    assert {each.label for each in corpus.examples} == {"normal", "pneumonia"}
+
+
+def with_other_findings(folder, table):
+    rows = [
+        f"{label}/{n}.png,{label},{split},{label}{n}"
+        for label in LABELS
+        for n, split in enumerate(("train", "val"))
+    ]
+    (folder / "other_findings.csv").write_text(table)
+    return Corpus.read(manifest(folder, "\n".join(["file,label,split,patient", *rows])), Limits())
+
+
+def test_other_findings_without_a_split_follow_their_patient_or_are_shared_out(folder):
+    patients = ["normal0", "normal1", *range(30)]
+    rows = "".join(f"normal/0.png,Other finding,{each}\n" for each in patients)
+
+    corpus = with_other_findings(folder, f"file,label,patient\n{rows}")
+
+    corpus.check_trainable()
+    assert {each.label for each in corpus.other_diseases} == {"other_finding"}
+    assert [each.split for each in corpus.other_diseases[:2]] == ["train", "val"]
+    assert {each.split for each in corpus.other_diseases[2:]} == {"train", "val", "test"}
+
+
+@pytest.mark.parametrize("row", ["train,normal1", "test,normal0"])
+def test_a_patient_cannot_cross_splits_through_the_table_of_other_findings(folder, row):
+    corpus = with_other_findings(folder, f"file,label,split,patient\nnormal/0.png,effusion,{row}\n")
+
+    with pytest.raises(BadData, match="in 'train' and in another split"):
+        corpus.check_trainable()
 
 
 def test_only_the_split_asked_for_is_decoded(folder):

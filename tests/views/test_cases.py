@@ -98,7 +98,16 @@ def test_the_track_record_waits_for_enough_confirmed_cases(clinician, others, sh
         )
     records.scored("normal", confirmed="normal")
 
-    assert ("label in <strong>75.0%</strong> of 20" in clinician.text(case.get_absolute_url())) == shown
+    assert ("right in <strong>75.0%</strong> of 20" in clinician.text(case.get_absolute_url())) == shown
+
+
+def test_the_track_record_counts_no_pneumonia_as_right_for_another_finding(clinician):
+    for label in ["normal"] * 8 + ["other_finding"] * 10 + ["pneumonia"] * 2:
+        records.scored("normal", confirmed=label)
+
+    page = clinician.text(records.scored("normal", by=clinician).get_absolute_url())
+
+    assert "right in <strong>90.0%</strong> of 20" in page
 
 
 @pytest.mark.parametrize(
@@ -127,7 +136,21 @@ def test_a_positive_below_even_odds_is_explained_by_the_models_threshold(clinici
     page = clinician.text(case.get_absolute_url())
 
     assert "Pneumonia is possible" in page
-    assert "threshold is 20.0%, so it counts as <strong>Other pneumonia" in page
+    assert "The model reports pneumonia above 20.0%" in page
+    assert "It counts as <strong>Other pneumonia" in page
+
+
+def test_triage_puts_a_positive_of_any_probability_before_every_negative(clinician):
+    negative, positive = (records.scored(label, by=clinician) for label in ("normal", "pneumonia"))
+    for case, normal in ((negative, 0.55), (positive, 0.8)):
+        result = case.predictions.values().get()
+        case.predictions.all().delete()
+        Prediction.objects.create(**result | {"p_normal": normal, "p_pneumonia": 1 - normal, "p_covid19": 0})
+        Case.objects.filter(pk=case.pk).update(result=result["id"])
+
+    listed = clinician.json("cases/", order="triage")["results"]
+
+    assert [each["id"] for each in listed] == [str(positive.uuid), str(negative.uuid)]
 
 
 def test_a_stored_normal_that_leans_to_pneumonia_stays_and_is_not_called_clear(clinician):

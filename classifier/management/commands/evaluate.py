@@ -1,11 +1,12 @@
 import json
 from argparse import ArgumentParser
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from django.conf import settings
 
-from classifier.labels import DISCLAIMER
+from classifier.labels import DISCLAIMER, LABELS, OTHER_FINDING
 from classifier.management.commands._model import (
     ModelCommand,
     add_device_option,
@@ -14,8 +15,10 @@ from classifier.management.commands._model import (
 )
 from classifier.management.sheet_options import add_sheet_options, choices_of
 from classifier.model_card import tables
-from classifier.training.evaluation import report, score_examples
-from classifier.training.examples import SPLITS, BadData, names_splits, read_examples
+from classifier.stats.intervals import proportion
+from classifier.training.corpus import OTHER_FINDINGS_TABLE
+from classifier.training.evaluation import is_called_pneumonia, report, score_examples
+from classifier.training.examples import SPLITS, BadData, names_splits, read_beside, read_examples
 from classifier.training.from_parent import unseen_by
 
 
@@ -41,12 +44,22 @@ class Command(ModelCommand):
         split = options["split"] or ("test" if names_splits(data, choices_of(options)) else None)
         scorer = load_scorer(options)
         examples = read_examples(data, settings.LIMITS, split, choices_of(options))
+        beside = read_beside(data, OTHER_FINDINGS_TABLE, settings.LIMITS, OTHER_FINDING)
+        examples += [each for each in beside if split in (None, each.split)]
         unseen = examples if split in ("train", "val") else unseen_by(scorer.bundle, examples)
         if not unseen:
             raise BadData("The model learnt from all of these patients, so they cannot measure it.")
         if trained_on := len(examples) - len(unseen):
             self.stderr.write(f"{trained_on} films are left out: the model learnt from their patients.")
-        figures = report(score_examples(scorer, unseen))
+        if not (classed := [each for each in unseen if each.label in LABELS]):
+            raise BadData("These images all have other findings. Add some that are normal or show pneumonia.")
+        others = score_examples(scorer, [each for each in unseen if each.label == OTHER_FINDING])
+        called = proportion(
+            [is_called_pneumonia(*each) for each in others], [each.patient for each, _ in others]
+        )
+        figures = report(score_examples(scorer, classed)) | {
+            "other_findings_called_pneumonia": asdict(called)
+        }
         version = scorer.bundle.version
         if options["json"]:
             about = {
@@ -72,4 +85,9 @@ class Command(ModelCommand):
             tables.groups(groups),
         ):
             self.stdout.write(f"\n{table.as_text()}")
+        if others:
+            self.stdout.write(
+                f"\nThese tables leave out {len(others)} images with other findings, of which "
+                f"{tables.percent(asdict(called))} were called pneumonia or COVID-19."
+            )
         self.stdout.write(f"\n{DISCLAIMER}")

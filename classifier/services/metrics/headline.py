@@ -9,7 +9,7 @@ from django.db.models import Case as Choice
 from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
-from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA
+from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA, right_result
 from classifier.models import Case, ModelVersion, Prediction, Read, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing
@@ -241,5 +241,6 @@ def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | N
     if len(rows) < ENOUGH_FOR_TRACK_RECORD:
         return None
     return proportion(
-        [reference == prediction.label for reference, _ in rows], [patient for _, patient in rows]
+        [right_result(reference) == prediction.label for reference, _ in rows],
+        [patient for _, patient in rows],
     )

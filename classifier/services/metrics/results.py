@@ -21,7 +21,7 @@ from django.db.models import (
 from django.db.models import Case as Choice
 from django.db.models.functions import Cast, Coalesce
 
-from classifier.labels import LABELS, POSITIVE_CLASSES
+from classifier.labels import LABELS, NORMAL, POSITIVE_CLASSES
 from classifier.models import AnnotatedCases, Case, CaseQuerySet, ModelVersion, Prediction, Score
 
 
@@ -91,8 +91,9 @@ class Results:
 
     @property
     def urgency(self) -> Any:
-        """Return what triage sorts by."""
-        return 1 - F(self.path("p_normal"))
+        """Return what triage sorts by. Positives come first, since versions differ in their thresholds."""
+        base = Choice(When(Q((self.path("label"), NORMAL)), then=1.0), default=2.0, output_field=FloatField())
+        return base - F(self.path("p_normal"))
 
     @property
     def confidence(self) -> Any:

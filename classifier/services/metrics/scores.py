@@ -42,19 +42,18 @@ def with_probabilities(
 
 
 def curves_of(cohort: Cohort) -> Curves:
-    """Return the ROC curves, in which another finding counts as no pneumonia, and the calibration."""
+    """Return the ROC curves and the calibration. In both, another finding counts as no pneumonia."""
     films, probabilities = with_probabilities(cohort, other_findings=True)
     drawn = LABELS if cohort.target == CLASSES else [cohort.positive]
-    index, truth, has_class = films.labels.index, np.maximum(films.confirmed, 0), films.confirmed >= 0
-    calibrated = probabilities[has_class], films.confirmed[has_class]
+    index, truth = films.labels.index, np.maximum(films.confirmed, 0)
     return Curves(
         roc={
             label: curves.roc(truth == index(label), probabilities[:, index(label)], films.patients)
             for label in drawn
         },
-        calibration=curves.calibration(*calibrated, films.patients[has_class]),
-        calibration_error=curves.calibration_error(*calibrated),
-        n=int(has_class.sum()),
+        calibration=curves.calibration(probabilities, truth, films.patients),
+        calibration_error=curves.calibration_error(probabilities, truth),
+        n=len(truth),
     )
 
 

@@ -10,7 +10,7 @@ from django.db.models import Q
 
 from classifier.labels import LABELS, POSITIVE_CLASSES, score_for
 from classifier.models import Case, ModelVersion, Prediction, User
-from classifier.network.bundle import Bundle
+from classifier.network.bundle import FORMAT_VERSION, Bundle
 from classifier.network.head import PROBABILITY_DOUBTS, Calibration, softmax
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
@@ -84,7 +84,7 @@ def create(
         for name in source.file_names:
             shutil.copy(source.folder / name, folder)
         changes = {"calibration": asdict(calibration), "operating_point": asked, "out_of_fold": {}}
-        bundle = Bundle.open(Path(folder)).amend(**changes)
+        bundle = Bundle.open(Path(folder)).amend(format_version=FORMAT_VERSION, **changes)
         with case_lock():
             created = registry.install(bundle, ModelVersion.Origin.OPERATING_POINT, user, base)
             provenance.note_patients(created, {patient for _, _, patient in tuning})

@@ -184,6 +184,23 @@ def test_an_installed_version_scores_past_cases_without_showing_on_them(worker, 
     assert [records.fresh(case).result.version.active for case in (live, later)] == [False, True]
 
 
+@pytest.mark.parametrize(
+    ("calibration", "default", "threshold"),
+    [
+        ({}, 0.5, 0.5),
+        ({"default_threshold": 0.2}, 0.2, 0.2),
+        ({"threshold": 0.7, "target": "pneumonia"}, 0.5, 0.7),
+    ],
+)
+def test_a_bundles_default_threshold_reaches_the_api(admin, tmp_path, calibration, default, threshold):
+    bundle = another_bundle(tmp_path, calibration=calibration)
+
+    version = registry.install(bundle, ModelVersion.Origin.INSTALLED)
+
+    assert admin.json(f"models/{version.pk}/")["default_threshold"] == default
+    assert (version.threshold_for("pneumonia"), version.threshold_for("covid19")) == (threshold, None)
+
+
 def test_a_damaged_bundle_is_not_installed(site, tmp_path):
     folder = another_bundle(tmp_path / "bundle").folder
     (folder / "head.safetensors").write_bytes(b"other")
