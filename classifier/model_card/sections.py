@@ -149,7 +149,7 @@ def _data(manifest: Entries) -> Section:
     paragraphs = [
         f"Trained on {manifest['created']} on the train split of {training['data']}, which the table "
         "counts, and calibrated on val. The labels are those of each set's publishers.",
-        *([f"It started from {start}, and so also from that model's films."] if start else []),
+        *([f"It started from {start}, and so was also trained on that model's images."] if start else []),
         *([words.MASK_AND_GATE_CREDITS] if manifest["gate"] else []),
         words.TERMS,
     ]
@@ -220,7 +220,7 @@ def _results(results: Entries) -> Iterator[Section]:
         note = "Pooled figures flatter a model when its sources differ in their classes."
         yield Section("Results by source and age group", [note], tables.groups(groups))
     for split, figures in splits.items():
-        note = "A held film is entered as a missed pneumonia or, if it is normal, as a false one."
+        note = "A held image is entered as a missed pneumonia or, if it is normal, as a false one."
         yield Section(
             f"Confusion matrix, {split}", [note] if figures["held"] else [], tables.confusion(figures)
         )
@@ -228,7 +228,7 @@ def _results(results: Entries) -> Iterator[Section]:
 
 def _stability(kept: Entries) -> Section:
     rows = [[words.CHANGES[change], percent(share)] for change, share in kept.items()]
-    text = "Films of test, without the children's, changed at 224 pixels in ways that should not matter."
+    text = "The adults' test images were changed, at 224 pixels, in ways that should not affect the result."
     return Section("Stability", [text], TextTable(["Change", "Label kept"], rows))
 
 
@@ -238,7 +238,7 @@ def _border_control(control: Entries) -> Section:
         [
             "A forest of decision trees that sees only the outer 24 of 224 pixels, and so next to no lung, "
             f"reaches {percent(control['accuracy'])} accuracy on test and a COVID-19 AUC of "
-            f"{number(control['covid19_auc'], '.2f')}. That much can be had from where a film came from."
+            f"{number(control['covid19_auc'], '.2f')}. An image's source alone explains that much."
         ],
     )
 
@@ -247,12 +247,12 @@ def _called(title: str, text: str, called: Entries) -> Section:
     rows = [
         [RESULT_NAMES.get(label, "Held"), count(share), percent(share)] for label, share in called.items()
     ]
-    return Section(title, [text], TextTable(["Result", "Films", "Share"], rows))
+    return Section(title, [text], TextTable(["Result", "Images", "Share"], rows))
 
 
 def _other_findings(called: Entries) -> Section:
     text = (
-        "These are all the test images of other_findings.csv, which show another disease, such as "
+        "These are all the held-out images with other findings, such as "
         "an effusion or a mass. Those whose labels were mined from reports may also show pneumonia."
     )
     return _called("Other diseases", text, called)
@@ -260,7 +260,9 @@ def _other_findings(called: Entries) -> Section:
 
 def _tuberculosis(called: Entries) -> Section:
     return _called(
-        "Tuberculosis", "The test films of tuberculosis.csv. Some of it is subtle or healed.", called
+        "Tuberculosis",
+        "These are the test images of tuberculosis.csv. Some show subtle or healed disease.",
+        called,
     )
 
 
@@ -275,8 +277,8 @@ def _gate(held: Entries) -> Section:
         ]
         for group, share in held.items()
     ]
-    text = "Photographs and documents were learnt from synthetic pictures only, and are not measured here."
-    return Section("Gate", [text], TextTable(["Films", "Should", "Held", "Share"], rows))
+    text = "The gate was trained on only synthetic photographs and documents, which are not measured here."
+    return Section("Gate", [text], TextTable(["Images", "Should", "Held", "Share"], rows))
 
 
 def _segmenter(classes: Entries) -> Section:
@@ -292,10 +294,11 @@ def _segmenter(classes: Entries) -> Section:
         for label, each in classes.items()
     ]
     text = (
-        "By class, on test and external, since a segmenter that cut consolidation away would hide disease. "
-        "Dice, and the share of the true lung that reaches VGG16, need a published mask."
+        "The figures are for test and external. They are given by class, because a segmenter that cut "
+        "consolidation away would hide disease. Dice, and the share of the true lung that reaches VGG16, "
+        "are measured only on images with a published mask."
     )
-    header = ["Class", "Masks", "Dice", "Lung kept", "Median share of the film", "Implausible outline"]
+    header = ["Class", "Masks", "Dice", "Lung kept", "Median share of the image", "Implausible outline"]
     return Section("Lung outlines", [text], TextTable(header, rows))
 
 
@@ -315,9 +318,9 @@ def _paper(recipes: Entries) -> Section:
     first = next(iter(recipes.values()))
     text = (
         f"These are other models: the recipes of Heidari et al. 2020, trained on {first['data']} and "
-        f"measured on its {first['n']:,} test films. In the paper's mix the normal and pneumonia films are "
-        "children's and the COVID-19 films are adults', so a model can score well by telling adults from "
-        "children. The last column shows what each makes of "
+        f"measured on its {first['n']:,} test images. In the paper's mix the normal and pneumonia images "
+        "are children's and the COVID-19 images are adults', so a model can score well by telling adults "
+        "from children. The last column shows how each does on "
         f"{first['healthy_adults_called_covid19']['n']:,} healthy adults."
     )
     header = [

@@ -70,7 +70,7 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
 
         covid19 = figures["covid19"]
         return {
-            "Films": f"{figures['n']:,}",
+            "Images": f"{figures['n']:,}",
             "Held by the gate": str(figures["held"]),
             "Accuracy": of("accuracy"),
             "Cohen's kappa": of("kappa", ratio),
@@ -80,10 +80,10 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
             "COVID-19 specificity": percent(covid19["specificity"]),
             "COVID-19 accuracy": percent(covid19["accuracy"]),
             "COVID-19 F1": number(covid19["f1"]),
-            "COVID-19 films called abnormal": of("covid19_called_abnormal"),
-            "Normal films called abnormal": of("normals_called_abnormal"),
-            "Normal films called COVID-19": of("normals_called_covid19"),
-            "Normal films called COVID-19, unflagged": of("normals_called_covid19_unflagged"),
+            "COVID-19 images called abnormal": of("covid19_called_abnormal"),
+            "Normal images called abnormal": of("normals_called_abnormal"),
+            "Normal images called COVID-19": of("normals_called_covid19"),
+            "Normal images called COVID-19, unflagged": of("normals_called_covid19_unflagged"),
             "Expected calibration error": number(figures["calibration_error"]),
             "Flagged uncertain": of("uncertain"),
             "Accuracy of the rest": of("sure_accuracy"),
@@ -180,18 +180,18 @@ def side_by_side(models: Mapping[str, Figures], changes: Mapping[str, str]) -> T
 
 def with_and_without_held(figures: Figures) -> TextTable:
     named = {
-        "Scored films only": figures["scored_only"],
-        "Held films counted as wrong": figures["held_as_wrong"],
+        "Scored images only": figures["scored_only"],
+        "Held images counted as wrong": figures["held_as_wrong"],
     }
     rows = [
         [name, f"{each['n']:,}", percent(each["accuracy"]), ratio(each["kappa"])]
         for name, each in named.items()
     ]
-    return TextTable(["Counting", "Films", "Accuracy", "Kappa"], rows)
+    return TextTable(["Counting", "Images", "Accuracy", "Kappa"], rows)
 
 
 def groups(named: Mapping[str, Figures]) -> TextTable:
-    header = ["Group", "Films", "Accuracy", "Kappa", "AUC, abnormal", "COVID-19 sensitivity"]
+    header = ["Group", "Images", "Accuracy", "Kappa", "AUC, abnormal", "COVID-19 sensitivity"]
 
     def cells(figures: Figures) -> Sequence[str]:
         # Kappa is 0 whatever the model does when a group holds only one class.
@@ -222,4 +222,4 @@ def classes(figures: Figures) -> TextTable:
         [name, *(number(each[figure]) for figure in ("precision", "recall", "f1")), f"{each['n']:,}"]
         for name, each in named.items()
     ]
-    return TextTable(["Class", "Precision (PPV)", "Recall (sensitivity)", "F1", "Films"], rows)
+    return TextTable(["Class", "Precision (PPV)", "Recall (sensitivity)", "F1", "Images"], rows)

@@ -1,11 +1,11 @@
-"""What the model card says that is no measurement: uses, credits, the paper's table and limits."""
+"""The model card's fixed text: intended use, credits, the paper's published figures and limits."""
 
 INTENDED_USE = [
-    "For research on frontal chest radiographs, by people who can read them. The model estimates whether a "
-    "film shows no pneumonia pattern, COVID-19 or another pneumonia. It is not a medical device, and its "
+    "The model is for research on frontal chest X-rays, by people who can read them. It estimates whether an "
+    "image shows no pneumonia pattern, COVID-19 or another pneumonia. It is not a medical device, and its "
     "result is not a diagnosis. Do not use it to decide a patient's care, or in place of a PCR test.",
-    "Whether the lungs look abnormal is far better founded than which kind of pneumonia it is. Measure the "
-    "model on your own confirmed films before you rely on any figure here.",
+    "It is much more reliable at detecting pneumonia than at naming its type. Measure it on your own "
+    "confirmed images before you rely on any figure here.",
 ]
 
 OTHER_FINDINGS = (
@@ -19,14 +19,14 @@ MAIN_METHOD = (
 )
 
 INPUTS = {
-    "lungs": "A small U-Net outlines the lungs. The film is cropped to their convex hull and made black "
+    "lungs": "A small U-Net outlines the lungs. The image is cropped to their convex hull and made black "
     "outside it, and becomes the three channels of Heidari et al. 2020: itself, its bilateral filtering "
     "and its histogram equalisation.",
-    "paper": "As in Heidari et al. 2020, the diaphragm is removed, and the film becomes three channels: "
+    "paper": "As in Heidari et al. 2020, the diaphragm is removed, and the image becomes three channels: "
     "itself, its bilateral filtering and its histogram equalisation.",
-    "filters": "The film becomes three channels: itself, its bilateral filtering and its histogram "
+    "filters": "The image becomes three channels: itself, its bilateral filtering and its histogram "
     "equalisation.",
-    "plain": "The film is only resized.",
+    "plain": "The image is only resized.",
 }
 
 # Origin and terms. The labels are those of the people who published each set.
@@ -50,20 +50,20 @@ CREDITS = {
     "pakistan": ("Kiran and Jabeen, doi 10.17632/8j2g3csprk.2: healthy adults", "CC BY 4.0, per its citers"),
     "tbx11k": ("TBX11K, Liu et al. 2020: tuberculosis in China", "CC BY 4.0, per its citers"),
     "hannover": ("Hannover Medical School, doi 10.6084/m9.figshare.12275009", "CC BY 3.0"),
-    "teaching": ("The normal films of chestx-ray.com", "not stated: evaluation only"),
+    "teaching": ("The normal X-rays of chestx-ray.com", "not stated: evaluation only"),
 }
 UNCREDITED = ("Supplied by whoever trained this model", "theirs")
 MASK_AND_GATE_CREDITS = (
     "The public corpus's lung masks are from COVID-QU-Ex (Tahir et al. 2021; no licence found). Its "
-    "unsuitable films are a Roboflow bone-fracture set (CC BY 4.0, per its uploader) and side views and CT "
-    "from Cohen et al."
+    "unsuitable images are a Roboflow bone-fracture set (CC BY 4.0, per its uploader), and lateral views and "
+    "CT slices from Cohen et al."
 )
 TERMS = (
     "The ImageNet weights are torchvision's, from timm/vgg16.tv_in1k on huggingface.co. Weights trained on "
     "the public corpus are for non-commercial research, under CC BY-NC-SA 4.0."
 )
 
-# Accuracy and kappa on the paper's 848 test films.
+# Accuracy and kappa on the paper's 848 test images.
 PAPER_RESULTS = {
     "paper": ("Whole method", "93.9%, 0.88"),
     "paper-filters": ("No diaphragm removal", "91%, 0.82"),
@@ -92,25 +92,25 @@ SHOULD_STOP = {
 }
 
 LIMITS = [
-    "The model knows three classes. A mass, an effusion, a pneumothorax or tuberculosis gets one of them, so "
-    '"No pneumonia pattern" does not mean normal.',
+    "The model has only three classes. An X-ray with a mass, an effusion, a pneumothorax or tuberculosis "
+    'gets one of them, so "No pneumonia pattern" does not mean normal.',
     "Its probabilities are calibrated for the mix of images that it was validated on. Where pneumonia or "
     "COVID-19 is rarer, they overstate it.",
-    "It sees the film at 224 by 224 pixels, and misses what is too fine for that. The heat map shows what "
-    "moved the model, at 14 by 14 cells or fewer; it does not outline disease.",
+    "It sees the image at 224 by 224 pixels, and misses finer detail. The heat map shows which regions "
+    "influenced the result, on a grid of at most 14 by 14 cells. It does not outline disease.",
 ]
 PUBLIC_CORPUS_LIMITS = [
-    "Nearly all of its COVID-19 films come from sources that give no other class, so telling COVID-19 from "
-    "other pneumonia rests partly on how those sources' films look. They date from 2020.",
-    "Most of its pneumonia films, and almost all of its children, come from one hospital. Outside kermany "
-    "and cohen, a film's age group is its source's usual one. rsna and nih are one hospital, and rsna, "
-    "pakistan, tbx11k and half of cxnet have no patient ids, so some patients may cross splits; a "
-    "re-cropped hannover film may survive in cxnet.",
+    "Nearly all of its COVID-19 images date from 2020 and come from sources that give no other class. It "
+    "therefore tells COVID-19 from other pneumonia partly by the appearance of those sources' images.",
+    "Most of its pneumonia images, and almost all of its children, come from one hospital. Except in kermany "
+    "and cohen, an image's age group is assumed from its source. The sources rsna and nih are one hospital. "
+    "There are no patient ids for rsna, pakistan, tbx11k and half of cxnet, so some patients may be in two "
+    "splits, and cxnet may hold a cropped copy of a hannover image.",
 ]
-# For models that learnt without other diseases or a second hospital's healthy adults.
-ONE_STEP_LIMIT = "It tends to call an unfamiliar kind of film COVID-19, often with confidence."
+# This is for models that were trained without other diseases or a second hospital's healthy adults.
+ONE_STEP_LIMIT = "It tends to call an unfamiliar kind of image COVID-19, often with confidence."
 TWO_STEP_LIMIT = (
-    "At a new hospital it ranks films better than it draws the line: healthy people there may be called "
-    "abnormal more often than here, and the flag for an unfamiliar film catches only gross differences. "
-    "Confirm about 100 of your own films, and let it learn from them."
+    "At a new hospital its ranking of images holds up better than its threshold. Healthy people there may be "
+    "called abnormal more often than here, and the flag for unfamiliar images catches only large "
+    "differences. Confirm about 100 of your own images, and train it on them."
 )

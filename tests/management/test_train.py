@@ -66,6 +66,21 @@ def test_the_default_recipe_tunes_vgg16_and_borrows_what_a_folder_cannot_teach(t
     )
 
 
+def test_a_run_from_a_bundle_can_keep_its_gate_and_is_measured_beside_it(tmp_path, imagenet):
+    data = write_folder(tmp_path / "images", 3)
+    splits = ("train", "val", "test")
+    rows = [f"{label}/{n}.png,{label},{split}" for label in LABELS for n, split in enumerate(splits)]
+    (data / "manifest.csv").write_text("\n".join(["file,label,split", *rows]))
+    (data / "unsuitable.csv").write_text("file,kind\nnormal/0.png,limb\n")
+    options = ("--start", "default", "--keep-gate", "--epochs", "1")
+
+    run("train", "--data", data / "manifest.csv", *options, "--out", tmp_path / "model")
+
+    manifest, default = Bundle.open(tmp_path / "model").manifest, Bundle.open(DEFAULT_BUNDLE)
+    assert manifest["checksums"]["gate.safetensors"] == default.manifest["checksums"]["gate.safetensors"]
+    assert manifest["results"]["start"]["version"] == default.version
+
+
 def test_adapting_the_default_learns_a_folder_and_is_never_measured_on_it(tmp_path, imagenet):
     data, out = write_folder(tmp_path / "films", 24), tmp_path / "model"
     run("train", "--data", data, "--from", "default", "--out", out)

@@ -35,9 +35,10 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
     film = chest()
     score = released(cpu_scorer, film)
     assert sum(score.probabilities) == pytest.approx(1)
-    assert score.label == Calibration(**cpu_scorer.bundle.manifest["calibration"]).label(score.probabilities)
+    calibration = Calibration(**cpu_scorer.bundle.manifest["calibration"])
+    assert score.label == calibration.label(score.probabilities)
     assert score.heat_map.min() == score.heat_map[0, 0] == score.heat_map[0, -1] == 0  # Outside the lungs.
-    assert score.heat_map.max() <= 1 - score.probabilities[0] + 1e-6
+    assert score.heat_map.max() <= calibration.evidence(score.probabilities) + 1e-6
     points = np.concatenate(score.outline)
     assert score.heat_box == pytest.approx((*points.min(axis=0), *points.max(axis=0)))
     assert np.array_equal(preprocessing_steps(film, "lungs", score.outline)[-1].picture, score.network_input)
