@@ -87,7 +87,7 @@ def label_of(
     """Decide first whether there is pneumonia, and then which kind it is.
 
     There is pneumonia if its odds against normal exceed those of the default threshold. It is COVID-19 if
-    that alone exceeds those odds, and is likelier than other pneumonia by the margin. With a site's
+    that alone exceeds those odds, and exceeds other pneumonia times the margin. With a site's
     `threshold`, the target is named exactly when its probability reaches that.
     """
     normal, pneumonia, covid19 = probabilities

@@ -84,7 +84,7 @@ def _model(manifest: Entries) -> Section:
     if "familiarity.safetensors" in manifest["checksums"]:
         flags += ", or if its features are far from those of every source that the model was trained on"
     margin = manifest["calibration"].get("covid19_margin", 1)
-    lead = f"over {margin:g} times as likely as" if margin > 1 else "likelier than"
+    lead = f"over {margin:g} times as likely as" if margin != 1 else "likelier than"
     default = manifest["calibration"].get("default_threshold", 0.5)
     rule = (
         f"An image is called pneumonia if both kinds together have a probability above {default:.1%}. It is "

@@ -29,7 +29,7 @@ class Calibration:
     uncertain_below: float = 0.0
     """A result whose `confidence` is below this is flagged."""
     covid19_margin: float = 1.0
-    """How many times likelier than other pneumonia COVID-19 must be, to be named."""
+    """COVID-19 is named only if its probability exceeds that of other pneumonia times this."""
     default_threshold: float = 0.5
     """The probability above which pneumonia is called, unless a site has its own threshold for that."""
     target: str = PNEUMONIA

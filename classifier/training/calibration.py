@@ -6,22 +6,22 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.labels import COVID19, LABELS, NORMAL
+from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA
 from classifier.network.head import Calibration
 from classifier.stats import operating_point
 
 # This pulls towards no change with the force of a few images, so that a small `val` cannot run away.
 PRIOR_WEIGHT = 2.0
 FINEST_STEP = 1e-5
-WANTED_SENSITIVITY = 0.85
+WANTED_SENSITIVITY = 0.83
 LOWEST_DEFAULT_THRESHOLD = 0.05
 SURE_ACCURACY = 0.96
 MOST_FLAGGED = 0.25
 LOWEST_THRESHOLD = 0.6
-MARGINS = (1.0, 1.25, 1.5, 2.0, 3.0, 4.0)
+MARGINS = (0.5, 0.75, 1.0, 1.25, 1.5, 2.0, 3.0, 4.0)
 FILMS_TO_JUDGE = 40
 OTHER_DISEASE = len(LABELS)
-MOST_FALSE_COVID19 = {LABELS.index(NORMAL): 0.01, OTHER_DISEASE: 0.04}
+MOST_FALSE_COVID19 = {LABELS.index(NORMAL): 0.01, LABELS.index(PNEUMONIA): 0.04, OTHER_DISEASE: 0.04}
 COVID = LABELS.index(COVID19)
 
 
@@ -84,14 +84,16 @@ def _default_threshold(calibration: Calibration, films: HeldOut) -> float:
 
 
 def _margin(calibration: Calibration, films: HeldOut) -> float:
-    """Return the least margin at which no source's normals, or other diseases, are often called COVID-19."""
+    """Return the least margin at which no source's images without COVID-19 are often called that."""
     groups = [
         (group, most)
         for source in np.unique(films.sources)
         for label, most in MOST_FALSE_COVID19.items()
         if (group := (films.sources == source) & (films.labels == label)).sum() >= FILMS_TO_JUDGE
     ]
-    for margin in MARGINS:
+    # A margin below 1 favours COVID-19, which is safe only if other diseases show that it raises no alarms.
+    has_other_diseases = (films.labels == OTHER_DISEASE).sum() >= FILMS_TO_JUDGE
+    for margin in (each for each in MARGINS if each >= 1 or has_other_diseases):
         called = replace(calibration, covid19_margin=margin).labels(films.logits) == COVID
         if all(called[group].mean() <= most for group, most in groups):
             break

@@ -90,6 +90,17 @@ def test_the_margin_grows_until_few_normals_are_called_covid19():
     assert set(calibration.labels(logits[labels == 0])) == {0, 1}
 
 
+@pytest.mark.parametrize(("lookalikes", "is_lowest"), [(0, True), (20, False)])
+def test_the_margin_favours_covid19_only_while_other_pneumonia_is_rarely_called_that(lookalikes, is_lowest):
+    labels = np.r_[np.tile([0, 1, 2, OTHER_DISEASE], 100), np.tile([1, 1, 1, 2, 2], lookalikes)].astype(int)
+    logits = np.r_[
+        np.tile(8 * np.eye(3)[[0, 1, 2, 0]], (100, 1)), np.tile([-8, 0, -0.2], (5 * lookalikes, 1))
+    ]
+    logits[3:400:4, 2] = -8
+
+    assert (fitted(logits, labels).covid19_margin == 0.5) == is_lowest
+
+
 def hospital(seed, counts):
     """Return normals, other findings that look half like pneumonia, and pneumonia, and their weights."""
     labels = np.repeat([0, OTHER_DISEASE, 1], counts)
@@ -107,7 +118,7 @@ def test_probabilities_and_the_threshold_hold_on_the_mix_and_not_on_the_sample()
     for band in (chance < 0.1, chance > 0.7):
         assert present[band].mean() == pytest.approx(chance[band].mean(), abs=0.05)
     assert calibration.default_threshold < 0.3
-    assert (calibration.labels(logits)[present] > 0).mean() == pytest.approx(0.85, abs=0.03)
+    assert (calibration.labels(logits)[present] > 0).mean() == pytest.approx(0.83, abs=0.03)
 
 
 def test_a_model_that_finds_enough_at_even_odds_keeps_that_threshold():
