@@ -40,7 +40,7 @@ def test_the_version_changes_with_whatever_changes_a_result_and_nothing_else(tmp
 @pytest.mark.parametrize(
     ("entries", "words"),
     [
-        ({"format_version": 3}, "format version 3"),
+        ({"format_version": 99}, "format version 99"),
         ({"labels": ["covid19", "normal", "pneumonia"]}, "labels"),
         ({"preprocessing": "bones"}, "unknown preprocessing"),
         ({"preprocessing": "lungs"}, "no segmenter"),

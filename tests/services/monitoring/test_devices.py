@@ -228,7 +228,7 @@ def test_a_threshold_keeps_the_baseline_and_is_not_itself_drift(db, look):
     # Every image is now called abnormal, although the base version would still call it normal.
     calibration = {**base.manifest["calibration"], "threshold": 0.01}
     activate("keen", origin="operating_point", parent=base, manifest={"calibration": calibration})
-    add(40, 5, version="keen", covid19=1, look=look, p_normal=0.9)
+    add(40, 5, version="keen", covid19=1, look=look, p_normal=0.98)
     assert [alert.since for alert in Alert.objects.all()] == [MONDAY + datetime.timedelta(5)] * bool(look)
     assert not Backfill.objects.exists()
 
