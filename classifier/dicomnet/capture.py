@@ -52,6 +52,7 @@ def _with_words(picture: NDArray[np.uint8], result: Result) -> NDArray[np.uint8]
         (DISCLAIMER.upper(), 28, _AMBER),
         (f"{result.wording}{' (uncertain)' if result.doubt else ''}", 38, _WHITE),
         ("    ".join(shares), 24, _WHITE),
+        *((line, 20, _WHITE) for line in textwrap.wrap(result.explanation, _LETTERS_A_LINE)),
         *((line, 20, _AMBER) for line in textwrap.wrap(result.doubt, _LETTERS_A_LINE)),
         (
             "The heat map is coarse and outlines no lesion. The model knows no disease but pneumonia.",

@@ -18,7 +18,7 @@ def _uids(title: str, uids: Iterable[Any]) -> str:
 
 def statement() -> str:
     codes = (*report.FINDINGS.values(), report.CERTAINTY, *report.PROBABILITIES.values())
-    codes += (report.UNCERTAIN, report.USE, report.RESEARCH)
+    codes += (report.COMMENT, report.UNCERTAIN, report.USE, report.RESEARCH)
     return f"""# DICOM conformance statement
 
 `cxrweb conformance` prints this page from the code's own tables. [Connecting a PACS](pacs.md) is the guide.

@@ -22,6 +22,7 @@ PROBABILITIES = {
     for label, name in RESULT_NAMES.items()
 }
 CERTAINTY = Code("111012", "DCM", "Certainty of Finding")
+COMMENT = Code("121106", "DCM", "Comment")
 UNCERTAIN = Code("UNCERTAIN", OWN_SCHEME, "Flagged as uncertain")
 USE, RESEARCH = Code("USE", OWN_SCHEME, "Intended use"), Code("RESEARCH", OWN_SCHEME, DISCLAIMER)
 _YES, _NO = Code("373066001", "SCT", "Yes"), Code("373067005", "SCT", "No")
@@ -50,6 +51,8 @@ def structured_report(header: Dataset, result: Result, sop_class: str) -> Datase
             sr.QualitativeEvaluation(USE, RESEARCH),
         ],
     )
+    if comment := f"{result.explanation} {result.doubt}".strip():
+        group[0].ContentSequence.append(sr.TextContentItem(COMMENT, comment, "CONTAINS"))
     device = sr.DeviceObserverIdentifyingAttributes(
         result.device_uid, manufacturer_name=MAKER, model_name=result.model_name
     )

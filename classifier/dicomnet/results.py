@@ -45,6 +45,8 @@ class Result:
     label: str
     wording: str
     probabilities: Mapping[str, float]
+    explanation: str
+    """The thresholds that led from the probabilities to the label. It may be empty."""
     doubt: str
     model: str
     model_checksum: str

@@ -58,8 +58,29 @@ def against_its_start(manifest: Entries) -> Section | None:
         f"This model was tuned from {start['version']}. Both were measured on the same public images, on "
         "which neither was trained. Each has its own calibration and thresholds."
     )
-    table = tables.side_by_side({version_of(manifest): results, start["version"]: start}, words.CHANGES)
-    return Section(f"Against {start['version']}", [text], table)
+    table = tables.side_by_side({"This model": results, "Earlier model": start}, words.CHANGES)
+    return Section(f"Against {start['version']}", [text, *_the_trade(manifest, results, start)], table)
+
+
+def _the_trade(manifest: Entries, results: Entries, start: Entries) -> Iterator[str]:
+    """Say in words what the model gains and loses on the sources of the realistic mix."""
+    now, before = (
+        {(row["source"], row["label"]): row["pneumonia"]["value"] for row in each.get("calls", [])}
+        for each in (results, start)
+    )
+    for source in (results.get("mix") or {}).get("sources", []):
+        others, pneumonia = (source, OTHER_FINDING), (source, PNEUMONIA)
+        if {others, pneumonia} <= now.keys() & before.keys():
+            yield (
+                f"It wrongly calls {now[others]:.0%} of the other findings from {source} pneumonia, against "
+                f"{before[others]:.0%} for the earlier model. It finds {now[pneumonia]:.0%} of that source's "
+                f"pneumonia, against {before[pneumonia]:.0%}."
+            )
+    if (threshold := manifest["calibration"].get("default_threshold", 0.5)) < 0.5:
+        yield (
+            f"It calls pneumonia from a probability of {threshold:.1%}. The two models' probabilities are "
+            "on different scales, so a threshold that was set for one does not suit the other."
+        )
 
 
 def as_markdown(manifest: Entries) -> str:

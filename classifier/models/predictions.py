@@ -2,6 +2,7 @@ from django.db import models
 from django.utils import timezone
 
 from classifier.labels import (
+    COVID19,
     LABEL_NAMES,
     LABELS,
     NORMAL,
@@ -14,6 +15,7 @@ from classifier.labels import (
 from classifier.models.choices import Label
 from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
+from classifier.network.head import UNLIKELY_BUT_POSSIBLE
 
 
 class Prediction(WrittenOnce):
@@ -51,9 +53,14 @@ class Prediction(WrittenOnce):
         return self.p_pneumonia + self.p_covid19
 
     @property
+    def is_only_possible(self) -> bool:
+        """Return whether it reports pneumonia although that is less likely than not."""
+        return self.label != NORMAL and self.p_normal > 0.5
+
+    @property
     def headline(self) -> str:
         if self.label != NORMAL:
-            return "The lungs look abnormal" if self.p_abnormal >= 0.5 else "Pneumonia is possible"
+            return "Pneumonia is possible" if self.is_only_possible else "The lungs look abnormal"
         if self.version.threshold is not None and self.p_normal < 0.5:
             return "Below this site's threshold"
         # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
@@ -62,6 +69,22 @@ class Prediction(WrittenOnce):
     @property
     def kind_is_unclear(self) -> bool:
         return self.label == PNEUMONIA and self.p_covid19 > self.p_pneumonia
+
+    @property
+    def names_the_less_likely_covid19(self) -> bool:
+        return self.label == COVID19 and self.p_covid19 < self.p_pneumonia
+
+    @property
+    def explanation(self) -> str:
+        """Return why the label need not be the likeliest class, for a reader who has no case page."""
+        sentences = (
+            UNLIKELY_BUT_POSSIBLE * (self.is_only_possible and self.doubt != UNLIKELY_BUT_POSSIBLE),
+            self.version.threshold_statement,
+            "COVID-19 is not likely enough to be named." * self.kind_is_unclear,
+            "Other pneumonia is likelier, but COVID-19 is likely enough to be named."
+            * self.names_the_less_likely_covid19,
+        )
+        return " ".join(filter(None, sentences))
 
     @property
     def called(self) -> str:

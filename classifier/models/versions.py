@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from classifier.labels import CLASSES, COVID19, PNEUMONIA, POSITIVE_CLASSES
+from classifier.labels import CLASSES, COVID19, PNEUMONIA, POSITIVE_CLASSES, RESULT_NAMES
 from classifier.model_kinds import ModelKind, Vgg16
 from classifier.models.accounts import User
 from classifier.models.jobs import Job
@@ -114,6 +114,17 @@ class ModelVersion(models.Model):
     @property
     def threshold(self) -> float | None:
         return self.thresholds.get(self.target)
+
+    @property
+    def threshold_statement(self) -> str:
+        """Return sentences that give a three-class version's thresholds, unless it simply decides at 50%."""
+        sentences = []
+        if self.threshold is not None:
+            finding = "pneumonia" if self.target == PNEUMONIA else RESULT_NAMES[self.target]
+            sentences.append(f"This site's threshold for {finding} is {self.threshold:.1%}.")
+        if self.default_threshold < 0.5 and PNEUMONIA not in self.thresholds:
+            sentences.append(f"The model reports pneumonia above {self.default_threshold:.1%}.")
+        return " ".join(sentences)
 
     def threshold_for(self, finding: str) -> float | None:
         """Return the score from which it calls a finding present, or None if no single score decides that."""

@@ -42,19 +42,19 @@ class Calibration:
         )
 
     def evidence(self, probabilities: Sequence[float]) -> float:
-        """Return the probability of pneumonia on a scale on which the default threshold is 50%."""
+        """Return the probability of pneumonia on a scale on which the threshold in use is 50%."""
+        own = self.threshold if self.target == PNEUMONIA else None
+        threshold = self.default_threshold if own is None else min(max(own, 1e-9), 1 - 1e-9)
         pneumonia = 1 - probabilities[0]
-        return pneumonia / (pneumonia + probabilities[0] * odds(self.default_threshold))
+        return pneumonia / (pneumonia + probabilities[0] * odds(threshold))
 
     def confidence(self, probabilities: Sequence[float]) -> float:
-        """Return the probability of the label, or less for a negative that is close to the default threshold.
+        """Return the probability of the label, or less for a negative that is close to the threshold.
 
         Such a negative is probably right, but a small change to the image can make it a positive.
         """
         label = self.label(probabilities)
-        if label != NORMAL or (self.threshold is not None and self.target == PNEUMONIA):
-            return probabilities[LABELS.index(label)]
-        return 1 - self.evidence(probabilities)
+        return 1 - self.evidence(probabilities) if label == NORMAL else probabilities[LABELS.index(label)]
 
     def moved_to(self, default_threshold: float) -> "Calibration":
         """Return a calibration that gives the same labels, with its odds scaled to another threshold."""

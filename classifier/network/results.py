@@ -25,7 +25,7 @@ class Score:
     doubt: str
     """Why the result is uncertain, or an empty string."""
     heat_map: NDArray[np.float32] | None
-    """Where the evidence for pneumonia of either kind lies. Its peak is the probability of either kind."""
+    """Where the evidence for pneumonia of either kind lies. Its peak is `Calibration.evidence`."""
     heat_box: tuple[float, float, float, float]
     """What the heat map covers: left, top, right and bottom, as fractions of the original film."""
     outline: list[list[tuple[float, float]]]

@@ -1,6 +1,7 @@
 """The dashboard's tabs, which share one set of filters."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,7 +20,7 @@ from classifier.services.cases import samples
 from classifier.services.metrics import kept, reports
 from classifier.services.metrics.cohort import NO_NUMBERS, Cohort
 from classifier.services.metrics.headline import headline
-from classifier.services.metrics.scores import curves_of, decision
+from classifier.services.metrics.scores import curves_of, decision, versions_behind
 from classifier.services.metrics.subgroups import breakdown
 from classifier.services.monitoring import alerts
 from classifier.services.reading import worklist
@@ -64,9 +65,17 @@ def _overview(request: Request, cohort: Cohort) -> Context:
     return context
 
 
+def _whose_scores(cohort: Cohort) -> Context:
+    """Name the versions behind the scores, since a case keeps the result that it was first given."""
+    versions = versions_behind(cohort)
+    active = None if cohort.version else ModelVersion.objects.filter(active=True).defer("manifest").first()
+    return {"scored_by": versions, "unmeasured_active": None if active in versions else active}
+
+
 def _curves(request: Request, cohort: Cohort) -> Context:
     curves = curves_of(cohort)
-    return {"curves": curves, "charts": reports.curve_charts(curves, charts.SCREEN) if curves.n else {}}
+    drawn = reports.curve_charts(curves, charts.SCREEN) if curves.n else {}
+    return {"curves": curves, "charts": drawn, **_whose_scores(cohort)}
 
 
 def _subgroups(request: Request, cohort: Cohort) -> Context:
@@ -78,15 +87,19 @@ def _subgroups(request: Request, cohort: Cohort) -> Context:
 
 
 def _threshold(request: Request, cohort: Cohort) -> Context:
-    version = cohort.version or ModelVersion.objects.filter(active=True).defer("manifest").first()
-    own = version.threshold_for(cohort.finding) if version else None
+    context = _whose_scores(replace(cohort, target=cohort.finding))
+    own = next((version.threshold_for(cohort.finding) for version in context["scored_by"]), None)
     form = OperatingPointForm(
-        {"threshold": 50 if own is None else round(100 * own), "prevalence": 10, **request.GET.dict()}
+        {
+            "threshold": 50 if own is None else f"{round(100 * own, 1):g}",
+            "prevalence": 10,
+            **request.GET.dict(),
+        }
     )
     if not form.is_valid():
-        return {"point": form}
+        return context | {"point": form}
     threshold, prevalence = (form.cleaned_data[name] / 100 for name in ("threshold", "prevalence"))
-    return {"point": form, "decision": decision(cohort, threshold, prevalence)}
+    return context | {"point": form, "decision": decision(cohort, threshold, prevalence)}
 
 
 def _errors(request: Request, cohort: Cohort) -> Context:

@@ -182,7 +182,9 @@ class ReportForm(forms.ModelForm):
 
 
 class OperatingPointForm(forms.Form):
-    threshold = forms.IntegerField(min_value=0, max_value=100, widget=forms.NumberInput({"type": "range"}))
+    threshold = forms.FloatField(
+        min_value=0, max_value=100, widget=forms.NumberInput({"type": "range", "step": "0.1"})
+    )
     prevalence = forms.FloatField(min_value=0, max_value=100)
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from classifier.network.head import FLAT_FEATURES, ZONED_FEATURES, Head, pool, softmax
+from classifier.network.head import FLAT_FEATURES, ZONED_FEATURES, Calibration, Head, pool, softmax
 
 
 def random_head(features, seed=0):
@@ -51,3 +51,12 @@ def test_the_heat_map_marks_evidence_for_pneumonia_and_not_against():
     heat = Head(weights).grad_cam(maps, pool(maps))
     assert np.argwhere(heat).tolist() == [[3, 10]]
     assert heat.max() == 1
+
+
+@pytest.mark.parametrize("threshold", [0.06, 0.45])
+def test_a_sites_threshold_sets_which_negatives_are_close_and_the_heat_maps_scale(threshold):
+    calibration = Calibration(uncertain_below=0.6, default_threshold=0.142, threshold=threshold)
+    close, far = ((1 - share, share, 0) for share in (0.98 * threshold, 0.3 * threshold))
+
+    assert calibration.evidence(close) == pytest.approx(0.5, abs=0.01)
+    assert (bool(calibration.doubt(close)), bool(calibration.doubt(far))) == (True, False)

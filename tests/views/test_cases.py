@@ -172,3 +172,23 @@ def test_triage_puts_the_likeliest_abnormal_first_and_hidden_results_last(clinic
     assert 'hx-trigger="every 5s"' in clinician.text("/cases/", {"order": "triage"})
     page = clinician.get(f"/cases/{ids[1]}/", {"order": "triage"}).context
     assert [str(page[side].uuid) for side in ("previous", "next")] == [ids[3], ids[2]]
+
+
+def test_the_track_record_of_a_possible_pneumonia_leaves_out_the_likely_ones(clinician):
+    def possible(confirmed, **upload):
+        case = records.scored("normal", confirmed, **upload)
+        case.predictions.all().delete()
+        result = records.predict(case, "pneumonia", p_normal=0.7, p_pneumonia=0.25, p_covid19=0.05)
+        Case.objects.filter(pk=case.pk).update(result=result)
+        return case
+
+    for number in range(20):
+        records.scored("pneumonia", "pneumonia")
+        possible("pneumonia" if number < 5 else "other_finding")
+
+    low = clinician.text(possible("", by=clinician).get_absolute_url())
+    high = clinician.text(records.scored("pneumonia", by=clinician).get_absolute_url())
+
+    assert "below 50% was right in <strong>25.0%</strong> of 20" in low
+    assert "right in <strong>100.0%</strong> of 20" in high
+    assert "possible, 25%" in clinician.text("/cases/")

@@ -7,7 +7,7 @@ from html import unescape
 import pytest
 
 from classifier.labels import DISCLAIMER, LABELS
-from classifier.models import Case, Report, TrainedPatient
+from classifier.models import Case, ModelVersion, Report, TrainedPatient
 from classifier.services.cases import batches
 from classifier.stats.charts import period_axis
 from classifier.views.dashboard import TABS
@@ -347,3 +347,19 @@ def test_the_forest_plot_marks_a_weak_group(reviewer):
 
     assert [group["weak"] for group in groups] == [["kappa", "sensitivity"], []]
     assert reviewer.text("/dashboard/subgroups/?target=pneumonia").count('class="interval bad"') == 2
+
+
+def test_the_threshold_starts_at_that_of_the_version_whose_scores_are_measured(reviewer):
+    case, new = records.scored("pneumonia", "pneumonia"), records.version("new")
+    records.predict(case, "pneumonia", by=new)
+    ModelVersion.objects.update(active=False)
+    ModelVersion.objects.filter(pk=new.pk).update(active=True, default_threshold=0.142)
+
+    first_given = reviewer.text("/dashboard/threshold/?target=pneumonia")
+    of_the_new = reviewer.text("/dashboard/threshold/?target=pneumonia&version=new")
+
+    assert "At a threshold of 50%" in first_given
+    assert "At a threshold of 14.2%" in of_the_new
+    for page in (first_given, reviewer.text("/dashboard/curves/")):
+        assert f"These are the scores of {records.version().label}" in page
+        assert 'version=new">Measure the active model' in page

@@ -68,6 +68,7 @@ def build(case: Case, source: Source, sop_class: str) -> Dataset:
         label=said.label,
         wording=said.wording,
         probabilities=said.probabilities,
+        explanation=said.explanation,
         doubt=said.doubt,
         model=said.version.name,
         model_checksum=said.version.checksum,

@@ -9,7 +9,7 @@ from django.db.models import Case as Choice
 from django.db.models import F, Q, Value, When
 from numpy.typing import NDArray
 
-from classifier.labels import CLASSES, COVID19, LABELS, PNEUMONIA, right_result
+from classifier.labels import CLASSES, COVID19, LABELS, NORMAL, PNEUMONIA, right_result
 from classifier.models import Case, ModelVersion, Prediction, Read, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing
@@ -228,15 +228,24 @@ def at_this_site(version: ModelVersion, user: User, target: str) -> Summary:
 
 
 def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | None:
-    """Return how often this label from this model was right for other patients, if there are enough."""
+    """Return how often this label from this model was right for other patients, if there are enough.
+
+    A positive is compared only with those on the same side of 50%, since the two differ greatly.
+    """
     latest = Case.objects.filter(confirmed_since__isnull=False).order_by("-confirmed_since").values("pk")
     others = (
         Case.objects.filter(blinding.is_not_hidden(user))
         .filter(pk__in=latest[:TRACK_RECORD_REACH], is_sample=False)
         .exclude(patient_key=case.patient_key)
     )
-    judged = Cohort(others, prediction.version).cases
-    judged = judged.filter(standing__in=[Standing.COUNTED, Standing.OTHER_FINDING], called=prediction.label)
+    cohort = Cohort(others, prediction.version)
+    judged = cohort.cases.filter(
+        standing__in=[Standing.COUNTED, Standing.OTHER_FINDING], called=prediction.label
+    )
+    if prediction.label != NORMAL:
+        side = "gt" if prediction.is_only_possible else "lte"
+        p_normal = cohort.results.probabilities["p_normal"]
+        judged = judged.alias(normal=p_normal).filter(**{f"normal__{side}": 0.5})
     rows = list(judged.values_list("reference", "patient_key"))
     if len(rows) < ENOUGH_FOR_TRACK_RECORD:
         return None

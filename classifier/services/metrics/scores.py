@@ -3,10 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from django.db.models import Count
 from numpy.typing import NDArray
 
 from classifier.labels import CLASSES, LABELS
-from classifier.services.metrics.cohort import Cohort
+from classifier.models import ModelVersion
+from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.metrics.columns import Films
 from classifier.stats import curves
 from classifier.stats.intervals import Estimate
@@ -39,6 +41,16 @@ def with_probabilities(
     films = cohort.films(*columns, other_findings=other_findings, **wanted)
     given = np.column_stack([films.columns[name] for name in wanted]).astype(float)
     return films, given if by_class else np.column_stack([1 - given, given])
+
+
+def versions_behind(cohort: Cohort) -> list[ModelVersion]:
+    """Return the versions whose scores are measured, starting with the one that gave the most."""
+    if cohort.version:
+        return [cohort.version]
+    measured = cohort.cases.filter(standing__in=[Standing.COUNTED, Standing.OTHER_FINDING])
+    counts = dict(measured.order_by().values_list(cohort.results.path("version")).annotate(Count("pk")))
+    versions = ModelVersion.objects.filter(pk__in=counts).defer("manifest")
+    return sorted(versions, key=lambda each: (-counts[each.pk], -each.pk))
 
 
 def curves_of(cohort: Cohort) -> Curves:

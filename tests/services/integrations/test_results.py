@@ -7,7 +7,7 @@ import pydicom
 import pytest
 
 from classifier.imaging import rendering
-from classifier.models import AuditEvent, Case, Delivery, Peer
+from classifier.models import AuditEvent, Case, Delivery, ModelVersion, Peer
 from classifier.services.integrations import receiving
 from classifier.services.shared import files
 from tests.support import nodes, records
@@ -199,3 +199,22 @@ def test_an_echo_says_whether_the_peer_answers(archive, admin):
     assert "Nothing answers" in admin.post(echo, follow=True).text
     archive.start()
     assert "PACS answered the echo" in admin.post(echo, follow=True).text
+
+
+def test_a_report_explains_a_label_that_is_not_the_likeliest_class(clinician, tmp_path):
+    case = records.scored("normal", by=clinician, data=instance(1))
+    lenient = records.version("lenient")
+    ModelVersion.objects.update(default_threshold=0.142)
+    shares = {"p_normal": 0.65, "p_pneumonia": 0.21, "p_covid19": 0.14}
+    Case.objects.update(result=records.predict(case, "covid19", by=lenient, doubt="Unfamiliar.", **shares))
+
+    (path := tmp_path / "result.dcm").write_bytes(download(clinician, case, "report"))
+
+    (comment,) = (
+        e.value for e in pydicom.dcmread(path).iterall() if "14.2%" in str(e.value) and e.VR == "UT"
+    )
+    assert comment == (
+        "Pneumonia is less likely than not, but likely enough to be reported. The model reports pneumonia "
+        "above 14.2%. Other pneumonia is likelier, but COVID-19 is likely enough to be named. Unfamiliar."
+    )
+    assert faults_in(path) == []
