@@ -37,7 +37,7 @@ def imagenet() -> Path:
 
 
 @contextmanager
-def fresh_site(stack: str = "embedded", **variables: str) -> Iterator[Any]:
+def fresh_site(stack: str = "embedded", **variables: Any) -> Iterator[Any]:
     with ExitStack() as parts:
         if stack == "postgresql":
             variables["DATABASE_URL"] = parts.enter_context(closing(servers.Postgres())).new_database()

@@ -39,7 +39,7 @@ def load_engine(
         raise ValueError(f"The {name} engine runs only on a CPU.")
     if device == "gpu" and (obstacle := gpu_obstacle()):
         raise NoEngine(obstacle)
-    gpu = device == "gpu" or (device == "auto" and name not in CPU_ENGINES and not gpu_obstacle())
+    gpu = uses_gpu(device, name)
     if gpu or name == "keras":
         if missing := missing_extra("train"):
             raise NoEngine(missing)
@@ -47,6 +47,10 @@ def load_engine(
 
         return KerasEngine(weights, gpu)
     return FloatEngine(weights, threads) if name == "float" else checked_engine(weights, int8, threads)
+
+
+def uses_gpu(device: Device, name: EngineName | None) -> bool:
+    return device == "gpu" or (device == "auto" and name not in CPU_ENGINES and not gpu_obstacle())
 
 
 def missing_extra(extra: str) -> str:
@@ -60,8 +64,9 @@ def gpu_obstacle() -> str:
         return "No GPU was found: this machine has no NVIDIA driver. Use --device cpu."
     if missing := missing_extra("gpu"):
         return missing
-    # TensorFlow would otherwise take all of the card's memory from other workers.
+    # TensorFlow and JAX would otherwise each reserve most of the card's memory for one process.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     from classifier.network.keras_networks import has_gpu
 
     if not has_gpu():

@@ -18,6 +18,7 @@ from classifier.services.cases import retention
 from classifier.services.integrations import receiving
 from classifier.services.site import accounts, backup, installation, restore
 from classifier.services.worker import derived_files, scoring
+from classifier.services.worker.process import WorkerOptions
 from tests.support import committed, nodes, pacs, records
 
 USERS = {
@@ -143,7 +144,9 @@ class Hospital:
         """Do all that waits for a worker. Only the network is replaced, by one result for every image."""
         scorer = SimpleNamespace(batch_size=2, engine="int8", score=lambda films: [SCORE] * len(films))
         model = SimpleNamespace(version_id=self.version, scorer=scorer)
-        worker = SimpleNamespace(id=uuid4(), active_model=lambda: model)
+        worker = SimpleNamespace(
+            id=uuid4(), active_model=lambda: model, options=WorkerOptions("test", threads=2), stopping=False
+        )
         while derived_files.make_next(worker.id) or scoring.score_next(worker):
             pass
 

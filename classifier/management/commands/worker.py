@@ -11,18 +11,22 @@ from joblib import cpu_count
 
 from classifier.management.site_command import SiteCommand
 from classifier.models import Process
-from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle
+from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle, uses_gpu
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.monitoring.processes import running
 from classifier.services.shared import wakeups
 from classifier.services.site import installation
-from classifier.services.worker import heartbeat
+from classifier.services.worker import heartbeat, sizing
 from classifier.services.worker.process import WorkerOptions
 from cxrweb.celery import app
 
-# One can train while the other scores, and one decodes while the other convolves.
-FEWEST_PROCESSES = 2
 BEHIND_THE_WEB_SERVER = 5
+
+
+def _default_processes(device: Device, engine: EngineName | None) -> int:
+    if uses_gpu(device, engine) or engine == "keras":
+        return sizing.FEWEST_PROCESSES
+    return sizing.cpu_processes(cpu_count(), sizing.memory_bytes())
 
 
 class Command(SiteCommand):
@@ -33,13 +37,19 @@ class Command(SiteCommand):
         parser.add_argument(
             "--engine", choices=[*CPU_ENGINES, "keras"], help="default: int8 on a CPU, keras on a GPU"
         )
-        parser.add_argument("--processes", type=int, default=FEWEST_PROCESSES, help="they share the cores")
+        parser.add_argument(
+            "--processes",
+            type=int,
+            default=settings.WORKER_PROCESSES,
+            help="default: one for each core that memory allows, or two with a GPU",
+        )
         parser.add_argument("--queue", choices=wakeups.QUEUES, help="default: both")
 
     def handle(
-        self, *, device: Device, engine: EngineName | None, processes: int, queue: str | None, **_: Any
+        self, *, device: Device, engine: EngineName | None, processes: int | None, queue: str | None, **_: Any
     ) -> None:
-        if processes < (1 if queue else FEWEST_PROCESSES):
+        processes = _default_processes(device, engine) if processes is None else processes
+        if processes < (1 if queue else sizing.FEWEST_PROCESSES):
             raise CommandError(
                 "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."
             )

@@ -1,7 +1,8 @@
 """Joins a decoded case to any other case of the same image. It needs the case lock."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain
 from operator import attrgetter
 
 from django.db.models import Exists, F, OuterRef
@@ -70,6 +71,24 @@ def _twins(case: Case) -> list[Case]:
         found.update(recompressed.values_list("pk", flat=True))
     twins = Case.objects.filter(pk__in=found - {case.pk})
     return list(twins.order_by(F("conflicts_with").asc(nulls_first=True), "pk"))
+
+
+def with_possible_twins(cases: Sequence[Case]) -> set[Case]:
+    """Return every one of these cases for which `_twins` could find something once all of them are saved."""
+    hashes = Counter(case.pixel_hash for case in cases if case.pixel_hash)
+    stored = (
+        each.objects.filter(pixel_hash__in=list(hashes)).values_list("pixel_hash", flat=True)
+        for each in (Case, Copy)
+    )
+    hashes.update(chain(*stored))
+    named = [case for case in cases if case.sop_uid]
+    alike = Case.objects.filter(
+        patient__in={case.patient_key for case in named}, sop_uid__in={case.sop_uid for case in named}
+    )
+    instances = Counter(alike.values_list("patient", "sop_uid"))
+    return {
+        case for case in cases if hashes[case.pixel_hash] > 1 or instances[case.patient_key, case.sop_uid] > 1
+    }
 
 
 def _disagree(one: Case, other: Case) -> bool:

@@ -37,7 +37,7 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
     matching.match_cases([*earlier, *cases], changed_ids=set().union(*ids))
     vendor_matching.match_cases(cases)
     for case in cases:
-        overlays.hold_in_study_of(case)
+        overlays.hold_in_studies_of([case])
         owed_results.review(case)
 
 

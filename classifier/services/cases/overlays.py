@@ -1,5 +1,7 @@
 """Holds images that were made from another image of their study, such as another product's overlay."""
 
+from collections.abc import Sequence
+
 from more_itertools import map_reduce
 
 from classifier.imaging.dicom.hold_reasons import SUBTRACTION
@@ -35,14 +37,23 @@ def derived_in(study_id: int | None) -> dict[int, str]:
     return subtracted | {case: OVERLAY for case, rank in ranks.items() if rank > best}
 
 
-def hold_in_study_of(case: Case) -> list[Case]:
-    """Withdraw the result of each derived image in this case's study that no reviewer has released.
+def hold_in_studies_of(cases: Sequence[Case]) -> list[Case]:
+    """Withdraw the result of each derived image in these cases' studies that no reviewer has released.
 
     Return those cases. Their scores and reads are kept, in case a reviewer releases them. It needs the lock.
     """
-    reasons = derived_in(case.study_id)
+    suspects = Upload.objects.filter(
+        case__study__in={case.study_id for case in cases if case.study_id},
+        image_kind__in=[*_ORIGINAL_FIRST[1:], ImageKind.SUBTRACTION],
+    )
+    reasons: dict[int, str] = {}
+    for study in set(suspects.order_by().values_list("case__study", flat=True)):
+        reasons |= derived_in(study)
+    if not reasons:
+        return []
     scored = Case.objects.filter(pk__in=reasons, status=Status.SCORED, released=False)
-    withdrawn = [case if row == case else row for row in scored]
+    in_hand = {case: case for case in cases}
+    withdrawn = [in_hand.get(row, row) for row in scored]
     for held in withdrawn:
         held.status, held.reason, held.result = Status.HELD, reasons[held.pk], None
         held.save(update_fields=["status", "reason", "result"])

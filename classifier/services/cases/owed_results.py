@@ -3,7 +3,7 @@
 A result answers one live upload. `services/integrations/deliveries.py` does the sending.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from django.db.models import QuerySet
 from django.utils import timezone
@@ -67,6 +67,15 @@ def review(case: Case) -> None:
             _alerts_for(delivery).filter(ending="").update(
                 ending=Alert.Ending.CLEARED, ended_at=timezone.now()
             )
+
+
+def review_all(cases: Sequence[Case]) -> None:
+    """Review those of these cases that have any delivery."""
+    deliveries = Delivery.objects.filter(upload__case__in=[case.pk for case in cases])
+    owed = set(deliveries.order_by().values_list("upload__case", flat=True))
+    for case in cases:
+        if case.pk in owed:
+            review(case)
 
 
 def recall(case: Case) -> None:

@@ -163,7 +163,7 @@ def _file(case: Case, key: int, is_unclear: bool) -> None:
     case.study = _study_of(case)
     case.save()
     if case.fingerprint:
-        provenance.note_case(case)
+        provenance.note_cases([case])
 
 
 def _study_of(case: Case) -> Study | None:

@@ -47,10 +47,14 @@ def has_passed(deadline: str) -> Q:
 
 
 def claim(in_order: QuerySet[AnyJob], worker: UUID, most: int = 1) -> list[AnyJob]:
-    while first := list(due(in_order).values_list("pk", "attempts")[:most]):
-        # A job that has seen a worker die runs alone, so that it takes no other with it.
-        wanted = [first[0][0]] if first[0][1] else [pk for pk, attempts in first if not attempts]
+    """Lease the first jobs that are due to this worker, and return them."""
+    waiting = due(in_order).values_list("pk", "attempts")
+    while waiting[:1]:
         with case_lock():
+            # They are chosen under the lock, or else workers that wait for it would all choose the same ones.
+            first = list(waiting[:most])
+            # A job that has seen a worker die runs alone, so that it takes no other with it.
+            wanted = [first[0][0]] if first and first[0][1] else [pk for pk, tries in first if not tries]
             if in_order.filter(pk__in=wanted, status=JobStatus.QUEUED).update(
                 status=JobStatus.RUNNING,
                 claim=worker,

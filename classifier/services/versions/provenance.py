@@ -20,12 +20,12 @@ def note_patients(version: ModelVersion, keys: Collection[int]) -> None:
     TrainedPatient.objects.bulk_create(marks, ignore_conflicts=True)
 
 
-def note_case(case: Case) -> None:
-    """For a film that comes after a version that knows it, or whose patient has only now been named."""
-    for version_id in TrainedFilm.objects.filter(fingerprint=case.fingerprint).values_list(
-        "version", flat=True
-    ):
-        TrainedPatient.objects.get_or_create(version_id=version_id, patient_key=case.patient_key)
+def note_cases(cases: Collection[Case]) -> None:
+    """Mark these cases' patients for each version that was trained on one of their images."""
+    trained = TrainedFilm.objects.filter(fingerprint__in={case.fingerprint for case in cases})
+    for version_id, fingerprint in trained.values_list("version", "fingerprint"):
+        for key in {case.patient_key for case in cases if case.fingerprint == fingerprint}:
+            TrainedPatient.objects.get_or_create(version_id=version_id, patient_key=key)
 
 
 def inherit(heir: int, patient_keys: Collection[int]) -> None:

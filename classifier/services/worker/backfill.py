@@ -28,7 +28,7 @@ from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.worker import derived_files, shadows
-from classifier.services.worker.scoring import prediction_of
+from classifier.services.worker.predictions import prediction_of
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess

@@ -20,7 +20,8 @@ from classifier.services.shared import files, jobs
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import admission, registry
 from classifier.services.worker import backfill, shadows
-from classifier.services.worker.scoring import OUR_FAULT, new_prediction
+from classifier.services.worker.outcomes import OUR_FAULT
+from classifier.services.worker.predictions import new_prediction
 
 logger = logging.getLogger(__name__)
 

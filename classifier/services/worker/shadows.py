@@ -1,5 +1,6 @@
 """Shadow mode's queue: switching a version on and off, its failures, and pausing one that keeps failing."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from django.db.models import Count, F, QuerySet
@@ -43,11 +44,12 @@ def pauses() -> QuerySet[FailureStreak]:
     return FailureStreak.objects.filter(length__gte=FailureStreak.PAUSED_AT)
 
 
-def queue_for_all(case: Case) -> None:
-    """Queue a case that has just been scored for every shadow version. It needs the case lock."""
+def queue_for_all(cases: Sequence[Case]) -> None:
+    """Queue cases that have just been scored for every shadow version. It needs the case lock."""
     versions = ModelVersion.objects.filter(shadow=True).values_list("pk", flat=True)
     ShadowJob.objects.bulk_create(
-        (ShadowJob(case=case, version_id=pk) for pk in versions), ignore_conflicts=True
+        (ShadowJob(case_id=case.pk, version_id=pk) for pk in versions for case in cases),
+        ignore_conflicts=True,
     )
 
 

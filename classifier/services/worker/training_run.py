@@ -17,8 +17,8 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.versions import operating_points, registry
 from classifier.services.worker import backfill, training_cases, training_jobs
+from classifier.services.worker.predictions import prediction_of
 from classifier.services.worker.process import LoadedModel, NoModel, WorkerProcess
-from classifier.services.worker.scoring import prediction_of
 
 logger = logging.getLogger(__name__)
 

@@ -257,7 +257,7 @@ def test_switching_off_drops_a_long_queue_in_chunks_and_no_other(worker, toy, ad
     monkeypatch.setattr(shadows, "JOBS_DROPPED_AT_ONCE", 2)
     version, other = toy(), toy("sleeps")
     for _ in range(5):
-        shadows.queue_for_all(records.scored())
+        shadows.queue_for_all([records.scored()])
 
     assert switch(admin, version, False).json()["waiting"] == 0
     assert state(admin, other)["waiting"] == 5

@@ -1,0 +1,27 @@
+"""Chooses how many processes a worker runs."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+# One can train while the other scores, and one decodes while the other uses the GPU.
+FEWEST_PROCESSES = 2
+# Each has its own database connection, and PostgreSQL allows 100 by default. More cores become threads.
+MOST_PROCESSES = 16
+# A process needs about 0.4 GB. The rest is for very large images, and for the machine's other work.
+BYTES_PER_PROCESS = 2_000_000_000
+CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def cpu_processes(cores: int, memory: int) -> int:
+    """Return one process for each core, as far as this many bytes of memory allow."""
+    return max(FEWEST_PROCESSES, min(cores, memory // BYTES_PER_PROCESS, MOST_PROCESSES))
+
+
+def memory_bytes() -> int:
+    """Return the physical memory, or the container's limit if that is lower."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    for path in CGROUP_LIMITS:
+        with suppress(OSError, ValueError):  # A container without a limit has the word "max" there.
+            limits.append(int(Path(path).read_text()))
+    return min(limits)
