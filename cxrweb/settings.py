@@ -292,7 +292,7 @@ HEARTBEAT = LEASE / 15
 SWEEP_INTERVAL = LEASE / 10
 SCORING_TURN = LEASE / 2
 SCORING_TIME_LIMIT = LEASE * 10
-WORKER_PROCESSES = env.int("CXRWEB_WORKER_PROCESSES", None)
+WORKER_PROCESSES = env.int("CXRWEB_WORKER_PROCESSES", 0)
 
 # What a shadow model's process may use, and how many of those processes a worker keeps at once.
 SHADOW_SECONDS = env.float("CXRWEB_SHADOW_SECONDS", 60)

@@ -39,7 +39,7 @@ def load_engine(
         raise ValueError(f"The {name} engine runs only on a CPU.")
     if device == "gpu" and (obstacle := gpu_obstacle()):
         raise NoEngine(obstacle)
-    gpu = uses_gpu(device, name)
+    gpu = device == "gpu" or (device == "auto" and name not in CPU_ENGINES and not gpu_obstacle())
     if gpu or name == "keras":
         if missing := missing_extra("train"):
             raise NoEngine(missing)
@@ -49,8 +49,11 @@ def load_engine(
     return FloatEngine(weights, threads) if name == "float" else checked_engine(weights, int8, threads)
 
 
-def uses_gpu(device: Device, name: EngineName | None) -> bool:
-    return device == "gpu" or (device == "auto" and name not in CPU_ENGINES and not gpu_obstacle())
+def may_use_keras(device: Device, name: EngineName | None) -> bool:
+    """Return whether `load_engine` could choose Keras, without importing it to make sure."""
+    if name:
+        return name == "keras"
+    return device != "cpu" and bool(shutil.which("nvidia-smi")) and not missing_extra("gpu")
 
 
 def missing_extra(extra: str) -> str:

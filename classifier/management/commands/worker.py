@@ -11,7 +11,7 @@ from joblib import cpu_count
 
 from classifier.management.site_command import SiteCommand
 from classifier.models import Process
-from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle, uses_gpu
+from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.monitoring.processes import running
 from classifier.services.shared import wakeups
@@ -21,12 +21,6 @@ from classifier.services.worker.process import WorkerOptions
 from cxrweb.celery import app
 
 BEHIND_THE_WEB_SERVER = 5
-
-
-def _default_processes(device: Device, engine: EngineName | None) -> int:
-    if uses_gpu(device, engine) or engine == "keras":
-        return sizing.FEWEST_PROCESSES
-    return sizing.cpu_processes(cpu_count(), sizing.memory_bytes())
 
 
 class Command(SiteCommand):
@@ -40,7 +34,6 @@ class Command(SiteCommand):
         parser.add_argument(
             "--processes",
             type=int,
-            default=settings.WORKER_PROCESSES,
             help="default: one for each core that memory allows, or two with a GPU",
         )
         parser.add_argument("--queue", choices=wakeups.QUEUES, help="default: both")
@@ -48,7 +41,8 @@ class Command(SiteCommand):
     def handle(
         self, *, device: Device, engine: EngineName | None, processes: int | None, queue: str | None, **_: Any
     ) -> None:
-        processes = _default_processes(device, engine) if processes is None else processes
+        if processes is None:
+            processes = sizing.default_processes(device, engine, scores=queue != wakeups.TRAINING)
         if processes < (1 if queue else sizing.FEWEST_PROCESSES):
             raise CommandError(
                 "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."

@@ -15,7 +15,6 @@ from classifier.models import (
     Backfill,
     Case,
     CaseQuerySet,
-    FeatureSummary,
     JobStatus,
     ModelVersion,
     Prediction,
@@ -28,7 +27,7 @@ from classifier.services.shared import audit, files, jobs, wakeups
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.worker import derived_files, shadows
-from classifier.services.worker.predictions import prediction_of
+from classifier.services.worker.predictions import insert, prediction_of
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess
@@ -146,5 +145,4 @@ def save_predictions(predictions: Sequence[Prediction], version_id: int) -> None
     wanted = set(unscored.values_list("pk", flat=True))
     for prediction in predictions:
         prediction.version_id = version_id
-    saved = Prediction.objects.bulk_create(each for each in predictions if each.case_id in wanted)
-    FeatureSummary.objects.bulk_create(each.summary for each in saved)
+    insert([each for each in predictions if each.case_id in wanted])

@@ -23,29 +23,33 @@ from classifier.services.worker.outcomes import Decoded
 
 logger = logging.getLogger(__name__)
 
+# This bounds a process's memory, since each thread may hold a very large image.
+MOST_THREADS = 8
+
 
 def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
     """Return the cases that could be decoded. Each of the others is refused, failed or put back to wait.
 
     The codecs and hashes release the GIL, so originals are read in threads, which never use the database.
     """
-    if threads == 1 or len(cases) == 1:
-        attempts = [_attempt(case, partial(_from_original, case)) for case in cases]
-    else:
-        with ThreadPoolExecutor(threads) as pool:
-            reads = {case: pool.submit(_from_original, case) for case in cases}
-            attempts = [_attempt(case, read.result) for case, read in reads.items()]
-    return [each for each in attempts if each]
+    with ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool:
+
+        def reader_of(case: Case) -> Callable[[], Decoded]:
+            if case.original_removed and case.has_picture:
+                return lambda: _kept(case, derived_files.film_of(case, case.released), {})
+            is_parallel = threads > 1 and len(cases) > 1
+            read = pool.submit(_from_original, case).result if is_parallel else partial(_from_original, case)
+            return lambda: replace(read(), headers=None if case.identified else headers.read_again(case))
+
+        readers = {case: reader_of(case) for case in cases}
+        return [decoded for case, read in readers.items() if (decoded := _attempt(case, read))]
 
 
 def elapsed_ms(since: float) -> int:
     return round(1000 * (time.perf_counter() - since))
 
 
-def _from_original(case: Case) -> Decoded | None:
-    """Decode the case's original, or return None if only its stored picture is left."""
-    if case.original_removed and case.has_picture:
-        return None
+def _from_original(case: Case) -> Decoded:
     started = time.perf_counter()
     radiograph = decode(files.read_original(case), settings.LIMITS)
     film = Film.of(radiograph, case.released)
@@ -63,11 +67,9 @@ def _kept(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
     return Decoded(case, film, measures | {"frame": film.frame})
 
 
-def _attempt(case: Case, read_original: Callable[[], Decoded | None]) -> Decoded | None:
+def _attempt(case: Case, read: Callable[[], Decoded]) -> Decoded | None:
     try:
-        if not (decoded := read_original()):
-            return _kept(case, derived_files.film_of(case, case.released), {})
-        return decoded if case.identified else replace(decoded, headers=headers.read_again(case))
+        return read()
     except Unreadable as error:
         outcomes.stop(case, Status.FAILED if isinstance(error, OutOfMemory) else Status.REFUSED, str(error))
     except FileNotFoundError:

@@ -57,6 +57,13 @@ def with_overlay(prediction: Prediction, score: Score) -> Prediction:
     return prediction
 
 
+def insert(predictions: Sequence[Prediction]) -> list[Prediction]:
+    """Save new predictions and their feature summaries."""
+    saved = Prediction.objects.bulk_create(predictions)
+    FeatureSummary.objects.bulk_create(each.summary for each in saved)
+    return saved
+
+
 def store(predictions: Sequence[Prediction], version_id: int) -> dict[int, int]:
     """Save one version's predictions and their overlays, and return each case's prediction key by case key.
 
@@ -65,8 +72,7 @@ def store(predictions: Sequence[Prediction], version_id: int) -> dict[int, int]:
     of_these = Prediction.objects.filter(case__in=[each.case_id for each in predictions], version=version_id)
     earlier = list(of_these.values_list("case", "pk", "overlay"))
     keys = {case: pk for case, pk, _ in earlier}
-    new = Prediction.objects.bulk_create(each for each in predictions if each.case_id not in keys)
-    FeatureSummary.objects.bulk_create(each.summary for each in new)
+    new = insert([each for each in predictions if each.case_id not in keys])
     keys |= {each.case_id: each.pk for each in new}
     drawn = {case for case, _, overlay in earlier if overlay}
     overlays = {each.case_id: each.overlay for each in predictions if each.case_id not in drawn}

@@ -4,6 +4,11 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
+from django.conf import settings
+from joblib import cpu_count
+
+from classifier.network.engines import Device, EngineName, may_use_keras
+
 # One can train while the other scores, and one decodes while the other uses the GPU.
 FEWEST_PROCESSES = 2
 # Each has its own database connection, and PostgreSQL allows 100 by default. More cores become threads.
@@ -13,9 +18,13 @@ BYTES_PER_PROCESS = 2_000_000_000
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def cpu_processes(cores: int, memory: int) -> int:
-    """Return one process for each core, as far as this many bytes of memory allow."""
-    return max(FEWEST_PROCESSES, min(cores, memory // BYTES_PER_PROCESS, MOST_PROCESSES))
+def default_processes(device: Device, engine: EngineName | None, scores: bool) -> int:
+    """Return one process for each core that memory allows, unless the work is better done in threads."""
+    if settings.WORKER_PROCESSES:
+        return max(FEWEST_PROCESSES, settings.WORKER_PROCESSES)
+    if not scores or may_use_keras(device, engine):
+        return FEWEST_PROCESSES
+    return max(FEWEST_PROCESSES, min(cpu_count(), memory_bytes() // BYTES_PER_PROCESS, MOST_PROCESSES))
 
 
 def memory_bytes() -> int:

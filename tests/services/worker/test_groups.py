@@ -1,4 +1,4 @@
-"""Bulk cases are claimed and stored in groups, with the same outcomes as one at a time."""
+"""Bulk cases are claimed and stored in groups."""
 
 import random
 import sys
@@ -13,15 +13,19 @@ from django.test.utils import CaptureQueriesContext
 from pydicom import uid
 
 from classifier.models import (
+    CachedPicture,
     Case,
     Copy,
+    Delivery,
     Event,
     ModelVersion,
     Overlay,
+    Peer,
     Prediction,
     ShadowJob,
     TrainedFilm,
     TrainedPatient,
+    Upload,
     Webhook,
     Worker,
 )
@@ -113,6 +117,7 @@ def everything_stored():
     return {
         "cases": list(Case.objects.order_by("pk").values(*fields, *result, "width", "claim", "lease_until")),
         "copies": set(Copy.objects.values_list("uuid", "case")),
+        "deliveries": set(Delivery.objects.exclude(upload=None).values_list("upload", "status", "reason")),
         "shadow jobs": set(ShadowJob.objects.values_list("case", flat=True)),
         "announced": sorted(Event.objects.values_list("subject", flat=True)),
     }
@@ -126,6 +131,9 @@ def test_a_group_ends_as_its_cases_would_one_at_a_time(bulk, monkeypatch, seed):
     Webhook.objects.create(url="http://127.0.0.1/", scored=True)
     for _ in range(24):
         bulk(data=awkward_file(dice))
+    peer = Peer.objects.create(name="PACS", aet="PACS", host="127.0.0.1", port=104)
+    for upload in Upload.objects.exclude(study_uid=""):
+        Delivery.objects.create(peer=peer, upload=upload, kind=Delivery.Kind.values[0], status="awaiting")
 
     with transaction.atomic(), monkeypatch.context() as patch:
         patch.setattr(scoring, "LARGEST_GROUP", 1)
@@ -138,6 +146,7 @@ def test_a_group_ends_as_its_cases_would_one_at_a_time(bulk, monkeypatch, seed):
 
     assert everything_stored() == expected
     scored = [case for case in Case.objects.all() if case.result]
+    assert Delivery.objects.filter(peer=peer, status="queued").count() > 1
     assert 0 < len(scored) < len(expected["cases"])
     for case in scored:
         assert (case.result.case, case.result.p_normal) == (
@@ -169,17 +178,49 @@ def test_a_single_upload_interrupts_a_group_and_the_rest_lose_no_attempt(bulk, c
     assert {records.fresh(case).attempts for case in cases[2:]} == {0}
 
 
-@pytest.mark.parametrize("cause", ["stopping", "slow images"])
+@pytest.mark.parametrize("cause", ["stopping", "slow images", "a viewer"])
 def test_a_group_that_ends_early_keeps_what_was_scored(bulk, monkeypatch, cause):
-    cases, process = bulk(4), Process()
+    viewed, cases, process, woken = records.scored(), bulk(4), Process(), []
+    monkeypatch.setattr(scoring.wakeups, "wake", woken.append)
     process.before_image[1] = {
         "stopping": lambda: setattr(process, "stopping", True),
         "slow images": lambda: monkeypatch.setattr(scoring, "GROUP_SECONDS", 0),
+        "a viewer": lambda: CachedPicture.objects.create(case=viewed),
     }[cause]
 
     scoring.score_next(process)
 
-    assert statuses(cases) == ["scored", "scored", "queued", "queued"]
+    assert (statuses(cases), woken) == (["scored", "scored", "queued", "queued"], ["scoring"])
+
+
+def test_a_case_whose_claim_passed_to_another_worker_is_left_out_of_its_group(bulk):
+    cases, process, rival = bulk(3), Process(), uuid4()
+    process.before_image[2] = lambda: Case.objects.filter(pk=cases[0].pk).update(claim=rival)
+
+    scoring.score_next(process)
+
+    assert (statuses(cases), records.fresh(cases[0]).claim) == (["running", "scored", "scored"], rival)
+
+
+def test_a_case_from_an_earlier_release_has_its_identity_completed_in_a_group(bulk):
+    cases = [*bulk(data=phantom.dicom(records.SMALL_FILM, PatientID="P1")), *bulk()]
+    Case.objects.filter(pk=cases[0].pk).update(identified=False)
+
+    scoring.score_next(Process())
+
+    assert list(Case.objects.values_list("status", "identified")) == [("scored", True)] * 2
+
+
+def test_an_image_that_only_a_copy_has_is_joined_to_that_copys_case(bulk):
+    pixels = [phantom.marked(records.SMALL_FILM, number) for number in (1, 2)]
+    for each in pixels:
+        bulk(data=phantom.dicom(each, PatientID="P1", SOPInstanceUID="2.25.1", StudyInstanceUID="2.25.2"))
+    Process().drain()
+    bulk(data=phantom.dicom(pixels[1], PatientID="P1", SOPInstanceUID="2.25.3"))
+
+    Process().drain()
+
+    assert (Case.objects.count(), Copy.objects.count()) == (1, 2)
 
 
 def test_a_short_backlog_is_shared_among_the_processes(bulk):
@@ -204,10 +245,18 @@ def test_a_death_in_the_middle_of_a_group_loses_nothing(bulk):
 
 
 def test_a_case_that_is_erased_while_its_group_is_in_hand_leaves_nothing(
-    bulk, admin, django_capture_on_commit_callbacks
+    bulk, admin, monkeypatch, django_capture_on_commit_callbacks
 ):
     (first, erased, last), process = bulk(3), Process()
-    process.before_image[2] = lambda: erasure.erase(admin.user, Case.objects.filter(pk=erased.pk))
+    write = files.write
+
+    def erase_and_write(key, data):
+        if key == erased.small_key:
+            with django_capture_on_commit_callbacks(execute=True):
+                erasure.erase(admin.user, Case.objects.filter(pk=erased.pk))
+        write(key, data)
+
+    monkeypatch.setattr(files, "write", erase_and_write)
 
     with django_capture_on_commit_callbacks(execute=True):
         scoring.score_next(process)
@@ -243,8 +292,18 @@ def test_only_the_patient_of_a_training_image_is_marked_as_trained_on(bulk):
 @pytest.mark.parametrize(
     ("cores", "gigabytes", "processes"), [(1, 1, 2), (2, 64, 2), (8, 64, 8), (8, 9, 4), (96, 512, 16)]
 )
-def test_a_worker_has_a_process_for_each_core_that_memory_allows(cores, gigabytes, processes):
-    assert sizing.cpu_processes(cores, gigabytes * GB) == processes
+def test_a_worker_has_a_process_for_each_core_that_memory_allows(
+    monkeypatch, settings, cores, gigabytes, processes
+):
+    monkeypatch.setattr(sizing, "cpu_count", lambda: cores)
+    monkeypatch.setattr(sizing, "memory_bytes", lambda: gigabytes * GB)
+
+    assert sizing.default_processes("cpu", None, scores=True) == processes
+    assert sizing.default_processes("cpu", None, scores=False) == 2
+    assert sizing.default_processes("gpu", "keras", scores=True) == 2
+    for chosen, expected in ((1, 2), (5, 5)):
+        settings.WORKER_PROCESSES = chosen
+        assert sizing.default_processes("cpu", None, scores=True) == expected
 
 
 @pytest.mark.parametrize(("limit", "is_limited"), [("max\n", False), ("1000000\n", True)])
