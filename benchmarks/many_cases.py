@@ -11,6 +11,7 @@ from django.db.models import OuterRef, Subquery
 from django.utils import timezone
 
 from classifier.labels import LABELS, NORMAL
+from classifier.model_kinds import Onnx, Vgg16
 from classifier.models import (
     Action,
     AuditEvent,
@@ -25,6 +26,7 @@ from classifier.models import (
     ReportKey,
     ReportOutcome,
     ReportRoute,
+    Score,
     StaleDay,
     Upload,
     User,
@@ -44,6 +46,7 @@ ReportLink = RadiologyReport.cases.through
 NUMBERED: list[Any] = [
     Case,
     Prediction,
+    Score,
     Upload,
     AuditEvent,
     Read,
@@ -53,6 +56,7 @@ NUMBERED: list[Any] = [
     ReportLink,
 ]
 COPIED = [Patient, *NUMBERED, CaseReport]
+SHADOW_THRESHOLDS = {"pneumonia": 0.5, "effusion": 0.5}
 REPORT_TEXTS = {
     "absent": "Chest X-ray. The lungs are clear. No pleural effusion or pneumothorax. Heart size is normal.",
     "present": "Chest X-ray. Right lower lobe pneumonia. No pleural effusion. Heart size is normal.",
@@ -60,11 +64,11 @@ REPORT_TEXTS = {
 }
 
 
-def fill(count: int, reports: bool = False) -> None:
-    """Add cases, of which seven in ten are confirmed. With `reports`, each also has a radiology report."""
+def fill(count: int) -> None:
+    """Add cases that each have a radiology report and two shadow models' results. 70% are confirmed."""
     _add(range(min(count, MADE_ONE_BY_ONE)))
-    if reports:
-        _add_reports()
+    _add_reports()
+    _add_shadow_results()
     with connection.cursor() as cursor:
         for model in COPIED:
             cursor.execute(
@@ -163,6 +167,31 @@ def _add_reports() -> None:
         reports.append(IncomingReport(REPORT_TEXTS[said], accessions=(accession,)))
     outcomes = set(intake.receive(reports, ReportRoute.API))
     assert outcomes == {ReportOutcome.MATCHED}, outcomes
+
+
+@transaction.atomic
+def _add_shadow_results() -> None:
+    """Add a three-class shadow model and one that scores two findings, with results for every case."""
+    dice, cases = random.Random(1), list(Case.objects.order_by("pk"))
+    manifest = ModelVersion.objects.get(active=True).manifest
+    shared = {"origin": ModelVersion.Origin.INSTALLED, "shadow": True, "file_names": []}
+    classes = ModelVersion.objects.create(
+        name="shadow-vgg16", checksum="1" * 64, kind_code=Vgg16.code, manifest=manifest, **shared
+    )
+    findings = ModelVersion.objects.create(
+        name="shadow-onnx",
+        checksum="2" * 64,
+        kind_code=Onnx.code,
+        manifest={},
+        thresholds=SHADOW_THRESHOLDS,
+        **shared,
+    )
+    Prediction.objects.bulk_create(_prediction(case, classes, dice) for case in cases)
+    values = ((case, code, dice.random()) for case in cases for code in SHADOW_THRESHOLDS)
+    Score.objects.bulk_create(
+        Score(case=case, version=findings, finding_id=code, value=value, positive=value >= 0.5)
+        for case, code, value in values
+    )
 
 
 def _case(number: int, dice: random.Random) -> Case:
