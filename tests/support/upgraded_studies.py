@@ -100,14 +100,17 @@ def check_intact(studies, before):
         assert_same(new, old, name)
         assert new["targets"] == [old["target"]]
         assert [each["change"] for each in added] == ADDED_AMENDMENTS.get(name, [])
-    for part in ("reports", "models"):
-        assert_same(now[part], before[part], part)
+    assert_same(now["reports"], before["reports"], "reports")
+    shipped, *earlier = now["models"]
+    assert (shipped["origin"], shipped["active"]) == ("shipped", False)
+    assert_same(earlier, before["models"], "models")
     assert {each["threshold"] for each in now["models"]} == {None, 0.3, 0.4, 0.5}
     kinds = {each["name"]: each["kind"] for each in now["models"]}
     assert [kinds[name] for name in ("Acme", "Three Classes")] == ["imported_scores", "imported_classes"]
     assert {each["label"] for each in now["models"] if each["kind"] == "vgg16"} == {
         "Built-in model 1",
         "Built-in model 1, COVID-19 threshold 30%",
+        "Built-in model 2",
     }
     for name in VENDORS:
         check_vendor(studies, name, now["vendors"][name], before["vendors"][name])

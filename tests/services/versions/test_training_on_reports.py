@@ -139,7 +139,8 @@ def test_a_candidate_records_its_report_labels_and_their_patients(worker, admin)
     assert (job.status, job.reason) == ("done", "")
     candidate = job.candidate
     record = admin.json(f"models/{candidate.pk}/")["card"]["adaptation"]
-    assert (record["report_labels"], record["films"]) == (60, {"normal": 0, "pneumonia": 0, "covid19": 1})
+    assert record["report_labels"] == 60
+    assert record["films"] == {"normal": 0, "pneumonia": 0, "covid19": 1, "other_finding": 0}
     trained = candidate.trained_patients.values_list("patient_key", flat=True)
     assert set(trained) == {case.patient_key for case in cases}
     records.predict(cases[0], "normal", by=candidate)
