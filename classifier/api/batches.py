@@ -130,10 +130,8 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
     def add(self, batch: Batch, given: dict[str, Any]) -> Response:
         typed = {name: given[name] for name in ("patient_id", "accession", "same_patient")}
         sender = batches.sender_of(batch, route_of(self.request), **typed)
-        for path, file in zip(
-            given["paths"] or [file.name for file in given["files"]], given["files"], strict=True
-        ):
-            batches.add_file(sender, path, file, file.size)
+        paths = given["paths"] or [file.name for file in given["files"]]
+        batches.add_files(sender, zip(paths, given["files"], strict=True))
         for path in given["too_large"]:
             batches.add_oversized(sender, path)
         return Response(BatchSerializer(batch).data, 202)

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import groupby
 from typing import IO, Any, BinaryIO, cast
 
 from django.conf import settings
+from django.core.files.uploadedfile import UploadedFile
 from django.db.models import Case as Choice
 from django.db.models import Count, F, Q, QuerySet, Value, When
 from django.utils import timezone
+from more_itertools import consume
 
 from classifier.identifiers import fold, identifier
 from classifier.imaging import sniffing, sources
@@ -18,10 +21,10 @@ from classifier.imaging.radiograph import Unreadable
 from classifier.models import Batch, Status, Upload, User
 from classifier.models.cases import WAITING
 from classifier.services import blinding
-from classifier.services.cases import result_files
-from classifier.services.cases.intake import Sender, submit_film, turn_away
+from classifier.services.cases import entries, result_files
+from classifier.services.cases.intake import Sender, turn_away
 from classifier.services.shared import keys
-from classifier.services.shared.errors import Question, Refusal
+from classifier.services.shared.errors import Question
 from classifier.services.shared.locks import case_lock
 
 STATES = ("scored", "held", "refused", "failed", "duplicate", "result", "skipped", "waiting")
@@ -45,9 +48,7 @@ def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch |
         if batch
         else []
     )
-    for file in sent:
-        tagged.add(fold(summary_of(file.read(sniffing.HEADER_REACH)).facts.patient_id))
-        file.seek(0)
+    tagged |= {fold(summary_of(_head_of(file)).facts.patient_id) for file in sent}
     if (count := len(tagged - {""})) > 1:
         raise Question(
             f"These files name {count} different patients, and the id that you typed would make them one.",
@@ -55,18 +56,32 @@ def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch |
         )
 
 
-def add_file(sender: Sender, path: str, file: IO[bytes], size: int) -> None:
-    """Adds a film, or each file of a ZIP."""
+def add_files(sender: Sender, sent: Iterable[tuple[str, UploadedFile]]) -> None:
+    """Add images, and each file of any ZIP, under these paths."""
+    for are_archives, run in groupby(sent, lambda each: sniffing.is_archive(_head_of(each[1]))):
+        if not are_archives:
+            consume(entries.add((sender, _entry_of(path, file)) for path, file in run))
+            continue
+        for path, file in run:
+            try:
+                _add_archive(sender, path, cast(BinaryIO, file))
+            except Unreadable as error:
+                turn_away(sender, path, Upload.Outcome.REFUSED, str(error), _head_of(file))
+
+
+def _head_of(file: IO[bytes]) -> bytes:
+    file.seek(0)
     head = file.read(sniffing.HEADER_REACH)
     file.seek(0)
+    return head
+
+
+def _entry_of(path: str, file: UploadedFile) -> sources.Entry:
     try:
-        if sniffing.is_archive(head):
-            _add_archive(sender, path, cast(BinaryIO, file))
-        else:
-            settings.LIMITS.check_film_bytes(size)
-            add_entry(sender, sources.triage(path, file.read(), on_disc="/" in path))
+        settings.LIMITS.check_film_bytes(file.size or 0)
     except Unreadable as error:
-        turn_away(sender, path, Upload.Outcome.REFUSED, str(error), head)
+        return sources.Entry(path, refused=str(error), head=_head_of(file))
+    return sources.triage(path, file.read(), on_disc="/" in path)
 
 
 def add_oversized(sender: Sender, path: str) -> None:
@@ -76,19 +91,6 @@ def add_oversized(sender: Sender, path: str) -> None:
     )
     reason = f"The file is larger than the limit of {film} a film or {archive} an archive."
     turn_away(sender, path, Upload.Outcome.REFUSED, reason)
-
-
-def add_entry(sender: Sender, entry: sources.Entry) -> Upload:
-    if result := result_files.read(data := entry.data or entry.head):
-        return result_files.submit(sender, entry.name, data, result)
-    if entry.skipped:
-        return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped, entry.head)
-    if entry.refused:
-        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, entry.refused, entry.head)
-    try:
-        return submit_film(sender, entry.name, entry.data)[0]
-    except Refusal as refusal:
-        return turn_away(sender, entry.name, Upload.Outcome.REFUSED, str(refusal), entry.data)
 
 
 def add_lone_result(sender: Sender, path: str, data: bytes) -> Upload | None:
@@ -108,8 +110,8 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
             "A typed patient id or accession fits one film, not an archive. Send it without them."
         )
     _expect_members(batch, path, members)
-    for entry in sources.walk_archive(file, settings.LIMITS):
-        add_entry(sender, replace(entry, name=f"{path}/{entry.name}"))
+    found = sources.walk_archive(file, settings.LIMITS)
+    consume(entries.add((sender, replace(entry, name=f"{path}/{entry.name}")) for entry in found))
 
 
 @case_lock()

@@ -156,7 +156,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     if Case.objects.filter(conflicts_with__in=rows, status=Status.HELD).update(
         status=Status.QUEUED, reason="", attempts=0
     ):
-        transaction.on_commit(wakeups.announce_case)
+        transaction.on_commit(wakeups.announce_cases)
     RemovedMember.record(user, Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
     patients.regroup(rows)

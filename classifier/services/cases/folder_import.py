@@ -9,24 +9,26 @@ from django.conf import settings
 
 from classifier.imaging import sources
 from classifier.models import Batch, Upload
-from classifier.services.cases import batches
-from classifier.services.cases.intake import FEW_FILMS, match_name
+from classifier.services.cases import batches, entries
+from classifier.services.cases.intake import FEW_FILMS, Sender, match_name
 from classifier.sheets.label_sheets import SheetRow
 from classifier.sheets.label_words import UnclearWord, parse_label
 
 
 def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ()) -> Iterator[Upload]:
-    """A manifest's patient ids and accession numbers go to the films that it names."""
+    """Yield each file's upload. Images that a manifest names get its patient ids and accession numbers."""
     batch.expected = FEW_FILMS + 1  # not saved: it gives bulk priority without walking the folder twice
     named: defaultdict[str, list[SheetRow]] = defaultdict(list)
     for row in manifest:
         named[match_name(row.file_name)].append(row)
-    for entry in sources.walk(folder, settings.LIMITS):
+
+    def sender_of(entry: sources.Entry) -> Sender:
         rows = [row for row in named.get(match_name(entry.name), []) if _same_path(row.file_name, entry.name)]
         ids = {(row.patient_id, row.accession) for row in rows}
         patient_id, accession = ids.pop() if len(ids) == 1 else ("", "")
-        sender = batches.sender_of(batch, Upload.Route.COMMAND, patient_id=patient_id, accession=accession)
-        yield batches.add_entry(sender, entry)
+        return batches.sender_of(batch, Upload.Route.COMMAND, patient_id=patient_id, accession=accession)
+
+    return entries.add((sender_of(entry), entry) for entry in sources.walk(folder, settings.LIMITS))
 
 
 def _same_path(listed: str, found: str) -> bool:

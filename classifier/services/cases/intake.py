@@ -1,9 +1,13 @@
-"""Takes one image in: reads its header, stores the file, commits the rows, and wakes a worker."""
+"""Takes images in: reads their headers, stores the files, commits the rows, and wakes workers."""
 
 import hashlib
 import logging
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, repeat
+
+from django.db.models import Q
 
 from classifier.identifiers import identifier, same
 from classifier.imaging.headers import summary_of
@@ -64,44 +68,89 @@ def _upload(sender: Sender, path: str, data: bytes) -> Upload:
     return headers.record(upload, header)
 
 
-def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
-    """Return the upload and whether it is new. The same file is the same case, and a worker joins copies."""
-    upload = _upload(sender, path, data)
-    if Case.objects.with_file(upload.sha256).exists():
-        integrity.heal(upload.sha256, data)
-        with case_lock():
-            if known := Case.objects.with_file(upload.sha256).first():
-                return _add_to(known, sender, upload, data)
+@dataclass(frozen=True)
+class Arrival:
+    """A file that is about to be taken in, with its unsaved upload."""
 
-    case = Case(sha256=upload.sha256, priority=_priority(sender))
-    case.is_sample = bool(sender.batch and sender.batch.of_samples)
-    # Should this process die before the case commits, the sweep removes the file.
-    files.schedule_removal([case.folder])
-    try:
-        files.write(case.original_key, data)
-    except OSError as error:
-        logger.exception("An upload could not be stored")
-        raise StorageDown from error
+    sender: Sender
+    upload: Upload
+    data: bytes = field(repr=False)
+
+    @classmethod
+    def of(cls, sender: Sender, path: str, data: bytes) -> "Arrival":
+        return cls(sender, _upload(sender, path, data), data)
+
+
+def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
+    return submit(Arrival.of(sender, path, data))
+
+
+def submit(arrival: Arrival) -> tuple[Upload, bool]:
+    """Return the upload and whether it is new. The same file is the same case, and a worker joins copies."""
+    upload, data = arrival.upload, arrival.data
+    while True:  # It repeats if someone sends or erases the same file in the meantime.
+        if Case.objects.with_file(upload.sha256).exists():
+            integrity.heal(upload.sha256, data)
+            with case_lock():
+                if known := Case.objects.with_file(upload.sha256).first():
+                    return _add_to(known, arrival.sender, upload, data)
+        if submit_new([arrival]):
+            return upload, True
+
+
+def submit_new(arrivals: Sequence[Arrival]) -> bool:
+    """Make a case of each file in one transaction, or return False and make none if any is already here.
+
+    The files must differ from each other. Their senders may differ only in what was typed.
+    """
+    sender, uploads = arrivals[0].sender, [each.upload for each in arrivals]
+    is_sample = bool(sender.batch and sender.batch.of_samples)
+    cases = [
+        Case(sha256=upload.sha256, priority=priority, is_sample=is_sample)
+        for upload, priority in zip(uploads, _priorities(sender), strict=False)
+    ]
+    folders = [case.folder for case in cases]
+    # Should this process die before the cases commit, the sweep removes the files.
+    files.schedule_removal(folders)
+    _store_originals(cases, arrivals)
     with case_lock():
-        if known := Case.objects.with_file(upload.sha256).first():  # Someone sent it in the meantime.
-            files.discard([case.folder])
-            return _add_to(known, sender, upload, data)
-        if not PendingRemoval.objects.filter(prefix=case.folder).delete()[0]:
+        if Case.objects.with_file(*(case.sha256 for case in cases)).exists():
+            files.discard(folders)
+            return False
+        if PendingRemoval.objects.filter(prefix__in=folders).delete()[0] < len(folders):
             raise StorageDown
-        corrections = filing.corrections_of_study(upload)
-        identity = Identity([(upload, corrections)])
-        filing.take_identity(case, identity)
-        patients.place([case], identity.decision)
-        _record(sender, upload, case, Upload.Outcome.NEW)
-        owed_results.owe(upload)
-        if corrections:
-            upload.corrections.set(corrections)
-            filing.settle([case])
-        else:
-            matching.match_cases([case])
-            vendor_matching.match_cases([case])
-    wakeups.announce_case()
-    return upload, True
+        _make_way(sender, uploads)
+        for upload, case in zip(uploads, cases, strict=True):
+            _file_new(upload, case)
+        _record(sender, cases)
+        matching.match_cases(cases)
+        vendor_matching.match_cases(cases)
+    wakeups.announce_cases(len(cases))
+    return True
+
+
+def _store_originals(cases: Sequence[Case], arrivals: Sequence[Arrival]) -> None:
+    for written, (case, arrival) in enumerate(zip(cases, arrivals, strict=True)):
+        try:
+            files.write(case.original_key, arrival.data)
+        except OSError as error:
+            logger.exception("An upload could not be stored")
+            files.remove(each.folder for each in cases[:written])
+            raise StorageDown from error
+
+
+def _file_new(upload: Upload, case: Case) -> None:
+    """Save a new case under its patient and study, with its first upload."""
+    corrections = filing.corrections_of_study(upload)
+    identity = Identity([(upload, corrections)])
+    filing.take_identity(case, identity)
+    patients.place([case], identity.decision)
+    upload.case, upload.outcome = case, Upload.Outcome.NEW
+    upload.save()
+    owed_results.owe(upload)
+    if corrections:
+        upload.corrections.set(corrections)
+        filing.settle([case])
 
 
 def turn_away(sender: Sender, path: str, outcome: Upload.Outcome, reason: str, data: bytes = b"") -> Upload:
@@ -121,14 +170,15 @@ def _check_batch(sender: Sender) -> None:
         raise Refusal("This batch has just been erased.")
 
 
-def _priority(sender: Sender) -> Priority:
+def _priorities(sender: Sender) -> Iterator[Priority]:
+    """Return the priority of each of this sender's next new cases, without end."""
     if sender.priority is not None:
-        return sender.priority
+        return repeat(sender.priority)
     if sender.batch and sender.batch.expected > FEW_FILMS:
-        return Priority.BULK
+        return repeat(Priority.BULK)
     waiting = Case.objects.filter(status=Status.QUEUED, priority=Priority.SINGLE).values("pk")
     theirs = Upload.objects.filter(case__in=waiting, user=sender.user)
-    return Priority.BULK if theirs.count() >= FEW_FILMS else Priority.SINGLE
+    return chain(repeat(Priority.SINGLE, FEW_FILMS - theirs.count()), repeat(Priority.BULK))
 
 
 def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Upload, bool]:
@@ -148,7 +198,10 @@ def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Up
     else:
         if any((each.batch_id, each.path, each.sha256) == _place(upload) for each in earlier):
             upload.batch = None  # Its batch lists the file already, with other typed details.
-        _record(sender, upload, case, Upload.Outcome.DUPLICATE)
+        _make_way(sender, [upload])
+        upload.case, upload.outcome = case, Upload.Outcome.DUPLICATE
+        upload.save()
+        _record(sender, [case])
         upload.corrections.set(filing.corrections_of_study(upload))
         changes.note([case])
     if owed_results.owe(upload):
@@ -184,13 +237,15 @@ def _is_live(upload: Upload) -> bool:
     return upload.route == Upload.Route.LIVE
 
 
-def _record(sender: Sender, upload: Upload, case: Case, outcome: Upload.Outcome) -> None:
+def _make_way(sender: Sender, uploads: Sequence[Upload]) -> None:
+    """Check that the batch still exists, and remove its earlier refusals of these files."""
     _check_batch(sender)
-    if sender.user and not (sender.blind and sender.user.is_reviewer):
-        blinding.expose(sender.user, [case])
-    audit.record(sender.user, Action.UPLOADED, case)
-    upload.case, upload.outcome = case, outcome
-    # A file that this batch had refused may be taken now.
     if sender.batch:
-        sender.batch.uploads.filter(path=upload.path, sha256=upload.sha256, case=None).delete()
-    upload.save()
+        same_file = Q(*(Q(path=each.path, sha256=each.sha256) for each in uploads), _connector=Q.OR)
+        sender.batch.uploads.filter(same_file, case=None).delete()
+
+
+def _record(sender: Sender, cases: Sequence[Case]) -> None:
+    if sender.user and not (sender.blind and sender.user.is_reviewer):
+        blinding.expose(sender.user, cases)
+    audit.record_each(sender.user, Action.UPLOADED, cases)

@@ -2,7 +2,7 @@
 
 import logging
 
-from classifier.models import Case, Status
+from classifier.models import Case, Status, Worker
 from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ def wake(queue: str, times: int = 1) -> None:
         logger.warning("The broker took no message (%s); the sweep will try again", type(error).__name__)
 
 
-def announce_case() -> None:
-    """Behind a backlog the workers are awake already, and will come to the case in its turn."""
-    if not Case.objects.filter(status=Status.QUEUED)[BACKLOG:].exists():
-        wake(SCORING)
+def announce_cases(count: int = 1) -> None:
+    """Wake a process for each of these newly queued cases, unless an earlier backlog keeps them all awake."""
+    if count and not Case.objects.filter(status=Status.QUEUED)[BACKLOG + count - 1 :].exists():
+        wake(SCORING, 1 if count == 1 else min(count, Worker.objects.ready().count() or 1))

@@ -31,7 +31,7 @@ def _queue_again(user: User, cases: CaseQuerySet, action: Action, **changes: obj
     with case_lock():
         audit.record_each(user, action, cases.only("uuid"))
         count = cases.update(status=Status.QUEUED, reason="", attempts=0, **changes)
-    wakeups.announce_case()
+    wakeups.announce_cases(count)
     return count
 
 
