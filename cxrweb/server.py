@@ -3,11 +3,13 @@
 import copy
 import json
 import re
+import socket
 import sys
 from typing import Any
 
 from django.conf import settings
 from django.core.wsgi import get_wsgi_application
+from waitress.adjustments import Adjustments
 from waitress.channel import HTTPChannel
 from waitress.parser import HTTPRequestParser
 from waitress.server import create_server
@@ -17,8 +19,10 @@ from waitress.utilities import Error, RequestEntityTooLarge
 from classifier.radiology.values import MOST_BYTES as REPORT_BYTES
 from cxrweb.credentials import is_known
 
+# Several processes have half as many each, which saves database connections.
 PAGE_THREADS = 8
-# Each holds one film in memory. Archives have their own, so that one film never waits for a disc.
+# Each holds one image, or one group of small ones, in memory. Archives have their own threads, so that a
+# single image never waits for a disc.
 UPLOAD_THREADS = ARCHIVE_THREADS = 2
 # Requests that wait for a worker, which must not keep pages or other uploads waiting too.
 WAITING_THREADS = 4
@@ -81,8 +85,8 @@ class Channel(HTTPChannel):
 class Lanes:
     """Separate threads for each kind of request, in place of waitress's one pool."""
 
-    def __init__(self) -> None:
-        sizes = (PAGE_THREADS, UPLOAD_THREADS, ARCHIVE_THREADS, WAITING_THREADS)
+    def __init__(self, page_threads: int) -> None:
+        sizes = (page_threads, UPLOAD_THREADS, ARCHIVE_THREADS, WAITING_THREADS)
         self._lanes = self._pages, self._uploads, self._archives, self._waiting = [
             ThreadedTaskDispatcher() for _ in sizes
         ]
@@ -105,8 +109,14 @@ class Lanes:
             lane.shutdown(timeout=2)
 
 
-def listen(host: str, port: int) -> Any:
-    """A server that has its socket, and is ready to `run`."""
+def bind(host: str, port: int) -> list[socket.socket]:
+    """Return a listening socket for each of the host's addresses."""
+    addresses = Adjustments(host=host, port=port).listen
+    return [socket.create_server(address, family=family) for family, _, _, address in addresses]
+
+
+def serving(listeners: list[socket.socket], are_shared: bool) -> Any:
+    """Return a server that is ready to `run`. Other processes may accept from the same sockets."""
     proxy: dict[str, Any] = {}
     if settings.TRUSTED_PROXY:
         proxy = {
@@ -117,9 +127,8 @@ def listen(host: str, port: int) -> Any:
     server = create_server(
         get_wsgi_application(),
         map=sockets,
-        _dispatcher=Lanes(),
-        host=host,
-        port=port,
+        _dispatcher=Lanes(PAGE_THREADS // 2 if are_shared else PAGE_THREADS),
+        sockets=listeners,
         connection_limit=500,
         asyncore_use_poll=True,
         recv_bytes=1 << 20,

@@ -292,7 +292,10 @@ HEARTBEAT = LEASE / 15
 SWEEP_INTERVAL = LEASE / 10
 SCORING_TURN = LEASE / 2
 SCORING_TIME_LIMIT = LEASE * 10
-WORKER_PROCESSES = env.int("CXRWEB_WORKER_PROCESSES", 0)
+# Zero lets the machine's cores and memory decide.
+WORKER_PROCESSES, WEB_PROCESSES = (
+    int(env.str(f"CXRWEB_{part}_PROCESSES", "") or 0) for part in ("WORKER", "WEB")
+)
 
 # What a shadow model's process may use, and how many of those processes a worker keeps at once.
 SHADOW_SECONDS = env.float("CXRWEB_SHADOW_SECONDS", 60)

@@ -24,9 +24,8 @@ def _die_with_parent() -> None:
 
 
 class Child:
-    def __init__(self, name: str, arguments: Sequence[str]) -> None:
-        self.name = name
-        self.arguments = arguments
+    def __init__(self, name: str, arguments: Sequence[str], inherited: Sequence[int]) -> None:
+        self.name, self.arguments, self.inherited = name, arguments, inherited
         self.start()
 
     def start(self) -> None:
@@ -35,6 +34,7 @@ class Child:
         self.process = subprocess.Popen(
             [sys.executable, sys.argv[0], *self.arguments],
             stdin=subprocess.DEVNULL,
+            pass_fds=self.inherited,
             process_group=0,
             preexec_fn=_die_with_parent,
         )
@@ -61,9 +61,10 @@ def stop_requested() -> threading.Event:
     return stop
 
 
-def supervise(commands: Mapping[str, Sequence[str]]) -> None:
+def supervise(commands: Mapping[str, Sequence[str]], inherited: Sequence[int] = ()) -> None:
+    """Run these commands until a stop is requested. Each of them gets the `inherited` file descriptors."""
     stop = stop_requested()
-    children = [Child(name, arguments) for name, arguments in commands.items()]
+    children = [Child(name, arguments, inherited) for name, arguments in commands.items()]
     try:
         while not stop.wait(0.2):
             for child in children:

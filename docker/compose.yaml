@@ -102,6 +102,8 @@ services:
   postgres:
     image: postgres:15
     restart: unless-stopped
+    # The web server and each worker run more processes on a larger machine, and each has its own connections.
+    command: [postgres, -c, max_connections=300]
     environment:
       POSTGRES_USER: cxrweb
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?Set it in docker/.env}

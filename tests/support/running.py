@@ -82,7 +82,8 @@ class Site:
         own = ("DATABASE_URL", "DJANGO_SETTINGS_MODULE", "DJANGO_ALLOW_ASYNC_UNSAFE")
         self.environment = {name: value for name, value in os.environ.items() if name not in own}
         self.environment |= {"CXRWEB_DATA_DIR": str(self.data), "CXRWEB_IMAGENET_DIR": str(imagenet.parent)}
-        self.environment |= {"CXRWEB_LOG_LEVEL": "INFO", "CXRWEB_WORKER_PROCESSES": "2", **variables}
+        self.environment |= {"CXRWEB_WORKER_PROCESSES": "2", "CXRWEB_WEB_PROCESSES": "1"}
+        self.environment |= {"CXRWEB_LOG_LEVEL": "INFO", **variables}
         self.processes = []
         self.log_file.touch()
 

@@ -15,8 +15,8 @@ from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obst
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.monitoring.processes import running
 from classifier.services.shared import wakeups
-from classifier.services.site import installation
-from classifier.services.worker import heartbeat, sizing
+from classifier.services.site import installation, sizing
+from classifier.services.worker import heartbeat
 from classifier.services.worker.process import WorkerOptions
 from cxrweb.celery import app
 
@@ -42,7 +42,7 @@ class Command(SiteCommand):
         self, *, device: Device, engine: EngineName | None, processes: int | None, queue: str | None, **_: Any
     ) -> None:
         if processes is None:
-            processes = sizing.default_processes(device, engine, scores=queue != wakeups.TRAINING)
+            processes = sizing.worker_processes(device, engine, scores=queue != wakeups.TRAINING)
         if processes < (1 if queue else sizing.FEWEST_PROCESSES):
             raise CommandError(
                 "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."

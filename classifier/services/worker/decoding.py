@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from django.conf import settings
@@ -32,17 +32,23 @@ def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
 
     The codecs and hashes release the GIL, so originals are read in threads, which never use the database.
     """
-    with ThreadPoolExecutor(min(threads, MOST_THREADS)) as pool:
+    is_parallel = threads > 1 and len(cases) > 1
 
-        def reader_of(case: Case) -> Callable[[], Decoded]:
-            if case.original_removed and case.has_picture:
-                return lambda: _kept(case, derived_files.film_of(case, case.released), {})
-            is_parallel = threads > 1 and len(cases) > 1
-            read = pool.submit(_from_original, case).result if is_parallel else partial(_from_original, case)
-            return lambda: replace(read(), headers=None if case.identified else headers.read_again(case))
+    def reader_of(case: Case) -> Callable[[], Decoded]:
+        if case.original_removed and case.has_picture:
+            return lambda: _kept(case, derived_files.film_of(case, case.released), {})
+        read = partial(_from_original, case)
+        result = _pool(threads).submit(read).result if is_parallel else read
+        return lambda: replace(result(), headers=None if case.identified else headers.read_again(case))
 
-        readers = {case: reader_of(case) for case in cases}
-        return [decoded for case, read in readers.items() if (decoded := _attempt(case, read))]
+    readers = {case: reader_of(case) for case in cases}
+    return [decoded for case, read in readers.items() if (decoded := _attempt(case, read))]
+
+
+@cache
+def _pool(threads: int) -> ThreadPoolExecutor:
+    """Keep the threads, since each new one would open its own connection to a bucket."""
+    return ThreadPoolExecutor(min(threads, MOST_THREADS))
 
 
 def elapsed_ms(since: float) -> int:

@@ -32,7 +32,8 @@ from classifier.models import (
 from classifier.network.results import Held
 from classifier.services.cases import batches, erasure
 from classifier.services.shared import files
-from classifier.services.worker import outcomes, scoring, sizing
+from classifier.services.site import sizing
+from classifier.services.worker import outcomes, scoring
 from classifier.services.worker.process import WorkerOptions
 from classifier.services.worker.sweep import sweep
 from tests.support import phantom, records
@@ -298,12 +299,12 @@ def test_a_worker_has_a_process_for_each_core_that_memory_allows(
     monkeypatch.setattr(sizing, "cpu_count", lambda: cores)
     monkeypatch.setattr(sizing, "memory_bytes", lambda: gigabytes * GB)
 
-    assert sizing.default_processes("cpu", None, scores=True) == processes
-    assert sizing.default_processes("cpu", None, scores=False) == 2
-    assert sizing.default_processes("gpu", "keras", scores=True) == 2
+    assert sizing.worker_processes("cpu", None, scores=True) == processes
+    assert sizing.worker_processes("cpu", None, scores=False) == 2
+    assert sizing.worker_processes("gpu", "keras", scores=True) == 2
     for chosen, expected in ((1, 2), (5, 5)):
         settings.WORKER_PROCESSES = chosen
-        assert sizing.default_processes("cpu", None, scores=True) == expected
+        assert sizing.worker_processes("cpu", None, scores=True) == expected
 
 
 @pytest.mark.parametrize(("limit", "is_limited"), [("max\n", False), ("1000000\n", True)])
@@ -312,3 +313,17 @@ def test_a_containers_memory_limit_counts(tmp_path, monkeypatch, limit, is_limit
     monkeypatch.setattr(sizing, "CGROUP_LIMITS", [tmp_path / "memory.max", tmp_path / "absent"])
 
     assert (sizing.memory_bytes() == 1_000_000) == is_limited
+
+
+@pytest.mark.parametrize(
+    ("cores", "gigabytes", "processes"), [(2, 64, 1), (6, 64, 2), (16, 1, 1), (16, 64, 4), (96, 512, 4)]
+)
+def test_the_web_server_has_more_processes_on_a_larger_machine(
+    monkeypatch, settings, cores, gigabytes, processes
+):
+    monkeypatch.setattr(sizing, "cpu_count", lambda: cores)
+    monkeypatch.setattr(sizing, "memory_bytes", lambda: gigabytes * GB)
+
+    assert sizing.web_processes() == processes
+    settings.WEB_PROCESSES = 7
+    assert sizing.web_processes() == 7

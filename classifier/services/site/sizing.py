@@ -1,4 +1,4 @@
-"""Chooses how many processes a worker runs."""
+"""Chooses how many processes a worker and the web server run."""
 
 import os
 from contextlib import suppress
@@ -15,16 +15,25 @@ FEWEST_PROCESSES = 2
 MOST_PROCESSES = 16
 # A process needs about 0.4 GB. The rest is for very large images, and for the machine's other work.
 BYTES_PER_PROCESS = 2_000_000_000
+# Beyond this many, the case lock limits uploads. Each may have a database connection for every thread.
+MOST_WEB_PROCESSES = 4
+CORES_PER_WEB_PROCESS = 3
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def default_processes(device: Device, engine: EngineName | None, scores: bool) -> int:
+def worker_processes(device: Device, engine: EngineName | None, scores: bool) -> int:
     """Return one process for each core that memory allows, unless the work is better done in threads."""
     if settings.WORKER_PROCESSES:
         return max(FEWEST_PROCESSES, settings.WORKER_PROCESSES)
     if not scores or may_use_keras(device, engine):
         return FEWEST_PROCESSES
     return max(FEWEST_PROCESSES, min(cpu_count(), memory_bytes() // BYTES_PER_PROCESS, MOST_PROCESSES))
+
+
+def web_processes() -> int:
+    """Return one process for every few cores, since scoring needs most of them."""
+    fitting = min(cpu_count() // CORES_PER_WEB_PROCESS, memory_bytes() // BYTES_PER_PROCESS)
+    return max(1, settings.WEB_PROCESSES or min(fitting, MOST_WEB_PROCESSES))
 
 
 def memory_bytes() -> int:
