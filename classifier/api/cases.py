@@ -14,6 +14,7 @@ from classifier.api.case_files import CaseFiles
 from classifier.api.other_results import OtherResultSerializer
 from classifier.api.radiology import RadiologyReportSerializer, ReportCorrectionSerializer
 from classifier.api.tokens import only_uploads
+from classifier.filters.leaders import LeadersFirst
 from classifier.models import Case, CaseQuerySet
 from classifier.services import blinding
 from classifier.services.cases import batches, corrections, erasure, intake, searches
@@ -42,7 +43,8 @@ class CaseViewSet(CaseFiles):
         user = user_of(self.request)
         chosen = filters.CaseFilter(self.request.query_params, cases, request=self.request)
         with chosen.disclosing(user):
-            page = blinding.disclose(user, self.paginate_queryset(self.filter_queryset(cases)) or [])
+            listed: Any = LeadersFirst(self.filter_queryset(cases), chosen.leading)
+            page = blinding.disclose(user, self.paginate_queryset(listed) or [])
         chosen.cohort_of(cases).present(page)
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
 

@@ -1,6 +1,7 @@
 """The case list's filters."""
 
 from contextlib import AbstractContextManager
+from functools import cached_property
 from typing import Any
 
 import django_filters as filters
@@ -9,10 +10,12 @@ from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Coalesce
 from django.http import QueryDict
 
+from classifier.filters import leaders
 from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
+from classifier.models.cases import UNSCORED
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 
@@ -32,7 +35,7 @@ ORDERINGS = {
 class CaseFilter(CohortFilter):
     """A filter on a result or a reference matches only the cases that are open to the user."""
 
-    status = AnyChoice("status", "in", choices=Status.choices, label="Status", empty_label="Any")
+    status = AnyChoice(choices=Status.choices, method="with_status", label="Status", empty_label="Any")
     label = AnyChoice(
         choices=list(RESULT_NAMES.items()), method="shapes_cohort", label="Result", empty_label="Any"
     )
@@ -65,6 +68,10 @@ class CaseFilter(CohortFilter):
         label="Order",
         empty_label=None,
     )
+
+    def with_status(self, cases: CaseQuerySet, _: str, statuses: list[str]) -> CaseQuerySet:
+        # SQLite uses the index of unscored cases only if the query repeats that index's condition.
+        return cases.filter(Q() if Status.SCORED in statuses else UNSCORED, status__in=statuses)
 
     def with_label(self, cases: CaseQuerySet, _: str, labels: list[str]) -> CaseQuerySet:
         """Under `blind`, the label that the rows show."""
@@ -121,6 +128,14 @@ class CaseFilter(CohortFilter):
         results = cohort.results
         rank = Coalesce(results.urgency, -1.0) if self.chosen["order"] == "triage" else results.confidence
         return Choice(When(cohort.is_shown, then=rank), default=-1.0, output_field=FloatField())
+
+    @cached_property
+    def leading(self) -> Q | None:
+        """Match some cases that are known to start the list, if that makes it quicker to sort."""
+        if not self.is_valid() or self.chosen["order"] not in BY_RESULT:
+            return None
+        cohort = self.cohort_of(Case.objects.none())
+        return leaders.leading(self.chosen["order"], cohort.version) if cohort.follows_from_label else None
 
     def disclosing(self, user: User) -> AbstractContextManager[None]:
         """Record what the list gives away beyond its own rows, by how it is filtered or sorted."""

@@ -42,6 +42,7 @@ class Status(models.TextChoices):
 
 
 WAITING = (Status.QUEUED, Status.RUNNING)
+UNSCORED = ~Q(status=Status.SCORED)
 
 
 class Priority(models.IntegerChoices):
@@ -71,8 +72,8 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def with_short_id(self, start: str) -> Self:
         return self._with_original(uuid__range=id_range(start))
 
-    def with_file(self, sha256: str) -> Self:
-        return self._with_original(sha256=sha256)
+    def with_file(self, *sha256: str) -> Self:
+        return self._with_original(sha256__in=sha256)
 
     def _with_original(self, **where: object) -> Self:
         # One statement, or a case that is being joined would be found in neither table.
@@ -175,6 +176,7 @@ class Case(Original, Job, ImageFacts):
         indexes = [
             models.Index(fields=["priority", "id"], name="queued", condition=Q(status=Status.QUEUED)),
             models.Index(fields=["lease_until"], name="running", condition=Q(status=Status.RUNNING)),
+            models.Index(fields=["status", "id"], name="unscored", condition=UNSCORED),
             models.Index(fields=["claim"], name="claimed", condition=Q(claim__isnull=False)),
             models.Index(fields=["id"], name="unidentified", condition=Q(identified=False)),
             models.Index(fields=["created_at"], name="with_original", condition=Q(original_removed=False)),

@@ -35,6 +35,7 @@ class Prediction(WrittenOnce):
     created_at = models.DateTimeField(default=timezone.now)
 
     class Meta:
+        indexes = [models.Index(fields=["version", "p_normal", "case"], name="by_probability")]
         constraints = [models.UniqueConstraint(fields=["case", "version"], name="one_prediction_a_version")]
 
     def __str__(self) -> str:

@@ -1,6 +1,7 @@
 """The case list. Its filters are in the URL."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.contrib import messages
 from django.db.models import Q
@@ -8,9 +9,11 @@ from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.urls import reverse
 from django.views.decorators.http import require_POST
+from more_itertools import first
 
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
+from classifier.filters.leaders import LeadersFirst
 from classifier.identifiers import fold
 from classifier.models import Case, CaseQuerySet, Upload
 from classifier.services import blinding
@@ -23,6 +26,7 @@ from classifier.views.repeats import once
 SUGGESTIONS = 50
 SUGGESTED_FROM = 2000
 NOTICES = 10
+OPPOSITE = {"lt": "gt", "gt": "lt"}
 WITHOUT_A_FIELD = (
     "search",
     "alert",
@@ -71,7 +75,13 @@ class Listing:
             value = getattr(case, name)
             later = Q((f"{name}__{lookup}", value)) | (Q((name, value)) & later)
         others = self.cases.exclude(pk=case.pk)
-        return others.exclude(later).last(), others.filter(later).first()
+        # The bounds on the first field add nothing, but let the database start at this case in its index.
+        before = others.filter(~later, Q((f"{name}__{OPPOSITE[lookup]}e", value)))
+        after = others.filter(later, Q((f"{name}__{lookup}e", value)))
+        leading = self.chosen.leading
+        if leading and self.cases.filter(leading, pk=case.pk).exists():
+            before = before.filter(leading)
+        return before.last(), first(LeadersFirst(after, leading)[0:1], None)
 
 
 def suggestions(request: Request) -> dict[str, list[str]]:
@@ -88,12 +98,19 @@ def _overruled_matches(request: Request, text: str) -> list[Upload]:
     return erasure.overruled_arrivals(Upload.objects.filter(folded_patient_id=fold(text)))[:NOTICES]
 
 
+def _all_hidden(request: Request, listing: Listing, page: Any, is_costly: bool) -> counting.Count | None:
+    """Count the hidden results on all pages, unless there is one page or a long list of costly rows."""
+    if not page.has_other_pages() or (is_costly and not page.paginator.total.is_exact):
+        return None
+    return counting.count(blinding.closed_among(listing.cases, request.user))
+
+
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
     disagreements = listing.chosen.is_valid() and listing.chosen.chosen["disagreements"]
     with listing.chosen.disclosing(request.user):
         cases = listing.cases.with_results().prefetch_related("uploads")
-        page = page_of(request, cases, is_costly=disagreements)
+        page = page_of(request, LeadersFirst(cases, listing.chosen.leading), is_costly=disagreements)
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
     context = {
@@ -117,11 +134,7 @@ def case_list(request: Request) -> HttpResponse:
         if listing.text and request.user.is_admin
         else [],
         "by_result": blinding.closes_cases(request.user) and filters.looks_at_results(request.GET),
-        "all_hidden": counting.count(
-            blinding.closed_among(listing.cases, request.user), is_costly=disagreements
-        )
-        if hidden and page.has_other_pages()
-        else None,
+        "all_hidden": _all_hidden(request, listing, page, disagreements) if hidden else None,
     }
     return render(request, "cases/list.html", context, status=200 if listing.chosen.is_valid() else 400)
 

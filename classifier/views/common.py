@@ -16,6 +16,7 @@ from django.urls import reverse
 from django.utils.crypto import salted_hmac
 from django_htmx.middleware import HtmxDetails
 
+from classifier.filters.leaders import LeadersFirst
 from classifier.models import Case, CaseQuerySet, User
 from classifier.services import blinding
 from classifier.services.shared import counting
@@ -83,7 +84,7 @@ def page_of(request: Request, items: Any, size: int = 25, is_costly: bool = Fals
     asked = request.GET.get("page", "")
     before = (int(asked) - 1) * size if asked.isdecimal() and len(asked) < 10 and int(asked) else 0
     paginator: Any = Paginator(items, size)
-    is_query = isinstance(items, QuerySet)
+    is_query = isinstance(items, QuerySet | LeadersFirst)
     paginator.total = counting.count(items, before, is_costly) if is_query else counting.Count(len(items))
     paginator.count = paginator.total.number
     return paginator.get_page(asked)

@@ -11,6 +11,7 @@ from classifier.filters.cohorts import target_choices
 from classifier.model_card.sections import against_its_start, model_card
 from classifier.models import AuditEvent, ModelVersion, TrainingJob
 from classifier.services import blinding
+from classifier.services.metrics import kept
 from classifier.services.metrics.cohort import default_target
 from classifier.services.metrics.headline import at_this_site
 from classifier.services.shared.errors import Refusal
@@ -33,7 +34,10 @@ def version_list(request: Request) -> HttpResponse:
         target = max(
             targets, key=lambda code: sum(each.can_be_measured_on(code) for each in listed), default=""
         )
-    measured = [each for each in listed if request.user.is_reviewer and each.can_be_measured_on(target)]
+    # Measuring reads every case, so a large site's page is shown first and then fetches its figures.
+    is_measuring = request.user.is_reviewer and not request.htmx and kept.is_large_site()
+    measures_now = request.user.is_reviewer and not is_measuring
+    measured = [each for each in listed if measures_now and each.can_be_measured_on(target)]
     with blinding.disclosing_confirmed(request.user, *[target] * bool(measured)):
         figures = {each: at_this_site(each, request.user, target) for each in measured}
     context: dict[str, Any] = {
@@ -41,8 +45,9 @@ def version_list(request: Request) -> HttpResponse:
         "targets": targets,
         "target": target,
         "target_name": targets.get(target),
+        "is_measuring": is_measuring,
     }
-    if request.user.is_admin:
+    if request.user.is_admin and not is_measuring:
         context |= _training(request)
     return render(request, "models/list.html", context)
 

@@ -73,3 +73,15 @@ def test_a_reader_comes_to_every_case_though_only_a_stretch_is_shuffled(reviewer
         reviewer.read(following[0], "normal")
         read.append(following[0])
     assert (set(read), len(read)) == (cases, 7)
+
+
+def test_the_list_of_models_is_shown_first_and_measured_afterwards(large, admin):
+    first = admin.get("/models/?target=pneumonia")
+    assert [figures for _, figures in first.context["rows"]] == [None]
+    assert "readiness" not in first.context
+    assert 'hx-get="/models/?target=pneumonia"' in first.text
+
+    later = admin.get("/models/?target=pneumonia", headers={"HX-Request": "true"})
+    assert later.context["rows"][0][1].n > 0
+    assert "readiness" in later.context
+    assert 'hx-trigger="load"' not in later.text

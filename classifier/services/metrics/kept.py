@@ -23,6 +23,10 @@ SHORTEST_PAUSE = timedelta(minutes=1)
 PAUSE_TO_WORK = 30 * len(KEPT)
 
 
+def is_large_site() -> bool:
+    return Case.objects.values("pk")[LARGE_SITE:].exists()
+
+
 def recall(target: str, source: str = Source.CONFIRMED) -> tuple[Headline, datetime] | None:
     """Return the kept figures, or None on a small site and once the sweep has missed its turn twice."""
     kept = KeptHeadline.objects.filter(
@@ -41,7 +45,7 @@ def _age_in_pauses(kept: KeptHeadline) -> float:
 def refresh() -> None:
     fresh = {kept.target for kept in KeptHeadline.objects.defer("headline") if _age_in_pauses(kept) < 1}
     due = [key for key in KEPT if key not in fresh]
-    if not (due and Case.objects.values("pk")[LARGE_SITE:].exists()):
+    if not (due and is_large_site()):
         return
     cases = blinding.cases_for_any_reader().filter(is_sample=False)
     for key in due:

@@ -1,0 +1,62 @@
+"""Finds the start of a list that is sorted by result, without sorting all of a large site's cases.
+
+Cases above a cut-off come before all others, and an index finds them. A page that lies among these leaders is
+read from them alone. Any other page is read from the whole list, so the shortcut never changes the order.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Q
+
+from classifier.models import AnnotatedCases, Case, ModelVersion, Prediction
+
+# How many of each version's most extreme results are above the cut-off.
+REACH = 5000
+# The three probabilities add up to 1 within this.
+ROUNDING = 1e-5
+
+
+def leading(order: str, version: ModelVersion | None) -> Q | None:
+    """Match the cases whose `rank` is above the cut-off, or return None if there is no shortcut.
+
+    The ranks are `Results.urgency` and `Results.confidence`, either of `version` or of what each case shows.
+    """
+    if version and not version.kind.can_be_active:
+        return None
+    once_active = ModelVersion.objects.filter(Q(active=True) | Q(activated_at__isnull=False))
+    versions = [version.pk] if version else list(once_active.values_list("pk", flat=True))
+    if not (lowest := _at_reach(versions, "p_normal")):
+        return None
+    if order == "triage":
+        least = 2 - min(lowest)
+        ranges = [Q(p_normal__lte=min(lowest) + ROUNDING)]
+    else:
+        least = max(1 - min(lowest), *_at_reach(versions, "-p_normal"), 0)
+        ranges = [Q(p_normal__lte=1 - least + ROUNDING), Q(p_normal__gte=least)]
+    first, *others = (Prediction.objects.filter(each, version__in=versions).values("case") for each in ranges)
+    return Q(pk__in=first.union(*others), rank__gte=least)
+
+
+def _at_reach(versions: list[int], order: str) -> list[float]:
+    """Return the probability of normal at `REACH` in this order, for each version with that many results."""
+    in_order = Prediction.objects.order_by(order).values_list("p_normal", flat=True)
+    return [value for version in versions for value in in_order.filter(version=version)[REACH : REACH + 1]]
+
+
+@dataclass(frozen=True)
+class LeadersFirst:
+    """A sorted list of cases that a paginator can count and slice."""
+
+    cases: AnnotatedCases
+    leading: Q | None
+
+    def count(self) -> int:
+        return self.cases.count()
+
+    def order_by(self) -> AnnotatedCases:
+        return self.cases.order_by()
+
+    def __getitem__(self, rows: slice) -> list[Case]:
+        found: list[Any] = list(self.cases.filter(self.leading)[rows]) if self.leading else []
+        return found if len(found) == rows.stop - rows.start else list(self.cases[rows])
