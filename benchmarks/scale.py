@@ -1,15 +1,19 @@
-"""Pages, an export and a label import on a large site, against the same with 100 cases."""
+"""Pages, an export, a backup and a label import on a large site, against the same with 100 cases."""
 
 import argparse
 import csv
 import re
 import statistics
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
 
+import psutil
 import requests
+from more_itertools import divide
 
 from benchmarks import common
 from tests.support.running import PASSWORD
@@ -19,11 +23,8 @@ ROUNDS = 3
 MOST_LABELS = 10_000
 TABS = ("curves", "subgroups", "errors")
 DISAGREEMENTS = "disagreements=true&reference=report&confirmed_label=none"
-REPORT_PAGES = {
-    "Radiology reports": "/radiology-reports/",
-    "Dashboard by report": "/dashboard/?reference=report",
-    "Disagreements": f"/cases/?{DISAGREEMENTS}",
-}
+TRIAGE = "order=triage&confirmed_label=none"
+DEVICE_AND_YEAR = "device=Maker+Model+1&date_from=2024-01-01&date_to=2024-12-31"
 
 
 def signed_in(site: Any, name: str) -> Callable[..., None]:
@@ -40,79 +41,112 @@ def signed_in(site: Any, name: str) -> Callable[..., None]:
     return fetch
 
 
-def seconds_with(stack: str, cases: int, reports: bool = False, only_pages: bool = False) -> dict[str, float]:
+def fill(site: Any, cases: int) -> None:
+    for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
+        site.add_person(name, role)
+    site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
+    site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
+    site.query("from benchmarks.many_cases import catch_up\ncatch_up()")
+
+
+def page_seconds(site: Any, api: Any) -> dict[str, float]:
+    """Return the median time of each page. The reviewer reads blind, and the admin does not."""
+    reviewer, clinician, admin = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
+    case = api.json("cases/", confirmed_label="normal", date_to="2024-12-31")["results"][0]["id"]
+    urgent = api.json(f"cases/?{TRIAGE}")["results"][5]["id"]
+    pages: dict[str, Callable[[], object]] = {
+        "Case list": partial(reviewer, "/cases/"),
+        "Case list, filtered": partial(reviewer, "/cases/?label=covid19&sex=F"),
+        "Case list, by confidence": partial(admin, "/cases/?order=confidence"),
+        "Case list, a shadow's": partial(admin, "/cases/?version=shadow-onnx"),
+        "Case list, failed": partial(admin, "/cases/?status=failed"),
+        "A clinician's list": partial(clinician, "/cases/"),
+        "API list": partial(api.json, "cases/"),
+        "Triage, clinician": partial(clinician, f"/cases/?{TRIAGE}"),
+        "Triage, admin": partial(admin, f"/cases/?{TRIAGE}"),
+        "Triage, blind reviewer": partial(reviewer, f"/cases/?{TRIAGE}"),
+        "Disagreements": partial(reviewer, f"/cases/?{DISAGREEMENTS}"),
+        "Case page": partial(reviewer, f"/cases/{case}/"),
+        "Case page, from triage": partial(clinician, f"/cases/{urgent}/?{TRIAGE}"),
+        "Worklist": partial(reviewer, "/read/resume/", reader="1"),
+        "Reading disagreements": partial(reviewer, f"/read/resume/?{DISAGREEMENTS}", reader="1"),
+        "Radiology reports": partial(reviewer, "/radiology-reports/"),
+        "Drawing a spot check": lambda: api.post("spot-checks/draw/").raise_for_status(),
+        "Models": partial(admin, "/models/"),
+        "Monitoring": partial(reviewer, "/monitoring/"),
+        "Monitoring, one device": partial(reviewer, "/monitoring/?device=Maker+Model+1"),
+        "Audit trail": partial(admin, "/audit/"),
+        "Status": partial(admin, "/status/"),
+        "Dashboard": partial(reviewer, "/dashboard/"),
+        "Dashboard by report": partial(reviewer, "/dashboard/?reference=report"),
+        "Dashboard, device and year": partial(reviewer, f"/dashboard/?{DEVICE_AND_YEAR}"),
+    }
+    return {
+        name: statistics.median(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()
+    }
+
+
+def watching_memory(process: psutil.Process, title: str, action: Callable[[], object]) -> float:
+    """Return the action's seconds, and print the process's greatest memory in each quarter of that time."""
+    sizes, done = [], threading.Event()
+
+    def watch() -> None:
+        with suppress(psutil.Error):
+            while not done.wait(0.02):
+                sizes.append(process.memory_info().rss / common.MB)
+
+    threading.Thread(target=watch).start()
+    seconds = common.timed(action)
+    done.set()
+    print(
+        f"{title}, MB by quarter:", *(f"{max(each, default=0):.0f}" for each in divide(4, sizes)), flush=True
+    )
+    return seconds
+
+
+def whole_site_seconds(site: Any, api: Any) -> dict[str, float]:
+    """Return the time of each job that reads every case."""
+    export, reviewer = site.folder / "export.csv", signed_in(site, "ada")
+    times = {
+        "Export": watching_memory(
+            site.child("web"), "Export", lambda: export.write_bytes(api.get("export/").content)
+        )
+    }
+    backup = site.start("backup", site.folder / "backup.zip")
+    times["Backup"] = watching_memory(backup, "Backup", backup.wait)
+    assert (site.folder / "backup.zip").exists(), site.log[-2000:]
+    times["Dashboard, counted now"] = common.timed(partial(reviewer, "/dashboard/?now=true"))
+    times |= {f"Dashboard, {tab}": common.timed(partial(reviewer, f"/dashboard/{tab}/")) for tab in TABS}
+    with export.open(encoding="utf-8-sig") as rows:
+        waiting = (row["case_id"] for row in csv.DictReader(rows) if row["standing"] == "unread")
+        sheet = "\n".join(["case_id,label", *(f"{each},normal" for each in islice(waiting, MOST_LABELS))])
+    preview = api.post("label-imports/", files={"file": sheet}).json()["id"]
+    times["Applying labels"] = common.timed(
+        lambda: api.post(f"label-imports/{preview}/apply/").raise_for_status()
+    )
+    return times
+
+
+def seconds_with(stack: str, cases: int, only_pages: bool) -> dict[str, float]:
     with common.fresh_site(stack, PYTHONPATH=str(common.servers.ROOT)) as site:
-        for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
-            site.add_person(name, role)
-        site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
-        site.query(f"from benchmarks.many_cases import fill\nfill({cases}, {reports})")
-        site.query("from benchmarks.many_cases import catch_up\ncatch_up()")
+        fill(site, cases)
         a_round = site.query("from benchmarks.many_cases import time_a_round\nprint(time_a_round())")
         site.serve("--no-worker")
         site.child("sweep").suspend()  # Its next count would share the two cores.
-        ada, cleo, lead = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
         api = site.api()
-        case = api.json("cases/", confirmed_label="normal")["results"][0]["id"]
-        pages: dict[str, Callable[[], object]] = {
-            "Case list": partial(ada, "/cases/"),
-            "Case list, filtered": partial(ada, "/cases/?label=covid19&sex=F"),
-            "A clinician's list": partial(cleo, "/cases/"),
-            "API list": partial(api.json, "cases/"),
-            "Case page": partial(ada, f"/cases/{case}/"),
-            "Worklist": partial(ada, "/read/resume/", reader="1"),
-            "Triage": partial(cleo, "/cases/?order=triage&confirmed_label=none"),
-            "Monitoring": partial(ada, "/monitoring/"),
-            "Monitoring, one device": partial(ada, "/monitoring/?device=Maker+Model+1"),
-            "Audit trail": partial(lead, "/audit/"),
-            "Status": partial(lead, "/status/"),
-            "Dashboard": partial(ada, "/dashboard/"),
-        }
-        if reports:
-            pages |= {name: partial(ada, path) for name, path in REPORT_PAGES.items()}
-            pages |= {
-                "Reading disagreements": partial(ada, f"/read/resume/?{DISAGREEMENTS}", reader="1"),
-                "Drawing a spot check": lambda: api.post("spot-checks/draw/").raise_for_status(),
-            }
-        times = {
-            name: statistics.median(common.timed(page) for _ in range(ROUNDS)) for name, page in pages.items()
-        }
-        times["Monitoring, one round"] = float(a_round)
-        if only_pages:
-            return times
-        times["Dashboard, counted now"] = common.timed(partial(ada, "/dashboard/?now=true"))
-        times |= {f"Dashboard, {tab}": common.timed(partial(ada, f"/dashboard/{tab}/")) for tab in TABS}
-        print(
-            f"After the pages the web process holds {site.child('web').memory_info().rss / common.MB:.0f} MB"
-        )
-        before, export = site.child("web").memory_info().rss, site.folder / "export.csv"
-        times["Export"] = common.timed(lambda: export.write_bytes(api.get("export/").content))
-        print(f"The export adds {(site.child('web').memory_info().rss - before) / common.MB:.0f} MB to that")
-        with export.open(encoding="utf-8-sig") as rows:
-            waiting = (row["case_id"] for row in csv.DictReader(rows) if row["standing"] == "unread")
-            unread = list(islice(waiting, MOST_LABELS))
-        sheet = "\n".join(["case_id,label", *(f"{each},normal" for each in unread)])
-        preview = api.post("label-imports/", files={"file": sheet}).json()["id"]
-        times["Applying labels"] = common.timed(
-            lambda: api.post(f"label-imports/{preview}/apply/").raise_for_status()
-        )
-        web = site.child("web").memory_info().rss / common.MB
-        print(f"{cases:,} cases, {len(unread):,} labels: the web process holds {web:.0f} MB afterwards")
-        return times
+        times = page_seconds(site, api) | {"Monitoring, one round": float(a_round)}
+        return times if only_pages else times | whole_site_seconds(site, api)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
     parser.add_argument("--cases", type=int, default=100_000)
-    parser.add_argument("--reports", action="store_true", help="give every case a radiology report")
     parser.add_argument("--only-pages", action="store_true", help="leave out whatever reads every case")
     options = parser.parse_args()
-    few, many = (
-        seconds_with(options.stack, cases, options.reports, options.only_pages)
-        for cases in (FEW, options.cases)
-    )
+    few, many = (seconds_with(options.stack, cases, options.only_pages) for cases in (FEW, options.cases))
     for name in few:
-        print(f"{name:24} {1000 * few[name]:5.0f} -> {1000 * many[name]:5.0f} ms")
+        print(f"{name:28} {1000 * few[name]:5.0f} -> {1000 * many[name]:5.0f} ms")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ from typing import Any
 
 import imagecodecs
 import numpy as np
+from more_itertools import chunked
 from pydicom import uid
 from pydicom.encaps import encapsulate
 
@@ -20,7 +21,7 @@ from classifier.network.engines import CPU_ENGINES
 from tests.support import phantom
 
 BASELINE_FILMS = 30
-FILES_A_REQUEST = {"png": 20, "dcm": 1}  # as the upload page groups them
+FILES_A_REQUEST = {"png": 20, "dcm": 1}  # The upload page groups them in this way.
 ENCODERS: dict[str, Any] = {
     uid.JPEGLSLossless: imagecodecs.jpegls_encode,
     uid.JPEGLosslessSV1: partial(imagecodecs.jpeg8_encode, lossless=True, predictor=1, bitspersample=12),
@@ -60,18 +61,28 @@ def baseline_rate(site: Any, files: list[bytes], kind: str) -> float:
     return len(files) / float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
 
 
-def site_rate(site: Any, api: Any, files: list[bytes], kind: str) -> float:
-    finished, size = site.log.count("Case finished"), FILES_A_REQUEST[kind]
-    started = time.perf_counter()
+def send_in_batch(api: Any, files: list[bytes], kind: str) -> None:
     batch = api.upload_batch({}, expected=len(files))
-    for first in range(0, len(files), size):
-        group = [
-            ("files", (f"{first}-{n}.{kind}", data)) for n, data in enumerate(files[first : first + size])
-        ]
-        api.post(f"batches/{batch}/files/", files=group).raise_for_status()
+    for group in chunked(enumerate(files), FILES_A_REQUEST[kind]):
+        parts = [("files", (f"{number}.{kind}", data)) for number, data in group]
+        api.post(f"batches/{batch}/files/", files=parts).raise_for_status()
+
+
+def send_singly(api: Any, files: list[bytes], kind: str) -> None:
+    for data in files:
+        api.upload(data, f"image.{kind}")
+
+
+WAYS = {"in a batch": send_in_batch, "one image per request": send_singly}
+
+
+def site_rate(site: Any, api: Any, files: list[bytes], kind: str, send: Any = send_in_batch) -> float:
+    finished, scored = site.log.count("Case finished"), api.count("scored")
+    started = time.perf_counter()
+    send(api, files, kind)
     common.wait_for_outcomes(site, finished + len(files))
     rate = len(files) / (time.perf_counter() - started)
-    assert api.json(f"batches/{batch}/")["counts"]["scored"] == len(files), "A held film skips the network."
+    assert api.count("scored") == scored + len(files), "A held image skips the network."
     return rate
 
 
@@ -82,8 +93,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for title, kind, source, films in (
-        ("1,024 px PNG", "png", pngs, 300),
-        ("3,000 px DICOM, uncompressed", "dcm", dicoms, 60),
+        ("1,024 px PNG", "png", pngs, 150),
+        ("3,000 px DICOM, uncompressed", "dcm", dicoms, 40),
         ("3,000 px DICOM, JPEG-LS", "dcm", partial(dicoms, syntax=uid.JPEGLSLossless), 20),
         ("3,000 px DICOM, JPEG Lossless", "dcm", partial(dicoms, syntax=uid.JPEGLosslessSV1), 20),
         ("3,000 px DICOM, JPEG 2000", "dcm", partial(dicoms, syntax=uid.JPEG2000Lossless), 8),
@@ -94,26 +105,25 @@ def main() -> None:
             common.serve_warm(site, options.engine)
             api, supply, rates = site.api(), source(options.films), []
             for _ in range(options.rounds):
-                files = list(islice(supply, films))
-                rates.append(
-                    (
-                        baseline_rate(site, files[: min(BASELINE_FILMS, films // 2)], kind),
-                        site_rate(site, api, files, kind),
-                    )
-                )
-            baseline, ours = (statistics.median(column) for column in zip(*rates, strict=True))
-            ratios = ", ".join(f"{second / first:.2f}" for first, second in rates)
+                sets = [list(islice(supply, films)) for _ in WAYS]
+                baseline = baseline_rate(site, sets[0][: min(BASELINE_FILMS, films // 2)], kind)
+                ways = zip(sets, WAYS.values(), strict=True)
+                rates.append([baseline, *(site_rate(site, api, files, kind, send) for files, send in ways)])
+            baselines, *columns = zip(*rates, strict=True)
+            print(f"{title}: baseline {statistics.median(baselines):.1f} images a second")
+            for way, ours in zip(WAYS, columns, strict=True):
+                ratios = ", ".join(f"{rate / base:.2f}" for rate, base in zip(ours, baselines, strict=True))
+                print(f"  {way}: {statistics.median(ours):.1f}, ratios {ratios}")
             stored = sum(path.stat().st_size for path in site.data.glob("files/cases/*/*/*")) / (
-                films * options.rounds
+                films * options.rounds * len(WAYS)
             )
             times = site.query(
                 "from django.db.models import Avg\n"
                 "print(Prediction.objects.aggregate(Avg('decode_ms'), Avg('score_ms')))"
             )
-            print(f"{title}: baseline {baseline:.1f} films/s, CXRweb {ours:.1f}, ratios {ratios}")
             print(
-                f"  {stored / common.MB:.2f} MB stored a film, "
-                f"of which {len(files[0]) / common.MB:.2f} original; {times}"
+                f"  {stored / common.MB:.2f} MB stored per image, "
+                f"of which {len(sets[0][0]) / common.MB:.2f} original; {times}"
             )
 
 

@@ -1,3 +1,4 @@
+import io
 import tempfile
 from typing import Any
 
@@ -10,6 +11,12 @@ CHUNK_BYTES = 1 << 19
 
 class SmallFileUploadHandler(MemoryFileUploadHandler):
     chunk_size = CHUNK_BYTES
+
+    def file_complete(self, file_size: int) -> UploadedFile | None:
+        if self.activated:
+            # A buffer of exactly the file's size is shared with whoever reads all of it, and is not copied.
+            self.file = io.BytesIO(self.file.getvalue())
+        return super().file_complete(file_size)
 
 
 class NamelessFileUploadHandler(FileUploadHandler):

@@ -13,6 +13,15 @@ SPARE_BYTES = 200_000_000
 CHUNK_BYTES = 1 << 20
 
 
+def _flush_folder(folder: Path) -> None:
+    """Make a renaming in this folder survive a power cut, even if the database is on another disk."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 class DiskStorage(FileSystemStorage):
     """Writes a file whole or not at all, and flushes it before a row can point to it."""
 
@@ -31,6 +40,7 @@ class DiskStorage(FileSystemStorage):
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
+            _flush_folder(path.parent)
         finally:
             draft.unlink(missing_ok=True)
         return name

@@ -64,6 +64,12 @@ def _study_as_sent(upload: Upload) -> tuple[object, ...]:
     return upload.study_uid or upload.pk, fold(upload.patient_id), upload.birth_key, *demographics
 
 
+def corrected_studies(uploads: Sequence[Upload]) -> set[str]:
+    """Return those of these uploads' study UIDs for which `corrections_of_study` may find anything."""
+    theirs = Upload.objects.filter(study_uid__in={each.study_uid for each in uploads} - {""})
+    return set(theirs.filter(corrections__whole_study=True).values_list("study_uid", flat=True))
+
+
 def corrections_of_study(upload: Upload) -> list[Correction]:
     """Return the corrections made to the study that this upload belongs to, which apply to it too."""
     if not upload.study_uid:

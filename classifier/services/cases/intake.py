@@ -7,11 +7,20 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 
-from django.db.models import Q
-
 from classifier.identifiers import identifier, same
 from classifier.imaging.headers import summary_of
-from classifier.models import Action, Batch, Case, Peer, PendingRemoval, Priority, Status, Upload, User
+from classifier.models import (
+    Action,
+    Batch,
+    Case,
+    Correction,
+    Peer,
+    PendingRemoval,
+    Priority,
+    Status,
+    Upload,
+    User,
+)
 from classifier.models.facts import TYPED_FACTS
 from classifier.models.uploads import NAME_LENGTH
 from classifier.services import blinding
@@ -120,8 +129,11 @@ def submit_new(arrivals: Sequence[Arrival]) -> bool:
         if PendingRemoval.objects.filter(prefix__in=folders).delete()[0] < len(folders):
             raise StorageDown
         _make_way(sender, uploads)
+        corrected = filing.corrected_studies(uploads)
         for upload, case in zip(uploads, cases, strict=True):
-            _file_new(upload, case)
+            _file_new(
+                upload, case, filing.corrections_of_study(upload) if upload.study_uid in corrected else []
+            )
         _record(sender, cases)
         matching.match_cases(cases)
         vendor_matching.match_cases(cases)
@@ -139,9 +151,8 @@ def _store_originals(cases: Sequence[Case], arrivals: Sequence[Arrival]) -> None
             raise StorageDown from error
 
 
-def _file_new(upload: Upload, case: Case) -> None:
-    """Save a new case under its patient and study, with its first upload."""
-    corrections = filing.corrections_of_study(upload)
+def _file_new(upload: Upload, case: Case, corrections: list[Correction]) -> None:
+    """Save a new case under its patient and study, with its first upload and its study's corrections."""
     identity = Identity([(upload, corrections)])
     filing.take_identity(case, identity)
     patients.place([case], identity.decision)
@@ -241,8 +252,10 @@ def _make_way(sender: Sender, uploads: Sequence[Upload]) -> None:
     """Check that the batch still exists, and remove its earlier refusals of these files."""
     _check_batch(sender)
     if sender.batch:
-        same_file = Q(*(Q(path=each.path, sha256=each.sha256) for each in uploads), _connector=Q.OR)
-        sender.batch.uploads.filter(same_file, case=None).delete()
+        places = set(map(_place, uploads))
+        for refused in sender.batch.uploads.filter(path__in=[each.path for each in uploads], case=None):
+            if _place(refused) in places:
+                refused.delete()
 
 
 def _record(sender: Sender, cases: Sequence[Case]) -> None:

@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple, Protocol
 
-from django.db import connection
-from django.db.models import Model, Q, QuerySet
+from django.db.models import Q, QuerySet
 from django.db.models.functions import Upper
 from django.utils import timezone
 
@@ -13,6 +12,7 @@ from classifier.identifiers import fold, identifier
 from classifier.models import Case, RadiologyReport, ReportKey, ReportOutcome
 from classifier.services.radiology import versions
 from classifier.services.radiology.versions import Link
+from classifier.services.shared import rows
 
 
 class Identified(Protocol):
@@ -59,14 +59,9 @@ def keys_of(report: Identified) -> set[str]:
 
 
 def store_keys(reports: Sequence[RadiologyReport]) -> None:
-    _insert(ReportKey, ("report_id", "key"), [(each.pk, key) for each in reports for key in keys_of(each)])
-
-
-def _insert(model: type[Model], columns: tuple[str, str], pairs: Sequence[tuple[int, int | str]]) -> None:
-    """Insert rows without making an object of each, which would slow the import of a large sheet."""
-    table, first, second = map(connection.ops.quote_name, (model._meta.db_table, *columns))
-    with connection.cursor() as cursor:
-        cursor.executemany(f"INSERT INTO {table} ({first}, {second}) VALUES (%s, %s)", pairs)
+    rows.insert(
+        ReportKey, ("report_id", "key"), [(each.pk, key) for each in reports for key in keys_of(each)]
+    )
 
 
 def reports_with(keys: Collection[str]) -> QuerySet[RadiologyReport]:
@@ -81,8 +76,8 @@ def _candidates(reports: Sequence[Identified]) -> dict[str, set[Candidate]]:
     found = defaultdict(set)
     cases = Case.objects.alias(in_capitals=Upper("accession"))
     for wanted, lookup in ((accessions, "in_capitals__in"), (uids, "study__uid__in")):
-        rows = cases.filter(Q((lookup, wanted))).values_list(*Candidate._fields) if wanted else []
-        for case in map(Candidate._make, rows):
+        named = cases.filter(Q((lookup, wanted))).values_list(*Candidate._fields) if wanted else []
+        for case in map(Candidate._make, named):
             for key in study_keys([case.accession], [case.study_uid]):
                 found[key].add(case)
     return found
@@ -135,7 +130,7 @@ def link(reports: Sequence[RadiologyReport], matches: Sequence[Match]) -> set[in
         for report, match in zip(reports, matches, strict=True)
         for case in (match.cases if match.outcome == ReportOutcome.MATCHED else ())
     ]
-    _insert(Link, ("radiologyreport_id", "case_id"), pairs)
+    rows.insert(Link, ("radiologyreport_id", "case_id"), pairs)
     return {case for _, case in pairs}
 
 

@@ -1,12 +1,23 @@
-from collections.abc import Sequence
-from typing import cast
+"""Writes many rows with less work per row than the ORM needs, to keep the case lock short."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Field, Model
+from more_itertools import chunked, flatten
+
+ROWS_A_STATEMENT = 500
+
+
+def insert(model: type[Model], columns: Sequence[str], values: Iterable[Sequence[int | str]]) -> None:
+    """Insert rows of plain values, without making an object of each."""
+    table, *names = map(connections[DEFAULT_DB_ALIAS].ops.quote_name, (model._meta.db_table, *columns))
+    _execute(f"INSERT INTO {table} ({', '.join(names)}) VALUES {{}}", values)
 
 
 def update(instances: Sequence[Model], names: Sequence[str]) -> None:
-    """Save these fields of each instance, by running one prepared statement for each row.
+    """Save these fields of each instance.
 
     `bulk_update` does the same, but compiles a CASE expression for every value, which takes far longer.
     """
@@ -14,10 +25,28 @@ def update(instances: Sequence[Model], names: Sequence[str]) -> None:
         return
     meta, connection = instances[0]._meta, connections[DEFAULT_DB_ALIAS]
     fields = [cast(Field, meta.get_field(name)) for name in (*names, meta.pk.name)]
-    *assignments, key = (f"{connection.ops.quote_name(cast(str, field.column))} = %s" for field in fields)
     values = [
         [field.get_db_prep_save(getattr(each, field.attname), connection) for field in fields]
         for each in instances
     ]
-    with connection.cursor() as cursor:
-        cursor.executemany(f"UPDATE {meta.db_table} SET {', '.join(assignments)} WHERE {key}", values)
+    columns = [connection.ops.quote_name(cast(str, field.column)) for field in fields]
+    if connection.vendor == "sqlite":  # Its statements cost little, and old versions lack UPDATE FROM.
+        *assignments, key = (f"{column} = %s" for column in columns)
+        with connection.cursor() as cursor:
+            cursor.executemany(f"UPDATE {meta.db_table} SET {', '.join(assignments)} WHERE {key}", values)
+        return
+    *assignments, key = (
+        f"{column} = given.column{number}::{field.cast_db_type(connection)}"
+        for number, (column, field) in enumerate(zip(columns, fields, strict=True), start=1)
+    )
+    _execute(
+        f"UPDATE {meta.db_table} SET {', '.join(assignments)} FROM (VALUES {{}}) given WHERE {key}", values
+    )
+
+
+def _execute(statement: str, values: Iterable[Sequence[Any]]) -> None:
+    """Run a statement that has a place for a list of rows."""
+    with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
+        for chunk in chunked(values, ROWS_A_STATEMENT):
+            row = f"({', '.join(['%s'] * len(chunk[0]))})"
+            cursor.execute(statement.format(", ".join([row] * len(chunk))), list(flatten(chunk)))

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, partial
-from typing import Any
+from typing import Any, TypeVar
 
 from django.conf import settings
 
@@ -19,12 +19,14 @@ from classifier.models import Case, Status
 from classifier.services.cases import headers
 from classifier.services.shared import files, jobs
 from classifier.services.worker import derived_files, outcomes
-from classifier.services.worker.outcomes import Decoded
+from classifier.services.worker.outcomes import Decoded, Outcome
 
 logger = logging.getLogger(__name__)
 
 # This bounds a process's memory, since each thread may hold a very large image.
 MOST_THREADS = 8
+
+Result = TypeVar("Result")
 
 
 def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
@@ -32,23 +34,38 @@ def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
 
     The codecs and hashes release the GIL, so originals are read in threads, which never use the database.
     """
-    is_parallel = threads > 1 and len(cases) > 1
 
     def reader_of(case: Case) -> Callable[[], Decoded]:
         if case.original_removed and case.has_picture:
-            return lambda: _kept(case, derived_files.film_of(case, case.released), {})
-        read = partial(_from_original, case)
-        result = _pool(threads).submit(read).result if is_parallel else read
-        return lambda: replace(result(), headers=None if case.identified else headers.read_again(case))
+            return lambda: _decoded(case, derived_files.film_of(case, case.released), {})
+        read = _started(partial(_from_original, case), threads if len(cases) > 1 else 1)
+        return lambda: replace(read(), headers=None if case.identified else headers.read_again(case))
 
     readers = {case: reader_of(case) for case in cases}
     return [decoded for case, read in readers.items() if (decoded := _attempt(case, read))]
 
 
+def with_pictures_stored(scored: Sequence[Outcome]) -> list[Outcome]:
+    """Store the small pictures side by side, since each waits for a flush. Return those that were stored."""
+
+    def write(outcome: Outcome) -> Outcome:
+        files.write(outcome.decoded.case.small_key, outcome.decoded.png)
+        return outcome
+
+    threads = MOST_THREADS if len(scored) > 1 else 1
+    writers = {each: _started(partial(write, each), threads) for each in scored}
+    return [each for each, written in writers.items() if _attempt(each.decoded.case, written)]
+
+
+def _started(work: Callable[[], Result], threads: int) -> Callable[[], Result]:
+    """Return a function that gives the work's result. With several threads, the work starts now."""
+    return _pool(min(threads, MOST_THREADS)).submit(work).result if threads > 1 else work
+
+
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
     """Keep the threads, since each new one would open its own connection to a bucket."""
-    return ThreadPoolExecutor(min(threads, MOST_THREADS))
+    return ThreadPoolExecutor(threads)
 
 
 def elapsed_ms(since: float) -> int:
@@ -65,17 +82,16 @@ def _from_original(case: Case) -> Decoded:
         "pixel_hash": pixel_hash(radiograph.pixels),
         "fingerprint": film.fingerprint,
     }
-    return replace(_kept(case, film, measures), decode_ms=elapsed_ms(started))
+    return replace(_decoded(case, film, measures), decode_ms=elapsed_ms(started))
 
 
-def _kept(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
-    files.write(case.small_key, rendering.to_png(film.small))
-    return Decoded(case, film, measures | {"frame": film.frame})
+def _decoded(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
+    return Decoded(case, film, rendering.to_png(film.small), measures | {"frame": film.frame})
 
 
-def _attempt(case: Case, read: Callable[[], Decoded]) -> Decoded | None:
+def _attempt(case: Case, step: Callable[[], Result]) -> Result | None:
     try:
-        return read()
+        return step()
     except Unreadable as error:
         outcomes.stop(case, Status.FAILED if isinstance(error, OutOfMemory) else Status.REFUSED, str(error))
     except FileNotFoundError:

@@ -35,6 +35,8 @@ class Decoded:
 
     case: Case
     film: Film
+    png: bytes
+    """The small picture, as it is stored."""
     measures: dict[str, Any]
     """The case's fields that follow from its pixels, which are among `MEASURES`."""
     headers: dict[str, HeaderSummary] | None = None

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import msgspec
 import numpy as np
 
 from classifier.models import Case, FeatureSummary, Overlay, Prediction
 from classifier.network.familiarity import summary_of
 from classifier.network.results import Classified, Score
+from classifier.services.shared import rows
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel
+
+DRAWN = ("heat_map", "heat_box", "outline")
 
 
 def prediction_of(
@@ -75,8 +79,10 @@ def store(predictions: Sequence[Prediction], version_id: int) -> dict[int, int]:
     new = insert([each for each in predictions if each.case_id not in keys])
     keys |= {each.case_id: each.pk for each in new}
     drawn = {case for case, _, overlay in earlier if overlay}
-    overlays = {each.case_id: each.overlay for each in predictions if each.case_id not in drawn}
-    for case, overlay in overlays.items():
-        overlay.prediction_id = keys[case]
-    Overlay.objects.bulk_create(overlays.values())
+    overlays = [
+        [keys[each.case_id], *(msgspec.json.encode(getattr(each.overlay, name)).decode() for name in DRAWN)]
+        for each in predictions
+        if each.case_id not in drawn
+    ]
+    rows.insert(Overlay, ("prediction_id", *DRAWN), overlays)
     return keys

@@ -9,13 +9,13 @@ from more_itertools import chunked
 from classifier.models import CachedPicture, Case, Priority, Worker
 from classifier.services.shared import jobs, wakeups
 from classifier.services.worker import outcomes
-from classifier.services.worker.decoding import decode_all, elapsed_ms
+from classifier.services.worker.decoding import decode_all, elapsed_ms, with_pictures_stored
 from classifier.services.worker.outcomes import Decoded, Outcome
 
 if TYPE_CHECKING:
     from classifier.services.worker.process import LoadedModel, WorkerProcess
 
-LARGEST_GROUP = 32
+LARGEST_GROUP = 64
 GROUP_SECONDS = 3.0
 """A group ends early after this long, so that results appear steadily even when images are slow to decode."""
 CHECK_SECONDS = 0.02
@@ -37,7 +37,7 @@ def score_next(process: "WorkerProcess") -> bool:
             if process.stopping or checked - started >= GROUP_SECONDS or _is_urgent_work_waiting():
                 _hand_back(left, process)
                 break
-    outcomes.store(scored, model)
+    outcomes.store(with_pictures_stored(scored), model)
     return bool(cases)
 
 

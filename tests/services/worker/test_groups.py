@@ -246,24 +246,37 @@ def test_a_death_in_the_middle_of_a_group_loses_nothing(bulk):
 
 
 def test_a_case_that_is_erased_while_its_group_is_in_hand_leaves_nothing(
-    bulk, admin, monkeypatch, django_capture_on_commit_callbacks
+    bulk, admin, django_capture_on_commit_callbacks
 ):
     (first, erased, last), process = bulk(3), Process()
-    write = files.write
 
-    def erase_and_write(key, data):
-        if key == erased.small_key:
-            with django_capture_on_commit_callbacks(execute=True):
-                erasure.erase(admin.user, Case.objects.filter(pk=erased.pk))
-        write(key, data)
+    def erase():
+        with django_capture_on_commit_callbacks(execute=True):
+            erasure.erase(admin.user, Case.objects.filter(pk=erased.pk))
 
-    monkeypatch.setattr(files, "write", erase_and_write)
+    process.before_image[2] = erase
 
     with django_capture_on_commit_callbacks(execute=True):
         scoring.score_next(process)
 
     assert list(Prediction.objects.order_by("case").values_list("case", flat=True)) == [first.pk, last.pk]
     assert not files.exists(erased.small_key)
+
+
+def test_a_case_whose_picture_cannot_be_written_waits_alone(bulk, monkeypatch):
+    cases, write = bulk(3), files.write
+
+    def write_unless_second(key, data):
+        if key == cases[1].small_key:
+            raise OSError
+        write(key, data)
+
+    monkeypatch.setattr(files, "write", write_unless_second)
+
+    scoring.score_next(Process())
+
+    assert statuses(cases) == ["scored", "queued", "scored"]
+    assert [files.exists(case.small_key) for case in cases] == [True, False, True]
 
 
 def test_a_case_that_cannot_be_stored_fails_alone(bulk, monkeypatch):
