@@ -39,6 +39,7 @@ from classifier.services.monitoring import watch
 from classifier.services.radiology import intake
 from classifier.services.shared import audit, changes
 from classifier.services.shared.locks import case_lock
+from classifier.services.worker import upkeep
 
 MADE_ONE_BY_ONE = 10_000
 ROWS_APART = 10 * MADE_ONE_BY_ONE
@@ -82,8 +83,9 @@ def fill(count: int) -> None:
                     cursor.execute(_copying(model, copy))
         for statement in connection.ops.sequence_reset_sql(no_style(), NUMBERED):
             cursor.execute(statement)
-        # As autovacuum, or the sweep, would have.
-        cursor.execute("VACUUM ANALYZE" if connection.vendor == "postgresql" else "ANALYZE")
+        if connection.vendor == "postgresql":  # As autovacuum would have.
+            cursor.execute("VACUUM ANALYZE")
+    upkeep.refresh_statistics()
 
 
 def catch_up() -> None:

@@ -1,6 +1,6 @@
 import io
 import tempfile
-from typing import Any
+from typing import Any, cast
 
 from django.core.files.uploadedfile import UploadedFile
 from django.core.files.uploadhandler import FileUploadHandler, MemoryFileUploadHandler
@@ -15,7 +15,7 @@ class SmallFileUploadHandler(MemoryFileUploadHandler):
     def file_complete(self, file_size: int) -> UploadedFile | None:
         if self.activated:
             # A buffer of exactly the file's size is shared with whoever reads all of it, and is not copied.
-            self.file = io.BytesIO(self.file.getvalue())
+            self.file = io.BytesIO(cast(io.BytesIO, self.file).getvalue())
         return super().file_complete(file_size)
 
 

@@ -4,7 +4,7 @@ from operator import attrgetter
 from typing import Any, Self
 from uuid import UUID
 
-from django.db import models
+from django.db import connection, models
 from django.db.models import Exists, OuterRef, Q
 from django.db.models.functions import Upper
 from django.urls import reverse
@@ -25,6 +25,8 @@ from classifier.models.references import CaseFinding, ConfirmedBy, Pcr
 from classifier.models.uploads import Upload
 
 SHUFFLE_PRIME = 2**31 - 1
+# SQLite starts a query by listing a clinician's cases. Beyond this many, checking each case is quicker.
+MANY_UPLOADS = 200_000
 WITHHELD = (
     "This X-ray is filed under a patient whom you did not name, so its details and result are not shown to "
     "you. Do not rely on any result that you saw for it earlier. Check that you sent the right file, or ask "
@@ -54,16 +56,21 @@ class Priority(models.IntegerChoices):
 class CaseQuerySet(models.QuerySet["Case"]):
     def accessible_to(self, user: User) -> Self:
         """Return the cases that this user's role gives them. `services/blinding.py` narrows these further."""
-        shown = Upload.objects.known_to(user).filter(shows_case=True)
-        return self.all() if user.is_reviewer else self.filter(pk__in=shown.values("case"))
+        if user.is_reviewer:
+            return self.all()
+        sent = Upload.objects.known_to(user)
+        shown = sent.filter(shows_case=True)
+        if connection.vendor == "sqlite" and sent.order_by().values("pk")[MANY_UPLOADS:].exists():
+            return self.filter(Exists(shown.filter(case=OuterRef("pk"))))
+        return self.filter(pk__in=shown.values("case"))
 
     def withheld_from(self, user: User) -> Self:
         """Return the cases that this clinician sent, but that belong to a patient whom they did not name."""
         if user.is_reviewer:
             return self.none()
-        sent = Upload.objects.known_to(user)
-        shown = sent.filter(case=OuterRef("pk"), shows_case=True)
-        return self.filter(~Exists(shown), pk__in=sent.filter(shows_case=False).values("case"))
+        sent = Upload.objects.known_to(user).filter(case=OuterRef("pk"))
+        withheld_from_anyone = Upload.objects.filter(shows_case=False).values("case")
+        return self.filter(Exists(sent), ~Exists(sent.filter(shows_case=True)), pk__in=withheld_from_anyone)
 
     def with_id(self, *uuids: UUID | str) -> Self:
         """By a case's own id, or that of a copy that was joined to it."""
@@ -177,6 +184,9 @@ class Case(Original, Job, ImageFacts):
             models.Index(fields=["priority", "id"], name="queued", condition=Q(status=Status.QUEUED)),
             models.Index(fields=["lease_until"], name="running", condition=Q(status=Status.RUNNING)),
             models.Index(fields=["status", "id"], name="unscored", condition=UNSCORED),
+            models.Index(
+                fields=["conflicts_with"], name="in_conflict", condition=Q(conflicts_with__isnull=False)
+            ),
             models.Index(fields=["claim"], name="claimed", condition=Q(claim__isnull=False)),
             models.Index(fields=["id"], name="unidentified", condition=Q(identified=False)),
             models.Index(fields=["created_at"], name="with_original", condition=Q(original_removed=False)),
@@ -187,6 +197,7 @@ class Case(Original, Job, ImageFacts):
             models.Index(fields=["date"], name="by_date"),
             models.Index(Upper("accession"), name="by_accession_in_capitals"),
             models.Index(fields=["device", "station", "date", "id"], name="by_device"),
+            models.Index(fields=["device", "date"], name="by_device_and_date"),
             models.Index(fields=["id"], name="samples", condition=Q(is_sample=True)),
             models.Index(
                 fields=["shuffle", "readers", "conflicts_with", "status", "confirmed_label"],

@@ -3,15 +3,17 @@
 from datetime import timedelta
 
 import pytest
+from django.db import connection
 from django.utils import timezone
 
-from classifier.models import KeptHeadline
+from classifier.models import Case, KeptHeadline
 from classifier.services import blinding
 from classifier.services.metrics import kept
 from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.reading import worklist
 from classifier.services.shared import counting
+from classifier.services.worker import upkeep
 from tests.support import records
 from tests.support.report_texts import PNEUMONIA, case_with
 
@@ -85,3 +87,29 @@ def test_the_list_of_models_is_shown_first_and_measured_afterwards(large, admin)
     assert later.context["rows"][0][1].n > 0
     assert "readiness" in later.context
     assert 'hx-trigger="load"' not in later.text
+
+
+def test_a_clinician_with_very_many_uploads_sees_the_same_cases(clinician, admin, monkeypatch):
+    own, withheld, _ = records.scored(by=clinician), records.scored(by=clinician), records.scored(by=admin)
+    withheld.uploads.update(shows_case=False)
+
+    for many in (100, 1):
+        monkeypatch.setattr("classifier.models.cases.MANY_UPLOADS", many)
+        assert list(blinding.visible_cases(clinician.user)) == [own]
+        assert list(Case.objects.withheld_from(clinician.user)) == [withheld]
+
+
+def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled(site, monkeypatch):
+    if connection.vendor != "sqlite":
+        return
+    monkeypatch.setattr(upkeep, "FEWEST_TO_ANALYSE", 0)
+    counted = []
+    for added in (2, 1, 2):
+        for _ in range(added):
+            records.queued()
+        upkeep.refresh_statistics()
+        with connection.cursor() as cursor:
+            cursor.execute("SELECT stat FROM sqlite_stat1 WHERE idx = 'by_date'")
+            counted.append(int(cursor.fetchone()[0].split()[0]))
+
+    assert counted == [2, 2, 5]

@@ -242,11 +242,13 @@ def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | N
     judged = cohort.cases.filter(
         standing__in=[Standing.COUNTED, Standing.OTHER_FINDING], called=prediction.label
     )
-    if prediction.label != NORMAL:
-        side = "gt" if prediction.is_only_possible else "lte"
-        p_normal = cohort.results.probabilities["p_normal"]
-        judged = judged.alias(normal=p_normal).filter(**{f"normal__{side}": 0.5})
-    rows = list(judged.values_list("reference", "patient_key"))
+    # A filter on the probability would make SQLite start from its index, and read most of the site.
+    found = judged.values_list("reference", "patient_key", cohort.results.path("p_normal"))
+    rows = [
+        (reference, patient)
+        for reference, patient, p_normal in found
+        if prediction.label == NORMAL or (p_normal > 0.5) == prediction.is_only_possible
+    ]
     if len(rows) < ENOUGH_FOR_TRACK_RECORD:
         return None
     return proportion(

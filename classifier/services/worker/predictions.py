@@ -79,7 +79,7 @@ def store(predictions: Sequence[Prediction], version_id: int) -> dict[int, int]:
     new = insert([each for each in predictions if each.case_id not in keys])
     keys |= {each.case_id: each.pk for each in new}
     drawn = {case for case, _, overlay in earlier if overlay}
-    overlays = [
+    overlays: list[list[int | str]] = [
         [keys[each.case_id], *(msgspec.json.encode(getattr(each.overlay, name)).decode() for name in DRAWN)]
         for each in predictions
         if each.case_id not in drawn

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 from contextlib import suppress
 
 from django.conf import settings
@@ -12,6 +13,8 @@ from classifier.models import Case
 
 RESERVE_BYTES = 32_000_000
 FEWEST_TO_ANALYSE = 500
+# A writer that is waiting for the database tries again every 0.1 s.
+LONGEST_PAUSE_SECONDS = 0.2
 
 
 def keep_reserve() -> None:
@@ -25,12 +28,18 @@ def keep_reserve() -> None:
 
 
 def refresh_statistics() -> None:
-    """Whenever the site has doubled. Without them SQLite searches all of a user's uploads for one."""
+    """Update SQLite's statistics whenever the site has doubled. Without them it chooses very slow plans.
+
+    Statistics from a sample mislead it too, so each index is read in full. Writers get a turn between them.
+    """
     if connection.vendor != "sqlite":
         return
     cases = Case.objects.aggregate(last=Max("pk"))["last"] or 0
     with connection.cursor() as cursor:
         analysed_at = cursor.execute("PRAGMA user_version").fetchone()[0]
         if cases > max(FEWEST_TO_ANALYSE, 2 * analysed_at):
-            for statement in ("PRAGMA analysis_limit=1000", "ANALYZE", f"PRAGMA user_version={cases:d}"):
-                cursor.execute(statement)
+            for (index,) in cursor.execute("SELECT name FROM sqlite_master WHERE type = 'index'").fetchall():
+                started = time.monotonic()
+                cursor.execute(f"ANALYZE {connection.ops.quote_name(index)}")
+                time.sleep(min(time.monotonic() - started, LONGEST_PAUSE_SECONDS))
+            cursor.execute(f"PRAGMA user_version={cases:d}")
