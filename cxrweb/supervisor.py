@@ -30,12 +30,13 @@ class Child:
 
     def start(self) -> None:
         self.started = time.monotonic()
-        # In its own group, so that Ctrl-C reaches only the supervisor and a kill reaches the whole pool.
+        # In its own group, Ctrl-C reaches only the supervisor and a kill reaches the whole pool. A child that
+        # shares the supervisor's sockets stays in its group, so that it cannot outlive it and keep the port.
         self.process = subprocess.Popen(
             [sys.executable, sys.argv[0], *self.arguments],
             stdin=subprocess.DEVNULL,
             pass_fds=self.inherited,
-            process_group=0,
+            process_group=None if self.inherited else 0,
             preexec_fn=_die_with_parent,
         )
 
@@ -49,7 +50,10 @@ class Child:
 
     def kill(self) -> None:
         with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
+            if self.inherited:
+                self.process.kill()
+            else:
+                os.killpg(self.process.pid, signal.SIGKILL)
 
 
 def stop_requested() -> threading.Event:

@@ -6,8 +6,9 @@ from typing import Any
 
 import django_filters as filters
 from django.db.models import Case as Choice
-from django.db.models import Exists, F, FloatField, OuterRef, Q, QuerySet, Value, When
+from django.db.models import F, FloatField, OuterRef, Q, QuerySet, Subquery, Value, When
 from django.db.models.functions import Coalesce
+from django.db.models.lookups import IsNull
 from django.http import QueryDict
 
 from classifier.filters import leaders
@@ -82,7 +83,9 @@ class CaseFilter(CohortFilter):
         """Match closed cases too, since a disagreement tells a blind reader neither side's answer."""
         own = Case.objects.filter(pk=OuterRef("pk"))
         errors = Cohort(own, self.chosen["version"], self.chosen["target"], Source.REPORT).errors
-        return cases.filter(Exists(errors)) if wanted else cases
+        # PostgreSQL would turn EXISTS into a join that reads every case, even for the first few rows.
+        is_error = IsNull(Subquery(errors.values("pk")[:1]), False)
+        return cases.filter(is_error) if wanted else cases
 
     @property
     def picks_disagreements(self) -> bool:

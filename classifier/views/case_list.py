@@ -1,7 +1,6 @@
 """The case list. Its filters are in the URL."""
 
 from dataclasses import dataclass
-from typing import Any
 
 from django.contrib import messages
 from django.db.models import Q
@@ -98,13 +97,6 @@ def _overruled_matches(request: Request, text: str) -> list[Upload]:
     return erasure.overruled_arrivals(Upload.objects.filter(folded_patient_id=fold(text)))[:NOTICES]
 
 
-def _all_hidden(request: Request, listing: Listing, page: Any, is_costly: bool) -> counting.Count | None:
-    """Count the hidden results on all pages, unless there is one page or a long list of costly rows."""
-    if not page.has_other_pages() or (is_costly and not page.paginator.total.is_exact):
-        return None
-    return counting.count(blinding.closed_among(listing.cases, request.user))
-
-
 def case_list(request: Request) -> HttpResponse:
     listing = Listing.of(request)
     disagreements = listing.chosen.is_valid() and listing.chosen.chosen["disagreements"]
@@ -134,7 +126,11 @@ def case_list(request: Request) -> HttpResponse:
         if listing.text and request.user.is_admin
         else [],
         "by_result": blinding.closes_cases(request.user) and filters.looks_at_results(request.GET),
-        "all_hidden": _all_hidden(request, listing, page, disagreements) if hidden else None,
+        "all_hidden": counting.count(
+            blinding.closed_among(listing.cases, request.user), is_costly=disagreements
+        )
+        if hidden and page.has_other_pages()
+        else None,
     }
     return render(request, "cases/list.html", context, status=200 if listing.chosen.is_valid() else 400)
 

@@ -7,6 +7,7 @@ from uuid import uuid4
 
 from django.core.files import File
 from django.core.files.storage import FileSystemStorage
+from more_itertools import takewhile_inclusive
 
 # Films never take the last of a disk, which the database needs even to erase them.
 SPARE_BYTES = 200_000_000
@@ -14,10 +15,13 @@ CHUNK_BYTES = 1 << 20
 
 
 def _flush_folder(folder: Path) -> None:
-    """Make a renaming in this folder survive a power cut, even if the database is on another disk."""
+    """Make this folder's new entries survive a power cut, even if the database is on another disk."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # Some network shares cannot flush a folder.
+            raise
     finally:
         os.close(descriptor)
 
@@ -30,6 +34,7 @@ class DiskStorage(FileSystemStorage):
 
     def _save(self, name: str, content: File) -> str:
         path = Path(self.path(name))
+        changed = list(takewhile_inclusive(lambda folder: not folder.exists(), path.parents))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if shutil.disk_usage(path.parent).free < content.size + SPARE_BYTES:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
@@ -40,7 +45,8 @@ class DiskStorage(FileSystemStorage):
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path)
-            _flush_folder(path.parent)
+            for folder in changed:
+                _flush_folder(folder)
         finally:
             draft.unlink(missing_ok=True)
         return name

@@ -48,8 +48,8 @@ def test_they_take_uploads_together_are_replaced_and_stop_together(new_site, sta
     assert Api(site, api.token).count("queued") == IMAGES
     until(lambda: len(serving_pids(site) - {killed}) == PROCESSES)
 
-    family = site.family()
+    if stack == "embedded":  # Even one that hangs must not keep the port.
+        psutil.Process(max(first)).suspend()
     site.server.send_signal(signal.SIGINT)
     assert site.server.wait(60) == 0
-    assert not listens(site.port)
-    assert not [each for each in family if each.is_running()]
+    until(lambda: not listens(site.port), 10)

@@ -99,8 +99,12 @@ def test_a_clinician_with_very_many_uploads_sees_the_same_cases(clinician, admin
         assert list(Case.objects.withheld_from(clinician.user)) == [withheld]
 
 
-def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled(site, monkeypatch):
-    if connection.vendor != "sqlite":
+def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled(
+    site, monkeypatch, django_assert_num_queries
+):
+    if connection.vendor == "postgresql":  # It keeps its own.
+        with django_assert_num_queries(0):
+            upkeep.refresh_statistics()
         return
     monkeypatch.setattr(upkeep, "FEWEST_TO_ANALYSE", 0)
     counted = []

@@ -10,6 +10,7 @@ from classifier.services.integrations import dispatcher
 from classifier.services.metrics import kept
 from classifier.services.monitoring import processes, watch
 from classifier.services.radiology import extraction
+from classifier.services.worker import upkeep
 from classifier.services.worker.sweep import sweep
 from cxrweb.supervisor import stop_requested
 
@@ -26,6 +27,7 @@ class Command(SiteCommand):
         ]
         chores: dict[Callable[[], object], float] = {
             kept.refresh: seconds,
+            upkeep.refresh_statistics: seconds,
             extraction.read_again: seconds,
             dispatching: dispatcher.PAUSE_SECONDS,
             watching: 5 * seconds,

@@ -24,22 +24,25 @@ class Command(SiteCommand):
         parser.add_argument("--host", default="127.0.0.1")
         parser.add_argument("--port", type=int, default=8000)
         parser.add_argument("--socket", type=int, action="append", dest="inherited", help=SUPPRESS)
+        parser.add_argument("--number", type=int, default=1, help=SUPPRESS)
 
-    def handle(self, *, host: str, port: int, inherited: list[int] | None, **_: Any) -> None:
+    def handle(self, *, host: str, port: int, inherited: list[int] | None, number: int, **_: Any) -> None:
         name = "localhost" if host in EVERY_ADDRESS else f"[{host}]" if ":" in host else host
         settings.ALLOWED_HOSTS += [name, socket.gethostname()]
         if inherited:
-            self.serve([socket.socket(fileno=each) for each in inherited], are_shared=True)
+            self.serve(
+                [socket.socket(fileno=each) for each in inherited], are_shared=True, watches=number == 1
+            )
             return
         listeners = server.bind(host, port)
         self.welcome(settings.PUBLIC_URL or f"http://{name}:{port}")
         if (count := sizing.web_processes()) == 1:
-            self.serve(listeners, are_shared=False)
+            self.serve(listeners, are_shared=False, watches=True)
             return
         connection.close()
         descriptors = [each.fileno() for each in listeners]
         command = ["web", f"--host={host}", *(f"--socket={each}" for each in descriptors)]
-        supervise({f"web {number + 1}": command for number in range(count)}, descriptors)
+        supervise({f"web {n}": [*command, f"--number={n}"] for n in range(1, count + 1)}, descriptors)
 
     def welcome(self, url: str) -> None:
         self.say(f"CXRweb is running, with its data in {settings.DATA_DIR}. Ctrl-C stops it.")
@@ -49,11 +52,13 @@ class Command(SiteCommand):
         else:
             self.say(f"Open {url}/")
 
-    def serve(self, listeners: list[socket.socket], are_shared: bool) -> None:
+    def serve(self, listeners: list[socket.socket], are_shared: bool, watches: bool) -> None:
+        """Answer requests. Only one process `watches` for a dead sweep, so that its alert is emailed once."""
         serving = server.serving(listeners, are_shared)
         self.tidy_up_on_sigterm()
         with processes.running(Process.Part.WEB):
             connection.close()
-            pause = 5 * settings.SWEEP_INTERVAL.total_seconds()
-            processes.repeat_in_background(Watch().stand_in, pause, threading.Event())
+            if watches:
+                pause = 5 * settings.SWEEP_INTERVAL.total_seconds()
+                processes.repeat_in_background(Watch().stand_in, pause, threading.Event())
             serving.run()

@@ -10,7 +10,7 @@ from classifier.services.cases import intake, result_files
 from classifier.services.cases.intake import Arrival, Sender, turn_away
 from classifier.services.shared.errors import Refusal
 
-# These bound how long a group holds the case lock, and the memory that it takes besides its last file.
+# A group ends once it has this many files or bytes, which bounds its time under the case lock and its memory.
 GROUP_FILES = 20
 GROUP_BYTES = 16_000_000
 

@@ -122,22 +122,31 @@ def submit_new(arrivals: Sequence[Arrival]) -> bool:
     # Should this process die before the cases commit, the sweep removes the files.
     files.schedule_removal(folders)
     _store_originals(cases, arrivals)
-    with case_lock():
-        if Case.objects.with_file(*(case.sha256 for case in cases)).exists():
-            files.discard(folders)
-            return False
-        if PendingRemoval.objects.filter(prefix__in=folders).delete()[0] < len(folders):
-            raise StorageDown
-        _make_way(sender, uploads)
-        corrected = filing.corrected_studies(uploads)
-        for upload, case in zip(uploads, cases, strict=True):
-            _file_new(
-                upload, case, filing.corrections_of_study(upload) if upload.study_uid in corrected else []
-            )
-        _record(sender, cases)
-        matching.match_cases(cases)
-        vendor_matching.match_cases(cases)
-    wakeups.announce_cases(len(cases))
+    try:
+        are_new = _commit_new(sender, uploads, cases)
+    except Refusal:
+        files.remove(folders)
+        raise
+    if are_new:
+        wakeups.announce_cases(len(cases))
+    return are_new
+
+
+@case_lock()
+def _commit_new(sender: Sender, uploads: Sequence[Upload], cases: Sequence[Case]) -> bool:
+    folders = [case.folder for case in cases]
+    if Case.objects.with_file(*(case.sha256 for case in cases)).exists():
+        files.discard(folders)
+        return False
+    if PendingRemoval.objects.filter(prefix__in=folders).delete()[0] < len(folders):
+        raise StorageDown
+    _clear_refusals(sender, uploads)
+    corrected = filing.corrected_studies(uploads)
+    for upload, case in zip(uploads, cases, strict=True):
+        _file_new(upload, case, filing.corrections_of_study(upload) if upload.study_uid in corrected else [])
+    _expose_and_audit(sender, cases)
+    matching.match_cases(cases)
+    vendor_matching.match_cases(cases)
     return True
 
 
@@ -209,10 +218,10 @@ def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Up
     else:
         if any((each.batch_id, each.path, each.sha256) == _place(upload) for each in earlier):
             upload.batch = None  # Its batch lists the file already, with other typed details.
-        _make_way(sender, [upload])
+        _clear_refusals(sender, [upload])
         upload.case, upload.outcome = case, Upload.Outcome.DUPLICATE
         upload.save()
-        _record(sender, [case])
+        _expose_and_audit(sender, [case])
         upload.corrections.set(filing.corrections_of_study(upload))
         changes.note([case])
     if owed_results.owe(upload):
@@ -248,7 +257,7 @@ def _is_live(upload: Upload) -> bool:
     return upload.route == Upload.Route.LIVE
 
 
-def _make_way(sender: Sender, uploads: Sequence[Upload]) -> None:
+def _clear_refusals(sender: Sender, uploads: Sequence[Upload]) -> None:
     """Check that the batch still exists, and remove its earlier refusals of these files."""
     _check_batch(sender)
     if sender.batch:
@@ -258,7 +267,7 @@ def _make_way(sender: Sender, uploads: Sequence[Upload]) -> None:
                 refused.delete()
 
 
-def _record(sender: Sender, cases: Sequence[Case]) -> None:
+def _expose_and_audit(sender: Sender, cases: Sequence[Case]) -> None:
     if sender.user and not (sender.blind and sender.user.is_reviewer):
         blinding.expose(sender.user, cases)
     audit.record_each(sender.user, Action.UPLOADED, cases)

@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db.models import QuerySet
 
-REACH = 10_000
+REACH = 2000
 # For rows that are costly to find, such as the few cases on which a model and a report differ.
 SHORT_REACH = 500
 

@@ -1,39 +1,58 @@
 """Chooses how many processes a worker and the web server run."""
 
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 
 from django.conf import settings
+from django.db import connection
 from joblib import cpu_count
 
 from classifier.network.engines import Device, EngineName, may_use_keras
 
 # One can train while the other scores, and one decodes while the other uses the GPU.
 FEWEST_PROCESSES = 2
-# Each has its own database connection, and PostgreSQL allows 100 by default. More cores become threads.
+# More cores than this become threads.
 MOST_PROCESSES = 16
 # A process needs about 0.4 GB. The rest is for very large images, and for the machine's other work.
 BYTES_PER_PROCESS = 2_000_000_000
-# Beyond this many, the case lock limits uploads. Each may have a database connection for every thread.
+# Beyond this many, the case lock limits uploads.
 MOST_WEB_PROCESSES = 4
 CORES_PER_WEB_PROCESS = 3
+# A worker's process uses one database connection and a web process up to 15. Each takes only a share of what
+# PostgreSQL allows, which leaves room for other machines.
+CONNECTIONS_PER_PROCESS = 10
+CONNECTIONS_PER_WEB_PROCESS = 50
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def worker_processes(device: Device, engine: EngineName | None, scores: bool) -> int:
-    """Return one process for each core that memory allows, unless the work is better done in threads."""
+    """Return one process for each core that there is room for, unless the work is better done in threads."""
     if settings.WORKER_PROCESSES:
         return max(FEWEST_PROCESSES, settings.WORKER_PROCESSES)
     if not scores or may_use_keras(device, engine):
         return FEWEST_PROCESSES
-    return max(FEWEST_PROCESSES, min(cpu_count(), memory_bytes() // BYTES_PER_PROCESS, MOST_PROCESSES))
+    return max(FEWEST_PROCESSES, min(cpu_count(), _room_for(CONNECTIONS_PER_PROCESS), MOST_PROCESSES))
 
 
 def web_processes() -> int:
     """Return one process for every few cores, since scoring needs most of them."""
-    fitting = min(cpu_count() // CORES_PER_WEB_PROCESS, memory_bytes() // BYTES_PER_PROCESS)
+    fitting = min(cpu_count() // CORES_PER_WEB_PROCESS, _room_for(CONNECTIONS_PER_WEB_PROCESS))
     return max(1, settings.WEB_PROCESSES or min(fitting, MOST_WEB_PROCESSES))
+
+
+def _room_for(connections_each: int) -> int:
+    """Return how many processes the memory and the database allow."""
+    return min(memory_bytes() // BYTES_PER_PROCESS, most_connections() // connections_each)
+
+
+def most_connections() -> int:
+    if connection.vendor == "sqlite":
+        return sys.maxsize
+    with connection.cursor() as cursor:
+        cursor.execute("SHOW max_connections")
+        return int(cursor.fetchone()[0])
 
 
 def memory_bytes() -> int:

@@ -64,7 +64,6 @@ def _started(work: Callable[[], Result], threads: int) -> Callable[[], Result]:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    """Keep the threads, since each new one would open its own connection to a bucket."""
     return ThreadPoolExecutor(threads)
 
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 LARGEST_GROUP = 64
 GROUP_SECONDS = 3.0
 """A group ends early after this long, so that results appear steadily even when images are slow to decode."""
-CHECK_SECONDS = 0.02
+CHECK_SECONDS = 0.05
 """The shortest time between two checks for urgent work."""
 
 

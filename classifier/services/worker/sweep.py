@@ -70,7 +70,6 @@ def sweep() -> None:
     vendor_upkeep.sweep()
     pictures.evict()
     erasure.empty_log()
-    upkeep.refresh_statistics()
 
 
 def _wake_idle_workers() -> None:

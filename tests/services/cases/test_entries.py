@@ -8,12 +8,12 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from classifier.imaging import sources
-from classifier.models import AuditEvent, Case, Exposure, PendingRemoval, Priority, Upload, Worker
+from classifier.models import AuditEvent, Batch, Case, Exposure, PendingRemoval, Priority, Upload, Worker
 from classifier.radiology.incoming import IncomingReport
 from classifier.services.cases import batches, corrections, entries, intake
 from classifier.services.radiology import intake as report_intake
 from classifier.services.shared import files, wakeups
-from classifier.services.shared.errors import StorageDown
+from classifier.services.shared.errors import Refusal, StorageDown
 from tests.support import phantom, records
 
 LARGER_THAN_AN_ICON = phantom.chest(size=(260, 260))
@@ -70,6 +70,7 @@ def what_was_filed():
 def test_groups_file_everything_as_single_files_would(admin, monkeypatch, seed):
     dice = random.Random(seed)
     contents = [awkward_file(dice) for _ in range(45)]
+    contents[30] = image(98, PatientID="P0", StudyInstanceUID="2.25.10", SOPInstanceUID="2.25.98")
     earlier = records.queued(admin, data=image(99, PatientID="P0", StudyInstanceUID="2.25.10"))
     corrections.correct(admin.user, earlier, {"patient_id": "Corrected"}, True)
     reports = [IncomingReport(f"Chest X-ray {n}. No pneumonia.", accessions=(f"A{n}",)) for n in range(8)]
@@ -84,6 +85,7 @@ def test_groups_file_everything_as_single_files_would(admin, monkeypatch, seed):
 
     assert filed[0] == filed[1]
     assert len(filed[0]["cases"]) > 25
+    assert [facts[1] for facts, *_ in filed[0]["cases"]].count("Corrected") >= 2
     assert any(texts for _, _, texts, _ in filed[0]["cases"])
 
 
@@ -137,6 +139,22 @@ def test_a_storage_failure_leaves_nothing_of_its_group(admin, monkeypatch):
 
     assert (Case.objects.count(), Upload.objects.count()) == (0, 0)
     assert not any(map(files.exists, keys))
+
+
+def test_erasing_a_batch_during_its_upload_leaves_no_file(admin, monkeypatch):
+    write, keys = files.write, []
+
+    def erase_and_write(key, data):
+        keys.append(key)
+        Batch.objects.all().delete()
+        write(key, data)
+
+    monkeypatch.setattr(files, "write", erase_and_write)
+
+    with pytest.raises(Refusal, match="erased"):
+        add(admin.user, map(image, range(3)))
+
+    assert list(map(files.exists, keys)) == [False] * 3
 
 
 def test_only_a_senders_first_few_images_are_urgent(admin):

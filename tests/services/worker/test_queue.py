@@ -148,7 +148,7 @@ def test_a_prediction_is_never_edited(site):
 
 def test_the_sweep_removes_a_file_whose_case_never_committed(site, monkeypatch):
     kept = records.queued()
-    monkeypatch.setattr("classifier.services.cases.intake._record", lambda *_: 1 / 0)
+    monkeypatch.setattr("classifier.services.cases.intake._expose_and_audit", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         records.queued()
     stray = f"{PendingRemoval.objects.get().prefix}/original"
