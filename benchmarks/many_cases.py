@@ -200,6 +200,7 @@ def _case(number: int, dice: random.Random) -> Case:
     case = Case(
         sha256=f"{number:064x}",
         status="scored",
+        original_removed=True,
         patient_id=f"P{number // 2}",
         patient_key=random.Random(number // 2).getrandbits(60),
         accession=f"A{number}",
