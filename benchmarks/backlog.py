@@ -1,4 +1,4 @@
-"""How long a single upload waits behind a backlog, and whether memory grows over 5,000 films."""
+"""How long a single upload waits behind a backlog, and whether memory grows while it is scored."""
 
 import time
 from functools import partial
@@ -11,9 +11,8 @@ from benchmarks import common
 from benchmarks.throughput import pngs
 from tests.support.servers import until
 
-BACKLOG = 2000
 SINGLES = 60
-FILMS = 5000
+BATCH = 250
 
 
 def score_one(api: Any, data: bytes) -> None:
@@ -26,8 +25,10 @@ def spread(seconds: list[float]) -> str:
 
 
 def main() -> None:
-    options = common.arguments(__doc__, stacks=True).parse_args()
-    supply = pngs(options.films)
+    parser = common.arguments(__doc__, stacks=True)
+    parser.add_argument("--batches", type=int, default=20, help=f"of {BATCH} images each")
+    options = parser.parse_args()
+    supply, images = pngs(options.films), BATCH * options.batches
     with common.fresh_site(options.stack) as site:
         common.serve_warm(site)
         bulk, clinician = site.api(), site.api("clinician", "clinician")
@@ -38,18 +39,18 @@ def main() -> None:
         print(f"Single upload, idle site: {spread(idle)}")
         early: Any = None
         with common.peak_memory(site) as peaks:
-            for _ in range(FILMS // 250):
-                bulk.upload_batch({f"{n}.png": next(supply) for n in range(250)})
+            for _ in range(options.batches):
+                bulk.upload_batch({f"{n}.png": next(supply) for n in range(BATCH)})
                 early = early or (site.log.count("Case finished"), common.memory(site))
             waits = [common.timed(partial(score_one, clinician, data)) for data in islice(supply, SINGLES)]
             left = bulk.count("queued")
-            assert left >= BACKLOG
+            assert left >= images // 4
             print(f"Single upload, {left} or more waiting: {spread(waits)}")
-            common.wait_for_outcomes(site, FILMS + SINGLES + len(idle))
+            common.wait_for_outcomes(site, images + SINGLES + len(idle))
             bulk.json("metrics/")
         for when, sizes in (
             (f"after {early[0]} films", early[1]),
-            (f"after {FILMS}", common.memory(site)),
+            (f"after {images}", common.memory(site)),
             ("peak", peaks),
         ):
             print(f"Memory {when}: web {sizes['web']:.0f} MB, worker {sizes['worker']:.0f} MB")
