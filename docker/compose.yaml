@@ -44,7 +44,6 @@ services:
   worker:
     <<: *cxrweb
     command: [worker, --device, cpu]
-    deploy: { replicas: 2 }
     stop_grace_period: 1m
     healthcheck: *worker-health
 
