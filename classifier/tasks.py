@@ -84,7 +84,8 @@ class Heartbeat(bootsteps.StartStopStep):
             try:
                 heartbeat.beat(node, lambda: worker.pool.info["processes"])
             except Exception:
-                logger.exception("A heartbeat was missed")
+                if worker.pool.active:  # A pool that has closed can no longer list its processes.
+                    logger.exception("A heartbeat was missed")
                 connection.close()
 
 

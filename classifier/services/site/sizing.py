@@ -15,7 +15,7 @@ from classifier.network.engines import Device, EngineName, may_use_keras
 FEWEST_PROCESSES = 2
 # More cores than this become threads.
 MOST_PROCESSES = 16
-# A process needs 0.4 to 0.8 GB, depending on its engine. The rest is for very large images, and for the machine's other work.
+# A process needs 0.4 to 0.8 GB. The rest is for very large images, and for the machine's other work.
 BYTES_PER_PROCESS = 2_000_000_000
 # Beyond this many, the case lock limits uploads.
 MOST_WEB_PROCESSES = 4
