@@ -55,7 +55,7 @@ def test_a_point_is_solved_on_tuning_patients_shown_on_the_others_and_then_score
     assert admin.post(f"/api/v1/models/{point.pk}/activate/").json()["active"]
     records.upload(admin, film(1))
     records.work(worker)
-    assert "threshold for Pneumonia" in admin.text(Case.objects.latest("pk").get_absolute_url())
+    assert "threshold for pneumonia" in admin.text(Case.objects.latest("pk").get_absolute_url())
 
 
 @pytest.mark.slow
