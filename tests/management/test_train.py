@@ -41,7 +41,7 @@ def test_the_papers_recipe_learns_a_folder_and_writes_only_its_head(tmp_path, im
     assert (out / "learning-curves.png").read_bytes().startswith(b"\x89PNG")
 
     card = run("model_card", "--model", out, "--paper", out, "--data", data)
-    assert "| Films | 3 |" in card
+    assert "| Images | 3 |" in card
     assert "| No augmentation (paper-unaugmented) | about 78% |" in card
     assert "Kermany" not in card
 
