@@ -11,7 +11,7 @@ from joblib import cpu_count
 
 from classifier.management.site_command import SiteCommand
 from classifier.models import Process
-from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle
+from classifier.network.engines import CPU_ENGINES, Device, EngineName, gpu_obstacle, may_use_keras
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
 from classifier.services.monitoring.processes import running
 from classifier.services.shared import wakeups
@@ -42,7 +42,7 @@ class Command(SiteCommand):
         self, *, device: Device, engine: EngineName | None, processes: int | None, queue: str | None, **_: Any
     ) -> None:
         if processes is None:
-            processes = sizing.worker_processes(device, engine, scores=queue != wakeups.TRAINING)
+            processes = sizing.worker_processes(queue == wakeups.TRAINING or may_use_keras(device, engine))
         if processes < (1 if queue else sizing.FEWEST_PROCESSES):
             raise CommandError(
                 "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."

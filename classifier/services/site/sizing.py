@@ -9,8 +9,6 @@ from django.conf import settings
 from django.db import connection
 from joblib import cpu_count
 
-from classifier.network.engines import Device, EngineName, may_use_keras
-
 # One can train while the other scores, and one decodes while the other uses the GPU.
 FEWEST_PROCESSES = 2
 # More cores than this become threads.
@@ -27,11 +25,11 @@ CONNECTIONS_PER_WEB_PROCESS = 50
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
-def worker_processes(device: Device, engine: EngineName | None, scores: bool) -> int:
+def worker_processes(prefers_threads: bool) -> int:
     """Return one process for each core that there is room for, unless the work is better done in threads."""
     if settings.WORKER_PROCESSES:
         return max(FEWEST_PROCESSES, settings.WORKER_PROCESSES)
-    if not scores or may_use_keras(device, engine):
+    if prefers_threads:
         return FEWEST_PROCESSES
     return max(FEWEST_PROCESSES, min(cpu_count(), _room_for(CONNECTIONS_PER_PROCESS), MOST_PROCESSES))
 

@@ -16,12 +16,11 @@ def test_a_worker_has_a_process_for_each_core_that_memory_allows(
     monkeypatch.setattr(sizing, "memory_bytes", lambda: gigabytes * GB)
     monkeypatch.setattr(sizing, "most_connections", lambda: 300)
 
-    assert sizing.worker_processes("cpu", None, scores=True) == processes
-    assert sizing.worker_processes("cpu", None, scores=False) == 2
-    assert sizing.worker_processes("gpu", "keras", scores=True) == 2
+    assert sizing.worker_processes(prefers_threads=False) == processes
+    assert sizing.worker_processes(prefers_threads=True) == 2
     for chosen, expected in ((1, 2), (5, 5)):
         settings.WORKER_PROCESSES = chosen
-        assert sizing.worker_processes("cpu", None, scores=True) == expected
+        assert sizing.worker_processes(prefers_threads=False) == expected
 
 
 @pytest.mark.parametrize(("limit", "is_limited"), [("max\n", False), ("1000000\n", True)])
@@ -51,6 +50,6 @@ def test_a_stock_postgresql_server_limits_the_processes(db, monkeypatch):
     monkeypatch.setattr(sizing, "cpu_count", lambda: 64)
     monkeypatch.setattr(sizing, "memory_bytes", lambda: 512 * GB)
 
-    chosen = sizing.worker_processes("cpu", None, scores=True), sizing.web_processes()
+    chosen = sizing.worker_processes(prefers_threads=False), sizing.web_processes()
 
     assert chosen == {"sqlite": (16, 4), "postgresql": (10, 2)}[connection.vendor]
