@@ -55,6 +55,7 @@ class ScoreCorrections:
         url_name="finding",
         permission_classes=[IsAdmin],
         parser_classes=[JSONParser],
+        metadata_class=None,  # For OPTIONS, DRF would look up an object that this route does not have.
     )
     def set_threshold(self, request: Request, model_id: str, finding: str) -> Response:
         """Correct an imported finding's threshold. It is a 409 if a validation uses the finding's scores."""

@@ -74,7 +74,8 @@ def _add_alone(arrival: Arrival) -> Upload:
 
 def _add_other(sender: Sender, entry: Entry) -> Upload:
     if result := result_files.read(data := entry.data or entry.head):
-        return result_files.submit(sender, entry.name, data, result)
+        if_unused = Upload.Outcome.REFUSED if entry.refused else Upload.Outcome.SKIPPED
+        return result_files.submit(sender, entry.name, data, result, if_unused)
     if entry.skipped:
         return turn_away(sender, entry.name, Upload.Outcome.SKIPPED, entry.skipped, entry.head)
     if entry.refused:

@@ -21,12 +21,18 @@ def may_send(sender: Sender) -> bool:
     return sender.route == Upload.Route.COMMAND or bool(sender.user and sender.user.is_reviewer)
 
 
-def submit(sender: Sender, path: str, data: bytes, result: VendorResult | vendor_reports.Unusable) -> Upload:
+def submit(
+    sender: Sender,
+    path: str,
+    data: bytes,
+    result: VendorResult | vendor_reports.Unusable,
+    if_unused: Upload.Outcome = Outcome.SKIPPED,
+) -> Upload:
     """Store the result if it is of use, and list the file in the sender's batch."""
     if not may_send(sender):
-        return turn_away(sender, path, Outcome.SKIPPED, intake.MAY_NOT_SEND, data)
+        return turn_away(sender, path, if_unused, intake.MAY_NOT_SEND, data)
     if not isinstance(result, VendorResult):
-        return turn_away(sender, path, Outcome.SKIPPED, result.value, data)
+        return turn_away(sender, path, if_unused, result.value, data)
     try:
         with case_lock():
             upload = turn_away(sender, path, Outcome.RESULT, intake.STORED, data)

@@ -187,3 +187,7 @@ def test_a_removal_in_progress_is_unusable_and_can_be_finished(
     admin.post(f"/models/{other().pk}/remove-scores/", {"finding": finding})
     assert Score.objects.count() == finally_left
     assert effects(send(admin, CORRECTED, out_of=100, threshold=5)) == ["new", "new"]
+
+
+def test_the_threshold_route_refuses_options_without_an_error(admin):
+    assert admin.options("/api/v1/score-imports/models/0/findings/0/").status_code == 405
