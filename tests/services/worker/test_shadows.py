@@ -335,6 +335,8 @@ def test_past_cases_are_scored_outside_the_pool_and_once_each(worker, admin, tmp
     version = install(toy_kind.write(tmp_path / "toy"))
     switch(admin, version, True)
     admin.post(f"/models/{version.pk}/score-past/")
+    # On PostgreSQL, the keys go on from earlier tests, which would leave thousands of empty ranges.
+    Backfill.objects.filter(last__lt=cases[0].pk).delete()
     assert not backfill.work_next(worker)
 
     # Switching shadow mode off drops the jobs that the pass has queued, which it must then queue again.
