@@ -16,7 +16,6 @@ from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
-from classifier.models.cases import UNSCORED
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 
@@ -71,8 +70,7 @@ class CaseFilter(CohortFilter):
     )
 
     def with_status(self, cases: CaseQuerySet, _: str, statuses: list[str]) -> CaseQuerySet:
-        # SQLite uses the index of unscored cases only if the query repeats that index's condition.
-        return cases.filter(Q() if Status.SCORED in statuses else UNSCORED, status__in=statuses)
+        return cases.with_status(*statuses)
 
     def with_label(self, cases: CaseQuerySet, _: str, labels: list[str]) -> CaseQuerySet:
         """Under `blind`, the label that the rows show."""

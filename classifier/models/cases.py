@@ -93,6 +93,10 @@ class CaseQuerySet(models.QuerySet["Case"]):
     def in_batch(self, *batches: int) -> Self:
         return self.filter(pk__in=Upload.objects.filter(batch__in=batches).values("case"))
 
+    def with_status(self, *statuses: str) -> Self:
+        # SQLite uses the index of unscored cases only if the query repeats that index's condition.
+        return self.filter(Q() if Status.SCORED in statuses else UNSCORED, status__in=statuses)
+
     def waiting(self) -> Self:
         return self.filter(status__in=WAITING)
 

@@ -15,7 +15,7 @@ from django.db.models import Count, Min, Q, QuerySet
 from django.db.models.functions import Now
 
 from classifier.models import Case, Process, Status, Worker
-from classifier.models.cases import UNSCORED, WAITING
+from classifier.models.cases import WAITING
 from classifier.services.monitoring import disk, processes
 from classifier.services.shared import files
 from classifier.services.shared.jobs import DATABASE_AWAY
@@ -93,7 +93,7 @@ def _listens_here(part: Process.Part, host: str, port: int) -> bool:
 
 def backlog() -> Backlog:
     queued = Q(status=Status.QUEUED)
-    figures = Case.objects.filter(UNSCORED, status__in=[*WAITING, Status.FAILED]).aggregate(
+    figures = Case.objects.with_status(*WAITING, Status.FAILED).aggregate(
         queued=Count("pk", filter=queued),
         running=Count("pk", filter=Q(status=Status.RUNNING)),
         failed=Count("pk", filter=Q(status=Status.FAILED)),
