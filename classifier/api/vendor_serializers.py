@@ -6,12 +6,12 @@ from typing import Any
 
 from rest_framework import serializers
 
-from classifier.dicomnet import vendor_results
-from classifier.dicomnet.vendor_results import LONGEST_NAME, MOST_STATEMENTS, Concept, Said, Statement
+from classifier import vendor_results
 from classifier.identifiers import identifier
 from classifier.models import Finding
 from classifier.models.patients import FACT_LENGTH, UID_LENGTH
 from classifier.services.vendors import products
+from classifier.vendor_results import LONGEST_NAME, MOST_STATEMENTS, Concept, Said, Statement
 
 ACCEPTED = "The result has been stored. It is linked to its image once both are here."
 # A sender's own words could name the patient, so a failure is recorded in these.

@@ -3,8 +3,8 @@
 import re
 
 from classifier.dicomnet.structured_reports import Code
-from classifier.dicomnet.vendor_results import Said, standard_key
 from classifier.identifiers import words
+from classifier.vendor_results import Said, standard_key
 
 _CODES = {
     Said.PRESENT: "SCT:52101004 SCT:373066001 SCT:410515003 SCT:410605003 SCT:410591008 SCT:10828004 "

@@ -6,9 +6,9 @@ from more_itertools import first
 
 from classifier.dicomnet import presence, roles
 from classifier.dicomnet.structured_reports import Code, Item, code_of
-from classifier.dicomnet.vendor_results import Concept, Said, concept, standard_key
 from classifier.identifiers import words
 from classifier.imaging.dicom import tags
+from classifier.vendor_results import Concept, Said, concept, standard_key
 
 # An item whose name has only such words is about the finding that it accompanies.
 _GENERIC_WORDS = re.compile(

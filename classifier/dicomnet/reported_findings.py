@@ -12,8 +12,8 @@ from more_itertools import first, split_before
 
 from classifier.dicomnet import presence, qualifiers, roles
 from classifier.dicomnet.structured_reports import Code, Item
-from classifier.dicomnet.vendor_results import Said, Statement, concept, standard_key
 from classifier.imaging.dicom import tags
+from classifier.vendor_results import Said, Statement, concept, standard_key
 
 UNCLEAR = "The report does not say clearly whether it is present."
 ALGORITHM_FAILED = "The product reported that its algorithm failed."

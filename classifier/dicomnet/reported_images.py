@@ -9,8 +9,8 @@ from pydicom.dataset import Dataset
 from classifier.dicomnet.roles import Role
 from classifier.dicomnet.structured_reports import Item, items
 from classifier.dicomnet.tables import FILM_CLASSES
-from classifier.dicomnet.vendor_results import Image, is_side_view
 from classifier.imaging.dicom import tags
+from classifier.vendor_results import Image, is_side_view
 
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 VIEW = Role("DCM:111031", r"(image )?view")

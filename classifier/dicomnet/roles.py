@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from classifier.dicomnet.structured_reports import Item
-from classifier.dicomnet.vendor_results import standard_key
+from classifier.vendor_results import standard_key
 
 
 @dataclass(frozen=True)

@@ -20,18 +20,18 @@ from classifier.dicomnet.structured_reports import (
     items,
 )
 from classifier.dicomnet.tables import VENDOR_REPORT_CLASSES
-from classifier.dicomnet.vendor_results import (
+from classifier.imaging.dicom import tags
+from classifier.imaging.dicom.facts import read_facts
+from classifier.imaging.headers import header_of
+from classifier.imaging.silence import silence
+from classifier.radiology.labelling.subject import CHEST, named
+from classifier.vendor_results import (
     LONGEST_NAME,
     MOST_IMAGES,
     MOST_STATEMENTS,
     Product,
     VendorResult,
 )
-from classifier.imaging.dicom import tags
-from classifier.imaging.dicom.facts import read_facts
-from classifier.imaging.headers import header_of
-from classifier.imaging.silence import silence
-from classifier.radiology.labelling.subject import CHEST, named
 
 MOST_BYTES, MOST_ITEMS = 4 << 20, 5000
 _EXAMINATION = Role("DCM:121058 DCM:123014", r"procedure reported|target region")

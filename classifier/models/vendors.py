@@ -5,11 +5,11 @@ from django.db.models import Q
 from django.urls import reverse
 from django.utils import timezone
 
-from classifier.dicomnet.vendor_results import LONGEST_NAME, Concept, Said, Statement
 from classifier.models.accounts import User
 from classifier.models.findings import Finding
 from classifier.models.patients import FACT_LENGTH, UID_LENGTH
 from classifier.models.versions import ModelVersion
+from classifier.vendor_results import LONGEST_NAME, Concept, Said, Statement
 
 
 class VendorProduct(models.Model):

@@ -10,7 +10,7 @@ from pydicom import uid
 
 from classifier.dicomnet import radiologist_reports, vendor_reports
 from classifier.dicomnet.vendor_reports import Unusable
-from classifier.dicomnet.vendor_results import VendorResult
+from classifier.vendor_results import VendorResult
 from tests.support import pacs
 from tests.support import vendor_reports as sr
 from tests.support.report_messages import dataset, structured_report

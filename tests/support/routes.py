@@ -3,12 +3,12 @@
 from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
-from classifier.dicomnet.vendor_results import Product
 from classifier.models import Alert, ApiToken, LabelSheet, Peer, ReadingSession, Report, TrainingJob, Webhook
 from classifier.services.labels import report_previews
 from classifier.services.site import accounts
 from classifier.services.vendors import products
 from classifier.sheets.report_sheets import ReportSheet
+from classifier.vendor_results import Product
 from tests.support import records, validations
 
 ROLES = ("stranger", "outsider", "clinician", "reviewer", "admin")

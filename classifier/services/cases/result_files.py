@@ -1,13 +1,13 @@
 """Takes in a vendor's structured report that was uploaded like an image."""
 
 from classifier.dicomnet import vendor_reports
-from classifier.dicomnet.vendor_results import VendorResult
 from classifier.imaging import sniffing
 from classifier.models import Upload
 from classifier.services.cases.intake import Sender, turn_away
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.services.vendors import intake
+from classifier.vendor_results import VendorResult
 
 Outcome = Upload.Outcome
 

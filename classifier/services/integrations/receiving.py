@@ -11,7 +11,6 @@ from django.db import connection
 from classifier.dicomnet import radiologist_reports, receiver, vendor_reports
 from classifier.dicomnet.sorting import Sorted, sort
 from classifier.dicomnet.tables import VENDOR_REPORT_CLASSES, StoreStatus
-from classifier.dicomnet.vendor_results import VendorResult
 from classifier.models import Peer, Priority, ReportOutcome, ReportRoute, Traffic, Upload, User
 from classifier.radiology import values
 from classifier.services.cases import intake
@@ -21,6 +20,7 @@ from classifier.services.radiology import intake as report_intake
 from classifier.services.shared.errors import Refusal, StorageDown
 from classifier.services.shared.jobs import DATABASE_AWAY
 from classifier.services.vendors import intake as vendor_intake
+from classifier.vendor_results import VendorResult
 
 logger = logging.getLogger(__name__)
 

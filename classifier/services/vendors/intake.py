@@ -2,11 +2,11 @@
 
 from dataclasses import asdict
 
-from classifier.dicomnet.vendor_results import VendorResult
 from classifier.models import Batch, ReportedImage, User, VendorReport
 from classifier.services.shared import keys
 from classifier.services.shared.locks import case_lock
 from classifier.services.vendors import mapping, matching, products
+from classifier.vendor_results import VendorResult
 
 STORED = "This is a vendor's result. It is linked to its image once both are here."
 MAY_NOT_SEND = "Only a DICOM node's account, a reviewer or an admin may send a vendor's result."

@@ -10,12 +10,12 @@ from django.db.models import Q
 from django.utils import timezone
 from more_itertools import chunked, map_reduce
 
-from classifier.dicomnet.vendor_results import Said, is_side_view
 from classifier.imaging.radiograph import ImageKind
 from classifier.models import Case, Copy, ReportedImage, Status, Upload, VendorProduct, VendorReport
 from classifier.services import blinding
 from classifier.services.radiology.matching import patient_key
 from classifier.services.vendors import scores
+from classifier.vendor_results import Said, is_side_view
 
 State = ReportedImage.State
 AT_ONCE = 200

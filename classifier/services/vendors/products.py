@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 from django.utils import timezone
 from django.utils.text import slugify
 
-from classifier.dicomnet.vendor_results import LONGEST_NAME, RADLEX, SNOMED, Product, Statement, standard_key
 from classifier.identifiers import fold, words
 from classifier.model_kinds import Vendor
 from classifier.models import Action, Finding, ModelVersion, VendorConcept, VendorProduct
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
+from classifier.vendor_results import LONGEST_NAME, RADLEX, SNOMED, Product, Statement, standard_key
 
 MOST_PRODUCTS, MOST_CONCEPTS = 500, 240
 TOO_MANY_PRODUCTS = (

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef, QuerySet
 from more_itertools import map_reduce
 
-from classifier.dicomnet.vendor_results import Said, Statement
 from classifier.models import Member, ReportedImage, Score, VendorConcept, VendorProduct
+from classifier.vendor_results import Said, Statement
 
 Answer = Score.Answer
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
 
-from pydicom.sr._snomed_dict import mapping as snomed_mapping
-
 from classifier.identifiers import fold
 
 LONGEST_NAME = 120
@@ -39,6 +37,9 @@ class Concept(NamedTuple):
 
 def standard_key(scheme: str, value: str) -> str:
     """Return the key of a standard code, or an empty string for another. SRT codes become SNOMED CT's."""
+    # The models import this module, and loading pydicom would slow the start of every command.
+    from pydicom.sr._snomed_dict import mapping as snomed_mapping
+
     if not (standard := _STANDARD_SCHEMES.get(scheme.upper())) or not value:
         return ""
     current = snomed_mapping["SRT"].get(value, value) if standard == SNOMED else value
