@@ -1,5 +1,6 @@
 """The embedded broker: kombu's SQLite transport, made prompt and self-cleaning."""
 
+from queue import Empty
 from sqlite3 import Connection
 from typing import Any
 
@@ -8,6 +9,10 @@ from kombu.transport import sqlalchemy
 from sqlalchemy import event
 
 PATIENCE_SECONDS = 0.1
+HAS_MESSAGE = """
+    SELECT 1 FROM kombu_message JOIN kombu_queue ON kombu_queue.id = queue_id
+    WHERE name = ? AND visible LIMIT 1
+"""
 
 
 def _tune(connection: Connection, _record: Any) -> None:
@@ -26,6 +31,10 @@ class Channel(sqlalchemy.Channel):
         return engine
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
+        # An idle worker polls all day, and kombu's own query is slow to build and takes the write lock.
+        with self.session.bind.connect() as connection:
+            if not connection.exec_driver_sql(HAS_MESSAGE, (queue,)).all():
+                raise Empty
         message = super()._get(queue)
         self.session.query(self.message_cls).filter_by(visible=False).delete()
         self.session.commit()
