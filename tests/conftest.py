@@ -13,6 +13,7 @@ from platformdirs import user_cache_path
 from classifier.models import Role, SiteSettings, User
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
+from classifier.network.scoring import Scorer
 from classifier.services.monitoring import disk
 from classifier.services.site import installation
 from classifier.services.worker.process import WorkerOptions, WorkerProcess
@@ -108,9 +109,21 @@ def two_reads(site):
     SiteSettings.objects.update(reads_required=2)
 
 
+@pytest.fixture(scope="session")
+def shipped_scorer(shipped, imagenet):
+    return Scorer.load(shipped, imagenet)
+
+
 @pytest.fixture
-def worker(site, settings, imagenet):
+def worker(site, settings, imagenet, shipped_scorer, monkeypatch):
     """A worker's process with the shipped model, which the test steps by hand."""
+    load = Scorer.load
+
+    def load_unless_shipped(bundle, *options):
+        is_shipped = bundle.checksum == shipped_scorer.bundle.checksum
+        return shipped_scorer if is_shipped else load(bundle, *options)
+
+    monkeypatch.setattr(Scorer, "load", load_unless_shipped)
     settings.IMAGENET_CACHE_DIR = imagenet.parent
     installation.install_shipped_model()
     process = WorkerProcess(WorkerOptions("test"))

@@ -60,7 +60,7 @@ def test_a_backup_taken_under_load_restores_on_the_other_stack(
     stop.set()
     load.join()
 
-    moved = new_site(destination)
+    moved = new_site(destination, bare=True)
     moved.run("restore", tmp_path / "site.zip")
     moved.serve()
     there = Api(moved, api.token)
@@ -100,7 +100,7 @@ def test_every_row_comes_back_and_a_damaged_backup_restores_nothing(new_site, tm
     damaged[table.header_offset + 100] ^= 0xFF
     (tmp_path / "damaged.zip").write_bytes(damaged)
 
-    fresh = new_site()
+    fresh = new_site()  # Its database has been migrated, unlike those of the other restores.
     assert "not a whole CXRweb backup" in fresh.run("restore", tmp_path / "damaged.zip", check=False).stderr
     assert not [path for path in fresh.data.glob("files/**/*") if path.is_file()]
     fresh.run("restore", whole)

@@ -28,7 +28,7 @@ def test_a_restored_site_is_paused_and_still_knows_what_was_erased(new_site, tmp
         live.kill()
 
         archive.start()
-        copy = new_site(launcher=UNGATED)
+        copy = new_site(bare=True, launcher=UNGATED)
         said = copy.run("restore", tmp_path / "site.zip").stdout
         lead, clinician = Api(copy.serve(), lead.token), Api(copy, clinician.token)
         # Scoring an upload takes far longer than the sweep needs to start sending.

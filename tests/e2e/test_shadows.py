@@ -68,7 +68,7 @@ def test_an_admin_runs_restored_models_over_past_cases_in_turns(new_site, visit,
     first.run("install_model", onnx_models.write(tmp_path / "works"), "--shadow")
     first.run("install_model", onnx_models.write_misbehaving(tmp_path / "grows", "grows"))
     first.run("backup", tmp_path / "backup.zip")
-    site = new_site(CXRWEB_SHADOW_PROCESSES="1")
+    site = new_site(bare=True, CXRWEB_SHADOW_PROCESSES="1")
     site.run("restore", tmp_path / "backup.zip")
     api = site.serve().api()
     grows, works = (each["id"] for each in api.json("models/")["results"][:2])

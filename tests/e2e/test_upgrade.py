@@ -133,6 +133,6 @@ def test_a_released_site_and_its_backup_open_whole(new_site, released, tmp_path,
     site.add_person("chief", "admin")
     switch_model(site, visit(site, "chief"), api, cases["plain"])
     site.kill()
-    restored = new_site(stack, launcher=UNGATED)
+    restored = new_site(stack, bare=True, launcher=UNGATED)
     restored.run("restore", tmp_path / "old.zip")
     check(restored, lead.token, cases, before)

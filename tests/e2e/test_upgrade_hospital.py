@@ -206,10 +206,10 @@ def test_a_connected_site_and_its_backup_open_whole(new_site, released, hospital
     check_alerts(hospital)
     check_later_images(hospital, before)
     check_studies(studies, old_studies)
-    upgraded_studies.check_a_new_backup_restores(studies, new_site(stack), tmp_path / "new.zip")
+    upgraded_studies.check_a_new_backup_restores(studies, new_site(stack, bare=True), tmp_path / "new.zip")
     site.kill()
 
-    restored = new_site(stack, launcher=UNGATED, **variables)
+    restored = new_site(stack, bare=True, launcher=UNGATED, **variables)
     restored.run("restore", tmp_path / "old.zip")
     hospital.turn_to(restored)
     restored.serve()

@@ -31,11 +31,11 @@ def released(scorer, film):
     return scorer.score([Film(film, released=True)])[0]
 
 
-def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
+def test_a_score_is_consistent_with_itself_and_with_the_case_page(shipped_scorer):
     film = chest()
-    score = released(cpu_scorer, film)
+    score = released(shipped_scorer, film)
     assert sum(score.probabilities) == pytest.approx(1)
-    calibration = Calibration(**cpu_scorer.bundle.manifest["calibration"])
+    calibration = Calibration(**shipped_scorer.bundle.manifest["calibration"])
     assert score.label == calibration.label(score.probabilities)
     assert score.heat_map.min() == score.heat_map[0, 0] == score.heat_map[0, -1] == 0  # Outside the lungs.
     assert score.heat_map.max() <= calibration.evidence(score.probabilities) + 1e-6
@@ -44,9 +44,11 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(cpu_scorer):
     assert np.array_equal(preprocessing_steps(film, "lungs", score.outline)[-1].picture, score.network_input)
 
 
-def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(cpu_scorer):
+def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(shipped_scorer):
     framed = np.pad(chest(), [(0, 0), (112, 0)], constant_values=255)
-    plain, score = cpu_scorer.score([Film.of(Radiograph(each, (0, 255)), True) for each in (chest(), framed)])
+    plain, score = shipped_scorer.score(
+        [Film.of(Radiograph(each, (0, 255)), True) for each in (chest(), framed)]
+    )
     assert score.probabilities == plain.probabilities
     left, top, right, bottom = score.heat_box
     assert ((left - 0.2) / 0.8, top, (right - 0.2) / 0.8, bottom) == pytest.approx(plain.heat_box)
@@ -55,9 +57,9 @@ def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(cpu_scorer)
     )
 
 
-def test_the_reported_pictures_get_the_references_result(cpu_scorer, shared):
+def test_the_reported_pictures_get_the_references_result(shipped_scorer, shared):
     def result(path):
-        return cpu_scorer.score([Film.of(decode((shared / path).read_bytes()))])[0]
+        return shipped_scorer.score([Film.of(decode((shared / path).read_bytes()))])[0]
 
     reference = result("intake/reference.png")
     for name in ("white_border_15", "black_border_30", "screenshot", "phone"):
@@ -69,26 +71,28 @@ def test_the_reported_pictures_get_the_references_result(cpu_scorer, shared):
             assert score.probabilities == pytest.approx(reference.probabilities, abs=0.1), name
 
 
-def test_a_film_unlike_the_training_films_is_flagged(cpu_scorer, shared):
+def test_a_film_unlike_the_training_films_is_flagged(shipped_scorer, shared):
     real = decode((shared / "intake" / "reference.png").read_bytes()).display()
     rows, columns = np.indices(real.shape) * 224 // len(real)
     behind_a_grid = np.where((rows % 8 < 2) | (columns % 8 < 2), real // 2, real)
-    assert released(cpu_scorer, real).strangeness < 1 < released(cpu_scorer, behind_a_grid).strangeness
-    assert released(cpu_scorer, behind_a_grid).uncertain
+    assert (
+        released(shipped_scorer, real).strangeness < 1 < released(shipped_scorer, behind_a_grid).strangeness
+    )
+    assert released(shipped_scorer, behind_a_grid).uncertain
 
 
-def test_a_result_does_not_depend_on_its_batch_mates(cpu_scorer):
+def test_a_result_does_not_depend_on_its_batch_mates(shipped_scorer):
     films = [chest(1), NOISE, chest(2, size=(900, 1100))]
-    first, held, last = cpu_scorer.score(films_of(films, [True, False, True]))
+    first, held, last = shipped_scorer.score(films_of(films, [True, False, True]))
     assert isinstance(held, Held)
-    assert first.probabilities == released(cpu_scorer, films[0]).probabilities
-    assert last.probabilities == released(cpu_scorer, films[2]).probabilities != first.probabilities
+    assert first.probabilities == released(shipped_scorer, films[0]).probabilities
+    assert last.probabilities == released(shipped_scorer, films[2]).probabilities != first.probabilities
 
 
-def test_the_keras_engine_agrees_on_a_cpu(cpu_scorer, shipped, imagenet):
+def test_the_keras_engine_agrees_on_a_cpu(shipped_scorer, shipped, imagenet):
     keras_scorer = Scorer.load(shipped, imagenet, engine="keras")
     films, flags = [chest(1), NOISE, chest(2), chest(3)], [True, False, True, True]
-    batched, single = keras_scorer.score(films_of(films, flags)), cpu_scorer.score(films_of(films, flags))
+    batched, single = keras_scorer.score(films_of(films, flags)), shipped_scorer.score(films_of(films, flags))
     assert keras_scorer.engine == "keras"
     assert batched.pop(1) == single.pop(1)
     for ours, theirs in zip(batched, single, strict=True):
@@ -106,16 +110,16 @@ def test_the_keras_engine_agrees_on_a_cpu(cpu_scorer, shipped, imagenet):
         (np.full((1, 1), 128, np.uint8), "another picture"),
     ],
 )
-def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(cpu_scorer, film, words):
-    assert words in cpu_scorer.score([Film(film)])[0].reason
-    assert released(cpu_scorer, film).doubt == scoring.RELEASED
+def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(shipped_scorer, film, words):
+    assert words in shipped_scorer.score([Film(film)])[0].reason
+    assert released(shipped_scorer, film).doubt == scoring.RELEASED
 
 
-def test_unseen_scenes_and_documents_are_held(cpu_scorer):
+def test_unseen_scenes_and_documents_are_held(shipped_scorer):
     rng = np.random.default_rng(2026)
     assert all(
         isinstance(each, Held)
-        for each in cpu_scorer.score([Film(synthetic_negatives.picture(rng)) for _ in range(40)])
+        for each in shipped_scorer.score([Film(synthetic_negatives.picture(rng)) for _ in range(40)])
     )
 
 
@@ -142,14 +146,14 @@ def test_an_implausible_outline_makes_a_confident_result_uncertain(shipped, imag
     assert score.doubt == lungs.implausibility(score.outline)
 
 
-def test_real_chests_pass_either_way_round_and_are_mostly_told_normal_from_abnormal(cpu_scorer, corpus):
+def test_real_chests_pass_either_way_round_and_are_mostly_told_normal_from_abnormal(shipped_scorer, corpus):
     folder = corpus.parent / "full_size"
     rows = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
     films = [cv2.imread(str(folder / row["file"]), cv2.IMREAD_GRAYSCALE) for row in rows]
-    scores = cpu_scorer.score(list(map(Film, films)))
+    scores = shipped_scorer.score(list(map(Film, films)))
     assert all(
         isinstance(each, Score)
-        for each in scores + cpu_scorer.score([Film(film[:, ::-1]) for film in films[::5]])
+        for each in scores + shipped_scorer.score([Film(film[:, ::-1]) for film in films[::5]])
     )
     pairs = [(score.label, row["label"]) for score, row in zip(scores, rows, strict=True)]
     assert np.mean([(called == "normal") == (label == "normal") for called, label in pairs]) > 0.7
