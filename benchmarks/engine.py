@@ -2,7 +2,8 @@
 
 python -m benchmarks.engine [--data corpus/manifest.csv] [--device gpu]
 
-With --data it times that manifest's `test` films and compares the engines' labels on all of them.
+With --data it times one of that manifest's `test` images, and compares the labels from int8 and float on
+all of them. The comparison uses the unsigned int8 kernels, which give the same sums on every CPU.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import network_input, shrink
 from classifier.imaging.radiograph import Grey
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
-from classifier.network.cpu_engines import checked_engine
+from classifier.network.cpu_engines import Int8Engine, checked_engine
+from classifier.network.engines import EngineName
 from classifier.network.head import Head
 from classifier.network.imagenet import ensure_imagenet
 from classifier.network.keras_engine import KerasEngine
@@ -97,6 +99,8 @@ def agreement(first: Scorer, second: Scorer, films: Sequence[Grey]) -> None:
     print(
         f"{first.engine} and {second.engine} agree on {same.sum()} of {len(same)} labels ({same.mean():.1%})"
     )
+    unflagged = np.array([not (ours.uncertain or theirs.uncertain) for ours, theirs in pairs])
+    print(f"They agree on {same[unflagged].sum()} of the {unflagged.sum()} that neither flags as uncertain")
     print(f"The largest difference in a probability is {np.abs(ours - theirs).max():.3f}")
 
 
@@ -112,13 +116,14 @@ def main() -> None:
         films = [example.picture for example in read_examples(options.data, Limits(), "test")]
     else:
         films = [shrink(np.random.default_rng(0).integers(256, size=(16, 16), dtype=np.uint8))]
-    keras_scorer = Scorer.load(bundle, imagenet, options.device, "keras")
     if options.device == "gpu":
         throughput(bundle, imagenet, films)
     else:
         one_film(bundle, imagenet, films[0])
     if options.data:
-        agreement(Scorer.load(bundle, imagenet), keras_scorer, films)
+        int8 = Int8Engine(vgg16_weights(bundle, imagenet), bundle.manifest["int8"]["ranges"], unsigned=True)
+        engine: EngineName = "keras" if options.device == "gpu" else "float"
+        agreement(Scorer(bundle, int8), Scorer.load(bundle, imagenet, options.device, engine), films)
 
 
 if __name__ == "__main__":
