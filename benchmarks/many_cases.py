@@ -133,7 +133,8 @@ def _copying(model: Any, copy: int) -> str:
 @transaction.atomic
 def _add(numbers: range) -> None:
     dice, version = random.Random(numbers.start), ModelVersion.objects.get(active=True)
-    readers, sender = list(User.objects.filter(role="reviewer")[:2]), User.objects.get(role="clinician")
+    *readers, occasional = User.objects.filter(role="reviewer").order_by("pk")
+    sender = User.objects.get(role="clinician")
     cases = [_case(number, dice) for number in numbers]
     Patient.objects.bulk_create(Patient(key) for key in {case.patient_key for case in cases})
     Case.objects.bulk_create(cases)
@@ -156,7 +157,7 @@ def _add(numbers: range) -> None:
     Read.objects.bulk_create(
         Read(case=case, reviewer=by, label=case.confirmed_label, blind=True) for case, by in read
     )
-    seen = [*read, *((case, sender) for case in cases)]
+    seen = [*read, *((case, sender) for case in cases), *((case, occasional) for case in cases[::50])]
     Exposure.objects.bulk_create(Exposure(case=case, user=by) for case, by in seen)
 
 

@@ -21,6 +21,8 @@ from tests.support.running import PASSWORD
 FEW = 100
 ROUNDS = 3
 MOST_LABELS = 10_000
+# The first two reviewers have read every confirmed case, and the third has seen 2% of all cases.
+PEOPLE = {"ada": "reviewer", "ben": "reviewer", "eve": "reviewer", "cleo": "clinician", "dan": "admin"}
 TABS = ("curves", "subgroups", "errors")
 DISAGREEMENTS = "disagreements=true&reference=report&confirmed_label=none"
 TRIAGE = "order=triage&confirmed_label=none"
@@ -42,7 +44,7 @@ def signed_in(site: Any, name: str) -> Callable[..., None]:
 
 
 def fill(site: Any, cases: int) -> None:
-    for name, role in (("ada", "reviewer"), ("ben", "reviewer"), ("cleo", "clinician"), ("dan", "admin")):
+    for name, role in PEOPLE.items():
         site.add_person(name, role)
     site.query("from classifier.services.site.installation import *\ninstall_shipped_model()")
     site.query(f"from benchmarks.many_cases import fill\nfill({cases})")
@@ -51,7 +53,7 @@ def fill(site: Any, cases: int) -> None:
 
 def page_seconds(site: Any, api: Any) -> dict[str, float]:
     """Return the median time of each page. The reviewer reads blind, and the admin does not."""
-    reviewer, clinician, admin = (signed_in(site, name) for name in ("ada", "cleo", "dan"))
+    reviewer, occasional, clinician, admin = (signed_in(site, name) for name in ("ada", "eve", "cleo", "dan"))
     case = api.json("cases/", confirmed_label="normal", date_to="2024-12-31")["results"][0]["id"]
     urgent = api.json(f"cases/?{TRIAGE}")["results"][5]["id"]
     pages: dict[str, Callable[[], object]] = {
@@ -65,9 +67,11 @@ def page_seconds(site: Any, api: Any) -> dict[str, float]:
         "Triage, clinician": partial(clinician, f"/cases/?{TRIAGE}"),
         "Triage, admin": partial(admin, f"/cases/?{TRIAGE}"),
         "Triage, blind reviewer": partial(reviewer, f"/cases/?{TRIAGE}"),
+        "Triage, occasional reviewer": partial(occasional, f"/cases/?{TRIAGE}"),
         "Disagreements": partial(reviewer, f"/cases/?{DISAGREEMENTS}"),
         "Case page": partial(reviewer, f"/cases/{case}/"),
         "Case page, from triage": partial(clinician, f"/cases/{urgent}/?{TRIAGE}"),
+        "The same, blind reviewer": partial(occasional, f"/cases/{urgent}/?{TRIAGE}"),
         "Worklist": partial(reviewer, "/read/resume/", reader="1"),
         "Reading disagreements": partial(reviewer, f"/read/resume/?{DISAGREEMENTS}", reader="1"),
         "Radiology reports": partial(reviewer, "/radiology-reports/"),

@@ -14,8 +14,7 @@ from classifier.api.case_files import CaseFiles
 from classifier.api.other_results import OtherResultSerializer
 from classifier.api.radiology import RadiologyReportSerializer, ReportCorrectionSerializer
 from classifier.api.tokens import only_uploads
-from classifier.filters.leaders import LeadersFirst
-from classifier.models import Case, CaseQuerySet
+from classifier.models import Case, CaseQuerySet, Upload
 from classifier.services import blinding
 from classifier.services.cases import batches, corrections, erasure, intake, searches
 from classifier.services.metrics import other_results
@@ -43,7 +42,7 @@ class CaseViewSet(CaseFiles):
         user = user_of(self.request)
         chosen = filters.CaseFilter(self.request.query_params, cases, request=self.request)
         with chosen.disclosing(user):
-            listed: Any = LeadersFirst(self.filter_queryset(cases), chosen.leading)
+            listed: Any = chosen.for_paging(self.filter_queryset(cases))
             page = blinding.disclose(user, self.paginate_queryset(listed) or [])
         chosen.cohort_of(cases).present(page)
         return self.get_paginated_response(shapes.CaseSerializer(page, many=True).data)
@@ -85,7 +84,8 @@ class CaseViewSet(CaseFiles):
             )
         upload, is_new = intake.submit_film(sender, image.name, data)
         assert upload.case
-        if user_of(request).is_reviewer and not self.get_queryset().with_id(upload.case.uuid).exists():
+        may_be_hidden = user_of(request).is_reviewer and upload.outcome != Upload.Outcome.NEW
+        if may_be_hidden and not self.get_queryset().with_id(upload.case.uuid).exists():
             raise Refusal("This X-ray is here already, in a validation that you are reading blind.")
         queue.await_outcome(upload.case.uuid, seconds)
         return self.present(upload.case, 202 if is_new else 200)

@@ -14,7 +14,8 @@ from django.http import QueryDict
 from classifier.filters import leaders
 from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
-from classifier.labels import LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
+from classifier.filters.leaders import UNRANKED, LeadersFirst
+from classifier.labels import CLASSES, LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
 from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
@@ -127,8 +128,8 @@ class CaseFilter(CohortFilter):
     def _rank(self, cohort: Cohort) -> Choice:
         """Return what an order by result sorts on. Results that the user may not see come last."""
         results = cohort.results
-        rank = Coalesce(results.urgency, -1.0) if self.chosen["order"] == "triage" else results.confidence
-        return Choice(When(cohort.is_shown, then=rank), default=-1.0, output_field=FloatField())
+        rank = Coalesce(results.urgency, UNRANKED) if self.chosen["order"] == "triage" else results.confidence
+        return Choice(When(cohort.is_shown, then=rank), default=UNRANKED, output_field=FloatField())
 
     @cached_property
     def leading(self) -> Q | None:
@@ -137,6 +138,22 @@ class CaseFilter(CohortFilter):
             return None
         cohort = self.cohort_of(Case.objects.none())
         return leaders.leading(self.chosen["order"], cohort.version) if cohort.follows_from_label else None
+
+    @cached_property
+    def ranked(self) -> Q | None:
+        """Match every case that can have a rank, if this is the triage list of a reviewer who reads blind."""
+        if not (self.request and self.is_valid() and self.chosen["order"] == "triage"):
+            return None
+        cohort = self.cohort_of(Case.objects.none())
+        is_unconfirmed = self.chosen["confirmed_label"] == ["none"] and not self.chosen["blind"]
+        if not is_unconfirmed or cohort.version or cohort.target != CLASSES:
+            return None
+        keys = blinding.few_unconfirmed_that_may_be_open(self.request.user, leaders.MOST_RANKED)
+        return None if keys is None else Q(pk__in=keys)
+
+    def for_paging(self, cases: AnnotatedCases) -> LeadersFirst:
+        """Wrap this filter's sorted cases, so that a page of them is read in the quickest way."""
+        return LeadersFirst(cases, self.leading, lambda: self.ranked)
 
     def disclosing(self, user: User) -> AbstractContextManager[None]:
         """Record what the list gives away beyond its own rows, by how it is filtered or sorted."""

@@ -2,10 +2,13 @@
 
 Cases above a cut-off come before all others, and an index finds them. A page that lies among these leaders is
 read from them alone. Any other page is read from the whole list, so the shortcut never changes the order.
+
+A blind reviewer may see few results, so most of their triage list has no rank. That list is read in two
+parts: the cases that have a rank, and then the others in their order of arrival.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from django.db.models import Q
 
@@ -15,6 +18,10 @@ from classifier.models import AnnotatedCases, Case, ModelVersion, Prediction
 REACH = 5000
 # The three probabilities add up to 1 within this.
 ROUNDING = 1e-5
+# The rank of a case that has no result, or one that the user may not see.
+UNRANKED = -1.0
+# A list with more ranked cases than this is not read in two parts.
+MOST_RANKED = 10_000
 
 
 def leading(order: str, version: ModelVersion | None) -> Q | None:
@@ -50,6 +57,8 @@ class LeadersFirst:
 
     cases: AnnotatedCases
     leading: Q | None
+    find_ranked: Callable[[], Q | None]
+    """Matches at least every case that has a rank, or gives None unless those are known to be few."""
 
     def count(self) -> int:
         return self.cases.count()
@@ -58,5 +67,18 @@ class LeadersFirst:
         return self.cases.order_by()
 
     def __getitem__(self, rows: slice) -> list[Case]:
-        found: list[Any] = list(self.cases.filter(self.leading)[rows]) if self.leading else []
-        return found if len(found) == rows.stop - rows.start else list(self.cases[rows])
+        size = rows.stop - rows.start
+        if self.leading and len(found := list(self.cases.filter(self.leading)[rows])) == size:
+            return found
+        if not (ranked := self.find_ranked()):
+            return list(self.cases[rows])
+        first_part = self.cases.filter(ranked, rank__gt=UNRANKED)
+        if len(found := list(first_part[rows])) == size:
+            return found
+        ahead = rows.start + len(found) if found else first_part.count()
+        return [*found, *unranked(self.cases)[max(0, rows.start - ahead) : rows.stop - ahead]]
+
+
+def unranked(cases: AnnotatedCases) -> AnnotatedCases:
+    """Return the end of a triage list, in an order that an index gives."""
+    return cases.filter(rank=UNRANKED).order_by("pk")

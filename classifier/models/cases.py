@@ -45,6 +45,7 @@ class Status(models.TextChoices):
 
 WAITING = (Status.QUEUED, Status.RUNNING)
 UNSCORED = ~Q(status=Status.SCORED)
+UNCONFIRMED = Q(status=Status.SCORED, confirmed_label="")
 
 
 class Priority(models.IntegerChoices):
@@ -101,7 +102,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self.filter(status__in=WAITING)
 
     def unconfirmed(self) -> Self:
-        return self.filter(status=Status.SCORED, confirmed_label="")
+        return self.filter(UNCONFIRMED)
 
     def held_out(self, wanted: bool = True) -> Self:
         """The patients whom local training never sees, or with False the others."""
@@ -206,8 +207,9 @@ class Case(Original, Job, ImageFacts):
             models.Index(
                 fields=["shuffle", "readers", "conflicts_with", "status", "confirmed_label"],
                 name="unconfirmed",
-                condition=Q(status=Status.SCORED, confirmed_label=""),
+                condition=UNCONFIRMED,
             ),
+            models.Index(fields=["id", "readers"], name="unconfirmed_by_id", condition=UNCONFIRMED),
         ]
         constraints = [
             models.CheckConstraint(condition=Q(status__in=Status.values), name="known_status"),

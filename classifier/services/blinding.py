@@ -126,6 +126,16 @@ def is_open(user: User, case: str = "") -> Q:
     )
 
 
+def few_unconfirmed_that_may_be_open(user: User, most: int) -> set[int] | None:
+    """Return keys that include every scored, unconfirmed case open to the user, or None if they are many."""
+    if not closes_cases(user):
+        return None
+    unconfirmed = Case.objects.unconfirmed().values_list("pk", flat=True)
+    seen = Exposure.objects.filter(user=user, case__in=unconfirmed).values_list("case", flat=True)
+    keys = {*seen[: most + 1], *unconfirmed.filter(readers__gt=0)[: most + 1]}
+    return keys if len(keys) <= most else None
+
+
 def is_being_read_blind(case: str) -> Exists:
     """Match the rows whose case anyone is reading blind in a validation. `case` is the path to it."""
     running = Participant.objects.blind().values("validation")

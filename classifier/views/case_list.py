@@ -12,7 +12,7 @@ from more_itertools import first
 
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
-from classifier.filters.leaders import LeadersFirst
+from classifier.filters.leaders import UNRANKED, unranked
 from classifier.identifiers import fold
 from classifier.models import Case, CaseQuerySet, Upload
 from classifier.services import blinding
@@ -63,11 +63,16 @@ class Listing:
             self.chosen.cohort_of(self.cases).present(cases)
 
     def neighbours(self, case: Case) -> tuple[Case | None, Case | None]:
-        """The cases before and after this one, even if a correction has just taken it off the list."""
+        """Return the cases before and after this one, even if a correction has just taken it off the list."""
         if not self.chosen.is_valid():
             return None, None
-        if self.chosen.chosen["order"] in BY_RESULT:
-            case.rank = self.chosen.rank_of(case)  # type: ignore[attr-defined]
+        if (order := self.chosen.chosen["order"]) in BY_RESULT:
+            case.rank = rank = self.chosen.rank_of(case)  # type: ignore[attr-defined]
+            if order == "triage" and rank == UNRANKED:
+                rest = unranked(self.cases)
+                previous = rest.filter(pk__lt=case.pk).last()
+                with_rank = self.cases.filter(rank__gt=UNRANKED)  # type: ignore[misc]
+                return previous or self._last_with_rank(with_rank), rest.filter(pk__gt=case.pk).first()
         later = Q(pk__in=[])
         for field in reversed(self.chosen.ordering):
             name, lookup = field.lstrip("-"), "lt" if field.startswith("-") else "gt"
@@ -78,9 +83,12 @@ class Listing:
         before = others.filter(~later, Q((f"{name}__{OPPOSITE[lookup]}e", value)))
         after = others.filter(later, Q((f"{name}__{lookup}e", value)))
         leading = self.chosen.leading
-        if leading and self.cases.filter(leading, pk=case.pk).exists():
-            before = before.filter(leading)
-        return before.last(), first(LeadersFirst(after, leading)[0:1], None)
+        is_leader = leading and self.cases.filter(leading, pk=case.pk).exists()
+        previous = before.filter(leading).last() if is_leader else self._last_with_rank(before)
+        return previous, first(self.chosen.for_paging(after)[0:1], None)
+
+    def _last_with_rank(self, cases: CaseQuerySet) -> Case | None:
+        return cases.filter(self.chosen.ranked or Q()).last()
 
 
 def suggestions(request: Request) -> dict[str, list[str]]:
@@ -102,7 +110,7 @@ def case_list(request: Request) -> HttpResponse:
     disagreements = listing.chosen.is_valid() and listing.chosen.chosen["disagreements"]
     with listing.chosen.disclosing(request.user):
         cases = listing.cases.with_results().prefetch_related("uploads")
-        page = page_of(request, LeadersFirst(cases, listing.chosen.leading), is_costly=disagreements)
+        page = page_of(request, listing.chosen.for_paging(cases), is_costly=disagreements)
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
     context = {

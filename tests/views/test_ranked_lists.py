@@ -10,7 +10,8 @@ from django.utils import timezone
 
 from classifier.filters import leaders
 from classifier.labels import LABELS
-from classifier.models import Case, ModelVersion, Prediction
+from classifier.models import Case, ModelVersion, Prediction, SiteSettings
+from classifier.services import blinding
 from tests.support import records
 
 CASES = 60
@@ -54,6 +55,26 @@ def test_the_shortcut_changes_no_page(ranked, request, monkeypatch, order, role,
     for reach in (3, 14, 45):
         monkeypatch.setattr(leaders, "REACH", reach)
         assert everything_listed(person, query) == sorted_in_full
+
+
+@pytest.mark.parametrize("opened", [0, 3, 8, 20])
+def test_a_blind_reviewers_triage_is_the_same_when_read_in_two_parts(ranked, reviewer, monkeypatch, opened):
+    SiteSettings.objects.update(reads_required=2)
+    chosen = list(Case.objects.unconfirmed().order_by("-pk")[:opened])
+    blinding.expose(reviewer.user, chosen[1:])
+    for case in chosen[:1]:
+        assert reviewer.post(f"/api/v1/cases/{case.uuid}/reads/", {"label": "normal"}).status_code == 201
+        assert case in Case.objects.unconfirmed()
+    query = "order=triage&confirmed_label=none"
+    in_two_parts = everything_listed(reviewer, query)
+
+    monkeypatch.setattr(blinding, "few_unconfirmed_that_may_be_open", lambda *_: None)
+
+    assert everything_listed(reviewer, query) == in_two_parts
+    _, ids, rows, neighbours = in_two_parts
+    assert {str(case.uuid) for case in chosen} == set(rows[: len(chosen)])
+    around = [(rows[at - 1] if at else None, rows[at + 1]) for at in range(0, len(ids), 3)]
+    assert [tuple(each and str(each.uuid) for each in pair) for pair in neighbours] == around
 
 
 @pytest.mark.parametrize("order", ["triage", "confidence"])
