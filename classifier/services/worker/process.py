@@ -88,8 +88,12 @@ class WorkerProcess:
             self.check_in(**state)
             self._reported = state
 
+    def check_in_if_missing(self) -> None:
+        """Restore this process's row if it went stale, or the sweep dropped it, while the machine slept."""
+        if not Worker.objects.alive().filter(pk=self.id).exists():
+            self.check_in()
+
     def check_in(self, **state: str) -> None:
-        """Also brings back a row that the sweep dropped while this machine slept."""
         identity = {"node": self.options.node, "pid": os.getpid(), "scores": self.options.scores}
         Worker.objects.update_or_create(
             id=self.id, defaults={**identity, "seen_at": Now(), **(state or self._reported)}

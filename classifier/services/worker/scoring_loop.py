@@ -19,7 +19,7 @@ def score_for_a_turn(process: WorkerProcess) -> None:
     """Works until nothing waits. A long backlog is handed back now and then, so other queues get a turn."""
     end = time.monotonic() + settings.SCORING_TURN.total_seconds()
     try:
-        process.check_in()
+        process.check_in_if_missing()
         while not process.stopping and (
             derived_files.make_next(process.id) or scoring.score_next(process) or backfill.work_next(process)
         ):
