@@ -4,7 +4,6 @@ import copy
 import json
 import re
 import socket
-import sys
 from typing import Any
 
 from django.conf import settings
@@ -81,6 +80,12 @@ class Parser(HTTPRequestParser):
 class Channel(HTTPChannel):
     parser_class = Parser
 
+    def _flush_outbufs_below_high_watermark(self) -> None:
+        """Never wait for a slow client. The part of a reply that it has not read goes to temporary files.
+
+        Raising the watermark would do the same, but waitress also frees what has been sent at that size.
+        """
+
 
 class Lanes:
     """Separate threads for each kind of request, in place of waitress's one pool."""
@@ -132,8 +137,6 @@ def serving(listeners: list[socket.socket], are_shared: bool) -> Any:
         connection_limit=500,
         asyncore_use_poll=True,
         recv_bytes=1 << 20,
-        # A reply that its client does not read goes to a temporary file, and never holds a thread.
-        outbuf_high_watermark=sys.maxsize,
         ident="CXRweb",
         **proxy,
     )
