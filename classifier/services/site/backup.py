@@ -134,10 +134,11 @@ def _originals_in(archive: zipfile.ZipFile) -> Iterator[Original]:
 
 def _write_film(archive: zipfile.ZipFile, original: Original) -> list[str]:
     """Returns the keys of what is lost."""
-    is_whole = (
-        not original.original_removed and _write_file(archive, original.original_key) == original.sha256
+    is_expected = not original.original_removed
+    is_whole = is_expected and _write_file(archive, original.original_key) == original.sha256
+    lost = (
+        [original.original_key] if is_expected and not is_whole and integrity.is_still_kept(original) else []
     )
-    lost = [original.original_key] if not is_whole and integrity.is_still_kept(original) else []
     if isinstance(original, Case) and original.has_picture:
         _write_file(archive, original.small_key)
         if not (is_whole and CachedPicture.objects.filter(case=original.pk).exists()):
