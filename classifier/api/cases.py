@@ -84,7 +84,7 @@ class CaseViewSet(CaseFiles):
             )
         upload, is_new = intake.submit_film(sender, image.name, data)
         assert upload.case
-        may_be_hidden = user_of(request).is_reviewer and upload.outcome != Upload.Outcome.NEW
+        may_be_hidden = user_of(request).is_reviewer and not (is_new and upload.outcome == Upload.Outcome.NEW)
         if may_be_hidden and not self.get_queryset().with_id(upload.case.uuid).exists():
             raise Refusal("This X-ray is here already, in a validation that you are reading blind.")
         queue.await_outcome(upload.case.uuid, seconds)

@@ -75,10 +75,7 @@ class LeadersFirst:
         first_part = self.cases.filter(ranked, rank__gt=UNRANKED)
         if len(found := list(first_part[rows])) == size:
             return found
-        ahead = rows.start + len(found) if found else first_part.count()
-        return [*found, *unranked(self.cases)[max(0, rows.start - ahead) : rows.stop - ahead]]
-
-
-def unranked(cases: AnnotatedCases) -> AnnotatedCases:
-    """Return the end of a triage list, in an order that an index gives."""
-    return cases.filter(rank=UNRANKED).order_by("pk")
+        ahead = rows.start + len(found) if found else first_part[: rows.start].count()
+        # It is the first part's complement, so that a case that has just become open is still listed.
+        second_part = self.cases.filter(~ranked | Q(rank=UNRANKED)).order_by("pk")
+        return [*found, *second_part[max(0, rows.start - ahead) : rows.stop - ahead]]

@@ -1,6 +1,7 @@
 """The case list. Its filters are in the URL."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from django.contrib import messages
 from django.db.models import Q
@@ -12,7 +13,7 @@ from more_itertools import first
 
 from classifier import filters
 from classifier.filters.cases import BY_RESULT
-from classifier.filters.leaders import UNRANKED, unranked
+from classifier.filters.leaders import UNRANKED
 from classifier.identifiers import fold
 from classifier.models import Case, CaseQuerySet, Upload
 from classifier.services import blinding
@@ -69,9 +70,10 @@ class Listing:
         if (order := self.chosen.chosen["order"]) in BY_RESULT:
             case.rank = rank = self.chosen.rank_of(case)  # type: ignore[attr-defined]
             if order == "triage" and rank == UNRANKED:
-                rest = unranked(self.cases)
+                listed: Any = self.cases
+                rest = listed.filter(rank=UNRANKED).order_by("pk")
                 previous = rest.filter(pk__lt=case.pk).last()
-                with_rank = self.cases.filter(rank__gt=UNRANKED)  # type: ignore[misc]
+                with_rank = listed.filter(rank__gt=UNRANKED)
                 return previous or self._last_with_rank(with_rank), rest.filter(pk__gt=case.pk).first()
         later = Q(pk__in=[])
         for field in reversed(self.chosen.ordering):

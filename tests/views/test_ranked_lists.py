@@ -57,7 +57,7 @@ def test_the_shortcut_changes_no_page(ranked, request, monkeypatch, order, role,
         assert everything_listed(person, query) == sorted_in_full
 
 
-@pytest.mark.parametrize("opened", [0, 3, 8, 20])
+@pytest.mark.parametrize("opened", [0, 3, 4, 20])
 def test_a_blind_reviewers_triage_is_the_same_when_read_in_two_parts(ranked, reviewer, monkeypatch, opened):
     SiteSettings.objects.update(reads_required=2)
     chosen = list(Case.objects.unconfirmed().order_by("-pk")[:opened])
@@ -66,8 +66,13 @@ def test_a_blind_reviewers_triage_is_the_same_when_read_in_two_parts(ranked, rev
         assert reviewer.post(f"/api/v1/cases/{case.uuid}/reads/", {"label": "normal"}).status_code == 201
         assert case in Case.objects.unconfirmed()
     query = "order=triage&confirmed_label=none"
+    with CaptureQueriesContext(connection) as queries:
+        reviewer.json(f"cases/?{query}")
+    assert any('ORDER BY "classifier_case"."id" ASC LIMIT' in each["sql"] for each in queries)
     in_two_parts = everything_listed(reviewer, query)
 
+    monkeypatch.setattr(leaders, "MOST_RANKED", 2)
+    assert everything_listed(reviewer, query) == in_two_parts
     monkeypatch.setattr(blinding, "few_unconfirmed_that_may_be_open", lambda *_: None)
 
     assert everything_listed(reviewer, query) == in_two_parts

@@ -4,9 +4,11 @@ import re
 
 import pytest
 
-from classifier.models import Exposure
+from classifier.models import Case, Exposure
 from classifier.services.site import accounts
+from classifier.services.worker import scoring_loop
 from tests.support import records
+from tests.support.phantom import film
 from tests.support.servers import ROOT
 from tests.support.validations import JSON, answer, call, started
 
@@ -63,6 +65,23 @@ def test_a_validations_reader_stays_blind_with_it_off_and_is_told_why(admin, rev
     assert (found["count"], found["blinding"][:15]) == (0, "1 matching case")
     answer(reviewer, validation, case, "normal")
     assert call(admin, validation, "freeze")["figures"]["readers"][0]["not_blind"] == 0
+
+
+@pytest.mark.parametrize("sent_it_first", [True, False])
+def test_a_reader_who_uploads_a_hidden_image_is_told_why_it_has_no_result(
+    admin, reviewer, worker, sent_it_first
+):
+    def upload(person):
+        return person.post("/api/v1/cases/", {"image": records.file_of(film())})
+
+    assert upload(reviewer if sent_it_first else admin).status_code == 202
+    Case.objects.update(released=True)
+    scoring_loop.score_for_a_turn(worker)
+    started(admin, [reviewer])
+
+    reply = upload(reviewer)
+
+    assert (reply.status_code, "validation that you are reading blind" in reply.text) == (409, True)
 
 
 def test_a_search_says_that_file_names_are_left_out_only_while_blind(reviewer):

@@ -5,6 +5,7 @@ import sys
 from datetime import timedelta
 from types import SimpleNamespace
 
+import pytest
 from django.db import OperationalError
 from django.utils import timezone
 
@@ -24,6 +25,18 @@ def test_a_clock_that_is_set_back_hides_no_dead_worker(worker, admin):
     Case.objects.filter(pk=records.queued().pk).update(status="running", claim=worker.id, lease_until=later)
     sweep.sweep()
     assert (Case.objects.get().status, health.scoring_problem()) == ("queued", health.NO_WORKER)
+
+
+@pytest.mark.parametrize("was_dropped", [False, True])
+def test_a_worker_that_wakes_from_sleep_is_ready_again_on_its_next_turn(worker, was_dropped):
+    scoring_loop.score_for_a_turn(worker)
+    Worker.objects.update(seen_at=timezone.now() - timedelta(hours=1))
+    if was_dropped:
+        Worker.objects.all().delete()
+
+    scoring_loop.score_for_a_turn(worker)
+
+    assert Worker.objects.ready().get().pk == worker.id
 
 
 def test_a_worker_whose_engine_cannot_load_shows_as_broken(worker, admin, monkeypatch):
