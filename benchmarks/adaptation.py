@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from benchmarks import common
-from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.labels import COVID19, LABELS, OTHER_FINDING, TRAINING_LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.head import Calibration
@@ -95,7 +95,9 @@ def answers_of(bundle: Bundle, features: Any) -> Answers:
 
 
 def features_of(scorer: Scorer, films: list[Grey]) -> Any:
-    scores: list[Any] = [scorer.score([Film(film, released=True)])[0] for film in tqdm(films, "Scoring")]
+    scores: list[Any] = [
+        scorer.score([ScoringInput(film, released=True)])[0] for film in tqdm(films, "Scoring")
+    ]
     return np.stack([score.features for score in scores])
 
 

@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from platformdirs import user_cache_path
 
-from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import network_input, shrink
 from classifier.imaging.radiograph import Grey
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.cpu_engines import Int8Engine, checked_engine
 from classifier.network.engines import EngineName
@@ -35,8 +35,8 @@ CALLS = 5
 GPU_BATCHES = (1, 8, 32, 64)
 
 
-def released(pictures: Sequence[Grey]) -> list[Film]:
-    return [Film(picture, released=True) for picture in pictures]
+def released(pictures: Sequence[Grey]) -> list[ScoringInput]:
+    return [ScoringInput(picture, released=True) for picture in pictures]
 
 
 def median_milliseconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
@@ -63,7 +63,7 @@ def one_film(bundle: Bundle, imagenet: Path, film: Grey) -> None:
         {
             "Keras model.predict": lambda: model.predict(channels[None], verbose=0),
             engine.name: lambda: engine.maps([channels]),
-            "whole score": lambda: scorer.score([Film(film, released=True)]),
+            "whole score": lambda: scorer.score([ScoringInput(film, released=True)]),
             "segmenter": lambda: segmenter.outline(film),
             "gate": lambda: gate.hold_reason(film),
             "heat map": lambda: head.grad_cam(maps, head.features(maps)),

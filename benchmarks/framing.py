@@ -9,8 +9,8 @@ from numpy.random import Generator
 
 from benchmarks import common
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Grey, Radiograph
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.results import Score
 from classifier.network.scoring import Scorer
@@ -46,7 +46,7 @@ def main() -> None:
     scorer, rng = Scorer.load(Bundle.open(options.model), common.imagenet()), np.random.default_rng(0)
 
     def result(grey: Grey) -> tuple[str, bool]:
-        (score,) = scorer.score([Film.of(Radiograph(grey, (0, 255)))])
+        (score,) = scorer.score([ScoringInput.of(Radiograph(grey, (0, 255)))])
         return (score.label, score.uncertain) if isinstance(score, Score) else ("held", True)
 
     films = [decode(path.read_bytes()).display() for path in sorted(options.films.glob("*.png"))]

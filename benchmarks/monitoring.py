@@ -20,9 +20,9 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from benchmarks import common
-from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Grey
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.familiarity import summary_of
 from classifier.network.results import Score
@@ -75,7 +75,7 @@ def seen_of(scorer: Scorer, pictures: Sequence[Grey]) -> Seen:
             filters=is_scored and summary_of(result.features).astype("<f2").tobytes(),
         )
 
-    rows = [row(scorer.score([Film(picture)])[0]) for picture in pictures]
+    rows = [row(scorer.score([ScoringInput(picture)])[0]) for picture in pictures]
     return Seen(devices.summaries_of(rows), devices.flags_of(rows))
 
 

@@ -21,11 +21,11 @@ from tests.support import launcher
 
 @functools.cache
 def _film() -> Any:
-    from classifier.imaging.film import Film
     from classifier.imaging.preprocessing import shrink
+    from classifier.imaging.scoring_input import ScoringInput
     from tests.support import phantom
 
-    return Film(shrink(phantom.chest()), released=True)
+    return ScoringInput(shrink(phantom.chest()), released=True)
 
 
 def patch_decoding(decoding: Any) -> None:
@@ -34,7 +34,9 @@ def patch_decoding(decoding: Any) -> None:
 
 
 def patch_film(film: Any) -> None:
-    film.Film.of = lambda radiograph, _: replace(_film(), fingerprint=f"{zlib.crc32(radiograph.pixels):016x}")
+    film.ScoringInput.of = lambda radiograph, _: replace(
+        _film(), fingerprint=f"{zlib.crc32(radiograph.pixels):016x}"
+    )
 
 
 def patch_network(scoring: Any) -> None:
@@ -74,7 +76,7 @@ def patch_locks(locks: Any) -> None:
 
 launcher.PATCHES |= {
     "classifier.imaging.decoding": patch_decoding,
-    "classifier.imaging.film": patch_film,
+    "classifier.imaging.scoring_input": patch_film,
     "classifier.network.scoring": patch_network,
     "classifier.services.shared.locks": patch_locks,
     "classifier.services.worker.scoring": patch_loop,

@@ -270,7 +270,7 @@ SPECTACULAR_SETTINGS = {
     "COMPONENT_SPLIT_REQUEST": True,
     "SCHEMA_PATH_PREFIX": "/api/v1/",
     "ENUM_NAME_OVERRIDES": {
-        "Answer": "classifier.models.Answer",
+        "Answer": "classifier.models.Label",
         "Label": "classifier.labels.LABELS",
         "StatusEnum": "classifier.models.Status",
         "JobStatus": "classifier.models.JobStatus",

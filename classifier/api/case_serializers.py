@@ -7,7 +7,7 @@ from rest_framework import serializers
 
 from classifier.imaging import sniffing
 from classifier.labels import ABSENT, DISCLAIMER, LABELS, PRESENT, SIDE_NAMES
-from classifier.models import Answer, Case, ConfirmedBy, Pcr, Presence, Read
+from classifier.models import Case, ConfirmedBy, Label, Pcr, Presence, Read
 from classifier.models.patients import FACT_LENGTH, pseudonym
 from classifier.models.reading import NOTE_LENGTH
 from classifier.services.cases import copies
@@ -90,14 +90,14 @@ class CaseSerializer(serializers.ModelSerializer):
     prediction = PredictionSerializer(
         source="counted_result", allow_null=True, help_text="In a list with `version`, that version's."
     )
-    confirmed_label = OptionalChoice(Answer.choices)
+    confirmed_label = OptionalChoice(Label.choices)
     confirmed_by = OptionalChoice(ConfirmedBy.choices)
     pcr = OptionalChoice(Pcr.choices)
     findings = serializers.SerializerMethodField(
         help_text="The confirmed findings, by code. One that is not listed is unknown. Empty while blinded."
     )
     state = serializers.CharField(help_text="Send it with a read, to have a stale one refused.")
-    blind_label = OptionalChoice(Answer.choices, help_text="What blind reads alone give.")
+    blind_label = OptionalChoice(Label.choices, help_text="What blind reads alone give.")
     patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
     patient_id = serializers.CharField(allow_blank=True)
     accession = serializers.CharField(allow_blank=True)
@@ -230,7 +230,7 @@ class NewCaseSerializer(serializers.Serializer):
 
 
 class ReadSerializer(serializers.ModelSerializer):
-    label = serializers.ChoiceField(Answer.choices)  # type: ignore[assignment]
+    label = serializers.ChoiceField(Label.choices)  # type: ignore[assignment]
     note = serializers.CharField(
         max_length=NOTE_LENGTH, allow_blank=True, default="", help_text="Needed to adjudicate."
     )

@@ -5,7 +5,7 @@ from rest_framework import serializers
 from classifier.api.base import ByName, UserByName
 from classifier.api.case_serializers import FindingsField
 from classifier.filters import selection_of
-from classifier.models import Answer, ModelVersion, Validation
+from classifier.models import Label, ModelVersion, Validation
 from classifier.models.reading import NOTE_LENGTH
 from classifier.stats.planning import METRICS
 
@@ -133,7 +133,7 @@ class ProgressSerializer(serializers.Serializer):
 
 
 class WeighedSerializer(serializers.Serializer):
-    label = serializers.ChoiceField(Answer.choices, allow_blank=True)  # type: ignore[assignment]
+    label = serializers.ChoiceField(Label.choices, allow_blank=True)  # type: ignore[assignment]
     findings = FindingsField()
     note = serializers.CharField(allow_blank=True)
 
@@ -151,7 +151,7 @@ class CaseChoiceSerializer(serializers.Serializer):
 
 class ValidationAnswerSerializer(CaseChoiceSerializer):
     label = serializers.ChoiceField(  # type: ignore[assignment]
-        Answer.choices,
+        Label.choices,
         allow_blank=True,
         default="",
         help_text="Needed if the validation asks only about pneumonia or COVID-19. "

@@ -15,7 +15,7 @@ from classifier.api.case_serializers import CountSerializer
 from classifier.api.metrics import csv_download
 from classifier.api.reports import ReportSerializer
 from classifier.filters import selection_of
-from classifier.models import Answered, Case, Participant, Validation
+from classifier.models import BaseRead, Case, Participant, Validation
 from classifier.services.validations import conduct, listing, plans, readiness, reading, reports
 
 NOTHING: dict[int, Any] = {204: None}
@@ -109,7 +109,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
         shown = [
             {
                 "case": task.member.case.uuid,
-                "adjudicate": task.kind == Answered.Kind.ADJUDICATION,
+                "adjudicate": task.kind == BaseRead.Kind.ADJUDICATION,
                 "blind": reading.is_blind(task),
                 "reads": reading.reads_to_weigh(task),
             }

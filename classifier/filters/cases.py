@@ -16,7 +16,7 @@ from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.filters.leaders import UNRANKED, LeadersFirst
 from classifier.labels import CLASSES, LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
-from classifier.models import AnnotatedCases, Answer, Case, CaseQuerySet, Status, User
+from classifier.models import AnnotatedCases, Case, CaseQuerySet, Label, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 
@@ -42,7 +42,7 @@ class CaseFilter(CohortFilter):
     )
     uncertain = FlagFilter(method="shapes_cohort", label="Uncertain only")
     confirmed_label = AnyChoice(
-        choices=[("none", "Not confirmed"), *Answer.choices],
+        choices=[("none", "Not confirmed"), *Label.choices],
         method="with_label",
         label="Confirmed",
         empty_label="Any",

@@ -1,7 +1,7 @@
 from classifier.models.accounts import ApiToken, Role, Scope, User
 from classifier.models.audit import Action, AuditedCases, AuditEvent
 from classifier.models.cases import AnnotatedCases, Case, CaseQuerySet, Priority, Status
-from classifier.models.choices import Answer, Label
+from classifier.models.choices import Label, PredictedClass
 from classifier.models.connections import Destination, Peer, Pull, PullItem, RequestedSeries, Traffic
 from classifier.models.corrections import Correction
 from classifier.models.deliveries import Delivery, Event, Webhook
@@ -33,15 +33,15 @@ from classifier.models.radiology import (
     ReportTally,
     SpotCheck,
 )
-from classifier.models.reading import Answered, Assignment, Exposure, FindingExposure, Read, ReadingSession
+from classifier.models.reading import Assignment, BaseRead, Exposure, FindingExposure, Read, ReadingSession
 from classifier.models.references import CaseFinding, ConfirmedBy, Pcr, Reference
 from classifier.models.reports import FrozenExport, FrozenRows, KeptHeadline, Report, Withdrawal
 from classifier.models.uploads import Batch, LabelSheet, Search, Upload
 from classifier.models.validations import (
     Amendment,
-    Member,
+    CohortCase,
     Participant,
-    RemovedMember,
+    RemovedCase,
     Task,
     Validation,
     ValidationRead,
@@ -54,13 +54,12 @@ __all__ = [
     "Alert",
     "Amendment",
     "AnnotatedCases",
-    "Answer",
-    "Answered",
     "ApiToken",
     "Assignment",
     "AuditEvent",
     "AuditedCases",
     "Backfill",
+    "BaseRead",
     "Batch",
     "CachedPicture",
     "Case",
@@ -68,6 +67,7 @@ __all__ = [
     "CaseQuerySet",
     "CaseReport",
     "Change",
+    "CohortCase",
     "ConfirmedBy",
     "Copy",
     "Correction",
@@ -88,7 +88,6 @@ __all__ = [
     "Label",
     "LabelCorrection",
     "LabelSheet",
-    "Member",
     "ModelVersion",
     "Original",
     "Overlay",
@@ -98,6 +97,7 @@ __all__ = [
     "Peer",
     "PendingRemoval",
     "PhraseList",
+    "PredictedClass",
     "Prediction",
     "Presence",
     "Priority",
@@ -108,7 +108,7 @@ __all__ = [
     "Read",
     "ReadingSession",
     "Reference",
-    "RemovedMember",
+    "RemovedCase",
     "Report",
     "ReportKey",
     "ReportLabel",

@@ -14,7 +14,7 @@ from django.utils.functional import cached_property
 
 from classifier.labels import POSITIVE_CLASSES
 from classifier.models.accounts import User
-from classifier.models.choices import Answer
+from classifier.models.choices import Label
 from classifier.models.facts import ImageFacts
 from classifier.models.fields import KeyedForeignKey
 from classifier.models.jobs import Job
@@ -154,12 +154,12 @@ class Case(Original, Job, ImageFacts):
     frame = models.JSONField(null=True)
 
     # These follow from the case's reads and references: see services/reading/references.py.
-    confirmed_label = models.CharField(max_length=16, choices=Answer, blank=True)
+    confirmed_label = models.CharField(max_length=16, choices=Label, blank=True)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
     confirmed_since = models.DateTimeField(null=True)
-    blind_label = models.CharField(max_length=16, choices=Answer, blank=True)
-    first_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)
-    second_blind_answer = models.CharField(max_length=16, choices=Answer, blank=True)
+    blind_label = models.CharField(max_length=16, choices=Label, blank=True)
+    first_blind_answer = models.CharField(max_length=16, choices=Label, blank=True)
+    second_blind_answer = models.CharField(max_length=16, choices=Label, blank=True)
     disputed = models.BooleanField(default=False)
     readers = models.SmallIntegerField(default=0)
     reads_required = models.SmallIntegerField(null=True)
@@ -218,7 +218,7 @@ class Case(Original, Job, ImageFacts):
             ),
             models.CheckConstraint(
                 condition=Q(confirmed_label="", confirmed_by="")
-                | Q(confirmed_label__in=Answer.values, confirmed_by__in=ConfirmedBy.values),
+                | Q(confirmed_label__in=Label.values, confirmed_by__in=ConfirmedBy.values),
                 name="a_confirmed_label_has_a_source",
             ),
         ]

@@ -12,7 +12,7 @@ from classifier.labels import (
     SIDE_NAMES,
     sides_of,
 )
-from classifier.models.choices import Label
+from classifier.models.choices import PredictedClass
 from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
 from classifier.network.head import UNLIKELY_BUT_POSSIBLE
@@ -23,7 +23,7 @@ class Prediction(WrittenOnce):
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="predictions", db_index=False)
     version = models.ForeignKey("ModelVersion", models.PROTECT, related_name="predictions")
-    label = models.CharField(max_length=16, choices=Label)
+    label = models.CharField(max_length=16, choices=PredictedClass)
     p_normal = models.FloatField()
     p_pneumonia = models.FloatField()
     p_covid19 = models.FloatField()

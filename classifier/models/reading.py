@@ -5,7 +5,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from classifier.models.accounts import User
-from classifier.models.choices import Answer
+from classifier.models.choices import Label
 from classifier.models.frozen import WrittenOnce
 
 NOTE_LENGTH = 2000
@@ -54,7 +54,7 @@ class ReadQuerySet(models.QuerySet[Any]):
         return self.filter(from_disagreements=True, undone=False)
 
 
-class Answered(models.Model):
+class BaseRead(models.Model):
     """One answer for one case. A correction or an undo marks it superseded and changes nothing else."""
 
     class Kind(models.TextChoices):
@@ -63,7 +63,7 @@ class Answered(models.Model):
 
     kind = models.CharField(max_length=16, choices=Kind, default=Kind.READ)
     # Blank for a readable image in a validation that asks about each finding separately.
-    label = models.CharField(max_length=16, choices=Answer, blank=True)
+    label = models.CharField(max_length=16, choices=Label, blank=True)
     # A `Presence` for the code of each finding that the reader was asked about, and for no other.
     findings = models.JSONField(default=dict)
     note = models.TextField(blank=True, max_length=NOTE_LENGTH)
@@ -76,7 +76,7 @@ class Answered(models.Model):
         abstract = True
 
 
-class Read(Answered):
+class Read(BaseRead):
     """In routine reading."""
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
@@ -96,7 +96,7 @@ class Read(Answered):
                 condition=Q(superseded_at=None),
                 name="one_current_answer_a_reviewer",
             ),
-            models.CheckConstraint(condition=Q(label__in=Answer.values), name="known_answer"),
+            models.CheckConstraint(condition=Q(label__in=Label.values), name="known_answer"),
             models.CheckConstraint(
                 condition=~Q(kind="adjudication", note=""), name="an_adjudication_has_a_reason"
             ),

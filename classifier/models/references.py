@@ -37,7 +37,7 @@ class Reference(models.Model):
     source = models.CharField(max_length=16, choices=Source)
     # Null for a three-class label and for a PCR result.
     finding = models.ForeignKey(Finding, models.PROTECT, null=True, related_name="+", db_index=False)
-    # A `Presence` if there is a finding, and otherwise an `Answer` or a `Pcr`.
+    # A `Presence` if there is a finding, and otherwise a `Label` or a `Pcr`.
     label = models.CharField(max_length=16)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+", db_index=False)

@@ -14,7 +14,7 @@ from classifier.labels import PNEUMONIA, POSITIVE_CLASSES
 from classifier.models.accounts import User
 from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
-from classifier.models.reading import Answered, ReadQuerySet
+from classifier.models.reading import BaseRead, ReadQuerySet
 
 MOST_CASES = 50_000
 MOST_READS = 5
@@ -130,7 +130,7 @@ class Participant(models.Model):
         return f"Reader {self.number}"
 
 
-class Member(models.Model):
+class CohortCase(models.Model):
     """A case in a validation's cohort."""
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="members")
@@ -152,10 +152,10 @@ class Member(models.Model):
         constraints = [models.UniqueConstraint(fields=["validation", "case"], name="in_a_cohort_once")]
 
     def __str__(self) -> str:
-        return f"Member {self.pk}"
+        return f"Cohort case {self.pk}"
 
 
-class RemovedMember(models.Model):
+class RemovedCase(models.Model):
     """A case that has left a cohort because it no longer exists. Only its id and the cause are kept."""
 
     class Cause(models.TextChoices):
@@ -170,14 +170,14 @@ class RemovedMember(models.Model):
         ordering = ["pk"]
 
     def __str__(self) -> str:
-        return f"Removed member {self.pk}"
+        return f"Removed case {self.pk}"
 
     @staticmethod
-    def record(user: User | None, members: "models.QuerySet[Member]", cause: "RemovedMember.Cause") -> None:
+    def record(user: User | None, members: "models.QuerySet[CohortCase]", cause: "RemovedCase.Cause") -> None:
         """Record that these members are about to be deleted with their cases, and amend their validations."""
         leaving = list(members.values_list("validation", "case__uuid"))
-        RemovedMember.objects.bulk_create(
-            RemovedMember(validation_id=pk, case=case, cause=cause) for pk, case in leaving
+        RemovedCase.objects.bulk_create(
+            RemovedCase(validation_id=pk, case=case, cause=cause) for pk, case in leaving
         )
         for pk, count in Counter(pk for pk, _ in leaving).items():
             change = f"Removed {count:,} image{pluralize(count)} from the cohort"
@@ -193,9 +193,9 @@ class TaskQuerySet(models.QuerySet["Task"]):
 class Task(models.Model):
     """A case that a participant is to read or to adjudicate. A dispute has one for each who may decide it."""
 
-    member = models.ForeignKey(Member, models.CASCADE, related_name="tasks")
+    member = models.ForeignKey(CohortCase, models.CASCADE, related_name="tasks")
     participant = models.ForeignKey(Participant, models.CASCADE, related_name="tasks")
-    kind = models.CharField(max_length=16, choices=Answered.Kind, default=Answered.Kind.READ)
+    kind = models.CharField(max_length=16, choices=BaseRead.Kind, default=BaseRead.Kind.READ)
     # Its place in that participant's own shuffled order.
     place = models.FloatField()
     done = models.BooleanField(default=False)
@@ -212,8 +212,8 @@ class Task(models.Model):
         return f"Task {self.pk}"
 
 
-class ValidationRead(Answered):
-    member = models.ForeignKey(Member, models.CASCADE, related_name="reads")
+class ValidationRead(BaseRead):
+    member = models.ForeignKey(CohortCase, models.CASCADE, related_name="reads")
     participant = models.ForeignKey(Participant, models.CASCADE, related_name="answers")
     confidence = models.PositiveSmallIntegerField(
         null=True, validators=[MinValueValidator(1), MaxValueValidator(5)]

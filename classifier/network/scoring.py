@@ -10,10 +10,10 @@ import numpy as np
 from joblib import cpu_count
 
 from classifier.imaging import lungs
-from classifier.imaging.film import Film
 from classifier.imaging.framing import out_of_frame
 from classifier.imaging.preprocessing import SIZE, Channels, network_input, shrink
 from classifier.imaging.radiograph import Radiograph
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.network.bundle import Bundle
 from classifier.network.engines import Device, Engine, EngineName, NoEngine, load_engine
 from classifier.network.familiarity import Familiarity, summary_of
@@ -71,10 +71,10 @@ class Scorer:
         """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits a CPU's engine."""
         weights = vgg16_weights(bundle, imagenet)
         scorer = cls(bundle, load_engine(weights, bundle.manifest["int8"], device, engine, threads))
-        scorer.score([Film(np.zeros((SIZE, SIZE), np.uint8), released=True)])
+        scorer.score([ScoringInput(np.zeros((SIZE, SIZE), np.uint8), released=True)])
         return scorer
 
-    def score(self, films: Sequence[Film]) -> list[Score | Held]:
+    def score(self, films: Sequence[ScoringInput]) -> list[Score | Held]:
         """Holds or scores each film."""
         prepared = list(self._map(self._prepare, films))
         maps = iter(self._engine.maps([each.channels for each in prepared if isinstance(each, _Prepared)]))
@@ -82,10 +82,10 @@ class Scorer:
 
     def classify(self, radiograph: Radiograph) -> Classified:
         """Score an image that has already passed the active model's gate."""
-        (score,) = self.score([Film.of(radiograph, released=True)])
+        (score,) = self.score([ScoringInput.of(radiograph, released=True)])
         return Classified(cast(Score, score), self.engine)
 
-    def _prepare(self, film: Film) -> _Prepared | Held:
+    def _prepare(self, film: ScoringInput) -> _Prepared | Held:
         if film.hold_reason and not film.released:
             return Held(film.hold_reason)
         small = shrink(film.small)

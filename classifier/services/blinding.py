@@ -23,11 +23,11 @@ from classifier.models import (
     Case,
     CaseFinding,
     CaseQuerySet,
+    CohortCase,
     Exposure,
     Finding,
     FindingExposure,
     FrozenRows,
-    Member,
     Participant,
     RadiologyReport,
     Read,
@@ -100,7 +100,7 @@ def can_pool(cases: AnnotatedCases) -> bool:
 def _hidden(user: User | None) -> QuerySet[Any] | None:
     """Return the keys of the cases that are hidden from the user, or None to keep most queries simple."""
     reading = list(blind_in(user).values_list("validation", flat=True)) if user else []
-    return Member.objects.filter(validation__in=reading).values("case") if reading else None
+    return CohortCase.objects.filter(validation__in=reading).values("case") if reading else None
 
 
 def is_not_hidden(user: User | None, case: str = "pk") -> Q:
@@ -139,7 +139,7 @@ def few_unconfirmed_that_may_be_open(user: User, most: int) -> set[int] | None:
 def is_being_read_blind(case: str) -> Exists:
     """Match the rows whose case anyone is reading blind in a validation. `case` is the path to it."""
     running = Participant.objects.blind().values("validation")
-    return Exists(Member.objects.filter(case=OuterRef(case), exclusion="", validation__in=running))
+    return Exists(CohortCase.objects.filter(case=OuterRef(case), exclusion="", validation__in=running))
 
 
 def _with_openness(cases: CaseQuerySet, test: Q) -> CaseQuerySet:
@@ -385,7 +385,7 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
         Reference.objects.filter(case=case, user=user),
         RadiologyReport.objects.filter(cases=case, senders=user),
         ReportedImage.objects.filter(case=case, report__senders=user),
-        Member.objects.filter(case=case, seen_by=user),
+        CohortCase.objects.filter(case=case, seen_by=user),
         _seen_in_reports(FrozenRows.objects.filter(case=case), user, findings),
     )
     saw = Q(Q(sent_at__isnull=False), *map(Exists, evidence), _connector=Q.OR)
@@ -407,16 +407,16 @@ def begin_reading(participant: Participant) -> None:
 
 
 @case_lock()
-def disclose_reads(user: User, member: Member) -> None:
+def disclose_reads(user: User, member: CohortCase) -> None:
     """Record that an adjudicator has seen colleagues' reads, which unblinds the case in other validations."""
-    _mark_seen(user, Member.objects.filter(case=member.case_id).exclude(pk=member.pk))
+    _mark_seen(user, CohortCase.objects.filter(case=member.case_id).exclude(pk=member.pk))
 
 
-def _mark_seen(user: User, members: QuerySet[Member]) -> None:
-    link = Member.seen_by.through
-    links = [link(member_id=pk, user_id=user.pk) for pk in members.values_list("pk", flat=True)]
+def _mark_seen(user: User, members: QuerySet[CohortCase]) -> None:
+    link = CohortCase.seen_by.through
+    links = [link(cohortcase_id=pk, user_id=user.pk) for pk in members.values_list("pk", flat=True)]
     link.objects.bulk_create(links, ignore_conflicts=True)
 
 
-def would_read_member_blind(user: User, member: Member) -> bool:
+def would_read_member_blind(user: User, member: CohortCase) -> bool:
     return not member.seen_by.filter(pk=user.pk).exists()

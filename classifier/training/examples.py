@@ -13,10 +13,10 @@ import numpy as np
 from tqdm import tqdm
 
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.limits import Limits
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.imaging.sources import walk
 from classifier.labels import LABELS, TRAINING_LABELS
 from classifier.sheets import label_sheets
@@ -60,8 +60,8 @@ class Example:
     """The decoder's reason to hold the film."""
     fingerprint: str = ""
 
-    def film(self, released: bool = False) -> Film:
-        return Film(self.picture, self.hold_reason, released)
+    def film(self, released: bool = False) -> ScoringInput:
+        return ScoringInput(self.picture, self.hold_reason, released)
 
 
 def in_split(examples: Sequence[Example], split: str) -> list[Example]:
@@ -141,7 +141,7 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
             if entry.refused:
                 raise BadData(f"{name}: {entry.refused}")
             radiograph = _decode(entry.data, limits, name)
-            film = Film.of(radiograph)
+            film = ScoringInput.of(radiograph)
             yield Example(
                 name,
                 label,
@@ -193,7 +193,7 @@ def _example(row: SheetRow, label: str, split: str, table: Path, limits: Limits)
             raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
 
     radiograph = read("file_name")
-    film, mask = Film.of(radiograph), None
+    film, mask = ScoringInput.of(radiograph), None
     if row.cells["lung_mask"]:
         height, width = radiograph.pixels.shape
         left, top, right, bottom = np.rint(np.multiply(film.frame, [width, height] * 2)).astype(int)

@@ -16,7 +16,7 @@ from classifier.training.examples import Example
 from classifier.training.recipes import LungRecipe
 
 
-class FilmTargets(NamedTuple):
+class ImageTargets(NamedTuple):
     pneumonia: float
     pneumonia_weight: float
     covid19: float
@@ -33,9 +33,9 @@ def is_used(example: Example, recipe: LungRecipe) -> bool:
     return is_verified(example, recipe.noisy_sources) or example.label != NORMAL
 
 
-def targets_of(example: Example, recipe: LungRecipe) -> FilmTargets:
+def targets_of(example: Example, recipe: LungRecipe) -> ImageTargets:
     weight = recipe.other_finding_weight if example.label == OTHER_FINDING else 1
-    return FilmTargets(
+    return ImageTargets(
         pneumonia=example.label in POSITIVE_CLASSES[PNEUMONIA],
         pneumonia_weight=weight * is_verified(example, recipe.noisy_sources),
         covid19=example.label == COVID19,

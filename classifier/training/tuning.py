@@ -24,7 +24,7 @@ from classifier.training.examples import Example
 from classifier.training.fitting import History, Minibatch, fit, random_batches, warm_cosine
 from classifier.training.fixed_blocks import FIXED, OUTPUT_SHAPE, FixedBlocks
 from classifier.training.recipes import LungRecipe
-from classifier.training.targets import FilmTargets, is_verified, sampling_shares, targets_of
+from classifier.training.targets import ImageTargets, is_verified, sampling_shares, targets_of
 
 Outlined = tuple[Example, Outline]
 
@@ -45,7 +45,7 @@ def two_step_loss(targets: Any, logits: Any) -> Any:
 
     A batch lists its images' first views, and then their second views in reverse order.
     """
-    target = FilmTargets(*ops.unstack(targets, axis=1))
+    target = ImageTargets(*ops.unstack(targets, axis=1))
 
     def question(truth: Any, weight: Any, log_odds: Any, paired: Any) -> Any:
         smoothed = truth * (1 - LABEL_SMOOTHING) + LABEL_SMOOTHING / 2
@@ -61,7 +61,7 @@ def two_step_loss(targets: Any, logits: Any) -> Any:
 
 
 def accuracy(targets: Any, logits: Any) -> Any:
-    target = FilmTargets(*ops.unstack(targets, axis=1))
+    target = ImageTargets(*ops.unstack(targets, axis=1))
     pneumonia, covid19 = (ops.cast(each > 0, "float32") for each in _log_odds(logits))
     wrong = ops.maximum(
         target.pneumonia_weight * ops.abs(pneumonia - target.pneumonia),

@@ -11,7 +11,7 @@ from django.contrib.auth.forms import (
 )
 
 from classifier.labels import COVID19, PNEUMONIA
-from classifier.models import Action, Answer, Case, Finding, Report, Scope, SiteSettings, User
+from classifier.models import Action, Case, Finding, Label, Report, Scope, SiteSettings, User
 from classifier.models.originals import is_short_id
 from classifier.models.patients import FACT_LENGTH
 from classifier.models.reading import NOTE_LENGTH
@@ -117,7 +117,7 @@ class SettingsForm(forms.ModelForm):
 
 
 class ReadForm(forms.Form):
-    label = forms.ChoiceField(choices=Answer.choices)
+    label = forms.ChoiceField(choices=Label.choices)
     note = forms.CharField(max_length=NOTE_LENGTH, required=False)
     state = forms.CharField(required=False)
     # The findings that the page showed. Any other finding stays unknown, even if the site now asks about it.

@@ -15,7 +15,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_POST
 
 from classifier.labels import LABELS, PRESENT, UNREADABLE
-from classifier.models import Answered, Finding
+from classifier.models import BaseRead, Finding
 from classifier.services import blinding
 from classifier.services.cases import studies
 from classifier.services.reading.reads import NeedsReason
@@ -37,19 +37,19 @@ def _queue(request: Request, pk: int | None) -> Queue:
     return RoutineQueue(request) if pk is None else ValidationQueue(request, pk)
 
 
-def _marked_by_all(reads: Sequence[Answered]) -> list[str]:
+def _marked_by_all(reads: Sequence[BaseRead]) -> list[str]:
     codes = reads[0].findings if reads else []
     return [code for code in codes if all(read.findings.get(code) == PRESENT for read in reads)]
 
 
-def _differences(reads: Sequence[Answered]) -> str:
+def _differences(reads: Sequence[BaseRead]) -> str:
     """Name the findings on which the reads differ."""
     answers = {(code, answer) for read in reads for code, answer in read.findings.items()}
     differing = [code for code, count in Counter(code for code, _ in answers).items() if count > 1]
     return ", ".join(map(str, Finding.objects.filter(code__in=differing))) if differing else ""
 
 
-def _in_words(read: Answered) -> str:
+def _in_words(read: BaseRead) -> str:
     findings = "" if read.label == UNREADABLE else finding_answers(read.findings)
     return "; ".join(filter(None, [read.get_label_display(), findings]))
 

@@ -12,11 +12,11 @@ from django.urls import reverse
 
 from classifier.labels import POSITIVE_CLASSES
 from classifier.models import (
-    Answer,
-    Answered,
+    BaseRead,
     Case,
     CaseQuerySet,
     Finding,
+    Label,
     Read,
     ReadingSession,
     Task,
@@ -39,7 +39,7 @@ class Item(NamedTuple):
     """An image to read, with the reads that an adjudicator weighs and what to call each one's reader."""
 
     case: Case
-    reads: Sequence[tuple[str, Answered]]
+    reads: Sequence[tuple[str, BaseRead]]
     why_not_blind: str
     state: str = ""
 
@@ -61,7 +61,7 @@ class Queue(Protocol):
 
     def upcoming(self) -> list[Item]: ...
 
-    def last_step(self) -> tuple[Item, Answered | None] | None:
+    def last_step(self) -> tuple[Item, BaseRead | None] | None:
         """Return the image that an undo would bring back, and its read unless it was skipped."""
 
     def progress(self) -> Progress: ...
@@ -124,7 +124,7 @@ class RoutineQueue:
     def upcoming(self) -> list[Item]:
         return [self._item(case) for case in worklist.next_cases(self.session, self.disagreements)]
 
-    def last_step(self) -> tuple[Item, Answered | None] | None:
+    def last_step(self) -> tuple[Item, BaseRead | None] | None:
         last = worklist.last_step(self.session)
         return (self._item(last.case), last if isinstance(last, Read) else None) if last else None
 
@@ -171,7 +171,7 @@ class RoutineQueue:
 
 
 class ValidationReadForm(ReadForm):
-    label = forms.ChoiceField(choices=Answer.choices, required=False)
+    label = forms.ChoiceField(choices=Label.choices, required=False)
     state = None  # type: ignore[assignment]
     confidence = forms.IntegerField(min_value=1, max_value=5, required=False)
     seconds = forms.FloatField(min_value=0, required=False)
@@ -197,7 +197,7 @@ class ValidationQueue:
     def upcoming(self) -> list[Item]:
         return [self._item(task) for task in reading.next_tasks(self.participant)]
 
-    def last_step(self) -> tuple[Item, Answered | None] | None:
+    def last_step(self) -> tuple[Item, BaseRead | None] | None:
         last = reading.last_step(self.participant)
         return (self._item(last[0]), last[1]) if last else None
 

@@ -7,7 +7,7 @@ from django import forms
 from django.template.defaultfilters import pluralize
 
 from classifier.labels import ABSENT, NO_PNEUMONIA, PRESENT, SIDE_NAMES
-from classifier.models import Answer, Pcr
+from classifier.models import Label, Pcr
 from classifier.sheets.columns import COLUMN_NAMES, UID_KEYS
 from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import MOST_DAYS, NOTHING, Choices, Sheet
@@ -15,7 +15,7 @@ from classifier.sheets.score_models import OutsideModel
 
 # More unknown words than this mean a wrong column. The rest are offered once these have a meaning.
 WORDS_AT_ONCE = 40
-MEANINGS = {"label": [*Answer.choices, (NO_PNEUMONIA, SIDE_NAMES[NO_PNEUMONIA])], "pcr": Pcr.choices}
+MEANINGS = {"label": [*Label.choices, (NO_PNEUMONIA, SIDE_NAMES[NO_PNEUMONIA])], "pcr": Pcr.choices}
 PRESENCES = [(each, SIDE_NAMES[each]) for each in (PRESENT, ABSENT)]
 
 

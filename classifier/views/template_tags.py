@@ -7,7 +7,7 @@ from django import template
 from django.utils.html import format_html
 
 from classifier.labels import DISCLAIMER, NEGATIVE, NORMAL, OTHER_FINDING, POSITIVE, RESULT_NAMES, SIDE_NAMES
-from classifier.models import Answer, Case, Finding, ModelVersion, Participant, Peer, User, Webhook
+from classifier.models import Case, Finding, Label, ModelVersion, Participant, Peer, User, Webhook
 from classifier.models.connections import RESTORED
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Standing
@@ -60,7 +60,7 @@ def probability(value: float) -> str:
 @register.filter
 def label_name(label: str) -> str:
     names = {POSITIVE: "PCR positive", NEGATIVE: "PCR negative", **SIDE_NAMES}
-    return label and (names.get(label) or Answer(label).label)
+    return label and (names.get(label) or Label(label).label)
 
 
 @register.filter
@@ -143,7 +143,7 @@ def scoring_problem() -> str:
 
 @register.simple_tag
 def answers() -> list[tuple[str, Any]]:
-    return Answer.choices
+    return Label.choices
 
 
 def _matrix_row(summary: Summary, label: str, name: str, counts: list[int], right: str) -> dict[str, Any]:

@@ -3,16 +3,16 @@ import numpy as np
 import pytest
 
 from classifier.imaging import picture
-from classifier.imaging.film import Film
 from classifier.imaging.fingerprint import fingerprint
 from classifier.imaging.framing import find_frame, into_frame, out_of_frame
 from classifier.imaging.preprocessing import shrink
 from classifier.imaging.radiograph import Radiograph
+from classifier.imaging.scoring_input import ScoringInput
 from tests.support.phantom import chest
 
 
 def film_of(grey):
-    return Film.of(Radiograph(grey, (0, 255)))
+    return ScoringInput.of(Radiograph(grey, (0, 255)))
 
 
 @pytest.mark.parametrize("seed", range(20))

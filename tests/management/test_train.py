@@ -4,7 +4,7 @@ import json
 import pytest
 from django.core.management import CommandError, call_command
 
-from classifier.imaging.film import Film
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.labels import LABELS
 from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
 from classifier.network.imagenet import read_imagenet
@@ -26,7 +26,9 @@ def run(*arguments):
 
 
 def labels_of_unseen_films(bundle, imagenet):
-    scores = Scorer.load(bundle, imagenet).score([Film(film(label, 50), released=True) for label in LABELS])
+    scores = Scorer.load(bundle, imagenet).score(
+        [ScoringInput(film(label, 50), released=True) for label in LABELS]
+    )
     return tuple(score.label for score in scores)
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from classifier.imaging import lungs
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Radiograph
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.imaging.steps import preprocessing_steps
 from classifier.network import scoring
 from classifier.network.bundle import Bundle
@@ -24,11 +24,11 @@ NOISE = np.random.default_rng(0).integers(256, size=(300, 300), dtype=np.uint8)
 
 
 def films_of(pictures, released):
-    return [Film(picture, released=flag) for picture, flag in zip(pictures, released, strict=True)]
+    return [ScoringInput(picture, released=flag) for picture, flag in zip(pictures, released, strict=True)]
 
 
 def released(scorer, film):
-    return scorer.score([Film(film, released=True)])[0]
+    return scorer.score([ScoringInput(film, released=True)])[0]
 
 
 def test_a_score_is_consistent_with_itself_and_with_the_case_page(shipped_scorer):
@@ -47,7 +47,7 @@ def test_a_score_is_consistent_with_itself_and_with_the_case_page(shipped_scorer
 def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(shipped_scorer):
     framed = np.pad(chest(), [(0, 0), (112, 0)], constant_values=255)
     plain, score = shipped_scorer.score(
-        [Film.of(Radiograph(each, (0, 255)), True) for each in (chest(), framed)]
+        [ScoringInput.of(Radiograph(each, (0, 255)), True) for each in (chest(), framed)]
     )
     assert score.probabilities == plain.probabilities
     left, top, right, bottom = score.heat_box
@@ -59,7 +59,7 @@ def test_margins_change_no_result_and_the_overlay_stays_on_the_lungs(shipped_sco
 
 def test_the_reported_pictures_get_the_references_result(shipped_scorer, shared):
     def result(path):
-        return shipped_scorer.score([Film.of(decode((shared / path).read_bytes()))])[0]
+        return shipped_scorer.score([ScoringInput.of(decode((shared / path).read_bytes()))])[0]
 
     reference = result("intake/reference.png")
     for name in ("white_border_15", "black_border_30", "screenshot", "phone"):
@@ -111,7 +111,7 @@ def test_the_keras_engine_agrees_on_a_cpu(shipped_scorer, shipped, imagenet):
     ],
 )
 def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(shipped_scorer, film, words):
-    assert words in shipped_scorer.score([Film(film)])[0].reason
+    assert words in shipped_scorer.score([ScoringInput(film)])[0].reason
     assert released(shipped_scorer, film).doubt == scoring.RELEASED
 
 
@@ -119,7 +119,7 @@ def test_unseen_scenes_and_documents_are_held(shipped_scorer):
     rng = np.random.default_rng(2026)
     assert all(
         isinstance(each, Held)
-        for each in shipped_scorer.score([Film(synthetic_negatives.picture(rng)) for _ in range(40)])
+        for each in shipped_scorer.score([ScoringInput(synthetic_negatives.picture(rng)) for _ in range(40)])
     )
 
 
@@ -150,10 +150,10 @@ def test_real_chests_pass_either_way_round_and_are_mostly_told_normal_from_abnor
     folder = corpus.parent / "full_size"
     rows = list(csv.DictReader((folder / "manifest.csv").read_text().splitlines()))
     films = [cv2.imread(str(folder / row["file"]), cv2.IMREAD_GRAYSCALE) for row in rows]
-    scores = shipped_scorer.score(list(map(Film, films)))
+    scores = shipped_scorer.score(list(map(ScoringInput, films)))
     assert all(
         isinstance(each, Score)
-        for each in scores + shipped_scorer.score([Film(film[:, ::-1]) for film in films[::5]])
+        for each in scores + shipped_scorer.score([ScoringInput(film[:, ::-1]) for film in films[::5]])
     )
     pairs = [(score.label, row["label"]) for score, row in zip(scores, rows, strict=True)]
     assert np.mean([(called == "normal") == (label == "normal") for called, label in pairs]) > 0.7

@@ -16,8 +16,8 @@ from PIL import Image
 from tqdm import tqdm
 
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Grey, Radiograph, Unreadable
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.imaging.sources import Entry, walk
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.management.commands._model import (
@@ -39,7 +39,7 @@ class File:
     status: str = ""
     reason: str = ""
     display: Grey | None = None
-    film: Film | None = None
+    film: ScoringInput | None = None
     score: Score | None = None
 
     def row(self) -> list[str]:
@@ -125,7 +125,7 @@ def _read(entry: Entry, decoder: Decoder) -> File:
         radiograph = decoder.decode(entry.data)
     except Unreadable as error:
         return File(entry.name, "refused", str(error))
-    return File(entry.name, display=radiograph.display(), film=Film.of(radiograph))
+    return File(entry.name, display=radiograph.display(), film=ScoringInput.of(radiograph))
 
 
 def _safe_name(name: str, taken: set[str]) -> str:

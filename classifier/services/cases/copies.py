@@ -18,7 +18,7 @@ from classifier.models import (
     Correction,
     FeatureSummary,
     Prediction,
-    RemovedMember,
+    RemovedCase,
     Status,
     Upload,
     User,
@@ -185,7 +185,7 @@ def _join_memberships(user: User | None, case: Case, copy: Case, gained: set[int
         for pk in set(members.values_list("validation", flat=True))
     )
     moving.update(case=case)
-    RemovedMember.record(user, copy.memberships.all(), RemovedMember.Cause.DUPLICATE)
+    RemovedCase.record(user, copy.memberships.all(), RemovedCase.Cause.DUPLICATE)
 
 
 def _join_predictions(case: Case, copy: Case) -> set[int]:

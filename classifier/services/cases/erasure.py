@@ -16,10 +16,10 @@ from classifier.models import (
     Batch,
     Case,
     CaseQuerySet,
+    CohortCase,
     Copy,
     Correction,
-    Member,
-    RemovedMember,
+    RemovedCase,
     SiteSettings,
     Status,
     Upload,
@@ -157,7 +157,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
         status=Status.QUEUED, reason="", attempts=0
     ):
         transaction.on_commit(wakeups.announce_cases)
-    RemovedMember.record(user, Member.objects.filter(case__in=rows), RemovedMember.Cause.ERASED)
+    RemovedCase.record(user, CohortCase.objects.filter(case__in=rows), RemovedCase.Cause.ERASED)
     Case.objects.filter(pk__in=[row.pk for row in rows]).delete()
     patients.regroup(rows)
     removal.erase_reports_of(rows, uploads)

@@ -6,7 +6,7 @@ from more_itertools import map_reduce
 
 from classifier.imaging.dicom.hold_reasons import SUBTRACTION
 from classifier.imaging.radiograph import ImageKind
-from classifier.models import Assignment, Case, Member, Status, Task, Upload
+from classifier.models import Assignment, Case, CohortCase, Status, Task, Upload
 from classifier.services.cases import owed_results
 
 OVERLAY = (
@@ -58,7 +58,7 @@ def hold_in_studies_of(cases: Sequence[Case]) -> list[Case]:
         held.status, held.reason, held.result = Status.HELD, reasons[held.pk], None
         held.save(update_fields=["status", "reason", "result"])
         Assignment.objects.filter(case=held).delete()
-        members = Member.objects.filter(case=held, exclusion="", validation__closed_at=None)
+        members = CohortCase.objects.filter(case=held, exclusion="", validation__closed_at=None)
         Task.objects.filter(member__in=members, done=False).delete()
         members.update(exclusion=held.reason)
         owed_results.review(held)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from classifier.labels import POSITIVE_CLASSES, cannot_all_hold
-from classifier.models import Answer, Batch, Case, CaseFinding, ConfirmedBy, Finding, Reference, User
+from classifier.models import Batch, Case, CaseFinding, ConfirmedBy, Finding, Label, Reference, User
 from classifier.services import blinding
 from classifier.services.labels import planning
 from classifier.services.labels.planning import Effect, Part, PlannedRow
@@ -76,7 +76,7 @@ class _Comparison:
                 yield f"Withdraws the imported {self._in_words(other, answer)}, which it contradicts."
 
     def _in_words(self, finding: str | None, answer: str) -> str:
-        return f"answer “{self._names[finding]}: {answer}”" if finding else f"label {Answer(answer).label}"
+        return f"answer “{self._names[finding]}: {answer}”" if finding else f"label {Label(answer).label}"
 
 
 def _is_read(case: Case) -> bool:
@@ -104,7 +104,7 @@ def _checked(row: SheetRow, names: dict[str, str]) -> SheetRow:
     for code, presence in row.findings.items():
         if row.label and cannot_all_hold({None: row.label, code: presence}):
             problem = (
-                f"The label {Answer(row.label).label} contradicts “{names[code]}: {presence}” "
+                f"The label {Label(row.label).label} contradicts “{names[code]}: {presence}” "
                 "in the same row. Correct one of them."
             )
             return replace(row, label="", pcr="", findings={}, problem=problem)

@@ -36,7 +36,7 @@ from classifier.models import (
     Validation,
 )
 from classifier.models.cases import WAITING
-from classifier.services.metrics.columns import Films, columns_of
+from classifier.services.metrics.columns import CountedCases, columns_of
 from classifier.services.metrics.results import Results, results_of
 
 NOTHING = Value("")
@@ -296,14 +296,15 @@ class Cohort:
     def errors(self) -> AnnotatedCases:
         return self.counted.exclude(reference=F("called"))
 
-    def films(self, *columns: str, other_findings: bool = False, **expressions: Any) -> Films:
+    def films(self, *columns: str, other_findings: bool = False, **expressions: Any) -> CountedCases:
         """Return the counted cases with these further columns, in one query.
 
         With `other_findings`, the three classes also get the cases with another finding, whose index is -1.
         """
         cases = self.cases.filter(standing__in=[Standing.COUNTED, *[Standing.OTHER_FINDING] * other_findings])
-        return Films.of(
-            self.labels, columns_of(cases.annotate(**expressions), *Films.COLUMNS, *columns, *expressions)
+        return CountedCases.of(
+            self.labels,
+            columns_of(cases.annotate(**expressions), *CountedCases.COLUMNS, *columns, *expressions),
         )
 
     @property

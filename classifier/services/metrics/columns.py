@@ -31,7 +31,7 @@ def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.objec
 
 
 @dataclass(frozen=True, eq=False)
-class Films:
+class CountedCases:
     labels: tuple[str, ...]
     confirmed: NDArray[np.intp]
     predicted: NDArray[np.intp]
@@ -41,7 +41,7 @@ class Films:
     COLUMNS = ("reference", "called", "patient_key")
 
     @classmethod
-    def of(cls, labels: tuple[str, ...], table: dict[str, NDArray[np.object_]]) -> "Films":
+    def of(cls, labels: tuple[str, ...], table: dict[str, NDArray[np.object_]]) -> "CountedCases":
         reference, called, patients = (table[name] for name in cls.COLUMNS)
         others = {name: column for name, column in table.items() if name not in cls.COLUMNS}
         return cls(

@@ -14,7 +14,7 @@ from classifier.models import Case, ModelVersion, Prediction, Read, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import WITHOUT_RESULT, Cohort, Standing
 from classifier.services.metrics.columns import (
-    Films,
+    CountedCases,
     Table,
     class_indices,
     codes_of,
@@ -120,9 +120,9 @@ def headline(cohort: Cohort) -> Headline:
         "was_blind": Choice(When(blind=F("answer"), then=True), default=False),
         "version": F(cohort.results.path("version")),
     } | ({"score": cohort.results.score} if has_auc else {})
-    table = columns_of(cases.annotate(**extra), *Films.COLUMNS, "standing", "site", "device", *extra)
+    table = columns_of(cases.annotate(**extra), *CountedCases.COLUMNS, "standing", "site", "device", *extra)
     standings = Counter(table["standing"])
-    films = Films.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
+    films = CountedCases.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
     summary = summarise(films.confirmed, films.predicted, films.patients, films.labels)
     others = rows_of(table, is_among(table["standing"], [Standing.OTHER_FINDING]))
     hedged = rows_of(table, is_among(table["standing"], [Standing.UNCERTAIN]))
@@ -171,10 +171,10 @@ def _two_class(table: Table, finding: str) -> Detection:
     return detection(present, called, rows["patient_key"].astype(np.int64))
 
 
-def _held_as_wrong(table: Table, films: Films) -> Overall:
+def _held_as_wrong(table: Table, films: CountedCases) -> Overall:
     """Count as `evaluate` does, with the held images that have a reference."""
     held = rows_of(table, is_among(table["standing"], [Standing.HELD]))
-    judged = Films.of(films.labels, rows_of(held, is_among(held["reference"], films.labels)))
+    judged = CountedCases.of(films.labels, rows_of(held, is_among(held["reference"], films.labels)))
     return overall(
         np.r_[films.confirmed, judged.confirmed],
         np.r_[films.predicted, entered_if_held(judged.confirmed)],
@@ -187,14 +187,14 @@ def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
     standing, reference = table["standing"], table["reference"]
     unscored = is_among(standing, WITHOUT_RESULT) & is_among(reference, (*cohort.labels, Standing.UNREADABLE))
     rows = rows_of(table, is_among(standing, [Standing.COUNTED, Standing.UNREADABLE]) | unscored)
-    films, is_counted = Films.of(cohort.labels, rows), is_among(rows["standing"], [Standing.COUNTED])
+    films, is_counted = CountedCases.of(cohort.labels, rows), is_among(rows["standing"], [Standing.COUNTED])
     found = indeterminate(films.confirmed, np.where(is_counted, films.predicted, -1), films.patients)
     return (
         replace(found, sensitivity=Estimate(), specificity=Estimate()) if cohort.target == CLASSES else found
     )
 
 
-def _readers(cohort: Cohort, table: Table, films: Films) -> Readers:
+def _readers(cohort: Cohort, table: Table, films: CountedCases) -> Readers:
     if cohort.by_report:
         return Readers(Estimate(), Estimate())
     # Against PCR, the readers are compared on the three classes, and the model is not set against them.

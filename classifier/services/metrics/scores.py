@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from classifier.labels import CLASSES, LABELS
 from classifier.models import ModelVersion
 from classifier.services.metrics.cohort import Cohort, Standing
-from classifier.services.metrics.columns import Films
+from classifier.services.metrics.columns import CountedCases
 from classifier.stats import curves
 from classifier.stats.intervals import Estimate
 
@@ -34,7 +34,7 @@ class Decision:
 
 def with_probabilities(
     cohort: Cohort, *columns: str, other_findings: bool = False
-) -> tuple[Films, NDArray[np.float64]]:
+) -> tuple[CountedCases, NDArray[np.float64]]:
     """Return the counted cases, and a column of probabilities for each of the cohort's labels."""
     by_class = cohort.target == CLASSES
     wanted = cohort.results.probabilities if by_class else {"score": cohort.results.score}

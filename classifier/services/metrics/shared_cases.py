@@ -12,7 +12,7 @@ from django.db.models import Count, Exists, OuterRef
 from classifier.labels import CLASSES, OTHER_FINDING, right_result
 from classifier.models import AnnotatedCases, ModelVersion, TrainedPatient
 from classifier.services.metrics.cohort import Cohort, Standing
-from classifier.services.metrics.columns import Films, Table, columns_of, is_among, rows_of
+from classifier.services.metrics.columns import CountedCases, Table, columns_of, is_among, rows_of
 from classifier.services.shared.snapshot import snapshot
 
 # These reasons do not depend on which model is measured.
@@ -29,7 +29,7 @@ class LeftOut:
 
 @dataclass(frozen=True)
 class SharedCases:
-    films: list[Films]
+    films: list[CountedCases]
     """Each model's results, for the same cases in the same order. Their columns include `pk`."""
     left_out: list[LeftOut]
     """The other cases that have a reference, each under the first reason that applies to it."""
@@ -68,7 +68,7 @@ def shared_cases(cohorts: Sequence[Cohort], *columns: str, **expressions: Any) -
             reasons[standing, None if standing in ABOUT_THE_CASE else cohort.version] += n
         kept &= counts
     return SharedCases(
-        films=[Films.of(cohorts[0].labels, rows_of(table, kept)) for table in tables],
+        films=[CountedCases.of(cohorts[0].labels, rows_of(table, kept)) for table in tables],
         left_out=[LeftOut(*reason, n) for reason, n in reasons.most_common() if n],
     )
 
@@ -78,7 +78,7 @@ def _rows(cohort: Cohort, *columns: str, **expressions: Any) -> Table:
     of_finding = {"score": results.score, "number": results.number}
     expressions |= results.probabilities if cohort.target == CLASSES else of_finding
     cases = cohort.cases.filter(reference__in=[*cohort.labels, OTHER_FINDING]).annotate(**expressions)
-    table = columns_of(cases, "pk", "standing", *Films.COLUMNS, *columns, *expressions)
+    table = columns_of(cases, "pk", "standing", *CountedCases.COLUMNS, *columns, *expressions)
     # Among the three classes, a model that is right about another finding finds no pneumonia.
     table["reference"][table["reference"] == OTHER_FINDING] = right_result(OTHER_FINDING)
     table["standing"][is_among(table["standing"], [Standing.OTHER_FINDING])] = Standing.COUNTED.value

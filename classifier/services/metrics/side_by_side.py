@@ -11,7 +11,7 @@ from classifier.models import Case, ModelVersion, User
 from classifier.services import blinding
 from classifier.services.metrics import subgroups
 from classifier.services.metrics.cohort import Cohort
-from classifier.services.metrics.columns import Films
+from classifier.services.metrics.columns import CountedCases
 from classifier.services.metrics.shared_cases import LeftOut, counted_by_all, shared_cases, without_reference
 from classifier.services.shared.snapshot import snapshot
 from classifier.stats.ranking import Answers, Performance, Ranking, rank
@@ -48,7 +48,7 @@ class SideBySide:
     disagreements: int
     listed: NDArray[np.intp]
     """The rows of `films` on which the models disagree and that the user may see, newest first."""
-    films: list[Films]
+    films: list[CountedCases]
 
     @property
     def models(self) -> list[tuple[ModelVersion, Performance]]:
@@ -116,7 +116,7 @@ def _pooled(cohorts: list[Cohort]) -> list[Cohort]:
     return whole if cohorts[0].by_report and blinding.can_pool(counted_by_all(whole)) else cohorts
 
 
-def _subgroups(cohort: Cohort, films: Sequence[Films]) -> dict[str, list[tuple[subgroups.Group, ...]]]:
+def _subgroups(cohort: Cohort, films: Sequence[CountedCases]) -> dict[str, list[tuple[subgroups.Group, ...]]]:
     """Break each model's figures down, leaving out the facts that are the same for every image."""
     found = [subgroups.breakdown(cohort, replace(each, columns=films[0].columns)) for each in films]
     by_model = [each.subgroups | {"period": each.periods} for each in found]

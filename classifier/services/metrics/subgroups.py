@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort
-from classifier.services.metrics.columns import Films, age_band, codes_of
+from classifier.services.metrics.columns import CountedCases, age_band, codes_of
 from classifier.stats import charts
 from classifier.stats.agreement import kappa
 from classifier.stats.intervals import Estimate, patient_numbers, proportion
@@ -38,7 +38,7 @@ class Breakdown:
     periods: list[Group]
 
 
-def breakdown(cohort: Cohort, films: Films | None = None) -> Breakdown:
+def breakdown(cohort: Cohort, films: CountedCases | None = None) -> Breakdown:
     """Break down the figures of a cohort, or of some of its cases that have been read already.
 
     Other findings have no class, so they enter only the specificity.
@@ -55,7 +55,7 @@ def breakdown(cohort: Cohort, films: Films | None = None) -> Breakdown:
     return Breakdown(found.overall, subgroups, large(found.periods))
 
 
-def breakdown_of(films: Films) -> Breakdown:
+def breakdown_of(films: CountedCases) -> Breakdown:
     films = replace(films, patients=patient_numbers(films.patients, len(films.patients)))
     whole = _group("All", films, np.ones(len(films.patients), bool), None)
     subgroups = {}
@@ -71,7 +71,9 @@ def breakdown_of(films: Films) -> Breakdown:
     return Breakdown(whole, subgroups, sorted(periods, key=lambda group: group.name))
 
 
-def _groups(films: Films, whole: Group, names: list[str], codes: NDArray[np.intp], most: int) -> list[Group]:
+def _groups(
+    films: CountedCases, whole: Group, names: list[str], codes: NDArray[np.intp], most: int
+) -> list[Group]:
     largest = np.argsort(-np.bincount(codes), kind="stable")
     groups = [_group(names[code], films, codes == code, whole) for code in largest[:most]]
     if len(largest) > most:
@@ -81,7 +83,7 @@ def _groups(films: Films, whole: Group, names: list[str], codes: NDArray[np.intp
     return groups
 
 
-def _group(name: str, films: Films, members: NDArray[np.bool_], whole: Group | None) -> Group:
+def _group(name: str, films: CountedCases, members: NDArray[np.bool_], whole: Group | None) -> Group:
     confirmed, predicted, patients = (
         each[members] for each in (films.confirmed, films.predicted, films.patients)
     )

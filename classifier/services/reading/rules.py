@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from classifier.labels import ABSENT, NORMAL, PRESENT, UNREADABLE
-from classifier.models import Answered, Case, ConfirmedBy, Finding, Read
+from classifier.models import BaseRead, Case, ConfirmedBy, Finding, Read
 from classifier.services.shared.errors import Refusal
 
 PARTY = "You are one of the readers who disagree, so a third reviewer decides this case."
@@ -20,7 +20,7 @@ class Opinion(NamedTuple):
     findings: Mapping[str, str]
 
     @classmethod
-    def of(cls, read: Answered) -> "Opinion":
+    def of(cls, read: BaseRead) -> "Opinion":
         return cls(read.label, read.findings)
 
     @classmethod
@@ -70,7 +70,7 @@ def _fits(presence: str, label: str) -> bool:
     return (presence == UNREADABLE) == (label == UNREADABLE) and (presence, label) != (PRESENT, NORMAL)
 
 
-def consensus_of(reads: Sequence[Answered], required: int, finding: str | None = None) -> Consensus:
+def consensus_of(reads: Sequence[BaseRead], required: int, finding: str | None = None) -> Consensus:
     """Return what the reads add up to, for the label or for one finding.
 
     The reads are in order of time, with at most one by each reviewer. Readers who differ about anything are

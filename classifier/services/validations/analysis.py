@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from classifier.labels import sides_of
-from classifier.models import Answered, Finding, ModelVersion, Participant, Validation
+from classifier.models import BaseRead, Finding, ModelVersion, Participant, Validation
 from classifier.services.metrics.cohort import Standing
-from classifier.services.metrics.columns import Films
+from classifier.services.metrics.columns import CountedCases
 from classifier.services.metrics.subgroups import GROUPINGS, Breakdown, breakdown_of
 from classifier.services.validations import references
-from classifier.services.validations.data import LEFT_OUT, Call, Film
+from classifier.services.validations.data import LEFT_OUT, Call, CohortImage
 from classifier.services.validations.plans import criteria_of
 from classifier.stats import curves, paired
 from classifier.stats.agreement import kappa
@@ -104,7 +104,7 @@ class Analysis:
     agreement: list[Agreement]
 
 
-def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> Analysis:
+def analyse(validation: Validation, finding: Finding, films: Sequence[CohortImage]) -> Analysis:
     standings = Counter(film.standing for film in films)
     flow = validation.locked["flow"] | {"gone": validation.locked["flow"]["cohort"] - len(films)}
     versions = references.models_for(validation, finding.code)
@@ -131,7 +131,7 @@ def analyse(validation: Validation, finding: Finding, films: Sequence[Film]) -> 
 
 
 def _answered(
-    films: Sequence[Film], *raters: Sequence[Call | None], counted: bool = True
+    films: Sequence[CohortImage], *raters: Sequence[Call | None], counted: bool = True
 ) -> list[tuple[Any, ...]]:
     """Return each image that all of these raters answered, with their calls."""
     return [
@@ -155,7 +155,7 @@ def _scores(rows: Sequence[tuple[Any, ...]], rater: int = 1) -> np.ndarray:
     return np.array([row[rater].score for row in rows], float)
 
 
-def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indeterminate:
+def _indeterminate(films: Sequence[CohortImage], calls: Sequence[Call | None]) -> Indeterminate:
     """Count as wrong what the rater was given and did not answer, and what has no usable reference."""
     given = [
         (film, call)
@@ -172,7 +172,11 @@ def _indeterminate(films: Sequence[Film], calls: Sequence[Call | None]) -> Indet
 
 
 def _model(
-    validation: Validation, target: str, version: ModelVersion, films: Sequence[Film], calls: Sequence[Call]
+    validation: Validation,
+    target: str,
+    version: ModelVersion,
+    films: Sequence[CohortImage],
+    calls: Sequence[Call],
 ) -> ModelFigures:
     rows, labels = _answered(films, calls), sides_of(target)
     called, scores, (present, patients) = _called(rows), _scores(rows), _truth(rows)
@@ -205,7 +209,7 @@ def _model(
             for each in criteria_of(validation, target)
         ],
         breakdown=breakdown_of(
-            Films(labels, present.astype(np.intp), called.astype(np.intp), patients, facts)
+            CountedCases(labels, present.astype(np.intp), called.astype(np.intp), patients, facts)
         ),
         errors=[
             Error(str(rows[at][0].case), rows[at][0].reference, bool(present[at]), rows[at][1].score)
@@ -214,7 +218,9 @@ def _model(
     )
 
 
-def _reader(participant: Participant, films: Sequence[Film], calls: Sequence[Call | None]) -> ReaderFigures:
+def _reader(
+    participant: Participant, films: Sequence[CohortImage], calls: Sequence[Call | None]
+) -> ReaderFigures:
     own = [
         read
         for film in films
@@ -223,7 +229,7 @@ def _reader(participant: Participant, films: Sequence[Film], calls: Sequence[Cal
     ]
     rows = _answered(films, calls)
     present, patients = _truth(rows)
-    adjudications = sum(read.kind == Answered.Kind.ADJUDICATION for read in own)
+    adjudications = sum(read.kind == BaseRead.Kind.ADJUDICATION for read in own)
     return ReaderFigures(
         name=str(participant),
         adjudicates=participant.adjudicates,
@@ -235,7 +241,7 @@ def _reader(participant: Participant, films: Sequence[Film], calls: Sequence[Cal
     )
 
 
-def _compare(films: Sequence[Film], first: Rater, second: Rater) -> Comparison:
+def _compare(films: Sequence[CohortImage], first: Rater, second: Rater) -> Comparison:
     (model, its_calls), (other, their_calls) = first, second
     rows = _answered(films, its_calls, their_calls)
     present, patients = _truth(rows)
@@ -250,7 +256,7 @@ def _compare(films: Sequence[Film], first: Rater, second: Rater) -> Comparison:
 
 
 def _agreement(
-    films: Sequence[Film], calls: Mapping[str, Sequence[Call | None]], one: str, other: str
+    films: Sequence[CohortImage], calls: Mapping[str, Sequence[Call | None]], one: str, other: str
 ) -> Agreement:
     rows = _answered(films, calls[one], calls[other], counted=False)
     first, second, patients = _called(rows), _called(rows, 2), _truth(rows)[1]

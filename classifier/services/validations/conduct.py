@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.utils import timezone
 
-from classifier.models import Action, Answered, Case, Member, Participant, Task, User, Validation
+from classifier.models import Action, BaseRead, Case, CohortCase, Participant, Task, User, Validation
 from classifier.services import blinding
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
@@ -36,7 +36,7 @@ def progress(validation: Validation, user: User) -> list[Progress]:
         answers = each.answers.current()
         times = [took for took in answers.values_list("seconds", flat=True) if took is not None]
         pairs = answers.filter(
-            kind=Answered.Kind.READ, member__reads__kind=Answered.Kind.READ, member__reads__superseded_at=None
+            kind=BaseRead.Kind.READ, member__reads__kind=BaseRead.Kind.READ, member__reads__superseded_at=None
         ).values_list(
             "member__reads__participant",
             "label",
@@ -76,7 +76,7 @@ def _amend(user: User, validation: Validation, change: str, reason: str) -> None
     audit.record(user, Action.CHANGED_VALIDATION, detail=f"Validation {validation.pk}: {change}")
 
 
-def _member(validation: Validation, short_id: str) -> Member:
+def _member(validation: Validation, short_id: str) -> CohortCase:
     found = list(validation.members.filter(case__in=Case.objects.with_short_id(short_id).values("pk"))[:2])
     if len(found) != 1:
         raise Refusal(
@@ -119,12 +119,12 @@ def update_references(user: User, validation: Validation, reason: str) -> None:
     references.lock(validation, newer)
 
 
-def _without_adjudicator(validation: Validation) -> QuerySet[Member]:
+def _without_adjudicator(validation: Validation) -> QuerySet[CohortCase]:
     """Return the images of which every adjudicator is also a reader. An undo could put any in dispute."""
     if validation.reads_required == 1 or not validation.participants.filter(adjudicates=True).exists():
-        return Member.objects.none()
+        return CohortCase.objects.none()
     reads_it = Task.objects.filter(
-        member=OuterRef(OuterRef("pk")), participant=OuterRef("pk"), kind=Answered.Kind.READ
+        member=OuterRef(OuterRef("pk")), participant=OuterRef("pk"), kind=BaseRead.Kind.READ
     )
     impartial = validation.participants.filter(~Exists(reads_it), adjudicates=True)
     return validation.members.filter(~Exists(impartial))
@@ -144,7 +144,7 @@ def reassign(
     last = validation.participants.aggregate(last=Max("number"))["last"]
     newcomer = {"number": last + 1, "finished_at": timezone.now()}
     target = validation.participants.get_or_create(user=taker, defaults=newcomer)[0]
-    unread = source.tasks.filter(done=False, kind=Answered.Kind.READ).exclude(
+    unread = source.tasks.filter(done=False, kind=BaseRead.Kind.READ).exclude(
         member__tasks__participant=target
     )
     # An excluded image moves with all of someone's work, in case its exclusion is undone.

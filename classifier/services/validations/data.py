@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from classifier.labels import DISCLAIMER, meanings_for
-from classifier.models import Answered, Case, Validation, ValidationRead
+from classifier.models import BaseRead, Case, Validation, ValidationRead
 from classifier.models.patients import pseudonym
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
@@ -41,7 +41,7 @@ class Call:
 
 
 @dataclass
-class Film:
+class CohortImage:
     """One image, as it counts for one finding."""
 
     case: Case
@@ -66,11 +66,11 @@ class Film:
         return {
             str(read.participant): Call(meanings_for(self.target).get(self.answer_in(read)))
             for read in self.reads
-            if read.kind == Answered.Kind.READ and not read.superseded_at
+            if read.kind == BaseRead.Kind.READ and not read.superseded_at
         }
 
 
-def films_of(validation: Validation) -> dict[str, list[Film]]:
+def films_of(validation: Validation) -> dict[str, list[CohortImage]]:
     """Return the cohort's images for each finding, in the cohort's order. Call it in a snapshot."""
     members = list(validation.members.select_related("case"))
     reads = defaultdict(list)
@@ -87,7 +87,7 @@ def films_of(validation: Validation) -> dict[str, list[Film]]:
         films = {}
         for each in members:
             standing, answer = standings[each.case_id]
-            films[each.case_id] = Film(
+            films[each.case_id] = CohortImage(
                 each.case, each.patient_key, code, standing, answer, reads[each.case_id]
             )
         for version in references.models_for(validation, code):
@@ -110,7 +110,7 @@ def _flag(value: bool | None) -> str:
     return "" if value is None else str(int(value))
 
 
-def _rows(film: Film) -> Iterator[dict[str, Any]]:
+def _rows(film: CohortImage) -> Iterator[dict[str, Any]]:
     case, band = film.case, age_band(film.case.age)
     about = {
         "case_id": case.uuid,
@@ -147,7 +147,7 @@ def _rows(film: Film) -> Iterator[dict[str, Any]]:
         }
 
 
-def lines_of(films: dict[str, list[Film]]) -> list[CaseLines]:
+def lines_of(films: dict[str, list[CohortImage]]) -> list[CaseLines]:
     """Return the export's lines after its `HEADER`."""
     is_routine = blinding.matter_to_routine_reading(films)
     return [

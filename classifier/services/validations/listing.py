@@ -15,7 +15,7 @@ class CohortCase:
     case: UUID
     exclusion: str = ""
     removed: str = ""
-    """A `RemovedMember.Cause`, if the case no longer exists."""
+    """A `RemovedCase.Cause`, if the case no longer exists."""
     standings: dict[str, str] = field(default_factory=dict)
     """For each finding, `counted` or one of `data.LEFT_OUT`."""
 

@@ -17,8 +17,8 @@ from classifier.models import (
     Action,
     Backfill,
     CaseQuerySet,
+    CohortCase,
     Finding,
-    Member,
     ModelVersion,
     Participant,
     Status,
@@ -258,8 +258,8 @@ def start(user: User, validation: Validation, selection: Selection) -> None:
         if as_drawn != _what_decides_the_draw(validation):
             raise Refusal("The plan has just been changed. Look at it again.")
         cases = selection.cases.only("uuid").in_bulk(drawn.cases)
-        members = Member.objects.bulk_create(
-            Member(validation=validation, case_id=pk) for pk in drawn.cases if pk in cases
+        members = CohortCase.objects.bulk_create(
+            CohortCase(validation=validation, case_id=pk) for pk in drawn.cases if pk in cases
         )
         references.lock(validation, references.unused(validation))
         participants = list(validation.participants.select_related("user"))
@@ -287,7 +287,7 @@ def _sha256(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
 
 
-def _share_out(members: Sequence[Member], readers: Sequence[Participant], reads: int) -> None:
+def _share_out(members: Sequence[CohortCase], readers: Sequence[Participant], reads: int) -> None:
     """Give the cases to the readers in turn, so that all have the same load."""
     turns = cycle(readers)
     Task.objects.bulk_create(

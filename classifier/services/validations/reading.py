@@ -7,7 +7,16 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from classifier.labels import ABSENT, PRESENT, UNREADABLE, meanings_for
-from classifier.models import Action, Answered, Case, Member, Participant, Task, Validation, ValidationRead
+from classifier.models import (
+    Action,
+    BaseRead,
+    Case,
+    CohortCase,
+    Participant,
+    Task,
+    Validation,
+    ValidationRead,
+)
 from classifier.services import blinding
 from classifier.services.reading.reads import NeedsReason
 from classifier.services.reading.rules import Opinion, consensus_of
@@ -16,7 +25,7 @@ from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 
-Kind = Answered.Kind
+Kind = BaseRead.Kind
 LONGEST_SECONDS = 600
 
 
@@ -150,7 +159,7 @@ def _agreed(validation: Validation, reads: Sequence[ValidationRead], code: str) 
     return PRESENT if sides == {True} else ABSENT if sides == {False} else ""
 
 
-def settle(member: Member) -> None:
+def settle(member: CohortCase) -> None:
     """Work out what a member's reads add up to, and who is to adjudicate. It needs the case lock."""
     validation, reads = member.validation, list(member.reads.current())
     member.disputed = consensus_of(reads, validation.reads_required).disputed

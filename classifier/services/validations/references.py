@@ -8,7 +8,16 @@ from django.template.defaultfilters import pluralize
 from django.utils import timezone
 from more_itertools import chunked
 
-from classifier.models import Case, CaseQuerySet, Member, ModelVersion, Prediction, Score, Status, Validation
+from classifier.models import (
+    Case,
+    CaseQuerySet,
+    CohortCase,
+    ModelVersion,
+    Prediction,
+    Score,
+    Status,
+    Validation,
+)
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Standing
 from classifier.services.vendors import mapping
@@ -42,7 +51,7 @@ def models_for(validation: Validation, finding: str) -> list[ModelVersion]:
 class Unused:
     """What has arrived or changed since the references were locked."""
 
-    members: list[Member]
+    members: list[CohortCase]
     """Those that differ, with their new values and not yet saved."""
     counts: Counter[str]
 
@@ -77,7 +86,7 @@ def unused(validation: Validation) -> Unused:
     for pk, case, reference, reasons, patient, patient_now in locked:
         now = reference if validation.by_readers else answers.get(case, {})
         if (now, left_out[case], patient_now) != (reference, reasons, patient):
-            members.append(Member(pk=pk, reference=now, left_out=left_out[case]))
+            members.append(CohortCase(pk=pk, reference=now, left_out=left_out[case]))
             counts["new reference"] += len(now.keys() - reference.keys())
             counts["changed reference"] += sum(now.get(code) != answer for code, answer in reference.items())
             counts["changed patient"] += patient_now != patient
@@ -101,7 +110,7 @@ def lock(validation: Validation, newer: Unused) -> None:
     patient = Subquery(Case.objects.filter(pk=OuterRef("case")).values("patient_key"))
     for (reference, left_out), keys in alike.items():
         for chunk in chunked(keys, MEMBERS_AT_ONCE):
-            Member.objects.filter(pk__in=chunk).update(
+            CohortCase.objects.filter(pk__in=chunk).update(
                 reference=dict(reference), left_out=dict(left_out), patient_key=patient
             )
     validation.imports_until = timezone.now()

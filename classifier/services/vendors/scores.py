@@ -7,7 +7,7 @@ from typing import NamedTuple
 from django.db.models import Exists, OuterRef, QuerySet
 from more_itertools import map_reduce
 
-from classifier.models import Member, ReportedImage, Score, VendorConcept, VendorProduct
+from classifier.models import CohortCase, ReportedImage, Score, VendorConcept, VendorProduct
 from classifier.vendor_results import Said, Statement
 
 Answer = Score.Answer
@@ -28,7 +28,7 @@ UNSCALED = Call(None, "", None, "")
 
 def is_locked() -> Exists:
     """Match the scores that a started validation counts, which must never change."""
-    members = Member.objects.filter(
+    members = CohortCase.objects.filter(
         case=OuterRef("case"),
         validation__versions=OuterRef("version"),
         validation__imports_until__gte=OuterRef("created_at"),

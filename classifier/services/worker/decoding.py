@@ -12,9 +12,9 @@ from django.conf import settings
 
 from classifier.imaging import rendering
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.fingerprint import pixel_hash
 from classifier.imaging.radiograph import OutOfMemory, Unreadable
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.models import Case, Status
 from classifier.services.cases import headers
 from classifier.services.shared import files, jobs
@@ -74,7 +74,7 @@ def elapsed_ms(since: float) -> int:
 def _from_original(case: Case) -> Decoded:
     started = time.perf_counter()
     radiograph = decode(files.read_original(case), settings.LIMITS)
-    film = Film.of(radiograph, case.released)
+    film = ScoringInput.of(radiograph, case.released)
     measures = {
         "height": radiograph.pixels.shape[0],
         "width": radiograph.pixels.shape[1],
@@ -84,7 +84,7 @@ def _from_original(case: Case) -> Decoded:
     return replace(_decoded(case, film, measures), decode_ms=elapsed_ms(started))
 
 
-def _decoded(case: Case, film: Film, measures: dict[str, Any]) -> Decoded:
+def _decoded(case: Case, film: ScoringInput, measures: dict[str, Any]) -> Decoded:
     return Decoded(case, film, rendering.to_png(film.small), measures | {"frame": film.frame})
 
 

@@ -8,8 +8,8 @@ from django.conf import settings
 
 from classifier.imaging import picture, rendering
 from classifier.imaging.decoding import decode
-from classifier.imaging.film import Film
 from classifier.imaging.radiograph import Radiograph, Unreadable
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.models import CachedPicture, Case, JobStatus
 from classifier.services.cases import pictures
 from classifier.services.shared import files, jobs
@@ -22,12 +22,12 @@ def _decoded(case: Case) -> Radiograph:
     return decode(files.read_original(case), settings.LIMITS)
 
 
-def film_of(case: Case, released: bool) -> Film:
+def film_of(case: Case, released: bool) -> ScoringInput:
     """Raises FileNotFoundError if nothing that it could be made from is whole."""
     if case.frame is not None:
         with suppress(FileNotFoundError):
-            return Film(files.small_picture(case), released=released, frame=tuple(case.frame))
-    film = Film.of(pictures.stored(case) or _decoded(case), released)
+            return ScoringInput(files.small_picture(case), released=released, frame=tuple(case.frame))
+    film = ScoringInput.of(pictures.stored(case) or _decoded(case), released)
     if not _has_small(case):
         _store_small(case, film)
     return film
@@ -39,7 +39,7 @@ def _has_small(case: Case) -> bool:
     return False
 
 
-def _store_small(case: Case, film: Film) -> None:
+def _store_small(case: Case, film: ScoringInput) -> None:
     files.write(case.small_key, rendering.to_png(film.small))
     with case_lock():
         if not Case.objects.filter(pk=case.pk).update(frame=film.frame):
@@ -58,7 +58,7 @@ def make_next(worker: UUID) -> bool:
                 files.write(case.picture_key, packed := picture.pack(radiograph))
                 size = len(packed)
             if not _has_small(case):
-                _store_small(case, Film.of(radiograph))
+                _store_small(case, ScoringInput.of(radiograph))
         except (FileNotFoundError, Unreadable) as error:
             logger.error("A case's picture cannot be made", extra={"case": case.uuid})
             jobs.finish(job, JobStatus.FAILED, str(error) if isinstance(error, Unreadable) else files.LOST)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
-from classifier.imaging.film import Film
 from classifier.imaging.headers import HeaderSummary
+from classifier.imaging.scoring_input import ScoringInput
 from classifier.models import Case, Event, Prediction, Status
 from classifier.network.results import Held, Score
 from classifier.services.cases import copies, headers, overlays, owed_results
@@ -34,7 +34,7 @@ class Decoded:
     """What is kept of a decoded case until its outcome is stored."""
 
     case: Case
-    film: Film
+    film: ScoringInput
     png: bytes
     """The small picture, as it is stored."""
     measures: dict[str, Any]

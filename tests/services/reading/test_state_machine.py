@@ -15,7 +15,7 @@ LABEL = st.sampled_from(["normal", "covid19"])
 
 
 @dataclass
-class Film:
+class ExpectedCase:
     required: int = 1
     imported: str = ""
     answers: dict = field(default_factory=dict)
@@ -77,7 +77,7 @@ def test_reading_follows_the_rules(reviewer, colleague, admin):
         def __init__(self):
             super().__init__()
             self.savepoint = transaction.savepoint()
-            self.cases, self.films = [records.scored(), records.scored()], [Film(), Film()]
+            self.cases, self.films = [records.scored(), records.scored()], [ExpectedCase(), ExpectedCase()]
             self.on_screen = {(who, which): "unconfirmed" for who in range(3) for which in range(2)}
 
         def teardown(self):

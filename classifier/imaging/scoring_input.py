@@ -10,7 +10,7 @@ from classifier.imaging.radiograph import Grey, Radiograph
 
 
 @dataclass(frozen=True, eq=False)
-class Film:
+class ScoringInput:
     small: Grey
     """The radiograph without what surrounds it."""
     hold_reason: str = ""
@@ -22,7 +22,7 @@ class Film:
     fingerprint: str = ""
 
     @classmethod
-    def of(cls, radiograph: Radiograph, released: bool = False) -> "Film":
+    def of(cls, radiograph: Radiograph, released: bool = False) -> "ScoringInput":
         display = radiograph.display()
         frame = find_frame(display)
         small = shrink(display[frame.region])
