@@ -23,7 +23,7 @@ SCHEMA_SOURCES = (
     "classifier/migrations/**/*.py",
     "classifier/models/**/*.py",
     "classifier/*.py",
-    "cxrweb/settings.py",
+    "cxrweb/settings/*.py",
     "tests/support/databases.py",
 )
 
