@@ -160,6 +160,15 @@ class SingleCaseSerializer(CaseSerializer):
         return "" if case.is_withheld else copies.kept_from(self.context["request"].user, case)
 
 
+class DisagreementSerializer(serializers.Serializer):
+    user = serializers.CharField(read_only=True)
+    reason = serializers.CharField(max_length=NOTE_LENGTH, allow_blank=True, default="")
+    created_at = serializers.DateTimeField(read_only=True)
+    outcome = serializers.CharField(
+        source="case.confirmed_label", read_only=True, help_text="The confirmed label, or empty until then."
+    )
+
+
 class CaseUnderIdSerializer(CaseSerializer):
     same_patient = serializers.SerializerMethodField(help_text="Erasing the patient erases it unasked.")
 

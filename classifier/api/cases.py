@@ -19,7 +19,7 @@ from classifier.services import blinding
 from classifier.services.cases import batches, corrections, erasure, intake, searches
 from classifier.services.metrics import other_results
 from classifier.services.radiology import review
-from classifier.services.reading import reads, references
+from classifier.services.reading import objections, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
@@ -191,6 +191,30 @@ class CaseViewSet(CaseFiles):
         case = self.case(IsReviewer)
         blinding.disclose(user_of(request), [case])
         return Response(shapes.ReadSerializer(references.history(case), many=True).data)
+
+    @extend_schema(request=shapes.DisagreementSerializer, responses={201: shapes.DisagreementSerializer})
+    @action(["POST"], detail=True, pagination_class=None, filter_backends=[])
+    def disagreements(self, request: Request, id: str) -> Response:
+        """Disagree with the result, which asks the reviewers to read the case. This is for clinicians."""
+        case = self.case()
+        objection = objections.record(
+            user_of(request), case, **valid(shapes.DisagreementSerializer, request.data)
+        )
+        return Response(shapes.DisagreementSerializer(objection).data, 201)
+
+    @extend_schema(responses=shapes.DisagreementSerializer(many=True))
+    @disagreements.mapping.get
+    def list_disagreements(self, request: Request, id: str) -> Response:
+        """List your own disagreement. A reviewer gets everyone's, unless the case's result is hidden."""
+        shown = objections.show(user_of(request), self.disclosed())
+        return Response(shapes.DisagreementSerializer(shown, many=True).data)
+
+    @extend_schema(responses={204: None})
+    @disagreements.mapping.delete
+    def withdraw_disagreement(self, request: Request, id: str) -> Response:
+        """Withdraw your disagreement."""
+        objections.withdraw(user_of(request), self.case())
+        return Response(status=204)
 
     @extend_schema(responses=OtherResultSerializer(many=True))
     @action(["GET"], detail=True, url_path="other-results", pagination_class=None, filter_backends=[])

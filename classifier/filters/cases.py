@@ -15,8 +15,8 @@ from classifier.filters import leaders
 from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.filters.leaders import UNRANKED, LeadersFirst
-from classifier.labels import CLASSES, LABELS, OTHER_FINDING, RESULT_NAMES, SIDE_NAMES
-from classifier.models import AnnotatedCases, Case, CaseQuerySet, Label, Status, User
+from classifier.labels import CLASSES, LABELS, OTHER_FINDING, POSITIVE_CLASSES, RESULT_NAMES, SIDE_NAMES
+from classifier.models import AnnotatedCases, Case, CaseQuerySet, Label, Objection, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 
@@ -52,8 +52,13 @@ class CaseFilter(CohortFilter):
     column = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A column of the matrix.")
     errors_only = FlagFilter(method="shapes_cohort", help_text="The matrix without its diagonal.")
     disagreements = FlagFilter(
-        method="differing_from_report",
-        help_text="The cases on which the model and the radiology report differ about the target.",
+        method="in_disagreement",
+        help_text="The cases on which the model and the radiology report differ about the target, "
+        "and those on which a clinician disagrees with the model.",
+    )
+    actionable = FlagFilter(
+        method="needing_action",
+        help_text="Leave out refused files and held images, unless the patient's identity must be resolved.",
     )
     order = filters.ChoiceFilter(
         choices=[
@@ -74,17 +79,24 @@ class CaseFilter(CohortFilter):
         return cases.with_status(*statuses)
 
     def with_label(self, cases: CaseQuerySet, _: str, labels: list[str]) -> CaseQuerySet:
-        """Under `blind`, the label that the rows show."""
+        """Filter by the confirmed label, or by the label from blind reads alone if `blind` is chosen."""
         field = "blind_label" if self.chosen["blind"] else "confirmed_label"
         return cases.filter(Q((f"{field}__in", ["" if label == "none" else label for label in labels])))
 
-    def differing_from_report(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
-        """Match closed cases too, since a disagreement tells a blind reader neither side's answer."""
+    def in_disagreement(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
+        """Match cases that are closed to a blind reader too, since a disagreement reveals no answer."""
         own = Case.objects.filter(pk=OuterRef("pk"))
         errors = Cohort(own, self.chosen["version"], self.chosen["target"], Source.REPORT).errors
         # PostgreSQL would turn EXISTS into a join that reads every case, even for the first few rows.
         is_error = IsNull(Subquery(errors.values("pk")[:1]), False)
-        return cases.filter(is_error) if wanted else cases
+        matches = Q(is_error)
+        if self.chosen["target"] in POSITIVE_CLASSES and not self.chosen["version"]:
+            matches |= Q(pk__in=Objection.objects.values("case"))
+        return cases.filter(matches) if wanted else cases
+
+    def needing_action(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
+        is_closed = Q(status=Status.REFUSED) | Q(status=Status.HELD, conflicts_with=None)
+        return cases.exclude(is_closed) if wanted else cases
 
     @property
     def picks_disagreements(self) -> bool:

@@ -16,6 +16,7 @@ from classifier.models.monitoring import (
     StaleDay,
     WeeklyTally,
 )
+from classifier.models.objections import Objection
 from classifier.models.operations import PendingRemoval, Process, SiteSettings, Submission, Worker
 from classifier.models.originals import Copy, Original
 from classifier.models.patients import Patient, Study
@@ -89,6 +90,7 @@ __all__ = [
     "LabelCorrection",
     "LabelSheet",
     "ModelVersion",
+    "Objection",
     "Original",
     "Overlay",
     "Participant",

@@ -17,6 +17,7 @@ class Action(models.TextChoices):
     REVEALED = "revealed", "Asked to see the result"
     READ = "read", "Read"
     UNDID = "undid", "Undid a read"
+    DISAGREED = "disagreed", "Disagreed with the result"
     RELEASED = "released", "Released"
     RETRIED = "retried", "Retried"
     IMPORTED = "imported", "Imported a label, PCR or score"

@@ -179,6 +179,8 @@ class Case(Original, Job, ImageFacts):
     disclosed = False
     # True only for the stand-in that `as_withheld` makes.
     is_withheld = False
+    # From `objections.mark`.
+    is_objected_to = False
     # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
     counted_blind = counted_pcr = False
     counted_answer = report_label = ""

@@ -15,7 +15,7 @@ from classifier.labels import (
 from classifier.models.choices import PredictedClass
 from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
-from classifier.network.head import UNLIKELY_BUT_POSSIBLE
+from classifier.network.head import UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND
 
 
 class Prediction(WrittenOnce):
@@ -60,20 +60,38 @@ class Prediction(WrittenOnce):
 
     @property
     def headline(self) -> str:
-        if self.label != NORMAL:
-            return "Pneumonia is possible" if self.is_only_possible else "The lungs look abnormal"
-        if self.version.threshold is not None and self.p_normal < 0.5:
-            return "Below this site's threshold"
-        # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
-        return self.wording if self.p_normal >= 0.5 else "The model is undecided"
+        """Return the result in one plain sentence, which never says more about the type than is known."""
+        if self.label == NORMAL:
+            if self.p_normal >= 0.5:
+                return "The model found no pattern of pneumonia."
+            if self.version.threshold is not None:
+                return "The probability of pneumonia is below this site's threshold."
+            # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
+            return "The model is undecided about pneumonia."
+        if self.is_only_possible:
+            return "Pneumonia is possible, but less likely than not."
+        if self.doubt == UNSURE_OF_KIND or self.reason_for_type:
+            return "The model found a pattern of pneumonia, but cannot tell which type."
+        kind = "COVID-19" if self.label == COVID19 else "a type other than COVID-19"
+        return f"The model found a pattern of pneumonia, and suggests {kind}."
 
     @property
-    def kind_is_unclear(self) -> bool:
-        return self.label == PNEUMONIA and self.p_covid19 > self.p_pneumonia
+    def caveat(self) -> str:
+        """Return the main limit of this result, or why it is flagged if the headline does not say so."""
+        if self.doubt and self.doubt not in (UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND):
+            return self.doubt
+        if self.label == NORMAL:
+            return "The model does not look for any other disease."
+        return "Other lung and heart diseases often give the same result."
 
     @property
-    def names_the_less_likely_covid19(self) -> bool:
-        return self.label == COVID19 and self.p_covid19 < self.p_pneumonia
+    def reason_for_type(self) -> str:
+        """Return why the label is the less likely type of pneumonia, or an empty string if it is not."""
+        if self.label == PNEUMONIA and self.p_covid19 > self.p_pneumonia:
+            return "COVID-19 is not likely enough to be named."
+        if self.label == COVID19 and self.p_covid19 < self.p_pneumonia:
+            return "Other pneumonia is likelier, but COVID-19 is likely enough to be named."
+        return ""
 
     @property
     def explanation(self) -> str:
@@ -81,9 +99,7 @@ class Prediction(WrittenOnce):
         sentences = (
             UNLIKELY_BUT_POSSIBLE * (self.is_only_possible and self.doubt != UNLIKELY_BUT_POSSIBLE),
             self.version.threshold_statement,
-            "COVID-19 is not likely enough to be named." * self.kind_is_unclear,
-            "Other pneumonia is likelier, but COVID-19 is likely enough to be named."
-            * self.names_the_less_likely_covid19,
+            self.reason_for_type,
         )
         return " ".join(filter(None, sentences))
 
@@ -175,7 +191,10 @@ class Score(WrittenOnce):
 
 
 class Overlay(WrittenOnce):
-    """What is drawn over the film, in fractions of it. Kept apart so that figures scan narrow rows."""
+    """The heat map and lung outline, in fractions of the image's width and height.
+
+    They have a table of their own, so that counting predictions reads only small rows.
+    """
 
     prediction = models.OneToOneField(Prediction, models.CASCADE, primary_key=True, related_name="overlay")
     heat_map = models.JSONField()
@@ -187,11 +206,12 @@ class Overlay(WrittenOnce):
 
 
 class FeatureSummary(WrittenOnce):
-    """How the film looked to the model, for telling when a site's films change."""
+    """A summary of the model's features for one image, which monitoring uses to detect drift."""
 
     prediction = models.OneToOneField(Prediction, models.CASCADE, primary_key=True, related_name="summary")
-    # Each of VGG16's last filters' mean response, as little-endian float16.
+    # The mean response of each filter in VGG16's last layer, as little-endian float16.
     filters = models.BinaryField()
+    # The out-of-distribution score: how unlike the training images this one is.
     strangeness = models.FloatField(null=True)
 
     def __str__(self) -> str:

@@ -18,7 +18,9 @@ from classifier.identifiers import fold
 from classifier.models import Case, CaseQuerySet, Upload
 from classifier.services import blinding
 from classifier.services.cases import erasure, searches
+from classifier.services.reading import objections
 from classifier.services.shared import counting
+from classifier.views import menu
 from classifier.views.common import Request, page_of, visible_cases
 from classifier.views.forms import ChosenCasesForm, SearchForm
 from classifier.views.repeats import once
@@ -39,6 +41,7 @@ WITHOUT_A_FIELD = (
     "column",
     "errors_only",
     "disagreements",
+    "actionable",
     "report_written",
     "without_disagreements",
 )
@@ -94,7 +97,7 @@ class Listing:
 
 
 def suggestions(request: Request) -> dict[str, list[str]]:
-    """The values that the text filters can take, going by the latest cases."""
+    """Return values to suggest in the text filters, taken from the latest cases."""
     fields = ("site", "device", "view")
     latest = list(visible_cases(request).order_by("-pk").values_list(*fields)[:SUGGESTED_FROM])
     return {fact: sorted({row[at] for row in latest} - {""})[:SUGGESTIONS] for at, fact in enumerate(fields)}
@@ -115,6 +118,7 @@ def case_list(request: Request) -> HttpResponse:
         page = page_of(request, listing.chosen.for_paging(cases), is_costly=disagreements)
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
+    objections.mark(request.user, page)
     context = {
         "listing": listing,
         "form": listing.chosen.form,
@@ -125,6 +129,7 @@ def case_list(request: Request) -> HttpResponse:
         ],
         "narrowed": any(value for name, value in request.GET.items() if name != "page"),
         "triage": request.GET.get("order") == "triage",
+        "is_plain_triage": list(request.GET.items()) == menu.LISTS["triage"],
         "disagreements": disagreements,
         "any_waiting": any(case.is_waiting for case in page),
         "hidden": hidden,
@@ -158,7 +163,7 @@ def search(request: Request) -> HttpResponse:
 @require_POST
 @once
 def reveal_list(request: Request) -> HttpResponse:
-    """The cases that the form names or, if there are as many as it says, all that the filters select."""
+    """Show the results of the cases that the form names, or of the whole list if its size has not changed."""
     hidden, form = (
         blinding.closed_among(Listing.of(request).cases, request.user),
         ChosenCasesForm(request.POST),

@@ -20,7 +20,7 @@ from classifier.services.cases import copies, corrections, downloads, owed_resul
 from classifier.services.integrations import results
 from classifier.services.metrics import other_results
 from classifier.services.metrics.headline import track_record
-from classifier.services.reading import findings, reads, references
+from classifier.services.reading import findings, objections, reads, references
 from classifier.services.shared import audit
 from classifier.services.shared.errors import Refusal
 from classifier.services.worker import queue
@@ -92,11 +92,12 @@ def detail(request: Request, uuid: UUID, refusal: str = "") -> HttpResponse:
         "kept": copies.kept_from(user, case),
         "reads": references.history(case) if user.is_reviewer else [],
         "own_read": own_read,
+        "objections": objections.show(user, case),
         "finding_boxes": _finding_boxes(request, confirmed, own_read) if user.is_reviewer else [],
         "confirmed_findings": confirmed,
         "is_party": own_read and case.disputed,
         "original": original,
-        "companions": [asdict(each) for each in studies.companions(user, case)],
+        "companions": [asdict(each) for each in studies.companions(user, case, with_results=case.disclosed)],
         "rival": rival,
         "has_study_mates": any(corrections.study_mates(each) for each in (case, rival) if each),
         "conflicting": visible_cases(request).filter(conflicts_with=case) if user.is_reviewer else [],

@@ -1,4 +1,4 @@
-"""The menu. Each role's own few jobs come first, and the rest is folded away."""
+"""The menu. Each role's daily pages come first, and the other pages are grouped by job."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,27 +32,20 @@ TITLES = {
 # These entries are the case list with some filters, the first of which identifies the entry.
 LISTS = {
     "disagreements": [("disagreements", "true"), ("reference", "report"), ("confirmed_label", "none")],
-    "triage": [("order", "triage"), ("confirmed_label", "none")],
+    "triage": [("order", "triage"), ("confirmed_label", "none"), ("actionable", "true")],
 }
+DAILY = ("upload", "cases", "triage", "worklist", "dashboard")
+LABELLING = ("disagreements", "radiology_reports", "labels", "batches")
+EVALUATING = ("validations", "models", "monitoring")
+ADMINISTRATION = "Administer the site"
 MENUS: dict[str, dict[str, tuple[str, ...]]] = {
-    Role.CLINICIAN: {"": ("upload", "cases", "triage"), "More": ("batches", "models")},
-    Role.REVIEWER: {
-        "": ("worklist", "dashboard", "validations", "upload", "cases"),
-        "More": ("disagreements", "radiology_reports", "triage", "monitoring", "batches", "labels", "models"),
-    },
+    Role.CLINICIAN: {"": ("upload", "cases", "triage", "batches", "models")},
+    Role.REVIEWER: {"": DAILY, "Evaluate models": EVALUATING, "Collect labels": LABELLING},
     Role.ADMIN: {
-        "": ("dashboard", "monitoring", "connections", "upload", "cases", "worklist"),
-        "More": (
-            "radiology_reports",
-            "disagreements",
-            "validations",
-            "models",
-            "vendors",
-            "triage",
-            "batches",
-            "labels",
-        ),
-        "Site": ("users", "findings", "settings", "status", "audit"),
+        "": DAILY,
+        "Evaluate models": (*EVALUATING, "vendors"),
+        "Collect labels": LABELLING,
+        ADMINISTRATION: ("connections", "users", "findings", "settings", "status", "audit"),
     },
 }
 
@@ -79,6 +72,11 @@ def groups_for(request: Any) -> list[dict[str, Any]]:
 
     groups = {title: list(map(link, names)) for title, names in MENUS[request.user.role].items()}
     return [
-        {"title": title, "links": links, "open": any(each.current or each.count for each in links)}
+        {
+            "title": title,
+            "links": links,
+            "open": any(each.current or each.count for each in links),
+            "is_everyday": title != ADMINISTRATION,
+        }
         for title, links in groups.items()
     ]

@@ -1,6 +1,6 @@
 """Available in every template."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import template
@@ -13,9 +13,11 @@ from classifier.services import blinding
 from classifier.services.metrics.cohort import Standing
 from classifier.services.metrics.subgroups import Group
 from classifier.services.radiology import spot_checks
-from classifier.services.site import health
+from classifier.services.reading import objections
+from classifier.services.site import checklist, health
 from classifier.stats.summary import Summary
 from classifier.views import menu
+from classifier.views.uploads import CHECKLIST_COOKIE
 
 register = template.Library()
 
@@ -96,6 +98,17 @@ def points(value: float | None) -> str:
 @register.simple_tag
 def blind_in(user: User) -> list[Participant]:
     return list(blinding.blind_in(user).select_related("validation")) if user.is_authenticated else []
+
+
+@register.simple_tag
+def answered_objections(user: User) -> Sequence[Case]:
+    return objections.newly_answered(user) if user.is_authenticated and not user.is_reviewer else []
+
+
+@register.simple_tag(name="checklist")
+def checklist_steps(request: Any) -> list[checklist.Step]:
+    """Return a new site's first steps for an admin, unless they have hidden the list in this browser."""
+    return checklist.steps() if request.user.is_admin and CHECKLIST_COOKIE not in request.COOKIES else []
 
 
 @register.simple_tag

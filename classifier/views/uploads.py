@@ -1,9 +1,12 @@
 """The upload page and batches. The page itself sends its files through the API."""
 
+from datetime import timedelta
+
 from django.conf import settings
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
+from django.views.decorators.http import require_POST
 
 from classifier.imaging.limits import describe_bytes
 from classifier.models import Batch
@@ -11,9 +14,20 @@ from classifier.services.cases import batches
 from classifier.services.cases.intake import FEW_FILMS
 from classifier.views.common import Request, page_of, visible_cases
 
+CHECKLIST_COOKIE = "checklist_hidden"
+
 
 def home(request: Request) -> HttpResponse:
     return redirect("cases" if request.user.is_reviewer and visible_cases(request).exists() else "upload")
+
+
+@require_POST
+def hide_checklist(request: Request) -> HttpResponse:
+    response = redirect("home")
+    response.set_cookie(
+        CHECKLIST_COOKIE, "1", timedelta(days=400), secure=request.is_secure(), httponly=True, samesite="Lax"
+    )
+    return response
 
 
 def upload(request: Request) -> HttpResponse:

@@ -11,5 +11,5 @@ if (root) {
     (picture) => viewer.show(picture),
     (error) => viewer.say(`${error.message} Reload the page to try again.`),
   );
-  new Companions().list(JSON.parse(document.getElementById("companions").textContent));
+  new Companions(viewer).list(JSON.parse(document.getElementById("companions").textContent));
 }

@@ -1,41 +1,39 @@
-// The study's other views and the patient's earlier X-rays: a strip of thumbnails, and one open beside the main image.
+// Lists the study's other views and the patient's earlier X-rays, and opens one of them beside the main image.
 
 import { loadPicture } from "./picture.js";
-import { Viewer } from "./viewer.js";
 
 export class Companions {
-  #root = document.getElementById("lightbox");
-  #strip = this.#root.querySelector(".strip");
+  #strip = document.querySelector("#lightbox .strip");
   #open = null;
-  #viewer = null;
+  #viewer;
 
-  /** List the images and open the first, which is the study's other view if there is one. */
-  list(films) {
-    this.#strip.replaceChildren(...films.map((film) => this.#button(film)));
-    this.#strip.hidden = !films.length;
-    this.#show(films[0] ?? null);
+  constructor(viewer) {
+    this.#viewer = viewer;
   }
 
-  #button(film) {
-    const button = Object.assign(document.createElement("button"), { type: "button", className: "small", value: film.id });
-    button.append(Object.assign(new Image(32, 32), { src: film.thumbnail, alt: "" }), film.caption);
-    button.addEventListener("click", () => this.#show(film === this.#open ? null : film));
+  /** List the images and open the first, which is the study's other view if there is one. */
+  list(images) {
+    this.#strip.replaceChildren(...images.map((image) => this.#button(image)));
+    this.#strip.hidden = !images.length;
+    this.#show(images[0] ?? null);
+  }
+
+  #button(image) {
+    const button = Object.assign(document.createElement("button"), { type: "button", className: "small", value: image.id });
+    button.append(Object.assign(new Image(32, 32), { src: image.thumbnail, alt: "" }), image.caption);
+    button.addEventListener("click", () => this.#show(image === this.#open ? null : image));
     return button;
   }
 
-  async #show(film) {
-    this.#open = film;
-    for (const button of this.#strip.children) button.ariaPressed = button.value === film?.id;
-    if (!film) return this.#viewer?.root.remove();
-    const viewer = (this.#viewer ??= new Viewer(document.importNode(this.#root.querySelector("template").content.firstElementChild, true)));
-    this.#root.querySelector(".panes").append(viewer.root);
-    viewer.root.querySelector("[data-caption]").textContent = film.caption;
-    viewer.say("Loading the image…");
-    try {
-      const picture = await loadPicture(film.pixels);
-      if (film === this.#open) viewer.show(picture);
-    } catch (error) {
-      if (film === this.#open) viewer.say(error.message);
-    }
+  async #show(image) {
+    this.#open = image;
+    for (const button of this.#strip.children) button.ariaPressed = button.value === image?.id;
+    if (!image) return this.#viewer.closeBeside();
+    this.#viewer.showBeside(image.caption, { message: "Loading the image…" });
+    const content = await loadPicture(image.pixels).then(
+      (picture) => ({ picture }),
+      ({ message }) => ({ message }),
+    );
+    if (image === this.#open) this.#viewer.showBeside(image.caption, content);
   }
 }

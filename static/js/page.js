@@ -16,6 +16,11 @@ for (const form of document.querySelectorAll("form[data-tidy]")) {
   });
 }
 
+// A sidebar has room to list the menu's main groups in full. The menu of a narrow screen keeps them folded.
+if (matchMedia("(width > 68rem)").matches) {
+  for (const group of document.querySelectorAll("[data-open-when-wide]")) group.open = true;
+}
+
 document.querySelector("[data-print]")?.addEventListener("click", () => print());
 
 const sent = new WeakMap();

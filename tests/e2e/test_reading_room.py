@@ -187,20 +187,29 @@ def test_other_films_side_by_side_presets_rotation_and_a_printout(new_site, visi
     page.goto("/read/")
     assert showing(page) == case
     expect(page.locator(".strip button")).to_have_text(["This study · LL", "1 May 2021 · PA"])
-    expect(page.locator(".viewer + .viewer .readout").last).to_contain_text("W 4095")
+    expect(page.locator(".stage + .stage .readout").last).to_contain_text("W 4095")
     page.keyboard.press("1")
-    expect(page.locator(".viewer")).to_have_count(1)
+    expect(page.locator(".stage")).to_have_count(1)
     expect(page.locator("#tally")).to_contain_text("1 read")
 
     page.goto(f"/cases/{case}/")
     page.get_by_role("button", name="1 May 2021").click()
-    expect(page.locator("[data-caption]")).to_have_text("1 May 2021 · PA")
+    expect(page.locator("[data-caption]")).to_have_text(
+        re.compile("1 May 2021 · PA · Model: .+ · Confirmed: Normal")
+    )
     viewer = page.locator("#viewer")
     expect(viewer).to_contain_text("Evidence for pneumonia")
     viewer.get_by_label("Window preset").select_option("Lung")
     viewer.get_by_role("button", name="1:1").click()
     viewer.get_by_role("button", name="Rotate").click()
-    expect(viewer.locator("[data-readout]")).to_have_text("W 2662 · L 1433 · 100% · turned 90°")
+    expect(viewer.locator("[data-readout]")).to_have_text(
+        ["W 2662 · L 1433 · 100% · turned 90°", "W 2662 · L 1433 · 100%"]
+    )
+    viewer.get_by_role("button", name="Reset").click()
+    earlier_pane = viewer.locator("canvas").last
+    before = earlier_pane.screenshot()
+    viewer.locator("canvas").first.press("ArrowLeft")
+    assert earlier_pane.screenshot() != before, "Both images pan together."
 
     page.emulate_media(media="print")
     expect(page.get_by_role("navigation", name="Main")).to_be_hidden()

@@ -15,7 +15,7 @@ CHROMIUM_OPTIONS = [
 
 
 def launch_chromium(playwright):
-    """The headless shell is the same engine, and spares each new profile the browser's own pages."""
+    """Launch Chromium, preferring the headless shell, which has the same engine and starts faster."""
     browser = shutil.which("chromium-headless-shell") or program("chromium")
     return playwright.chromium.launch(executable_path=browser, args=CHROMIUM_OPTIONS)
 
@@ -62,18 +62,19 @@ def choose_files(page, films):
 
 
 def wait_for_result(page):
-    """On a case's page. A phantom is no real chest, so the gate may hold it for a reviewer to release."""
-    release, bars = page.get_by_role("button", name="Release and score"), page.locator(".bars")
-    expect(release.or_(bars)).to_be_visible()
+    """Wait for the result on a case's page, releasing the case first if the gate held the synthetic image."""
+    release, result = page.get_by_role("button", name="Release and score"), page.locator("#result")
+    expect(release.or_(result)).to_be_visible()
     if release.is_visible():
         release.click()
-    expect(bars).to_be_visible()
+    expect(result).to_be_visible()
 
 
 def showing(page, other_than=None):
-    """The case in the reading room, a second after it appeared.
+    """Wait for the reading room to show a case, advance the page's clock by a second, and return its id.
 
-    The room takes a quick key press for a slip, so its clock stands still between these calls.
+    The reading room ignores a key that is pressed too soon after an image appears. The page's clock stays
+    frozen between calls, so that the test controls this delay.
     """
     page.wait_for_selector(f"#room[data-showing]:not([data-showing='{other_than}'])")
     page.evaluate("() => { const later = performance.now() + 1000; performance.now = () => later; }")

@@ -51,7 +51,7 @@ def test_the_page_leads_with_the_abnormality_and_never_calls_a_film_normal(clini
     abnormal = clinician.text(records.scored("covid19", confidence=0.999, by=clinician).get_absolute_url())
     clear = clinician.text(records.scored("normal", by=clinician).get_absolute_url())
 
-    assert "The lungs look abnormal" in abnormal
+    assert "found a pattern of pneumonia, and suggests COVID-19." in abnormal
     assert "&gt;99%" in abnormal
     assert "No pneumonia pattern" in clear
     assert "Normal" not in clear
@@ -113,16 +113,16 @@ def test_the_track_record_counts_no_pneumonia_as_right_for_another_finding(clini
 @pytest.mark.parametrize(
     ("probabilities", "label", "headline"),
     [
-        ((0.5, 0.3, 0.2), "normal", "No pneumonia pattern"),
-        ((0.43, 0.3, 0.27), "pneumonia", "The lungs look abnormal"),
-        ((0.43, 0.17, 0.4), "pneumonia", "The lungs look abnormal"),
-        ((0.2, 0.3, 0.5), "covid19", "The lungs look abnormal"),
+        ((0.5, 0.3, 0.2), "normal", "found no pattern of pneumonia."),
+        ((0.43, 0.3, 0.27), "pneumonia", "suggests a type other than COVID-19."),
+        ((0.43, 0.17, 0.4), "pneumonia", "but cannot tell which type."),
+        ((0.2, 0.3, 0.5), "covid19", "and suggests COVID-19."),
     ],
 )
 def test_label_and_headline_follow_one_rule(probabilities, label, headline):
     assert label_of(probabilities) == label
     scores = dict(zip(("p_normal", "p_pneumonia", "p_covid19"), probabilities, strict=True))
-    assert Prediction(label=label, version=ModelVersion(), **scores).headline == headline
+    assert Prediction(label=label, version=ModelVersion(), **scores).headline.endswith(headline)
 
 
 def test_a_positive_below_even_odds_is_explained_by_the_models_threshold(clinician):

@@ -27,7 +27,7 @@ from classifier.services import blinding
 from classifier.services.cases import filing, owed_results, patients
 from classifier.services.cases.identity import Identity
 from classifier.services.radiology import matching
-from classifier.services.reading import references, rules
+from classifier.services.reading import objections, references, rules
 from classifier.services.shared import audit, changes, files
 from classifier.services.shared.locks import fresh
 from classifier.services.vendors import scores as vendor_scores
@@ -130,6 +130,7 @@ def join(user: User | None, *pair: Case) -> Case:
     """Make two cases one, and return it. The older one remains, unless only the other can be counted."""
     case, copy = sorted(pair, key=lambda c: (c.status != Status.SCORED, bool(c.conflicts_with_id), c.pk))
     _join_reading(case, copy)
+    objections.join(case, copy)
     gained = _join_predictions(case, copy)
     copy.alerts.through.objects.filter(case=copy).exclude(alert__in=case.alerts.all()).update(case=case)
     copy.shadow_jobs.exclude(version__in=case.shadow_jobs.values("version")).update(case=case)
