@@ -1,4 +1,7 @@
-"""The embedded broker: kombu's SQLite transport, made prompt and self-cleaning."""
+"""The embedded message broker, which a site uses when it has no Redis.
+
+It extends kombu's SQLite transport so that messages are delivered quickly and are deleted afterwards.
+"""
 
 from queue import Empty
 from sqlite3 import Connection
@@ -17,7 +20,7 @@ HAS_MESSAGE = """
 
 def _tune(connection: Connection, _record: Any) -> None:
     connection.execute("PRAGMA journal_mode=WAL")
-    # A message is only a wake-up, so losing the last few in a power cut costs nothing.
+    # A message only wakes a worker, so no work is lost if a power cut discards the last few.
     connection.execute("PRAGMA synchronous=NORMAL")
 
 
@@ -25,13 +28,14 @@ class Channel(sqlalchemy.Channel):
     def _engine_from_config(self) -> Any:
         engine = super()._engine_from_config()
         event.listen(engine, "connect", _tune)
-        # Processes that start together would race to create the tables.
+        # The lock stops processes that start together from creating the tables at the same time.
         with FileLock(f"{engine.url.database}.lock"):
             sqlalchemy.metadata.create_all(engine)
         return engine
 
     def _get(self, queue: str, timeout: float | None = None) -> Any:
-        # An idle worker polls all day, and kombu's own query is slow to build and takes the write lock.
+        # Check for a message with a cheap query first. An idle worker polls constantly, and kombu's own query
+        # is slow to build and takes the write lock.
         with self.session.bind.connect() as connection:
             if not connection.exec_driver_sql(HAS_MESSAGE, (queue,)).all():
                 raise Empty
@@ -52,5 +56,6 @@ class Transport(sqlalchemy.Transport):
     polling_interval = 0.05
 
     def drain_events(self, connection: Any, timeout: float | None = None, **_: Any) -> Any:
-        # Celery acknowledges between drains, and until it has, its prefetch limit lets no new message in.
+        # Keep the timeout short. Celery acknowledges messages only between calls to this method, and its
+        # prefetch limit blocks new messages until it has done so.
         return super().drain_events(connection, min(timeout or PATIENCE_SECONDS, PATIENCE_SECONDS))

@@ -1,4 +1,7 @@
-"""Whether a request's header names a user, asked before its body is let in. The views authorise it later."""
+"""An early authentication check, which the web server makes before it accepts a large request body.
+
+It only establishes that the headers identify a user. The views check that user's permissions later.
+"""
 
 from django.conf import settings
 from django.contrib.auth import SESSION_KEY
@@ -10,7 +13,10 @@ from knox.models import get_token_model
 
 
 def is_known(authorization: str, cookies: str) -> bool | None:
-    """None if the database cannot say. It only reads, since the whole server waits for it."""
+    """Return whether the headers hold a valid token or session, or None if the database is unavailable.
+
+    This function must not write to the database, because the whole web server is blocked while it runs.
+    """
     close_old_connections()
     try:
         if token := authorization.partition(" ")[2].strip():

@@ -1,4 +1,4 @@
-"""One JSON object a line."""
+"""A log formatter that writes one JSON object per line."""
 
 import json
 import logging
@@ -19,7 +19,7 @@ class JsonFormatter(logging.Formatter):
             **{name: getattr(record, name) for name in FIELDS if hasattr(record, name)},
         }
         if record.exc_info and record.exc_info[0]:
-            # An exception's own text is left out: a database's or a decoder's can quote a patient.
+            # Leave out the exception's message, because a database or decoder error can contain patient data.
             kind, error, trace = record.exc_info
             line["error"] = f"{kind.__module__}.{kind.__qualname__}"
             if isinstance(error, OSError) and error.strerror:

@@ -20,14 +20,18 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def to_sign_in(request: HttpRequest, is_page: bool) -> HttpResponse:
-    """Signing in leads back to the page that was asked for, or else to the one that the user was on."""
+    """Redirect to the sign-in page, and set where the user returns after signing in.
+
+    If `is_page` is true, the user returns to the requested URL. Otherwise the request was a form submission
+    or an htmx request, and the user returns to the page that sent it.
+    """
     back = request.get_full_path()
     if not is_page:
         came_from = urlsplit(request.headers.get("HX-Current-URL") or request.headers.get("Referer", ""))
         is_ours = came_from.netloc == request.get_host()
         back = urlunsplit(("", "", came_from.path, came_from.query, "")) if is_ours else reverse("home")
     url = reverse("login", query={"next": back} | ({"unsent": "true"} if request.method == "POST" else {}))
-    # A fragment would otherwise draw the sign-in page inside itself.
+    # htmx would insert the sign-in page into the current page if it followed an ordinary redirect.
     return (
         HttpResponse(status=401, headers={"HX-Redirect": url})
         if "HX-Request" in request.headers
@@ -41,7 +45,7 @@ class SignInRequiredMiddleware(LoginRequiredMiddleware):
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    """A form that outlived its session needs a sign-in, whatever its token."""
+    """Handle a failed CSRF check, and redirect to the sign-in page if the user's session has expired."""
     is_open_to_all = request.resolver_match and request.resolver_match.url_name in {"login", "setup"}
     if request.user.is_authenticated or is_open_to_all:
         return csrf.csrf_failure(request, reason)
@@ -49,7 +53,7 @@ def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
 
 
 def no_store(get_response: View) -> View:
-    """Keeps patients' pages and films out of the caches of shared workstations."""
+    """Tell browsers not to cache responses, so that no patient data stays on a shared workstation."""
 
     def middleware(request: HttpRequest) -> HttpResponse:
         response = get_response(request)
@@ -60,7 +64,7 @@ def no_store(get_response: View) -> View:
 
 
 class GoneMiddleware(MiddlewareMixin):
-    """A file or row that was erased while the request ran is not found, and is no fault of the server's."""
+    """Responds with 404 instead of 500 when a file or database row is erased while a request is running."""
 
     def process_exception(self, request: HttpRequest, error: Exception) -> None:
         if isinstance(error, FileNotFoundError | ObjectDoesNotExist):
@@ -69,7 +73,10 @@ class GoneMiddleware(MiddlewareMixin):
 
 
 class OutageMiddleware(MiddlewareMixin):
-    """Says what is wrong when the database or the disk is away or full. The API has its own reply."""
+    """Shows an explanatory 503 page when the database or the file store is unavailable or full.
+
+    The API handles these errors separately, in `classifier.api.errors`.
+    """
 
     def process_exception(self, request: HttpRequest, error: Exception) -> HttpResponse | None:
         if isinstance(error, FileNotFoundError) or not isinstance(

@@ -5,7 +5,7 @@ from filelock import FileLock
 
 
 def stored_secret(path: Path) -> str:
-    """The secret in this file, which the first process to ask for it generates."""
+    """Return the secret that is stored in this file, generating it first if the file is empty or missing."""
     with FileLock(path.with_suffix(".lock")):
         path.touch(mode=0o600)
         if not path.stat().st_size:

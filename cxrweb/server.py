@@ -1,4 +1,4 @@
-"""The web server: waitress, set up so that no slow, large or unknown client can keep others waiting."""
+"""The web server: waitress, adapted so that slow, large or unauthenticated requests do not block others."""
 
 import copy
 import json
@@ -18,12 +18,12 @@ from waitress.utilities import Error, RequestEntityTooLarge
 from classifier.radiology.values import MOST_BYTES as REPORT_BYTES
 from cxrweb.credentials import is_known
 
-# Several processes have half as many each, which saves database connections.
+# When there are several web processes, each uses half this number, which saves database connections.
 PAGE_THREADS = 8
-# Each holds one image, or one group of small ones, in memory. Archives have their own threads, so that a
-# single image never waits for a disc.
+# Each of these threads holds one image, or one group of small images, in memory. Archives have their own
+# threads, so that the upload of a single image never waits behind a large ZIP file.
 UPLOAD_THREADS = ARCHIVE_THREADS = 2
-# Requests that wait for a worker, which must not keep pages or other uploads waiting too.
+# These threads serve requests that wait for a worker, so that such requests do not delay pages or uploads.
 WAITING_THREADS = 4
 WAITS = re.compile(r"/api/v1/cases/.*([?&]wait=|/(picture|heat-map|capture)/)")
 FORM_BYTES = 1_000_000
@@ -45,7 +45,10 @@ class Refused(Error):
 
 
 class Parser(HTTPRequestParser):
-    """waitress spools a whole body before Django sees it, so each request's limit has to be known here."""
+    """A request parser that sets each request's size limit from its path and credentials.
+
+    The limit must be applied here because waitress buffers the whole body before Django sees the request.
+    """
 
     adj: Any
     error: Any
@@ -73,7 +76,8 @@ class Parser(HTTPRequestParser):
         consumed = super().received(data)
         if type(self.error) is RequestEntityTooLarge:
             self.error = self.refusal
-            self.expect_continue = False  # or the client is told to send the body after all
+            # Otherwise waitress would reply "100 Continue", and the client would send the body anyway.
+            self.expect_continue = False
         return consumed
 
 
@@ -81,14 +85,16 @@ class Channel(HTTPChannel):
     parser_class = Parser
 
     def _flush_outbufs_below_high_watermark(self) -> None:
-        """Never wait for a slow client. The part of a reply that it has not read goes to temporary files.
+        """Do nothing, so that a thread never waits for a slow client to read its response.
 
-        Raising the watermark would do the same, but waitress also frees what has been sent at that size.
+        waitress buffers the unread part of the response in temporary files. Raising the high watermark would
+        also prevent the wait, but waitress uses the same setting to decide when to free data that it has
+        already sent.
         """
 
 
 class Lanes:
-    """Separate threads for each kind of request, in place of waitress's one pool."""
+    """A task dispatcher that replaces waitress's single thread pool with one pool per kind of request."""
 
     def __init__(self, page_threads: int) -> None:
         sizes = (page_threads, UPLOAD_THREADS, ARCHIVE_THREADS, WAITING_THREADS)

@@ -1,4 +1,4 @@
-"""Keeps a few commands running, and stops them together."""
+"""Runs several commands as child processes, restarts any that exit, and stops them all together."""
 
 import ctypes
 import logging
@@ -30,8 +30,9 @@ class Child:
 
     def start(self) -> None:
         self.started = time.monotonic()
-        # In its own group, Ctrl-C reaches only the supervisor and a kill reaches the whole pool. A child that
-        # shares the supervisor's sockets stays in its group, so that it cannot outlive it and keep the port.
+        # A child gets its own process group, so that Ctrl-C reaches only the supervisor and killing the group
+        # also kills the child's own children. A child that inherits listening sockets stays in the
+        # supervisor's group instead, so that it cannot outlive the supervisor and keep the port open.
         self.process = subprocess.Popen(
             [sys.executable, sys.argv[0], *self.arguments],
             stdin=subprocess.DEVNULL,
@@ -57,10 +58,10 @@ class Child:
 
 
 def stop_requested() -> threading.Event:
-    """An event that Ctrl-C, a closed terminal or SIGTERM sets."""
+    """Install signal handlers, and return an event that is set on Ctrl-C, SIGTERM or a closed terminal."""
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # respect nohup
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # nohup ignores SIGHUP
             signal.signal(number, lambda *_: stop.set())
     return stop
 

@@ -5,7 +5,8 @@ from typing import Any, cast
 from django.core.files.uploadedfile import UploadedFile
 from django.core.files.uploadhandler import FileUploadHandler, MemoryFileUploadHandler
 
-# Django parses in the smallest of its handlers' chunks, and its own 64 kB is slow on a film.
+# Django reads an upload in the smallest chunk size of all its handlers. The default of 64 kB is slow for a
+# large image.
 CHUNK_BYTES = 1 << 19
 
 
@@ -14,13 +15,13 @@ class SmallFileUploadHandler(MemoryFileUploadHandler):
 
     def file_complete(self, file_size: int) -> UploadedFile | None:
         if self.activated:
-            # A buffer of exactly the file's size is shared with whoever reads all of it, and is not copied.
+            # When the buffer is exactly the size of the file, reading all of it does not make a copy.
             self.file = io.BytesIO(cast(io.BytesIO, self.file).getvalue())
         return super().file_complete(file_size)
 
 
 class NamelessFileUploadHandler(FileUploadHandler):
-    """Spools a large upload to a file without a name, which no kind of stop can leave behind."""
+    """Writes a large upload to an unnamed temporary file, which disappears even if the process is killed."""
 
     chunk_size = CHUNK_BYTES
 

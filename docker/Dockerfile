@@ -1,4 +1,4 @@
-# From the project's root: docker build -f docker/Dockerfile --target cpu -t cxrweb .
+# Build from the project's root: docker build -f docker/Dockerfile --target cpu -t cxrweb .
 
 FROM python:3.11-slim-bookworm AS base
 ENV PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore PYTHONUNBUFFERED=1 CXRWEB_DATA_DIR=/data

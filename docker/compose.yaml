@@ -1,22 +1,24 @@
-# A department on one machine. It has no default secrets: docs/deployment.md says how to write .env.
+# Runs a whole site on one machine. There are no default secrets, so first create .env as described in
+# docs/deployment.md.
 name: cxrweb
 
 x-cxrweb: &cxrweb
   image: cxrweb:cpu
-  # Only `web` builds it, since several builds of one tag can collide.
+  # Only the `web` service builds this image, because concurrent builds of the same tag can conflict.
   pull_policy: never
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   volumes: ["data:/data"]
-  # Any other setting, such as a bucket's, goes in .env too.
+  # Put any other settings, such as those for an S3 bucket, in .env too.
   env_file: [{ path: .env, required: false }]
   environment: &environment
     CXRWEB_SECRET_KEY: ${CXRWEB_SECRET_KEY:?Set it in docker/.env}
     DATABASE_URL: postgres://cxrweb:${POSTGRES_PASSWORD:?Set it in docker/.env}@postgres:5432/cxrweb
     REDIS_URL: redis://:${REDIS_PASSWORD:?Set it in docker/.env}@redis:6379/0
-    # The proxy's address is Docker's to choose, and the port is published on loopback alone.
+    # Trust every proxy address, because Docker chooses the address that requests come from. The web port is
+    # published only on loopback, so other machines cannot reach it directly.
     CXRWEB_TRUSTED_PROXY: "*"
     CXRWEB_DICOM_HOST: 0.0.0.0
     CXRWEB_DICOM_PORT: "11112"
@@ -69,7 +71,8 @@ services:
       timeout: 30s
       start_period: 1m
 
-  # Off until `--profile dicom`, and on loopback until .env sets CXRWEB_DICOM_PUBLISH.
+  # This service starts only with `--profile dicom`. Its port is published on loopback unless .env sets
+  # CXRWEB_DICOM_PUBLISH.
   dicom:
     <<: *cxrweb
     profiles: [dicom]
@@ -81,8 +84,8 @@ services:
       timeout: 30s
       start_period: 1m
 
-  # Off until `--profile hl7`, and on loopback until .env sets CXRWEB_HL7_PUBLISH. It accepts only the
-  # senders that .env lists in CXRWEB_HL7_SENDERS.
+  # This service starts only with `--profile hl7`. Its port is published on loopback unless .env sets
+  # CXRWEB_HL7_PUBLISH. It accepts only the senders that .env lists in CXRWEB_HL7_SENDERS.
   hl7:
     <<: *cxrweb
     profiles: [hl7]
@@ -114,7 +117,7 @@ services:
   redis:
     image: redis:7
     restart: unless-stopped
-    # It holds only wake-ups, so it saves nothing.
+    # Persistence is off, because Redis holds only the messages that wake workers. Jobs are in the database.
     command: [redis-server, --save, "", --requirepass, "${REDIS_PASSWORD:?Set it in docker/.env}"]
     environment:
       REDISCLI_AUTH: ${REDIS_PASSWORD}

@@ -11,7 +11,7 @@ groups:
         expr: cxrweb_up == 0
         for: 1m
         annotations:
-          summary: "Not working: {{ $labels.part }}."
+          summary: "This part of CXRweb is not working: {{ $labels.part }}."
       - alert: CXRwebQueueStalled
         expr: cxrweb_queue_wait_seconds > 600 and on (instance) delta(cxrweb_cases{status="scored"}[10m]) <= 0
         for: 5m

@@ -1,4 +1,7 @@
-"""Recomputes the dashboard's figures from an export, without CXRweb: python reproduce.py export.csv"""
+"""Recomputes the dashboard's figures from an export, without CXRweb.
+
+Usage: python reproduce.py export.csv
+"""
 
 import csv
 import json
@@ -16,7 +19,7 @@ with Path(sys.argv[1]).open(encoding="utf-8-sig", newline="") as export:
     everything = list(csv.DictReader(export))
 counted = [row for row in everything if row["standing"] == "counted"]
 if not counted:
-    sys.exit("No case of this export is counted.")
+    sys.exit("This export has no counted cases, so there is nothing to compute.")
 reference, target = counted[0]["reference"], counted[0]["target"]
 # For a finding, 0 is absent and 1 is present. Otherwise these are the indices of the classes.
 labels = [0, 1, 2] if target == "classes" else [0, 1]
@@ -36,7 +39,11 @@ def truth(rows: Rows) -> list[int | None]:
 
 
 def calls(rows: Rows) -> list[int | None]:
-    """Enter a held image as a miss or, if it is negative, as a false alarm."""
+    """Return the model's label for each row.
+
+    A held image has no result, so it counts as a false negative, or as a false positive if its reference is
+    negative.
+    """
     return [
         place(row["predicted_label"]) if row["standing"] == "counted" else int(not place(row["answer"]))
         for row in rows
@@ -65,7 +72,10 @@ def by_class(rows: Rows) -> dict[str, list[float]]:
 
 
 def detection(rows: Rows) -> dict[str, float]:
-    """Measure the target, or COVID-19 if that is the three classes. Other findings count as negatives."""
+    """Return the sensitivity and specificity for the target, or for COVID-19 if the target is "classes".
+
+    Images that are labelled "other finding" count as negatives.
+    """
     finding = "covid19" if target == "classes" else target
     pair = [[place(row[column], finding) for row in rows] for column in ("answer", "predicted_label")]
     sides = {"sensitivity": 1, "specificity": 0}
@@ -77,7 +87,7 @@ def detection(rows: Rows) -> dict[str, float]:
 
 def auc(label: int) -> float:
     column = f"p_{CLASSES[label]}" if target == "classes" else "score"
-    rows = counted + others  # Another finding counts as no pneumonia.
+    rows = counted + others  # Images that are labelled "other finding" count as normal.
     return metrics.roc_auc_score(
         [(each or 0) == label for each in truth(rows)], [float(row[column]) for row in rows]
     )
@@ -104,7 +114,7 @@ indeterminate = [
     for row in with_standing("held", "failed", "not_scored", "unreadable")
     if place(row["answer"]) is not None or row["answer"] == "unreadable"
 ]
-# Against PCR the readers are compared on the three classes.
+# When the reference is PCR, reader agreement is measured on the three classes.
 pairs = [
     [
         place(row[f"{which}_blind_answer"], "classes" if reference == "pcr" else target)

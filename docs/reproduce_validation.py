@@ -23,7 +23,7 @@ rows = list(csv.DictReader(io.StringIO(export.decode("utf-8-sig"), newline="")))
 
 
 def share(hits: list[tuple[str, bool]]) -> dict[str, float]:
-    """Return a share and its Wilson interval, allowing for several images of one patient."""
+    """Return a proportion and its Wilson interval, adjusted for patients who have several images."""
     if not (films := len(hits)):
         return {"value": nan}
     value, counts, totals = (

@@ -5,7 +5,11 @@ from classifier.services.labels.planning import Effect, PlannedRow
 
 
 def label_report(planned: Sequence[PlannedRow], applied: bool, noun: str = "Row", of: str = "Labels") -> str:
-    """Describe rows by their number alone, since a terminal's output often ends up in a log."""
+    """Return a summary of a label import or its preview, for printing in a terminal.
+
+    Rows are identified only by their number, because terminal output often ends up in a log and must not
+    contain patient identifiers.
+    """
     lines = [
         f"{noun} {each.row.number}: {each.effect.label}. {each.message}".strip()
         for each in planned

@@ -11,7 +11,7 @@ def ask_password(name: str) -> str:
         password = getpass("Password: ")
         validate_password(password, User(username=name))
         if getpass("Password again: ") != password:
-            raise CommandError("The two passwords differ.")
+            raise CommandError("The two passwords differ. Run the command again.")
     except EOFError:
-        raise CommandError("No password was given. For an account without one, use --token.") from None
+        raise CommandError("No password was given. To add a user without one, use --token.") from None
     return password

@@ -1,4 +1,4 @@
-"""The options and the input that the commands for sheets of radiology reports share."""
+"""Options and file reading that are shared by the commands that read a sheet of radiology reports."""
 
 from argparse import ArgumentParser
 from pathlib import Path

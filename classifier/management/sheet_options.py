@@ -1,4 +1,4 @@
-"""The options with which every command that reads a sheet makes the preview page's choices."""
+"""Command-line options for reading a sheet, which offer the same choices as the import preview page."""
 
 from argparse import ArgumentParser, ArgumentTypeError
 from collections import defaultdict
@@ -19,7 +19,7 @@ def _column(text: str) -> tuple[str, str]:
 
 
 def word_with(meanings: Collection[str]) -> Callable[[str], tuple[str, str]]:
-    """Return the type of an option that gives a word one of these meanings."""
+    """Return an argparse type that parses WORD=MEANING and accepts only these meanings."""
 
     def parse(text: str) -> tuple[str, str]:
         word, _, meaning = text.rpartition("=")
@@ -37,7 +37,8 @@ def add_column_option(parser: ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="COLUMN=HEADER",
-        help="the heading to use for a column or a finding's code, or nothing after the = to leave it out",
+        help="read COLUMN (a column name or a finding's code) from the sheet's column HEADER; "
+        "leave HEADER empty to ignore that column",
     )
 
 
@@ -49,13 +50,21 @@ def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
         action="append",
         default=[],
         metavar="WORD=MEANING",
-        help="what a word means; for one that starts with a dash, write --word=-1=absent",
+        help="what a word in the sheet means; if the word starts with a dash, write --word=-1=absent",
     )
     if with_dates:
         parser.add_argument(
-            "--days", type=int, default=DEFAULT_DAYS, help="the most days between a dated test and an image"
+            "--days",
+            type=int,
+            default=DEFAULT_DAYS,
+            help="the maximum number of days between a dated test and the image that it is matched to",
         )
-        parser.add_argument("--date-order", choices=[DAY_FIRST, MONTH_FIRST], default="")
+        parser.add_argument(
+            "--date-order",
+            choices=[DAY_FIRST, MONTH_FIRST],
+            default="",
+            help="how to read a date such as 03/04/2025",
+        )
 
 
 def choices_of(options: dict[str, Any]) -> Choices:

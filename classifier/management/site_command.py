@@ -12,7 +12,10 @@ from classifier.services.site import installation
 
 
 class SiteCommand(BaseCommand):
-    """A command that uses the site's database, which it migrates first. Its refusals are one line."""
+    """The base class for commands that use the site's database.
+
+    It migrates the database first, and reports expected errors as a short message instead of a traceback.
+    """
 
     requires_system_checks: list[str] = []
     migrates_first = True

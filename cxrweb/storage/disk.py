@@ -9,13 +9,14 @@ from django.core.files import File
 from django.core.files.storage import FileSystemStorage
 from more_itertools import takewhile_inclusive
 
-# Films never take the last of a disk, which the database needs even to erase them.
+# Images are refused when less than this would remain free, because the database needs disk space even to
+# erase a case.
 SPARE_BYTES = 200_000_000
 CHUNK_BYTES = 1 << 20
 
 
 def _flush_folder(folder: Path) -> None:
-    """Make this folder's new entries survive a power cut, even if the database is on another disk."""
+    """Flush a folder's new entries to disk, so that a power cut cannot lose a file that a row refers to."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -27,7 +28,7 @@ def _flush_folder(folder: Path) -> None:
 
 
 class DiskStorage(FileSystemStorage):
-    """Writes a file whole or not at all, and flushes it before a row can point to it."""
+    """File storage that writes each file atomically and flushes it to disk before returning."""
 
     def __init__(self, location: Path) -> None:
         super().__init__(location, allow_overwrite=True)
@@ -52,7 +53,7 @@ class DiskStorage(FileSystemStorage):
         return name
 
     def delete_all(self, name: str) -> None:
-        """A file, or a folder with all that is in it."""
+        """Delete a file, or a folder and everything in it."""
         path = Path(self.path(name))
         with suppress(FileNotFoundError):  # Another process may be removing it too.
             shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -10,7 +10,7 @@ from storages.backends.s3 import S3Storage
 
 @contextmanager
 def _as_os_errors() -> Iterator[None]:
-    """So that callers handle a failing bucket as they do a failing disk."""
+    """Convert boto3 errors to OSError, so that callers can handle bucket and disk failures alike."""
     try:
         yield
     except (BotoCoreError, ClientError) as error:
@@ -27,7 +27,10 @@ class _Download(File):
 
 
 class BucketStorage(S3Storage):
-    """One request a file, streamed: the base class would spool each to memory through a thread pool."""
+    """S3 storage that streams each file in a single request.
+
+    The base class would copy each file into memory through a thread pool.
+    """
 
     def _open(self, name: str, mode: str = "rb") -> File:
         with _as_os_errors():
@@ -44,7 +47,10 @@ class BucketStorage(S3Storage):
             return super().exists(name)
 
     def delete_all(self, name: str) -> None:
-        """Every key that starts so. In a versioned bucket a plain delete would only hide them."""
+        """Delete every object whose key starts with `name`, including all of its earlier versions.
+
+        In a bucket with versioning, an ordinary delete would only hide the objects.
+        """
         with _as_os_errors():
             for stored in self.bucket.objects.filter(Prefix=name):
                 stored.delete()
@@ -52,5 +58,6 @@ class BucketStorage(S3Storage):
                 for version in self.bucket.object_versions.filter(Prefix=name):
                     version.delete()
             except ClientError as error:
-                if error.response["Error"]["Code"] != "NotImplemented":  # by a store without versions
+                # A store that does not support versioning replies with NotImplemented.
+                if error.response["Error"]["Code"] != "NotImplemented":
                     raise

@@ -44,7 +44,9 @@ def test_a_manifest_is_measured_on_test_by_source_and_says_what_was_held(tmp_pat
         "chest.png,normal,test,north\nnegative.png,normal,test,south\n"
     )
     lines = evaluate("--data", manifest).splitlines()
-    assert lines[0].endswith("on 2 films of 'test'; 1 held, counted as wrong.")
+    assert lines[0].endswith(
+        "on 2 images of the 'test' split. Images that were held without a result count as wrong: 1."
+    )
     assert next(line for line in lines if line.startswith("south")).split()[1:3] == ["1", "0.0%"]
     assert lines[-1] == DISCLAIMER
     with pytest.raises(CommandError, match="no labelled films in the 'external' split"):
@@ -78,5 +80,5 @@ def test_the_shipped_model_still_does_what_its_card_says_of_a_source(corpus, tmp
     figures = json.loads(evaluate("--data", tmp_path / "cxnet.csv", "--json"))
     recorded = Bundle.open(DEFAULT_BUNDLE).manifest["results"]["splits"]["test"]["by_source"]["cxnet"]
     assert figures["n"] == recorded["n"]
-    # Another CPU's rounding may move a film or two.
+    # Rounding on another CPU may change the result for one or two images.
     assert figures["accuracy"]["value"] == pytest.approx(recorded["accuracy"]["value"], abs=0.035)

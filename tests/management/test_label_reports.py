@@ -1,4 +1,4 @@
-"""`label_reports` labels a sheet without a site. These tests may not use the database."""
+"""Tests for `label_reports`. The command must work without a site, so these tests use no database."""
 
 import csv
 import io

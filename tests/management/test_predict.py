@@ -84,6 +84,7 @@ def test_a_clinics_files_get_the_references_result_or_none(corpus):
         if expect in ("same", "scored", "stopped"):
             assert (row["status"] == "scored") is (expect != "stopped"), row
         if expect.startswith("same") and row["label"]:
-            # This film lies on the boundary of two classes, so a lossy copy may tip it, but never unflagged.
+            # This image is near the boundary between two classes. Lossy compression may change its label, but
+            # only if both results are flagged as uncertain.
             assert all(abs(float(row[f"p_{x}"]) - float(reference[f"p_{x}"])) < 0.1 for x in LABELS), row
             assert row["label"] == reference["label"] or row["uncertain"] == reference["uncertain"] == "true"

@@ -1,4 +1,4 @@
-"""What the model's commands share: their options, and turning expected failures into one line."""
+"""The base class and the options that are shared by the commands that run or train a model."""
 
 from argparse import ArgumentParser
 from pathlib import Path
@@ -14,7 +14,7 @@ from classifier.training.examples import BadData
 
 
 class ModelCommand(BaseCommand):
-    """Needs no database and no server."""
+    """The base class for commands that need no database or server. It prints expected errors in one line."""
 
     requires_system_checks = ()
 
@@ -31,12 +31,17 @@ def add_model_option(parser: ArgumentParser) -> None:
         type=Path,
         default=DEFAULT_BUNDLE,
         metavar="DIR",
-        help="a bundle (default: the shipped one)",
+        help="the folder of a model bundle (default: the built-in model)",
     )
 
 
 def add_device_option(parser: ArgumentParser) -> None:
-    parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="cpu", help="default: cpu")
+    parser.add_argument(
+        "--device",
+        choices=["auto", "cpu", "gpu"],
+        default="cpu",
+        help="where to run the model (default: cpu)",
+    )
 
 
 def imagenet() -> Path:

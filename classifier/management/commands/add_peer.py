@@ -13,23 +13,35 @@ class Command(SiteCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
-        parser.add_argument("--aet", required=True, help="its AE title")
-        parser.add_argument("--host", required=True)
-        parser.add_argument("--port", type=int, help="needed for echoes, pulls and receiving results")
-        parser.add_argument("--tls", action="store_true", help="call it with TLS")
-        parser.add_argument("--site", default="", help="replaces the institution named in its images")
+        parser.add_argument("--aet", required=True, help="the node's AE title")
+        parser.add_argument("--host", required=True, help="the node's host name or IP address")
         parser.add_argument(
-            "--clinician", action="append", default=[], metavar="NAME", help="a user who may see its images"
+            "--port",
+            type=int,
+            help="the node's port, which is needed to test it, to pull images from it and to send it results",
+        )
+        parser.add_argument("--tls", action="store_true", help="use TLS when connecting to the node")
+        parser.add_argument(
+            "--site", default="", help="a site name that replaces the institution in the node's images"
+        )
+        parser.add_argument(
+            "--clinician",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="a user who may see the node's images; repeat it for several users",
         )
         sending = parser.add_mutually_exclusive_group()
         for flag, sends, which in (
             ("--send-results", Peer.Sends.ALL, "the results"),
             ("--send-abnormal", Peer.Sends.ABNORMAL, "only the abnormal results"),
         ):
-            explained = f"return {which} of the images that it sends live"
+            explained = f"send back {which} for the images that this node sends by itself (not pulled images)"
             sending.add_argument(flag, dest="sends", action="store_const", const=sends, help=explained)
         parser.add_argument(
-            "--results-to", metavar="NAME", help="send those results to this other node instead"
+            "--results-to",
+            metavar="NAME",
+            help="send the results for this node's images to another node instead",
         )
 
     def handle(
@@ -45,4 +57,4 @@ class Command(SiteCommand):
         peers.save(None, peer, list(filter(None, map(self.user_named, clinician))))
         self.say(f"{peer} may send images as {peer.aet} from {peer.host}. {peer.routing}.")
         if peer.paused:
-            self.say("It is paused, so nothing is sent until you resume it under Connections.")
+            self.say("The node is paused, so nothing is sent until you resume it under Connections.")

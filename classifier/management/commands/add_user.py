@@ -8,13 +8,13 @@ from classifier.services.site import accounts
 
 
 class Command(SiteCommand):
-    help = "Adds a user. It asks for a password, or with --token asks nothing and prints an API token."
+    help = "Adds a user, and asks for their password. With --token, it prints an API token instead."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")
         parser.add_argument("--role", choices=Role.values, required=True)
-        parser.add_argument("--token", action="store_true")
-        parser.add_argument("--scope", choices=Scope.values, default=Scope.ALL, help="of the token")
+        parser.add_argument("--token", action="store_true", help="create an API token instead of a password")
+        parser.add_argument("--scope", choices=Scope.values, default=Scope.ALL, help="what the token may do")
 
     def handle(self, *, name: str, role: str, token: bool, scope: str, **_: Any) -> None:
         user = accounts.add_user(None, name, role, None if token else ask_password(name))

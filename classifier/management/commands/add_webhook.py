@@ -7,12 +7,15 @@ from classifier.services.integrations import webhooks
 
 
 class Command(SiteCommand):
-    help = "Has every scored, confirmed and alert event posted to an address. It prints the secret last."
+    help = (
+        "Adds a webhook that is called when a case is scored or confirmed, and when there is an alert. The "
+        "last line of the output is the secret for verifying its requests."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("url")
 
     def handle(self, *, url: str, **_: Any) -> None:
         webhook = webhooks.add(None, Webhook(url=url.strip()))
-        self.say(f"Added {webhook}. Verify what it is sent with this secret:")
+        self.say(f"Added {webhook}. Use this secret to verify the requests that it receives:")
         self.say(webhook.secret)

@@ -10,7 +10,10 @@ from classifier.services.site.backup import back_up
 
 
 class Command(SiteCommand):
-    help = "Writes a consistent copy of the site, running or not, to one file. It holds patients' films."
+    help = (
+        "Writes a consistent backup of the site to one file, even while the site is running. The file "
+        "contains patients' X-rays and is not encrypted."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", type=Path)
@@ -22,9 +25,12 @@ class Command(SiteCommand):
         self.say(f"Cases backed up to {file}: {written.rows['classifier.case']}.")
         if written.erasures:
             self.say(
-                "Cases kept being erased meanwhile. The file may hold the last few, which a restore erases."
+                "Cases were being erased throughout the backup, so the file may still contain the last few. "
+                "Restoring the backup erases them again."
             )
         for key in written.lost:
             self.stderr.write(key)
         if written.lost:
-            raise CommandError("Those files were missing or damaged. The backup holds everything else.")
+            raise CommandError(
+                "The files listed above were missing or damaged. The backup holds everything else."
+            )

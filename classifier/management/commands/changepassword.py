@@ -7,7 +7,10 @@ from classifier.services.site import accounts
 
 
 class Command(SiteCommand):
-    help = "Asks for a user's new password. That signs them out, revokes their tokens and lifts a lock-out."
+    help = (
+        "Asks for a new password for a user. Changing it signs the user out, revokes their API tokens and "
+        "ends any lockout."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("name")

@@ -15,11 +15,13 @@ from cxrweb.supervisor import stop_requested
 
 
 class Command(SiteCommand):
-    help = "Runs the DICOM receiver alone. With CXRWEB_DICOM_PORT set, `serve` runs this for you."
+    help = "Runs only the DICOM receiver. `serve` starts it for you if CXRWEB_DICOM_PORT is set."
 
     def handle(self, **_: Any) -> None:
         if not settings.DICOM_PORT:
-            raise CommandError("The receiver is off until CXRWEB_DICOM_PORT is set, to 11112 for example.")
+            raise CommandError(
+                "The DICOM receiver is off until CXRWEB_DICOM_PORT is set. The usual port is 11112."
+            )
         address = settings.DICOM_HOST, settings.DICOM_PORT
         try:
             server = receiver.listen(
@@ -36,7 +38,8 @@ class Command(SiteCommand):
             ) from error
         stop = stop_requested()
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        # Pulls rely on the heartbeat, so it runs only while the socket accepts images.
+        # Send heartbeats only while the socket accepts images, because pulls from a PACS use them to decide
+        # whether the receiver is ready.
         with processes.running(Process.Part.RECEIVER):
             connection.close()
             self.say(f"The DICOM receiver is {settings.DICOM_AET} at {address[0]}:{address[1]}.")

@@ -23,18 +23,24 @@ from classifier.training.from_parent import unseen_by
 
 
 class Command(ModelCommand):
-    help = "Measure a model on labelled films: the dashboard's figures, by source and age group too."
+    help = (
+        "Measures a model on labelled images. It prints the same metrics as the dashboard, overall and by "
+        "source and age group."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--data", type=Path, required=True, help="a manifest, or a folder of FOLDER/<label>/<film>"
+            "--data",
+            type=Path,
+            required=True,
+            help="a manifest file, or a folder laid out as FOLDER/<label>/<image>",
         )
         parser.add_argument(
             "--split",
             choices=SPLITS,
-            help="default: test, or every film if the data name no splits",
+            help="the split to measure on (default: test, or every image if the data has no splits)",
         )
-        parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+        parser.add_argument("--json", action="store_true", help="print JSON instead of tables")
         add_sheet_options(parser)
         add_model_option(parser)
         add_device_option(parser)
@@ -48,9 +54,11 @@ class Command(ModelCommand):
         examples += [each for each in beside if split in (None, each.split)]
         unseen = examples if split in ("train", "val") else unseen_by(scorer.bundle, examples)
         if not unseen:
-            raise BadData("The model learnt from all of these patients, so they cannot measure it.")
+            raise BadData("The model was trained on all of these patients. Measure it on other patients.")
         if trained_on := len(examples) - len(unseen):
-            self.stderr.write(f"{trained_on} films are left out: the model learnt from their patients.")
+            self.stderr.write(
+                f"{trained_on} images are left out because the model was trained on their patients."
+            )
         if not (classed := [each for each in unseen if each.label in LABELS]):
             raise BadData("These images all have other findings. Add some that are normal or show pneumonia.")
         others = score_examples(scorer, [each for each in unseen if each.label == OTHER_FINDING])
@@ -71,9 +79,10 @@ class Command(ModelCommand):
             }
             self.stdout.write(json.dumps(about | figures, indent=1))
             return
-        films = f"{figures['n']} films" + (f" of '{split}'" if split else "")
+        films = f"{figures['n']} images" + (f" of the '{split}' split" if split else "")
         self.stdout.write(
-            f"{version} ({scorer.engine}) on {films}; {figures['held']} held, counted as wrong."
+            f"{version} ({scorer.engine}) was measured on {films}. "
+            f"Images that were held without a result count as wrong: {figures['held']}."
         )
         groups = {"all": figures, **figures["by_source"], **figures["by_age_group"]}
         groups.pop("unknown", None)

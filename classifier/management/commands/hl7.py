@@ -13,11 +13,16 @@ from cxrweb.supervisor import stop_requested
 
 
 class Command(SiteCommand):
-    help = "Runs the HL7 receiver of radiology reports. With CXRWEB_HL7_PORT set, `serve` runs this for you."
+    help = (
+        "Runs only the HL7 receiver for radiology reports. `serve` starts it for you if CXRWEB_HL7_PORT is "
+        "set."
+    )
 
     def handle(self, **_: Any) -> None:
         if not settings.HL7_PORT:
-            raise CommandError("The HL7 receiver is off until CXRWEB_HL7_PORT is set, to 2575 for example.")
+            raise CommandError(
+                "The HL7 receiver is off until CXRWEB_HL7_PORT is set. The usual port is 2575."
+            )
         server = hl7_receiving.listen()
         stop = stop_requested()
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -14,18 +14,24 @@ from classifier.sheets.tables import BadTable
 
 
 class Command(SiteCommand):
-    help = "Imports a folder or ZIP of films as one batch. Running it again makes no doubles."
+    help = "Imports a folder or ZIP file of X-rays as one batch. Running it again creates no duplicate cases."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("folder", type=Path)
         labels = parser.add_mutually_exclusive_group()
         labels.add_argument(
-            "--labels-from-folders", action="store_true", help="as in FOLDER/covid19/film.png"
+            "--labels-from-folders",
+            action="store_true",
+            help="take each label from the image's folder, as in FOLDER/covid19/image.png",
         )
         labels.add_argument("--manifest", type=Path, help="a label sheet with a file name column")
         add_sheet_options(parser)
-        parser.add_argument("--user", help="the uploader, who will see the results; default: nobody")
-        parser.add_argument("--site", default="", help="takes the place of the files' institution")
+        parser.add_argument(
+            "--user", help="the user to record as the uploader, who will see the results (default: nobody)"
+        )
+        parser.add_argument(
+            "--site", default="", help="a site name that replaces the institution in the files"
+        )
 
     def handle(
         self, *, folder: Path, labels_from_folders: bool, manifest: Path | None, **options: Any
@@ -48,7 +54,8 @@ class Command(SiteCommand):
             sum(1 for _ in tqdm(uploads, "Importing", unit=" files"))
         counts = ", ".join(f"{count} {state}" for state, count in batches.counts(batch).items() if count)
         self.say(
-            f"{batch}: {counts or 'no files'}. Its page gives each file's reason: {batch.get_absolute_url()}"
+            f"{batch}: {counts or 'no files'}. "
+            f"The batch's page shows what happened to each file: {batch.get_absolute_url()}"
         )
         if rows:
             planned = label_import.apply(user, rows, within=batch)

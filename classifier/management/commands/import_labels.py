@@ -14,12 +14,20 @@ from classifier.sheets.tables import BadTable
 
 
 class Command(SiteCommand):
-    help = "Imports labels, findings and PCR results from CSV or XLSX. Importing twice changes nothing."
+    help = (
+        "Imports labels, findings and PCR results from a CSV or XLSX file. Importing the same file again "
+        "changes nothing."
+    )
     imports = "Labels"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("sheet", type=Path)
-        parser.add_argument("--preview", "--dry-run", action="store_true", help="say what each row would do")
+        parser.add_argument(
+            "--preview",
+            "--dry-run",
+            action="store_true",
+            help="show what each row would do, without saving anything",
+        )
         add_sheet_options(parser, with_dates=self.imports == "Labels")
 
     def read(self, data: bytes, options: dict[str, Any]) -> Sheet:

@@ -13,20 +13,33 @@ from classifier.sheets.label_sheets import Choices
 
 
 class Command(SiteCommand):
-    help = "Imports radiology reports from a RIS export in CSV or XLSX. Importing twice changes nothing."
+    help = (
+        "Imports radiology reports from a RIS export in CSV or XLSX format. Importing the same file again "
+        "changes nothing."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_sheet(parser)
-        parser.add_argument("--preview", "--dry-run", action="store_true", help="say what each row would do")
+        parser.add_argument(
+            "--preview",
+            "--dry-run",
+            action="store_true",
+            help="show what each row would do, without saving anything",
+        )
         parser.add_argument(
             "--word",
             type=status_word,
             action="append",
             default=[],
             metavar="WORD=MEANING",
-            help="what a status means, such as Complete=final",
+            help="what a report status in the sheet means, such as Complete=final",
         )
-        parser.add_argument("--date-order", choices=[DAY_FIRST, MONTH_FIRST], default="")
+        parser.add_argument(
+            "--date-order",
+            choices=[DAY_FIRST, MONTH_FIRST],
+            default="",
+            help="how to read a date such as 03/04/2025",
+        )
 
     def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         words = {"status": dict(options["word"])}
@@ -34,7 +47,7 @@ class Command(SiteCommand):
         read = read_sheet(sheet, choices, for_import=True)
         self.say(read.summary)
         results = report_import.preview(read) if preview else report_import.apply(None, read)
-        # Rows are named by their number alone, since a terminal's output often ends up in a log.
+        # Identify rows only by their number, because terminal output often ends up in a log.
         lines = [
             f"Row {each.number}: {RowOutcome(each.outcome).label}. {each.message}".strip()
             for each in results

@@ -8,7 +8,10 @@ from classifier.sheets.score_sheets import ScoreSheet
 
 
 class Command(import_labels.Command):
-    help = "Imports another model's scores from CSV or XLSX, as a version to measure and compare."
+    help = (
+        "Imports another model's scores from a CSV or XLSX file, as a model version that you can measure "
+        "and compare."
+    )
     imports = "Scores"
 
     def add_arguments(self, parser: ArgumentParser) -> None:
@@ -18,15 +21,16 @@ class Command(import_labels.Command):
             "--target",
             action="append",
             metavar="CODE",
-            help="a finding that the sheet scores; repeat it for several, or omit it for three probabilities",
+            help="a finding that the sheet has scores for; repeat it for several findings, or omit it if "
+            "the sheet has probabilities for normal, pneumonia and COVID-19",
         )
         parser.add_argument(
             "--threshold",
             action="append",
             type=float,
-            help="the lowest positive score, once for each --target and in the same order",
+            help="the lowest score that counts as positive; give one for each --target, in the same order",
         )
-        parser.add_argument("--out-of", type=float, default=1, help="the highest score, such as 100")
+        parser.add_argument("--out-of", type=float, default=1, help="the highest possible score, such as 100")
         parser.add_argument(
             "--confirm-scale",
             action="store_true",
@@ -50,5 +54,5 @@ class Command(import_labels.Command):
 
 
 def _as_list(given: Any) -> list[Any]:
-    """Accept a single value too, which is what `call_command` passes for a keyword argument."""
+    """Return the option as a list. `call_command` can pass a single value for a repeatable option."""
     return [] if given is None else given if isinstance(given, list) else [given]

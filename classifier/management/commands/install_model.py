@@ -16,7 +16,9 @@ class Command(SiteCommand):
             "folder", type=Path, help="a folder with model.onnx and model.toml, or one that `train` wrote"
         )
         parser.add_argument(
-            "--shadow", action="store_true", help="have it score each new image after the active model"
+            "--shadow",
+            action="store_true",
+            help="run the model in shadow mode, in which it scores each new image after the active model",
         )
 
     def handle(self, *, folder: Path, shadow: bool, **_: Any) -> None:

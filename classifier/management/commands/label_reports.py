@@ -15,7 +15,10 @@ from classifier.sheets.label_sheets import Choices
 
 
 class Command(BaseCommand):
-    help = "Reads the findings in a sheet of radiology reports, and prints them as CSV. It needs no site."
+    help = (
+        "Extracts the findings from a sheet of radiology reports and prints them as CSV. It needs no "
+        "database or server."
+    )
     requires_system_checks = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:

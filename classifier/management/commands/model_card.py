@@ -13,7 +13,7 @@ from classifier.training.corpus import Corpus
 
 
 class Command(ModelCommand):
-    help = "Print a bundle's model card as Markdown."
+    help = "Prints a model bundle's model card as Markdown."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_model_option(parser)
@@ -22,18 +22,20 @@ class Command(ModelCommand):
             nargs="+",
             type=Path,
             metavar="DIR",
-            help="first record these `paper` bundles' results in the model's manifest",
+            help="first measure these bundles, trained with the `paper` recipes, and record "
+            "their results in the model's manifest",
         )
         parser.add_argument(
-            "--data", type=Path, help="with --paper: a manifest with healthy adults in 'test'"
+            "--data", type=Path, help="for --paper: a manifest whose 'test' split includes healthy adults"
         )
 
     def handle(self, *args: Any, **options: Any) -> None:
         if bool(options["paper"]) != bool(options["data"]):
-            raise CommandError("--paper and --data go together.")
+            raise CommandError("Use --paper and --data together, or use neither.")
         bundle = Bundle.open(options["model"])
         if options["paper"]:
-            from classifier.training.measuring import paper_row  # Loads an inference runtime.
+            # This import is here because it loads an inference runtime.
+            from classifier.training.measuring import paper_row
 
             papers = [Bundle.open(folder) for folder in options["paper"]]
             corpus = Corpus.read(options["data"], settings.LIMITS)

@@ -50,7 +50,7 @@ class File:
 
 
 class Decoder:
-    """Decodes in a child process, since a native decoder can abort the process that it runs in."""
+    """Decodes images in a child process, because a native decoder can crash the process that it runs in."""
 
     def __init__(self) -> None:
         self._pool = ProcessPoolExecutor(1, get_context("spawn"))
@@ -67,12 +67,15 @@ class Decoder:
 
 
 class Command(ModelCommand):
-    help = "Score files, folders or ZIPs without a server, and print CSV with a row for every file."
+    help = "Scores image files, folders or ZIP files without a server, and prints CSV with one row per file."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("paths", nargs="+", type=Path, metavar="PATH")
         parser.add_argument(
-            "--save-images", type=Path, metavar="DIR", help="also save each decoded film and network input"
+            "--save-images",
+            type=Path,
+            metavar="DIR",
+            help="also save each decoded image and the network's input as PNG files in this folder",
         )
         add_model_option(parser)
         add_device_option(parser)
@@ -85,7 +88,7 @@ class Command(ModelCommand):
         writer = csv.writer(self.stdout, lineterminator="\n")
         writer.writerow(COLUMNS)
         saved: set[str] = set()
-        # On a terminal the rows are the progress, and a bar would be drawn across them.
+        # Hide the progress bar when the rows go to a terminal, because it would be drawn over them.
         for file in tqdm(_scored(options["paths"], scorer), unit=" files", disable=self.stdout.isatty()):
             writer.writerow(file.row())
             if options["save_images"] and file.display is not None:
@@ -99,7 +102,7 @@ class Command(ModelCommand):
                 if picture is not None:
                     Image.fromarray(picture).save(folder / f"{name}.{kind}.png", compress_level=1)
         except OSError as error:
-            self.stderr.write(f"The pictures of {file.name} were not saved: {error.strerror}.")
+            self.stderr.write(f"The images for {file.name} were not saved: {error.strerror}.")
 
 
 def _scored(paths: list[Path], scorer: Scorer) -> Iterator[File]:
@@ -129,7 +132,10 @@ def _read(entry: Entry, decoder: Decoder) -> File:
 
 
 def _safe_name(name: str, taken: set[str]) -> str:
-    """A path that cannot leave its folder, whatever an archive claims, or repeat an earlier one."""
+    """Return a unique relative path for this name, and add it to `taken`.
+
+    The path stays inside the output folder even if the name comes from a malicious archive.
+    """
     parts = re.split(r"[/\\]", re.sub(r"(^|(?<=[/\\]))([A-Za-z]):", r"\2_", name))
     stem = "/".join(part for part in parts if part.strip(". ")) or "film"
     unique, copy = stem, 1

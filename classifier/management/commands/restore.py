@@ -9,8 +9,11 @@ from classifier.services.site.restore import restore
 
 
 class Command(SiteCommand):
-    help = "Loads a backup into an empty site that is not running, on either database and either store."
-    # The database goes to the backup's own migration first.
+    help = (
+        "Restores a backup into an empty site that is not running. The site can use SQLite or PostgreSQL, "
+        "and a disk or an S3 bucket, regardless of what the original site used."
+    )
+    # The restore itself migrates the database, starting with the schema that the backup was made with.
     migrates_first = False
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -15,12 +15,17 @@ from cxrweb.supervisor import supervise
 
 
 class Command(SiteCommand):
-    help = "Runs the web server, a worker, the sweep and any receivers, and restarts any that dies."
+    help = (
+        "Runs a whole site: the web server, a worker, the sweep (background tasks) and any DICOM or HL7 "
+        "receiver. It restarts any of them that exits."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
         parser.add_argument("--port", type=int, default=8000)
-        parser.add_argument("--no-worker", action="store_true", help="when workers run elsewhere")
+        parser.add_argument(
+            "--no-worker", action="store_true", help="do not start a worker, because workers run elsewhere"
+        )
 
     def handle(self, *, host: str, port: int, no_worker: bool, **_: Any) -> None:
         _check_free(host, port, "--port")
@@ -30,7 +35,8 @@ class Command(SiteCommand):
             processes.forget_ended(Process.Part.RECEIVER)
         if settings.HL7_PORT:
             _check_free(settings.HL7_HOST, settings.HL7_PORT, "CXRWEB_HL7_PORT")
-            hl7_receiving.listen().server_close()  # A wrong setting would otherwise restart it for ever.
+            # Check the HL7 settings here. With a wrong setting, the child would fail and restart endlessly.
+            hl7_receiving.listen().server_close()
         else:
             processes.forget_ended(Process.Part.HL7)
         installation.install_shipped_model()

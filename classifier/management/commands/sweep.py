@@ -16,12 +16,16 @@ from cxrweb.supervisor import stop_requested
 
 
 class Command(SiteCommand):
-    help = "Runs the background work that needs no model. `serve` runs this for you."
+    help = (
+        "Runs the background tasks that need no model, such as requeuing abandoned jobs, sending results "
+        "and monitoring. `serve` starts it for you."
+    )
 
     def handle(self, **_: Any) -> None:
-        # Plain loops and not Celery beat, since they have to go on while the broker is down.
+        # These tasks run in plain loops instead of Celery beat, because they must continue while the broker
+        # is down.
         stop, seconds = stop_requested(), settings.SWEEP_INTERVAL.total_seconds()
-        threadpool_limits(1)  # BLAS's threads would spin on the workers' cores.
+        threadpool_limits(1)  # Idle BLAS threads would busy-wait on cores that the workers need.
         essential = sweeping, dispatching, watching = [
             processes.Chore(work) for work in (sweep, dispatcher.Dispatcher(), watch.Watch())
         ]

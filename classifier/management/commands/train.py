@@ -18,23 +18,54 @@ from classifier.training.recipes import DEFAULT_RECIPE, RECIPES, LungRecipe
 
 
 class Command(ModelCommand):
-    help = "Train a model, on a GPU if Keras has one, and write it as a bundle with its learning curves."
+    help = (
+        "Trains a model and writes it as a bundle, with its learning curves. It uses a GPU if Keras finds "
+        "one."
+    )
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--data", type=Path, required=True, help="a manifest, or a folder of FOLDER/<label>/<film>"
+            "--data",
+            type=Path,
+            required=True,
+            help="a manifest file, or a folder laid out as FOLDER/<label>/<image>",
         )
         start = parser.add_mutually_exclusive_group()
         start.add_argument("--recipe", choices=list(RECIPES), default=DEFAULT_RECIPE)
-        start.add_argument("--from", metavar="default|DIR", help="adapt this bundle's head, in minutes")
-        parser.add_argument("--start", metavar="default|DIR", help="tune this bundle's blocks further")
-        parser.add_argument("--keep-gate", action="store_true", help="do not train a new gate")
-        parser.add_argument("--leave-out", metavar="SOURCE", help="train without a source, and measure on it")
-        parser.add_argument("--cache", type=Path, metavar="DIR", help="keep work here, to resume or share it")
-        parser.add_argument("--epochs", type=int, help="in place of the recipe's number")
-        parser.add_argument("--bfloat16", action="store_true", help="tune faster, on hardware that has it")
+        start.add_argument(
+            "--from",
+            metavar="default|DIR",
+            help="adapt this bundle by training only its classifier head, which takes minutes",
+        )
+        parser.add_argument(
+            "--start", metavar="default|DIR", help="continue fine-tuning from this bundle's VGG16 blocks"
+        )
+        parser.add_argument(
+            "--keep-gate",
+            action="store_true",
+            help="reuse the existing gate (the network that holds unsuitable images) instead of training one",
+        )
+        parser.add_argument(
+            "--leave-out",
+            metavar="SOURCE",
+            help="train without the images from this source, and measure the model on them",
+        )
+        parser.add_argument(
+            "--cache",
+            type=Path,
+            metavar="DIR",
+            help="keep intermediate results in this folder, so that another run can resume or reuse them",
+        )
+        parser.add_argument("--epochs", type=int, help="the number of epochs (default: the recipe's)")
+        parser.add_argument(
+            "--bfloat16",
+            action="store_true",
+            help="fine-tune in bfloat16, which is faster on hardware that supports it",
+        )
         add_sheet_options(parser)
-        parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
+        parser.add_argument(
+            "--out", type=Path, required=True, metavar="DIR", help="a new or empty folder for the bundle"
+        )
 
     def handle(self, *args: Any, **options: Any) -> None:
         name, out, epochs = options["recipe"], options["out"], options["epochs"]
@@ -46,7 +77,7 @@ class Command(ModelCommand):
         parent = options["from"] and _parent(options)
         start = options["start"] and _bundle(options["start"])
         if start and not (isinstance(recipe, LungRecipe) and start.manifest["preprocessing"] == "lungs"):
-            raise CommandError("--start needs the recipe 'lungs', and a bundle that it made.")
+            raise CommandError("--start needs the recipe 'lungs', and a bundle that was trained with it.")
         if not parent and (missing := missing_extra("train")):
             raise CommandError(missing)
         _claim(out)
@@ -58,7 +89,7 @@ class Command(ModelCommand):
         else:
             corpus.check_trainable()
 
-            # These import Keras, so bad data is reported first.
+            # Importing these modules loads Keras, which is slow, so do it after the data has been checked.
             from classifier.training.networks import Run
             from classifier.training.pipeline import train
 
@@ -68,7 +99,7 @@ class Command(ModelCommand):
         self.stdout.write(f"Wrote {bundle.version} to {out}.")
         for split, figures in bundle.manifest["results"]["splits"].items():
             accuracy, kappa = percent(figures["accuracy"]), ratio(figures["kappa"])
-            self.stdout.write(f"{split}: {figures['n']} films, accuracy {accuracy}, kappa {kappa}")
+            self.stdout.write(f"{split}: {figures['n']} images, accuracy {accuracy}, kappa {kappa}")
 
 
 def _bundle(name: str) -> Bundle:
@@ -77,15 +108,18 @@ def _bundle(name: str) -> Bundle:
 
 def _parent(options: dict[str, Any]) -> Bundle:
     if options["epochs"] or options["bfloat16"] or options["start"]:
-        raise CommandError("--from chooses its own epochs, and takes no --epochs, --bfloat16 or --start.")
+        raise CommandError("--from chooses its own settings. Remove --epochs, --bfloat16 and --start.")
     return _bundle(options["from"])
 
 
 def _claim(out: Path) -> None:
-    """Fail now rather than after hours of training, and never overwrite a model."""
+    """Create the output folder, and raise CommandError if it cannot be created or is not empty.
+
+    This check runs before training, which can take hours, and prevents overwriting a model.
+    """
     try:
         out.mkdir(parents=True, exist_ok=True)
         if any(out.iterdir()):
             raise CommandError(f"{out} is not empty. Name a new folder with --out.")
     except OSError as error:
-        raise CommandError(f"The folder {out} cannot be made: {error.strerror}.") from error
+        raise CommandError(f"The folder {out} cannot be created: {error.strerror}.") from error

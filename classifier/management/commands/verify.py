@@ -8,16 +8,20 @@ from classifier.services.cases import integrity
 
 
 class Command(SiteCommand):
-    help = "Checks every stored film against its SHA-256, and has lost pictures made again."
+    help = (
+        "Checks every stored image against its SHA-256 checksum, and asks the workers to recreate missing "
+        "or damaged display images."
+    )
 
     def handle(self, **_: Any) -> None:
         checked = lost = 0
-        for finding in tqdm(integrity.verify(), desc="Checking", unit=" films"):
+        for finding in tqdm(integrity.verify(), desc="Checking", unit=" images"):
             checked, lost = checked + 1, lost + finding.is_loss
             if finding.problem:
                 self.say(f"{finding.original.uuid}: {finding.problem}")
         if lost:
             raise CommandError(
-                f"Films lost: {lost:,} of {checked:,}. Send them again, or put their files back from backup."
+                f"Images lost: {lost:,} of {checked:,}. "
+                "Send them again, or restore their files from a backup."
             )
-        self.say(f"Films checked: {checked:,}. None is lost.")
+        self.say(f"Images checked: {checked:,}. None is lost.")

@@ -18,7 +18,7 @@ EVERY_ADDRESS = ("0.0.0.0", "::")
 
 
 class Command(SiteCommand):
-    help = "Runs the web server alone. `serve` runs this for you."
+    help = "Runs only the web server. `serve` starts it for you."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--host", default="127.0.0.1")
@@ -53,7 +53,11 @@ class Command(SiteCommand):
             self.say(f"Open {url}/")
 
     def serve(self, listeners: list[socket.socket], are_shared: bool, watches: bool) -> None:
-        """Answer requests. Only one process `watches` for a dead sweep, so that its alert is emailed once."""
+        """Serve requests until the process is stopped.
+
+        If `watches` is true, this process also raises alerts while the sweep is down. Only one web process
+        does so, so that each alert is emailed once.
+        """
         serving = server.serving(listeners, are_shared)
         self.tidy_up_on_sigterm()
         with processes.running(Process.Part.WEB):

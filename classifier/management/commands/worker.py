@@ -24,7 +24,7 @@ BEHIND_THE_WEB_SERVER = 5
 
 
 class Command(SiteCommand):
-    help = "Runs one more worker."
+    help = "Runs a worker, which scores images and trains models. `serve` starts one, and you can start more."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--device", choices=["auto", "cpu", "gpu"], default="auto")
@@ -36,7 +36,9 @@ class Command(SiteCommand):
             type=int,
             help="default: one for each core that memory allows, or two with a GPU",
         )
-        parser.add_argument("--queue", choices=wakeups.QUEUES, help="default: both")
+        parser.add_argument(
+            "--queue", choices=wakeups.QUEUES, help="take jobs from this queue only (default: both queues)"
+        )
 
     def handle(
         self, *, device: Device, engine: EngineName | None, processes: int | None, queue: str | None, **_: Any
@@ -45,7 +47,8 @@ class Command(SiteCommand):
             processes = sizing.worker_processes(queue == wakeups.TRAINING or may_use_keras(device, engine))
         if processes < (1 if queue else sizing.FEWEST_PROCESSES):
             raise CommandError(
-                "A worker needs two processes, so that training cannot hold up scoring, or one and --queue."
+                "A worker needs two processes, so that training cannot delay scoring. "
+                "Use --processes 2 or more, or use one process with --queue."
             )
         if device == "gpu" and (
             obstacle := f"The {engine} engine needs --device cpu."
@@ -57,7 +60,7 @@ class Command(SiteCommand):
         try:
             ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
         except WeightsUnavailable as error:
-            self.stderr.write(f"{error} Cases stay queued until then.")
+            self.stderr.write(f"{error} Cases stay queued until the weights are available.")
         node = f"{socket.gethostname()}/{secrets.token_hex(3)}"
         threads = max(1, cpu_count() // processes)
         chosen = WorkerOptions(node, device, engine, threads, scores=queue != wakeups.TRAINING)
@@ -78,4 +81,4 @@ class Command(SiteCommand):
                     lock.unlink(missing_ok=True)
                 heartbeat.beat(node, live_pids=list)
             if worker.exitcode:
-                raise CommandError("The worker stopped on an error.")
+                raise CommandError("The worker stopped because of an error. See the log above for the cause.")
