@@ -1,6 +1,7 @@
-"""A simulated site: the corpus's `test` and `val` adults with verified labels, in another appearance.
+"""Measures how well adaptation works at a simulated site whose images have a different appearance.
 
-The models that this makes are thrown away.
+The site's images are the adults with radiologist-verified labels in the corpus's `test` and `val` splits. The
+adapted models are discarded.
 """
 
 import argparse
@@ -46,7 +47,7 @@ class Answers(NamedTuple):
 
 
 def new_look(film: Grey) -> Grey:
-    """Another maker's processing: a steep tone curve, local contrast and strong edge enhancement."""
+    """Imitate another manufacturer's processing with a steep tone curve, local contrast and sharpening."""
     toned = 255 / (1 + np.exp(-9 * ((film / 255) ** 1.3 - 0.45)))
     local = toned + 1.0 * (toned - cv2.GaussianBlur(toned, (0, 0), 12))
     return (local + 2.0 * (local - cv2.GaussianBlur(local, (0, 0), 1.5))).clip(0, 255).astype(np.uint8)
@@ -61,13 +62,13 @@ class Site:
     patients: Rows
 
     def split(self, seed: int) -> tuple[Rows, Rows]:
-        """The films that may be confirmed, in a random order of patients, and the other patients' films."""
+        """Return the training pool, in random patient order, and the test images of the other patients."""
         rank = np.random.default_rng(seed).permutation(self.patients.max() + 1)[self.patients]
         order = np.argsort(rank, kind="stable")
         return order[: CONFIRMED[-1]], np.flatnonzero(rank > rank[order[CONFIRMED[-1] - 1]])
 
     def adapted(self, rows: Rows, test: Rows, labels: Rows | None = None) -> Answers:
-        """Return what a model that is adapted on `rows` says about `test`."""
+        """Adapt the model on `rows`, and return its predictions for `test`."""
         films = SiteFilms(
             self.features[rows], self.labels[rows] if labels is None else labels, self.patients[rows], []
         )
@@ -120,13 +121,13 @@ def recovery(site: Site, plot: Path | None) -> None:
         table.append([site.errors(each, test) for each in answers])
     old, new, *adapted = 100 * np.array(table).T
     print(
-        f"Errors on about {len(test)} other films: "
-        f"{old.mean():.1f}% in the old look, {new.mean():.1f}% in the new"
+        f"Errors on about {len(test)} other images: "
+        f"{old.mean():.1f}% in the old appearance, {new.mean():.1f}% in the new"
     )
     for count, errors in zip(CONFIRMED, adapted, strict=True):
         won = (new.mean() - errors.mean()) / (new.mean() - old.mean())
         print(
-            f"  {count} films: {errors.mean():.1f}%, {won:.0%} won back; "
+            f"  {count} images: {errors.mean():.1f}%, {won:.0%} of the loss recovered; "
             f"by split {((new - errors) / (new - old)).round(2)}"
         )
     if plot:
@@ -149,7 +150,7 @@ def safety(site: Site, look: str) -> None:
     for seed in range(SPLITS):
         pool, test = site.split(seed)
         before, rows = answers_of(site.parent, site.features[test]), pool[:MAIN]
-        # As in the product, the verdict rests on one held-out film for four that are learnt from.
+        # As in the product, the verdict uses one held-out image for every four training images.
         few = np.random.default_rng(seed).permutation(len(test))[: MAIN // 4]
         shuffled = site.adapted(rows, test, np.random.default_rng(seed).permutation(site.labels[rows]))
         old, new = before.probabilities[few], shuffled.probabilities[few]
@@ -161,13 +162,13 @@ def safety(site: Site, look: str) -> None:
         )
     print(f"{look}: shuffled labels are judged {dict(verdicts)}")
     print(
-        "  Adapted with no COVID-19 film: false COVID-19 {:.1%} to {:.1%}, "
+        "  Adapted with no COVID-19 image: false COVID-19 {:.1%} to {:.1%}, "
         "COVID-19 sensitivity {:.1%} to {:.1%}".format(*np.mean(figures, axis=0))
     )
 
 
 def other_findings(site: Site, look: str) -> None:
-    """Train on the same patients with and without their other findings."""
+    """Compare training on the same patients with and without the images labelled "other finding"."""
     table = []
     for seed in range(SPLITS):
         pool, test = site.split(seed)

@@ -1,4 +1,4 @@
-"""How long a single upload waits behind a backlog, and whether memory grows while it is scored."""
+"""Measures how long a single upload waits behind a backlog, and whether memory grows during the backlog."""
 
 import time
 from functools import partial
@@ -26,7 +26,7 @@ def spread(seconds: list[float]) -> str:
 
 def main() -> None:
     parser = common.arguments(__doc__, stacks=True)
-    parser.add_argument("--batches", type=int, default=20, help=f"of {BATCH} images each")
+    parser.add_argument("--batches", type=int, default=20, help=f"the number of batches of {BATCH} images")
     options = parser.parse_args()
     supply, images = pngs(options.films), BATCH * options.batches
     with common.fresh_site(options.stack) as site:
@@ -49,7 +49,7 @@ def main() -> None:
             common.wait_for_outcomes(site, images + SINGLES + len(idle))
             bulk.json("metrics/")
         for when, sizes in (
-            (f"after {early[0]} films", early[1]),
+            (f"after {early[0]} images", early[1]),
             (f"after {images}", common.memory(site)),
             ("peak", peaks),
         ):

@@ -1,4 +1,4 @@
-"""How fast the queue and the database take a backlog to stored results, if decoding and scoring are free."""
+"""Measures the highest rate that the queue and the database allow, with decoding and scoring stubbed out."""
 
 import argparse
 import statistics
@@ -36,7 +36,7 @@ def lock_seconds(site: Any, part: str) -> float:
 
 
 def one_round(site: Any, api: Any, numbers: range) -> tuple[float, float, float]:
-    """Return the images a second, and the lock's milliseconds per image for the workers and for intake."""
+    """Return images per second, and how long the workers and intake each hold the lock (ms per image)."""
     (pause := site.folder / "paused").touch()
     before = {part: lock_seconds(site, part) for part in ("worker", "web")}
     batch = api.upload_batch({"images.zip": archive(numbers)})
@@ -53,14 +53,18 @@ def one_round(site: Any, api: Any, numbers: range) -> tuple[float, float, float]
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
-    parser.add_argument("--images", type=int, default=3000, help="in each round")
+    parser.add_argument("--images", type=int, default=3000, help="the number of images in each round")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     with common.fresh_site(options.stack, launcher=LAUNCHER) as site:
         common.serve_warm(site)
         api, size = site.api(), options.images
         rounds = [one_round(site, api, range(n * size, (n + 1) * size)) for n in range(options.rounds)]
-    titles = ("Images a second", "Workers hold the lock, ms per image", "Intake holds the lock, ms per image")
+    titles = (
+        "Images per second",
+        "Workers hold the lock, ms per image",
+        "Intake holds the lock, ms per image",
+    )
     for title, values in zip(titles, zip(*rounds, strict=True), strict=True):
         print(f"{title}: median {statistics.median(values):.3g} of {', '.join(f'{v:.3g}' for v in values)}")
 

@@ -1,6 +1,6 @@
-"""What a user would write from the paper: read, preprocess, `model.predict`, one film at a time.
+"""A baseline that follows the paper: read, preprocess and call `model.predict` on one image at a time.
 
-Prints the seconds that the files named on the command line take, once the model is loaded and warm.
+It prints the seconds taken to score the files on the command line, after the model has warmed up.
 """
 
 import sys
@@ -21,7 +21,7 @@ def read(path: str) -> np.ndarray:
 
 
 def main(paths: list[str]) -> None:
-    # The weights' values make no difference to the time, and its answers are thrown away.
+    # Random weights are enough, because they do not affect the time and the predictions are discarded.
     blocks = keras.applications.VGG16(include_top=False, weights=None, input_shape=(224, 224, 3))
     head = [
         keras.layers.Dense(256, "relu"),

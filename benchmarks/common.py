@@ -1,4 +1,4 @@
-"""What the benchmarks of the running site share. Run each from the project's root, on a quiet machine."""
+"""Helpers for benchmarks of a running site. Run benchmarks from the project's root, on an idle machine."""
 
 import argparse
 import itertools
@@ -61,7 +61,7 @@ def pictures(folder: Path, side: int) -> list[Grey]:
 
 
 def distinct(films: list[Grey]) -> Iterator[bytes]:
-    """These films over and over as PNGs, each with a few pixels of its own, so that none is a copy."""
+    """Yield these images endlessly as PNG files, changing a few pixels so that no two are duplicates."""
     for number, film in enumerate(itertools.cycle(films)):
         yield cv2.imencode(".png", phantom.marked(film, number))[1].tobytes()
 
@@ -73,12 +73,15 @@ def timed(action: Callable[[], object]) -> float:
 
 
 def wait_for_outcomes(site: Any, count: int) -> None:
-    """By the log, so that polling takes no core from the site."""
+    """Wait until `count` cases have finished. Read the log, because polling would slow the site."""
     servers.until(lambda: site.log.count("Case finished") >= count, 3600, 0.1)
 
 
 def memory(site: Any) -> dict[str, float]:
-    """Resident megabytes. A worker's is the sum over its processes, which counts shared libraries in each."""
+    """Return the resident memory of the web server and the worker, in megabytes.
+
+    The worker's figure is the sum over its processes, so shared libraries are counted once per process.
+    """
     worker = site.child("worker")
     families = {"web": [site.child("web")], "worker": [worker, *worker.children(recursive=True)]}
     return {name: sum(each.memory_info().rss for each in family) / MB for name, family in families.items()}

@@ -1,4 +1,4 @@
-"""Pages and the web process's memory beside 50 stalled downloads, 50 slow uploads and 12 ZIPs."""
+"""Measures page times and web server memory during 50 stalled downloads, 50 slow uploads and 12 ZIPs."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -37,9 +37,9 @@ def main() -> None:
             while not all(each.done() for each in sending):
                 beside.append(common.timed(page))
         print(
-            f"The slowest page alone: {alone:.2f} s. Of {len(beside)} beside the crowd: {max(beside):.2f} s"
+            f"Slowest page when idle: {alone:.2f} s. Slowest of {len(beside)} under load: {max(beside):.2f} s"
         )
-        print(f"The web process's peak: {peaks['web']:.0f} MB")
+        print(f"The web process's peak memory: {peaks['web']:.0f} MB")
 
 
 if __name__ == "__main__":

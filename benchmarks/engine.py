@@ -1,4 +1,4 @@
-"""The int8 engine against Keras, and what the segmenter, gate and heat map add. Run it on a quiet machine.
+"""Compares the int8 engine with Keras, and times the segmenter, gate and heat map. Use an idle machine.
 
 python -m benchmarks.engine [--data corpus/manifest.csv] [--device gpu]
 
@@ -40,10 +40,10 @@ def released(pictures: Sequence[Grey]) -> list[ScoringInput]:
 
 
 def median_milliseconds(contenders: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Contenders take turns, so a change in the machine's load falls on all of them."""
+    """Return each function's median time. They run in turns, so changes in load affect them all equally."""
     times: dict[str, list[float]] = {name: [] for name in contenders}
     for _, (name, call) in itertools.product(range(ROUNDS), contenders.items()):
-        call()  # Lets the last contender's threads go idle.
+        call()  # This untimed call lets the previous function's threads go idle.
         for _ in range(CALLS):
             start = time.perf_counter()
             call()
@@ -73,7 +73,7 @@ def one_film(bundle: Bundle, imagenet: Path, film: Grey) -> None:
         print(f"{name:20} {milliseconds:7.2f} ms")
     print(f"{engine.name} runs at {times['Keras model.predict'] / times[engine.name]:.1f}x Keras's speed")
     extras = times["segmenter"] + times["gate"] + times["heat map"]
-    print(f"Segmenter, gate and heat map add {extras / (times['whole score'] - extras):.0%} to a film")
+    print(f"Segmenter, gate and heat map add {extras / (times['whole score'] - extras):.0%} per image")
 
 
 def throughput(bundle: Bundle, imagenet: Path, films: Sequence[Grey]) -> None:
@@ -84,7 +84,7 @@ def throughput(bundle: Bundle, imagenet: Path, films: Sequence[Grey]) -> None:
             for start in range(0, len(films), size)
         )
         times = median_milliseconds({"batch": lambda: scorer.score(released(next(batches)))})  # noqa: B023
-        print(f"GPU, batches of {size:2}: {1000 * size / times['batch']:.0f} films a second")
+        print(f"GPU, batches of {size:2}: {1000 * size / times['batch']:.0f} images per second")
 
 
 def agreement(first: Scorer, second: Scorer, films: Sequence[Grey]) -> None:
@@ -108,7 +108,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path)
     parser.add_argument("--device", choices=["cpu", "gpu"], default="cpu")
-    parser.add_argument("--imagenet", type=Path, metavar="DIR", help="as CXRWEB_IMAGENET_DIR")
+    parser.add_argument("--imagenet", type=Path, metavar="DIR", help="a folder with the ImageNet weights")
     options = parser.parse_args()
     bundle = Bundle.open(DEFAULT_BUNDLE)
     imagenet = ensure_imagenet(user_cache_path("cxrweb-tests"), options.imagenet)

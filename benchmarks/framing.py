@@ -1,4 +1,4 @@
-"""How many full-size films keep their label when they are saved again, toned, trimmed or given margins."""
+"""Counts the full-size images that keep their label after recompression, gamma, cropping or added margins."""
 
 import argparse
 from collections.abc import Callable

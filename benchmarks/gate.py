@@ -1,4 +1,4 @@
-"""Cross-validates the gate within `train`, since side views and CT slices are few and `val` has none.
+"""Cross-validates the gate within `train`, because lateral views and CT slices are rare and `val` has none.
 
 python -m benchmarks.gate --data corpus/manifest.csv [--steps N]
 """
@@ -21,7 +21,10 @@ FOLDS = 3
 
 
 def case_reports(table: Path) -> dict[str, str]:
-    """The table names no patients, but the slices of one case share the start of their published names."""
+    """Return a case identifier for each file, so that the slices of one case stay in the same fold.
+
+    The table has no patient ids, but the published file names of one case start with the same text.
+    """
     rows = csv.DictReader(table.read_text(encoding="utf-8").splitlines())
     return {row["file"]: re.sub(r"(?<=^\d{5})_.*|-g\d.*", "", row["original"]) for row in rows}
 
@@ -29,7 +32,7 @@ def case_reports(table: Path) -> dict[str, str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--data", type=Path, required=True)
-    parser.add_argument("--steps", type=int, default=STEPS, help="of training, for each fold")
+    parser.add_argument("--steps", type=int, default=STEPS, help="training steps per fold")
     options = parser.parse_args()
     corpus = Corpus.read(options.data, Limits())
     chests, val = corpus.chests("train"), corpus.chests("val")

@@ -1,4 +1,4 @@
-"""How many HL7 messages a second a site takes on one connection, and how parsing time grows with length."""
+"""Measures HL7 messages per second on one connection, and how parsing time grows with message length."""
 
 import argparse
 import json
@@ -48,7 +48,8 @@ def cda_with(narrative: str) -> bytes:
     return made.cda(body=f"<structuredBody>{section}</structuredBody>")
 
 
-# Each input has a given number of repeats. Some are shapes on which simple parsers take quadratic time.
+# Each entry is a parser and a function that builds its input from a number of repeats. Some of the inputs
+# take quadratic time in a naive parser.
 SHAPES: dict[str, tuple[Callable[..., object], Callable[[int], object]]] = {
     "HL7, one OBX per line": (messages.read, lambda n: made.message(made.obr(), *[made.obx("Clear.")] * n)),
     "HL7, escapes and repeats": (messages.read, lambda n: made.oru(text="a\\.br\\b~\\X" * n)),
@@ -93,7 +94,9 @@ def throughput(stack: str, count: int) -> None:
             started = time.perf_counter()
             accepted = sum(sender.send(each)[0] == "AA" for each in sent)
             seconds = time.perf_counter() - started
-        print(f"{accepted:,} accepted, {site.query(COUNT)} matched: {count / seconds:.0f} messages a second")
+        print(
+            f"{accepted:,} accepted, {site.query(COUNT)} matched: {count / seconds:.0f} messages per second"
+        )
 
 
 def main() -> None:

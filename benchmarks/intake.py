@@ -1,4 +1,4 @@
-"""A large ZIP through the browser, and how soon bombs and oversized uploads are refused."""
+"""Times a large ZIP upload in a browser, and the refusal of decompression bombs and oversized uploads."""
 
 import time
 import zipfile

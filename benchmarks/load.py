@@ -1,4 +1,4 @@
-"""Fifty clients that upload, poll and read on loopback for two minutes."""
+"""Runs fifty clients that upload, poll and label images on a local site for two minutes."""
 
 import argparse
 import time

@@ -1,4 +1,4 @@
-"""Fills a site's database with made-up cases that have no files. Run inside the site, by `scale`."""
+"""Fills a site's database with synthetic cases that have no files. `scale` runs this inside the site."""
 
 import datetime
 import random
@@ -83,13 +83,13 @@ def fill(count: int) -> None:
                     cursor.execute(_copying(model, copy))
         for statement in connection.ops.sequence_reset_sql(no_style(), NUMBERED):
             cursor.execute(statement)
-        if connection.vendor == "postgresql":  # As autovacuum would have.
+        if connection.vendor == "postgresql":  # On a real site, autovacuum would have done this.
             cursor.execute("VACUUM ANALYZE")
     upkeep.refresh_statistics()
 
 
 def catch_up() -> None:
-    """Do what the sweep would have done by now."""
+    """Bring monitoring and the cached metrics up to date, as the sweep would on a running site."""
     watch.check_films()
     while StaleDay.objects.exists():
         watch.check_films()
@@ -106,7 +106,7 @@ def time_a_round() -> float:
 
 
 def _copying(model: Any, copy: int) -> str:
-    """The first rows again under other keys, since the ORM would take an hour over a million."""
+    """Return SQL that copies a model's first rows with new keys. The ORM would take an hour per million."""
     is_postgresql = connection.vendor == "postgresql"
     changed = {
         **{

@@ -1,9 +1,9 @@
-"""How soon a changed device raises an alert, and how often a steady site raises a false one.
+"""Measures how soon a change in a device raises an alert, and how often a stable site gets a false alert.
 
 python -m benchmarks.monitoring --data corpus/manifest.csv
 
-Real films that the model never learnt from are scored once. Simulated devices then draw on them, and are
-judged as `services/monitoring/devices.py` judges, with no database.
+Real images that the model was not trained on are scored once. Simulated devices then sample those results,
+and the drift test from `services/monitoring/devices.py` is applied to them without a database.
 """
 
 import argparse
@@ -61,7 +61,10 @@ class Seen:
 
 
 def seen_of(scorer: Scorer, pictures: Sequence[Grey]) -> Seen:
-    """Without DICOM facts, which would make a new population easier to tell."""
+    """Score the images and return what monitoring would record about them.
+
+    DICOM attributes are left out, because they would make a new population easier to detect.
+    """
     from classifier.services.monitoring import devices
 
     def row(result: Any) -> Any:
@@ -85,7 +88,10 @@ def films_to_alert(past: Seen, changed: Seen, is_new: bool) -> float:
 
 
 def false_alerts(steady: Seen, seed: int) -> int:
-    """In one device's year, judged every day. After an alert it starts again, as if that were accepted."""
+    """Count the false alerts in one year of one device, with the drift test run every day.
+
+    After an alert, the baseline starts again, as if an admin had accepted the change.
+    """
     year, start, count = np.random.default_rng(seed).integers(len(steady), size=365 * FILMS_A_DAY), 0, 0
     for end in range(FILMS_A_DAY, len(year) + 1, FILMS_A_DAY):
         so_far = np.arange(start, end)
@@ -123,7 +129,7 @@ def main() -> None:
             )
             counts = np.array([films_to_alert(*pair, is_new) for pair in pairs])
             found = (
-                f"{np.isfinite(counts).sum()} of {RUNS} within {WITHIN} films, median {np.median(counts):g}"
+                f"{np.isfinite(counts).sum()} of {RUNS} within {WITHIN} images, median {np.median(counts):g}"
             )
             print(f"{name}, on {'a new' if is_new else 'the same'} device: {found}")
     years = Parallel(-1)(delayed(false_alerts)(steady, seed) for seed in range(DEVICES * YEARS))

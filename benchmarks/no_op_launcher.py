@@ -1,4 +1,4 @@
-"""manage.py for `benchmarks.backlog_ceiling`: decoding and scoring cost nothing, and the lock is timed."""
+"""A manage.py for `benchmarks.backlog_ceiling` that stubs out decoding and scoring, and times the lock."""
 
 import functools
 import os
@@ -29,7 +29,7 @@ def _film() -> Any:
 
 
 def patch_decoding(decoding: Any) -> None:
-    """Give every file its own few pixels, so that none is a copy, and the same full-size small picture."""
+    """Treat each file's bytes as its pixels, so that decoding is instant and no two images are duplicates."""
     decoding.decode = lambda data, _: decoding.Radiograph(np.frombuffer(data, np.uint8)[None], (0, 255))
 
 
@@ -57,7 +57,7 @@ def patch_loop(scoring: Any) -> None:
 
 
 def patch_locks(locks: Any) -> None:
-    """Append the seconds from taking the lock to the end of the commit to a file for this kind of process."""
+    """Record how long each transaction holds the case lock, in one file per kind of process."""
     case_lock = locks.case_lock
     part = "worker" if "_CXRWEB_WORKER_OPTIONS" in os.environ else sys.argv[1]
 

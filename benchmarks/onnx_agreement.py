@@ -1,7 +1,8 @@
-"""timm's ResNet-18 in shadow mode on a real site, against ONNX Runtime on images that are preprocessed here.
+"""Checks that a shadow model's stored scores match those from running ONNX Runtime directly.
 
-The network was trained on ImageNet, so its scores mean nothing on an X-ray. The ten outputs that vary most
-between these images stand in for the ten findings.
+The model is timm's ResNet-18, and this script preprocesses the images independently of the site. The network
+was trained on ImageNet, so its scores mean nothing on an X-ray. The ten outputs that vary most between these
+images stand in for the ten findings.
 """
 
 import json

@@ -1,4 +1,4 @@
-"""C-STORE against HTTP on 3,000 px films, in turns, and one film's round trip to its result at the peer."""
+"""Compares C-STORE with HTTP on 3,000 px images, and times one image until its result reaches the sender."""
 
 import statistics
 import subprocess
@@ -17,7 +17,7 @@ ROUNDS = 3
 
 
 def c_store(site: Any, files: list[bytes]) -> float:
-    """With DCMTK's storescu. Returns when it started."""
+    """Send the files with DCMTK's storescu, and return the time at which sending started."""
     paths = [site.folder / f"{number}.dcm" for number in range(len(files))]
     for path, data in zip(paths, files, strict=True):
         path.write_bytes(data)
@@ -40,7 +40,7 @@ def main() -> None:
             started = c_store(site, list(islice(supply, FILMS)))
             common.wait_for_outcomes(site, finished + FILMS)
             by_dicom = FILMS / (time.perf_counter() - started)
-            print(f"HTTP {by_http:.1f} films/s, C-STORE {by_dicom:.1f}: {by_dicom / by_http:.2f}")
+            print(f"HTTP {by_http:.1f} images/s, C-STORE {by_dicom:.1f}: {by_dicom / by_http:.2f}")
         peer.start()
         site.run(*add_peer, "--send-results")
         trips = []
@@ -50,7 +50,8 @@ def main() -> None:
             until(lambda: len(peer.received) == 2, pause=0.01)
             trips.append(time.perf_counter() - started)
         print(
-            f"To the result at the peer: median {statistics.median(trips):.2f} s, longest {max(trips):.2f} s"
+            f"Until the DICOM node has the result: median {statistics.median(trips):.2f} s, "
+            f"longest {max(trips):.2f} s"
         )
 
 

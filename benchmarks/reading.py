@@ -1,4 +1,4 @@
-"""The time to a film that nobody has viewed, and from a key press to the next film."""
+"""Times the first display of an image, and the delay between a key press and the next image."""
 
 from functools import partial
 from itertools import islice
@@ -13,7 +13,7 @@ from tests.support.browsing import Visitor, launch_chromium
 
 FILMS = 12
 SHOWN = "#viewer [data-message][hidden]"
-# From the key press to the first frame that is painted with the next film.
+# This script measures from a key press until the browser first paints the next image.
 STOPWATCH = """() => {
     window.waits = [];
     let pressed;
@@ -41,10 +41,10 @@ def next_film(browser: Any, options: Any) -> None:
         page = Visitor(browser, site).sign_in("ada")
         for case in cases[:3]:
             opened = common.timed(partial(_open, page, f"/cases/{case}/", SHOWN))
-            print(f"From opening a case to its 3,000 px film, which nobody has viewed: {opened:.2f} s")
+            print(f"From opening a case to its 3,000 px image, which nobody has viewed: {opened:.2f} s")
             api.post(f"cases/{case}/reads/", data={"label": "normal"})
         first = common.timed(partial(_open, page, "/read/", "#room[data-showing]"))
-        print(f"From opening the room to a 3,000 px film that nobody has viewed: {first:.2f} s")
+        print(f"From opening the reading room to a 3,000 px image that nobody has viewed: {first:.2f} s")
         page.evaluate(STOPWATCH)
         for _ in range(FILMS):
             page.wait_for_timeout(1500)  # a very quick reader
@@ -52,7 +52,7 @@ def next_film(browser: Any, options: Any) -> None:
         page.wait_for_timeout(1000)
         waits = page.evaluate("waits")
         print(
-            f"Key press to the next 3,000 px film, {len(waits)} times: "
+            f"Key press to the next 3,000 px image, {len(waits)} times: "
             f"median {np.median(waits):.0f} ms, longest {max(waits):.0f} ms"
         )
         page.context.close()

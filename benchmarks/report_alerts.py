@@ -1,8 +1,8 @@
-"""How soon a fall in agreement with reports raises an alert, and how often a steady year raises a false one.
+"""Measures how soon a fall in agreement with reports raises an alert, and how often false alerts occur.
 
 python -m benchmarks.report_alerts
 
-A simulated department is judged by `stats/fall_review.py`, as monitoring judges a real one, with no database.
+It applies monitoring's test, `stats/fall_review.py`, to a simulated department without using a database.
 The threshold was chosen with `--first-seed 0`, so the default seeds are ones that it was not tuned on.
 """
 
@@ -35,7 +35,7 @@ class Department:
 
 
 def simulate(seed: int, *periods: tuple[Department, int]) -> Outcomes:
-    """Return the reported images of consecutive periods, each of a department and a number of reports."""
+    """Return simulated outcomes for consecutive periods. Each period is a department and a report count."""
     dice, made = np.random.default_rng(seed), np.zeros(sum(count for _, count in periods), OUTCOME)
     made["case"] = np.arange(len(made))
     made["day"] = made["case"] * DAYS_A_YEAR // REPORTS_A_YEAR
@@ -52,7 +52,7 @@ def simulate(seed: int, *periods: tuple[Department, int]) -> Outcomes:
 
 
 def alerts_in(outcomes: Outcomes, start: int, every: int) -> Iterator[tuple[int, Episode]]:
-    """Review after every few reports from `start`, and yield each new alert with the reports so far."""
+    """Run the alert test periodically from report `start`, and yield the report count and each new alert."""
     episodes: list[Episode] = []
     for count in range(start + every, len(outcomes) + 1, every):
         seen = outcomes[max(0, count - 7 * fall_review.MOST_WEEKS * REPORTS_A_DAY) : count]
@@ -120,7 +120,9 @@ def main() -> None:
     parser.add_argument("--first-seed", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=200, help="runs of each fall")
     parser.add_argument("--years", type=int, default=25, help="years of each steady department")
-    parser.add_argument("--every", type=int, default=REPORTS_A_DAY, help="reports between a year's reviews")
+    parser.add_argument(
+        "--every", type=int, default=REPORTS_A_DAY, help="reports between tests in a steady year"
+    )
     options = parser.parse_args()
     seeds = iter(range(options.first_seed, 2**31))
     for name, fall in FALLS.items() if options.runs else ():

@@ -1,6 +1,7 @@
-"""Times the import of a year's RIS export, whose reports all match a case, by each route.
+"""Times the import of a year's RIS export through the command, the page and the API.
 
-The reports are put together at random from made-up sentences, and are 1 to 2 KB long.
+Every report matches a case. The reports are 1 to 2 KB long, and are assembled at random from invented
+sentences.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""How well and how fast the rules label the Open-i reports, beside a regular-expression baseline."""
+"""Measures the labelling rules' accuracy and speed on the Open-i reports, against a regex baseline."""
 
 import argparse
 import hashlib
@@ -71,7 +71,7 @@ class Report(NamedTuple):
 
     @property
     def half(self) -> str:
-        """Return the half of the collection that holds this report and every other with the same wording."""
+        """Return "tuning" or "held-out". Reports with the same wording are always in the same half."""
         wording = " ".join(re.findall("[a-z]+", self.body.lower()))
         return "held-out" if hashlib.sha256(wording.encode()).digest()[0] % 2 else "tuning"
 
@@ -135,7 +135,8 @@ def seconds_for(labeller: Labeller, texts: list[str]) -> float:
 
 def print_speed(labeller: Labeller, reports: list[Report]) -> None:
     print(
-        f"\n{len(reports) / seconds_for(labeller, [report.text for report in reports]):,.0f} reports a second"
+        f"\n{len(reports) / seconds_for(labeller, [report.text for report in reports]):,.0f} "
+        "reports per second"
     )
     print(f"Seconds for {MOST_CHARACTERS:,} characters, and the ratio to a tenth of that length:")
     for unit in REPEATED:

@@ -25,7 +25,7 @@ from classifier.training.recipes import LungRecipe
 SEEDS = 5
 IMAGES = 500
 PNEUMONIA_ERRORS = 1
-"""The place of the errors on the question "pneumonia or not" among the figures."""
+"""The index of the error rate for "pneumonia or not" in the array that `figures_of` returns."""
 Images = dict[str, Any]
 
 
@@ -37,7 +37,7 @@ class Trial:
     wrong: float = 0
     """The share of all report labels that are reversed."""
     missed: float = 0
-    """The share of the reports of pneumonia that do not state it."""
+    """The share of pneumonia cases whose report does not mention pneumonia."""
 
 
 TRUE_LABELS = Trial("500 confirmed labels", confirmed=IMAGES)
@@ -54,7 +54,7 @@ TRIALS = (
 
 
 def images_of(manifest: Path, splits: tuple[str, ...], parent: Bundle, cache: Path) -> Images:
-    """Return these splits' adults with their features in both appearances, computed once for a model."""
+    """Return the features of these splits' adults in both appearances. They are cached for each model."""
     path = cache / f"{parent.checksum[:12]}-{'-'.join(splits)}.npz"
     if not path.exists():
         examples = [each for split in splits for each in read_examples(manifest, Limits(), split)]
@@ -87,7 +87,7 @@ def figures_after(trial: Trial, parent: Bundle, pool: Images, test: Images, look
 
 
 def figures_of(bundle: Bundle, test: Images, look: str) -> Any:
-    """Return the figures that `print_row` names."""
+    """Return the model's error rates and COVID-19 metrics, in the order in which `print_row` prints them."""
     (answers, called), truth = answers_of(bundle, test[look]), test["labels"]
     odds = answers[:, COVID] / answers[:, 1]
     shares = (
@@ -112,7 +112,8 @@ def print_won_back(before: Any, true_labels: Any, after: Any) -> None:
     """Print the errors that a trial removes, as a share of those that the true labels remove."""
     won, most = (before[PNEUMONIA_ERRORS] - each[:, PNEUMONIA_ERRORS] for each in (after, true_labels))
     print(
-        f"    Won back on pneumonia or not: {won.mean() / most.mean():.0%}; by seed {(won / most).round(2)}"
+        f"    Gain recovered on pneumonia or not: {won.mean() / most.mean():.0%}; "
+        f"by seed {(won / most).round(2)}"
     )
 
 

@@ -1,4 +1,4 @@
-"""Pages, an export, a backup and a label import on a large site, against the same with 100 cases."""
+"""Times pages, an export, a backup and a label import on a large site and on a site with 100 cases."""
 
 import argparse
 import csv
@@ -136,7 +136,8 @@ def seconds_with(stack: str, cases: int, only_pages: bool) -> dict[str, float]:
         fill(site, cases)
         a_round = site.query("from benchmarks.many_cases import time_a_round\nprint(time_a_round())")
         site.serve("--no-worker")
-        site.child("sweep").suspend()  # Its next count would share the two cores.
+        # Pause the sweep, whose periodic recount would compete with the pages for the CPU.
+        site.child("sweep").suspend()
         api = site.api()
         times = page_seconds(site, api) | {"Monitoring, one round": float(a_round)}
         return times if only_pages else times | whole_site_seconds(site, api)
@@ -146,7 +147,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--stack", choices=["embedded", "postgresql"], default="embedded")
     parser.add_argument("--cases", type=int, default=100_000)
-    parser.add_argument("--only-pages", action="store_true", help="leave out whatever reads every case")
+    parser.add_argument("--only-pages", action="store_true", help="skip the jobs that read every case")
     options = parser.parse_args()
     few, many = (seconds_with(options.stack, cases, options.only_pages) for cases in (FEW, options.cases))
     for name in few:

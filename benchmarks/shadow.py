@@ -1,7 +1,7 @@
-"""A single upload's time to result with no shadow model, a spinning one, a sleeping one and a crashing one.
+"""Times a single upload with no shadow model, and with one that spins, sleeps or crashes.
 
-The conditions take turns on one site, so that they meet the same machine. The shadow is a real graph that
-loops for ever on any X-ray. It is put to sleep with SIGSTOP, and made to crash with SIGSEGV.
+The conditions take turns on one site, so that changes in load affect them all equally. The shadow model is a
+real ONNX graph that loops endlessly on any X-ray. SIGSTOP makes it sleep, and SIGSEGV makes it crash.
 """
 
 import signal
@@ -20,7 +20,7 @@ from tests.support.onnx_models import model_processes
 
 CONDITIONS = ("no shadow", "spinning", "sleeping", "crashing")
 MOST_RISE = 0.2
-# A model's process has loaded its graph and begun on an image by the time that it has used this much.
+# After this much CPU time, a model's process has loaded its graph and started to score an image.
 BUSY_CPU_SECONDS = 2
 
 
@@ -40,7 +40,7 @@ def busy_models(site: Any) -> list[psutil.Process]:
 
 @contextmanager
 def crashing(site: Any, api: Any, scoring: str, crashes: list[int]) -> Iterator[None]:
-    """Crash the model whenever it is busy, and resume it so that it is never paused."""
+    """Crash the shadow model whenever it is busy, and retry its jobs so that the site never pauses it."""
     done = threading.Event()
 
     def crash() -> None:
@@ -63,7 +63,7 @@ def crashing(site: Any, api: Any, scoring: str, crashes: list[int]) -> Iterator[
 def main() -> None:
     parser = common.arguments(__doc__, stacks=True)
     parser.add_argument("--rounds", type=int, default=4)
-    parser.add_argument("--uploads", type=int, default=15, help="for each condition in each round")
+    parser.add_argument("--uploads", type=int, default=15, help="uploads per condition in each round")
     options = parser.parse_args()
     images = common.distinct(common.pictures(options.films, 1024))
     times: dict[str, list[float]] = {condition: [] for condition in CONDITIONS}
@@ -73,7 +73,7 @@ def main() -> None:
         site.run("install_model", onnx_models.write_misbehaving(site.folder / "model", "spins"))
         common.serve_warm(site)
         scoring = f"models/{api.json('models/')['results'][0]['id']}/scoring/"
-        # Every condition gets the same radiographs, each time with a few pixels of its own.
+        # Every condition gets the same X-rays, with a few pixels changed so that none is a duplicate.
         per_cycle = len(list(options.films.glob("*.png")))
 
         def measure(condition: str) -> None:

@@ -1,4 +1,7 @@
-"""Upload to stored result against the baseline, in turns, on the same cores."""
+"""Compares the site's throughput, from upload to stored result, with `benchmarks.baseline`.
+
+The two run in turns on the same cores.
+"""
 
 import statistics
 import subprocess
@@ -35,7 +38,7 @@ def pngs(folder: Path) -> Iterator[bytes]:
 
 def dicoms(folder: Path, syntax: str = uid.ExplicitVRLittleEndian) -> Iterator[bytes]:
     random = np.random.default_rng(0)
-    # A detector's noise fills the low bits, and is what makes a real film hard to compress.
+    # Fill the low bits with noise, because detector noise is what makes a real X-ray hard to compress.
     films = [
         film.astype(np.uint16) * 16 + random.integers(0, 16, film.shape, np.uint16)
         for film in common.pictures(folder, 3000)[:6]
@@ -88,8 +91,10 @@ def site_rate(site: Any, api: Any, files: list[bytes], kind: str, send: Any = se
 
 def main() -> None:
     parser = common.arguments(__doc__, stacks=True)
-    parser.add_argument("--engine", choices=CPU_ENGINES, default="int8", help="float is what AVX2 gets")
-    parser.add_argument("--only", default="", help="a word of the kind of film")
+    parser.add_argument(
+        "--engine", choices=CPU_ENGINES, default="int8", help="a CPU with only AVX2 uses float"
+    )
+    parser.add_argument("--only", default="", help="run only the formats whose title contains this text")
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     for title, kind, source, films in (
@@ -110,7 +115,7 @@ def main() -> None:
                 ways = zip(sets, WAYS.values(), strict=True)
                 rates.append([baseline, *(site_rate(site, api, files, kind, send) for files, send in ways)])
             baselines, *columns = zip(*rates, strict=True)
-            print(f"{title}: baseline {statistics.median(baselines):.1f} images a second")
+            print(f"{title}: baseline {statistics.median(baselines):.1f} images per second")
             for way, ours in zip(WAYS, columns, strict=True):
                 ratios = ", ".join(f"{rate / base:.2f}" for rate, base in zip(ours, baselines, strict=True))
                 print(f"  {way}: {statistics.median(ours):.1f}, ratios {ratios}")

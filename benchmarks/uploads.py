@@ -1,4 +1,4 @@
-"""How fast a site takes uploads when no worker is running, by the number of senders and web processes."""
+"""Measures the upload rate with no worker running, for different numbers of senders and web processes."""
 
 import statistics
 from concurrent.futures import ThreadPoolExecutor
@@ -29,7 +29,9 @@ def measure(stack: str, processes: int, senders: int, supply: Any) -> None:
                 rate(site, api.token, send, [list(islice(supply, IMAGES_A_SENDER)) for _ in range(senders)])
                 for _ in range(3)
             ]
-            print(f"{processes} processes, {senders} senders, {way}: {statistics.median(rates):.0f} a second")
+            print(
+                f"{processes} processes, {senders} senders, {way}: {statistics.median(rates):.0f} per second"
+            )
         assert api.count("queued") == 3 * len(throughput.WAYS) * senders * IMAGES_A_SENDER
 
 

@@ -1,4 +1,4 @@
-"""How many vendors' reports a second are read, are received by C-STORE, and are mapped again."""
+"""Measures how many vendor reports per second are parsed, received by C-STORE and remapped to findings."""
 
 import argparse
 
@@ -31,7 +31,7 @@ def main() -> None:
     reports = [sr.report(each, *(sr.scored(one, each % 100 / 100) for one in FINDINGS)) for each in studies]
 
     seconds = common.timed(lambda: list(map(vendor_reports.read, reports)))
-    print(f"Read: {count / seconds:.0f} reports a second, each with {len(FINDINGS)} findings")
+    print(f"Read: {count / seconds:.0f} reports per second, each with {len(FINDINGS)} findings")
     with common.fresh_site(options.stack, CXRWEB_DICOM_PORT=str(port := free_port())) as site:
         site.serve("--no-worker")
         site.run("add_peer", "PACS", "--aet", "PACS", "--host", "127.0.0.1", "--port", 104)
@@ -39,9 +39,9 @@ def main() -> None:
         pacs.c_store(port, *map(pacs.instance, studies))
         seconds = common.timed(lambda: pacs.c_store(port, *reports))
         linked = site.query("print(ReportedImage.objects.exclude(case=None).count())")
-        print(f"Received on one association: {count / seconds:.0f} reports a second, {linked} linked")
+        print(f"Received on one association: {count / seconds:.0f} reports per second, {linked} linked")
         taken, scores = site.query(APPLY).split()
-        print(f"A new mapping applied: {count / float(taken):.0f} reports a second, {scores} scores")
+        print(f"A new mapping applied: {count / float(taken):.0f} reports per second, {scores} scores")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ class Published(NamedTuple):
     auc: tuple[float, float, float]
     """The AUC and the bounds of its 95% interval."""
     specificity: float
-    """At 90% sensitivity."""
+    """The specificity at 90% sensitivity."""
 
 
 MODELS = {
@@ -36,7 +36,7 @@ MODELS = {
 
 
 def add_stand_ins(sheet: str) -> None:
-    """Give each row a scored case of a patient of its own, with no files. This runs inside the site."""
+    """Create a patient and a scored case without files for each row. This runs inside the site."""
     from django.db import transaction
     from django.db.models import OuterRef, Subquery
 

@@ -55,7 +55,7 @@ def corpus(shared):
 
 @pytest.fixture
 def site(db, settings, tmp_path, request, monkeypatch):
-    """An empty site in this process, with its own file store."""
+    """Set up an empty site in this process, with its own file store."""
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}
@@ -63,15 +63,15 @@ def site(db, settings, tmp_path, request, monkeypatch):
     ample = SimpleNamespace(free=1e12, total=2e12)
     monkeypatch.setattr(disk, "shutil", SimpleNamespace(disk_usage=lambda _: ample))
     if "transactional_db" not in request.fixturenames:
-        # The test's own transaction never commits.
+        # The test's transaction never commits, so run on-commit actions immediately.
         monkeypatch.setattr(transaction, "on_commit", lambda action: action())
-    else:  # An earlier test of this kind has emptied every table.
+    else:  # An earlier transactional test may have emptied every table.
         import_module("classifier.migrations.0022_fill_findings").add_findings(apps)
     return SiteSettings.load()
 
 
 class Person(Client):
-    """A signed-in user's browser, which the API accepts too."""
+    """A test client that is signed in as a new user. Its session works for both pages and the API."""
 
     def __init__(self, name, role):
         super().__init__()
@@ -116,7 +116,7 @@ def shipped_scorer(shipped, imagenet):
 
 @pytest.fixture
 def worker(site, settings, imagenet, shipped_scorer, monkeypatch):
-    """A worker's process with the shipped model, which the test steps by hand."""
+    """Return a worker process with the built-in model. It does work only when the test calls it."""
     load = Scorer.load
 
     def load_unless_shipped(bundle, *options):

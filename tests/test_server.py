@@ -14,7 +14,7 @@ PIECES = 1000
 
 @pytest.fixture
 def connection():
-    """The server's channel to one client, and the client's socket."""
+    """Yield the server's channel to one client, and the client's socket."""
     serving = server.serving(server.bind("127.0.0.1", 0), are_shared=False)
     with closing(serving), socket.create_connection(serving.socket.getsockname()) as client:
         serving.handle_accept()

@@ -26,7 +26,7 @@ class Authority:
 
     @property
     def as_system_store(self):
-        """Environment variables that put this authority in OpenSSL's store, and in no library's own."""
+        """Return environment variables under which only OpenSSL's system store trusts this authority."""
         bundles = dict.fromkeys(("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"), "")
         return bundles | {"SSL_CERT_FILE": str(self.certificate)}
 

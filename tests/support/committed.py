@@ -1,4 +1,4 @@
-"""Databases that really commit, for a test whose threads share one or that restores a backup."""
+"""Databases whose transactions commit, for tests that use several threads or restore a backup."""
 
 import secrets
 import shutil
@@ -25,7 +25,7 @@ def make_template(folder):
 
 @contextmanager
 def new_database(folder, template=None):
-    """Give every thread a copy of the template, or else a database without tables."""
+    """Switch all threads to a copy of the template, or to a database with no tables if there is none."""
     outer, options, name = connections["default"], connections.settings["default"], _new_name(folder)
     if outer.vendor != "sqlite":
         with closing(outer.copy()) as server, server.cursor() as cursor:

@@ -1,4 +1,4 @@
-"""Many clients at once, each uploading, polling, reading and looking at figures."""
+"""Runs many API clients at once, each of which uploads, polls, labels images and requests metrics."""
 
 import random
 from collections import Counter
@@ -16,7 +16,7 @@ for number in range({}):
 
 
 def crowd(site, clients, carry_on):
-    """Counts the replies by status. Each client works for as long as `carry_on(rounds done)` says."""
+    """Run the clients and count their responses by status. Each runs while `carry_on(rounds)` is true."""
     make = MAKE_CLIENTS.format(clients)
     films = [chest(seed, (256, 224)) for seed in range(20)]
 
@@ -25,7 +25,7 @@ def crowd(site, clients, carry_on):
         api.hooks["response"] = [lambda reply, **_: statuses.update([reply.status_code])]
         while carry_on(rounds):
             rounds += 1
-            # One file in four is the same as someone else's.
+            # One file in four is left unmarked, so that different clients upload the same file.
             data = png(marked(dice.choice(films), dice.getrandbits(32) if dice.random() < 0.75 else 0))
             case = api.post("cases/", files={"image": data}).json().get("id")
             api.get(f"cases/{case}/")

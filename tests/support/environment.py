@@ -1,4 +1,4 @@
-"""Loaded before Django's settings, so that no test can touch a real site's data or servers."""
+"""A pytest plugin that loads before Django's settings, so that tests cannot reach a real site's data."""
 
 import atexit
 import os
@@ -15,7 +15,7 @@ for name in set(os.environ) - {"CXRWEB_IMAGENET_DIR"}:
         del os.environ[name]
 os.environ["CXRWEB_DATA_DIR"] = tempfile.mkdtemp(prefix="cxrweb-tests-")
 atexit.register(shutil.rmtree, os.environ["CXRWEB_DATA_DIR"], ignore_errors=True)
-# The tests run a process a core.
+# The tests already run one process per core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 # Playwright's event loop makes Django think that it is called from async code.
 os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = "1"
@@ -32,7 +32,9 @@ def pytest_addoption(parser):
         "--postgresql", action="store_true", help="run the tests that use a database, on PostgreSQL"
     )
     parser.addoption(
-        "--skip-nothing", action="store_true", help="fail a test that skips, unless it needs ../shared"
+        "--skip-nothing",
+        action="store_true",
+        help="fail any test that skips, unless it needs the missing ../shared folder",
     )
 
 
@@ -59,5 +61,5 @@ def pytest_runtest_makereport(item):
     if report.skipped and not hasattr(report, "wasxfail") and item.config.option.skip_nothing:
         excused = "shared" in str(report.longrepr) and not servers.SHARED.is_dir()
         if not excused:
-            report.outcome, report.longrepr = "failed", f"Nothing may skip here: {report.longrepr}"
+            report.outcome, report.longrepr = "failed", f"--skip-nothing forbids this skip: {report.longrepr}"
     return report

@@ -1,4 +1,4 @@
-"""Phantoms whose label can be learnt: clear lungs, one dense patch, or spots in both."""
+"""Synthetic X-rays that a model can learn to classify: clear lungs, one dense patch, or many spots."""
 
 import cv2
 import numpy as np

@@ -1,4 +1,4 @@
-"""Random things that happen in a hospital, with a record of each that owes nothing to the site's own."""
+"""Applies random hospital events to a site, and records them independently of the site's own database."""
 
 from collections import Counter
 from copy import deepcopy
@@ -14,7 +14,7 @@ from tests.support.population import Arrival, Population
 
 @dataclass
 class Record:
-    """What has been done to the site. A restore takes it back to the time of the backup."""
+    """A record of what has been done to the site. Restoring a backup also restores this record."""
 
     arrivals: list = field(default_factory=list)
     decided: set = field(default_factory=set)
@@ -29,14 +29,18 @@ class Record:
     validations: list = field(default_factory=list)
     reports: dict = field(default_factory=dict)
     sent: set = field(default_factory=set)
-    """The node, study and image of each result that has gone."""
+    """The DICOM node, study and image of each result that has been sent."""
 
 
 class History:
-    """Each step returns False if there is nothing for it to act on yet."""
+    """The possible events, one per method. A method returns False if it has nothing to act on yet."""
 
     def __init__(self, hospital, random, on_receipt):
-        """`on_receipt` is given each object that a node receives, with the cases as they were just before."""
+        """Start an empty history.
+
+        `on_receipt` is called with each object that a DICOM node receives, and with the cases as they were
+        just before the delivery.
+        """
         self.on_receipt = on_receipt
         self.hospital, self.random, self.population = hospital, random, Population(random)
         self.record, self.backup, self.paused = Record(), None, set()
@@ -103,7 +107,7 @@ class History:
         """Send several files in one order, undo that, and send them in the opposite order."""
         image = self._arrival().image
         several = [self._arrival(image=each) for each in (image, image, None)]
-        # The first id that is given for a file stands, as the user guide says.
+        # Send each file once only. The first patient id given for a file is kept, so order would matter.
         several = list({each.sha256: each for each in several}.values())
         self.score()
         files, record, noted = self.hospital.stored_files(), deepcopy(self.record), self.happened.copy()
@@ -115,7 +119,9 @@ class History:
             path.unlink()
         self.record, self.happened = record, noted
         self.note("race")
-        assert self._who_is_whose(several, by_socket=True) == one_way, "The order changed who is whose."
+        assert self._who_is_whose(several, by_socket=True) == one_way, (
+            "The order changed which patient an image belongs to."
+        )
 
     def _who_is_whose(self, arrivals, by_socket):
         for arrival in arrivals:
@@ -185,7 +191,7 @@ class History:
         return True
 
     def resolve(self):
-        """Settle a conflict, usually for the patient whose image it really is."""
+        """Resolve an identity conflict, usually in favour of the patient that the image really belongs to."""
         if not (case := self._pick([each for each in self.cases() if each.conflicts_with_id])):
             return False
         is_this = (case.mrn == self.population.owner[case.image].person.id) == (self.random.random() < 0.8)
@@ -243,7 +249,7 @@ class History:
         return True
 
     def _cases_of(self, person):
-        """Return the cases under this person's id, other than those that are evidently a namesake's."""
+        """Return the cases with this person's id, except those of another person with the same id."""
 
         def is_a_namesakes(case):
             named = {e.study.person for e in case.arrivals if e.header_id == person.id}
@@ -252,7 +258,7 @@ class History:
         return [each for each in self.cases() if each.mrn == person.id and not is_a_namesakes(each)]
 
     def _erase(self, person):
-        """Erase as a careful admin does, who also ticks the listed cases that came with the person's name."""
+        """Erase a person, also selecting the listed cases that arrived with their name, as an admin would."""
         if not self._cases_of(person):
             return
         while theirs := self._cases_of(person):
@@ -275,7 +281,7 @@ class History:
             files = {arrival.sha256 for each in gone for arrival in each.arrivals}
             self.record.arrivals = [each for each in self.record.arrivals if each.sha256 not in files]
         self.record.erased.append(person)
-        # An original that names the patient, in a case that stays, goes with the next sweeps.
+        # If a remaining case has an original file that names the patient, the sweep removes that file.
         self.hospital.sweep()
 
     def outage(self):

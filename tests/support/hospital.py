@@ -1,4 +1,4 @@
-"""A site in this process with a real receiver, three DICOM nodes, its users, and a model that is instant."""
+"""An in-process site with a real DICOM receiver, three DICOM nodes, users and a stub model."""
 
 import threading
 from datetime import timedelta
@@ -58,7 +58,7 @@ class Node(pacs.Archive):
 
 
 class Hospital:
-    """What users and nodes can do to the site. It knows nothing about what should come of it."""
+    """The actions that users and DICOM nodes can take on the site. Tests check their effects."""
 
     def __init__(self, folder, template, test_settings, stack):
         self.folder, self._settings, self._stack = folder, test_settings, stack
@@ -102,14 +102,14 @@ class Hospital:
         return reply
 
     def ask(self, user, method, path, data=None):
-        """Call the API, and return whether it did what was asked and did not refuse."""
+        """Call the API, and return True if the request succeeded or False if it was refused with 409."""
         return self.reply(user, method, path, data, (*SUCCESS, 409)).status_code != 409
 
     def page(self, user, path):
         return self._browsers[user].get(path).text
 
     def send(self, arrival, by_socket=True):
-        """Bring a file in by its route, and return whether it was taken."""
+        """Send a file by the arrival's route, and return whether the site accepted it."""
         if arrival.route == "live":
             if by_socket:
                 assert pacs.c_store(settings.DICOM_PORT, arrival.data, aet=arrival.sender) == [0]
@@ -141,7 +141,7 @@ class Hospital:
         assert self.ask("admin", "post", f"peers/{peer.pk}/{'pause' if is_paused else 'resume'}/")
 
     def work(self):
-        """Do all that waits for a worker. Only the network is replaced, by one result for every image."""
+        """Run all queued worker jobs, using a stub network that gives the same result for every image."""
         scorer = SimpleNamespace(batch_size=2, engine="int8", score=lambda films: [SCORE] * len(films))
         model = SimpleNamespace(version_id=self.version, scorer=scorer)
         worker = SimpleNamespace(
@@ -151,7 +151,7 @@ class Hospital:
             pass
 
     def sweep(self):
-        """Remove the originals that are due. The first pass asks for the pictures that must outlive them."""
+        """Remove expired originals. The first of the two passes queues the display images that must stay."""
         self.work()
         for _ in range(2):
             retention.remove_old_originals()

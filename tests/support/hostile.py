@@ -20,7 +20,7 @@ def png_bomb(side=40_000):
 
 
 def zip_bomb(members=200):
-    """30 GB of zeros, in members that all point at the same bytes."""
+    """Return a ZIP file that expands to 30 GB of zeros, because all of its members share the same data."""
     file = BytesIO()
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("0.png", bytes(150_000_000))
@@ -29,7 +29,7 @@ def zip_bomb(members=200):
 
 
 def announce_upload(site, api, path, size):
-    """The reply to a request's header alone."""
+    """Send only the headers of an upload of this size, and return the response's status and message."""
     connection = http.client.HTTPConnection("127.0.0.1", site.port, timeout=60)
     connection.request("POST", f"/api/v1/{path}", headers={**api.headers, "Content-Length": str(size)})
     response = connection.getresponse()
@@ -42,7 +42,7 @@ def cap_memory(site, size=2 * 10**9):
 
 
 def opened(site, head):
-    """A client that has sent a request's header, and takes in next to nothing of the reply."""
+    """Return a socket that has sent a request's headers and has a very small receive buffer."""
     client = socket.socket()
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
     client.connect(("127.0.0.1", site.port))

@@ -1,7 +1,8 @@
-"""manage.py for the tests that need many scored phantoms.
+"""A manage.py for tests that need to score many synthetic X-rays or to inject faults.
 
-On a marked file the decoder aborts its process, as a native library might, or waits for the test.
-Scoring and unpacking can be paused too. The gate holds nothing, so that phantoms make the whole journey.
+A marker at the end of a file makes the decoder abort its process, as a native library might, or wait for the
+test. Scoring and unpacking can be paused too. The gate is disabled, so that synthetic images are scored
+instead of held.
 """
 
 import os
@@ -82,7 +83,7 @@ class PatchOnImport:
         return spec
 
 
-# A spawned pool process imports its parent's main module again, so this reaches it too.
+# A spawned pool process imports its parent's main module again, so the patches apply there too.
 sys.meta_path.insert(0, PatchOnImport())
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A bad network between a browser and its site. It spoils only what the browser posts."""
+"""Simulates an unreliable network between a browser and its site. It affects only POST requests."""
 
 from contextlib import contextmanager
 
@@ -10,9 +10,11 @@ class Network:
 
     @contextmanager
     def being(self, weather, then="fine"):
-        """`late` holds requests until the block ends, and `then` is what becomes of them.
+        """Apply a network condition to the POST requests that are made inside the block.
 
-        `lost` never reaches the server, `unanswered` does but gets no reply, and `doubled` arrives twice.
+        With `lost`, a request never reaches the server. With `unanswered`, it arrives but gets no response.
+        With `doubled`, it arrives twice. With `late`, it is held until the block ends, and the condition
+        `then` is applied to it.
         """
         self.weather = weather
         yield

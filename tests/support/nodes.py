@@ -26,13 +26,13 @@ def arrive(data, sender="PACS", **details):
 
 
 def scored_live(label, data, sender="PACS"):
-    """Give a live image a chosen result. It then arrives again, which queues what its node is owed."""
+    """Give an image from a DICOM node a chosen result, and resend it to queue the result's delivery."""
     records.scored(label, case=arrive(data, sender))
     return arrive(data, sender)
 
 
 def deliver():
-    """Do at once all that the sweep's threads would do: deliveries and pulls."""
+    """Run all pending deliveries and pulls immediately, as the sweep's threads would."""
     receiver = {"part": "receiver", "host": "test", "pid": 1, "seen_at": timezone.now()}
     Process.objects.update_or_create(pk=UUID(int=1), defaults=receiver)
     for kind in (Peer, Delivery):

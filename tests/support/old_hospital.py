@@ -102,7 +102,7 @@ class Hospital:
         self.hook.server_close()
 
     def turn_to(self, site):
-        """Use another site from now on, with every node and the webhook's receiver up and empty."""
+        """Point the clients at another site, and reset the DICOM nodes and the webhook receiver."""
         for client in (*self.nodes, self.lead, self.ada, self.cleo, self.dana):
             client.site = site
         for node in self.nodes:
@@ -212,7 +212,7 @@ class Hospital:
         self.post("reports/", title="Before")
 
     def _while_the_nodes_are_down(self, site):
-        """One node cannot be reached. The other answers queries, but has no room for results."""
+        """Leave results undelivered: one DICOM node is unreachable, and the other refuses to store them."""
         self.north.close()
         self.south.refusals = dict.fromkeys(RESULT_CLASSES, OUT_OF_RESOURCES)
         self.post("webhooks/", url=f"http://127.0.0.1:{self.hook.server_port}/")

@@ -13,7 +13,7 @@ COHORT = "site=Study"
 SCORES = (12.5, 80, 40, 70, 55, 39.9, 99, 3)
 VENDORS = ("Acme", "Acme COVID", "Three Classes")
 CRITERION = {"metric": "sensitivity", "above": 0.5, "expected": 0.9}
-# Solving for a threshold needs 40 confirmed images, so this installs a version as that would have.
+# Solving for a threshold needs 40 confirmed images, so this script installs the resulting version directly.
 SET_UP = """
 import json, shutil, tempfile
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Small ONNX models in folders, with their authors' preprocessing written independently of the product's."""
+"""Small ONNX models for tests, with reference preprocessing that is independent of CXRweb's own."""
 
 import json
 from contextlib import suppress
@@ -80,7 +80,7 @@ def misbehaving(fault):
 
 
 def calm(picture):
-    """Return the picture with no dark pixel, which a `misbehaving` model scores normally."""
+    """Return the image with no dark pixels, so that a `misbehaving` model scores it normally."""
     return picture // 3 + 160
 
 
@@ -107,7 +107,7 @@ def toml_of(name, **tables):
 
 
 def write(folder, model=None, name="Fellow 1", sample=SAMPLE, scores=None, input=(), output=()):
-    """Write a model's folder. Its check has the scores of `stretched` unless others are given."""
+    """Write a model's folder. By default, the scores in its check come from `stretched` preprocessing."""
     model = model or linear()
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "model.onnx").write_bytes(model.SerializeToString())

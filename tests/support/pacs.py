@@ -1,4 +1,4 @@
-"""Real DICOM peers on loopback, and what they send."""
+"""Real DICOM nodes on loopback, and the files that they send."""
 
 import io
 import json
@@ -48,7 +48,7 @@ def multipart(*objects):
 
 
 def c_store(port, *objects, aet="PACS", called="CXRWEB", tls=None):
-    """Each one's status, or None if the association is not accepted."""
+    """Send the objects by C-STORE and return their statuses, or None if the association is rejected."""
     datasets, entity = [pydicom.dcmread(io.BytesIO(each)) for each in objects], AE(aet)
     for kind, syntax in {(each.SOPClassUID, each.file_meta.TransferSyntaxUID) for each in datasets}:
         entity.add_requested_context(kind, syntax)
@@ -107,7 +107,7 @@ class Archive:
 
 
 def faults_in(path):
-    """What dciodvfy, and for a report dsrdump, find wrong."""
+    """Return the errors that dciodvfy finds in a file, and those that dsrdump finds if it is a report."""
     checked = subprocess.run([program("dciodvfy"), path], capture_output=True, text=True, errors="replace")
     faults = [line for line in checked.stderr.splitlines() if line.startswith("Error")]
     if pydicom.dcmread(path, stop_before_pixels=True).Modality == "SR":
@@ -138,7 +138,7 @@ class Orthanc(requests.Session):
             "DicomWeb": {"Servers": {"cxrweb": stow}},
         }
         (folder / "orthanc.json").write_text(json.dumps(settings))
-        # Without it DCMTK's sockets wait 40 ms an object.
+        # Without TCP_NODELAY, DCMTK waits 40 ms per object.
         environment = os.environ | {"TCP_NODELAY": "1"}
         self.process = subprocess.Popen(
             [program("Orthanc", "/usr/sbin"), folder / "orthanc.json"], env=environment, **QUIET
@@ -160,7 +160,7 @@ class Orthanc(requests.Session):
 
 @contextmanager
 def storescp(folder, port):
-    """DCMTK's, which names each file by its UID. It too listens on every address."""
+    """Run DCMTK's storescp, which names files by UID. It listens on every address, so isolate the network."""
     assert os.environ["IN_OWN_NETWORK"]
     folder.mkdir(exist_ok=True)
     command = [program("storescp", "/usr/bin"), "--output-directory", folder, str(port)]

@@ -1,4 +1,4 @@
-"""Reading what a page says."""
+"""Helpers that extract values from a page's HTML."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Small DICOM files that differ only in whose they are."""
+"""Small DICOM files that differ mainly in their patient and study attributes."""
 
 import itertools
 

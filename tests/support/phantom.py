@@ -1,4 +1,4 @@
-"""A synthetic chest film, and the files that hold it. No patient's picture is in the project."""
+"""A synthetic chest X-ray (the phantom) in several file formats, so that tests need no patient's image."""
 
 import io
 import zipfile
@@ -11,7 +11,7 @@ from pydicom.dataset import Dataset, FileMetaDataset
 
 
 def chest(seed=0, size=(512, 448)):
-    """An upright frontal chest of (rows, columns): dark lungs, white bone, different for each seed."""
+    """Return an upright frontal chest X-ray of `size` (rows, columns), which differs for each seed."""
     random = np.random.default_rng(seed)
     y, x = np.mgrid[0:1:128j, -1:1:128j].astype(np.float32)
     x = x * random.uniform(0.95, 1.05) + random.uniform(-0.03, 0.03)
@@ -35,14 +35,14 @@ def chest(seed=0, size=(512, 448)):
 
 
 def marked(picture, number):
-    """Another image for each number, which looks the same."""
+    """Return a copy with `number` written into four pixels, so that it looks the same but is no duplicate."""
     picture = picture.copy()
     picture[len(picture) // 2, 8:12] = np.frombuffer(number.to_bytes(4), np.uint8)
     return picture
 
 
 def saved(array, kind, **options):
-    """An array or a Pillow image, in any format that Pillow writes."""
+    """Return an array or a Pillow image as the bytes of a file, in any format that Pillow can write."""
     image = array if isinstance(array, Image.Image) else Image.fromarray(array)
     file = io.BytesIO()
     image.save(file, kind, **options)
@@ -54,7 +54,7 @@ def png(array):
 
 
 def film(seed=0):
-    """A small chest as a PNG file."""
+    """Return a small synthetic chest X-ray as the bytes of a PNG file."""
     return png(chest(seed, (256, 224)))
 
 
@@ -67,7 +67,7 @@ def twelve_bits(array):
 
 
 def dataset(array, **tags):
-    """A 12-bit CR. An 8-bit array is spread over the 12 bits; a tag given as None is left out."""
+    """Return a 12-bit CR dataset. An 8-bit array is scaled to 12 bits, and a tag set to None is omitted."""
     stored = twelve_bits(array) if array.dtype == np.uint8 and "BitsAllocated" not in tags else array
     pixel_data = stored.tobytes()
     defaults = {

@@ -1,4 +1,4 @@
-"""Invented people, their X-rays, and the right and wrong files in which those X-rays arrive."""
+"""Invented patients and their X-rays, as files with either correct or incorrect patient details."""
 
 import hashlib
 import io
@@ -14,7 +14,7 @@ from tests.support import pacs, phantom
 
 @dataclass(frozen=True)
 class Person:
-    """Ids and names end in a letter, so that none is part of another or appears in a hash."""
+    """An invented patient. Ids and names end in a letter, so that none matches part of another or a hash."""
 
     id: str
     name: str
@@ -40,7 +40,7 @@ class Study:
 
     @property
     def images(self):
-        """The numbers of the two X-rays that were really taken in this study."""
+        """Return the numbers of the two X-rays that were really taken in this study."""
         return 2 * self.number, 2 * self.number + 1
 
 
@@ -116,7 +116,7 @@ def _as_received(dataset):
 
 
 class Population:
-    """A few studies at a time, so that arrivals keep meeting earlier ones."""
+    """A small set of patients and studies, so that new arrivals often overlap with earlier ones."""
 
     def __init__(self, random):
         self.random, self.studies, self.owner = random, [], {}
@@ -125,7 +125,7 @@ class Population:
             self.admit(has_namesake)
 
     def admit(self, has_namesake):
-        """Add a person. A namesake has the previous person's id, from another issuer if both have one."""
+        """Add a person. With `has_namesake`, they get the previous person's id but another issuer or none."""
         number = next(self._numbers)
         patient_id = self.studies[-1].person.id if has_namesake else f"MRN{number}Q"
         issuer = self.random.choice(["", f"ISSUER{number}"])

@@ -1,4 +1,4 @@
-"""An archive on loopback that can be queried and asked to send, with the faults that real ones have."""
+"""A PACS on loopback that answers C-FIND and C-MOVE, and can imitate the faults of real archives."""
 
 import io
 import time
@@ -15,7 +15,7 @@ PENDING = 0xFF00
 
 
 def study(number, time_of_day="", modality="CR", **tags):
-    """What a C-FIND says of a study with one series, on 6 May 2021."""
+    """Return the C-FIND attributes of a study on 6 May 2021 that has one series."""
     listed = {
         "StudyInstanceUID": f"2.25.1{number}",
         "SeriesInstanceUID": f"2.25.2{number}",
@@ -28,10 +28,15 @@ def study(number, time_of_day="", modality="CR", **tags):
 
 
 class QuirkyArchive:
-    """`series` has a dict of tags for each series, and `files` the DICOM files of each study UID.
+    """A PACS whose contents and faults a test sets through its attributes.
 
-    Past `limit` matches it ends with `limit_status`, having listed `limit` of them unless that is a failure.
-    `quirk_of` gives what to do for a request's level, study UID and number of earlier such requests.
+    `series` holds a dict of tags for each series, and `files` maps each study UID to its DICOM files.
+
+    A query with more than `limit` matches ends with `limit_status`. The first `limit` matches are listed,
+    unless that status is a failure.
+
+    `quirk_of` chooses the fault for a request. It is called with the request's level, its study UID and the
+    number of earlier requests with the same level and UID.
     """
 
     def __init__(self, receiver_port=None):

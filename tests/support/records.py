@@ -1,4 +1,4 @@
-"""Cases with chosen results, for tests of what is done with a result."""
+"""Creates cases with chosen results, so that tests do not have to run the model."""
 
 import io
 import itertools
@@ -69,7 +69,7 @@ def score(case, by, **values):
 
 
 def answer(case, by, **answers):
-    """Store what a model without numbers said about each finding."""
+    """Store a model's answer for each finding, for a model that gives words instead of scores."""
     calls = {"present": True, "suspected": True, "absent": False}
     for code, said in answers.items():
         case.scores.create(version=by, finding_id=code, answer=said, positive=calls.get(said))
@@ -114,7 +114,7 @@ def give_key(case, key):
 
 
 def upload(by, data, name="film.dcm", **fields):
-    """Through the API. Returns the id that the client is given."""
+    """Upload a file through the API, and return the case id from the response."""
     reply = by.post("/api/v1/cases/", {"image": file_of(data, name), **fields})
     assert reply.status_code in (200, 202), reply.text
     return reply.json()["id"]
@@ -131,13 +131,13 @@ def fresh(case):
 
 
 def work(worker):
-    """Scores whatever waits, as if a reviewer had released it: a phantom is no real chest."""
+    """Release and score every waiting case. The gate could otherwise hold a synthetic image."""
     Case.objects.waiting().update(released=True)
     work_with_gate(worker)
 
 
 def show_pictures(worker):
-    """Has every case's picture made, which a heat map would otherwise wait for."""
+    """Create every case's display image, which a request for a heat map would otherwise wait for."""
     for case in Case.objects.exclude(width=None):
         pictures.request(case)
     work_with_gate(worker)

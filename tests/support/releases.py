@@ -34,13 +34,13 @@ def launcher_of(release, folder):
 
 
 def await_backfills(site):
-    """Wait until the workers have passed over every old case, and check that none of that work failed."""
+    """Wait until the workers have finished all backfill jobs, and check that none failed."""
     code = f"from classifier.models import Backfill\n{AWAIT_BACKFILLS}"
     assert site.run("shell", "--no-imports", "-c", code, timeout=180).stdout.strip() == "[]"
 
 
 def as_before(now, before):
-    """Return today's reply without the keys that the earlier one did not have."""
+    """Return the current release's response without the keys that the earlier release's did not have."""
     if isinstance(now, dict) and isinstance(before, dict):
         return {key: as_before(now[key], before[key]) for key in before if key in now}
     if isinstance(now, list) and isinstance(before, list) and len(now) == len(before):

@@ -1,4 +1,4 @@
-"""Radiology reports for tests of what is done with their labels."""
+"""Sample radiology reports, for tests of the features that use report labels."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import count

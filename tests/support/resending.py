@@ -23,7 +23,7 @@ def tags_of(number, **changes):
 
 
 def image(number, form="first", **changes):
-    """Images 0 and 1 are one patient's, 2 and 3 the next one's, and so on."""
+    """Return a file of this image in this form. Images 0 and 1 share a patient, as do 2 and 3, and so on."""
     pixels = phantom.twelve_bits(phantom.chest(number, (160, 144)))
     if form == "PNG":
         return phantom.png(pixels)

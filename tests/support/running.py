@@ -48,7 +48,11 @@ class Api(requests.Session):
         return self.json("cases/", status=status, page_size=1)["count"]
 
     def wait(self, seconds=180):
-        """Counts outcomes, which only grow: a retried case can slip between counts of queued and running."""
+        """Wait until every case has an outcome.
+
+        This counts finished cases, because a retried case could be missed between one count of the queued
+        cases and another of the running ones.
+        """
 
         def all_finished():
             finished = sum(self.count(status) for status in OUTCOMES)
@@ -64,7 +68,7 @@ class Api(requests.Session):
         return found
 
     def scored(self):
-        """Every case, once those that the gate held have been released: a phantom is no real chest."""
+        """Release the synthetic images that the gate held, wait for their results, and return every case."""
         self.wait()
         for case in self.cases():
             if case["status"] == "held":
@@ -121,7 +125,7 @@ class Site:
         return self
 
     def start_worker(self, *options):
-        """On a data folder of its own where there is a bucket, to show that workers share no disk."""
+        """Start a worker. With S3, it gets its own data folder, to show that it needs no shared disk."""
         apart = "CXRWEB_S3_BUCKET" in self.environment
         variables = {"CXRWEB_DATA_DIR": str(self.folder / secrets.token_hex(3))} if apart else {}
         return self.start("worker", *options, **variables)
@@ -146,7 +150,7 @@ class Site:
         self.run("add_user", name, "--role", role, input=f"{PASSWORD}\n{PASSWORD}\n", start_new_session=True)
 
     def query(self, code):
-        """What this code prints, run inside the site."""
+        """Run Python code in the site's Django shell, and return what it prints."""
         return self.run(
             "shell", "--no-imports", "-c", f"from classifier.models import *\n{code}"
         ).stdout.strip()
@@ -166,7 +170,7 @@ class Site:
         return found
 
     def kill(self):
-        """As a power cut would."""
+        """Kill all of the site's processes at once, as a power cut would."""
         family = self.family()
         for number in (signal.SIGSTOP, signal.SIGKILL):
             for member in family:

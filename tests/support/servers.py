@@ -25,7 +25,7 @@ def free_port():
 
 
 def until(condition, seconds=120, pause=0.1):
-    """The condition's first true value. The limit only ends a hang: no test times anything."""
+    """Poll the condition and return its first true value. The time limit only guards against a hang."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"Still false after {seconds} s: {condition}"
@@ -51,7 +51,7 @@ class Redis:
         self.start()
 
     def start(self):
-        """Always empty: it saves nothing."""
+        """Start the server. It always starts empty, because persistence is off."""
         options = ["--port", str(self.port), "--bind", "127.0.0.1", "--save", ""]
         self.process = subprocess.Popen([program("redis-server"), *options], **QUIET)
         until(lambda: listens(self.port))
@@ -115,7 +115,7 @@ class Postgres:
 
 
 class S3:
-    """moto, behind a relay that can be cut without losing what the buckets hold."""
+    """A moto S3 server behind a relay, so that a test can cut the connection without losing the buckets."""
 
     def __init__(self):
         self.port, self.inner_port = free_port(), free_port()
@@ -167,7 +167,11 @@ class S3:
 
 
 def ran_in_own_network(request):
-    """For programs that listen on or call any address: the test runs again where there is only loopback."""
+    """Rerun the test in a network namespace that has only loopback, and return True once it has passed.
+
+    Inside that namespace, return False so that the test's body runs. Use this for programs that listen on or
+    connect to addresses other than loopback.
+    """
     if os.environ.get("IN_OWN_NETWORK"):
         subprocess.run([program("ip", "/usr/sbin", "/sbin"), "link", "set", "lo", "up"], check=True)
         return False

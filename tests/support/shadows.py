@@ -1,4 +1,4 @@
-"""Installs shadow models in the test's own site, and steps them by hand."""
+"""Installs shadow models in the test's site, and runs their jobs when the test asks."""
 
 import io
 from contextlib import closing
@@ -19,7 +19,7 @@ def install(folder, *options):
 
 
 def at_normal_priority():
-    """Return a patch without which other tests that run at the same time could starve a model."""
+    """Return a patch that runs shadow models at normal priority, so that other tests cannot starve them."""
     allowance = replace(admission.allowance(), idle_priority=False)
     return patch.object(admission, "allowance", lambda **_: allowance)
 

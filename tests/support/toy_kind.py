@@ -1,4 +1,4 @@
-"""A whole new kind of model, in one class. Its folder has a text file with a name and a behaviour."""
+"""A minimal kind of model for tests. Its folder holds one text file, which sets its name and behaviour."""
 
 import hashlib
 import os

@@ -1,4 +1,4 @@
-"""Checks what today's code makes of the validations, reports and scores that release 0.2.0 left."""
+"""Checks the validations, reports and scores from release 0.2.0 after an upgrade to the current code."""
 
 import csv
 import hashlib
@@ -49,7 +49,7 @@ ADDED_AMENDMENTS = {
     "imported": ["Took in the references of 1 image, added or changed after the start"],
     "running": ["Took in 1 score, imported after the start"],
 }
-# Each report of a validation, and that validation.
+# Maps the name of each frozen report to the name of its validation.
 FROZEN = {"withdrawn": "read", "read": "read", "imported": "imported", "drifted": "drifted"}
 
 

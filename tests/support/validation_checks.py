@@ -18,7 +18,7 @@ class ValidationChecks:
 
     def __call__(self, step, cases):
         record = self.history.record
-        # The id that each id now leads to. A copy's leads to the case that it was joined to.
+        # Map each id to its current case. The id of a copy maps to the case that the copy was joined to.
         leads_to = {str(each.uuid): str(each.uuid) for each in cases}
         leads_to |= {str(copy): str(case) for copy, case in Copy.objects.values_list("uuid", "case__uuid")}
         for validation in record.validations:

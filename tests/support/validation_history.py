@@ -1,4 +1,4 @@
-"""Validations and frozen reports amid a `History`, with a record of what each of them must stay like."""
+"""Adds validations and frozen reports to a random `History`, and records their expected state."""
 
 from dataclasses import dataclass, field
 from itertools import cycle
@@ -25,7 +25,7 @@ class Planned:
     is_closed: bool = False
     amendments: int = 0
     result: dict = field(default_factory=dict)
-    """What each member counted as after the previous step, by its key and the finding."""
+    """Each cohort case's standing, reference and results after the previous step, by its key and finding."""
     listed: dict = field(default_factory=dict)
     """The entries of its cohort's list after the previous step, by case id, without the removed ones."""
 
@@ -44,7 +44,7 @@ class Frozen:
 
 
 class ValidationHistory:
-    """The steps. Each returns False if there is nothing for it to act on yet."""
+    """The possible validation events, one per method. A method returns False if it has nothing to act on."""
 
     def __init__(self, history, random):
         self.history, self.hospital, self.random = history, history.hospital, random

@@ -44,7 +44,7 @@ def export(person, validation):
 
 
 def finished_by(person):
-    """With no cases, so that it hides nothing."""
+    """Return a validation that this person has finished reading. It has no cases, so it hides none."""
     flow = dict.fromkeys(("selected", "not_scored", "repeats", "not_sampled", "cohort"), 0)
     locked = {"flow": flow, "plan": [], "sizes": [], "checksum": "", "cohort_checksum": ""}
     validation = Validation.objects.create(

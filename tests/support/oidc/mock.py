@@ -24,7 +24,7 @@ class MockProvider(HttpsServer):
         self.authority = self.own_authority
         self.claims, self.access_claims = {}, None
         self.client_method = "post"
-        self.replies = {}  # A status and a body by path, which replace the usual reply.
+        self.replies = {}  # Maps a path to the status and body that replace its usual response.
 
     def discovery(self):
         return {

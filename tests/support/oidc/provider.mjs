@@ -1,4 +1,4 @@
-// A real OpenID provider on loopback. Whoever signs in is in the groups that groups.json gives them.
+// A real OpenID provider on loopback. It reads each user's groups from groups.json.
 
 import { readFileSync } from "node:fs";
 import Provider from "oidc-provider";
