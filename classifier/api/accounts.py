@@ -1,4 +1,4 @@
-"""Users for admins, and each user's own tokens."""
+"""API endpoints for managing users (admins only) and each user's own tokens."""
 
 from datetime import timedelta
 from typing import Any
@@ -54,7 +54,7 @@ class ReadBlindSerializer(serializers.Serializer):
 
 
 class UserViewSet(viewsets.ReadOnlyModelViewSet):
-    """Users are deactivated, never deleted."""
+    """User accounts, for admins. A user can be deactivated but not deleted."""
 
     permission_classes = [IsAdmin]
     serializer_class = UserSerializer
@@ -69,9 +69,10 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=UserChangeSerializer)
     @transaction.atomic
     def partial_update(self, request: Request, pk: str) -> Response:
-        """Deactivating someone, or setting their password, revokes their tokens.
+        """Change a user's role, active status or password.
 
-        The role and password of a single sign-on account cannot be changed here.
+        Deactivating a user or setting their password revokes their tokens. The role and password of a single
+        sign-on account cannot be changed here.
         """
         user, given = self.get_object(), valid(UserChangeSerializer, request.data)
         is_active = user.is_active if given["is_active"] is None else given["is_active"]
@@ -83,13 +84,13 @@ class UserViewSet(viewsets.ReadOnlyModelViewSet):
 
     @action(["GET"], detail=False, permission_classes=[IsAuthenticated], pagination_class=None)
     def me(self, request: Request) -> Response:
-        """Anyone: whose token this is."""
+        """Return the user who is making the request. Any signed-in user may call this."""
         return Response(UserSerializer(user_of(request)).data)
 
     @extend_schema(request=ReadBlindSerializer)
     @me.mapping.patch
     def change_me(self, request: Request) -> Response:
-        """Sets your own "Read blind" switch. It has no effect for a clinician."""
+        """Turn your own "Read blind" setting on or off. It has no effect for a clinician."""
         blinding.set_reads_blind(user_of(request), valid(ReadBlindSerializer, request.data)["reads_blind"])
         return self.me(request)
 
@@ -99,7 +100,7 @@ class TokenSerializer(serializers.ModelSerializer):
         source="works_until",
         read_only=True,
         allow_null=True,
-        help_text="When it stops working. For a single sign-on account, signing in again can postpone this.",
+        help_text="When the token expires. For a single sign-on account, signing in again can postpone this.",
     )
 
     class Meta:
@@ -111,11 +112,11 @@ class NewTokenSerializer(serializers.Serializer):
     name = serializers.CharField(max_length=80)
     scope = serializers.ChoiceField(Scope.choices, default=Scope.ALL)
     days = serializers.IntegerField(min_value=1, max_value=3650, default=90, write_only=True)
-    token = serializers.CharField(read_only=True, help_text="It is shown this once.")
+    token = serializers.CharField(read_only=True, help_text="The token itself. It is not shown again.")
 
 
 class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.GenericViewSet):
-    """Your own."""
+    """Your own API tokens."""
 
     serializer_class = TokenSerializer
     queryset = ApiToken.objects.none()
@@ -127,7 +128,7 @@ class TokenViewSet(mixins.ListModelMixin, mixins.DestroyModelMixin, viewsets.Gen
 
     @extend_schema(request=NewTokenSerializer, responses={201: NewTokenSerializer})
     def create(self, request: Request) -> Response:
-        """It expires no later than the token that asks for it."""
+        """Create a token. It expires no later than the token used to make this request."""
         user, given = user_of(request), valid(NewTokenSerializer, request.data)
         if given["scope"] not in accounts.scopes_for(user):
             raise exceptions.PermissionDenied("Your role does not allow a token with this scope.")

@@ -21,7 +21,7 @@ class ByName(SlugRelatedField):
         super().__init__(slug_field="name", **options)
 
     def to_internal_value(self, data: Any) -> Any:
-        """As text first, since a database cannot be asked for a NUL."""
+        """Validate the value as text before looking it up, because a database query cannot contain NUL."""
         return super().to_internal_value(CharField().run_validation(data))
 
 
@@ -52,14 +52,14 @@ class Pages(PageNumberPagination):
 
 
 class IsReviewer(IsAuthenticated):
-    message = "This is for reviewers and admins."
+    message = "Only reviewers and admins can do this."
 
     def has_permission(self, request: Request, view: Any) -> bool:
         return super().has_permission(request, view) and user_of(request).is_reviewer
 
 
 class IsAdmin(IsAuthenticated):
-    message = "This is for admins."
+    message = "Only admins can do this."
 
     def has_permission(self, request: Request, view: Any) -> bool:
         return super().has_permission(request, view) and user_of(request).is_admin
@@ -71,7 +71,7 @@ def user_of(request: Request) -> User:
 
 
 def route_of(request: Request) -> Upload.Route:
-    """Tell the upload page, which uses the API with a session, from a program with a token."""
+    """Return how an upload arrived: from a program with a token, or from the upload page with a session."""
     return Upload.Route.API if request.auth else Upload.Route.BROWSER
 
 

@@ -16,7 +16,7 @@ from classifier.services.cases import batches, erasure
 
 
 class BatchSerializer(serializers.ModelSerializer):
-    counts = serializers.SerializerMethodField(help_text="Each file is in exactly one.")
+    counts = serializers.SerializerMethodField(help_text="The number of files in each state.")
 
     class Meta:
         model = Batch
@@ -40,7 +40,9 @@ class BatchFileSerializer(serializers.Serializer):
 
 class FilesSerializer(serializers.Serializer):
     files = serializers.ListField(
-        child=serializers.FileField(allow_empty_file=True), default=list, help_text="Films or ZIPs."
+        child=serializers.FileField(allow_empty_file=True),
+        default=list,
+        help_text="Image files or ZIP archives.",
     )
     paths = serializers.ListField(
         child=serializers.CharField(max_length=NAME_LENGTH),
@@ -52,8 +54,8 @@ class FilesSerializer(serializers.Serializer):
         default=list,
         help_text="Paths of files that were too large to send, so that the batch lists them as refused.",
     )
-    patient_id = typed_fact("For loose films that are all of one patient.")
-    accession = typed_fact("For loose films that are all of one study.")
+    patient_id = typed_fact("The patient id, if the files (not ZIPs) are all of one patient.")
+    accession = typed_fact("The accession number, if the files (not ZIPs) are all of one study.")
     same_patient = serializers.BooleanField(
         default=False, help_text="Confirms `patient_id` for files whose own tags name different patients."
     )
@@ -66,11 +68,14 @@ class FilesSerializer(serializers.Serializer):
 
 class NewBatchSerializer(FilesSerializer):
     expected = serializers.IntegerField(
-        min_value=0, max_value=10**7, default=0, help_text="Files to come in all. A ZIP counts as one."
+        min_value=0,
+        max_value=10**7,
+        default=0,
+        help_text="The total number of files that you will send. A ZIP counts as one.",
     )
-    site = typed_fact("Takes the place of the files' institution.")
+    site = typed_fact("Replaces the institution name in the files.")
     blind = serializers.BooleanField(
-        default=False, help_text="For reviewers: withhold results until you read them."
+        default=False, help_text="For reviewers: hide each image's result until you have read the image."
     )
 
 
@@ -80,7 +85,7 @@ def _check_one_patient(given: dict[str, Any], batch: Batch | None) -> None:
 
 
 class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
-    """Many films at once, with counts of what became of them."""
+    """Batches, which upload many images together and count the outcome of each file."""
 
     serializer_class = BatchSerializer
     queryset = Batch.objects.none()
@@ -92,9 +97,11 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
 
     @extend_schema(request=NewBatchSerializer, responses={202: BatchSerializer})
     def create(self, request: Request) -> Response:
-        """Starts a batch, with or without its first files. It answers once they are stored."""
+        """Start a batch, optionally with its first files. The response is sent once they are stored."""
         if strays := set(request.FILES) - {"files"}:
-            raise exceptions.ValidationError({stray: ["Send films and ZIPs as `files`."] for stray in strays})
+            raise exceptions.ValidationError(
+                {stray: ["Send X-rays and ZIPs as `files`."] for stray in strays}
+            )
         given = valid(NewBatchSerializer, request.data)
         _check_one_patient(given, None)
         expected = max(given["expected"], len(given["files"]))
@@ -103,7 +110,10 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
     @extend_schema(request=FilesSerializer, responses={202: BatchSerializer})
     @action(["POST"], detail=True)
     def files(self, request: Request, pk: str) -> Response:
-        """Adds files to a batch of yours. After an interruption, send them again: none counts twice."""
+        """Add files to one of your batches.
+
+        If the upload is interrupted, send the files again. No file is counted twice.
+        """
         batch = self.get_object()
         if batch.user != request.user:
             raise exceptions.PermissionDenied("Only the user who started a batch can add to it.")
@@ -112,7 +122,10 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
         return self.add(batch, given)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Admins: erases the batch, its list of files and the cases that it brought, for good."""
+        """Permanently erase the batch, its list of files and the cases that it created.
+
+        Only admins can do this.
+        """
         batch = self.get_object()
         if not user_of(request).is_admin:
             raise exceptions.PermissionDenied(IsAdmin.message)
@@ -122,7 +135,7 @@ class BatchViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Ge
     @extend_schema(responses=BatchFileSerializer(many=True))
     @files.mapping.get
     def list_files(self, request: Request, pk: str) -> Response:
-        """What became of each file, and why."""
+        """List the batch's files, with the state of each and the reason for it."""
         page = self.paginate_queryset(batches.files_of(self.get_object(), user_of(request))) or []
         batches.disclose_names(user_of(request), page)
         return self.get_paginated_response(BatchFileSerializer(page, many=True).data)

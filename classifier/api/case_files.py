@@ -1,4 +1,4 @@
-"""Finding a case, and its files and pictures. `cases.py` adds the rest."""
+"""API endpoints for a case's files and images. `cases.py` has the other case endpoints."""
 
 from uuid import UUID
 
@@ -53,7 +53,10 @@ class CaseFiles(viewsets.GenericViewSet):
         return Case.objects.withheld_from(user_of(self.request)).with_id(uuid).first()
 
     def case(self, role: type[IsReviewer | IsAdmin] | None = None, even_if_read_blind: bool = False) -> Case:
-        """Look the case up before checking the role, so that another user's case is a 404 on every route."""
+        """Return the requested case, and check that the user has `role`.
+
+        The case is looked up first, so that another user's case gives a 404 on every route.
+        """
         user = user_of(self.request)
         if self.withheld(self.asked_for):
             raise Refusal(WITHHELD)
@@ -82,7 +85,10 @@ class CaseFiles(viewsets.GenericViewSet):
     @extend_schema(responses={(200, "application/octet-stream"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def original(self, request: Request, id: str) -> HttpResponseBase:
-        """The file as it was uploaded, with all its tags. Only for its uploaders and admins."""
+        """Download the file as it was uploaded, with all its tags.
+
+        Only its uploaders and admins can do this.
+        """
         return downloads.download(
             user_of(request), self.withheld(self.asked_for) or self.case(), self.asked_for
         )
@@ -90,36 +96,45 @@ class CaseFiles(viewsets.GenericViewSet):
     @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def report(self, request: Request, id: str) -> HttpResponseBase:
-        """The result as a DICOM structured report. It names the patient, as the original does."""
+        """Download the result as a DICOM structured report.
+
+        Like the original file, it identifies the patient.
+        """
         return results.download(user_of(request), self.for_its_sender(), Delivery.Kind.REPORT)
 
     @extend_schema(responses={(200, "application/dicom"): OpenApiTypes.BINARY})
     @action(["GET"], detail=True)
     def capture(self, request: Request, id: str) -> HttpResponseBase:
-        """The same as a DICOM secondary capture, with the heat map."""
+        """Download the result as a DICOM secondary capture image with the heat map.
+
+        Like the original file, it identifies the patient.
+        """
         return results.download(user_of(request), self.for_its_sender(), Delivery.Kind.CAPTURE)
 
     @extend_schema(responses=PNG)
     @action(["GET"], detail=True)
     def picture(self, request: Request, id: str) -> HttpResponse:
-        """The film at full size, in 8 bits, as a reader first sees it. It shows no result."""
+        """Return the X-ray as a full-size 8-bit PNG, as the viewer first displays it. It shows no result."""
         case = get_object_or_404(blinding.viewable_cases(user_of(request)).with_id(self.asked_for))
         if not case.has_picture:
-            raise Refusal("This case has no picture, or none yet.")
+            raise Refusal("This case has no image to show. If it is new, try again in a moment.")
         audit.record_viewing(user_of(request), case)
         return HttpResponse(rendering.to_png(pictures.waited_for(case).display()), "image/png")
 
     @extend_schema(responses=PNG)
     @action(["GET"], detail=True, url_path="heat-map")
     def heat_map(self, request: Request, id: str) -> HttpResponse:
-        """The film with its heat map, 1,024 px on its longer side."""
+        """Return the X-ray with its heat map as a PNG that is 1,024 px on its longer side."""
         audit.record_viewing(user_of(request), case := self.with_result())
         return HttpResponse(rendering.to_png(results.heat_picture(case)), "image/png")
 
     @extend_schema(responses=shapes.OverlaySerializer)
     @action(["GET"], detail=True)
     def overlay(self, request: Request, id: str) -> Response:
-        """The heat map and the lungs' outline as numbers, in fractions of the picture."""
+        """Return the heat map and the outline of the lungs as numbers.
+
+        Coordinates are fractions of the image's width and height.
+        """
         return Response(
             shapes.OverlaySerializer(get_object_or_404(Overlay, prediction=self.with_result().result)).data
         )

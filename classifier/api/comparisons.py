@@ -1,4 +1,4 @@
-"""Two to four models side by side."""
+"""API endpoints that compare two to four models on the same images."""
 
 from typing import Any
 
@@ -36,7 +36,9 @@ class ComparedModelSerializer(serializers.Serializer):
     auc = EstimateSerializer()
     roc = RocSerializer(allow_null=True)
     matched = MatchedSerializer(allow_null=True)
-    tied = serializers.FloatField(help_text="The share of positive and negative pairs with equal scores.")
+    tied = serializers.FloatField(
+        help_text="The fraction of pairs of one positive and one negative image that have equal scores."
+    )
 
 
 class PairedDifferenceSerializer(EstimateSerializer):
@@ -44,7 +46,7 @@ class PairedDifferenceSerializer(EstimateSerializer):
 
 
 class PairSerializer(serializers.Serializer):
-    """The first version's figures less the second's."""
+    """The differences between two versions: the first version's figures minus the second's."""
 
     first = serializers.CharField()
     second = serializers.CharField()
@@ -124,7 +126,10 @@ class DisagreementsView(ComparingView):
 
     @extend_schema(filters=True, responses=ModelDisagreementSerializer(many=True))
     def get(self, request: Request) -> Response:
-        """List the cases on which the models' calls differ and whose results you may see, newest first."""
+        """List the cases on which the models disagree, newest first.
+
+        Cases whose results are hidden from you are left out.
+        """
         found = self.compare("page", "page_size")
         rows = self.paginate_queryset(found.listed.tolist()) or []
         listed = found.disclose(user_of(request), rows)

@@ -1,4 +1,4 @@
-"""DICOM nodes, their traffic and pulls. All of it is for admins."""
+"""API endpoints for DICOM nodes, their traffic and pulls. Only admins can use them."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -20,19 +20,29 @@ class DeliveryTallySerializer(serializers.Serializer):
     done = serializers.IntegerField()
     waiting = serializers.IntegerField()
     paused = serializers.IntegerField(
-        help_text="Those of the waiting ones that a pause, or switching results off, stops."
+        help_text="The waiting deliveries that are stopped by a pause, or because results are switched off."
     )
-    held = serializers.IntegerField(help_text="Because the image's header and its case disagree.")
-    withheld = serializers.IntegerField(help_text="Until a validation's readers have finished.")
+    held = serializers.IntegerField(
+        help_text="Results held because the image's DICOM header disagrees with its case."
+    )
+    withheld = serializers.IntegerField(help_text="Results withheld until a validation's readers finish.")
     failed = serializers.IntegerField()
-    oldest = serializers.DateTimeField(allow_null=True, help_text="Of those that are being tried.")
+    oldest = serializers.DateTimeField(
+        allow_null=True, help_text="When the oldest delivery that is being tried was created."
+    )
 
 
 class DeliverySerializer(serializers.ModelSerializer):
-    case = serializers.UUIDField(source="upload.case.uuid", allow_null=True, help_text="For a DICOM node.")
-    kind = OptionalChoice(Delivery.Kind.choices, help_text="For a DICOM node: which of a result's objects.")
+    case = serializers.UUIDField(
+        source="upload.case.uuid", allow_null=True, help_text="The case, if the delivery is to a DICOM node."
+    )
+    kind = OptionalChoice(
+        Delivery.Kind.choices, help_text="The type of DICOM object, if the delivery is to a DICOM node."
+    )
     event = serializers.UUIDField(
-        source="event.uuid", allow_null=True, help_text="For a webhook: its webhook-id."
+        source="event.uuid",
+        allow_null=True,
+        help_text="The event's webhook-id, if the delivery is to a webhook.",
     )
 
     class Meta:
@@ -65,7 +75,7 @@ class DestinationViewSet(viewsets.GenericViewSet):
     @extend_schema(parameters=[DeliveryFilterSerializer], responses=DeliverySerializer(many=True))
     @action(["GET"], detail=True, url_path="deliveries", url_name="deliveries", filter_names=["status"])
     def log(self, request: Request, pk: str) -> Response:
-        """Lists its deliveries, newest first."""
+        """List the deliveries to this DICOM node or webhook, newest first."""
         destination, chosen = self.get_object(), valid(DeliveryFilterSerializer, request.query_params)
         page = self.paginate_queryset(deliveries.log_of(destination, **chosen))
         return self.get_paginated_response(DeliverySerializer(page, many=True).data)
@@ -73,13 +83,13 @@ class DestinationViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None, responses=CountSerializer)
     @action(["POST"], detail=True)
     def retry(self, request: Request, pk: str) -> Response:
-        """Tries all that waits or has failed again, at once."""
+        """Retry all waiting and failed deliveries immediately."""
         return Response({"count": deliveries.retry(user_of(request), self.get_object())})
 
     @extend_schema(request=DiscardSerializer, responses=CountSerializer)
     @action(["POST"], detail=True)
     def discard(self, request: Request, pk: str) -> Response:
-        """Gives up its results or events that are in the given states."""
+        """Discard the unsent results or events that are in the given states."""
         destination, states = self.get_object(), valid(DiscardSerializer, request.data)["states"]
         return Response({"count": deliveries.discard(user_of(request), destination, states)})
 
@@ -90,20 +100,22 @@ class DestinationViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def pause(self, request: Request, pk: str) -> Response:
-        """Stops sending to it. Its deliveries and pulls wait, and nothing is lost."""
+        """Pause sending to this DICOM node or webhook. Its deliveries and pulls wait, and nothing is lost."""
         return self.set_paused(True)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def resume(self, request: Request, pk: str) -> Response:
-        """Starts sending to it again, after a pause or a restore."""
+        """Resume sending to this DICOM node or webhook, after a pause or a restore from backup."""
         return self.set_paused(False)
 
 
 class PeerSerializer(DestinationSerializer):
-    clinicians = UserByName(many=True, required=False, help_text="Who sees its films.")
+    clinicians = UserByName(
+        many=True, required=False, help_text="The clinicians who can see this node's images."
+    )
     account = UserByName(
-        allow_null=True, required=False, help_text="Whose STOW-RS films count as this peer's."
+        allow_null=True, required=False, help_text="The user whose STOW-RS uploads count as this node's."
     )
     results_to = ByName(
         queryset=Peer.objects.all(),
@@ -123,7 +135,7 @@ class PeerSerializer(DestinationSerializer):
 class RemovalSerializer(serializers.Serializer):
     discard = serializers.BooleanField(
         default=False,
-        help_text="Confirms the loss of its unsent results, its log and its clinicians' access.",
+        help_text="Confirms that the node's unsent results, log and clinicians' access will be lost.",
     )
 
 
@@ -145,14 +157,17 @@ class PeerViewSet(DestinationViewSet, viewsets.ModelViewSet):
 
     @extend_schema(parameters=[RemovalSerializer])
     def destroy(self, request: Request, *args: Any, **kwargs: Any) -> Response:
-        """Removes the node. Its images stay. If anything else would be lost, a 409 asks for `discard`."""
+        """Remove the DICOM node, and keep its images.
+
+        If anything else would be lost, the response is a 409 until you confirm with `discard`.
+        """
         peers.remove(user_of(request), self.get_object(), **valid(RemovalSerializer, request.query_params))
         return Response(status=204)
 
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=True)
     def echo(self, request: Request, pk: str) -> Response:
-        """C-ECHO. A 409 says why it failed."""
+        """Test the connection to the DICOM node with a C-ECHO. If it fails, a 409 gives the reason."""
         peers.echo(self.get_object())
         return Response(status=204)
 
@@ -166,7 +181,7 @@ class TrafficSerializer(serializers.Serializer):
 
 
 class TrafficView(generics.ListAPIView):
-    """What came by C-STORE and STOW-RS in the last 30 days, and what became of it."""
+    """List what was received by C-STORE and STOW-RS in the last 30 days, by sender and outcome."""
 
     permission_classes = [IsAdmin]
     serializer_class = TrafficSerializer
@@ -201,7 +216,10 @@ class PullItemSerializer(serializers.ModelSerializer):
 
 
 class PullViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.GenericViewSet):
-    """Pulls of earlier studies. Poll a new one until it is `done`, check its items, then fetch it."""
+    """Pulls, which retrieve earlier studies from a DICOM node.
+
+    Create a pull, poll it until its status is `done`, check its `items/`, and then call `fetch/`.
+    """
 
     permission_classes = [IsAdmin]
     serializer_class = PullSerializer
@@ -214,7 +232,7 @@ class PullViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gen
         return Response(PullSerializer(pull).data, 202)
 
     def destroy(self, request: Request, pk: str) -> Response:
-        """Stops it, and forgets its list. Films that have come stay."""
+        """Stop the pull and delete its list of studies. Images that have already been fetched are kept."""
         pulls.discard(user_of(request), self.get_object())
         return Response(status=204)
 
@@ -227,6 +245,6 @@ class PullViewSet(mixins.ListModelMixin, mixins.RetrieveModelMixin, viewsets.Gen
     @extend_schema(request=None, responses={202: PullSerializer})
     @action(["POST"], detail=True)
     def fetch(self, request: Request, pk: str) -> Response:
-        """Fetches what was found, as a batch. Later, it tries what has failed again."""
+        """Fetch the studies that were found, as one batch. Calling this again retries those that failed."""
         pulls.fetch(user_of(request), pull := self.get_object())
         return Response(PullSerializer(pull).data, 202)

@@ -1,4 +1,4 @@
-"""Gives each way that a request can fail its status and a message."""
+"""Converts errors to API responses with a suitable HTTP status and message."""
 
 import logging
 from typing import Any
@@ -31,7 +31,7 @@ STATUSES = {BadTable: 400, Refusal: 409, TooLarge: 413, StorageDown: 503}
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    """For a path that no URL matches, which never reaches the API's own views."""
+    """Return a 404 for a path that matches no URL pattern, as JSON if it is an API request."""
     if request.path.startswith("/api/v1/") and "text/html" not in request.headers.get("Accept", ""):
         return JsonResponse({"detail": "Not found."}, status=404)
     return page_not_found(request, exception)
@@ -40,19 +40,20 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
 def explain(error: Exception, context: dict[str, Any]) -> HttpResponse | None:
     request = context["request"]
     if isinstance(error, NotAuthenticated) and "text/html" in request.headers.get("Accept", ""):
-        return to_sign_in(request._request, is_page=False)  # A page's link to a download.
-    if isinstance(error, ValidationError):  # A record's own rules.
+        # A browser followed a download link while signed out.
+        return to_sign_in(request._request, is_page=False)
+    if isinstance(error, ValidationError):  # raised by a model's own validation
         error = exceptions.ValidationError(as_serializer_error(error))
     if isinstance(error, Question):
         return Response({"detail": str(error), "confirm_with": error.confirm_with}, 409)
-    if isinstance(error, FileNotFoundError | ObjectDoesNotExist):  # It was erased just now.
+    if isinstance(error, FileNotFoundError | ObjectDoesNotExist):  # the object was erased during the request
         error = Http404()
     for kind, status in STATUSES.items():
         if isinstance(error, kind):
             return Response({"detail": str(error)}, status)
     if isinstance(error, TooManyFilesSent | TooManyFieldsSent | RequestDataTooBig):
         most = settings.DATA_UPLOAD_MAX_NUMBER_FILES
-        return Response({"detail": f"The request holds too much. Send at most {most} files at once."}, 413)
+        return Response({"detail": f"The request is too large. Send at most {most} files at once."}, 413)
     if isinstance(error, (*DATABASE_AWAY, OSError)):
         logger.error("A request met an outage", exc_info=error)
         down = StorageDown() if isinstance(error, OSError) else "The database cannot be reached. Try again."

@@ -32,7 +32,7 @@ class SheetSerializer(serializers.Serializer):
     columns = serializers.JSONField(
         binary=True,
         default=dict,
-        help_text='The heading for a column or a finding\'s code, or "" for none: {"pcr": "PCR (swab)"}.',
+        help_text='The sheet heading to use for a column or finding, or "" for none: {"pcr": "PCR (swab)"}.',
     )
     words = serializers.JSONField(
         binary=True,
@@ -46,7 +46,7 @@ class SheetSerializer(serializers.Serializer):
         min_value=0,
         max_value=MOST_DAYS,
         default=DEFAULT_DAYS,
-        help_text="The most days between a dated test and an image.",
+        help_text="The maximum number of days between a dated test and its image.",
     )
     date_order = serializers.ChoiceField([DAY_FIRST, MONTH_FIRST], default=str)
 
@@ -90,7 +90,7 @@ class ScoreSheetSerializer(SheetSerializer):
             "numbers, unless the model already has a threshold for the finding."
         ),
     )
-    out_of = serializers.FloatField(default=1, help_text="The highest score.")
+    out_of = serializers.FloatField(default=1, help_text="The highest possible score.")
     confirm_scale = serializers.BooleanField(
         default=False, help_text="Accept scores or a threshold that seem to be on another scale."
     )
@@ -114,7 +114,7 @@ class RowSerializer(serializers.Serializer):
     scores = serializers.ListField(
         source="row.scores",
         child=serializers.FloatField(allow_null=True),
-        help_text="From 0 to 1, in the order of the targets or of the three classes. No number is null.",
+        help_text="From 0 to 1, in the order of the targets or the three classes. Null if there is none.",
     )
     answers = serializers.SerializerMethodField(
         help_text="In the same order: `present`, `suspected`, `absent` or `failed`, or else an empty string."
@@ -145,7 +145,7 @@ class ScoreSummarySerializer(serializers.Serializer):
     results = serializers.IntegerField(help_text="The rows with a number or an answer, matched or not.")
     positive = serializers.IntegerField(help_text="How many of them are positive, including suspected ones.")
     suspected = serializers.IntegerField()
-    failed = serializers.IntegerField(help_text="The further rows on which the model failed.")
+    failed = serializers.IntegerField(help_text="The rows on which the model failed (not in `results`).")
     examples = ScoreExampleSerializer(many=True)
 
 
@@ -188,7 +188,7 @@ class LabelImportViewSet(viewsets.GenericViewSet):
 
     @extend_schema(request=SheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
-        """Previews a sheet of labels, findings and PCR results. No case changes."""
+        """Preview a sheet of labels, findings and PCR results, without changing any case."""
         user, given = user_of(request), valid(SheetSerializer, request.data)
         sheet = sheet_import.read_labels(given.pop("file").read(), Choices(**given))
         stored = sheet_import.keep_for_preview(user, sheet.table, sheet.choices)
@@ -197,9 +197,9 @@ class LabelImportViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def apply(self, request: Request, id: str) -> Response:
-        """Writes the new and changed rows of a sheet that you previewed within the last hour.
+        """Import the new and changed rows of a sheet that you previewed within the last hour.
 
-        If the rows to write are no longer those of the preview, it writes nothing and returns 409.
+        If the import would no longer match the preview, nothing is written and the response is a 409.
         Repeating a successful request writes nothing more.
         """
         sheet = sheet_import.sheet_of(stored := self.get_object())
@@ -209,7 +209,10 @@ class LabelImportViewSet(viewsets.GenericViewSet):
 class ScoreImportViewSet(ScoreCorrections, LabelImportViewSet):
     @extend_schema(request=ScoreSheetSerializer, responses={201: LabelImportSerializer})
     def create(self, request: Request) -> Response:
-        """Previews a sheet of another model's scores. Applying it makes or extends that model version."""
+        """Preview a sheet of another model's scores.
+
+        Applying the sheet creates that model version or adds to it.
+        """
         user, given = user_of(request), valid(ScoreSheetSerializer, request.data)
         if given["replace"] and not user.is_admin:
             raise PermissionDenied(score_import.ONLY_ADMINS)

@@ -1,4 +1,4 @@
-"""Alerts, weekly figures, webhooks and Prometheus."""
+"""API endpoints for alerts, weekly figures, webhooks and Prometheus metrics."""
 
 from typing import Any
 
@@ -35,7 +35,8 @@ class AlertSerializer(serializers.ModelSerializer):
         source="upload", allow_null=True, help_text="For a misfiled result: the study to remove it from."
     )
     ending = serializers.CharField(
-        allow_blank=True, help_text="Empty while it is open; else accepted, mended or cleared."
+        allow_blank=True,
+        help_text="Empty while the alert is open, and then `accepted`, `mended` (fixed) or `cleared`.",
     )
 
     class Meta:
@@ -55,7 +56,7 @@ class AlertSerializer(serializers.ModelSerializer):
 
 
 class AlertViewSet(viewsets.ReadOnlyModelViewSet):
-    """Newest first. `cases/?alert=ID` gives an alert's images."""
+    """Monitoring alerts, newest first. Use `cases/?alert=ID` to list an alert's images."""
 
     permission_classes = [IsReviewer]
     serializer_class = AlertSerializer
@@ -69,19 +70,22 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def accept(self, request: Request, pk: str) -> Response:
-        """Makes the images since the change the new baseline. A closed alert is a 409."""
+        """Close the alert, and use the images since the change as the new baseline.
+
+        The response is a 409 if the alert is already closed.
+        """
         return self.end(Alert.Ending.ACCEPTED)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def mended(self, request: Request, pk: str) -> Response:
-        """Says that the cause of a change has been fixed, or that a misfiled result has been removed."""
+        """Close the alert because its cause has been fixed, or the misfiled result has been removed."""
         return self.end(Alert.Ending.MENDED)
 
     @extend_schema(request=None, responses={201: ValidationSerializer})
     @action(["POST"], detail=True)
     def validate(self, request: Request, pk: str) -> Response:
-        """Drafts a validation in which you read a sample of its images."""
+        """Create a draft validation in which you read a sample of the alert's images."""
         return Response(
             ValidationSerializer(alerts.plan_validation(user_of(request), self.get_object())).data, 201
         )
@@ -90,7 +94,8 @@ class AlertViewSet(viewsets.ReadOnlyModelViewSet):
 class WeekSerializer(serializers.ModelSerializer):
     reports = serializers.IntegerField(help_text="The scored images whose report has a label for pneumonia.")
     uncertain_reports = serializers.IntegerField(
-        allow_null=True, help_text="Those whose report is uncertain. The next three figures leave them out."
+        allow_null=True,
+        help_text="The images whose report is uncertain. Agreement, sensitivity and specificity omit them.",
     )
     agreement = EstimateSerializer(allow_null=True)
     sensitivity = EstimateSerializer(allow_null=True)
@@ -112,7 +117,10 @@ class GroupChoiceSerializer(serializers.Serializer):
 
 @extend_schema(parameters=[GroupChoiceSerializer])
 class WeeksView(generics.ListAPIView):
-    """The monitoring page's rows. While you read blind, figures on results are null for small groups."""
+    """List the weekly figures of the Monitoring page.
+
+    While you read blind, figures about results are null for small groups.
+    """
 
     permission_classes = [IsReviewer]
     serializer_class = WeekSerializer
@@ -129,8 +137,12 @@ class WeeksView(generics.ListAPIView):
 class ModelWeekSerializer(serializers.Serializer):
     week = serializers.DateField()
     results = serializers.IntegerField(help_text="The images that the version answered or failed on.")
-    positive = serializers.FloatField(allow_null=True, help_text="The share of its calls that are positive.")
-    no_call = serializers.IntegerField(allow_null=True, help_text="Failures, and results that say nothing.")
+    positive = serializers.FloatField(
+        allow_null=True, help_text="The fraction of the version's answers that are positive."
+    )
+    no_call = serializers.IntegerField(
+        allow_null=True, help_text="The number of failures, and of results that do not mention the finding."
+    )
     reports = serializers.IntegerField(source="tally.reports")
     uncertain_reports = serializers.IntegerField(source="tally.uncertain_reports", allow_null=True)
     agreement = EstimateSerializer(source="tally.agreement", allow_null=True)
@@ -147,7 +159,10 @@ class ModelWeeksView(APIView):
 
     @extend_schema(parameters=[TargetChoiceSerializer], responses=ModelWeekSerializer(many=True))
     def get(self, request: Request, pk: int) -> Response:
-        """List a model version's latest 12 weeks. While you read blind, small weeks' figures are null."""
+        """List a model version's figures for its latest 12 weeks.
+
+        While you read blind, the figures are null for weeks with few images.
+        """
         version = generics.get_object_or_404(ModelVersion.objects.defer("manifest"), pk=pk)
         target = valid(TargetChoiceSerializer, request.query_params)["target"]
         if target not in version.findings:
@@ -167,7 +182,7 @@ class WebhookSerializer(DestinationSerializer):
 
 
 class WebhookViewSet(DestinationViewSet, viewsets.ModelViewSet):
-    """An address that is told when an image is scored, a label is confirmed or an alert is raised."""
+    """A URL that is notified when an image is scored, a label is confirmed or an alert is raised."""
 
     http_method_names = ["get", "post", "patch", "delete"]
     serializer_class = WebhookSerializer
@@ -184,7 +199,7 @@ class WebhookViewSet(DestinationViewSet, viewsets.ModelViewSet):
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=True)
     def test(self, request: Request, pk: str) -> Response:
-        """Sends it one event of the type `test`. A 409 says why that failed."""
+        """Send the webhook one event of the type `test`. If that fails, a 409 gives the reason."""
         webhooks.send_test(self.get_object())
         return Response(status=204)
 
@@ -196,5 +211,5 @@ class WebhookViewSet(DestinationViewSet, viewsets.ModelViewSet):
 class PrometheusView(APIView):
     def get(self, request: Request) -> HttpResponse:
         if not (user_of(request).is_admin or getattr(request.auth, "scope", None) == Scope.METRICS):
-            raise exceptions.PermissionDenied("This is for an admin's token, or one with the scope metrics.")
+            raise exceptions.PermissionDenied("Use an admin's token, or a token with the scope metrics.")
         return HttpResponse(prometheus.exposition(), CONTENT_TYPE_PLAIN_0_0_4)

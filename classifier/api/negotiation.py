@@ -5,7 +5,7 @@ from rest_framework.request import Request
 
 
 class AnyAccept(DefaultContentNegotiation):
-    """Some views answer with a file, so what a client accepts never refuses it. The rest is JSON."""
+    """Ignores the Accept header, so that views can return files. All other responses are JSON."""
 
     def select_renderer(self, request: Request, renderers: Any, format_suffix: str | None = None) -> Any:
         return renderers[0], renderers[0].media_type

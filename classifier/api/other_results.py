@@ -1,4 +1,4 @@
-"""The shape of what other models have said about a case."""
+"""Serializers for the results that other models have given for a case."""
 
 from rest_framework import serializers
 
@@ -8,12 +8,16 @@ from classifier.models import Score
 
 class ScoreSerializer(serializers.Serializer):
     finding = serializers.CharField(source="finding_id")
-    score = serializers.FloatField(source="value", allow_null=True, help_text="From 0 to 1, if it gave one.")
+    score = serializers.FloatField(
+        source="value", allow_null=True, help_text="From 0 to 1, or null if the model gave no number."
+    )
     answer = serializers.CharField(
         allow_blank=True,
-        help_text=f"What it said apart from any number: {', '.join(Score.Answer.values)}, or nothing.",
+        help_text=f"The model's answer in words: {', '.join(Score.Answer.values)}, or an empty string.",
     )
-    positive = serializers.BooleanField(allow_null=True, help_text="How it is counted. Null if it is not.")
+    positive = serializers.BooleanField(
+        allow_null=True, help_text="Whether the result counts as positive. Null if it is not counted."
+    )
     detail = serializers.CharField(
         allow_blank=True, help_text="The number on the model's own scale, or the reason for a failure."
     )

@@ -1,4 +1,4 @@
-"""What a site's radiology reports add up to, their spot checks, and the phrases with which they are read."""
+"""API endpoints for radiology report totals, spot checks and phrase lists."""
 
 from typing import Any
 
@@ -24,7 +24,9 @@ class ReportVersionSerializer(serializers.Serializer):
     route = serializers.CharField(source="report.route")
     written_at = serializers.DateTimeField()
     text = serializers.CharField(source="report.text")
-    unreadable = serializers.CharField(source="report.unreadable", help_text="Why it came without a text.")
+    unreadable = serializers.CharField(
+        source="report.unreadable", help_text="The reason, if the report's text could not be read."
+    )
 
 
 class ReportFindingSerializer(serializers.Serializer):
@@ -43,7 +45,7 @@ class RadiologyReportSerializer(serializers.Serializer):
         help_text="Whether it was written after the model's result reached a PACS."
     )
     mismatched_versions = serializers.IntegerField(
-        help_text="How many other versions name this study, but are not used because their patient disagrees."
+        help_text="The number of other versions for this study that are unused because of a patient mismatch."
     )
     findings = ReportFindingSerializer(source="rows", many=True)
     current = ReportVersionSerializer(many=True, help_text="The whole report, followed by its addenda.")
@@ -102,7 +104,7 @@ class MismatchSerializer(serializers.Serializer):
 
 
 class MismatchesView(generics.ListAPIView):
-    """List the reports that were not matched because their patient disagrees. This is for admins."""
+    """List the reports that were not matched because of a patient mismatch. Only admins can do this."""
 
     permission_classes = [IsAdmin]
     serializer_class = MismatchSerializer
@@ -118,7 +120,10 @@ class SpotCheckViewSet(viewsets.ViewSet):
     @extend_schema(request=None, responses={200: RadiologyReportSerializer, 204: None})
     @action(["POST"], detail=False)
     def draw(self, request: Request) -> Response:
-        """Return your pending report, or draw one at random. Your later reads of its images are not blind."""
+        """Return the report that you are checking, or draw a new one at random.
+
+        Your later reads of its images are recorded as not blind.
+        """
         shown = spot_checks.draw(user_of(request))
         return Response(RadiologyReportSerializer(shown).data) if shown else Response(status=204)
 
@@ -145,12 +150,15 @@ class PhrasesView(views.APIView):
 
     @extend_schema(responses=PhraseListSerializer(many=True))
     def get(self, request: Request) -> Response:
-        """List the built-in phrases and this site's additions. This is for admins."""
+        """List the built-in phrases and this site's additions. Only admins can do this."""
         return Response(PhraseListSerializer(phrases.all_lists(), many=True).data)
 
     @extend_schema(request=PhraseListSerializer, responses={204: None})
     def post(self, request: Request) -> Response:
-        """Replace this site's additions to one list. The stored reports are then read again."""
+        """Replace this site's additions to one phrase list.
+
+        Labels are then extracted again from the stored reports.
+        """
         given = valid(PhraseListSerializer, request.data)
         phrases.replace(user_of(request), given["kind"], given["name"], given["added"])
         return Response(status=204)

@@ -82,7 +82,7 @@ class ReportImportViewSet(viewsets.GenericViewSet):
 
     @extend_schema(request=ReportSheetSerializer, responses={201: ReportImportSerializer})
     def create(self, request: Request) -> Response:
-        """Previews a RIS export of radiology reports. No report is stored yet."""
+        """Preview a RIS export of radiology reports, without storing any report."""
         given = valid(ReportSheetSerializer, request.data)
         sheet = ReportSheet.read(given.pop("file").read(MAX_REPORT_BYTES + 1), Choices(**given))
         stored = report_previews.keep_for_preview(user_of(request), sheet)
@@ -91,7 +91,7 @@ class ReportImportViewSet(viewsets.GenericViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def apply(self, request: Request, id: str) -> Response:
-        """Stores the reports of a sheet that you previewed within the last hour.
+        """Store the reports from a sheet that you previewed within the last hour.
 
         Repeating the request finishes an interrupted import. After a complete import it stores nothing, and
         returns the same counts without the rows.

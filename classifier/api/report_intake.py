@@ -1,4 +1,4 @@
-"""Takes radiology reports in as plain JSON, FHIR or CDA."""
+"""The API endpoint that receives radiology reports as plain JSON, FHIR or CDA."""
 
 from django.utils.http import parse_header_parameters
 from drf_spectacular.utils import extend_schema

@@ -29,13 +29,13 @@ class ReportSerializer(serializers.ModelSerializer):
         source="export.sha256",
         read_only=True,
         allow_null=True,
-        help_text="Of its export, as that was frozen.",
+        help_text="The SHA-256 of the report's export at the time when it was frozen.",
     )
     erased = serializers.IntegerField(
         source="export.erased",
         read_only=True,
         allow_null=True,
-        help_text="The cases whose rows have been removed from its export since.",
+        help_text="The number of cases whose rows have been removed from the export since it was frozen.",
     )
 
     class Meta:
@@ -54,7 +54,11 @@ class ReportSerializer(serializers.ModelSerializer):
 
 
 class ReportViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
-    """Frozen reports. The list leaves out those that blinding hides. Each prints from /reports/{id}/."""
+    """Frozen reports.
+
+    The list omits reports that are hidden from you by blinding. The printable page of a report is at
+    `/reports/{id}/`.
+    """
 
     permission_classes = [IsReviewer]
     serializer_class = ReportSerializer
@@ -74,13 +78,13 @@ class ReportViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
         return page
 
     def retrieve(self, request: Request, id: str) -> Response:
-        """One report. If blinding hides it, a 403 says why."""
+        """Return one report. If it is hidden from you by blinding, a 403 gives the reason."""
         blinding.disclose_report(user_of(request), report := self.get_object())
         return Response(ReportSerializer(report).data)
 
     @extend_schema(responses={201: ReportSerializer})
     def create(self, request: Request) -> Response:
-        """Freezes the figures of the filters in the URL, which are those of /metrics/."""
+        """Freeze the current figures as a report. The URL takes the same filters as `metrics/`."""
         title = valid(ReportSerializer, request.data)["title"]
         chosen = selection(request, cases=blinding.viewable_cases(user_of(request)))
         report = reports.freeze(user_of(request), chosen.cohort, list(chosen.in_words()), title)
@@ -89,21 +93,24 @@ class ReportViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(["GET"], detail=True)
     def export(self, request: Request, id: str) -> StreamingHttpResponse:
-        """The rows from which its figures were computed, as they were when it was frozen."""
+        """Download the CSV rows from which the report's figures were calculated, as they were when frozen."""
         report = self.get_object()
         return csv_download(frozen_exports.download(user_of(request), report), f"report-{report.uuid}.csv")
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def reveal(self, request: Request, id: str) -> Response:
-        """Opens a report on cases that you have not read. Your later reads of them will not be blind."""
+        """Show a report that includes cases you have not read.
+
+        Your later reads of those cases are recorded as not blind.
+        """
         blinding.reveal_report(user_of(request), self.get_object())
         return self.retrieve(request, id)
 
     @extend_schema(request=ReasonSerializer)
     @action(["POST"], detail=True)
     def withdraw(self, request: Request, id: str) -> Response:
-        """Withdraws the report. It stays readable, under the reason."""
+        """Withdraw the report. It can still be read, and shows the reason for its withdrawal."""
         blinding.disclose_report(user_of(request), report := self.get_object())
         reports.withdraw(user_of(request), report, **valid(ReasonSerializer, request.data))
         return self.retrieve(request, id)

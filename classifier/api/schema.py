@@ -7,12 +7,12 @@ ERRORS = {
     "400": "A parameter or field is not valid. Its name is the key of the message.",
     "401": "The token is missing or not valid.",
     "403": "The user's role does not allow this.",
-    "404": "There is no such thing, or none that the user may see.",
-    "409": "This cannot be done as things stand. `detail` says why.",
+    "404": "The resource does not exist, or the user may not see it.",
+    "409": "The request conflicts with the current state. `detail` gives the reason.",
     "503": "The database or the file store is down. Nothing was saved: try again.",
 }
 ERRORS_OF_WRITING = {
-    "413": "The upload is past a limit.",
+    "413": "The upload exceeds a limit.",
     "415": "The body's content type is not one that is listed.",
 }
 
@@ -24,7 +24,7 @@ class SchemaWithErrors(AutoSchema):
             content = {"application/json": {"schema": {"type": "object"}}}
             for status, meaning in (ERRORS | ({} if self.method == "GET" else ERRORS_OF_WRITING)).items():
                 operation["responses"].setdefault(status, {"description": meaning, "content": content})
-            # Forms are taken too. Generators make better clients when a body has only one form.
+            # Form data is accepted too, but client generators work better with one content type per body.
             body = operation.get("requestBody", {})
             if "application/json" in body.get("content", ()):
                 body["content"] = {"application/json": body["content"]["application/json"]}

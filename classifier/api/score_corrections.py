@@ -28,7 +28,7 @@ class CorrectedThresholdSerializer(serializers.Serializer):
 
 class ScoreRemovalSerializer(serializers.Serializer):
     discard = serializers.BooleanField(
-        default=False, help_text="Without this, nothing is removed, and a 409 says what would be lost."
+        default=False, help_text="Confirms the removal. Without it, a 409 says what would be lost."
     )
 
 
@@ -42,7 +42,10 @@ class ScoreCorrections:
     @extend_schema(parameters=[_MODEL_ID, ScoreRemovalSerializer], responses={204: None})
     @action(["DELETE"], detail=False, url_path=_MODEL, url_name="model", permission_classes=[IsAdmin])
     def remove_model(self, request: Request, model_id: str) -> Response:
-        """Remove an imported model and all of its scores. It is a 409 if a validation uses the model."""
+        """Remove an imported model and all of its scores.
+
+        The response is a 409 if a validation uses the model.
+        """
         return _remove(request, model_id)
 
     @extend_schema(
@@ -58,7 +61,10 @@ class ScoreCorrections:
         metadata_class=None,  # For OPTIONS, DRF would look up an object that this route does not have.
     )
     def set_threshold(self, request: Request, model_id: str, finding: str) -> Response:
-        """Correct an imported finding's threshold. It is a 409 if a validation uses the finding's scores."""
+        """Correct the threshold of an imported finding.
+
+        The response is a 409 if a validation uses the finding's scores.
+        """
         version = get_object_or_404(ModelVersion, pk=model_id)
         given = valid(CorrectedThresholdSerializer, request.data)
         return Response(

@@ -47,7 +47,7 @@ class ScoringView(APIView):
 
     @extend_schema(responses=ScoringSerializer)
     def get(self, request: Request, pk: int) -> Response:
-        """Return whether the version runs in shadow mode, what is waiting for it, and what it failed on."""
+        """Return the version's shadow mode setting, and the numbers of waiting and failed images."""
         return _scoring_by(get_object_or_404(ModelVersion, pk=pk))
 
     @extend_schema(request=ShadowSwitchSerializer, responses=ScoringSerializer)

@@ -1,4 +1,4 @@
-"""The site as a whole, for admins: its settings, its health and its audit trail."""
+"""Admin-only API endpoints for the site's settings, health and audit trail."""
 
 from typing import Any
 
@@ -28,7 +28,7 @@ class AuditEventSerializer(serializers.ModelSerializer):
 
 
 class AuditFilterSerializer(serializers.Serializer):
-    case = serializers.CharField(required=False, help_text="A case's id, or its start.")
+    case = serializers.CharField(required=False, help_text="A case's id, or its first characters.")
     user = UserByName(required=False)
     action = serializers.ChoiceField(Action.choices, required=False)
     date_from = serializers.DateField(required=False)
@@ -42,7 +42,7 @@ class AuditFilterSerializer(serializers.Serializer):
 
 @extend_schema(parameters=[AuditFilterSerializer])
 class AuditView(generics.ListAPIView):
-    """The audit trail, newest first."""
+    """List the events in the audit trail, newest first."""
 
     permission_classes = [IsAdmin]
     serializer_class = AuditEventSerializer
@@ -94,6 +94,7 @@ class SiteViewSet(viewsets.ViewSet):
     @extend_schema(responses=SettingsSerializer)
     @action(["GET"], detail=False, url_path="settings", url_name="settings")
     def show_settings(self, request: Request) -> Response:
+        """Return the site's settings."""
         return Response(SettingsSerializer(SiteSettings.load()).data)
 
     @extend_schema(request=SettingsSerializer, responses=SettingsSerializer)
@@ -109,19 +110,25 @@ class SiteViewSet(viewsets.ViewSet):
     @extend_schema(request=CountSerializer, responses={204: None})
     @action(["POST"], detail=False, url_path="confirm-half-read")
     def confirm_half_read(self, request: Request) -> Response:
-        """After going down to one read. `count` must be the settings' `half_read`."""
+        """Confirm the cases that are waiting for a second read, using their first read.
+
+        This applies after `reads_required` has been lowered to 1. `count` must equal `half_read` in the
+        settings.
+        """
         reads.confirm_half_read(user_of(request), valid(CountSerializer, request.data)["count"])
         return Response(status=204)
 
     @extend_schema(responses=HealthSerializer)
     @action(["GET"], detail=False)
     def status(self, request: Request) -> Response:
+        """Return the site's health checks, its workers and the state of the scoring queue."""
         state = {"checks": health.checks(), "workers": health.recent_workers(), **vars(health.backlog())}
         return Response(HealthSerializer(state).data)
 
     @extend_schema(request=None, responses=CountSerializer)
     @action(["POST"], detail=False, url_path="retry-failed")
     def retry_failed(self, request: Request) -> Response:
+        """Queue every failed case for scoring again."""
         return Response({"count": queue.retry_failed(user_of(request), Case.objects.all())})
 
     @extend_schema(request=None, responses=CountSerializer)

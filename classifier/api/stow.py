@@ -1,4 +1,4 @@
-"""STOW-RS, for a PACS that speaks DICOMweb."""
+"""The STOW-RS endpoint, which receives images from a PACS over DICOMweb."""
 
 from typing import Any
 

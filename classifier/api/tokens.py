@@ -12,7 +12,7 @@ logger = logging.getLogger(__name__)
 
 SIGN_IN_AGAIN = "This token is suspended until its owner signs in to CXRweb again through single sign-on."
 
-# The POSTs that each scope allows.
+# The URL names to which a token of each scope may POST.
 POSTS = {
     Scope.READ: {"case-search"},
     Scope.UPLOAD: {"case-list", "batch-list", "batch-files", "stow"},
@@ -21,14 +21,14 @@ POSTS = {
 
 
 class ScopedTokenAuthentication(TokenAuthentication):
-    """The scope is checked here, where no view's own permissions can leave it out."""
+    """Token authentication that also enforces the token's scope, so that no view can skip that check."""
 
     def authenticate(self, request: Request) -> Any:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() not in (
             "token",
             "bearer",
-        ):  # The second is the only word that many clients can send.
+        ):  # Many clients can send only "Bearer".
             return None
         if not token.isascii():
             raise AuthenticationFailed("Invalid token.")

@@ -12,8 +12,12 @@ from classifier.stats.planning import METRICS
 
 class CriterionSerializer(serializers.Serializer):
     metric = serializers.ChoiceField(list(METRICS))
-    above = serializers.FloatField(help_text="The pass mark for the lower bound of its 95% interval.")
-    expected = serializers.FloatField(help_text="What you expect it to be, which sizes the study.")
+    above = serializers.FloatField(
+        help_text="The pass mark, which the lower bound of the 95% interval must exceed."
+    )
+    expected = serializers.FloatField(
+        help_text="The value that you expect, used to calculate the sample size."
+    )
     target = serializers.CharField(
         required=False, help_text="A finding's code. Without one, it applies to each finding."
     )
@@ -21,7 +25,7 @@ class CriterionSerializer(serializers.Serializer):
         min_value=0.001,
         max_value=0.999,
         required=False,
-        help_text="That finding's, if it is not the validation's.",
+        help_text="The finding's expected prevalence, if it differs from the validation's.",
     )
 
 
@@ -35,14 +39,14 @@ class ValidationSerializer(serializers.ModelSerializer):
     lead = serializers.CharField(source="lead.username", read_only=True)
     state = serializers.ChoiceField(["draft", "running", "closed"], read_only=True)
     filters = serializers.CharField(
-        allow_blank=True, required=False, help_text="As in a URL: site=North&sex=F"
+        allow_blank=True, required=False, help_text="A URL query string, such as site=North&sex=F"
     )
     versions = ByName(many=True, queryset=ModelVersion.objects.defer("manifest"))
     targets = serializers.ListField(
         child=serializers.CharField(), required=False, max_length=100, help_text="The codes of its findings."
     )
     target = serializers.CharField(
-        required=False, help_text="The first of them. You can give this in place of one `targets`."
+        required=False, help_text="The first of `targets`. For a single finding, you can send this instead."
     )
     criteria = serializers.ListField(child=CriterionSerializer(), max_length=100, required=False)
     readers = UserByName(many=True, required=False, write_only=True)
@@ -98,17 +102,20 @@ class ReadinessSerializer(serializers.Serializer):
     )
     scores = serializers.DictField(
         child=serializers.DictField(child=serializers.IntegerField()),
-        help_text="Those with a score, by finding and model.",
+        help_text="The images that have a score, by finding and model.",
     )
     seen = serializers.DictField(
-        child=serializers.IntegerField(), help_text="Those that each participant could not read blind."
+        child=serializers.IntegerField(), help_text="The images that each participant could not read blind."
     )
 
 
 class SizingSerializer(serializers.Serializer):
-    flow = serializers.DictField(child=serializers.IntegerField(), help_text="From `selected` to `cohort`.")
+    flow = serializers.DictField(
+        child=serializers.IntegerField(),
+        help_text="The number of images at each step, from `selected` to `cohort`.",
+    )
     sizes = SizeSerializer(many=True)
-    readiness = ReadinessSerializer(allow_null=True, help_text="Null once it has started.")
+    readiness = ReadinessSerializer(allow_null=True, help_text="Null once the validation has started.")
 
 
 class CohortCaseSerializer(serializers.Serializer):
@@ -139,7 +146,7 @@ class WeighedSerializer(serializers.Serializer):
 
 
 class TaskSerializer(serializers.Serializer):
-    case = serializers.UUIDField(help_text="Its picture is at cases/{id}/picture/.")
+    case = serializers.UUIDField(help_text="The case's id. Its image is at cases/{id}/picture/.")
     adjudicate = serializers.BooleanField()
     blind = serializers.BooleanField()
     reads = WeighedSerializer(many=True)
@@ -175,7 +182,10 @@ class ReassignmentSerializer(ReasonSerializer):
     giver = UserByName()
     taker = UserByName()
     count = serializers.IntegerField(
-        min_value=1, max_value=10**6, default=None, help_text="Default: all their work."
+        min_value=1,
+        max_value=10**6,
+        default=None,
+        help_text="The number of images to move. The default is all.",
     )
 
 

@@ -22,7 +22,10 @@ NOTHING: dict[int, Any] = {204: None}
 
 
 class ValidationViewSet(viewsets.ModelViewSet):
-    """Planned studies. Reviewers plan and read them, and only the lead or an admin changes one."""
+    """Validations, which are planned studies of a model.
+
+    Any reviewer can plan or view one, but only its lead or an admin can change it.
+    """
 
     permission_classes = [IsReviewer]
     serializer_class = shapes.ValidationSerializer
@@ -66,7 +69,10 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.SizingSerializer)
     @action(["GET"], detail=True)
     def size(self, request: Request, pk: str) -> Response:
-        """The images that it has, or would have if it started now, and how many each criterion needs."""
+        """Return the size of the cohort, and the number of images that each criterion needs.
+
+        For a draft, this is the cohort that it would have if it started now.
+        """
         validation, ready = self.get_object(), None
         flow, sizes = validation.locked.get("flow"), validation.locked.get("sizes")
         if not validation.started_at:
@@ -79,14 +85,17 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.CohortCaseSerializer(many=True))
     @action(["GET"], detail=True)
     def cohort(self, request: Request, pk: str) -> Response:
-        """Each image of the locked cohort, and whether it counts. It is for the lead, and gives no label."""
+        """List each image in the locked cohort and whether it is counted, without its label.
+
+        Only the lead or an admin can do this.
+        """
         page = self.paginate_queryset(listing.cohort_of(self.led(), user_of(request)))
         return self.get_paginated_response(shapes.CohortCaseSerializer(page, many=True).data)
 
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def start(self, request: Request, pk: str) -> Response:
-        """Locks the plan, the cohort and its references."""
+        """Start the validation, which locks its plan, cohort and references."""
         validation = self.led()
         plans.start(user_of(request), validation, selection_of(validation.filters))
         return self.present(validation)
@@ -94,7 +103,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.ProgressSerializer(many=True))
     @action(["GET"], detail=True, pagination_class=None)
     def progress(self, request: Request, pk: str) -> Response:
-        """Everyone's for the lead, and otherwise your own."""
+        """Return reading progress. The lead sees every participant's, and other users see only their own."""
         return Response(
             shapes.ProgressSerializer(conduct.progress(self.get_object(), user_of(request)), many=True).data
         )
@@ -102,7 +111,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(responses=shapes.TaskSerializer(many=True))
     @action(["GET"], detail=True, pagination_class=None)
     def tasks(self, request: Request, pk: str) -> Response:
-        """Your next few images."""
+        """Return the next few images for you to read or adjudicate."""
         tasks = reading.next_tasks(self.participant())
         for task in tasks:
             reading.note_shown(task)
@@ -124,7 +133,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ValidationAnswerSerializer, responses=NOTHING)
     @action(["POST"], detail=True)
     def reads(self, request: Request, pk: str) -> Response:
-        """Answers one of your images. An adjudication needs a note."""
+        """Submit your answer for one of your images. An adjudication requires a note."""
         participant, case, given = self.about_a_case(shapes.ValidationAnswerSerializer)
         reading.answer(participant, case, **given)
         return Response(status=204)
@@ -132,25 +141,30 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.CaseChoiceSerializer, responses=NOTHING)
     @action(["POST"], detail=True)
     def undo(self, request: Request, pk: str) -> Response:
+        """Undo your answer for an image, or your skipping of it."""
         reading.undo(*self.about_a_case(shapes.CaseChoiceSerializer)[:2])
         return Response(status=204)
 
     @extend_schema(request=shapes.CaseChoiceSerializer, responses=NOTHING)
     @action(["POST"], detail=True)
     def skip(self, request: Request, pk: str) -> Response:
-        """Leaves an image out of your tasks until you next call `finish`."""
+        """Leave an image out of your tasks until you next call `finish`."""
         reading.skip(*self.about_a_case(shapes.CaseChoiceSerializer)[:2])
         return Response(status=204)
 
     @extend_schema(request=None, responses=shapes.FinishedSerializer)
     @action(["POST"], detail=True)
     def finish(self, request: Request, pk: str) -> Response:
-        """If nothing is left for you: your answers stand, and you are no longer blind."""
+        """End your reading session.
+
+        If you have no images left, your answers become final and you are no longer blinded.
+        """
         return Response({"finished": reading.end_session(self.participant())})
 
     @extend_schema(request=shapes.ExclusionSerializer)
     @action(["POST"], detail=True)
     def exclude(self, request: Request, pk: str) -> Response:
+        """Exclude an image from the results. This is recorded as an amendment."""
         validation, given = self.led(), valid(shapes.ExclusionSerializer, request.data)
         conduct.exclude(user_of(request), validation, given["case"].hex, given["reason"])
         return self.present(validation)
@@ -158,7 +172,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ExclusionSerializer)
     @action(["POST"], detail=True)
     def include(self, request: Request, pk: str) -> Response:
-        """Undoes an exclusion."""
+        """Undo the exclusion of an image. This is recorded as an amendment."""
         validation, given = self.led(), valid(shapes.ExclusionSerializer, request.data)
         conduct.include(user_of(request), validation, given["case"].hex, given["reason"])
         return self.present(validation)
@@ -166,7 +180,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ReasonSerializer)
     @action(["POST"], detail=True, url_path="update-references")
     def update_references(self, request: Request, pk: str) -> Response:
-        """Takes in the references and imported scores that have arrived or changed since the start."""
+        """Amend the validation to use the references and imported scores that have changed since locking."""
         validation = self.led()
         conduct.update_references(
             user_of(request), validation, **valid(shapes.ReasonSerializer, request.data)
@@ -176,6 +190,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ReassignmentSerializer, responses=CountSerializer)
     @action(["POST"], detail=True)
     def reassign(self, request: Request, pk: str) -> Response:
+        """Move unread images from `giver` to `taker`. This is recorded as an amendment."""
         validation = self.led()
         given = valid(shapes.ReassignmentSerializer, request.data)
         return Response({"count": conduct.reassign(user_of(request), validation, **given)})
@@ -183,7 +198,7 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=shapes.ReasonSerializer)
     @action(["POST"], detail=True)
     def stop(self, request: Request, pk: str) -> Response:
-        """Ends reading early, for good."""
+        """Stop the validation early. Reading cannot be resumed."""
         validation = self.led()
         conduct.close(user_of(request), validation, **valid(shapes.ReasonSerializer, request.data))
         return self.present(validation)
@@ -191,18 +206,27 @@ class ValidationViewSet(viewsets.ModelViewSet):
     @extend_schema(request=None, responses={201: ReportSerializer})
     @action(["POST"], detail=True)
     def freeze(self, request: Request, pk: str) -> Response:
-        """Closes it, once every image is read, and makes its report."""
+        """Close the validation and freeze its report.
+
+        Every image must have been read, unless the validation was stopped early.
+        """
         return Response(ReportSerializer(reports.freeze(user_of(request), self.led())).data, 201)
 
     @extend_schema(request=None, responses=NOTHING)
     @action(["POST"], detail=True)
     def reveal(self, request: Request, pk: str) -> Response:
-        """Opens its reports to you. Your later routine reads of its images will not be blind."""
+        """Make the validation's reports visible to you.
+
+        Your later routine reads of its images are recorded as not blind.
+        """
         reports.open_results(user_of(request), self.get_object())
         return Response(status=204)
 
     @extend_schema(responses={(200, "text/csv"): OpenApiTypes.STR})
     @action(["GET"], detail=True)
     def export(self, request: Request, pk: str) -> StreamingHttpResponse:
-        """The latest report's export, or the present rows if there is no report. It reveals, as above."""
+        """Download the latest report's export, or the current rows if there is no report.
+
+        Like `reveal`, this makes your later routine reads of these images count as not blind.
+        """
         return csv_download(reports.export(user_of(request), self.get_object()), f"validation-{int(pk)}.csv")

@@ -1,4 +1,4 @@
-"""A vendor's result in JSON, which becomes the same record as a structured report."""
+"""Serializers that convert a vendor's JSON result to the same record as a DICOM structured report."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from classifier.services.vendors import products
 from classifier.vendor_results import LONGEST_NAME, MOST_STATEMENTS, Concept, Said, Statement
 
 ACCEPTED = "The result has been stored. It is linked to its image once both are here."
-# A sender's own words could name the patient, so a failure is recorded in these.
+# Failures are stored with this fixed text, because the sender's own message could name the patient.
 FAILED = "The product reported a failure."
 
 
@@ -40,7 +40,7 @@ def _uid(help_text: str) -> serializers.RegexField:
 
 
 class _Strict(serializers.Serializer):
-    """Refuses unknown fields, since a misspelt answer or patient id must not be dropped unnoticed."""
+    """A serializer that rejects unknown fields, so that a misspelt field is never silently ignored."""
 
     def to_internal_value(self, data: Any) -> Any:
         if isinstance(data, Mapping) and (unknown := data.keys() - self.fields.keys()):
@@ -79,7 +79,9 @@ class VendorFindingSerializer(_Strict):
 class VendorResultSerializer(_Strict):
     manufacturer = _text("The maker of the product.")
     product = serializers.CharField(max_length=LONGEST_NAME)
-    version = serializers.CharField(max_length=LONGEST_NAME, help_text="Each becomes a model version.")
+    version = serializers.CharField(
+        max_length=LONGEST_NAME, help_text="The software version. Each one is measured as a separate model."
+    )
     sop_instance_uid = _uid("The image. Give either this, or `case`.")
     case = serializers.UUIDField(required=False, help_text="The id of the image's case.")
     study_instance_uid = _uid("If it is given, the image must belong to this study.")

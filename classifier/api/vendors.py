@@ -1,4 +1,4 @@
-"""Takes vendors' results in as JSON, and lets admins map each product."""
+"""API endpoints that receive vendors' results as JSON, and let admins map each product's concepts."""
 
 from typing import Any
 
@@ -47,7 +47,7 @@ class VendorConceptSerializer(serializers.Serializer):
     threshold = number("The score from which the finding is positive, on the product's own scale.")
     stated_scale = serializers.CharField(read_only=True, help_text="What the reports say about the scale.")
     range_seen = serializers.SerializerMethodField(
-        help_text="The lowest and highest score received. It is null if there are none, or too few for you."
+        help_text="The lowest and highest score received. Null if there are none, or if blinding hides them."
     )
 
     @extend_schema_field(serializers.ListField(child=serializers.FloatField(), allow_null=True))
@@ -86,14 +86,17 @@ class _Products(generics.GenericAPIView):
 
 
 class ProductsView(_Products, generics.ListAPIView):
-    """List each software version from which results have arrived. This is for admins."""
+    """List each software version from which results have arrived. Only admins can do this."""
 
 
 class ProductView(_Products, generics.RetrieveAPIView):
-    """Return one product with its concepts and their mapping. This is for admins."""
+    """Return one product with its concepts and their mapping. Only admins can do this."""
 
     def put(self, request: Request, pk: int) -> Response:
-        """Save the mapping, and apply it to the reports already received. Other concepts stay as they are."""
+        """Save the mapping, and apply it to the reports already received.
+
+        Concepts that you do not send are left unchanged.
+        """
         product, given = self.get_object(), valid(VendorProductSerializer, request.data)
         choices = {
             each.pop("key"): mapping.Choice(**each | {"finding": each["finding"] and each["finding"].code})
@@ -109,7 +112,7 @@ class UnlinkedResultSerializer(serializers.Serializer):
     patient_id = serializers.CharField(source="image.report.patient_id")
     problem = serializers.CharField(source="image.state", help_text=", ".join(ReportedImage.PROBLEMS))
     reason = serializers.CharField(source="image.get_state_display")
-    cases = serializers.SerializerMethodField(help_text="The ids of the cases that it may be about.")
+    cases = serializers.SerializerMethodField(help_text="The ids of the cases that the result may belong to.")
     discarded_at = serializers.DateTimeField(allow_null=True)
 
     def get_cases(self, unlinked: overview.Unlinked) -> list[str]:
@@ -117,7 +120,10 @@ class UnlinkedResultSerializer(serializers.Serializer):
 
 
 class UnlinkedView(generics.ListAPIView):
-    """List the results whose image seems to be here, but could not be linked safely. This is for admins."""
+    """List the results that have a candidate case, but could not be linked to it safely.
+
+    Only admins can do this.
+    """
 
     permission_classes = [IsAdmin]
     serializer_class = UnlinkedResultSerializer

@@ -21,7 +21,7 @@ CARD_PARTS = ("recipe", "training", "adaptation", "results")
 
 
 class VersionSerializer(serializers.ModelSerializer):
-    label = serializers.CharField(help_text="What pages call it. `name` identifies it.")  # type: ignore[assignment]
+    label = serializers.CharField(help_text="The display name. `name` is the identifier.")  # type: ignore[assignment]
     kind = serializers.CharField(source="kind_code", help_text=f"One of {', '.join(ModelKind.all())}.")
     target = serializers.CharField(allow_blank=True, help_text="The first finding in `thresholds`.")
     threshold = serializers.FloatField(allow_null=True, help_text="That finding's threshold.")
@@ -32,7 +32,9 @@ class VersionSerializer(serializers.ModelSerializer):
     default_threshold = serializers.FloatField(
         help_text="The probability above which a three-class model calls pneumonia, if `thresholds` has none."
     )
-    findings = serializers.ListField(child=serializers.CharField(), help_text="What it can be measured on.")
+    findings = serializers.ListField(
+        child=serializers.CharField(), help_text="The findings on which the version can be measured."
+    )
 
     class Meta:
         model = ModelVersion
@@ -58,7 +60,7 @@ class VersionSerializer(serializers.ModelSerializer):
 
 class SingleVersionSerializer(VersionSerializer):
     card = serializers.SerializerMethodField(
-        help_text="How it was trained and what it measured, from its manifest."
+        help_text="The model card: how the version was trained, and its measured performance."
     )
 
     class Meta(VersionSerializer.Meta):
@@ -85,7 +87,7 @@ class ComparisonSerializer(serializers.Serializer):
 
 
 class VersionViewSet(viewsets.ReadOnlyModelViewSet):
-    """Model versions. `metrics/?version=NAME` measures one."""
+    """Model versions. Use `metrics/?version=NAME` to get a version's figures."""
 
     queryset = ModelVersion.objects.all()
     lookup_value_regex = NUMBER_PATTERN
@@ -96,7 +98,10 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(responses=ComparisonSerializer)
     @action(["GET"], detail=True, permission_classes=[IsReviewer])
     def comparison(self, request: Request, pk: str) -> Response:
-        """Compare it with the active version, or else its parent, on patients that neither was trained on."""
+        """Compare this version with its baseline, which is usually the active version or else its parent.
+
+        Only patients that neither version was trained on are counted.
+        """
         version, user = self.get_object(), user_of(request)
         if not (baseline := comparison.baseline_for(version)):
             raise Refusal(
@@ -115,26 +120,32 @@ class VersionViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=None)
     @action(["POST"], detail=True, permission_classes=[IsAdmin])
     def activate(self, request: Request, pk: str) -> Response:
+        """Make this the version that scores new images. Earlier results do not change."""
         registry.activate(user_of(request), version := self.get_object())
         return Response(VersionSerializer(version).data)
 
     @extend_schema(request=None, responses={202: None})
     @action(["POST"], detail=True, url_path="score-past", permission_classes=[IsAdmin])
     def score_past(self, request: Request, pk: str) -> Response:
-        """Has it score past cases, behind all live work."""
+        """Score past cases with this version, at a lower priority than new images."""
         backfill.start(user_of(request), self.get_object())
         return Response(status=202)
 
     @extend_schema(responses={204: None})
     @score_past.mapping.delete
     def stop_scoring_past(self, request: Request, pk: str) -> Response:
+        """Stop scoring past cases with this version."""
         backfill.stop(user_of(request), self.get_object())
         return Response(status=204)
 
     @extend_schema(request=NewOperatingPointSerializer, responses={201: VersionSerializer})
     @action(["POST"], detail=True, url_path="operating-point", permission_classes=[IsAdmin])
     def operating_point(self, request: Request, pk: str) -> Response:
-        """Solves a threshold, and saves it as a new version. Its `comparison` shows it on unseen patients."""
+        """Find a threshold for the wanted sensitivity or specificity, and save it as a new version.
+
+        The new version's `comparison` shows its performance on patients who were not used to set the
+        threshold.
+        """
         version = self.get_object()
         created = operating_points.create(
             user_of(request), version, **valid(NewOperatingPointSerializer, request.data)

@@ -1,4 +1,4 @@
-"""The routine reading room. An answer is a POST to the case's reads."""
+"""API endpoints for routine reading. To submit an answer, POST to the case's `reads/`."""
 
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers, viewsets
@@ -29,21 +29,25 @@ class WorklistViewSet(viewsets.ViewSet):
     @extend_schema(request=None, responses=NextCaseSerializer(many=True))
     @action(["POST"], detail=False)
     def next(self, request: Request) -> Response:
-        """Your next few cases, which colleagues are kept off for ten minutes."""
+        """Return your next few cases, and reserve them for you for ten minutes."""
         cases = worklist.next_cases(worklist.current_session(user_of(request)))
         return Response(NextCaseSerializer(cases, many=True).data)
 
     @extend_schema(request=CaseChoiceSerializer, responses={204: None})
     @action(["POST"], detail=False)
     def skip(self, request: Request) -> Response:
-        """Until you finish."""
+        """Skip a case until you finish the session."""
         worklist.skip(worklist.current_session(user_of(request)), self.chosen())
         return Response(status=204)
 
     @extend_schema(request=CaseChoiceSerializer, responses={204: None})
     @action(["POST"], detail=False)
     def undo(self, request: Request) -> Response:
-        """Takes your read back, unless it has been built on or you have seen the result since."""
+        """Undo your read of a case.
+
+        This is refused if a colleague has answered the case since, or if you read it blind and have since
+        seen the result.
+        """
         if not (read := self.chosen().reads.current().filter(reviewer=user_of(request)).first()):
             raise Refusal("You have no read of this case.")
         reads.undo_read(user_of(request), read)
@@ -52,5 +56,6 @@ class WorklistViewSet(viewsets.ViewSet):
     @extend_schema(request=None, responses={204: None})
     @action(["POST"], detail=False)
     def finish(self, request: Request) -> Response:
+        """End your reading session."""
         worklist.finish(worklist.current_session(user_of(request)))
         return Response(status=204)

@@ -39,7 +39,7 @@ class SignIn(auth.LoginView):
         return super().form_valid(form)
 
     def form_invalid(self, form: Any) -> HttpResponse:
-        # A name that is nobody's may be a password in the wrong field.
+        # An unknown username is not recorded, because it may be a password typed in the wrong field.
         known = User.objects.filter(username__in=User.objects.named(form.data.get("username", ""))[:1])
         audit.record(known.first(), Action.REFUSED_SIGN_IN, detail="By password")
         return super().form_invalid(form)
@@ -92,7 +92,7 @@ def account(request: Request) -> HttpResponse:
     response = render(
         request, "accounts/account.html", {"form": form, "new_token": new_token, "tokens": tokens}
     )
-    if new_token:  # It is stored nowhere, so it cannot wait for a redirect.
+    if new_token:  # the token is not stored in readable form, so it must be shown without a redirect
         response["Content-Location"] = request.path
     return response
 

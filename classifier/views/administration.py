@@ -41,7 +41,7 @@ def user(request: Request, pk: int) -> HttpResponse:
             accounts.change_user(request.user, person, **form.cleaned_data)
         return redirect("users" if person != request.user else "account")
     if password_form.is_valid():
-        with reporting_outcome(request, f"{person} has a new password, and is not locked out."):
+        with reporting_outcome(request, f"{person} has a new password, and any lockout has been lifted."):
             accounts.set_password(request.user, person, password_form.cleaned_data["new_password1"])
             if person == request.user:
                 update_session_auth_hash(request, person)

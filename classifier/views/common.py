@@ -1,4 +1,4 @@
-"""What every page needs: who is asking, what they may see, and how a refusal reaches them."""
+"""Helpers shared by the page views, for permissions, visible cases, paging and error messages."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -26,7 +26,7 @@ View = Callable[..., HttpResponseBase]
 
 
 class Request(HttpRequest):
-    """A request that the middleware has let through."""
+    """A request from a signed-in user, with the attributes that the middleware adds."""
 
     user: User
     htmx: HtmxDetails
@@ -66,12 +66,15 @@ def disclosed_case(request: Request, uuid: UUID) -> Case:
 
 
 def back_to(request: Request, case: Case) -> HttpResponse:
-    """The case's page, with the list's filters that rode along in the query."""
+    """Redirect to the case's page, keeping the case list's filters in the query string."""
     return redirect(reverse("case", args=[case.uuid], query=request.GET))
 
 
 def mark_of(*shown: object) -> str:
-    """Return a digest of what a page shows, for its form to send back as `shown`."""
+    """Return a hash of the values that a page shows.
+
+    The page's form sends it back as `shown`, so that `is_stale` can detect changes made in the meantime.
+    """
     return salted_hmac("shown", repr(shown), algorithm="sha256").hexdigest()
 
 
@@ -92,12 +95,12 @@ def page_of(request: Request, items: Any, size: int = 25, is_costly: bool = Fals
 
 @contextmanager
 def reporting_outcome(request: Request, success: str = "") -> Iterator[None]:
-    """Tells the user, on their next page, how the block went."""
+    """Show the user a success or error message on their next page, depending on how the block ends."""
     try:
         yield
     except Refusal as refusal:
         messages.error(request, str(refusal))
-    except ValidationError as error:  # A colleague's record has come between a form's check and its saving.
+    except ValidationError as error:  # another user saved a conflicting record after the form was validated
         messages.error(request, " ".join(error.messages))
     else:
         if success:

@@ -79,12 +79,17 @@ def _chart(found: SideBySide) -> str:
 
 
 def against_baseline(request: Request, version: ModelVersion) -> dict[str, Any]:
-    """Return a version's own `comparison`, and the one that its page has to show, which a refusal decides."""
+    """Return the template context that compares a version with its baseline.
+
+    If a comparison prevents the version from being activated, the page shows that comparison instead of the
+    usual one.
+    """
     if not (baseline := comparison.baseline_for(version)):
         return {}
     with blinding.disclosing_confirmed(request.user, comparison.shared_target(version, baseline) or CLASSES):
         own = comparison.compare(version, baseline, request.user)
-        # A refusal rests on every label, so someone who reads in a validation learns of it only by trying.
+        # The activation check uses every label, including those hidden from a validation's readers. Such a
+        # reader therefore learns its outcome only by trying to activate the version.
         refusal = None if blinding.blind_in(request.user).exists() else comparison.refusal(version)
     shown, active = refusal or own, comparison.active_version()
     changes = shown.changes[:CHANGES_SHOWN]

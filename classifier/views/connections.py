@@ -53,10 +53,10 @@ class PeerForm(forms.ModelForm):
         widgets = {"clinicians": forms.CheckboxSelectMultiple}
         help_texts = {
             "port": "Needed for echoes, pulls and receiving results.",
-            "sends": "This applies only to images that this node sends live. Anyone may see a result in the "
-            "PACS, so later reads of that image are not blind.",
+            "sends": "This applies to images that the node sends, not pulls. Anyone may see a result in the "
+            "PACS, so later reads of that image are recorded as not blind.",
             "site": "Replaces the institution that is named in its images.",
-            "clinicians": "They see its images as if they had uploaded them. Reviewers see all images.",
+            "clinicians": "They see this node's images as if they had uploaded them. Reviewers see all.",
             "account": "Images that this account sends by STOW-RS count as this node's.",
         }
 

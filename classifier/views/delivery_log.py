@@ -45,7 +45,7 @@ def discard(request: Request, destination: Peer | Webhook) -> HttpResponse:
         shown = {"destination": destination, "tally": tally, "noun": noun}
         return render(request, "connections/discard.html", shown)
     states = deliveries.DISCARDABLE.keys() & request.POST.getlist("states")
-    # Only those that the page counted.
+    # Discard only the deliveries that already existed when the page was shown.
     shown_at = parse_datetime(request.POST.get("before", ""))
     if count := deliveries.discard(request.user, destination, states, shown_at):
         messages.success(request, f"{noun.capitalize()} discarded: {count:,}.")

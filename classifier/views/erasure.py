@@ -1,4 +1,4 @@
-"""Erasing a case, a patient or a batch, after showing all that would go."""
+"""Pages that erase a case, a patient or a batch, after showing everything that will be deleted."""
 
 from uuid import UUID
 

@@ -1,4 +1,4 @@
-"""Images, rendered on demand from what the worker stored. Nothing here opens an uploaded file."""
+"""Serves images rendered from the data that the worker stored. These views never open an uploaded file."""
 
 from uuid import UUID
 

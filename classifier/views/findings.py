@@ -16,9 +16,9 @@ class FindingForm(forms.ModelForm):
         model = Finding
         fields = ["name", "code", "snomed_code", "radlex_code", "routine"]
         help_texts = {
-            "code": "Sheets, commands and the API use it, so it cannot be changed later. "
+            "code": "Sheets, commands and the API use this code, so it cannot be changed later. "
             "For example: rib_fracture",
-            "routine": "Reviewers then mark it with one key before they give the label.",
+            "routine": "If ticked, reviewers mark this finding with one key before they give the label.",
         }
 
 

@@ -1,4 +1,4 @@
-"""How the model behaves from week to week, and the alerts."""
+"""The Monitoring pages, which show the models' weekly figures and the alerts."""
 
 from collections.abc import Callable, Sequence
 from datetime import timedelta
@@ -26,7 +26,10 @@ WEEKS_CHARTED, WEEKS_UNFOLDED = 53, 4
 
 
 def _trend(shares: Sequence[float | None]) -> str:
-    """Return weekly shares, which are newest first, as the points of a line in a 100 by 100 square."""
+    """Return the SVG points of a trend line in a 100 by 100 square.
+
+    `shares` has one fraction per week, newest first.
+    """
     step = 100 / (weeks.WEEKS_SHOWN - 1)
     known = [(100 - at * step, share) for at, share in enumerate(shares) if share is not None]
     return " ".join(f"{x:.0f},{100 - 100 * share:.0f}" for x, share in known) if len(known) > 1 else ""
@@ -35,7 +38,7 @@ def _trend(shares: Sequence[float | None]) -> str:
 def _latest_weeks(
     user: User, share: Callable[[WeeklyTally], float | None], with_reports: bool = False
 ) -> dict[str, list[tuple[WeeklyTally, str]]]:
-    """Return each room's, device's and site's latest week, with the trend of one of its shares."""
+    """Return the latest week of each room, device and site, with a trend line of the value `share` gives."""
     tables: dict[str, list[tuple[WeeklyTally, str]]] = {}
     for by in GROUPINGS:
         for stored in weeks.latest_of_each(by, GROUPS_SHOWN, with_reports):
@@ -74,7 +77,10 @@ def _charts(tallies: Sequence[WeeklyTally]) -> dict[str, Any]:
 
 
 def _against_reports(user: User, by: str, name: str) -> dict[str, Any]:
-    """Return the context of the section on reports: the latest weeks with any, however old they are."""
+    """Return the template context for the section on radiology reports.
+
+    It covers the latest weeks that have any reports, however old they are.
+    """
     if not (shown := weeks.as_shown_to(user, weeks.of_group(by, name, with_reports=True)[:WEEKS_CHARTED])):
         return {}
     rows = [(each, _week_on_dashboard(each)) for each in shown]

@@ -26,7 +26,7 @@ Url = Annotated[str, msgspec.Meta(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\]
 NAME_CLAIMS = ("preferred_username", "email", "upn", "unique_name")
 BEGAN_AT = "single_sign_on_began_at"
 ROUNDING_SECONDS = 2
-# Errors that no other way of presenting the secret would avoid.
+# After these errors there is no point in sending the client secret in another way.
 NOT_ABOUT_THE_SECRET = ("invalid_scope", "unsupported_grant_type", "invalid_resource", "invalid_target")
 
 
@@ -141,7 +141,10 @@ class Client(OpenIDConnectOAuth2Adapter):
 
 
 def _require_fresh(claims: Claims, began_at: float) -> None:
-    """Refuse a token for an authentication from before this sign-in. The two clocks need not agree."""
+    """Reject a token whose authentication happened before this sign-in began.
+
+    Only durations are compared, so the provider's clock need not agree with this server's.
+    """
     issued, authenticated = claims.get("iat"), claims.get("auth_time")
     if not (isinstance(issued, int | float) and isinstance(authenticated, int | float)):
         return
@@ -151,7 +154,10 @@ def _require_fresh(claims: Claims, began_at: float) -> None:
 
 
 def error_codes(reply: Mapping[str, Any]) -> str:
-    """Return an OAuth error's code, and Microsoft's if it has one. Its free text may quote a secret."""
+    """Return an OAuth error's code, and Microsoft's code if there is one.
+
+    The error's description is left out, because it may quote a secret.
+    """
     codes = re.findall(r"^[a-z_]{1,40}\Z", str(reply.get("error", "")))
     codes += re.findall(r"\b(?:AADSTS|MSIS)\d{1,9}\b", str(reply.get("error_description", "")))[:1]
     return ", ".join(codes) or "no error code"

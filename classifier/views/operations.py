@@ -18,7 +18,10 @@ def healthz(request: HttpRequest) -> HttpResponse:
 
 @login_not_required
 def readyz(request: HttpRequest) -> HttpResponse:
-    """Report which essential parts work. It needs no sign-in, so it gives no other detail."""
+    """Return the state of each essential component.
+
+    No other detail is given, because this needs no sign-in.
+    """
     checks = {check.name: check.ok for check in health.checks() if check.is_essential}
     ready = all(checks.values())
     return JsonResponse({"ready": ready, **checks}, status=200 if ready else 503)
@@ -42,7 +45,7 @@ def status(request: Request) -> HttpResponse:
 @for_admins
 @require_POST
 def retry_failed(request: Request) -> HttpResponse:
-    messages.success(request, f"Queued again: {queue.retry_failed(request.user, Case.objects.all())}.")
+    messages.success(request, f"Cases queued again: {queue.retry_failed(request.user, Case.objects.all())}.")
     return redirect("status")
 
 

@@ -1,4 +1,4 @@
-"""Whose a case is: corrections, conflicts, and an admin's merges and splits."""
+"""Pages that correct a case's patient details, resolve conflicts, and merge or split patients."""
 
 from uuid import UUID
 
@@ -23,7 +23,7 @@ def correct(request: Request, uuid: UUID) -> HttpResponse:
     with reporting_outcome(request, "The details have been saved."):
         if not form.is_valid():
             raise Refusal("Each detail may have up to 128 characters.")
-        # Only what was edited, so that a colleague's correction of another field is not undone.
+        # Save only the edited fields, so that a colleague's correction of another field is not undone.
         if not (edited := {fact: form.cleaned_data[fact] for fact in form.changed_data}):
             raise Refusal("Nothing was saved, because no detail was changed.")
         seen = {fact: request.POST[name] for fact in edited if (name := f"initial-{fact}") in request.POST}
@@ -36,7 +36,7 @@ def correct(request: Request, uuid: UUID) -> HttpResponse:
 def resolve(request: Request, uuid: UUID) -> HttpResponse:
     case, whose = visible_case(request, uuid), request.POST.get("patient")
     require(request.user.is_reviewer)
-    with reporting_outcome(request, "The two are one case now."):
+    with reporting_outcome(request, "The two cases have been merged into one."):
         if whose not in ("this", "other"):
             raise Refusal("Choose one of the two patients.")
         whole_study, chosen_id = "only_this_image" not in request.POST, request.POST.get(f"id_of_{whose}")
@@ -78,7 +78,7 @@ def patient(request: Request, uuid: UUID) -> HttpResponse:
     if merge.is_valid():
         return _merge(request, case, merge.cleaned_data["other"])
     if "split" in request.POST and split.is_valid():
-        with reporting_outcome(request, "Those cases are another patient's now."):
+        with reporting_outcome(request, "Those cases have been moved to a separate patient."):
             corrections.split(request.user, case, Case.objects.with_id(*split.cleaned_data["cases"]))
         return redirect("patient", case.uuid)
     listed = (

@@ -1,4 +1,4 @@
-"""The guided form for a validation's plan, and the small ones that amend it."""
+"""The form for a validation's plan, and the forms that amend a running validation."""
 
 from itertools import product
 from typing import Any
@@ -16,7 +16,7 @@ ENDS = ("above", "expected")
 
 
 class MarkField(forms.FloatField):
-    """A pass mark or an expected figure, typed either as 80 or as 0.8, and cleaned to a share."""
+    """A pass mark or expected value. It accepts either 80 or 0.8, and is cleaned to a fraction."""
 
     def clean(self, value: Any) -> float | None:
         if (number := super().clean(value)) is None:
@@ -43,9 +43,11 @@ class PlanForm(forms.ModelForm):
     findings = _several(Finding.objects.all(), label="Findings")
     versions = VersionsField(ModelVersion.objects.defer("manifest"), label="Models")
     readers = _several(
-        REVIEWERS, required=False, help_text="They are optional if there is another reference."
+        REVIEWERS, required=False, help_text="Readers are optional unless their answers are the reference."
     )
-    adjudicators = _several(REVIEWERS, required=False, help_text="They decide where readers disagree.")
+    adjudicators = _several(
+        REVIEWERS, required=False, help_text="Adjudicators decide the answer when readers disagree."
+    )
 
     class Meta:
         model = Validation
@@ -106,7 +108,7 @@ class PlanForm(forms.ModelForm):
                 self.add_error(f"{code}-{metric}_expected", "Give both numbers, or neither.")
 
     def keep(self, user: User) -> Validation | None:
-        """Save the plan. If it has a fault, add that to the form's errors and return None."""
+        """Save and return the plan. If it is invalid, add the errors to the form and return None."""
         given = self.cleaned_data
         people = plans.People(list(given["readers"]), list(given["adjudicators"]))
         try:

@@ -97,7 +97,10 @@ def radiology_reports(request: Request) -> HttpResponse:
 
 @for_reviewers
 def spot_check(request: Request) -> HttpResponse:
-    """Show the user's pending report. A POST finishes the one that it names, if any, and draws the next."""
+    """Show the report that the user is checking.
+
+    A POST completes the check of the submitted report, if any, and draws the next one.
+    """
     if request.method == "POST":
         if spot_checks.was_just_drawn(request.user):
             messages.info(request, "That looked like a double click, so this report is still to be checked.")
@@ -140,5 +143,5 @@ def save_phrases(request: Request) -> HttpResponse:
     except Refusal as refusal:
         refused = {"kind": kind, "name": name, "typed": typed, "reason": refusal}
         return _phrases_page(request, TrialForm(), rows=None, refused=refused)
-    messages.success(request, "The phrases have been saved, and the stored reports will be read again.")
+    messages.success(request, "The phrases have been saved, and the stored reports will be relabelled.")
     return redirect("report-phrases")

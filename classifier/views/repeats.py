@@ -9,15 +9,16 @@ from django.utils.crypto import salted_hmac
 from classifier.services.shared import submissions
 from classifier.views.common import Request, View
 
-ALREADY_DONE = "That had been sent already, and was done once."
-UNFINISHED = "That is still being done, or was interrupted. Check its result before you try again."
+ALREADY_DONE = "This form had been sent already, so the action was carried out only once."
+UNFINISHED = "This action is still running or was interrupted. Check its result before you try again."
 
 
 def once(view: View) -> View:
-    """Make a view act once on a form that is sent twice, and redirect the repeat to the first result.
+    """Decorate a view so that submitting the same form twice performs the action only once.
 
-    Each rendering of a form has its own CSRF token, so the same fields from a new page do act. A view has
-    acted if it redirects, or names its `Content-Location`.
+    The repeat is redirected to the result of the first submission. Each rendering of a form has its own CSRF
+    token, so the same values from a newly loaded page count as a new submission. A view is considered to have
+    performed its action if it redirects or sets `Content-Location`.
     """
 
     @wraps(view)

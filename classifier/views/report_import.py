@@ -130,7 +130,7 @@ def preview(request: Request, uuid: UUID) -> HttpResponse:
 
 
 def _act(request: Request, stored: LabelSheet, form: ReportChoicesForm) -> None:
-    """Import the sheet if that was asked for with the choices of its preview, or else preview it again."""
+    """Import the sheet if the user asked to and has not changed any choice. Otherwise update the preview."""
     if "import" in request.POST and (stored.previewed or not form.has_changed()):
         report_previews.apply_stored(stored)
     elif not stored.previewed:

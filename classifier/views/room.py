@@ -1,6 +1,6 @@
-"""The reading room, for routine reading and for validations. Its replies never hold a model's result.
+"""The reading room, for routine reading and validations. Its responses never contain a model's result.
 
-`pk` is the key of a validation, and is None in routine reading.
+In each view, `pk` is the primary key of a validation, or None for routine reading.
 """
 
 from collections import Counter
@@ -28,7 +28,7 @@ from classifier.views.template_tags import finding_answers
 
 STEPS = ("shown", "answer", "skip", "undo")
 LABEL_KEYS = "123"
-# The letters are those that neither the room nor the viewer uses.
+# Keyboard shortcuts for findings. They avoid the letters that the reading room and viewer already use.
 FINDING_KEYS = "123456789BDFGHJKLMP"
 ANOTHER_USER = "Someone else has signed in on this browser, so nothing was saved. Reload the page."
 
@@ -141,7 +141,10 @@ def shown(request: Request, uuid: UUID, pk: int | None = None) -> HttpResponse:
 @for_reviewers
 @require_POST
 def take_step(request: Request, step: str, uuid: UUID, pk: int | None = None) -> HttpResponse:
-    """Answer, skip or undo an image. The reply has the image as it is now, if it can still be answered."""
+    """Answer, skip or undo an image.
+
+    The response includes the image's current state, if it can still be answered.
+    """
     if _is_another_user(request):
         return JsonResponse({"error": ANOTHER_USER}, status=409)
     queue, outcome = _queue(request, pk), {}

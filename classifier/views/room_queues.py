@@ -1,4 +1,4 @@
-"""What the reading room reads from: the routine worklist, or one participant's part in a validation."""
+"""The reading room's two sources of images: the routine worklist, and a reader's tasks in a validation."""
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -36,7 +36,7 @@ RESULT_WAS_OPEN = "its result or label has already been available to you"
 
 
 class Item(NamedTuple):
-    """An image to read, with the reads that an adjudicator weighs and what to call each one's reader."""
+    """An image to read. For an adjudication, `reads` has the disputed reads and their readers' names."""
 
     case: Case
     reads: Sequence[tuple[str, BaseRead]]
@@ -85,7 +85,10 @@ class Queue(Protocol):
 
 
 class RoutineQueue:
-    """The worklist or, if the query has the filters of a Disagreements list, that part of it."""
+    """The routine worklist.
+
+    If the query has the filters of a Disagreements list, only those cases are used.
+    """
 
     validation = None
 

@@ -96,7 +96,7 @@ class ScoreChoicesForm(ChoicesForm):
         given, earlier = self.cleaned_data, self._described
         codes = [each.code for each in earlier.targets]
         thresholds = [given.get(f"threshold-{code}") for code in codes]
-        # A confirmation applies only to the columns and numbers for which it was given.
+        # The user's confirmation of the scale is dropped if they have also changed a column or a number.
         is_confirmed = given.get("confirm_scale", False) and set(self.changed_data) <= {"confirm_scale"}
         try:
             self.model = outside_models.describe(

@@ -13,7 +13,8 @@ from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import MOST_DAYS, NOTHING, Choices, Sheet
 from classifier.sheets.score_models import OutsideModel
 
-# More unknown words than this mean a wrong column. The rest are offered once these have a meaning.
+# The number of unknown words shown at a time. More than this usually means that the wrong column was chosen.
+# The rest are shown once these have been given a meaning.
 WORDS_AT_ONCE = 40
 MEANINGS = {"label": [*Label.choices, (NO_PNEUMONIA, SIDE_NAMES[NO_PNEUMONIA])], "pcr": Pcr.choices}
 PRESENCES = [(each, SIDE_NAMES[each]) for each in (PRESENT, ABSENT)]
@@ -55,7 +56,7 @@ class ChoicesForm(forms.Form):
             )
             words = sorted(unclear, key=lambda word: (word in chosen, -unclear[word]))[:WORDS_AT_ONCE]
             for word in words:
-                # By the word and not its place, which changes with the choices.
+                # The field is named after the word, because the word's position changes with the choices.
                 name = f"word-{column}-{hashlib.sha256(word.encode()).hexdigest()[:12]}"
                 self._words[name] = column, word
                 self.fields[name] = forms.ChoiceField(
@@ -98,5 +99,8 @@ class ChoicesForm(forms.Form):
 
 
 def _field_name(column: str) -> str:
-    """Return the name of a column's field. A finding's has a prefix, since its code could be any word."""
+    """Return the form field name for a column.
+
+    A finding's code gets a prefix, so that it cannot clash with another field.
+    """
     return column if column in COLUMN_NAMES else f"finding-{column}"

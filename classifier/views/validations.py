@@ -41,7 +41,10 @@ def validation_list(request: Request) -> HttpResponse:
 @for_reviewers
 @once
 def plan(request: Request, pk: int | None = None) -> HttpResponse:
-    """Edit a plan. A new one takes the filters and the target in its URL, which the dashboard passes on."""
+    """Create or edit a plan.
+
+    A new plan takes its filters and target from the URL, as set by the dashboard.
+    """
     validation = _led(request, pk) if pk else Validation(criteria=USUAL_CRITERIA)
     if not pk and Finding.objects.filter(code=request.GET.get("target", "").replace("\0", "")).exists():
         validation.targets = [request.GET["target"]]
@@ -128,7 +131,7 @@ def _given(form: Any) -> dict[str, Any]:
 @require_POST
 @once
 def act(request: Request, pk: int) -> HttpResponse:
-    """Do what the lead's button names."""
+    """Perform the action that the lead chose, which is named by the form's `do` field."""
     validation, user, sent = _led(request, pk), request.user, request.POST
     with reporting_outcome(request):
         match sent.get("do"):

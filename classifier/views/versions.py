@@ -1,4 +1,4 @@
-"""Model versions: their cards and figures for everyone who may see those, and their management for admins."""
+"""Pages for model versions: their model cards and figures, and the admin actions that manage them."""
 
 from typing import Any
 
@@ -25,7 +25,7 @@ from classifier.views.repeats import once
 
 
 def version_list(request: Request) -> HttpResponse:
-    """List the versions. All are measured on one target, so that a column's figures mean the same."""
+    """List the model versions. All are measured on the same target, so that their figures mean the same."""
     listed = ModelVersion.objects.defer("manifest").order_by("-active", "-pk")
     targets = {
         code: name for code, name in target_choices() if any(each.can_be_measured_on(code) for each in listed)

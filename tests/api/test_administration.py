@@ -1,4 +1,4 @@
-"""What an admin's pages do, through the API."""
+"""Tests of the admin endpoints of the API."""
 
 from datetime import timedelta
 

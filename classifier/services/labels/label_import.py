@@ -1,4 +1,4 @@
-"""Imports labels, findings and PCR results: works out what each row would change, and then stores it."""
+"""Imports labels, findings and PCR results from a sheet, after working out what each row would change."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -36,7 +36,7 @@ class _Comparison:
 
     def __init__(self, planned: Sequence[PlannedRow], names: dict[str, str]) -> None:
         self._names = names
-        # The answers by finding, with None for the three-class label.
+        # The imported answers by case and finding. The key None holds the three-class label.
         self._imported: defaultdict[int, dict[str | None, str]] = defaultdict(dict)
         self._asked_of_readers: set[tuple[int, str]] = set()
         for keys in planning.case_keys(planned):
@@ -84,9 +84,10 @@ def _is_read(case: Case) -> bool:
 
 
 def _hides_imports(case: Case) -> bool:
-    """Return whether the user may not learn of an earlier import.
+    """Return whether earlier imports for this case must be hidden from the user.
 
-    An import for a case that nobody has read is confirmed at once, and everyone may see what is confirmed.
+    If nobody has read a case, an import confirms it immediately, and confirmed labels are visible to
+    everyone. Only the imports for a case that has been read can therefore need hiding.
     """
     return not case.is_open and _is_read(case)
 
@@ -121,7 +122,7 @@ def _hold_back_contradictions(planned: Sequence[PlannedRow]) -> None:
                 said[part.case.pk][part.finding].append((each.row.number, part))
     for parts in said.values():
         for one, other in combinations((None, *POSITIVE_CLASSES), 2):
-            # The parts that are left for one question agree, so the first stands for all of them.
+            # The remaining parts for each finding agree with each other, so only the first is checked.
             first, second = parts[one], parts[other]
             if first and second and cannot_all_hold({one: first[0][1].value, other: second[0][1].value}):
                 for ours, theirs in ((first, second), (second, first)):
@@ -166,7 +167,7 @@ def _write(user: User | None, parts: Sequence[Part]) -> None:
         statements.append(references.Statement(case, part.source, part.value, finding_id=part.finding))
         if part.source == PCR or _hides_imports(part.case):
             given_away.add(case)
-    # Whoever holds a case's PCR result or label cannot read it blind, even if it had been imported before.
+    # A user who has a case's PCR result or label cannot read it blind, even if it was imported earlier.
     if user:
         blinding.expose(user, given_away)
     references.import_references(user, statements)

@@ -1,4 +1,4 @@
-"""Finds the cases that a row of a label sheet or a score sheet names, or says why it cannot."""
+"""Matches each row of a label or score sheet to its cases, or explains why there is no match."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,7 +89,10 @@ class Matcher:
                 self._look_up_uids(cases, key, uids)
 
     def _look_up_uids(self, cases: CaseQuerySet, key: str, uids: list[str]) -> None:
-        """Look among uploads too, since a copy of an image can have arrived under other UIDs."""
+        """Index the cases that have these UIDs.
+
+        Uploads are searched too, because a copy of an image may have arrived with different UIDs.
+        """
         field = UID_FIELDS[key]
         wanted = Q((f"{field}__in", uids))
         pairs = [
@@ -223,7 +226,7 @@ class Matcher:
 
 
 def _frontal(images: list[Case]) -> list[Case]:
-    """Leave out a held image whose study has one that is not held, since it is most likely the lateral."""
+    """Drop each held image whose study also has a usable one. The held image is probably the lateral view."""
     frontal = [case for case in images if case.status not in (Status.HELD, Status.REFUSED)]
     studies = {case.study_id for case in frontal} - {None}
     return frontal + [case for case in images if case not in frontal and case.study_id not in studies]
@@ -238,7 +241,10 @@ def _of_accession(cases: list[Case], row: SheetRow) -> list[Case]:
 
 
 def _of_patient(cases: list[Case], row: SheetRow) -> list[Case]:
-    """Return the cases with the row's patient id and site, or else those that have none to contradict it."""
+    """Return the cases that match the row's patient id and site.
+
+    If none has the row's value for one of these fields, the cases in which that field is empty are accepted.
+    """
     for fact, name, same in (("patient_id", "patient id", str), ("site", "site", words)):
         if wanted := getattr(row, fact):
             exact = [case for case in cases if same(getattr(case, fact)) == same(wanted)]

@@ -1,4 +1,4 @@
-"""Checks what a user says about a model whose scores they import, and keeps that model's version."""
+"""Validates the description of a model whose scores are imported, and stores its model version."""
 
 import hashlib
 import json
@@ -23,9 +23,10 @@ def describe(
     confirm_scale: bool = False,
     replace: bool = False,
 ) -> OutsideModel:
-    """Check and describe a model. Its thresholds are on the sheet's scale, in the order of its targets.
+    """Validate the user's description of a model, and return it as an `OutsideModel`.
 
-    A finding for which no threshold is given keeps the one that it has. None is ever assumed.
+    `thresholds` are on the sheet's scale and in the same order as `targets`. A finding without a given
+    threshold keeps its stored one. There is no default threshold.
     """
     findings, codes = Finding.objects.in_bulk(), [code for code in targets if code]
     given = list(thresholds) if any(each is not None for each in thresholds) else [None] * len(codes)
@@ -58,7 +59,10 @@ def describe(
 
 
 def stored_version(model: OutsideModel) -> ModelVersion | None:
-    """Return the version of this name, if there is one. Raise `Refusal` if the model cannot extend it."""
+    """Return the stored version with this model's name, or None.
+
+    Raise `Refusal` if the model's scores cannot be added to that version.
+    """
     named = ModelVersion.objects.filter(name=model.name)
     if not (known := named.first() or ModelVersion.objects.filter(title__iexact=model.name).first()):
         return None
@@ -89,10 +93,13 @@ def stored_version(model: OutsideModel) -> ModelVersion | None:
 
 
 def saved_version(user: User | None, model: OutsideModel, scored: Collection[str | None]) -> ModelVersion:
-    """Create the model's version or extend it, so that it has each scored finding. It needs the case lock."""
+    """Create or update the model's version so that it covers every finding in `scored`.
+
+    The caller must hold the case lock.
+    """
     thresholds = {target.code: target.threshold for target in model.targets if target.code in scored}
     if not (version := stored_version(model)):
-        # The checksum identifies the version in reports, so a finding that is added later leaves it alone.
+        # Reports identify the version by its checksum, so findings added later must not change it.
         first = min(thresholds, default="")
         defining = {"name": model.name, "target": first, "threshold": thresholds.get(first)}
         version = ModelVersion.objects.create(

@@ -1,4 +1,4 @@
-"""Works out what each row of a sheet would do. Label sheets and score sheets share this."""
+"""Works out what importing each row of a label sheet or score sheet would do."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -22,7 +22,7 @@ PARTLY_HIDDEN = (
 
 
 class Effect(TextChoices):
-    """What a row does. The effects that need attention come first."""
+    """The effect of importing a row. Effects that need the user's attention are listed first."""
 
     PROBLEM = "problem", "Problem"
     CONFLICT = "conflict", "Conflict"
@@ -39,7 +39,7 @@ TROUBLE = (Effect.PROBLEM, Effect.CONFLICT, Effect.UNMATCHED)
 
 @dataclass
 class Part:
-    """What one label, finding, PCR result or score in a row does to one case."""
+    """The effect of one value in a row (a label, finding, PCR result or score) on one case."""
 
     case: Case
     source: str
@@ -49,7 +49,7 @@ class Part:
     finding: str | None = None
     # A message that several parts of a row can share. The row shows it once.
     note: str = ""
-    # What a model said, if this is a score for a finding.
+    # The model's result, if this part is a score for a finding.
     result: Result | None = None
 
     def become(self, effect: Effect, message: str) -> None:
@@ -61,7 +61,7 @@ class PlannedRow:
     row: SheetRow
     cases: list[Case] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
-    # The effect of a row without parts.
+    # The row's effect if it has no parts.
     fate: Effect = Effect.SAME
     why: str = ""
 
@@ -92,15 +92,18 @@ class PlannedRow:
 
     @property
     def open_cases(self) -> list[Case]:
-        """Return the cases that a page may name. Naming a closed one would tie a file name to its image."""
+        """Return the matched cases whose results the user may see.
+
+        Listing the others would let a blind reader link a file name to its image.
+        """
         return [case for case in self.cases if case.is_open]
 
 
 def match(
     user: User | None, rows: Sequence[SheetRow], days: int = DEFAULT_DAYS, within: Batch | None = None
 ) -> list[PlannedRow]:
-    """Find each row's cases. The rows have no parts yet."""
-    # Hidden cases are matched too, so that a key that fits one of them is never taken to mean another case.
+    """Match each row to its cases. `add_parts` fills in the rows' parts afterwards."""
+    # Hidden cases are searched too, so that an identifier of a hidden case never matches another case.
     cases = blinding.viewable_cases(user) if user else blinding.visible_cases(None)
     matcher = Matcher(cases.in_batch(within.pk) if within else cases, rows, days)
     hidden = set(blinding.hidden_among(cases, user).values_list("pk", flat=True)) if user else set()
@@ -133,17 +136,21 @@ def case_keys(planned: Sequence[PlannedRow]) -> Iterator[list[int]]:
 def add_parts(
     user: User | None, planned: Sequence[PlannedRow], parts_of: Callable[[SheetRow, Case], list[Part]]
 ) -> None:
-    """Give each matched row its parts, and decide between rows that answer the same question."""
+    """Add its parts to each matched row, and resolve conflicts between rows about the same image."""
     for each in planned:
         each.parts = [part for case in each.cases for part in parts_of(each.row, case)]
-    if user:  # Any effect but "New" tells the user something that is stored about an open case.
+    if user:  # any effect other than "New" reveals stored data about an open case
         compared = {part.case for each in planned for part in each.parts if part.effect != Effect.NEW}
         blinding.expose(user, (case for case in compared if case.is_open and not case.confirmed_since))
     _weigh_rows_of_one_image(planned)
 
 
 def _weigh_rows_of_one_image(planned: Sequence[PlannedRow]) -> None:
-    """Prefer a row that names the image, and otherwise the nearest test. Rows of equal rank must agree."""
+    """Choose between rows that give the same kind of value for one image.
+
+    A row that identifies the image directly wins, and otherwise the row whose test date is nearest. Equally
+    ranked rows that disagree are marked as conflicts.
+    """
     rivals: defaultdict[tuple[int, str, str | None], list[tuple[int, int, Part]]] = defaultdict(list)
     for each in planned:
         for part in each.parts:
@@ -174,12 +181,15 @@ def tally(planned: Sequence[PlannedRow]) -> dict[str, int]:
 
 
 def digest(planned: Sequence[PlannedRow]) -> str:
-    """Return a digest of everything that a preview promises to write."""
+    """Return a hash of the changes that a preview shows."""
     return _sha256([(*_subject(part), part.effect.value) for row in planned for part in row.writes])
 
 
 def digest_of_outcome(planned: Sequence[PlannedRow]) -> str:
-    """Return a digest of what is stored once the rows are written. Writing them does not change it."""
+    """Return a hash of the values that will be stored after the import.
+
+    Unlike `digest`, it is the same before and after the rows are written.
+    """
     kept = (*WRITING, Effect.SAME)
     return _sha256([_subject(part) for row in planned for part in row.parts if part.effect in kept])
 
@@ -193,7 +203,7 @@ def _sha256(items: list[tuple[object, ...]]) -> str:
 
 
 def writes_of(planned: Sequence[PlannedRow]) -> Iterator[list[Part]]:
-    """Yield the parts to write, in chunks that are short enough to hold the case lock for."""
+    """Yield the parts to write, in chunks small enough that the case lock is held only briefly."""
     chunk: list[Part] = []
     for row in planned:
         chunk += row.writes

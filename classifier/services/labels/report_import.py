@@ -1,4 +1,4 @@
-"""Imports a sheet of radiology reports: works out what becomes of each row, and then stores the reports."""
+"""Imports a sheet of radiology reports, after working out the outcome of each row."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +21,7 @@ LOST_ZEROS = (
 
 
 class RowOutcome(models.TextChoices):
-    """A few groups of outcomes. A row's message gives the details."""
+    """The outcome of a row, in broad groups. The row's message gives the details."""
 
     PROBLEM = "problem", "Problem"
     MISMATCHED = "mismatched", "Wrong patient"
@@ -44,7 +44,7 @@ _GROUPS = {
 
 
 class RowResult(NamedTuple):
-    """What becomes of a row. It tells nothing of the report's text or of the images."""
+    """The outcome of one row. It reveals nothing about the report's text or the images."""
 
     number: int
     accession: str
@@ -69,12 +69,18 @@ def apply(user: User | None, sheet: ReportSheet) -> list[RowResult]:
 
 
 def record(user: User | None, sheet: ReportSheet) -> None:
-    """Audit an import. Do so before it starts, so that one that is interrupted is audited too."""
+    """Record an import in the audit trail.
+
+    Call this before the import starts, so that an interrupted import is recorded too.
+    """
     audit.record(user, Action.IMPORTED_REPORTS, detail=f"Rows in the sheet: {len(sheet.rows):,}")
 
 
 def write(user: User | None, sheet: ReportSheet, check: Callable[[], None] = lambda: None) -> list[RowResult]:
-    """Store the reports a few at a time, calling `check` before each step. A repeat stores only the rest."""
+    """Store the reports in chunks, calling `check` before each chunk.
+
+    Reports that are already stored are skipped.
+    """
     _refuse_lost_zeros(sheet.rows)
     outcomes = []
     for chunk in chunked(_reports(sheet.rows), intake.REPORTS_AT_ONCE):
@@ -110,7 +116,7 @@ def _refuse_lost_zeros(rows: Sequence[ReportRow]) -> None:
     numeric = [row for row in rows if row.reports and row.key.isdecimal() and not row.reports[0].study_uids]
     if not (numbers := {row.key for row in numeric if not row.key.startswith("0")}):
         return
-    # The index of accession numbers is on their capitals.
+    # The database index is on the upper-cased accession number.
     cases = Case.objects.alias(in_capitals=Upper("accession")).order_by()
     padded = cases.filter(in_capitals__gte="0", in_capitals__lt="1").values_list("accession", flat=True)
     lost = numbers.intersection(each.lstrip("0") for each in padded.iterator())

@@ -1,4 +1,4 @@
-"""Keeps a sheet of radiology reports between its preview and its import, and empties it afterwards."""
+"""Stores a sheet of radiology reports between its preview and its import, and clears it afterwards."""
 
 import json
 from dataclasses import asdict, dataclass, field, replace
@@ -29,7 +29,7 @@ MOST_WORDS = 200
 
 @dataclass(frozen=True)
 class Preview:
-    """What a page or a reply shows. It is stored, because reading a large sheet again takes seconds."""
+    """The preview shown by the page or the API. It is stored because parsing a large sheet takes seconds."""
 
     headings: list[str] = field(default_factory=list)
     header_row: int = 1
@@ -100,9 +100,9 @@ def choose(stored: LabelSheet, choices: Choices) -> None:
 
 
 def apply_stored(stored: LabelSheet) -> Preview:
-    """Import the sheet with the choices of its preview, and return what became of its rows.
+    """Import the sheet with the choices made in its preview, and return the outcome of its rows.
 
-    A repeat finishes an import that was interrupted. After a complete import it writes nothing.
+    Calling this again finishes an interrupted import. After a complete import it writes nothing.
     """
     row = LabelSheet.objects.filter(pk=stored.pk)
     if not (sheet := _sheet(stored, Choices(**stored.choices))):
@@ -111,7 +111,7 @@ def apply_stored(stored: LabelSheet) -> Preview:
     if sheet.obstacle:
         raise Refusal(sheet.obstacle)
     with transaction.atomic():
-        # The later time keeps the sheet from expiring in the middle of its import.
+        # Resetting `created_at` keeps the sheet from expiring during its import.
         if row.filter(previewed="").update(previewed=STARTED, created_at=timezone.now()):
             report_import.record(stored.user, sheet)
 

@@ -1,4 +1,4 @@
-"""Imports another model's scores from a sheet. They become a model version, and never a reference."""
+"""Imports another model's scores from a sheet. They are stored under a model version, never as labels."""
 
 import json
 from collections import defaultdict
@@ -56,7 +56,10 @@ def _stored_values(version: ModelVersion, planned: Sequence[PlannedRow]) -> dict
 
 
 def _compared(part: Part, stored: str | None, replace: bool) -> tuple[Effect, str]:
-    """Return what a part does to the stored result. The effect never gives away a closed case's result."""
+    """Return the effect of a part on the stored result, and a message.
+
+    Neither reveals a result that is hidden from the user.
+    """
     if stored is None or (stored == FAILED != part.value and not part.case.is_open):
         return Effect.NEW, ""
     if not part.case.is_open:
@@ -91,7 +94,7 @@ def preview(user: User | None, sheet: ScoreSheet) -> list[PlannedRow]:
     }
 
     def parts_of(row: SheetRow, case: Case) -> list[Part]:
-        # A failure gives way to another row's score, as when a vendor has tried an image again.
+        # A failure is dropped if another row has a score for the image, as when a vendor retried it.
         parts = new[row.number, case.pk]
         parts = [part for part in parts if part.value != FAILED or (case.pk, part.finding) not in answered]
         for part in parts:
@@ -140,7 +143,7 @@ def _write(user: User | None, model: OutsideModel, parts: Sequence[Part]) -> Non
     Prediction.objects.bulk_create(predictions, ignore_conflicts=True)
     Score.objects.bulk_create(scores, ignore_conflicts=True)
     audit.record_each(user, Action.IMPORTED, cases.values(), f"A score of {version}")
-    if user:  # Whoever holds a case's score cannot read it blind.
+    if user:  # a user who has a case's score cannot read it blind
         blinding.expose(user, cases.values())
 
 

@@ -1,4 +1,4 @@
-"""Keeps a sheet of labels or scores between its preview and its import, and holds the import to it."""
+"""Stores a label or score sheet after its preview, and ensures that the import matches the preview."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -13,7 +13,7 @@ from classifier.sheets.score_models import OutsideModel, Target
 from classifier.sheets.score_sheets import ScoreSheet
 from classifier.sheets.tables import Table
 
-# This takes the place of the digest in `LabelSheet.previewed` once all of its rows are written.
+# `LabelSheet.previewed` holds this instead of a digest once all of the sheet's rows are written.
 APPLIED = "applied"
 CHANGED = "Cases or choices have changed since the preview, so nothing was imported. Preview the sheet again."
 CHANGED_AFTERWARDS = "This changed after the sheet was imported. Preview the sheet again to import it."
@@ -63,16 +63,17 @@ def apply(user: User | None, sheet: Sheet) -> list[PlannedRow]:
 
 
 def preview_stored(stored: LabelSheet, sheet: Sheet) -> list[PlannedRow]:
-    """Preview a stored sheet, and record what the preview promised."""
+    """Preview a stored sheet, and save a digest of the changes shown."""
     planned = preview(stored.user, sheet)
     _promise(stored, planning.digest(planned))
     return planned
 
 
 def apply_stored(stored: LabelSheet, sheet: Sheet, previewed: str = "") -> list[PlannedRow]:
-    """Write what the latest preview showed, or the one with this digest. Raise `Refusal` if that changed.
+    """Write the changes shown by the latest preview, or by the preview whose digest is `previewed`.
 
-    A repeat finishes an import that was interrupted. After a complete import it writes nothing.
+    Raise `Refusal` if the import would now make different changes. Calling this again finishes an interrupted
+    import. After a complete import it writes nothing.
     """
     planned, promised = preview(stored.user, sheet), previewed or stored.previewed
     writes, outcome = [part for row in planned for part in row.writes], planning.digest_of_outcome(planned)

@@ -1,1 +1,1 @@
-"""Watching the model without labels, and raising alerts."""
+"""Monitoring of the model's results and the site's operation, and the alerts that it raises."""

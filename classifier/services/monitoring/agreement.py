@@ -12,7 +12,7 @@ LEAST_FALL, SIGNIFICANCE = 0.1, 1e-4
 
 
 def check() -> None:
-    """Compare the latest confirmed images, by study date, with those before them."""
+    """Raise or clear the alert by comparing agreement on the latest confirmed images with earlier ones."""
     confirmed = Cohort(Case.objects.filter(is_sample=False, confirmed_since__isnull=False)).counted.order_by(
         "-date", "-pk"
     )
@@ -33,5 +33,5 @@ def check() -> None:
             found = [Alert(kind=Alert.Kind.AGREEMENT, since=since, message=message)]
             alerts.raise_alert(found[0], (film[0] for film in films[:size]))
         elif before - now >= LEAST_FALL:
-            return  # The fall is too uncertain to raise an alert, and too large to clear one.
+            return  # the fall is not significant enough for an alert, but too large to clear one
     alerts.clear_all_but([Alert.Kind.AGREEMENT], found)

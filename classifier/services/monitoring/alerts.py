@@ -53,7 +53,7 @@ def clear_all_but(kinds: Sequence[Alert.Kind], current: Iterable[Alert]) -> None
 
 @case_lock()
 def end(user: User, alert: Alert, ending: str) -> None:
-    """End an alert. If a change is accepted, the images since then become the baseline."""
+    """End an alert. If the user accepts the change, the images since the change become the new baseline."""
     if alert.kind == Alert.Kind.MISFILED:
         if ending != Alert.Ending.MENDED:
             raise Refusal(

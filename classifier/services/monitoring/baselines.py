@@ -1,7 +1,8 @@
-"""Gives a room's images results from one set of weights, since only those can be compared.
+"""Ensures that the images compared by drift detection were all scored with the same model weights.
 
-A case keeps the result that it was first given. After a change of model, the images that drift detection
-compares are therefore scored again in the background, and detection in that room waits for them.
+A case keeps its first result, and results from different weights cannot be compared. After a change of model,
+these images are therefore rescored in the background. Drift detection for the room is paused until that has
+finished.
 """
 
 from collections.abc import Sequence
@@ -26,7 +27,7 @@ RESULTS = (
 
 @dataclass
 class Image:
-    """A case as drift detection sees it. A held case has no result."""
+    """The details of a case that drift detection uses. A held case has no result."""
 
     pk: int
     patient_key: int
@@ -49,7 +50,7 @@ class Image:
 
 
 class Weights:
-    """The model versions that have the active one's weights, and differ from it only in their threshold."""
+    """The group of model versions that share the active version's weights and differ only in threshold."""
 
     def __init__(self, active: ModelVersion) -> None:
         self.active, base = active, active.base
@@ -61,7 +62,7 @@ class Weights:
         self._base = self.versions[base.pk]
 
     def images(self, cases: CaseQuerySet, most: int, latest: bool = False) -> list[Image]:
-        """Return the first or the latest of these cases, in order of study date and then of arrival."""
+        """Return the first `most` cases, or the last if `latest`, ordered by study date and then arrival."""
         rows = cases.order_by(*(("-date", "-pk") if latest else ("date", "pk"))).values_list(*FACTS)
         images = {row[0]: Image(*row) for row in rows[:most]}
         results = Prediction.objects.filter(case__in=list(images)).values_list(*RESULTS, named=True)
@@ -72,7 +73,10 @@ class Weights:
         return list(images.values())[:: -1 if latest else 1]
 
     def _without_threshold(self, result: Any) -> tuple[str, bool]:
-        """Return the label and uncertainty as the base version gives them, so a threshold is not drift."""
+        """Return the label and uncertainty that the base version would give.
+
+        This keeps a change of threshold from being detected as drift.
+        """
         used = self.versions[result.version]
         if used == self._base:
             return result.label, result.uncertain
@@ -82,7 +86,10 @@ class Weights:
 
 
 def must_wait(room: Room, weights: Weights, images: Sequence[Image]) -> bool:
-    """Return whether these images are being rescored, after queueing that once per room and version."""
+    """Return whether drift detection must wait for these images to be rescored.
+
+    The rescoring is queued once per room and model version.
+    """
     if not (missing := sorted({image.pk for image in images if image.lacks_result})):
         return False
     with case_lock():

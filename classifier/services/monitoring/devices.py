@@ -1,4 +1,4 @@
-"""Compares each room's recent images with its earlier ones, and a new room's with the rest of the site's."""
+"""Detects drift in each room's images, and compares a new room's images with the rest of the site's."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -24,7 +24,7 @@ ESTABLISHED = 40
 
 
 def _from(day: date, first_case: int) -> Q:
-    """Match the cases from this one on, in order of study date and then of arrival."""
+    """Return a filter for this case and all later ones, ordered by study date and then arrival."""
     return Q(date__gte=day) & (Q(date__gt=day) | Q(pk__gte=first_case))
 
 
@@ -83,14 +83,17 @@ def _predecessors(room: Room, weights: Weights, first: Sequence[Image], was_unli
 
 
 def _one_per_patient(images: Sequence[Image]) -> list[Image]:
-    """Keep each patient's first image, since their daily images would look like many people changing."""
+    """Keep only each patient's first image.
+
+    Daily images of one patient would otherwise look like a change in many patients.
+    """
     usable = [image for image in images if not image.lacks_result]
     first = {image.patient_key: image for image in reversed(usable)}
     return [image for image in usable if first[image.patient_key] is image]
 
 
 def _judge(kind: Alert.Kind, room: Room, own: Sequence[Image], others: Sequence[Image] = ()) -> bool:
-    """Raise an alert, and return True, if the images have a change point."""
+    """Raise an alert if a change point is detected in the images, and return whether one was."""
     others = _one_per_patient(others)
     images = others + _one_per_patient(own)
     if len(images) < 2 * drift.FEWEST_FILMS:
@@ -107,7 +110,7 @@ def _judge(kind: Alert.Kind, room: Room, own: Sequence[Image], others: Sequence[
     ]
     if found.looks_different:
         signs.append(
-            "They look different to the model, which new image processing or other patients can cause."
+            "They look different to the model, possibly because image processing or the patients changed."
         )
     unlike = "the site's earlier images" if others else "its earlier ones"
     message = f"Since {date_format(start.date)}, images from {where} are unlike {unlike}. {' '.join(signs)}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from django.conf import settings
 
-# Space is low under the smaller of these, so that neither a small disk nor a huge one is always low.
+# The limit is the smaller of a fixed size and a fraction of the disk, which suits disks of any size.
 LOW_BYTES, LOW_SHARE = 10_000_000_000, 0.1
 
 

@@ -1,4 +1,4 @@
-"""Finds the problems in the site's operation. Their alerts end by themselves once the cause has gone."""
+"""Detects operational problems, such as a stopped process. Their alerts end when the cause is gone."""
 
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
@@ -15,7 +15,8 @@ from classifier.services.monitoring import disk, processes
 
 Kind = Alert.Kind
 KINDS = (Kind.PROCESS, Kind.DISK, Kind.PEER_SILENT, Kind.DELIVERIES, Kind.REFUSED, Kind.QUEUE)
-# A node is expected to keep sending once it has sent this many objects, on this many days, in this period.
+# A DICOM node counts as a regular sender once it has sent FEWEST_OBJECTS objects, on at least FEWEST_DAYS
+# days, within PERIOD.
 FEWEST_OBJECTS, FEWEST_DAYS, PERIOD = 20, 3, timedelta(weeks=4)
 REFUSAL_REPORTED_FOR = timedelta(days=1)
 REFUSALS_IN_AN_OUTAGE = 6
@@ -49,7 +50,10 @@ def troubles() -> Iterator[Alert]:
 
 
 def _delivery_troubles(destination: Peer | Webhook, too_long_ago: datetime) -> Iterator[Alert]:
-    """Report an outage and refusals separately, so that one refused delivery cannot hide an outage."""
+    """Yield alerts for a destination's failing deliveries.
+
+    Outages and refusals get separate alerts, so that one refused delivery cannot hide an outage.
+    """
     unsent = deliveries.owed_to(destination).filter(status__in=deliveries.UNSENT, refused_at=None)
     if (oldest := unsent.aggregate(oldest=Min("created_at"))["oldest"]) and oldest < too_long_ago:
         text = f"Deliveries to {destination} have been waiting since {_when(oldest)}. {destination.problem}"
@@ -88,9 +92,9 @@ def _queue_troubles(too_long_ago: datetime) -> Iterator[Alert]:
 
 
 def _is_silent(peer: Peer, heard: datetime) -> bool:
-    """Return whether a regular sender has been quiet for over a day, and for longer than it ever is.
+    """Return whether a regular sender has been silent for over a day, and for longer than its usual gaps.
 
-    A node that has been quiet for the whole period is assumed to have been retired.
+    A DICOM node that has been silent for the whole of `PERIOD` is assumed to have been retired.
     """
     silence = timezone.now() - heard
     if not timedelta(1) < silence < PERIOD:

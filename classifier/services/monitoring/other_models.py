@@ -1,4 +1,4 @@
-"""The latest weeks' figures of a shadow model or a vendor, which are counted on request."""
+"""Recent weekly figures for a shadow model or a vendor's model, calculated on request."""
 
 from dataclasses import dataclass
 from datetime import date, timedelta
@@ -20,7 +20,7 @@ class ModelWeek:
     results: int
     """How many images the version answered or failed on."""
     positive: float | None
-    """The share of its calls that were positive. This and the next are None where blinding hides them."""
+    """The fraction of its results that were positive. This and `no_call` are None if hidden by blinding."""
     no_call: int | None
     """How many of its results are failures, or say nothing about the finding."""
     tally: WeeklyTally

@@ -1,4 +1,4 @@
-"""Heartbeats of the site's processes, from which each of them can tell that another has ended."""
+"""Records a heartbeat for each of the site's processes, so that a stopped process can be detected."""
 
 import logging
 import os
@@ -49,7 +49,7 @@ def repeat_in_background(
 
 
 class Chore:
-    """Repeated work that knows when it last ran to its end."""
+    """A repeated background task that records when it last finished."""
 
     def __init__(self, work: Callable[[], object]) -> None:
         self._work, self._finished_at = work, time.monotonic()
@@ -76,9 +76,10 @@ class Heartbeat:
             )
 
     def __call__(self) -> None:
-        """Record that this process is alive, and forget the processes that it has replaced.
+        """Record that this process is alive, and delete the records of the processes that it has replaced.
 
-        They are forgotten after half a lease, so a prompt restart is never reported as an outage.
+        Those records are deleted after half of `settings.LEASE`, so that a quick restart is never reported as
+        an outage.
         """
         self._write()
         has_ended = ~Q(state=State.RUNNING) | Q(seen_at__lt=Now() - settings.LEASE / 2)
@@ -89,9 +90,9 @@ class Heartbeat:
 
 @contextmanager
 def running(part: Part, chores: Sequence[Chore] = ()) -> Iterator[None]:
-    """Keep this process's heartbeat going for the length of the block, and then record how it ended.
+    """Send this process's heartbeats while the `with` block runs, and then record how it ended.
 
-    The heartbeat stops while any of the chores is stuck, since the process is then of no use.
+    Heartbeats stop while any of the chores is stuck, because the process is then not doing its job.
     """
 
     def beat() -> None:
@@ -116,7 +117,10 @@ def is_running(part: Part) -> bool:
 
 
 def required() -> list[Part]:
-    """Return the background processes that must be running. A receiver is one once it has been started."""
+    """Return the background processes that must be running.
+
+    The DICOM and HL7 receivers are required only if they have been started before.
+    """
     started = set(Process.objects.values_list("part", flat=True))
     return [Part.SWEEP, *(part for part in (Part.RECEIVER, Part.HL7) if part in started)]
 
@@ -132,5 +136,5 @@ def losses() -> dict[str, str]:
 
 
 def forget_ended(*parts: str) -> None:
-    """Stop expecting the processes of these parts that have ended, because they were removed on purpose."""
+    """Stop reporting these kinds of process as missing, because they were shut down on purpose."""
     Process.objects.ended().filter(part__in=parts).delete()

@@ -30,7 +30,7 @@ def check() -> None:
     """Raise alerts for new falls, and clear those that are over or whose model has been replaced."""
     active = ModelVersion.objects.filter(active=True).values_list("pk", flat=True).first() or 0
     for alert in alerts.open_alerts().filter(kind=KIND).exclude(fall__version=active):
-        # It covers no day, so that the fall is found again if that model is activated again.
+        # The cleared alert covers no days, so the fall is detected again if that model is reactivated.
         _clear(alert, last_day=0, last_case=0)
     outcomes = reported.latest_outcomes(active)
     latest = Case.objects.filter(is_sample=False).order_by("-date").values_list("date", flat=True).first()
@@ -40,7 +40,10 @@ def check() -> None:
 
 
 def _review(version: int, outcomes: Outcomes, latest_day: int) -> bool:
-    """Act on one review, and return whether it cleared an alert, in which case it looked for no new one."""
+    """Clear the alerts whose falls are over, or else raise alerts for new falls.
+
+    Return whether any alert was cleared. The caller must then review again to find new falls.
+    """
     own = Alert.objects.filter(kind=KIND, fall__version=version)
     known = {_episode(each): each for each in [*own.filter(ending=""), *own.exclude(ending="")[:MOST_ENDED]]}
     found = fall_review.review(outcomes, list(known), latest_day)
@@ -77,7 +80,10 @@ def _clear(alert: Alert, last_day: int, last_case: int) -> None:
 
 
 def _raise(version: int, episode: Episode, cases: list[int]) -> None:
-    """Raise the alert with its latest images, right or wrong, so that being among them gives nothing away."""
+    """Raise an alert for a fall, and attach its latest images.
+
+    Correct and incorrect results are both attached, so that the list does not reveal any image's result.
+    """
     since = date.fromordinal(episode.first_day)
     alert = Alert(kind=KIND, subject=episode.measure, since=since, first_case=episode.first_case)
     where = "across the site"

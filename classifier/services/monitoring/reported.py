@@ -1,4 +1,4 @@
-"""Measures a week's results against radiology reports, and keeps their outcomes for the alert."""
+"""Compares each week's results with radiology reports, and stores the outcomes that the alerts use."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -19,7 +19,7 @@ FIGURES = ("agreement", "sensitivity", "specificity")
 
 
 class Judged(NamedTuple):
-    """One result against its report. `ReportedImage` has these fields too."""
+    """One model result compared with its radiology report. `ReportedImage` has the same fields."""
 
     patient_key: int
     is_counted: bool
@@ -36,7 +36,7 @@ class ReportedImage(NamedTuple):
     patient_key: int
     version: int
     is_counted: bool
-    """False if the report is uncertain, in which case the next two mean nothing."""
+    """False if the report is uncertain, in which case `is_positive` and `is_right` are meaningless."""
     is_positive: bool
     is_right: bool
 
@@ -66,9 +66,9 @@ def add_figures(tally: WeeklyTally, images: Sequence[ReportedImage | Judged]) ->
 
 
 def store_outcomes(week: date, images: Sequence[ReportedImage]) -> None:
-    """Keep each patient's first positive and first negative image of the week.
+    """Store the outcomes of each patient's first positive and first negative image of the week.
 
-    A model that is wrong about one patient's daily X-rays would otherwise seem wrong about many people.
+    Counting every image would make errors on one patient's daily X-rays look like errors on many patients.
     """
     first: dict[tuple[int, bool], ReportedImage] = {}
     for image in images:
@@ -86,7 +86,7 @@ def _outcome(image: ReportedImage) -> tuple[int, ...]:
 
 
 def latest_outcomes(version: int) -> Outcomes:
-    """Return a model version's outcomes among the site's latest, in order of study date and arrival."""
+    """Return this version's share of the site's most recent outcomes, ordered by study date and arrival."""
     stored = ReportedWeek.objects.order_by("-week")
     wanted, size = [], 0
     for week, length in stored.values_list("week", Length("outcomes"))[:MOST_WEEKS]:

@@ -13,5 +13,5 @@ class Room(NamedTuple):
 
     @property
     def code(self) -> int:
-        """Return the number that stands for the room in stored arrays."""
+        """Return the integer that identifies the room in stored arrays."""
         return zlib.crc32(f"{self.device}\n{self.station}".encode())

@@ -1,4 +1,4 @@
-"""The rounds of monitoring: one for the site's operation, and one for the cases that have changed."""
+"""The periodic monitoring checks: one of the site's operation, and one of the cases that have changed."""
 
 from collections.abc import Iterable
 from datetime import date
@@ -41,7 +41,10 @@ class Watch:
         alerts.mail_new_ones()
 
     def stand_in(self) -> None:
-        """Run one round if no sweep is running. The web server calls this, so that the sweep is missed."""
+        """Run the checks if the sweep process, which normally runs them, is down.
+
+        The web server calls this, so that a stopped sweep also raises an alert.
+        """
         if processes.is_running(Process.Part.SWEEP):
             self._suspected = set()
         else:
@@ -49,7 +52,7 @@ class Watch:
 
 
 def check_films() -> None:
-    """Check the rooms, and count the weeks again, whose cases have changed since the last round."""
+    """Check for drift, and recalculate the weekly figures, wherever cases have changed since last time."""
     for room in baselines.finish_rescoring():
         devices.check(room)
     done, last = SiteSettings.load().monitored_change, Change.objects.aggregate(last=Max("pk"))["last"] or 0
@@ -70,10 +73,11 @@ def check_films() -> None:
 
 
 def _recount(changed: Iterable[date]) -> None:
-    """Count these weeks again, newest first. After a bulk change, leave the older ones to later rounds."""
+    """Recalculate these weeks, newest first. After a bulk change, older weeks are left for later rounds."""
     waiting, images = sorted(set(changed)), 0
     if waiting:
-        weeks.recount(waiting.pop())  # It changes all the time, so it must not use up the older ones' turn.
+        # The newest week changes constantly, so it does not count towards the limit.
+        weeks.recount(waiting.pop())
     while waiting and images < IMAGES_A_ROUND:
         images += weeks.recount(waiting.pop())
     if waiting:

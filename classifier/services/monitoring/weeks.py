@@ -1,4 +1,4 @@
-"""Each week's figures by room, device and site, stored so that the page costs the same on any site."""
+"""Weekly figures by room, device and site. They are stored so that the page is fast on large sites."""
 
 import statistics
 from collections import defaultdict
@@ -30,7 +30,7 @@ def week_of(day: date) -> date:
 
 
 def recount(week: date) -> int:
-    """Count one week again, and return how many images it has."""
+    """Recalculate one week's figures, and return its number of images."""
     cases = Case.objects.filter(is_sample=False, date__range=(week, week + timedelta(6))).order_by("pk")
     results = ("result__label", "result__uncertain", "result__created_at", "result__summary__strangeness")
     rows = cases.values_list("device", "station", "site", "status", "created_at", *results, named=True)
@@ -90,6 +90,9 @@ def of_group(by: str, name: str, with_reports: bool = False) -> QuerySet[WeeklyT
 
 
 def latest_of_each(by: str, most: int, with_reports: bool = False) -> list[list[WeeklyTally]]:
-    """Return the latest weeks, newest first, of the groups that had images, or reports, most recently."""
+    """Return the latest weekly tallies, newest first, for each of the most recently active groups.
+
+    With `with_reports`, only weeks that have radiology reports are considered.
+    """
     names = _stored(by, with_reports).values("name").annotate(last=Max("week")).order_by("-last", "name")
     return [list(of_group(by, each["name"], with_reports)[:WEEKS_SHOWN]) for each in names[:most]]

@@ -1,1 +1,1 @@
-"""Radiology reports as a reference: taking them in, matching them to images, and their labels."""
+"""Receives radiology reports, matches them to images, and extracts labels to measure models against."""

@@ -1,4 +1,4 @@
-"""Reads reports' texts with this site's phrases, and reads them again when the phrases or rules change."""
+"""Extracts labels from the text of reports, and extracts them again when the phrases or rules change."""
 
 import json
 import time
@@ -26,7 +26,7 @@ def _additions() -> str:
 
 
 def read(reports: Sequence[RadiologyReport]) -> None:
-    """Fill in what follows from each report's text, without saving it."""
+    """Extract each report's labels and related fields from its text, without saving the report."""
     for report in reports:
         report.is_addendum = report.status == ReportStatus.ADDENDUM
     if with_text := [each for each in reports if each.text]:
@@ -47,14 +47,14 @@ def _take(report: RadiologyReport, reading: Reading) -> None:
 
 
 def outdated() -> QuerySet[RadiologyReport]:
-    """Return the reports that were last read with other phrases or rules."""
+    """Return the reports whose labels were extracted with phrases or rules that have since changed."""
     current = batches.labeller_with(_additions()).fingerprint
-    # Two ranges can use the index, which an inequality cannot.
+    # The database can use the index for two range conditions, but not for "not equal".
     return RadiologyReport.objects.filter(Q(rules__gt="", rules__lt=current) | Q(rules__gt=current))
 
 
 def read_again() -> None:
-    """Read outdated reports again, for a few seconds at most."""
+    """Extract the labels of outdated reports again, stopping after a few seconds."""
     until = time.monotonic() + SECONDS_A_ROUND
     while time.monotonic() < until and (reports := list(outdated()[:REPORTS_AT_ONCE])):
         before = list(map(attrgetter(*DERIVED), reports))

@@ -1,4 +1,4 @@
-"""The one way in for radiology reports, whichever interface they arrive through."""
+"""The single entry point for radiology reports, whichever interface they arrive through."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -33,9 +33,10 @@ MOST_IDENTIFIERS = 20
 def receive(
     reports: Sequence[IncomingReport], route: ReportRoute, user: User | None = None
 ) -> list[ReportOutcome]:
-    """Store, label and match the reports that are of use, count all of them, and return their outcomes.
+    """Store, label and match the usable reports, and return the outcome of every report.
 
-    Everything has been committed when this returns, so the caller may then acknowledge the reports.
+    Each outcome is also added to the site's tallies. Everything has been committed when this returns, so the
+    caller may then acknowledge the reports.
     """
     return [each for chunk in chunked(reports, REPORTS_AT_ONCE) for each in _receive(chunk, route, user)]
 
@@ -66,7 +67,7 @@ def _receive(given: Sequence[IncomingReport], route: ReportRoute, user: User | N
     digests = [_digest(each, hasher) for each in reports]
     reasons = list(map(_reason_to_discard, reports))
     rows = {at: _row(reports[at], digests[at], route) for at in range(len(reports)) if not reasons[at]}
-    # Reading is slow, and a sheet that is imported again holds mostly repeats.
+    # Skip extraction for duplicates. It is slow, and a sheet that is imported again is mostly duplicates.
     repeats = _known(digests) if len(rows) > 1 else set()
     extraction.read([row for row in rows.values() if row.digest not in repeats])
 
@@ -108,10 +109,11 @@ def _store(rows: Sequence[RadiologyReport]) -> list[matching.Match]:
 
 
 def _update_sending_times(repeats: Sequence[RadiologyReport]) -> None:
-    """Give each repeated version the same time of sending, whichever of its messages arrived first.
+    """Update the sending time of reports that were received again, so that arrival order does not matter.
 
-    A final report keeps its earliest time, so sending it again never undoes a later version. A correction,
-    addendum or withdrawal keeps its latest, because its sender may have reversed a version in between.
+    A final report keeps its earliest time, so that resending it never overrides a later version. A
+    correction, addendum or withdrawal keeps its latest time, because the sender may be using it to reverse a
+    version that was sent in between.
     """
     for row in repeats:
         if row.sent_at:
@@ -132,9 +134,9 @@ def _note_sender(user: User, digests: Sequence[str]) -> None:
 
 
 def _tidy(report: IncomingReport) -> IncomingReport:
-    """Return the report without placeholders, and without anything that a database would refuse.
+    """Return the report without placeholder identifiers, or values that a database would reject.
 
-    The message parsers bound and clean their own values, but this is the only step that every route shares.
+    The message parsers also limit and clean their values, but this is the only step that all routes share.
     """
     text, unreadable = _storable(report.text).strip(), report.unreadable
     if len(text) > MOST_CHARACTERS:
@@ -196,7 +198,10 @@ def _outcome(report: IncomingReport, match: matching.Match) -> ReportOutcome:
 
 
 def _row(report: IncomingReport, digest: str, route: ReportRoute) -> RadiologyReport:
-    """Build the stored version. One without text is kept too, because it supersedes the earlier ones."""
+    """Build an unsaved `RadiologyReport`.
+
+    A version without text is stored too, because it supersedes earlier versions.
+    """
     return RadiologyReport(
         digest=digest,
         route=route,

@@ -39,7 +39,7 @@ class Candidate(NamedTuple):
 class Match(NamedTuple):
     outcome: ReportOutcome
     cases: list[int]
-    """The keys of the matched cases or, if there is a disagreement, of the cases that it is about."""
+    """The primary keys of the matched cases or, after a patient mismatch, of the candidate cases."""
 
 
 def patient_key(patient_id: str) -> str:
@@ -84,10 +84,11 @@ def _candidates(reports: Sequence[Identified]) -> dict[str, set[Candidate]]:
 
 
 def find(reports: Sequence[Identified]) -> list[Match]:
-    """Return what each of a few hundred reports would match. It writes nothing, and needs no lock.
+    """Return the match for each report, for up to a few hundred reports at a time.
 
-    An accession number or study UID matches unless the patient id disagrees. An order number, which only
-    some sites use as the accession number, matches only if the patient id agrees.
+    An accession number or study UID matches unless the patient id differs. An order number, which only some
+    sites use as the accession number, matches only if the patient id is the same. This function writes
+    nothing and needs no lock.
     """
     by_key = _candidates(reports)
     named = {case for cases in by_key.values() for case in cases if identifier(case.patient_id)}
@@ -106,7 +107,7 @@ def find(reports: Sequence[Identified]) -> list[Match]:
         agreeing = {
             case for case in certain if not ids or case not in named or ids & ids_of[case.patient_key]
         }
-        if certain & named and not agreeing & named:  # An image without an id cannot settle a disagreement.
+        if certain & named and not agreeing & named:  # an image with no patient id cannot resolve a mismatch
             agreeing = set()
         if not certain:
             agreeing = {
@@ -135,7 +136,10 @@ def link(reports: Sequence[RadiologyReport], matches: Sequence[Match]) -> set[in
 
 
 def match_again(stored: QuerySet[RadiologyReport]) -> None:
-    """Match these reports afresh, and derive the labels of the cases concerned. It needs the case lock."""
+    """Match these reports again, and update the report labels of the affected cases.
+
+    The caller must hold the case lock.
+    """
     if not (
         reports := list(stored.only("match", "unmatched_since", "accessions", "study_uids", "patient_ids"))
     ):
@@ -154,10 +158,11 @@ def match_again(stored: QuerySet[RadiologyReport]) -> None:
 
 
 def match_cases(cases: Sequence[Case], changed_ids: Iterable[str] = ()) -> None:
-    """Match the reports about cases that are new, have changed or have gone. It needs the case lock.
+    """Match the reports for cases that have been added, changed or deleted.
 
-    For a case whose details have changed, pass both its earlier and its present state. A patient id that it
-    has gained or lost also affects the reports of that patient's other studies.
+    For a changed case, pass both its old and its new state. Pass any patient ids that it gained or lost as
+    `changed_ids`, because they also affect the reports of that patient's other studies. The caller must hold
+    the case lock.
     """
     keys = study_keys((each.accession for each in cases), (each.study_uid for each in cases))
     if keys := keys | {patient_key(each) for each in changed_ids if each}:

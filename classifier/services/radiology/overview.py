@@ -1,4 +1,4 @@
-"""How many reports a site has, what became of those that it was sent, and which ones need an admin."""
+"""Counts a site's radiology reports by outcome, and lists those that need an admin's attention."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ class Totals:
     images: Count
     """The images that have a report."""
     without_labels: Count
-    """Those of them whose report gives no label at all."""
+    """The images whose report gives no label at all."""
     waiting: Count
     mismatched: Count
     to_read_again: Count

@@ -1,4 +1,4 @@
-"""The phrase lists with which reports are read: the built-in ones, and this site's additions."""
+"""The phrase lists used to extract labels from reports: the built-in ones and this site's additions."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -60,9 +60,9 @@ def all_lists() -> list[Listed]:
 def replace(
     user: User, kind: str, name: str, lines: Iterable[str], seen: Sequence[str] | None = None
 ) -> None:
-    """Replace this site's additions to one list. The sweep then reads the stored reports again.
+    """Replace this site's additions to one phrase list. The sweep process then relabels stored reports.
 
-    `seen` has the additions that the user was shown, which must not have changed since.
+    `seen` holds the additions that the user was shown. Raise `Refusal` if the list has changed since then.
     """
     listed = next((each for each in all_lists() if (each.kind, each.name) == (kind, name)), None)
     phrases = list(dict.fromkeys(" ".join(line.split()) for line in lines if line.strip()))

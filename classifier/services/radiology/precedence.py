@@ -31,7 +31,10 @@ def has_only_a_date(report: RadiologyReport) -> bool:
 
 
 def _placed_at(report: RadiologyReport) -> datetime:
-    """Return the time by which a version is put in order. A text with only a date comes first that day."""
+    """Return the time used to sort a version.
+
+    A report that has only a date sorts at the start of that day, unless it is a withdrawal.
+    """
     if has_only_a_date(report) and report.status != ReportStatus.WITHDRAWN:
         return timezone.localtime(_stated(report)).replace(hour=0, minute=0, second=0, microsecond=0)
     return min(_stated(report), written_at(report))
@@ -52,8 +55,8 @@ def _message_time(report: RadiologyReport) -> datetime | None:
 def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
     """Return whether `one` was written after `other`.
 
-    Some systems give every version the first signing time, so the messages' times break a tie. Without
-    those, neither version follows the other.
+    Some systems give every version the original signing time, so ties are broken by the times of the
+    messages. If those are missing, neither version follows the other.
     """
     ones, others = _message_time(one), _message_time(other)
     if _placed_at(one) == _placed_at(other) and ones and others:
@@ -62,10 +65,11 @@ def _follows(one: RadiologyReport, other: RadiologyReport) -> bool:
 
 
 def _is_copy(report: RadiologyReport, original: RadiologyReport) -> bool:
-    """Return whether a version with the same wording as `original` shows no sign of being a new one.
+    """Return whether `report`, which has the same wording as `original`, is merely a duplicate of it.
 
-    The signs are another time of signing, the status "corrected" where the original lacks it, and a
-    message of its own for a correction or an addendum, which may restore an earlier text.
+    It is a new version if it has a different signing time, or has the status "corrected" while the original
+    does not. A correction or addendum that arrived in its own message is also new, because it may restore an
+    earlier text.
     """
     if report.status == ReportStatus.CORRECTED and original.status != ReportStatus.CORRECTED:
         return False
@@ -75,7 +79,10 @@ def _is_copy(report: RadiologyReport, original: RadiologyReport) -> bool:
 
 
 def _originality(report: RadiologyReport) -> tuple[object, ...]:
-    """Sort the versions of one wording, so that the one whose time is best known is the original."""
+    """Return a sort key for versions with the same wording.
+
+    The version with the most reliable time sorts first, and is treated as the original.
+    """
     if not _is_timed(report):
         return True, report.pk
     vagueness = report.route == ReportRoute.SHEET, not report.issued_at, has_only_a_date(report)
@@ -91,23 +98,24 @@ def _without_copies(texts: Iterable[RadiologyReport]) -> list[RadiologyReport]:
 
 
 def _dates_learnt_later(versions: Sequence[RadiologyReport]) -> dict[int, datetime]:
-    """Return, by key, the times of the texts that first arrived without a time and later with one."""
+    """Return the times of reports that arrived first without a time and later with one, by primary key."""
     texts = [each for each in versions if each.status != ReportStatus.WITHDRAWN]
     timed = [each for each in texts if _is_timed(each) and each.wording]
     learnt = {}
     for report in _without_copies(each for each in texts if not _is_timed(each)):
         originals = [each for each in timed if each.wording == report.wording and _is_copy(report, each)]
-        # Only a withdrawal can have arrived before the first text, and it has then overtaken that text.
+        # Skip the first text. Only a withdrawal can precede it, and that withdrawal arrived out of order.
         if report != texts[0] and originals and originals[0].pk > report.pk:
             learnt[report.pk] = _placed_at(originals[0])
     return learnt
 
 
 def _backdated(versions: Sequence[RadiologyReport]) -> list[RadiologyReport]:
-    """Keep the untimed versions in their order of arrival when only some of them are later given a time.
+    """Return the versions, with arrival times adjusted to keep the undated ones in their order of arrival.
 
-    An untimed version is placed at its arrival, which is usually long after it was written. It would then
-    overtake a newer one whose time has been learnt, so an unsaved copy with an earlier arrival replaces it.
+    An undated version is sorted by its arrival time, which is usually long after it was written. If a newer
+    version later receives its real date, the undated one would wrongly sort after it. The undated version is
+    therefore replaced by an unsaved copy with an earlier arrival time.
     """
     learnt, limit, result = _dates_learnt_later(versions), None, []
     for version in reversed(versions):
@@ -121,9 +129,9 @@ def _backdated(versions: Sequence[RadiologyReport]) -> list[RadiologyReport]:
 
 
 def _outlasts(report: RadiologyReport, withdrawal: RadiologyReport, texts: Sequence[RadiologyReport]) -> bool:
-    """Return whether one of a study's `texts` is known to have been written after a withdrawal."""
+    """Return whether `report`, one of the study's `texts`, is known to be later than the withdrawal."""
     if not (_is_timed(report) and _is_timed(withdrawal)):
-        # A withdrawal that had nothing to remove when it arrived has overtaken its report.
+        # A withdrawal that arrived before any report came out of order, and applies to the first report.
         return _placed_at(report) > withdrawal.received_at and any(each.pk < report.pk for each in texts)
     bears_first_signing_time = all(written_at(withdrawal) <= written_at(each) for each in texts)
     was_sent_later = withdrawal.sent_at and withdrawal.sent_at > (report.sent_at or _placed_at(report))
@@ -135,10 +143,10 @@ def _outlasts(report: RadiologyReport, withdrawal: RadiologyReport, texts: Seque
 
 
 def _rank(report: RadiologyReport) -> tuple[object, ...]:
-    """Rank the whole reports.
+    """Return a sort key for complete reports (not addenda). The highest ranking report is the one used.
 
-    A corrected report supersedes a final one whatever their times, because a sender may stamp a message
-    with the time at which it sends it again. A PDF that is only a copy of a readable report ranks below it.
+    A corrected report outranks a final one regardless of their times, because a sender may put the current
+    time on a message that it resends. A PDF copy of a readable report ranks below that report.
     """
     is_corrected, is_readable = report.status == ReportStatus.CORRECTED, not report.unreadable
     return is_corrected, is_corrected or is_readable, _placed_at(report), is_readable, in_order(report)
@@ -147,7 +155,10 @@ def _rank(report: RadiologyReport) -> tuple[object, ...]:
 def _is_superseded(
     addendum: RadiologyReport, base: RadiologyReport, whole: Sequence[RadiologyReport]
 ) -> bool:
-    """Return whether `base`, the highest ranking of the `whole` reports, is a revision after an addendum."""
+    """Return whether the addendum is superseded because `base` is a later revision of the report.
+
+    `base` is the highest ranking of the complete reports in `whole`.
+    """
     if not _follows(base, addendum):
         return False
     # A sheet may give a time for the report, and only that day's date for its addendum.
@@ -162,12 +173,12 @@ def _is_superseded(
 
 
 def _in_order_of_effect(addendum: RadiologyReport) -> tuple[object, ...]:
-    """Sort addenda so that one without a date of its own follows those that were written before it came."""
+    """Return a sort key for addenda. An undated addendum sorts after those written before it arrived."""
     return _placed_at(addendum) if addendum.issued_at else written_at(addendum), in_order(addendum)
 
 
 def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
-    """Return the versions that count: the latest whole report, followed by the addenda to it."""
+    """Return the versions in effect: the latest complete report, followed by its addenda."""
     stored = {each.pk: each for each in sorted(versions, key=lambda it: it.pk)}
     withdrawals: list[RadiologyReport] = []
     texts: list[RadiologyReport] = []
@@ -183,7 +194,7 @@ def counting(versions: Iterable[RadiologyReport]) -> list[RadiologyReport]:
     current = sorted(last.values(), key=_in_order_of_effect)
     if whole := [each for each in standing if not each.is_addendum]:
         base = max(whole, key=_rank)
-        # A dated copy still shows which text an addendum was added to.
+        # Include dated duplicates, because their dates show which text an addendum was added to.
         whole += (each for each in texts if each.wording == base.wording and each.issued_at)
         current = [base, *(each for each in current if not _is_superseded(each, base, whole))]
     return [stored[each.pk] for each in current]

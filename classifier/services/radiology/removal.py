@@ -36,9 +36,10 @@ def _delete(reports: QuerySet[RadiologyReport]) -> None:
 
 
 def erase_reports_of(erased: Sequence[Case], uploads: Sequence[Upload]) -> None:
-    """Delete the reports about deleted cases, unless they match a case that stays. It needs the case lock.
+    """Delete the reports of erased cases, except reports that also match a remaining case.
 
-    `uploads` were the cases' own, and have the accession numbers from before any correction.
+    `uploads` are the erased cases' uploads, which hold the accession numbers from before any correction. The
+    caller must hold the case lock.
     """
     details = [*erased, *uploads]
     accessions = [*(each.accession for each in details), *(each.header_accession for each in uploads)]
@@ -47,19 +48,21 @@ def erase_reports_of(erased: Sequence[Case], uploads: Sequence[Upload]) -> None:
 
 
 def erase_reports_naming(patient_ids: Collection[str], shared: Collection[str]) -> None:
-    """Delete an erased patient's reports. It needs the case lock.
+    """Delete an erased patient's reports. The caller must hold the case lock.
 
-    A matched report stays if its id is among those `shared` with a patient who is not being erased.
+    `shared` holds the ids that also belong to a patient who is not being erased. Matched reports with those
+    ids are kept.
     """
     theirs = matching.reports_with([matching.patient_key(each) for each in patient_ids])
     _delete(theirs.exclude(match=ReportOutcome.MATCHED))
-    # The others go with their cases, except where a case has no patient id and so is not the patient's.
+    # Matched reports are deleted along with their cases. A case without a patient id is not erased with the
+    # patient, so its reports are deleted here.
     own = matching.reports_with([matching.patient_key(each) for each in patient_ids if each not in shared])
     _delete(own.filter(cases__folded_patient_id=""))
 
 
 def discard_unmatched() -> None:
-    """Delete and count some of the reports that have gone without a match for too long."""
+    """Delete one batch of the reports that have been unmatched for too long, and count them as expired."""
     before = timezone.now() - UNMATCHED_KEPT
     due = RadiologyReport.objects.filter(unmatched_since__lt=before)
     if due.exists():
@@ -90,7 +93,7 @@ def past_retention(days: int) -> QuerySet[RadiologyReport]:
 
 
 def remove_old_texts() -> None:
-    """Remove the text of some of the reports that are past the retention period. Their labels stay."""
+    """Remove the text of one batch of reports that are past the retention period. Their labels are kept."""
     days = SiteSettings.load().keep_originals_days
     if days and (due := list(past_retention(days).values_list("pk", flat=True)[:REPORTS_AT_ONCE])):
         with case_lock():

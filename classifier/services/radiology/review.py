@@ -1,4 +1,4 @@
-"""Shows a reviewer a case's report with the labels that it gives, and takes their corrections."""
+"""Shows a reviewer a case's report and its extracted labels, and saves the reviewer's corrections."""
 
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,12 +17,12 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 
 SUPERSEDED = "Nothing was saved, because this report has changed since you opened it. Read it again."
-# A sentence that decides several findings is marked with the first of these that it gives.
+# A sentence that gives labels to several findings is highlighted as the first of these among them.
 PROMINENCE = (PRESENT, UNCERTAIN, ABSENT)
 
 
 class Passage(NamedTuple):
-    """A stretch of a report's text. If it decides any finding, `label` is set."""
+    """A section of a report's text. `label` is set if the label of any finding was extracted from it."""
 
     text: str
     label: str = ""
@@ -40,7 +40,7 @@ class Version:
 
     @property
     def day(self) -> date | None:
-        """Return the date of a sheet's version that states no time of day."""
+        """Return the signing date if the version came from a sheet that gave no time of day, or else None."""
         signed = self.report.issued_at
         return timezone.localdate(signed) if signed and precedence.has_only_a_date(self.report) else None
 
@@ -59,7 +59,7 @@ class Row:
 class Shown:
     case: Case
     current: list[Version]
-    """The latest whole report, followed by its addenda. It is empty if the report has been withdrawn."""
+    """The latest complete report, followed by its addenda. It is empty if the report was withdrawn."""
     earlier: list[Version]
     """The versions that no longer count, and any withdrawals, newest first."""
     rows: list[Row]
@@ -74,7 +74,7 @@ class Shown:
 
     @property
     def mismatched_versions(self) -> int:
-        """Count the versions that name this study, but were not matched because their patient disagrees."""
+        """Return how many versions for this study were not matched because of a patient mismatch."""
         keys = matching.study_keys([self.case.accession], [self.case.study_uid])
         return (matching.mismatched() & matching.reports_with(keys)).count()
 
@@ -119,7 +119,7 @@ def _row(finding: Finding, decision: versions.Decision | None) -> Row:
 
 
 def _passages(report: RadiologyReport, rows: list[Row]) -> list[Passage]:
-    """Cut the text at the edges of the sentences that decide a finding."""
+    """Split the report's text into passages, at the boundaries of the sentences that gave a label."""
     marked = [
         (range(*report.sentences[row.finding.code]), row)
         for row in rows
@@ -137,12 +137,15 @@ def _passages(report: RadiologyReport, rows: list[Row]) -> list[Passage]:
 
 @case_lock()
 def correct(user: User, case: Case, version: UUID, finding: Finding, label: str) -> None:
-    """Record what the case's report really says about a finding. `version` is the one that the user read."""
+    """Save a reviewer's correction to the report's label for a finding.
+
+    `version` identifies the report version that they read. Raise `Refusal` if it is no longer the latest.
+    """
     shown = show(user, fresh(case))
     if not (shown and shown.latest and shown.latest.uuid == version):
         raise Refusal(SUPERSEDED)
     if shown.labels.get(finding.code, "") != label:
-        # It belongs to the version that it corrects, and lapses when that is superseded.
+        # A correction is attached to one version, and stops applying when that version is superseded.
         counted = [each.report for each in shown.current]
         readable_from = next((each for each in reversed(counted) if each.unreadable), counted[0])
         corrected = next(row.decided_in for row in shown.rows if row.finding == finding) or readable_from

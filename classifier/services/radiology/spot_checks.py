@@ -17,7 +17,7 @@ from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock
 from classifier.stats.intervals import Estimate, proportion
 
-# The accuracy is that of the latest checks, so that it follows changes to the phrases.
+# Only the latest checks are counted, so that the accuracy reflects changes to the phrases.
 CHECKS_COUNTED = 300
 SHORTEST_READING = timedelta(seconds=1.5)
 
@@ -28,9 +28,9 @@ class Accuracy:
 
     agreement: Estimate
     recall: Estimate
-    """The share of the reports that state the finding in which it was extracted as present."""
+    """Of the reports that state the finding, the fraction in which it was extracted as present."""
     precision: Estimate
-    """The share of the reports in which it was extracted as present that do state it."""
+    """Of the reports in which the finding was extracted as present, the fraction that really state it."""
 
 
 def _checkable(user: User) -> QuerySet[RadiologyReport]:
@@ -44,7 +44,10 @@ def _unfinished(user: User) -> QuerySet[SpotCheck]:
 
 
 def was_just_drawn(user: User) -> bool:
-    """Return whether the user cannot have read their pending report yet, as after a slow double click."""
+    """Return whether the user's pending report was drawn too recently for them to have read it.
+
+    This catches the second click of a slow double click.
+    """
     return _unfinished(user).filter(drawn_at__gt=timezone.now() - SHORTEST_READING).exists()
 
 
@@ -53,7 +56,7 @@ def _case_of(user: User, report: RadiologyReport) -> Case:
 
 
 def pending(user: User) -> review.Shown | None:
-    """Return the report that was drawn for this user, if they have yet to finish it and still can."""
+    """Return the user's unfinished spot check, or None if there is none or they may no longer see it."""
     report = _checkable(user).filter(pk__in=_unfinished(user).values("report")).first()
     if not report or not (case := _case_of(user, report)).is_open:
         return None
@@ -63,7 +66,10 @@ def pending(user: User) -> review.Shown | None:
 
 @case_lock()
 def draw(user: User) -> review.Shown | None:
-    """Return the user's pending report, or draw one. Their later reads of its images are not blind."""
+    """Return the user's pending report, or draw a new one at random.
+
+    The user's later reads of the report's images are recorded as not blind.
+    """
     if shown := pending(user):
         return shown
     _unfinished(user).delete()

@@ -1,4 +1,4 @@
-"""Derives what the versions of a case's report add up to, whatever the order in which they arrived."""
+"""Combines the versions of a case's report into one set of labels, regardless of their arrival order."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -27,7 +27,7 @@ Link = RadiologyReport.cases.through
 
 
 class Decision(NamedTuple):
-    """What counts for one finding, and where it comes from."""
+    """The label that applies to one finding, and the report version or correction that it comes from."""
 
     label: str
     report: RadiologyReport
@@ -35,14 +35,17 @@ class Decision(NamedTuple):
 
 
 def extracted_from(versions: Sequence[RadiologyReport]) -> dict[str, str]:
-    """Return the labels that the rules alone give for the versions that count."""
+    """Return the labels extracted from these versions, ignoring reviewers' corrections."""
     return {code: each.label for code, each in decisions(versions, ()).items()}
 
 
 def decisions(
     versions: Sequence[RadiologyReport], corrections: Iterable[LabelCorrection]
 ) -> dict[str, Decision]:
-    """Return the decision on each finding, given the versions that count and corrections in order of time."""
+    """Return the label that applies to each finding.
+
+    `versions` are the versions in effect, and `corrections` must be in chronological order.
+    """
     decided: dict[str, Decision] = {}
     corrections = list(corrections)
     for report in versions:
@@ -57,7 +60,7 @@ def decisions(
 
 
 def derive(case_keys: Collection[int]) -> None:
-    """Bring these cases' report labels up to date. It needs the case lock."""
+    """Update these cases' report labels. The caller must hold the case lock."""
     for chunk in chunked(case_keys, CASES_AT_ONCE):
         versions, corrections = defaultdict(list), defaultdict(list)
         reports = RadiologyReport.objects.filter(cases__in=chunk).annotate(case=F("cases"))

@@ -1,1 +1,1 @@
-"""Planned studies: the plan, its own blind reading, and its report."""
+"""Validations, which are planned studies of a model with their own blind reading and a frozen report."""

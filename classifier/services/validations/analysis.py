@@ -25,7 +25,7 @@ from classifier.stats.summary import Detection, Indeterminate, Summary, detectio
 # The sensitivity at which the World Health Organization compares triage tests.
 MATCHED_SENSITIVITY = 0.9
 WORST_ERRORS = 10
-# A model's or a reader's name, and their call on each image. It is None if they were not given the image.
+# A model's or reader's name, and their answer for each image (None if they were not given the image).
 Rater = tuple[str, Sequence[Call | None]]
 
 
@@ -50,7 +50,7 @@ class ModelFigures:
     name: str
     checksum: str
     threshold: float | None
-    """None if it gives no numbers, or if the three classes are weighed against each other."""
+    """None if the model gives no numeric scores, or decides by comparing its three class probabilities."""
     gives_numbers: bool
     learnt_from: int
     not_scored: int
@@ -156,7 +156,10 @@ def _scores(rows: Sequence[tuple[Any, ...]], rater: int = 1) -> np.ndarray:
 
 
 def _indeterminate(films: Sequence[CohortImage], calls: Sequence[Call | None]) -> Indeterminate:
-    """Count as wrong what the rater was given and did not answer, and what has no usable reference."""
+    """Return the figures that result if indeterminate images are counted as wrong.
+
+    An image is indeterminate if the rater was given it and gave no answer, or if its reference is unusable.
+    """
     given = [
         (film, call)
         for film, call in zip(films, calls, strict=True)

@@ -1,4 +1,4 @@
-"""What a lead sees and does while a validation runs. Each change is an amendment, with its reason."""
+"""Progress and management of a running validation. Each change is recorded as an amendment with a reason."""
 
 import statistics
 from dataclasses import dataclass
@@ -22,11 +22,15 @@ class Progress:
     seconds: float | None
     """The median time per image."""
     agreement: float | None
-    """The share of their answers that match a colleague's on the same image."""
+    """The fraction of the participant's answers that match a colleague's answer for the same image."""
 
 
 def progress(validation: Validation, user: User) -> list[Progress]:
-    """Return everyone's progress to the lead. Others get their own, without agreement while blind."""
+    """Return the progress of the participants that this user may see.
+
+    A lead who is not reading blind sees everyone, and other users see only themselves. Agreement is hidden
+    from a user who is reading blind.
+    """
     is_blind = blinding.is_blind_to(user, validation)
     shown = validation.participants.select_related("user")
     if is_blind or not validation.is_led_by(user):
@@ -70,7 +74,7 @@ def _amend(user: User, validation: Validation, change: str, reason: str) -> None
     if not validation.started_at:
         raise Refusal("This validation has not started, so change its plan instead.")
     if not any(map(str.isalpha, reason)):
-        raise Refusal("Give a reason, which the report will list.")
+        raise Refusal("Give a reason. It will be listed in the report.")
     change += ", after the results were open" if validation.closed_at else ""
     validation.amendments.create(user=user, change=change, reason=reason)
     audit.record(user, Action.CHANGED_VALIDATION, detail=f"Validation {validation.pk}: {change}")
@@ -80,7 +84,7 @@ def _member(validation: Validation, short_id: str) -> CohortCase:
     found = list(validation.members.filter(case__in=Case.objects.with_short_id(short_id).values("pk"))[:2])
     if len(found) != 1:
         raise Refusal(
-            "Several cases in this cohort have an id that starts so. Give more of it."
+            "Several cases in this cohort have an id that starts with those characters. Enter more of the id."
             if found
             else "No case in this cohort has that id."
         )
@@ -111,7 +115,7 @@ def include(user: User, validation: Validation, short_id: str, reason: str) -> N
 
 @case_lock()
 def update_references(user: User, validation: Validation, reason: str) -> None:
-    """Take in the references and imported scores that have arrived or changed since they were locked."""
+    """Amend the validation to use the references and imported scores that have changed since locking."""
     validation.refresh_from_db()
     if not (newer := references.unused(validation)):
         raise Refusal("No reference, score or patient of this cohort has been added or changed.")
@@ -120,7 +124,10 @@ def update_references(user: User, validation: Validation, reason: str) -> None:
 
 
 def _without_adjudicator(validation: Validation) -> QuerySet[CohortCase]:
-    """Return the images of which every adjudicator is also a reader. An undo could put any in dispute."""
+    """Return the cohort's cases that no adjudicator could decide, because every adjudicator reads them.
+
+    Undisputed cases are included, because a reader could still undo an answer and disagree.
+    """
     if validation.reads_required == 1 or not validation.participants.filter(adjudicates=True).exists():
         return CohortCase.objects.none()
     reads_it = Task.objects.filter(
@@ -134,7 +141,11 @@ def _without_adjudicator(validation: Validation) -> QuerySet[CohortCase]:
 def reassign(
     user: User, validation: Validation, giver: User, taker: User, reason: str, count: int | None = None
 ) -> int:
-    """Move unread images that the taker does not have already. Without a `count`, move adjudication too."""
+    """Move unread images from `giver` to `taker`, and return how many were moved.
+
+    Images already assigned to `taker` are skipped. If `count` is None, all the others move, and so does the
+    role of adjudicator.
+    """
     source = validation.participants.filter(user=giver).first()
     if Validation.objects.get(pk=validation.pk).state != "running" or not source or giver == taker:
         raise Refusal("Work can only move from a participant of a running validation to someone else.")
@@ -147,12 +158,12 @@ def reassign(
     unread = source.tasks.filter(done=False, kind=BaseRead.Kind.READ).exclude(
         member__tasks__participant=target
     )
-    # An excluded image moves with all of someone's work, in case its exclusion is undone.
+    # When all of a reader's work moves, excluded images move too, in case an exclusion is undone.
     moving = list((unread if count is None else unread.pending()).values_list("pk", flat=True)[:count])
     moved = unread.pending().filter(pk__in=moving).count()
     with_disputes = source.adjudicates and count is None
     if not (moved or with_disputes):
-        raise Refusal(f"{giver} has no unread image that {taker} does not have too.")
+        raise Refusal(f"{giver} has no unread image that is not already assigned to {taker}.")
     reading.reopen(target)
     Task.objects.filter(pk__in=moving).update(participant=target, skipped_at=None)
     target.reads, target.adjudicates = target.reads or bool(moving), target.adjudicates or with_disputes
@@ -173,7 +184,10 @@ def reassign(
 
 @case_lock()
 def close(user: User, validation: Validation, reason: str = "") -> None:
-    """End all reading and all blinding. That needs a reason unless every image has been read."""
+    """Close the validation, which ends reading and blinding.
+
+    A reason is required unless every image has been read.
+    """
     validation.refresh_from_db()
     if validation.closed_at:
         return

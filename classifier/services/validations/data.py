@@ -1,4 +1,4 @@
-"""A validation's images, with each model's and reader's answer. The report and the export both start here."""
+"""Loads a validation's images with each model's and reader's answer, for the report and the export."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from classifier.services.metrics.frozen_exports import CaseLines, csv_header, cs
 from classifier.services.validations import references
 from classifier.sheets.escaping import as_text
 
-# The reasons why an image of the cohort is in no figure for a finding.
+# The reasons why an image in the cohort can be left out of a finding's figures.
 LEFT_OUT: dict[str, str] = {
     Standing.EXCLUDED.value: "Excluded, with a reason",
     Standing.DISPUTED.value: "Dispute not decided",
@@ -42,7 +42,7 @@ class Call:
 
 @dataclass
 class CohortImage:
-    """One image, as it counts for one finding."""
+    """One image in the cohort, with its reference and answers for one finding."""
 
     case: Case
     patient: int
@@ -71,7 +71,7 @@ class CohortImage:
 
 
 def films_of(validation: Validation) -> dict[str, list[CohortImage]]:
-    """Return the cohort's images for each finding, in the cohort's order. Call it in a snapshot."""
+    """Return the cohort's images for each finding, in cohort order. Call this inside `snapshot()`."""
     members = list(validation.members.select_related("case"))
     reads = defaultdict(list)
     for read in ValidationRead.objects.filter(member__validation=validation).select_related(

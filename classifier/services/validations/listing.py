@@ -1,4 +1,4 @@
-"""A validation's cohort as a list, in which each image either counts or has a reason why it does not."""
+"""Lists a validation's cohort, showing whether each image is counted and the reason if it is not."""
 
 from dataclasses import dataclass, field
 from uuid import UUID

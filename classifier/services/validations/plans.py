@@ -63,7 +63,7 @@ class Draw:
     cases: list[int]
     films_a_patient: float
     flow: dict[str, int]
-    """How many were selected, and how many each step left out."""
+    """The number of images that the filters selected, and the number left out at each later step."""
 
 
 def criteria_of(validation: Validation, target: str) -> list[Criterion]:
@@ -95,7 +95,7 @@ def save(user: User, validation: Validation, versions: Sequence[ModelVersion], p
     validation.versions.set(versions)
     validation.participants.all().delete()
     everyone = people.everyone
-    # Numbered by lot, since the report's numbers stand in for names.
+    # Participants are numbered at random, because the report uses the numbers to keep them anonymous.
     for number, each in enumerate(random.sample(everyone, len(everyone)), 1):
         roles = {"reads": each in people.readers, "adjudicates": each in people.adjudicators}
         validation.participants.create(user=each, number=number, **roles)
@@ -162,10 +162,10 @@ def _listed(things: Iterable[object]) -> str:
 
 
 def draw(validation: Validation, selection: Selection) -> Draw:
-    """Draw the cohort. The same images and seed give the same cohort on any machine.
+    """Select the cohort. The same images and seed give the same cohort on any machine.
 
-    An image that the built-in model held or failed on is eligible if it already has a reference, so that
-    giving no result counts against a model.
+    An image that the built-in model held or failed on is eligible if it already has a reference, so that a
+    model's failure to give a result counts against it.
     """
     candidates = selection.cases.filter(conflicts_with=None)
     unscored = candidates.filter(status__in=[Status.HELD, Status.FAILED])
@@ -182,7 +182,7 @@ def draw(validation: Validation, selection: Selection) -> Draw:
     films.sort(key=lambda film: lot(film[2]))
     eligible = len(films)
     if validation.one_film_a_patient:
-        # Order by patient, or those with many images would be likelier to be drawn.
+        # Shuffle by patient. Otherwise patients with many images would be more likely to be selected.
         films = sorted({film[1]: film for film in films}.values(), key=lambda film: lot(film[1]))
     drawn, selected = films[: validation.sample_size], selection.cases.count()
     flow = {
@@ -244,7 +244,7 @@ def _what_decides_the_draw(validation: Validation) -> list[object]:
 
 
 def start(user: User, validation: Validation, selection: Selection) -> None:
-    """Lock the plan, the cohort and its references, and share the reading out."""
+    """Lock the plan, the cohort and its references, and assign the images to the readers."""
     drawn = draw(validation, selection)  # This reads every selected case, so it comes before the lock.
     if not 0 < len(drawn.cases) <= MOST_CASES:
         raise Refusal(
@@ -256,7 +256,7 @@ def start(user: User, validation: Validation, selection: Selection) -> None:
         if validation.started_at:
             return
         if as_drawn != _what_decides_the_draw(validation):
-            raise Refusal("The plan has just been changed. Look at it again.")
+            raise Refusal("The plan has just been changed. Review it before you start.")
         cases = selection.cases.only("uuid").in_bulk(drawn.cases)
         members = CohortCase.objects.bulk_create(
             CohortCase(validation=validation, case_id=pk) for pk in drawn.cases if pk in cases

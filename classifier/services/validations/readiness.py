@@ -1,4 +1,4 @@
-"""What a draft's cohort already has, so that its lead can see gaps before the plan is locked."""
+"""Counts the references and scores that a draft's cohort has, so that gaps show before it is locked."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,11 +17,11 @@ CASES_AT_ONCE = 5000
 @dataclass(frozen=True)
 class Readiness:
     references: dict[str, int]
-    """The images that have a reference, by finding. It is empty if the readers are to make the reference."""
+    """The number of images with a reference, by finding. It is empty if the readers make the reference."""
     scores: dict[str, dict[str, int]]
-    """The images that have a score, by finding and then by model."""
+    """The number of images with a score, by finding and then by model."""
     seen: dict[str, int]
-    """The images that each reader or adjudicator could not read blind, by username."""
+    """The number of images that each reader or adjudicator could not read blind, by username."""
 
 
 def of(validation: Validation, drawn: plans.Draw) -> Readiness:

@@ -1,4 +1,4 @@
-"""A validation's own reading. Nothing that a reader is told depends on a result, a label or a colleague."""
+"""Blind reading in a validation. No response reveals a result, a label or another reader's answer."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -43,13 +43,13 @@ def task_for(participant: Participant, case: Case) -> Task | None:
 
 
 def reads_to_weigh(task: Task) -> list[ValidationRead]:
-    """Return what an adjudicator is shown, in an order that does not reveal whose each read is."""
+    """Return the reads that an adjudicator is shown, in an order that does not reveal who made them."""
     reads = task.member.reads.current().filter(kind=Kind.READ) if task.kind == Kind.ADJUDICATION else []
     return sorted(reads, key=lambda read: (read.label, sorted(read.findings.items()), read.note))
 
 
 def note_shown(task: Task) -> None:
-    """Record that a task has been put before its participant, which for a dispute includes its reads."""
+    """Record that an adjudicator has seen the readers' answers. Do nothing for an ordinary reading task."""
     if task.kind == Kind.ADJUDICATION:
         blinding.disclose_reads(task.participant.user, task.member)
 
@@ -75,7 +75,7 @@ def _opinion(validation: Validation, label: str, findings: Mapping[str, bool]) -
 
 def _own_task(participant: Participant, case: Case) -> Task:
     if not Participant.objects.blind().filter(pk=participant.pk).exists():
-        raise Refusal("Your part in this validation is over, so your answers stand.")
+        raise Refusal("Your part in this validation is over, so you can no longer change your answers.")
     if not (task := task_for(participant, fresh(case))):
         raise Refusal("This image is no longer yours: it has been decided, reassigned or excluded.")
     return task
@@ -91,7 +91,7 @@ def answer(
     seconds: float | None = None,
     findings: Mapping[str, bool] | None = None,
 ) -> ValidationRead:
-    """Record a participant's answer. Giving the same answer twice makes one read."""
+    """Record a participant's answer. Sending the same answer again returns the existing read."""
     task, opinion = _own_task(participant, case), _opinion(participant.validation, label, findings or {})
     if own := task.member.reads.current().filter(participant=participant).first():
         if Opinion.of(own) == opinion:
@@ -126,7 +126,10 @@ def skip(participant: Participant, case: Case) -> None:
 
 @case_lock()
 def undo(participant: Participant, case: Case) -> None:
-    """Undo an answer or a skip, and any adjudication of it. A refusal would reveal a disagreement."""
+    """Undo an answer or a skip, along with any adjudication of the image.
+
+    An adjudicated answer can still be undone, because refusing would reveal that the readers disagreed.
+    """
     task, now = _own_task(participant, case), timezone.now()
     reads = task.member.reads.current()
     if reads.filter(participant=participant).update(superseded_at=now, undone=True):
@@ -151,7 +154,10 @@ def last_step(participant: Participant) -> tuple[Task, ValidationRead | None] | 
 
 
 def _agreed(validation: Validation, reads: Sequence[ValidationRead], code: str) -> str:
-    """Return the readers' answer for a finding. It stands even while they dispute something else."""
+    """Return the readers' agreed answer for a finding, or an empty string.
+
+    The answer applies even if they disagree about another finding.
+    """
     consensus = consensus_of(reads, validation.reads_required, None if validation.asks_for_label else code)
     if not consensus.disputed:
         return consensus.label
@@ -160,7 +166,10 @@ def _agreed(validation: Validation, reads: Sequence[ValidationRead], code: str) 
 
 
 def settle(member: CohortCase) -> None:
-    """Work out what a member's reads add up to, and who is to adjudicate. It needs the case lock."""
+    """Update a cohort case's reference and dispute status from its reads, and assign any adjudication.
+
+    The caller must hold the case lock.
+    """
     validation, reads = member.validation, list(member.reads.current())
     member.disputed = consensus_of(reads, validation.reads_required).disputed
     if validation.by_readers:
@@ -188,7 +197,10 @@ def reopen(participant: Participant) -> None:
 
 @case_lock()
 def end_session(participant: Participant) -> bool:
-    """Return whether this finishes their part, after which their answers stand and they are not blind."""
+    """End a reading session, and return whether the participant has finished all of their work.
+
+    Once they have finished, they cannot change their answers and are no longer blinded.
+    """
     participant.tasks.update(skipped_at=None)
     to_come = (
         Task.objects.filter(member__validation=participant.validation_id)

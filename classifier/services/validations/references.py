@@ -30,7 +30,7 @@ def cases_of(validation: Validation) -> CaseQuerySet:
 
 
 def available(validation: Validation, cases: CaseQuerySet) -> dict[int, dict[str, str]]:
-    """Return what the validation's source says now about each of its findings, by case."""
+    """Return the current answers from the validation's reference source, by case and then by finding."""
     answers: defaultdict[int, dict[str, str]] = defaultdict(dict)
     if not validation.by_readers:
         selected = blinding.visible_cases(None).filter(pk__in=cases.values("pk"))
@@ -52,7 +52,7 @@ class Unused:
     """What has arrived or changed since the references were locked."""
 
     members: list[CohortCase]
-    """Those that differ, with their new values and not yet saved."""
+    """The cohort cases that have changed, as unsaved instances that hold the new values."""
     counts: Counter[str]
 
     def __bool__(self) -> bool:
@@ -65,7 +65,7 @@ class Unused:
 
 
 def _left_out(validation: Validation) -> dict[int, dict[str, str]]:
-    """Return why each model's result would not count, by case, wherever there is such a reason."""
+    """Return the reasons why models' results would not be counted, by case and then by model."""
     reasons: defaultdict[int, dict[str, str]] = defaultdict(dict)
     cases = cases_of(validation).values_list("pk", flat=True)
     for version in validation.versions.defer("manifest"):
@@ -102,7 +102,10 @@ def unused(validation: Validation) -> Unused:
 
 
 def lock(validation: Validation, newer: Unused) -> None:
-    """Make these the references, patients and scores that count. It needs the case lock."""
+    """Lock the current references, patients and scores as the ones that the validation uses.
+
+    The caller must hold the case lock.
+    """
     mapping.check_applied(validation.versions.all())
     alike = defaultdict(list)
     for member in newer.members:

@@ -1,1 +1,1 @@
-"""Results that vendors' products send, and how they become scores."""
+"""Receives the results that vendors' products send, and converts them to scores."""

@@ -1,4 +1,4 @@
-"""The one way in for vendors' results, whichever interface they arrive through."""
+"""The single entry point for vendors' results, whichever interface they arrive through."""
 
 from dataclasses import asdict
 
@@ -40,6 +40,6 @@ def _store(result: VendorResult, report: VendorReport) -> VendorReport:
         for position, image in enumerate(result.images)
     )
     matching.match_reports([report.pk])
-    if has_new_finding:  # The product's earlier reports did not mention it.
+    if has_new_finding:  # the new finding must also be scored for the product's earlier reports
         mapping.start_applying(product)
     return report

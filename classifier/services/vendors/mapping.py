@@ -1,4 +1,4 @@
-"""Saves an admin's mapping of a product, and applies it to the reports that are already here."""
+"""Saves an admin's mapping of a product's concepts to findings, and applies it to stored reports."""
 
 import time
 from collections.abc import Iterable, Mapping
@@ -14,7 +14,7 @@ from classifier.services.shared.locks import case_lock
 from classifier.services.vendors import products, scores
 
 CASES_AT_ONCE = 100
-# Others get the case lock in this pause between two chunks.
+# The pause between chunks, which lets other processes take the case lock.
 PAUSE_SECONDS = 0.05
 LARGEST_NUMBER = 1e9
 STALE = "Nothing was saved, because someone else has changed this mapping."
@@ -50,7 +50,10 @@ def save(
     suspected_is_positive: bool,
     unmentioned_is_absent: bool,
 ) -> None:
-    """Change the mapping of the concepts with these keys, and start applying it. Raise `Refusal` if wrong."""
+    """Save the mapping of the concepts in `choices`, and start applying it to stored reports.
+
+    Raise `Refusal` if the mapping is invalid or has been changed by someone else.
+    """
     shown, product = product.mapped_at, VendorProduct.objects.select_related("version").get(pk=product.pk)
     if product.mapped_at != shown:
         raise Refusal(STALE)
@@ -81,7 +84,7 @@ Scales = dict[str, set[tuple[float | None, ...]]]
 
 
 def _scales(concepts: Iterable[VendorConcept]) -> Scales:
-    """Return the thresholds from 0 to 1, each with its range, that each mapped finding has."""
+    """Return each mapped finding's scales, as tuples of (threshold from 0 to 1, lowest, highest)."""
     found: Scales = {}
     for each in concepts:
         if each.finding_id:
@@ -105,7 +108,10 @@ def _check(product: VendorProduct, before: Scales, after: Scales) -> None:
 
 
 def _check_rules(product: VendorProduct, suspected_is_positive: bool, unmentioned_is_absent: bool) -> None:
-    """Refuse a rule that locked scores cannot follow, since the figures would then mix two rules."""
+    """Refuse a change of rule that would affect scores locked by a validation.
+
+    Locked scores cannot change, so the figures would mix the old rule and the new one.
+    """
     is_changed = {
         Score.Answer.SUSPECTED: suspected_is_positive != product.suspected_is_positive,
         Score.Answer.UNMENTIONED: unmentioned_is_absent != product.unmentioned_is_absent,
@@ -142,7 +148,10 @@ def _in_words(product: VendorProduct, concepts: dict[str, VendorConcept]) -> str
 
 
 def start_applying(product: VendorProduct) -> None:
-    """Derive the product's first cases again, and leave the rest to `go_on`. It needs the case lock."""
+    """Recalculate the scores of the product's first chunk of cases, leaving the rest to `go_on`.
+
+    The caller must hold the case lock.
+    """
     VendorProduct.objects.filter(pk=product.pk).update(applied_up_to=0)
     _apply_to_next(product.pk)
 
@@ -171,7 +180,7 @@ def check_applied(versions: Iterable[ModelVersion]) -> None:
 
 
 def follow_findings() -> None:
-    """Map the standard codes that an admin has given to a finding since their concepts first arrived."""
+    """Map any unmapped concepts whose standard code an admin has since assigned to a finding."""
     unmapped = VendorConcept.objects.filter(finding=None, is_chosen=False, threshold=None)
     standard = products.standard_findings() if unmapped.exists() else {}
     for key in set(unmapped.filter(key__in=standard).values_list("product", flat=True)):

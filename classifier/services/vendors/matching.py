@@ -22,7 +22,7 @@ AT_ONCE = 200
 
 
 class Arrival(NamedTuple):
-    """One upload of a case that has a reported image's identifier."""
+    """An upload that has the same identifier as an image in a vendor's report."""
 
     case: int
     study_uid: str
@@ -38,7 +38,7 @@ class Arrival(NamedTuple):
 class Match(NamedTuple):
     state: ReportedImage.State
     cases: set[int]
-    """The key of the case that it is or, if there is a problem, the keys of the cases that it may be."""
+    """The primary key of the matched case or, if the match failed, the keys of the candidate cases."""
     is_side_view: bool = False
 
 
@@ -59,10 +59,10 @@ def _arrivals(identifiers: Collection[str]) -> dict[str, list[Arrival]]:
 
 
 def find(images: Sequence[ReportedImage]) -> list[Match]:
-    """Return the case that each image is, going by its own identifiers. It writes nothing.
+    """Return the matching case for each reported image, based on its identifiers. Nothing is written.
 
-    A product copies the patient id from the image's header. The id therefore agrees if the image arrived
-    under it, even if the case has been corrected since, or if the case's patient has it.
+    A product copies the patient id from the image's header. The id is therefore accepted if the image arrived
+    with it, even if the case has since been corrected, or if it is one of the patient's ids.
     """
     arrivals = _arrivals({each.identifier for each in images} - {""})
     patients = {each.case__patient for theirs in arrivals.values() for each in theirs}
@@ -109,7 +109,11 @@ def _is_not_the_frontal(arrival: Arrival) -> bool:
 
 
 def _within_report(report: VendorReport, matches: dict[ReportedImage, Match]) -> dict[ReportedImage, Match]:
-    """Keep a report on several images to its frontal ones, and to those that its findings are placed on."""
+    """Adjust the matches of a report that covers several images.
+
+    Only frontal images are linked. If there are several and the report does not say which one a finding is
+    on, none is linked.
+    """
     if len(matches) == 1:
         return matches
     aside = {image for image, match in matches.items() if image.is_side_view or match.is_side_view}
@@ -127,7 +131,10 @@ def _within_report(report: VendorReport, matches: dict[ReportedImage, Match]) ->
 
 
 def match_reports(keys: Collection[int], also: Collection[int] = ()) -> None:
-    """Link these reports afresh. Derive the scores of their cases, and `also` of these. It needs the lock."""
+    """Link these reports again, and update the scores of the affected cases and the cases in `also`.
+
+    The caller must hold the case lock.
+    """
     changed = set(also)
     for chunk in chunked(keys, AT_ONCE):
         images = list(ReportedImage.objects.filter(report__in=chunk).select_related("report"))
@@ -163,7 +170,7 @@ def identifiers_of(cases: Sequence[Case]) -> set[str]:
 
 
 def match_cases(cases: Sequence[Case]) -> None:
-    """Match the reports about cases that are new or have changed. It needs the case lock."""
+    """Match the vendors' reports for new or changed cases. The caller must hold the case lock."""
     for chunk in chunked(cases if VendorProduct.objects.exists() else [], AT_ONCE):
         images = ReportedImage.objects.filter(Q(identifier__in=identifiers_of(chunk)) | Q(case__in=chunk))
         if reports := set(images.values_list("report", flat=True)):

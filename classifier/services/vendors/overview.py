@@ -1,4 +1,4 @@
-"""What an admin is shown about vendors' products. None of it is the result of a particular case."""
+"""Information about vendors' products for the admin pages. It never includes a single case's result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -43,13 +43,16 @@ def unmatched_counts() -> dict[int, int]:
 
 
 def range_seen(user: User, concept: VendorConcept) -> tuple[float | None, float | None] | None:
-    """Return the lowest and highest number received, unless they are of so few images as to unblind one."""
+    """Return the lowest and highest scores received for a concept.
+
+    Return None if there are so few scores that the range could reveal one image's result to a blind reader.
+    """
     is_pooled = concept.numbers_seen >= blinding.smallest_group(user)
     return (concept.lowest_seen, concept.highest_seen) if is_pooled else None
 
 
 def unlinked() -> QuerySet[ReportedImage]:
-    """Return the reported images that seem to be here, but that could not be linked safely."""
+    """Return the reported images that have a candidate case, but could not be linked to it safely."""
     images = ReportedImage.objects.filter(state__in=ReportedImage.PROBLEMS)
     return images.select_related("report", "product__version").order_by("-pk")
 

@@ -19,7 +19,7 @@ TOO_MANY_PRODUCTS = (
     f"This site already has results from {MOST_PRODUCTS} software versions, which is the limit."
 )
 TOO_MANY_CONCEPTS = f"This product has sent more than {MOST_CONCEPTS} different concepts, which is the limit."
-# These codes name a shipped finding, in addition to the two codes that the finding itself has.
+# Further standard codes for the built-in findings, besides each finding's own SNOMED and RadLex codes.
 SYNONYMS = {
     "opacity": ("SCT:1217294009", "DCM:112033"),
     "nodule": ("SCT:786838002", "SCT:427359005", "RADLEX:RID3875"),
@@ -29,12 +29,12 @@ _LONGEST_VERSION_SHOWN = 20
 
 
 def key_of_finding(code: str) -> str:
-    """Return the key of a concept that a sender names by the site's own code."""
+    """Return the concept key used when a sender identifies a finding by its CXRweb code."""
     return f"CXRweb:{code}"
 
 
 def standard_findings() -> dict[str, str]:
-    """Return the code of the finding that each standard code maps to, by the standard code's key."""
+    """Return a dictionary from the key of each known standard code to the code of its finding."""
     findings = list(Finding.objects.reverse())
     known = {key: each.code for each in findings for key in SYNONYMS.get(each.code, ())}
     for each in findings:
@@ -56,7 +56,10 @@ def _family_of(product: Product) -> str:
 
 
 def register(named: Product) -> VendorProduct:
-    """Return the stored product, which is created if this software version is new. It needs the case lock."""
+    """Return the stored product, creating it if this software version is new.
+
+    The caller must hold the case lock.
+    """
     checksum = checksum_of(named)
     if known := VendorProduct.objects.filter(version__checksum=checksum).select_related("version").first():
         return known
@@ -104,7 +107,7 @@ def _inherit(product: VendorProduct, earlier: VendorProduct) -> None:
 
 
 def note_report(product: VendorProduct, statements: Sequence[Statement]) -> bool:
-    """Count a new report and list its concepts. Return whether the mapping has gained a finding."""
+    """Count a new report and store its concepts. Return whether the mapping has gained a finding."""
     concepts = {each.key: each for each in product.concepts.all()}
     new = {each.concept.key: each.concept.name for each in statements if each.concept.key not in concepts}
     if len(concepts) + len(new) > MOST_CONCEPTS:
@@ -137,7 +140,7 @@ def thresholds_of(concepts: Iterable[VendorConcept]) -> dict[str, float | None]:
 
 
 def set_findings(product: VendorProduct, concepts: Iterable[VendorConcept]) -> bool:
-    """Give the version the findings and thresholds of these concepts, and return whether they are new."""
+    """Set the version's findings and thresholds from these concepts, and return whether they changed."""
     if (thresholds := thresholds_of(concepts)) == product.version.thresholds:
         return False
     product.version.thresholds = thresholds

@@ -14,7 +14,7 @@ from classifier.services.vendors import matching
 
 def _delete(reports: QuerySet[VendorReport]) -> None:
     if keys := set(reports.values_list("pk", flat=True)):
-        # With nothing left to match, the reports leave their cases, whose scores are derived again.
+        # Clearing the identifiers unlinks the reports, so that their cases' scores are recalculated.
         ReportedImage.objects.filter(report__in=keys).update(identifier="")
         matching.match_reports(keys)
         VendorReport.objects.filter(pk__in=keys).delete()
@@ -22,9 +22,9 @@ def _delete(reports: QuerySet[VendorReport]) -> None:
 
 
 def erase_results_of(cases: Sequence[Case]) -> None:
-    """Remove what reports say about cases that are about to be erased. It needs the case lock.
+    """Remove vendors' results for cases that are about to be erased. The caller must hold the case lock.
 
-    A report that is also linked to a case that stays keeps what it says about that case.
+    A report that is also linked to a remaining case keeps its results for that case.
     """
     studies = {each.study_uid for each in cases} - {""}
     staying = Case.objects.filter(study__uid__in=studies).exclude(pk__in=[each.pk for each in cases])
@@ -33,7 +33,8 @@ def erase_results_of(cases: Sequence[Case]) -> None:
     reports = set()
     for image in list(ReportedImage.objects.filter(Q(case__in=cases) | Q(named, case=None))):
         image.identifier = image.study_uid = image.series_uid = ""
-        image.is_side_view |= image.state == image.State.SIDE_VIEW  # Only its case may have shown that.
+        # This may be known only from the case that is being erased.
+        image.is_side_view |= image.state == image.State.SIDE_VIEW
         image.case, image.state = None, image.State.WAITING
         image.save()
         reports.add(image.report_id)
@@ -44,9 +45,10 @@ def erase_results_of(cases: Sequence[Case]) -> None:
 
 
 def erase_results_naming(patient_ids: Collection[str], shared: Collection[str]) -> None:
-    """Delete an erased patient's unmatched reports, and take their id out of the others. It needs the lock.
+    """Delete an erased patient's unmatched reports, and remove the patient's id from the matched ones.
 
-    An id that is `shared` with a patient who is not being erased stays in the matched reports.
+    Ids in `shared` also belong to a patient who is not being erased, and stay in the matched reports. The
+    caller must hold the case lock.
     """
 
     def naming(ids: Collection[str]) -> QuerySet[VendorReport]:
@@ -57,14 +59,14 @@ def erase_results_naming(patient_ids: Collection[str], shared: Collection[str]) 
 
 
 def erase_results_in(batch: Batch) -> None:
-    """Delete the reports that only this batch brought."""
+    """Delete the vendors' reports that arrived only in this batch."""
     while keys := list(batch.vendor_reports.values_list("pk", flat=True)[: matching.AT_ONCE]):
         with case_lock():
             _delete(batch.vendor_reports.filter(pk__in=keys))
 
 
 def discard_unmatched() -> None:
-    """Delete and count some of the reports that have gone without a match for too long."""
+    """Delete one batch of the reports that have been unmatched for too long, and count them as discarded."""
     due = VendorReport.objects.filter(unmatched_since__lt=timezone.now() - UNMATCHED_KEPT)
     if due.exists():
         with case_lock():

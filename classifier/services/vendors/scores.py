@@ -1,4 +1,4 @@
-"""Derives a case's scores from its vendors' reports and their mappings. The order of arrival is ignored."""
+"""Calculates a case's scores from vendors' reports and their mappings, regardless of arrival order."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -22,12 +22,13 @@ class Call(NamedTuple):
     detail: str
 
 
-# A number whose scale is not known yet. It gives no score, and it keeps silence from counting as absence.
+# The call for a number whose scale has not been mapped yet. It produces no score, but prevents the finding
+# from being counted as unmentioned and therefore absent.
 UNSCALED = Call(None, "", None, "")
 
 
 def is_locked() -> Exists:
-    """Match the scores that a started validation counts, which must never change."""
+    """Return a filter for the scores that a started validation uses. These scores must never change."""
     members = CohortCase.objects.filter(
         case=OuterRef("case"),
         validation__versions=OuterRef("version"),
@@ -59,7 +60,11 @@ def _silence_of(product: VendorProduct) -> Call:
 
 
 def _strength(call: Call, failure_rank: int) -> tuple[object, ...]:
-    """Rank a positive call first, then an unscaled number, a negative statement and silence."""
+    """Return a sort key for choosing between calls.
+
+    From strongest to weakest, the order is a positive call, an unscaled number, a negative statement and no
+    mention. `failure_rank` sets the position of a failure.
+    """
     ranks: dict[str, int] = {Answer.FAILED: failure_rank, Answer.UNMENTIONED: 1}
     rank = 5 if call.positive else 4 if call == UNSCALED else ranks.get(call.answer, 2)
     firmness = (Answer.ABSENT, "", Answer.SUSPECTED, Answer.PRESENT)
@@ -70,10 +75,10 @@ def _strength(call: Call, failure_rank: int) -> tuple[object, ...]:
 def calls_of(
     product: VendorProduct, concepts: dict[str, VendorConcept], images: Sequence[ReportedImage]
 ) -> dict[str, Call]:
-    """Return what one product's reports on one image add up to, for each finding that it is mapped to.
+    """Combine one product's reports on one image into a single call for each mapped finding.
 
-    Within a report, a failure stands unless another concept of that finding is positive. Between reports, an
-    explicit statement beats silence, which beats a failure.
+    Within a report, a failure wins unless another concept for that finding is positive. Between reports, an
+    explicit statement wins over no mention, and no mention wins over a failure.
     """
     replaced = {uid for each in images for uid in each.report.replaces if uid != each.report.uid}
     findings = {each.finding_id for each in concepts.values() if each.finding_id}
@@ -93,7 +98,10 @@ def calls_of(
 
 
 def derive(cases: Collection[int], only: int | None = None) -> None:
-    """Bring these cases' scores up to date, for every product or `only` one. It needs the case lock."""
+    """Update these cases' vendor scores, for every product or just the one whose key is `only`.
+
+    The caller must hold the case lock.
+    """
     images = ReportedImage.objects.filter(case__in=cases).select_related("report")
     stored = of_vendors(cases).annotate(locked=is_locked())
     if only:
@@ -125,7 +133,7 @@ def of_vendors(cases: Collection[int]) -> QuerySet[Score]:
 
 
 def make_way(case: int, copy: int) -> None:
-    """Let the locked scores of a copy that is about to be joined replace the case's unlocked ones."""
+    """Delete the case's unlocked scores wherever a duplicate that is about to be merged has a locked one."""
     same = {"version": OuterRef("version"), "finding": OuterRef("finding")}
     of_vendors([case]).filter(
         ~is_locked(), Exists(Score.objects.filter(is_locked(), case=copy, **same))

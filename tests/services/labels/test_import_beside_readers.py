@@ -1,4 +1,4 @@
-"""Imports for cases that are read or being read, and what their previews may say."""
+"""Tests of importing labels for cases that have been read, and of what their previews reveal."""
 
 import pytest
 from django.core.management import call_command

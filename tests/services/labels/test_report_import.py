@@ -148,7 +148,7 @@ def test_reloading_an_import_that_a_restart_cut_short_finishes_it(reviewer, coll
     page, fields = open_preview(reviewer), {"import": "1", "csrfmiddlewaretoken": "a"}
     monkeypatch.setattr(submissions, "PATIENCE_SECONDS", 0.3)
     first_server = processes.Heartbeat(Process.Part.WEB)
-    with monkeypatch.context() as patch:  # A process that is stopped records no end to its requests.
+    with monkeypatch.context() as patch:  # a killed process never records that its requests ended
         patch.setattr(submissions, "end", lambda *_: None)
         patch.setattr(intake, "receive", Mock(side_effect=Refusal("Stopped")))
         submit(reviewer, page, **fields)
@@ -159,7 +159,10 @@ def test_reloading_an_import_that_a_restart_cut_short_finishes_it(reviewer, coll
     ]
 
     processes.Heartbeat(Process.Part.WEB)
-    assert ("still being done" in submit(reviewer, page, **fields).text, effusions()) == (True, {})
+    assert (
+        "This action is still running" in submit(reviewer, page, **fields).text,
+        effusions(),
+    ) == (True, {})
 
     Process.objects.filter(pk=first_server.id).update(state=Process.State.STOPPED)
     assert "The sheet has been imported" in submit(reviewer, page, **fields).text

@@ -11,7 +11,7 @@ def uids(study, series, instance):
 
 @pytest.fixture
 def images(site):
-    """Three images of one study in two series, an image of another study, and one without UIDs."""
+    """Create three images of one study in two series, an image of another study, and one without UIDs."""
     return [
         *(
             records.scored(accession="A", patient_id="P", name=f"{n}.dcm", facts=uids(1, series, n))

@@ -1,4 +1,4 @@
-"""Alerts on devices, from made-up feature summaries. benchmarks/monitoring.py tries real films."""
+"""Tests of drift alerts, using synthetic feature summaries. benchmarks/monitoring.py uses real X-rays."""
 
 import datetime
 import itertools
@@ -238,7 +238,7 @@ def test_a_new_model_rescores_the_baseline_and_says_that_detection_is_paused(rev
     second = activate("second")
     add(40, 5, version="second", look=4)
     assert "Drift detection is paused for Old" in reviewer.text("/monitoring/")
-    backfill.stop(reviewer.user, second)  # That is for the scoring of past cases that an admin starts.
+    backfill.stop(reviewer.user, second)  # this stops only the scoring of past cases that an admin started
     jobs = Backfill.objects.filter(version=second).values_list("after", "last")
     assert sorted(jobs) == [(case.pk - 1, case.pk) for case in baseline]
 

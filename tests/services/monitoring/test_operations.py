@@ -1,4 +1,4 @@
-"""Alerts on peers and backlogs, and the ways in which people and programs are told."""
+"""Tests of alerts about DICOM nodes and backlogs, and of how people and programs are notified."""
 
 import re
 import subprocess

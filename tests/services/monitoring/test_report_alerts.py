@@ -1,4 +1,4 @@
-"""Alerts for a fall in agreement with reports. tests/stats/test_falls.py tries random departments."""
+"""Tests of alerts for a fall in agreement with reports. tests/stats/test_falls.py uses simulated sites."""
 
 import datetime
 
@@ -16,7 +16,7 @@ from tests.support.reported import MONDAY, images, report, reported
 
 @pytest.fixture(autouse=True)
 def without_drift_detection(monkeypatch):
-    """These cases' results change so much that it would raise alerts of its own."""
+    """Turn off drift detection, which would raise its own alerts for these changing results."""
     monkeypatch.setattr(devices, "check", lambda room: None)
 
 

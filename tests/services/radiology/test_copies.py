@@ -1,4 +1,4 @@
-"""A report's copy changes nothing, whichever route it takes, and the latest signed version counts."""
+"""A duplicate report changes nothing, whichever route it takes, and the latest signed version is used."""
 
 import csv
 import io

@@ -1,4 +1,4 @@
-"""A report's text is patient data, so it goes with erasure, retention and the wait for a match."""
+"""A report's text is patient data, so it is deleted on erasure, after retention, or if never matched."""
 
 from datetime import timedelta
 

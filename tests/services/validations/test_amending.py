@@ -1,4 +1,4 @@
-"""Moving work, excluding images and stopping, and what the draft and the report say."""
+"""Tests of reassigning work, excluding images and stopping, and of the draft and report pages."""
 
 import pytest
 
@@ -122,7 +122,7 @@ def test_the_draft_shows_references_scores_and_what_each_reader_has_seen(admin, 
     call(admin, validation, "stop", reason="Enough")
     report = call(admin, validation, "freeze")
     assert report["figures"]["models"][0]["threshold"] == 0.35
-    assert "from a score of <strong>35.0%</strong>" in admin.text(f"/reports/{report['id']}/")
+    assert "when its score is at least <strong>35.0%</strong>" in admin.text(f"/reports/{report['id']}/")
 
 
 @pytest.mark.parametrize(("above", "expected"), [("0.8", "0.9"), ("80", "90")])

@@ -35,7 +35,9 @@ def test_later_labels_count_only_after_an_amendment_that_names_its_author(admin,
 
     as_locked = call(reviewer, validation, "freeze")
     assert (outcome(as_locked), as_locked["figures"]["flow"]["no_reference"]) == ("not met", 1)
-    assert "had 1 new reference, 20 changed references. This report does not use" in page_of(admin, as_locked)
+    assert "locked: 1 new reference, 20 changed references. This report does not use" in page_of(
+        admin, as_locked
+    )
 
     call(admin, validation, "update-references", [409], reason="...")
     call(admin, validation, "update-references", reason="The first sheet was wrong")
@@ -60,7 +62,7 @@ def test_scores_imported_after_the_start_also_need_an_amendment(admin):
     validation = started(admin, reference="import", target="effusion", versions=["Vendor"])
     records.score(cases[1], vendor, effusion=0.9)
 
-    assert "have had 1 new score" in admin.text(validation.get_absolute_url())
+    assert "were locked: 1 new score" in admin.text(validation.get_absolute_url())
     assert call(admin, validation, "freeze")["figures"]["models"][0]["not_scored"] == 1
     call(admin, validation, "update-references", reason="The vendor sent the rest")
     assert call(admin, validation, "freeze")["figures"]["models"][0]["not_scored"] == 0

@@ -12,7 +12,7 @@ from tests.support import records
 from tests.support.validations import answer, call, started
 
 WHO, WHICH, LABEL = st.integers(0, 2), st.integers(0, 1), st.sampled_from(["normal", "covid19"])
-# Each validation's adjudicator. The other two read.
+# The adjudicator of each validation. The other two users are its readers.
 ADJUDICATOR = (2, 0)
 
 
@@ -58,7 +58,7 @@ def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, 
             return who in self.saw or any(who in study.saw for study in self.studies.values())
 
         def study(self, which):
-            """Started when it is first wanted."""
+            """Return the chosen validation, starting it on first use."""
             if which not in self.studies:
                 readers = [person for who, person in enumerate(people) if who != ADJUDICATOR[which]]
                 row = started(admin, readers, [people[ADJUDICATOR[which]]])
@@ -129,7 +129,7 @@ def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, 
         @invariant()
         def nothing_is_lost_or_misplaced(self):
             for study in self.studies.values():
-                # A new dispute calls its adjudicator back.
+                # A new dispute makes an adjudicator who had finished blind again.
                 if len(set(study.reads)) == 2 and not study.label and study.adjudicator not in study.blind:
                     study.saw |= set(filter(self.has_seen, [study.adjudicator]))
                     study.blind.add(study.adjudicator)
