@@ -37,7 +37,7 @@ LISTS = {
 DAILY = ("upload", "cases", "triage", "worklist", "dashboard")
 LABELLING = ("disagreements", "radiology_reports", "labels", "batches")
 EVALUATING = ("validations", "models", "monitoring")
-ADMINISTRATION = "Administer the site"
+ADMINISTRATION = "Administer"
 MENUS: dict[str, dict[str, tuple[str, ...]]] = {
     Role.CLINICIAN: {"": ("upload", "cases", "triage", "batches", "models")},
     Role.REVIEWER: {"": DAILY, "Evaluate models": EVALUATING, "Collect labels": LABELLING},
