@@ -18,13 +18,19 @@ class Role(models.TextChoices):
 
 
 def name_key(username: str) -> str:
-    """Names match in any case. The database's own folding may know only ASCII."""
+    """Return the username normalised for case-insensitive matching.
+
+    The database may fold only ASCII letters.
+    """
     return unicodedata.normalize("NFKC", username).strip().casefold()
 
 
 class UserManager(BaseUserManager["User"]):
     def named(self, username: str) -> list[str]:
-        """Release 0.1.0 let names differ by case alone, so an exact match comes first."""
+        """Return the existing usernames that match this one in any letter case, with an exact match first.
+
+        There can be several, because release 0.1.0 allowed usernames that differ only in case.
+        """
         alike = (
             name for name in self.values_list("username", flat=True) if name_key(name) == name_key(username)
         )
@@ -35,7 +41,10 @@ class UserManager(BaseUserManager["User"]):
 
 
 class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
-    """Deactivated, never deleted: reads and the audit trail keep their author."""
+    """A user account.
+
+    It is deactivated and never deleted, so that reads and audit events keep their author.
+    """
 
     username = models.CharField(max_length=150, unique=True, validators=[UnicodeUsernameValidator()])
     role = models.CharField(max_length=16, choices=Role, default=Role.CLINICIAN)
@@ -43,9 +52,9 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
     created_at = models.DateTimeField(default=timezone.now)
     # The "Read blind" switch. While it is on, the results of cases that the user might read are hidden.
     reads_blind = models.BooleanField("read blind", default=True)
-    # When the user last saw metrics, which disclose the result of every case that was confirmed by then.
+    # When the user last saw metrics. Metrics reveal the result of every case that was confirmed by then.
     metrics_seen_at = models.DateTimeField(null=True, editable=False)
-    # Raised to end every session that the user has.
+    # Incrementing this counter ends all of the user's sessions.
     sign_outs = models.PositiveIntegerField(default=0, editable=False)
 
     # The issuer and subject of a user who signs in by OpenID Connect.
@@ -79,9 +88,10 @@ class User(AbstractBaseUser):  # type: ignore[django-manager-missing]
 
     @property
     def tokens_work_until(self) -> datetime | None:
-        """Return when this user's tokens stop working unless they sign in again, or None if they never do.
+        """Return when this user's tokens stop working unless they sign in again, or None for no limit.
 
-        A provider does not announce that someone has left, so only a sign-in shows that they have not.
+        The limit applies to single sign-on users. An identity provider does not report that someone has left,
+        so only a recent sign-in shows that they still have access.
         """
         if not self.uses_single_sign_on:
             return None

@@ -1,4 +1,4 @@
-"""DICOM nodes, counts of what they have sent, and pulls of earlier studies."""
+"""DICOM nodes, counts of the objects that they have sent, and pulls of past studies."""
 
 from django.core.exceptions import ValidationError
 from django.core.validators import MaxValueValidator, MinValueValidator, RegexValidator
@@ -21,7 +21,7 @@ RESTORED = "Paused because this site was restored from a backup."
 
 
 class Destination(models.Model):
-    """A system that CXRweb calls. While it is down or paused, everything that is owed to it waits."""
+    """A system that CXRweb sends data to. While it is down or paused, its deliveries wait."""
 
     paused = models.BooleanField(default=False)
     problem = models.TextField(blank=True, editable=False)
@@ -34,7 +34,11 @@ class Destination(models.Model):
 
 
 class Peer(Destination):
-    """A DICOM node. `sends` and `results_to` apply to the results of the images that it sends live."""
+    """A DICOM node, such as a PACS.
+
+    `sends` and `results_to` say which results are sent, and where, for the images that this node sends live
+    (that is, not in response to a pull).
+    """
 
     class Sends(models.TextChoices):
         NOTHING = "nothing", "Nothing"
@@ -77,12 +81,12 @@ class Peer(Destination):
 
     @property
     def recipient(self) -> "Peer":
-        """The node that receives the results of this node's images."""
+        """Return the node that receives the results for this node's images."""
         return self.results_to or self
 
     @property
     def routing(self) -> str:
-        """A description of where the results of this node's images go, and of whose results it receives."""
+        """Return a description of where this node's results go, and which nodes' results it receives."""
         where = f"to {self.results_to}" if self.results_to else "back to it"
         is_off = self.sends == self.Sends.NOTHING
         own = "Its images get no results" if is_off else f"{self.get_sends_display()} go {where}"
@@ -102,7 +106,10 @@ class Peer(Destination):
 
 
 class Traffic(models.Model):
-    """How many objects of one sender met one fate on one day. Reasons are fixed words, never a tag's."""
+    """The number of objects from one sender that had one outcome on one day.
+
+    `reason` is always text written by CXRweb, and never a value from a DICOM tag.
+    """
 
     class Outcome(models.TextChoices):
         STORED = "stored"
@@ -127,7 +134,10 @@ class Traffic(models.Model):
 
 
 class Pull(Job):
-    """A search of a node for earlier studies. They are fetched as a batch once an admin confirms."""
+    """A search of a DICOM node for past studies.
+
+    They are fetched as a batch once an admin confirms the list.
+    """
 
     peer = models.ForeignKey(Peer, models.CASCADE, related_name="pulls")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -147,7 +157,7 @@ class Pull(Job):
 
 
 class PullItem(models.Model):
-    """An accession number or a day that was asked for, or a study that was found."""
+    """One entry in a pull: an accession number or a day to look up, or a study that was found."""
 
     class State(models.TextChoices):
         FAILED = "failed", "Failed"
@@ -170,14 +180,14 @@ class PullItem(models.Model):
     reason = models.TextField(blank=True)
 
     tries = models.PositiveSmallIntegerField(default=0)
-    # How often our own receiver stopped during its C-MOVE.
+    # How many times CXRweb's own receiver stopped during a C-MOVE of this study.
     interruptions = models.PositiveSmallIntegerField(default=0)
     not_before = models.DateTimeField(null=True)
     # When the latest C-MOVE began, when it ended, and the node's error if it gave one.
     moved_at = models.DateTimeField(null=True)
     answered_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)
-    # What the receiver has done with the study's objects since then: see pull_arrivals.Arrival.
+    # The outcome of each object received since that C-MOVE began, as a list of `pull_arrivals.Arrival`.
     arrivals = models.JSONField(default=list)
 
     class Meta:
@@ -196,15 +206,19 @@ class PullItem(models.Model):
 
 
 class RequestedSeries(models.Model):
-    """A series that a pull has asked for. It holds only keyed hashes, so it can outlive the pull."""
+    """A series that a pull has requested.
+
+    It holds only keyed hashes, so it can be kept after the pull is gone.
+    """
 
     key = models.CharField(max_length=16, primary_key=True)
     moves = models.PositiveIntegerField(default=0)
-    # How often each instance has arrived in answer, by the key of its UID.
+    # How many times each instance has arrived in response, keyed by the hash of its SOP Instance UID.
     answers = models.JSONField(default=dict)
-    # An answer had a Move Originator, so an object without one is live.
+    # True once a response has included a Move Originator. From then on, an object without one is treated as
+    # live.
     is_marked = models.BooleanField(default=False)
-    # Its patient has been erased since it was asked for, so an answer is dropped.
+    # True if the patient was erased after the request, in which case late responses are dropped.
     is_erased = models.BooleanField(default=False)
     used_at = models.DateTimeField(default=timezone.now, db_index=True)
 

@@ -6,7 +6,7 @@ from classifier.models.frozen import WrittenOnce
 
 
 class Correction(WrittenOnce):
-    """A person's decision about whose images some uploads are. It is erased with the last of them."""
+    """A user's decision about the patient or details of some uploads. It is deleted with the last of them."""
 
     class Kind(models.TextChoices):
         CORRECTED = "corrected"
@@ -23,7 +23,7 @@ class Correction(WrittenOnce):
     uploads = models.ManyToManyField("Upload", related_name="corrections")
     # Whether it also applies to images of the same study that arrive later.
     whole_study = models.BooleanField(default=True)
-    # The values that replace the uploads' own, by field name.
+    # The values that replace the uploads' own values, keyed by field name.
     facts = models.JSONField(default=dict)
 
     class Meta:

@@ -1,4 +1,7 @@
-"""What is owed to other systems. Each is written with its cause, and is delivered at least once."""
+"""Events, webhooks, and deliveries to other systems.
+
+A delivery is created in the same transaction as its cause, and is sent at least once.
+"""
 
 import secrets
 from base64 import b64encode
@@ -19,7 +22,11 @@ from classifier.models.jobs import Job
 
 
 class Event(models.Model):
-    """It holds an id alone, so it outlives an erased case and unblinds nobody."""
+    """Something that happened, to be announced to webhooks.
+
+    It holds only the id of its subject, so it can be kept after a case is erased and reveals no result to a
+    blind reader.
+    """
 
     class Kind(models.TextChoices):
         SCORED = "scored"
@@ -40,7 +47,10 @@ def new_secret() -> str:
 
 
 def check_url(url: str) -> None:
-    """Django's own check would refuse a host without dots, as hospitals and containers have."""
+    """Validate a webhook's URL.
+
+    Django's `URLValidator` rejects host names without dots, which are common in hospitals and containers.
+    """
     with suppress(ValueError):
         parts = urlsplit(url)
         if (
@@ -63,14 +73,15 @@ class Webhook(Destination):
     scored = models.BooleanField("an image is scored", default=True)
     confirmed = models.BooleanField("a label is confirmed or changed", default=True)
     alert = models.BooleanField("an alert is raised", default=True)
-    # From its last Retry-After header, which may ask for a longer wait than `not_before` can hold.
+    # The time given by the last Retry-After header. It is separate from `not_before`, which cannot be set far
+    # ahead.
     retry_after = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         ordering = ["pk"]
 
     def __str__(self) -> str:
-        """Without the path, which may be a secret."""
+        """Return the webhook's number and host. The URL's path is left out, because it may be a secret."""
         return f"Webhook {self.pk} at {urlsplit(self.url).hostname}"
 
     def get_absolute_url(self) -> str:
@@ -88,7 +99,7 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
 
 
 class Delivery(Job):
-    """One DICOM object that a node is owed for one live upload, or one event that a webhook is owed."""
+    """One DICOM result object to send to a node for a live upload, or one event to send to a webhook."""
 
     class Status(models.TextChoices):
         # The upload's case has no result yet.

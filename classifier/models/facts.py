@@ -3,9 +3,9 @@ from django.db import models
 from classifier.models.fields import FoldedField
 from classifier.models.patients import FACT_LENGTH, UID_LENGTH
 
-# A sender can type these in place of the file's own values, and a correction can change them.
+# A sender can type these details to override the file's own values, and a correction can change them.
 TYPED_FACTS = ("patient_id", "accession", "site")
-# These tell apart two people who have the same patient id.
+# These details distinguish two people who have the same patient id.
 DISTINGUISHING_FACTS = ("issuer", "birth_key")
 # These come only from a DICOM header.
 STUDY_FACTS = (
@@ -23,7 +23,10 @@ STUDY_FACTS = (
 
 
 class ImageFacts(models.Model):
-    """The details of an image's patient and study. An upload states them, and a case derives them."""
+    """The details of an image's patient and study.
+
+    An upload stores them as they were received. A case derives them from its uploads and corrections.
+    """
 
     patient_id = models.CharField(max_length=FACT_LENGTH, blank=True)
     accession = models.CharField(max_length=FACT_LENGTH, blank=True)

@@ -6,14 +6,17 @@ from classifier.identifiers import fold
 
 
 class KeyedForeignKey(models.ForeignKey):
-    """Its column is `<name>_key`, which leaves `patient_id` to mean what it does in a hospital."""
+    """A foreign key whose column is `<name>_key`, so that `patient_id` can mean the hospital's patient id."""
 
     def get_attname(self) -> str:
         return f"{self.name}_key"
 
 
 class FoldedField(models.TextField):
-    """Other fields' text without case or accents, for search. Neither database folds all scripts itself."""
+    """A copy of other fields' text without letter case or accents, for searching.
+
+    Neither SQLite nor PostgreSQL can do this normalisation for all writing systems.
+    """
 
     def __init__(self, *, of: tuple[str, ...], **options: Any) -> None:
         self.of = of

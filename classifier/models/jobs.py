@@ -10,7 +10,10 @@ class JobStatus(models.TextChoices):
 
 
 class Job(models.Model):
-    """Work that one worker at a time holds under a lease: see services/shared/jobs.py."""
+    """A unit of background work that one worker at a time claims with a lease.
+
+    See services/shared/jobs.py.
+    """
 
     status = models.CharField(max_length=8, choices=JobStatus, default=JobStatus.QUEUED)
     reason = models.TextField(blank=True)
@@ -28,13 +31,14 @@ class Job(models.Model):
 
 
 class Backfill(Job):
-    """A pass over the past cases in a range of keys. It is deleted when it is done."""
+    """A job that processes the past cases in a range of primary keys. It is deleted when it is done."""
 
     RANGE = 500
 
-    # The version to score them with. Without one, the pass reads their originals' identities.
+    # The version to score the cases with. If it is null, the job reads patient details from their original
+    # files.
     version = models.ForeignKey("ModelVersion", models.CASCADE, null=True, related_name="backfills")
-    # Only its cases, where one is named.
+    # If this is set, only the cases in this validation are processed.
     validation = models.ForeignKey("Validation", models.CASCADE, null=True, related_name="backfills")
     after = models.BigIntegerField()
     last = models.BigIntegerField(null=True)
@@ -44,7 +48,7 @@ class Backfill(Job):
 
 
 class CachedPicture(Job):
-    """A case's picture for the viewer, which a worker makes on request and the sweep may drop."""
+    """A cached image for the viewer, which a worker creates on request and the sweep may evict."""
 
     case = models.OneToOneField("Case", models.CASCADE, related_name="cached_picture")
     size = models.BigIntegerField(default=0)
@@ -58,7 +62,7 @@ class CachedPicture(Job):
 
 
 class ShadowJob(Job):
-    """One case that a version has yet to score in its own process. It is deleted unless it fails."""
+    """A job to score one case with a shadow version. It is deleted on success and kept on failure."""
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="shadow_jobs", db_index=False)
     version = models.ForeignKey("ModelVersion", models.CASCADE, related_name="shadow_jobs")
@@ -72,7 +76,7 @@ class ShadowJob(Job):
 
 
 class FailureStreak(models.Model):
-    """How many times in a row a version has failed in its own process. A success or a retry deletes it."""
+    """How many times in a row a shadow version has failed. A success or a retry deletes the row."""
 
     PAUSED_AT = 5
 

@@ -5,16 +5,20 @@ from django.utils import timezone
 from classifier.models.accounts import User
 from classifier.models.patients import FACT_LENGTH
 
-# A device's name with its station's.
+# Long enough for a room's name, which is a device name and a station name.
 ROOM_LENGTH = 300
 
 
 class Change(models.Model):
-    """A case's latest change. Database triggers write these, with keys that rise in the order of commits."""
+    """The latest change to a case.
+
+    Database triggers write these rows, whose keys increase in commit order.
+    """
 
     case = models.UUIDField(unique=True)
     gone = models.BooleanField()
-    # For monitoring, which clears that of a case that has gone.
+    # The case's date, which tells monitoring which week to recompute. Monitoring clears it once the case is
+    # gone.
     date = models.DateField(null=True)
 
     def __str__(self) -> str:
@@ -22,10 +26,10 @@ class Change(models.Model):
 
 
 class StaleDay(models.Model):
-    """A day whose weekly figures are out of date, because a case has left it or has changed room.
+    """A day whose weekly figures are out of date, because a case has moved to another date or room.
 
-    A database trigger writes these, because `Change` holds only a case's present date. Monitoring adds the
-    weeks that it leaves to its next round.
+    A database trigger writes these rows, because `Change` holds only a case's current date. Monitoring also
+    adds rows for the weeks that it postpones to its next run.
     """
 
     date = models.DateField()
@@ -35,7 +39,10 @@ class StaleDay(models.Model):
 
 
 class Rescoring(models.Model):
-    """The scoring of one room's baseline images by a new model. Drift detection waits for it there."""
+    """Tracks a new model's scoring of one room's baseline images.
+
+    Drift detection for the room waits until it is done.
+    """
 
     version = models.ForeignKey("ModelVersion", models.CASCADE, related_name="+")
     device = models.CharField(max_length=FACT_LENGTH, blank=True)
@@ -50,7 +57,7 @@ class Rescoring(models.Model):
 
 
 class Departure(models.Model):
-    """A user or a node that knew of a case id, and so must be told when that case has gone."""
+    """Records that a user or DICOM node knew a case's id, so the change feed can say that it is gone."""
 
     case = models.UUIDField(db_index=True)
     user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
@@ -85,10 +92,11 @@ class WeeklyTally(models.Model):
 
     # The make and model of a room's device.
     device = models.CharField(max_length=FACT_LENGTH, blank=True)
-    # The scored images whose radiology report gives a label for pneumonia, and those whose report hedges.
+    # The number of scored images whose radiology report has a label for pneumonia, and the number whose
+    # report is uncertain about it.
     reports = models.PositiveIntegerField(default=0)
     uncertain_reports = models.PositiveIntegerField(null=True, default=0)
-    # Each is an `Estimate` against the reports that do not hedge, and is null if `reports` is 0.
+    # Each is an `Estimate` measured against the reports that are not uncertain. It is null if `reports` is 0.
     agreement = models.JSONField(null=True)
     sensitivity = models.JSONField(null=True)
     specificity = models.JSONField(null=True)
@@ -103,7 +111,7 @@ class WeeklyTally(models.Model):
 
 
 class ReportedWeek(models.Model):
-    """Whether the model agreed with each of one week's reports, packed so that it is quick to read."""
+    """Whether the model agreed with each radiology report in one week, packed for fast reading."""
 
     week = models.DateField(primary_key=True)
     # An array of `stats.fall_review.OUTCOME`.
@@ -133,17 +141,20 @@ class Alert(models.Model):
         CLEARED = "cleared", "Over"
 
     kind = models.CharField(max_length=16, choices=Kind)
-    # What distinguishes it from others of its kind: the room, the DICOM node, the webhook or the process.
+    # What the alert is about: a room, a DICOM node, a webhook or a process. It distinguishes alerts of one
+    # kind.
     subject = models.CharField(max_length=ROOM_LENGTH, blank=True)
     device = models.CharField(max_length=FACT_LENGTH, blank=True)
-    # Null if the alert is not about one room. Those of release 0.2.0 apply to all rooms with their device.
+    # Null if the alert is not about one room. Alerts from release 0.2.0 apply to every room with their
+    # device.
     station = models.CharField(max_length=FACT_LENGTH, blank=True, null=True)  # noqa: DJ001
     message = models.TextField()
     since = models.DateField()
     cases = models.ManyToManyField("Case", related_name="alerts")
     # For a misfiled result: the upload whose header names the study to clean up.
     upload = models.ForeignKey("Upload", models.SET_NULL, null=True, related_name="alerts")
-    # The key of the first changed film on that day, and of the site's last film when the alert ended.
+    # Primary keys of the first affected case on the day `since`, and of the site's newest case when the alert
+    # ended.
     first_case = models.BigIntegerField(default=0)
     last_case = models.BigIntegerField(default=0)
     # For a fall in agreement with reports: the model version, the measure, its baseline and its last day.

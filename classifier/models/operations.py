@@ -18,13 +18,16 @@ class SiteSettings(models.Model):
     keep_originals_days = models.PositiveSmallIntegerField(
         "days to keep originals", null=True, blank=True, validators=[MinValueValidator(1)]
     )
-    # Until SQLite has been able to empty its write-ahead log after an erasure.
+    # True from an erasure until SQLite's write-ahead log, which still holds the erased rows, has been
+    # emptied.
     log_holds_erased = models.BooleanField(default=False, editable=False)
-    # The last `Change` that monitoring has taken in.
+    # The key of the last `Change` that monitoring has processed.
     monitored_change = models.BigIntegerField(default=0, editable=False)
-    # The last `Change` key before the site was restored from a backup. An older cursor has to start again.
+    # The last `Change` key before the site was restored from a backup. A client with an older cursor must
+    # read the change feed from the start.
     restored_change = models.BigIntegerField(default=0, editable=False)
-    # Not the secret key: pseudonyms and the held-out patients must survive a restore or a new key.
+    # This is separate from SECRET_KEY, because pseudonyms and the held-out set must stay the same after a
+    # restore or a change of that key.
     pseudonym_salt = models.CharField(max_length=64, default=random_salt, editable=False)
 
     class Meta:
@@ -39,7 +42,7 @@ class SiteSettings(models.Model):
 
 
 def _has_recent_heartbeat() -> Q:
-    # A time in the future is from before the clock was set back.
+    # A heartbeat far in the future was recorded before the clock was set back, so it does not count.
     return Q(seen_at__gt=Now() - settings.LEASE, seen_at__lt=Now() + settings.LEASE)
 
 
@@ -60,7 +63,10 @@ class ProcessQuerySet(models.QuerySet["Process"]):
 
 
 class Process(models.Model):
-    """One run of `web`, `sweep`, `dicom`, `hl7` or `worker`. It is kept until another replaces it."""
+    """One run of the `web`, `sweep`, `dicom`, `hl7` or `worker` command.
+
+    It is kept until another replaces it.
+    """
 
     class Part(models.TextChoices):
         WEB = "web", "web server"
@@ -105,7 +111,7 @@ class WorkerQuerySet(models.QuerySet["Worker"]):
 
 
 class Worker(models.Model):
-    """One process of a worker's pool. Its id is the claim that it puts on the work that it takes."""
+    """One process in a worker's pool. Its id is stored in the `claim` field of the jobs that it takes."""
 
     id = models.UUIDField(primary_key=True)
     node = models.CharField(max_length=300)
@@ -127,10 +133,10 @@ class Worker(models.Model):
 
 
 class Submission(models.Model):
-    """A form that has been acted on, so that a double click or a reload does not act again."""
+    """A processed form submission, recorded so that a double click or reload does not repeat it."""
 
     key = models.CharField(max_length=64, primary_key=True)
-    # Where its reply led. Empty while the first is still being handled.
+    # The URL that the submission redirected to. It is empty while the submission is still being processed.
     location = models.TextField(blank=True)
     created_at = models.DateTimeField(default=timezone.now)
 
@@ -139,7 +145,10 @@ class Submission(models.Model):
 
 
 class PendingRemoval(models.Model):
-    """The start of storage keys that no case owns, or may not. The sweep deletes them when it falls due."""
+    """A storage key prefix whose files the sweep deletes at `due_at`.
+
+    The files either belong to no case, or belong to a new case that has not been committed yet.
+    """
 
     prefix = models.CharField(max_length=100, primary_key=True)
     due_at = models.DateTimeField()

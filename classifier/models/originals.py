@@ -12,18 +12,18 @@ def is_short_id(text: str) -> bool:
 
 
 def id_range(start: str) -> tuple[UUID, UUID]:
-    """The first and the last id that start so."""
+    """Return the lowest and the highest UUID that begin with these hex digits."""
     digits = start.replace("-", "")
     return UUID(digits.ljust(32, "0")), UUID(digits.ljust(32, "f"))
 
 
 class Original(models.Model):
-    """A file as it was sent. Outside the database it is known only by `uuid`."""
+    """A file exactly as it was received. URLs and storage keys identify it only by `uuid`."""
 
     uuid = models.UUIDField(default=uuid4, unique=True, editable=False)
     sha256 = models.CharField(max_length=64, unique=True)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
-    # Empty until a worker has decoded it.
+    # A hash of the decoded pixels. It is empty until a worker has decoded the file.
     pixel_hash = models.CharField(max_length=64, blank=True, db_index=True)
     original_removed = models.BooleanField(default=False)
 
@@ -43,6 +43,9 @@ class Original(models.Model):
 
 
 class Copy(Original):
-    """Another file of a case's image. Its id, which its sender was given, leads to that case."""
+    """Another file that holds the same image as a case.
+
+    Its id, which its sender was given, finds that case.
+    """
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="copies")

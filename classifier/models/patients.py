@@ -8,9 +8,10 @@ HELD_OUT_ONE_IN = 5
 
 
 class Patient(models.Model):
-    """One person. The ids that they are known by are on their cases, and are erased with those."""
+    """One person. Their hospital patient ids are stored on their cases, and are erased with those cases."""
 
-    # Gives the pseudonym, and by its remainder whether local training may see the patient.
+    # The pseudonym is made from this key. Its remainder modulo `HELD_OUT_ONE_IN` decides whether the patient
+    # is held out of local training.
     key = models.BigIntegerField(primary_key=True)
 
     def __str__(self) -> str:

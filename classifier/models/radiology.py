@@ -23,7 +23,7 @@ class ReportRoute(models.TextChoices):
 
 
 class ReportOutcome(models.TextChoices):
-    """What became of a report, or of a message that held none."""
+    """The outcome of receiving a report, or a message that contained no report."""
 
     MATCHED = "matched", "Matched to an image"
     WAITING = "waiting", "Waiting for its image"
@@ -55,12 +55,12 @@ def random_place() -> float:
 
 
 class RadiologyReport(models.Model):
-    """One version of a study's report. A later version supersedes it, and is kept beside it."""
+    """One version of a study's radiology report. It is kept when a later version supersedes it."""
 
     uuid = models.UUIDField(default=uuid4, unique=True)
-    # A keyed hash of what was received, by which a repeat is recognised.
+    # A keyed hash of everything that was received, used to recognise a repeat.
     digest = models.CharField(max_length=32, unique=True)
-    # A keyed hash of the text alone, by which a copy that came by another route is recognised.
+    # A keyed hash of the text alone, used to recognise the same report arriving by another route.
     wording = models.CharField(max_length=16, blank=True)
     route = models.CharField(max_length=8, choices=ReportRoute)
     # The users who have sent or imported it, and so cannot read its images blind.
@@ -78,16 +78,17 @@ class RadiologyReport(models.Model):
     match = models.CharField(max_length=20, choices=ReportOutcome, default=ReportOutcome.WAITING)
     unmatched_since = models.DateTimeField(null=True, default=timezone.now)
 
-    # These are derived from the text: see services/radiology/extraction.py.
-    # The fingerprint of the rules that read the text. It is empty if there is no text to read again.
+    # The following fields are derived from the text: see services/radiology/extraction.py. `rules` is the
+    # fingerprint of the extraction rules that were used, and is empty if there is no text to extract from
+    # again.
     rules = models.CharField(max_length=32, blank=True, db_index=True)
     extracted = models.JSONField(default=dict)
-    # The start and end of the deciding sentence in the text, by finding.
+    # For each finding, the start and end offsets of the sentence that decided its label.
     sentences = models.JSONField(default=dict)
     # True if the text adds to the earlier version instead of replacing it.
     is_addendum = models.BooleanField(default=False)
 
-    # Its place in the random order in which spot checks take reports.
+    # The report's position in the random order in which reports are drawn for spot checks.
     place = models.FloatField(default=random_place, db_index=True)
     unreadable = models.CharField(max_length=20, choices=ReportOutcome, blank=True)
     text_removed = models.BooleanField(default=False)
@@ -108,7 +109,7 @@ class RadiologyReport(models.Model):
 
 
 class ReportKey(models.Model):
-    """One of a report's identifiers, in the normalised form by which images and erasures find it."""
+    """One of a report's identifiers, normalised so that image matching and erasure can look the report up."""
 
     report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="keys")
     key = models.CharField(max_length=KEY_LENGTH, db_index=True)
@@ -118,7 +119,10 @@ class ReportKey(models.Model):
 
 
 class LabelCorrection(models.Model):
-    """A reviewer's statement of what one version of a report says about a finding. The latest one counts."""
+    """A reviewer's correction of one finding's label in one version of a report.
+
+    The latest correction applies.
+    """
 
     report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="corrections")
     finding = models.ForeignKey(Finding, models.PROTECT, related_name="+", db_index=False)
@@ -135,16 +139,16 @@ class LabelCorrection(models.Model):
 
 
 class CaseReport(models.Model):
-    """What the versions of a case's report add up to: see services/radiology/versions.py.
+    """The combined labels from all versions of a case's radiology report: see services/radiology/versions.py.
 
     A case has no row if it has no report, or if its report has been withdrawn.
     """
 
     case = models.OneToOneField("Case", models.CASCADE, primary_key=True, related_name="reported")
     report = models.ForeignKey(RadiologyReport, models.CASCADE, related_name="current_for")
-    # The latest time at which any version that counts can have been written.
+    # The latest possible time at which any of the report versions in use was written.
     written_at = models.DateTimeField()
-    # A `ReportLabel` for the code of each finding that the report decides.
+    # Maps the code of each finding that the report has a label for to its `ReportLabel`.
     labels = models.JSONField(default=dict)
 
     def __str__(self) -> str:
@@ -152,13 +156,14 @@ class CaseReport(models.Model):
 
 
 class SpotCheck(models.Model):
-    """A report that was drawn at random for a reviewer, and how well its labels had been extracted."""
+    """A report drawn at random for a reviewer to check, with the extracted and the checked labels."""
 
     report = models.OneToOneField(RadiologyReport, models.CASCADE, related_name="spot_check")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
     drawn_at = models.DateTimeField(default=timezone.now)
     checked_at = models.DateTimeField(null=True)
-    # What the rules gave when the report was drawn, so that phrases added afterwards cannot flatter them.
+    # The labels as extracted when the report was drawn, so that phrases added later cannot inflate the
+    # measured accuracy.
     extracted = models.JSONField(default=dict)
     checked = models.JSONField(default=dict)
 
@@ -186,7 +191,7 @@ class PhraseList(models.Model):
 
 
 class DiscardedReport(models.Model):
-    """The digest of a report that was not kept. It is held for a while, so that a repeat counts once."""
+    """The digest of a discarded report. It is kept for a while, so that a repeat is not counted again."""
 
     digest = models.CharField(max_length=32, primary_key=True)
     discarded_at = models.DateTimeField(default=timezone.now, db_index=True)
@@ -196,7 +201,7 @@ class DiscardedReport(models.Model):
 
 
 class ReportTally(models.Model):
-    """How many reports or messages have had one outcome on arrival by one route, or have expired."""
+    """The number of reports or messages with one outcome, such as matched or expired, for one route."""
 
     route = models.CharField(max_length=8, choices=ReportRoute)
     outcome = models.CharField(max_length=20, choices=ReportOutcome)

@@ -26,7 +26,10 @@ class ReferenceQuerySet(models.QuerySet["Reference"]):
 
 
 class Reference(models.Model):
-    """What one source said about a case. It supersedes that source's last answer to the same question."""
+    """A reference label for a case from one source: reading, an import or a PCR test.
+
+    It supersedes the same source's previous label for the same case and finding.
+    """
 
     class Source(models.TextChoices):
         READING = "reading"
@@ -66,9 +69,9 @@ class Reference(models.Model):
 
 
 class CaseFinding(models.Model):
-    """What a case's reads and references add up to for one finding: see services/reading/references.py.
+    """A summary of a case's reads and reference labels for one finding: see services/reading/references.py.
 
-    The case's own columns hold the same summary for its three-class label.
+    The same summary for the three-class label is stored in the case's own columns.
     """
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="findings", db_index=False)

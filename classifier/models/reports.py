@@ -14,10 +14,10 @@ class FrozenExport(WrittenOnce):
     """The CSV from which a report's figures were computed. Only erasure changes it, by removing rows."""
 
     header = models.TextField()
-    # These describe the export as it was frozen.
+    # The number of cases and the checksum at the time when the export was frozen.
     cases = models.PositiveIntegerField()
     sha256 = models.CharField(max_length=64)
-    # What its results are about.
+    # The findings that the export's results refer to.
     findings = models.ManyToManyField("Finding", related_name="+")
 
     def __str__(self) -> str:
@@ -54,7 +54,8 @@ class Report(WrittenOnce):
     validation = models.ForeignKey(Validation, models.PROTECT, null=True, related_name="reports")
     # Null for a report that the dashboard of release 0.2.0 or earlier froze.
     export = models.OneToOneField(FrozenExport, models.PROTECT, null=True, related_name="report")
-    # The cases whose results it discloses, although they were hidden from blind readers when it was frozen.
+    # The cases whose results the report reveals, although they were hidden from blind readers when it was
+    # frozen.
     unconfirmed_cases = models.ManyToManyField(Case, related_name="reports")
     seen_by = models.ManyToManyField(User, related_name="seen_reports")
 
@@ -69,7 +70,7 @@ class Report(WrittenOnce):
 
 
 class Withdrawal(WrittenOnce):
-    """A withdrawn report stays readable, under this."""
+    """The withdrawal of a validation report. The report stays readable, with a notice of the withdrawal."""
 
     report = models.OneToOneField(Report, models.CASCADE, primary_key=True, related_name="withdrawal")
     user = models.ForeignKey(User, models.PROTECT, related_name="+")
@@ -81,7 +82,7 @@ class Withdrawal(WrittenOnce):
 
 
 class KeptHeadline(models.Model):
-    """A large site's unfiltered metrics, counted in the background: see services/metrics/kept.py."""
+    """A large site's unfiltered metrics, cached by a background task: see services/metrics/kept.py."""
 
     target = models.CharField(max_length=32, primary_key=True)
     counted_at = models.DateTimeField()

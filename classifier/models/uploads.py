@@ -20,12 +20,12 @@ class BatchQuerySet(models.QuerySet["Batch"]):
 
 
 class Batch(models.Model):
-    """Files sent together. It has a number and no name, since a folder's name can give its labels away."""
+    """Files that were uploaded together. It has no name, because a folder's name can reveal its labels."""
 
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="batches")
     created_at = models.DateTimeField(default=timezone.now)
     expected = models.PositiveIntegerField(default=0)
-    # Keyed hashes of the paths of the archives whose members `expected` includes.
+    # Keyed hashes of the paths of the archives whose files are already counted in `expected`.
     archives = models.JSONField(default=list)
     blind = models.BooleanField(default=False)
     site = models.CharField(max_length=FACT_LENGTH, blank=True)
@@ -45,7 +45,10 @@ class Batch(models.Model):
 
 class UploadQuerySet(models.QuerySet["Upload"]):
     def known_to(self, user: User) -> Self:
-        """Return all uploads for a reviewer. A clinician has their own, and those of their DICOM nodes."""
+        """Return the uploads that the user may see.
+
+        A reviewer sees all of them. A clinician sees their own and those from their DICOM nodes.
+        """
         if user.is_reviewer:
             return self
         peers = list(user.peers.values_list("pk", flat=True))
@@ -53,10 +56,10 @@ class UploadQuerySet(models.QuerySet["Upload"]):
 
 
 class Upload(ImageFacts):
-    """One arrival of one file: who sent it and how, what its header said, and what was typed.
+    """One receipt of one file: who sent it and how, the details in its header, and any typed details.
 
-    `patient_id`, `accession` and `site` hold the typed value if there was one, and otherwise the header's.
-    Only erasure changes what was received. A correction is a record of its own.
+    `patient_id`, `accession` and `site` hold the typed value if there was one, and otherwise the header's
+    value. Only erasure changes the received details. Corrections are stored separately, as `Correction` rows.
     """
 
     class Route(models.TextChoices):
@@ -79,9 +82,9 @@ class Upload(ImageFacts):
     # Empty for a user's upload from before release 0.3.0.
     route = models.CharField(max_length=8, choices=Route, blank=True)
     created_at = models.DateTimeField(default=timezone.now)
-    # It often contains the patient's name.
+    # The file's path as it was sent, which often contains the patient's name.
     path = models.CharField(max_length=NAME_LENGTH)
-    # The path's last part, folded for matching against label sheets.
+    # The file name without its folders, in lower case, for matching against label sheets.
     match_name = models.CharField(max_length=NAME_LENGTH, db_index=True)
     folded_path = FoldedField(of=("path",))
     sha256 = models.CharField(max_length=64, blank=True)
@@ -97,17 +100,17 @@ class Upload(ImageFacts):
     # The sender confirmed that the typed id is right although the files name several patients.
     same_patient = models.BooleanField(default=False)
 
-    # The remaining fields say what became of the upload.
+    # The remaining fields record the outcome of the upload.
     case = models.ForeignKey("Case", models.CASCADE, null=True, related_name="uploads")
     outcome = models.CharField(max_length=10, choices=Outcome)
-    # Why it made no case or, for a duplicate, which of its details were not taken.
+    # Why the upload created no case or, for a duplicate, which of its details were not applied to the case.
     reason = models.TextField(blank=True)
     # False if the case is filed under a patient whom this sender did not name.
     shows_case = models.BooleanField(default=True)
 
     objects = UploadQuerySet.as_manager()
 
-    is_open: Any  # from `batches.files_of`
+    is_open: Any  # Annotated by `batches.files_of`.
 
     class Meta:
         ordering = ["pk"]
@@ -154,7 +157,10 @@ class LabelSheetQuerySet(models.QuerySet["LabelSheet"]):
 
 
 class LabelSheet(models.Model):
-    """A sheet between its preview and its import. It holds patient data, so it is soon deleted."""
+    """An uploaded spreadsheet that is waiting to be imported.
+
+    It holds patient data, so it is soon deleted.
+    """
 
     uuid = models.UUIDField(default=uuid4, unique=True)
     user = models.ForeignKey(User, models.CASCADE, related_name="+")
@@ -163,14 +169,15 @@ class LabelSheet(models.Model):
     header_row = models.PositiveIntegerField(default=1)
     rows = models.JSONField()
     choices = models.JSONField(default=dict)
-    # For a sheet of scores: the model that gave them.
+    # For a sheet of scores: the model that produced them.
     model = models.JSONField(null=True)
-    # The digest of what the latest preview promised to write.
+    # A digest of the changes that the latest preview showed.
     previewed = models.CharField(max_length=64, blank=True)
     of_radiology_reports = models.BooleanField(default=False)
     # For a sheet of radiology reports: what its latest preview showed, or what its import did.
     report_outcomes = models.JSONField(null=True)
-    # Such a sheet is large, so it has this compressed table in place of `header` and `rows`.
+    # A sheet of radiology reports is large, so it is stored compressed here instead of in `header` and
+    # `rows`.
     packed_table = models.BinaryField(default=b"")
 
     objects = LabelSheetQuerySet.as_manager()
@@ -188,7 +195,7 @@ class LabelSheet(models.Model):
 
 
 class Search(models.Model):
-    """Search text may be a patient's id, so a URL holds only this row's key, and the row is soon deleted."""
+    """The text of a search, stored briefly so that URLs can hold this row's key and never a patient id."""
 
     key = models.CharField(max_length=16, unique=True)
     user = models.ForeignKey(User, models.CASCADE, related_name="searches")

@@ -1,4 +1,4 @@
-"""A planned study: its plan, its locked cohort, and its own reading, which leaves routine reading alone."""
+"""Validation studies: their plans, locked cohorts and reads, which are separate from routine reading."""
 
 from collections import Counter
 from typing import Self
@@ -43,13 +43,13 @@ class Validation(models.Model):
     seed = models.PositiveIntegerField(default=1, validators=[MaxValueValidator(2**31 - 1)])
     one_film_a_patient = models.BooleanField(default=False)
     versions = models.ManyToManyField("ModelVersion", related_name="validations")
-    # The codes of the findings that it asks about.
+    # The codes of the findings that the validation measures.
     targets = models.JSONField(default=default_targets)
     reference = models.CharField(max_length=16, choices=Standard, default=Standard.READERS)
     reads_required = models.PositiveSmallIntegerField(
         "reads per image", default=1, validators=[MinValueValidator(1), MaxValueValidator(MOST_READS)]
     )
-    # Each is the fields of a `stats.planning.Criterion`.
+    # The acceptance criteria, each as the fields of a `stats.planning.Criterion`.
     criteria = models.JSONField(default=list, blank=True)
     prevalence = models.FloatField(
         default=0.3, validators=[MinValueValidator(0.001), MaxValueValidator(0.999)]
@@ -57,9 +57,10 @@ class Validation(models.Model):
 
     started_at = models.DateTimeField(null=True, editable=False)
     closed_at = models.DateTimeField(null=True, editable=False)
-    # Scores that were imported after this do not count. It is the start, unless an amendment has moved it.
+    # Scores imported after this time do not count. It is the validation's start time, unless an amendment
+    # moved it.
     imports_until = models.DateTimeField(null=True, editable=False)
-    # The findings that each model could be measured on at that time, by the `key` of its version.
+    # The findings that each model could be measured on at `imports_until`, keyed by `ModelVersion.key`.
     model_findings = models.JSONField(default=dict, editable=False)
     # The plan in words, how the cohort was drawn, and their checksum, as they were at the start.
     locked = models.JSONField(default=dict, editable=False)
@@ -88,7 +89,7 @@ class Validation(models.Model):
 
     @property
     def by_readers(self) -> bool:
-        """Return whether its own readers make its reference."""
+        """Return whether the reference standard comes from the validation's own readers."""
         return self.reference == self.Standard.READERS
 
     @property
@@ -110,13 +111,16 @@ class ParticipantQuerySet(models.QuerySet["Participant"]):
 
 
 class Participant(models.Model):
-    """From the start until they finish, the validation's cases do not exist for them anywhere else."""
+    """A reader or adjudicator in a validation.
+
+    From the validation's start until they finish, its cases are hidden from them everywhere else in CXRweb.
+    """
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="participants")
     user = models.ForeignKey(User, models.PROTECT, related_name="participations")
     reads = models.BooleanField(default=False)
     adjudicates = models.BooleanField(default=False)
-    # In reports and exports, in place of their name.
+    # Reports and exports show this number instead of the participant's name.
     number = models.PositiveSmallIntegerField()
     finished_at = models.DateTimeField(null=True)
 
@@ -136,15 +140,16 @@ class CohortCase(models.Model):
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="members")
     case = models.ForeignKey("Case", models.CASCADE, related_name="memberships")
     exclusion = models.TextField(blank=True)
-    # The answer that counts for each finding, by its code: what the validation's own reads add up to, or
-    # what the chosen source said when the references were locked.
+    # The reference answer for each finding, keyed by its code. It is the combined result of the validation's
+    # own reads, or the chosen source's answer at the time when the references were locked.
     reference = models.JSONField(default=dict)
-    # These are locked with the references, so that correcting a patient cannot change the result unseen.
+    # The next two fields are locked with the references, so that a later patient correction cannot silently
+    # change the results.
     patient_key = models.BigIntegerField(default=0)
-    # Why a model's result does not count, as a standing, by the `key` of its version.
+    # The reason (a `Standing`) why each excluded model's result does not count, keyed by `ModelVersion.key`.
     left_out = models.JSONField(default=dict)
     disputed = models.BooleanField(default=False)
-    # Participants who could have seen a result, a label or a colleague's read of it.
+    # The participants who could have seen this case's result, its label or a colleague's read of it.
     seen_by = models.ManyToManyField(User, related_name="+")
 
     class Meta:
@@ -174,7 +179,7 @@ class RemovedCase(models.Model):
 
     @staticmethod
     def record(user: User | None, members: "models.QuerySet[CohortCase]", cause: "RemovedCase.Cause") -> None:
-        """Record that these members are about to be deleted with their cases, and amend their validations."""
+        """Record that these cohort cases are about to be deleted, and amend their validations."""
         leaving = list(members.values_list("validation", "case__uuid"))
         RemovedCase.objects.bulk_create(
             RemovedCase(validation_id=pk, case=case, cause=cause) for pk, case in leaving
@@ -186,17 +191,23 @@ class RemovedCase(models.Model):
 
 class TaskQuerySet(models.QuerySet["Task"]):
     def pending(self) -> Self:
-        """Leave out the tasks of excluded cases, which are kept in case the exclusion is undone."""
+        """Return the unfinished tasks, except those of excluded cases.
+
+        An excluded case keeps its tasks, because the exclusion may be undone.
+        """
         return self.filter(done=False, member__exclusion="")
 
 
 class Task(models.Model):
-    """A case that a participant is to read or to adjudicate. A dispute has one for each who may decide it."""
+    """A case that a participant has to read or adjudicate.
+
+    A disputed case has one task for each participant who may adjudicate it.
+    """
 
     member = models.ForeignKey(CohortCase, models.CASCADE, related_name="tasks")
     participant = models.ForeignKey(Participant, models.CASCADE, related_name="tasks")
     kind = models.CharField(max_length=16, choices=BaseRead.Kind, default=BaseRead.Kind.READ)
-    # Its place in that participant's own shuffled order.
+    # The task's position in the participant's own shuffled order.
     place = models.FloatField()
     done = models.BooleanField(default=False)
     skipped_at = models.DateTimeField(null=True)
@@ -237,10 +248,10 @@ class ValidationRead(BaseRead):
 
 
 class Amendment(WrittenOnce):
-    """A change that was made after the start. Every later report lists it."""
+    """A change made to a validation after it started. Every later report lists it."""
 
     validation = models.ForeignKey(Validation, models.CASCADE, related_name="amendments")
-    # Null for a change that CXRweb made by itself, such as joining two copies of an image.
+    # Null for a change that CXRweb made automatically, such as merging two copies of an image.
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
     at = models.DateTimeField(default=timezone.now)
     change = models.TextField()

@@ -13,19 +13,19 @@ from classifier.vendor_results import LONGEST_NAME, Concept, Said, Statement
 
 
 class VendorProduct(models.Model):
-    """One software version of a vendor's product, with the parts of its mapping that all concepts share."""
+    """One software version of a vendor's product, with the mapping settings shared by its concepts."""
 
     version = models.OneToOneField(ModelVersion, models.PROTECT, primary_key=True, related_name="product")
     manufacturer = models.CharField(max_length=LONGEST_NAME, blank=True)
     name = models.CharField(max_length=LONGEST_NAME, blank=True)
     software_version = models.CharField(max_length=LONGEST_NAME, blank=True)
-    # This is the same for every software version of the product.
+    # An identifier that all software versions of the product share.
     family = models.CharField(max_length=64, db_index=True)
 
     suspected_is_positive = models.BooleanField(default=True)
     unmentioned_is_absent = models.BooleanField(default=False)
     mapped_at = models.DateTimeField(null=True)
-    # While a changed mapping is being applied, this is the key of the last case that has been done.
+    # While a changed mapping is being applied, the primary key of the last case that has been updated.
     applied_up_to = models.BigIntegerField(null=True)
 
     received = models.PositiveBigIntegerField(default=0)
@@ -47,23 +47,23 @@ class VendorProduct(models.Model):
 
 
 class VendorConcept(models.Model):
-    """Something that a product has reported on, and the finding that it maps to, if any."""
+    """A concept in a product's reports, such as "nodule", and the site's finding that it maps to, if any."""
 
     product = models.ForeignKey(VendorProduct, models.CASCADE, related_name="concepts", db_index=False)
     key = models.CharField(max_length=LONGEST_NAME)
     name = models.CharField(max_length=LONGEST_NAME)
 
     finding = models.ForeignKey(Finding, models.PROTECT, null=True, related_name="+")
-    # False while `finding` follows from the concept's code, and not from an admin's choice.
+    # True if an admin chose `finding`, and False if it was inferred from the concept's code.
     is_chosen = models.BooleanField(default=False)
     # True until an admin saves the mapping after the concept has first arrived.
     is_new = models.BooleanField(default=True)
-    # These three are on the product's own scale. They are either all known or all None.
+    # The score range and the threshold, on the product's own scale. Either all three are set or all are None.
     lowest = models.FloatField(null=True)
     highest = models.FloatField(null=True)
     threshold = models.FloatField(null=True)
 
-    # What has arrived, which helps an admin to choose the scale.
+    # A summary of the scores received so far, which helps an admin to choose the scale.
     numbers_seen = models.PositiveBigIntegerField(default=0)
     lowest_seen = models.FloatField(null=True)
     highest_seen = models.FloatField(null=True)
@@ -89,29 +89,29 @@ class VendorConcept(models.Model):
         return self.is_new and not self.finding_id
 
     def share_of(self, number: float | None) -> float | None:
-        """Return a number on the scale from 0 to 1, or None if the product's own scale is not known."""
+        """Convert a score from the product's scale to the range 0 to 1. Return None if either is unknown."""
         if number is None or self.lowest is None or self.highest is None:
             return None
         return round((number - self.lowest) / (self.highest - self.lowest), 12)
 
 
 class VendorReport(models.Model):
-    """What one report of a product said. The file itself is not kept."""
+    """The contents of one report from a vendor's product. The file itself is not kept."""
 
     product = models.ForeignKey(VendorProduct, models.PROTECT, related_name="reports")
-    # A keyed hash of all that it said, by which a repeat is recognised.
+    # A keyed hash of the report's contents, used to recognise a repeat.
     digest = models.CharField(max_length=32, unique=True)
     received_at = models.DateTimeField(default=timezone.now)
     senders = models.ManyToManyField(User, related_name="+")
-    # The batch that brought it, unless it has also arrived in another way.
+    # The batch that the report was uploaded in. It is null if the report has also arrived in another way.
     batch = models.ForeignKey("Batch", models.SET_NULL, null=True, related_name="vendor_reports")
 
     uid = models.CharField(max_length=UID_LENGTH, blank=True)
     replaces = models.JSONField(default=list)
     patient_id = models.CharField(max_length=FACT_LENGTH, blank=True)
-    # The patient id in the form in which ids are compared.
+    # The patient id, normalised for comparison.
     patient_match = models.TextField(blank=True, db_index=True)
-    # Each is the key, answer, number, note and images of a `Statement`.
+    # The report's statements, each as the key, answer, number, note and images of a `Statement`.
     said = models.JSONField(default=list)
     failure = models.CharField(max_length=200, blank=True)
     unmatched_since = models.DateTimeField(null=True, default=timezone.now)
@@ -137,7 +137,7 @@ class VendorReport(models.Model):
 
 
 class ReportedImage(models.Model):
-    """An image that a vendor's report refers to, and the case that it has been found to be."""
+    """An image that a vendor's report refers to, and the case that it has been matched to, if any."""
 
     class State(models.TextChoices):
         LINKED = "linked"

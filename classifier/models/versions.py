@@ -22,12 +22,15 @@ class ModelVersionQuerySet(models.QuerySet["ModelVersion"]):
         return self.filter(kind_code__in=codes)
 
     def beside_active(self) -> Self:
-        """Return the shadow models, and those whose results arrive from outside."""
+        """Return the shadow models, and the models whose results are imported or received from a vendor."""
         return self.filter(shadow=True, active=False) | self.whose_kind(scores_images=False)
 
 
 class ModelVersion(models.Model):
-    """One version of a model of any kind. If it runs here, its files are in storage for every worker."""
+    """One version of a model of any kind.
+
+    If CXRweb runs it, its files are in storage that all workers share.
+    """
 
     class Origin(models.TextChoices):
         SHIPPED = "shipped", "Shipped with CXRweb"
@@ -39,7 +42,7 @@ class ModelVersion(models.Model):
 
     # This identifies the version in URLs, commands, exports and the API.
     name = models.CharField(max_length=120, unique=True)
-    # What people call it, if its name is not readable.
+    # The display name, for a version whose `name` is not readable.
     title = models.CharField(max_length=120, blank=True)
     kind_code = models.CharField(max_length=32, default=Vgg16.code)
     checksum = models.CharField(max_length=64, unique=True)
@@ -52,10 +55,12 @@ class ModelVersion(models.Model):
     activated_at = models.DateTimeField(null=True)
     # Whether it scores each new image after the active version has done so.
     shadow = models.BooleanField(default=False)
-    # The score, from 0 to 1, from which each finding is called present, by its code. An operating point has
-    # one. A model that scores findings separately has an entry for each, which is None if it gives no number.
+    # Maps each finding's code to the score (0 to 1) at or above which the finding counts as present. An
+    # operating point has one entry. A model that scores findings separately has an entry per finding, which
+    # is None if the model gives no numeric score for it.
     thresholds = models.JSONField(default=dict)
-    # A three-class model calls pneumonia above this probability, unless `thresholds` has an entry for that.
+    # A three-class model reports pneumonia above this probability, unless `thresholds` has an entry for
+    # pneumonia.
     default_threshold = models.FloatField(default=0.5)
 
     objects = ModelVersionQuerySet.as_manager()
@@ -81,7 +86,7 @@ class ModelVersion(models.Model):
 
     @property
     def label(self) -> str:
-        """Return what pages call this version. It states the threshold if there is just one."""
+        """Return the name that pages show for this version, including its threshold if it has exactly one."""
         title = self.title or self.name
         if len(self.thresholds) != 1 or self.threshold is None:
             return title
@@ -98,7 +103,7 @@ class ModelVersion(models.Model):
         return self.gives_classes if target == CLASSES else target in self.findings
 
     def gives_numbers(self, finding: str) -> bool:
-        """Return whether it gives a number for this finding, without which there is no ROC curve."""
+        """Return whether the version gives a numeric score for this finding, which a ROC curve needs."""
         return self.gives_classes or self.thresholds.get(finding) is not None
 
     @property
@@ -117,7 +122,10 @@ class ModelVersion(models.Model):
 
     @property
     def threshold_statement(self) -> str:
-        """Return sentences that give a three-class version's thresholds, unless it simply decides at 50%."""
+        """Return sentences that state a three-class version's thresholds.
+
+        Return an empty string if the version simply decides at 50%.
+        """
         sentences = []
         if self.threshold is not None:
             finding = "pneumonia" if self.target == PNEUMONIA else RESULT_NAMES[self.target]
@@ -127,18 +135,24 @@ class ModelVersion(models.Model):
         return " ".join(sentences)
 
     def threshold_for(self, finding: str) -> float | None:
-        """Return the score from which it calls a finding present, or None if no single score decides that."""
+        """Return the threshold for reporting a finding as present, or None if it has no single threshold."""
         has_default = self.gives_classes and finding == PNEUMONIA and not self.thresholds
         return self.default_threshold if has_default else self.thresholds.get(finding)
 
     @property
     def base(self) -> "ModelVersion":
-        """Return the version whose weights an operating point has, or else this version."""
+        """Return the version that an operating point takes its weights from.
+
+        A version that is not an operating point returns itself.
+        """
         return self.parent if self.parent and self.origin == self.Origin.OPERATING_POINT else self
 
     @property
     def key(self) -> str:
-        """Return its key in a JSON column, where a number alone would be taken for an index."""
+        """Return this version's key for use in JSON fields.
+
+        Django would treat a bare number as an array index.
+        """
         return f"v{self.pk}"
 
     @property
@@ -159,7 +173,10 @@ class TrainedFilm(models.Model):
 
 
 class TrainedPatient(models.Model):
-    """A patient whom a version or its ancestors learnt from, and on whom no figure may score it."""
+    """A patient whose images were used to train a version or its ancestors.
+
+    Its metrics exclude that patient.
+    """
 
     version = models.ForeignKey(ModelVersion, models.CASCADE, related_name="trained_patients")
     patient_key = models.BigIntegerField()
