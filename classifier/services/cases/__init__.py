@@ -1,1 +1,1 @@
-"""How films come in and go: intake, patients, copies, search, erasure and retention."""
+"""Services that manage cases: intake, patient identity, duplicates, search, erasure and retention."""

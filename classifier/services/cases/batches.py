@@ -1,4 +1,7 @@
-"""Many files at once. Sending any of them again, to the same batch or another, makes no second case."""
+"""Batches of files that are uploaded together.
+
+Sending a file again, in the same batch or in another, never creates a second case.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -40,7 +43,10 @@ def sender_of(batch: Batch, route: Upload.Route, **typed: Any) -> Sender:
 
 
 def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch | None) -> None:
-    """A typed id takes the place of the files' own, so it must not make several patients one unasked."""
+    """Ask for confirmation if a typed patient id would be applied to files of several patients.
+
+    A typed id replaces the ids in the files' headers, so it would merge those patients into one.
+    """
     if not (patient_id := identifier(patient_id)):
         return
     tagged = set(
@@ -51,13 +57,14 @@ def check_one_patient(patient_id: str, sent: Iterable[IO[bytes]], batch: Batch |
     tagged |= {fold(summary_of(_head_of(file)).facts.patient_id) for file in sent}
     if (count := len(tagged - {""})) > 1:
         raise Question(
-            f"These files name {count} different patients, and the id that you typed would make them one.",
+            f"These files name {count} different patients, and the id that you typed would merge them "
+            "into one.",
             "same_patient",
         )
 
 
 def add_files(sender: Sender, sent: Iterable[tuple[str, UploadedFile]]) -> None:
-    """Add images, and each file of any ZIP, under these paths."""
+    """Add each (path, file) pair to the sender's batch. A ZIP archive is unpacked and its files are added."""
     for are_archives, run in groupby(sent, lambda each: sniffing.is_archive(_head_of(each[1]))):
         if not are_archives:
             consume(entries.add((sender, _entry_of(path, file)) for path, file in run))
@@ -85,16 +92,20 @@ def _entry_of(path: str, file: UploadedFile) -> sources.Entry:
 
 
 def add_oversized(sender: Sender, path: str) -> None:
-    """Lists a file that its sender did not try to send."""
+    """Record a file as refused when the client did not upload it because it exceeds the size limit."""
     film, archive = (
         describe_bytes(size) for size in (settings.LIMITS.film_bytes, settings.LIMITS.archive_bytes)
     )
-    reason = f"The file is larger than the limit of {film} a film or {archive} an archive."
+    reason = f"The file is larger than the limit of {film} per image or {archive} per archive."
     turn_away(sender, path, Upload.Outcome.REFUSED, reason)
 
 
 def add_lone_result(sender: Sender, path: str, data: bytes) -> Upload | None:
-    """List a vendor's report that was sent as one image in a batch of its own. Return None for any other."""
+    """Handle a vendor's structured report that was uploaded as a single image, and return its upload.
+
+    The report is put in a new batch of its own. Return None if the file is not a vendor's report, or if the
+    sender may not send one.
+    """
     if not (result_files.may_send(sender) and (result := result_files.read(data))):
         return None
     return result_files.submit(replace(sender, batch=open_batch(sender.user, 1)), path, data, result)
@@ -107,7 +118,8 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
         raise Unreadable("The archive is empty.")
     if sender.patient_id or sender.accession:
         raise Unreadable(
-            "A typed patient id or accession fits one film, not an archive. Send it without them."
+            "A typed patient id or accession number applies to one image, not an archive. Upload the "
+            "archive without them."
         )
     _expect_members(batch, path, members)
     found = sources.walk_archive(file, settings.LIMITS)
@@ -116,7 +128,11 @@ def _add_archive(sender: Sender, path: str, file: BinaryIO) -> None:
 
 @case_lock()
 def _expect_members(batch: Batch, path: str, members: int) -> None:
-    """An archive was announced as one file. However often it comes, its members are added once."""
+    """Raise the batch's expected file count to include the files in an archive.
+
+    The client counted the archive as one file. The count is adjusted only once, even if the archive is sent
+    again.
+    """
     for row in Batch.objects.filter(pk=batch.pk):
         if (key := keys.key_of(path)) not in row.archives:
             row.archives.append(key)
@@ -126,21 +142,23 @@ def _expect_members(batch: Batch, path: str, members: int) -> None:
 
 
 def files_of(batch: Batch, user: User) -> QuerySet[Any]:
-    """With `is_open`, since a file's name can give its label away.
+    """Return the batch's uploads, annotated with `state` and `is_open` (whether the user may see the name).
 
-    A file that made no case is named only to its sender, or to all if a command sent it.
+    A file name can reveal the label, so it is hidden from blind readers. The name of a file that created no
+    case is shown only to its sender, or to everyone if the file was imported by a command.
     """
     own_without_case = Q(case=None, user=user) | Q(case=None, user=None)
     is_open = Choice(When(own_without_case | blinding.is_open(user, "case"), then=True), default=False)
     files = with_states(batch.uploads.all()).annotate(is_open=is_open).select_related("case")
-    # A blind reader could otherwise tell a hidden name from its neighbours in the folder.
+    # Files with hidden names are shuffled. In folder order, a blind reader could guess a hidden name from the
+    # names next to it.
     return files.order_by(
         Choice(When(is_open=True, then="pk"), default=None).asc(nulls_last=True), "case__shuffle", "pk"
     )
 
 
 def disclose_names(user: User, page: Iterable[Upload]) -> None:
-    """For a page of `files_of`."""
+    """Reveal the file names that the user may see in one page of `files_of`, and record the disclosure."""
     for upload in page:
         if upload.case:
             upload.case.is_open = upload.is_open
@@ -148,7 +166,7 @@ def disclose_names(user: User, page: Iterable[Upload]) -> None:
 
 
 def with_states(uploads: QuerySet[Upload]) -> QuerySet[Any]:
-    """Adds `state`: the one of `STATES` that each file counts under."""
+    """Annotate each upload with `state`, which is one of `STATES`."""
     state = Choice(
         When(case__status__in=[Status.REFUSED, Status.FAILED], then=F("case__status")),
         When(~Q(outcome=Upload.Outcome.NEW), then=F("outcome")),
@@ -168,7 +186,7 @@ class Progress:
     counts: dict[str, int]
     received: int
     missing: int
-    """Files that were announced and have not come."""
+    """The number of files that the client announced but that have not arrived."""
     arriving: bool
 
     @property

@@ -1,6 +1,7 @@
-"""People's decisions about whose image a case is: corrections, resolved conflicts, merges and splits.
+"""Users' decisions about which patient a case belongs to: corrections, resolved conflicts, merges and splits.
 
-Each is stored as a `Correction` on the uploads that it concerns. The cases are then derived again.
+Each decision is stored as a `Correction` on the uploads that it concerns. The details of the affected cases
+are then recomputed from their uploads and corrections.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -20,10 +21,10 @@ Link = Correction.uploads.through
 
 
 def study_mates(case: Case) -> list[Case]:
-    """Return the other images that a correction of this case applies to.
+    """Return the other cases in this case's study, to which a correction of this case also applies.
 
-    They share its Study Instance UID. A typed accession number is as easy to get wrong as the patient id, so
-    images without a UID count as one study only if the same user sent them.
+    They have the same Study Instance UID and patient id. Images without a UID count as one study only if the
+    same user uploaded them, because an accession number is as easy to mistype as a patient id.
     """
     if not case.study_id:
         return []
@@ -37,7 +38,11 @@ def _first_sender(case: Case) -> int | None:
 
 
 def _check_may_change(user: User, case: Case, facts: Iterable[str], is_mate: bool) -> None:
-    """Allow a reviewer or the first sender anything, and another sender only to fill in blanks."""
+    """Raise `Refusal` unless the user may change these details of the case.
+
+    A reviewer or the case's first sender may change anything. Other users with access to the case may only
+    fill in details that are blank.
+    """
     if user.is_reviewer or _first_sender(case) == user.pk:
         return
     is_theirs = Case.objects.accessible_to(user).filter(pk=case.pk).exists()
@@ -57,14 +62,16 @@ def correct(
     whole_study: bool = True,
     seen: Mapping[str, str] | None = None,
 ) -> Case:
-    """Change a patient id, accession number or site. Return the case, which may have joined a twin.
+    """Change a case's patient id, accession number or site, and return the updated case.
 
-    `seen` has the values that the user was shown, which must not have changed since.
+    The change may merge the case with a duplicate of the same image, in which case the merged case is
+    returned. `seen` holds the values that the user was shown. The change is refused if they are out of date.
     """
     case = fresh(case)
     if any(getattr(case, fact) != value for fact, value in (seen or {}).items()):
         raise Refusal(
-            "Nothing was saved, because someone has changed these details since you opened the page."
+            "Nothing was saved, because someone has changed these details since you opened the page. "
+            "Check the current details and try again."
         )
     changed = {}
     for fact, typed in facts.items():
@@ -92,7 +99,10 @@ def correct(
 
 
 def _agreeing_uploads(case: Case) -> list[Upload]:
-    """Return the case's uploads, without those that are overruled or whose senders may not see the case."""
+    """Return the case's uploads, except those that were overruled or whose senders may not see the case.
+
+    If that leaves none, return all of its uploads.
+    """
     identity = Identity.of(case)
     agreeing = [
         each for each in identity.uploads if each.shows_case or (each.patient_id and each in identity.sources)
@@ -104,9 +114,11 @@ def _agreeing_uploads(case: Case) -> list[Upload]:
 def resolve_conflict(
     user: User, case: Case, is_this_patients: bool, whole_study: bool = True, chosen_id: str | None = None
 ) -> Case:
-    """Record whose image it is, when it is here under two patients. Return the one case that remains.
+    """Resolve a conflict in which the same image is filed under two patients, and return the merged case.
 
-    `chosen_id` is the patient id that the user was shown for their choice.
+    If `is_this_patients` is true, the image belongs to the patient of `case`, and otherwise to the other
+    patient. `chosen_id` is the patient id that the user saw when choosing. The choice is refused if that id
+    has changed since.
     """
     case = fresh(case)
     if not (first := case.conflicts_with):
@@ -130,7 +142,7 @@ def resolve_conflict(
 
 @case_lock()
 def merge_patients(user: User, case: Case, other: Case) -> None:
-    """Make two patients one. Their cases keep their own ids."""
+    """Merge the patients of two cases into one patient. Each case keeps its own patient id."""
     staying, joining = (list(Case.objects.filter(patient=fresh(each).patient_key)) for each in (case, other))
     if staying[0].patient_key == joining[0].patient_key:
         raise Refusal("These two cases belong to the same patient already.")
@@ -141,7 +153,7 @@ def merge_patients(user: User, case: Case, other: Case) -> None:
 
 @case_lock()
 def split(user: User, case: Case, chosen: CaseQuerySet) -> None:
-    """Make some of this patient's cases, with the rest of their studies, another patient's."""
+    """Move the chosen cases of this patient, and the other images of their studies, to a new patient."""
     theirs = Case.objects.filter(patient=fresh(case).patient_key)
     picked = list(theirs.filter(pk__in=chosen.values("pk")))
     if not picked or len(picked) != chosen.count():
@@ -163,7 +175,7 @@ def _record(kind: str, user: User, uploads: Iterable[Upload], **details: Any) ->
 
 
 def _group(kind: str, user: User, cases: Sequence[Case]) -> None:
-    """Record that these cases are one patient's."""
+    """Record a merge or split which states that these cases belong to one patient."""
     uploads = [upload for each in cases for upload in _agreeing_uploads(each)]
     _forget_grouping(cases)
     _record(kind, user, uploads)
@@ -174,7 +186,7 @@ def _forget_grouping(cases: Sequence[Case]) -> None:
 
 
 def _settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
-    """Derive the cases again, and join any that now turn out to be the same patient's same image."""
+    """Recompute the cases' details, and merge any that prove to be the same image of the same patient."""
     filing.settle([*{each.pk: each for each in map(fresh, cases)}.values()], leaving)
     for case in cases:
         copies.join_twins(fresh(case))

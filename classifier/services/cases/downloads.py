@@ -1,4 +1,4 @@
-"""The original file, which alone may hold a patient's name."""
+"""Downloads of original files, which are the only stored images that can contain a patient's name."""
 
 from uuid import UUID
 
@@ -15,7 +15,11 @@ EXTENSIONS = {"DICOM": "dcm", "JPEG": "jpg", "": "bin"}
 
 
 def originals_for(user: User, case: Case) -> list[Original]:
-    """The files that the user sent, since another's copy may name a patient whom theirs does not."""
+    """Return the case's original files that the user may download.
+
+    An admin may download all of them. Other users may download only the files that they sent, because another
+    sender's copy may identify a patient whom their own copy does not.
+    """
     sent = {upload.sha256 for upload in case.uploads.all() if upload.user_id == user.pk}
     return [each for each in (case, *case.copies.order_by("pk")) if user.is_admin or each.sha256 in sent]
 

@@ -1,4 +1,4 @@
-"""Takes in the files of a batch in their order. New images are committed in groups, which is much faster."""
+"""Adds the files of a batch in order. New images are committed in groups, which is much faster."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
@@ -10,7 +10,8 @@ from classifier.services.cases import intake, result_files
 from classifier.services.cases.intake import Arrival, Sender, turn_away
 from classifier.services.shared.errors import Refusal
 
-# A group ends once it has this many files or bytes, which bounds its time under the case lock and its memory.
+# A group ends once it has this many files or bytes. This limits its memory use and how long it holds the case
+# lock.
 GROUP_FILES = 20
 GROUP_BYTES = 16_000_000
 
@@ -18,7 +19,10 @@ Sent = tuple[Sender, Entry]
 
 
 def add(sent: Iterable[Sent]) -> Iterator[Upload]:
-    """Yield each file's upload once it is committed. The senders may differ only in what was typed."""
+    """Add the files, and yield each file's upload once it is committed.
+
+    The `Sender` objects must be identical except for the details that the user typed.
+    """
     for group in _groups(sent):
         for are_images, run in groupby(group, lambda each: _is_image(each[1])):
             if are_images:

@@ -1,4 +1,4 @@
-"""Removes cases for good: their rows, originals and derived files, and whatever else names them."""
+"""Permanent erasure of cases: their rows, their files, and all other records that name them."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -40,7 +40,11 @@ CHUNK = 200
 
 
 def under_same_id(case: Case) -> CaseQuerySet:
-    """Return the patient's cases, and any that have or came under one of their ids, or show their image."""
+    """Return the cases of this case's patient, and other cases that may belong to the same person.
+
+    These are the cases that have one of the patient's ids or were uploaded with one, and the cases that hold
+    the same image as one of the patient's cases.
+    """
     theirs = Case.objects.filter(patient=case.patient_key)
     ids = set(theirs.values_list("folded_patient_id", flat=True)) - {""}
     came_so = Upload.objects.filter(Q(folded_patient_id__in=ids) | Q(folded_header_id__in=ids))
@@ -56,13 +60,13 @@ def under_same_id(case: Case) -> CaseQuerySet:
 
 @dataclass(frozen=True)
 class Candidates:
-    """The cases to consider when a patient is erased."""
+    """The cases that an admin is offered when erasing a patient."""
 
     listed: CaseQuerySet
     theirs: CaseQuerySet
-    """Those of the listed cases that are erased unless the admin says otherwise."""
+    """The listed cases that are selected for erasure by default."""
     by_file_name: set[int]
-    """The keys of the listed cases that have no patient id, but whose file name mentions the patient."""
+    """Primary keys of the listed cases that have no patient id, but whose file name mentions the patient."""
 
 
 def candidates(case: Case) -> Candidates:
@@ -74,14 +78,14 @@ def candidates(case: Case) -> Candidates:
 
 
 def brought_by(batch: Batch) -> CaseQuerySet:
-    """Return the batch's cases, without those that were here before it."""
+    """Return the cases that the batch created, leaving out those that existed before it."""
     return Case.objects.filter(pk__in=batch.uploads.filter(outcome=Upload.Outcome.NEW).values("case"))
 
 
 def overruled_arrivals(uploads: QuerySet[Upload]) -> list[Upload]:
-    """Return those of these uploads that named a wrong patient who has no case here.
+    """Return the uploads whose patient id was later corrected, if the patient they named has no case here.
 
-    A case under the same id with another birth date is someone else's.
+    A case with the same id but a different birth date belongs to someone else, so it does not count.
     """
     same_id = Case.objects.filter(folded_patient_id=OuterRef("folded_patient_id"))
     same_birth = same_id.filter(Q(birth_key="") | Q(birth_key=OuterRef("birth_key")))
@@ -93,7 +97,10 @@ def overruled_arrivals(uploads: QuerySet[Upload]) -> list[Upload]:
 
 
 def erase_overruled(user: User, case: Case) -> None:
-    """Erase the patients under whom this case once arrived by mistake, if they have no case of their own."""
+    """Erase the details of patients under whose id this case was once uploaded by mistake.
+
+    This applies only to patients who have no case of their own.
+    """
     if not (arrivals := overruled_arrivals(case.uploads.all())):
         raise Refusal("This case holds no details of a patient who has no case of their own.")
     erase(user, Case.objects.none(), arrivals)
@@ -106,7 +113,8 @@ def erase(user: User | None, cases: CaseQuerySet, arrivals: Sequence[Upload] = (
     with snapshot():
         traces = Traces(cases, arrivals)
         without_case = traces.files_without_case()
-    # First, so that an erasure that is cut short leaves no trace of a case that is gone.
+    # Other mentions of the patient are removed before the cases. If the erasure is interrupted, the cases are
+    # still there, so it can be repeated and no mention is left behind.
     with case_lock():
         _delete_uploads(Upload.objects.filter(pk__in=[upload.pk for upload in without_case]))
         traces.remove_mentions()
@@ -152,7 +160,7 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
     rivals = list(
         Case.objects.filter(Q(conflicts_with__in=rows) | Q(conflicts__in=rows)).values_list("pk", flat=True)
     )
-    # With its rival gone, a case that was in conflict is an ordinary case.
+    # A case that was held because it conflicted with an erased case is queued for scoring again.
     if Case.objects.filter(conflicts_with__in=rows, status=Status.HELD).update(
         status=Status.QUEUED, reason="", attempts=0
     ):
@@ -168,13 +176,14 @@ def _erase_chunk(user: User | None, uuids: Sequence) -> int:
 
 
 def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
-    """Remove the patient's details from other people's cases that once arrived under their id by mistake."""
+    """Remove the patient's details from other patients' cases that were wrongly sent under their id."""
     own = traces.own_ids
     arrivals = Upload.objects.filter(Q(folded_patient_id__in=own) | Q(folded_header_id__in=own))
     for upload in arrivals.exclude(case=None).exclude(case__in=erased.values("pk")).select_related("case"):
         case = fresh(cast(Case, upload.case))
         identity = Identity.of(case)
-        # The case's patient may have the same id, and then only the birth date shows whose the header is.
+        # The case's patient may have the same id as the erased patient. Then only the birth date shows which
+        # of them the header describes.
         has_their_birth = upload.birth_key in traces.births - {case.birth_key}
         ids = own if has_their_birth else own - {fold(case.patient_id)}
         is_a_namesakes = (
@@ -185,7 +194,8 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
         if upload.folded_header_id in ids:
             upload.header_patient_id = ""
             upload.deliveries.all().delete()
-            # Where only the id was mistyped, the file has the name of the case's own patient, and stays.
+            # If only the id was mistyped, the file contains the name of the case's own patient, so it is
+            # kept.
             if traces.could_be_theirs(upload):
                 upload.name_keys = {}
                 copies = case.copies.filter(sha256=upload.sha256)
@@ -204,7 +214,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
 
 
 def _delete_uploads(uploads: QuerySet[Upload]) -> None:
-    """Delete uploads. Their batches stop expecting them, or they would ask for them again."""
+    """Delete uploads, and lower their batches' expected counts so that the files are not shown as missing."""
     for batch, count in Counter(uploads.exclude(batch=None).values_list("batch", flat=True)).items():
         Batch.objects.filter(pk=batch).update(expected=Greatest(F("expected") - count, 0))
     changes.note_departures(uploads)
@@ -214,7 +224,10 @@ def _delete_uploads(uploads: QuerySet[Upload]) -> None:
 
 
 def empty_log() -> None:
-    """SQLite's write-ahead log holds erased rows until then. If a reader prevents it, the sweep retries."""
+    """Truncate SQLite's write-ahead log after an erasure, because the log still contains the erased rows.
+
+    If an open read transaction prevents this, the periodic sweep tries again.
+    """
     pending = SiteSettings.objects.filter(log_holds_erased=True)
     if connection.vendor != "sqlite" or connection.in_atomic_block or not pending.exists():
         return

@@ -1,4 +1,7 @@
-"""Brings cases, and everything that follows from whose they are, up to date. It needs the case lock."""
+"""Updates cases, and everything that depends on their patient, after their identity changes.
+
+Callers must hold the case lock.
+"""
 
 from collections.abc import Collection, Sequence
 from copy import copy
@@ -19,7 +22,10 @@ def take_identity(case: Case, identity: Identity) -> None:
 
 
 def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
-    """Derive and save these cases after a change to their uploads or corrections."""
+    """Recompute and save these cases' details after a change to their uploads or corrections.
+
+    This also updates their patients, who may see them, their matched reports and their pending deliveries.
+    """
     earlier = list(map(copy, cases))
     identities = [_identity_of(case) for case in cases]
     for case, identity in zip(cases, identities, strict=True):
@@ -42,10 +48,10 @@ def settle(cases: Sequence[Case], leaving: Collection[int] = ()) -> None:
 
 
 def _identity_of(case: Case) -> Identity:
-    """Return the case's identity, after taking back any correction that a new upload should not inherit.
+    """Return the case's identity, after unlinking any correction that a new upload should not have inherited.
 
-    A correction of a study passes to later uploads of that study. It must not pass to another upload of an
-    image that the correction left out, or that has left the study since.
+    Later uploads of a study inherit that study's corrections. A repeated upload of an image must not inherit
+    a correction that excluded the image, or that belongs to a study which the image has since left.
     """
     identity = Identity.of(case)
     first_of_study: dict[tuple[object, ...], list[Correction]] = {}
@@ -59,19 +65,22 @@ def _identity_of(case: Case) -> Identity:
 
 
 def _study_as_sent(upload: Upload) -> tuple[object, ...]:
-    # An anonymiser may give one study UID to strangers.
+    # An anonymiser may give the same study UID to different patients, so the UID alone is not enough.
     demographics = () if upload.patient_id else (upload.sex, upload.age, upload.study_date)
     return upload.study_uid or upload.pk, fold(upload.patient_id), upload.birth_key, *demographics
 
 
 def corrected_studies(uploads: Sequence[Upload]) -> set[str]:
-    """Return those of these uploads' study UIDs for which `corrections_of_study` may find anything."""
+    """Return the study UIDs of these uploads that have a whole-study correction.
+
+    `corrections_of_study` need not be called for any other study.
+    """
     theirs = Upload.objects.filter(study_uid__in={each.study_uid for each in uploads} - {""})
     return set(theirs.filter(corrections__whole_study=True).values_list("study_uid", flat=True))
 
 
 def corrections_of_study(upload: Upload) -> list[Correction]:
-    """Return the corrections made to the study that this upload belongs to, which apply to it too."""
+    """Return the corrections that this upload inherits from earlier uploads of the same study."""
     if not upload.study_uid:
         return []
     corrected = Upload.objects.filter(study_uid=upload.study_uid, corrections__whole_study=True).distinct()
@@ -80,7 +89,7 @@ def corrections_of_study(upload: Upload) -> list[Correction]:
         for earlier in corrected.prefetch_related("corrections")
         if _study_as_sent(earlier) == _study_as_sent(upload)
     ]
-    # An image that was given to another patient on its own no longer speaks for the study.
+    # Ignore images whose patient id was corrected individually, because they no longer represent the study.
     staying = [theirs for theirs in histories if all(each.whole_study for each in _of_id(theirs))]
     latest = max(
         staying, key=lambda theirs: ([each.pk for each in _of_id(theirs)][-1:], theirs[-1].pk), default=[]

@@ -1,4 +1,4 @@
-"""Imports a folder or ZIP from this machine's disk, with labels if it has them."""
+"""Imports a local folder or ZIP archive of images, with labels if it has any."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -16,8 +16,12 @@ from classifier.sheets.label_words import UnclearWord, parse_label
 
 
 def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ()) -> Iterator[Upload]:
-    """Yield each file's upload. Images that a manifest names get its patient ids and accession numbers."""
-    batch.expected = FEW_FILMS + 1  # not saved: it gives bulk priority without walking the folder twice
+    """Import the files in a folder, and yield each file's upload.
+
+    An image that is listed in the manifest gets the patient id and accession number given there.
+    """
+    # This value is not saved. It gives the images bulk priority without counting the folder's files first.
+    batch.expected = FEW_FILMS + 1
     named: defaultdict[str, list[SheetRow]] = defaultdict(list)
     for row in manifest:
         named[match_name(row.file_name)].append(row)
@@ -32,7 +36,11 @@ def import_folder(batch: Batch, folder: Path, manifest: Sequence[SheetRow] = ())
 
 
 def _same_path(listed: str, found: str) -> bool:
-    """Either may start higher up. A bare name could be any folder's file, so it fits only the top one."""
+    """Return whether a path in the manifest refers to a file that was found in the folder.
+
+    Either path may have extra leading folders. A manifest entry without a folder matches only a file at the
+    top level, because the same name could occur in any subfolder.
+    """
     first, second = (path.replace("\\", "/").casefold().removeprefix("./") for path in (listed, found))
     return (
         first == second
@@ -42,7 +50,7 @@ def _same_path(listed: str, found: str) -> bool:
 
 
 def folder_labels(uploads: Iterable[Upload]) -> list[SheetRow]:
-    """The labels that the films' folders give, as the rows of a label sheet."""
+    """Return label sheet rows that label each image by the name of a folder in its path."""
     rows = []
     for number, upload in enumerate(uploads, start=1):
         labels = set()

@@ -1,6 +1,6 @@
 """Decides which images show the same person. The result does not depend on the order of the images.
 
-docs/user-guide.md states the rules. This module reads and writes nothing.
+This module does not use the database or the file store. The user documentation describes the rules.
 """
 
 from collections import Counter
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 
 from more_itertools import flatten, map_reduce
 
-# Images with one patient id are compared on the first of these that both have.
+# Images with the same patient id are compared on the first of these details that both images have.
 EVIDENCE = ("issuer", "birth", "site")
 
 
 @dataclass(frozen=True)
 class Image:
-    """What is known of one case's patient. Text is folded, and a missing value is empty."""
+    """The patient details of one case. Text is normalised with `fold`, and a missing value is empty."""
 
     key: int
     patient_id: str
@@ -24,20 +24,23 @@ class Image:
     site: str
     study_uid: str
     demographics: tuple[Hashable, ...]
-    """Tells apart strangers to whom an anonymiser gave the same study UID. A missing value is None."""
+    """Details that distinguish people to whom an anonymiser gave the same study UID. None means unknown."""
     decision: int | None
-    """The merge or split that says whose image it is, if there is one."""
+    """The primary key of the merge or split that assigns this image to a patient, if there is one."""
 
 
 @dataclass(eq=False)
 class Person:
     images: list[Image]
     is_unclear: bool = False
-    """Several other people fit these images, so someone has to choose."""
+    """Whether these images could belong to several other people, so that a user has to choose."""
 
 
 def people_in(images: Iterable[Image]) -> list[Person]:
-    """Group images by person. They must include every image that shares an id or a decision with them."""
+    """Group images by the person that they show.
+
+    `images` must include every image that shares a patient id, a merge or a split with any image in it.
+    """
     by_decision = map_reduce(images, lambda image: image.decision)
     undecided = by_decision.pop(None, [])
     decided = [Person(theirs) for theirs in by_decision.values()]
@@ -58,7 +61,7 @@ def _values(images: Iterable[Image], fact: str) -> set[str]:
 
 
 def _unnamed(images: Sequence[Image]) -> Iterator[list[Image]]:
-    """Keep the images of one study together, unless their details show that it has several people."""
+    """Group images without a patient id by study, splitting a study whose details show several people."""
     for study in map_reduce(images, lambda image: image.study_uid or image.key).values():
         alike = map_reduce(study, lambda image: (image.birth or None, *image.demographics))
         is_one_person = all(len(set(values) - {None}) < 2 for values in zip(*alike, strict=True))
@@ -66,7 +69,7 @@ def _unnamed(images: Sequence[Image]) -> Iterator[list[Image]]:
 
 
 def _studies(images: Sequence[Image]) -> list[list[Image]]:
-    """Keep the images of one study together, unless their issuers or birth dates differ."""
+    """Group images by study, separating the images of a study whose id issuers or birth dates differ."""
     studies = []
     for study in map_reduce(images, lambda image: image.study_uid or image.key).values():
         is_one_person = all(len(_values(study, fact)) < 2 for fact in ("issuer", "birth"))
@@ -75,9 +78,11 @@ def _studies(images: Sequence[Image]) -> list[list[Image]]:
 
 
 def _link(studies: list[list[Image]], decided: list[Person]) -> list[Person]:
-    """Add the studies of one patient id to the decided people or to new ones, and return the new ones.
+    """Assign the studies of one patient id to people, and return the people who had to be created.
 
-    Studies with the strongest evidence go first. Each round compares with the earlier rounds only.
+    `decided` holds the people defined by a merge or split, and matching studies are added to them. Studies
+    are handled in rounds, starting with the strongest kind of `EVIDENCE`. Each round is compared only with
+    the people known before it.
     """
     if len(studies) == 1 and not decided:
         return [Person(studies[0])]
@@ -96,7 +101,7 @@ def _link(studies: list[list[Image]], decided: list[Person]) -> list[Person]:
         for cluster, fitting in choices:
             if len(fitting) > 1:
                 unclear += (Person(study, is_unclear=True) for study in cluster)
-            # Two people who differ in this fact must not be joined through a third that lacks it.
+            # Two people who differ in this detail must not be merged through a third person who lacks it.
             elif fitting and (claims[fitting[0]] == 1 or known[fitting[0]][fact]):
                 fitting[0].images += flatten(cluster)
             else:
@@ -105,7 +110,10 @@ def _link(studies: list[list[Image]], decided: list[Person]) -> list[Person]:
 
 
 def _follow_decisions(studies: list[list[Image]], decided: list[Person]) -> list[list[Image]]:
-    """Give a study to the one decided person who has exactly its details, and return the other studies."""
+    """Add each study to the person in `decided` with exactly the same details, and return the other studies.
+
+    A study that matches several people is not added to any of them.
+    """
 
     def details(images: Iterable[Image]) -> set[tuple[str, ...]]:
         vouched = (each for each in images if each.issuer or each.birth)

@@ -1,4 +1,4 @@
-"""Records what a file's header says on its upload."""
+"""Copies the details in a file's DICOM header to its upload."""
 
 from contextlib import suppress
 
@@ -11,7 +11,7 @@ from classifier.services.shared import files, keys
 
 
 def record(upload: Upload, header: HeaderSummary) -> Upload:
-    """Copy the header's details to the upload, without saving it or touching what was typed."""
+    """Copy the header's details to the upload and return it unsaved. Details that the user typed are kept."""
     facts, hashed = header.facts, keys.Hasher()
     for fact in (*STUDY_FACTS, "issuer"):
         setattr(upload, fact, getattr(facts, fact))
@@ -22,14 +22,17 @@ def record(upload: Upload, header: HeaderSummary) -> Upload:
 
 
 def fill_untyped(upload: Upload, header: HeaderSummary) -> None:
-    """Use the header's patient id, accession number and site unless a real value was typed."""
+    """Fill in the patient id, accession number and site from the header where the user typed none.
+
+    A typed placeholder for an id counts as none.
+    """
     upload.patient_id, upload.accession = identifier(upload.patient_id), identifier(upload.accession)
     for fact in TYPED_FACTS:
         setattr(upload, fact, getattr(upload, fact) or getattr(header.facts, fact))
 
 
 def read_again(case: Case) -> dict[str, HeaderSummary]:
-    """Return the header of each of the case's files that is still stored intact, by its SHA-256."""
+    """Return the headers of the case's files that are still stored intact, keyed by each file's SHA-256."""
     headers = {}
     for original in (case, *case.copies.all()):
         if not original.original_removed:
@@ -39,12 +42,16 @@ def read_again(case: Case) -> dict[str, HeaderSummary]:
 
 
 def complete(case: Case, headers: dict[str, HeaderSummary]) -> None:
-    """Complete the uploads of a case from an earlier release, which kept less. It needs the case lock."""
+    """Fill in the upload details that an earlier release did not store.
+
+    The caller must hold the case lock.
+    """
     for upload in case.uploads.all():
         header = headers.get(upload.sha256)
         if header:
             record(upload, header)
-        # Release 0.1.0 made no pixel hash. It stored placeholders as ids, and no id for an undecoded file.
+        # A case without a pixel hash comes from release 0.1.0, which stored placeholders as ids and stored no
+        # id for a file that it had not decoded.
         if not case.pixel_hash:
             fill_untyped(upload, header or summary_of(b""))
         upload.save()

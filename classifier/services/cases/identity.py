@@ -16,14 +16,17 @@ OTHER_ACCESSION = "The image's header has a different accession number from the 
 
 
 class _Person(NamedTuple):
-    """What tells apart two people who have the same id."""
+    """The details that distinguish two people who have the same patient id."""
 
     issuer: str
     birth_key: str
 
 
 def _are_namesakes(one: Upload | _Person, other: Upload | _Person) -> bool:
-    """Return whether their issuers differ or, unless both have one, their birth dates."""
+    """Return whether two records with the same patient id describe different people.
+
+    The id issuers are compared if both records have one. Otherwise the birth dates are compared.
+    """
     pairs = ((fold(one.issuer), fold(other.issuer)), (one.birth_key, other.birth_key))
     return first((ours != theirs for ours, theirs in pairs if ours and theirs), False)
 
@@ -31,13 +34,14 @@ def _are_namesakes(one: Upload | _Person, other: Upload | _Person) -> bool:
 class Identity:
     """The patient and study details of one case, as derived from its uploads and corrections.
 
-    The latest correction of a detail decides it. Otherwise the first upload that states it does, among those
-    that name the case's patient, and then among those that name nobody. A correction that clears a detail
-    overrules only the uploads that it applies to, so a later upload can fill it in.
+    Each detail takes its value from the latest correction to it. Without a correction, it comes from the
+    first upload that has a value. Uploads that name the case's patient are tried first, and then uploads
+    without a patient id. A correction that clears a detail overrules only the uploads that it applies to, so
+    a later upload can fill the detail in again.
     """
 
     def __init__(self, history: Iterable[tuple[Upload, Iterable[Correction]]]) -> None:
-        """Take each of the case's uploads, oldest first, with the corrections that apply to it."""
+        """Build the identity from (upload, corrections of that upload) pairs, oldest upload first."""
         self.history = [(upload, list(corrections)) for upload, corrections in history]
         self.uploads = [upload for upload, _ in self.history]
         self.corrections = sorted({each for _, theirs in self.history for each in theirs}, key=lambda c: c.pk)
@@ -60,7 +64,7 @@ class Identity:
         return first((theirs for each, theirs in self.history if each is upload), [])
 
     def _stated(self, fact: str, uploads: Iterable[Upload]) -> Any:
-        """Return the first value that one of these uploads states and that nobody has cleared."""
+        """Return the first value of this detail among the uploads that no correction has cleared."""
         standing = (
             each for each in uploads if all(c.facts.get(fact) != "" for c in self._corrections_of(each))
         )
@@ -73,7 +77,7 @@ class Identity:
 
     @cached_property
     def _named(self) -> list[Upload]:
-        """The uploads that describe the case's patient, even if that patient's id has been corrected."""
+        """Return the uploads that describe the case's patient, even if the patient id has been corrected."""
         named = [each for each in self.uploads if each.patient_id]
         by_header = [
             each
@@ -83,13 +87,15 @@ class Identity:
         typed = [
             each for each in named if same(each.patient_id, self.patient_id) and not self._has_our_id(each)
         ]
-        if by_header:  # Then a header that was typed over describes someone else's study.
+        # If a header has the case's id, ignore uploads whose header id was replaced by a typed id, because
+        # those headers describe another patient's study.
+        if by_header:
             return [
                 each for each in named if each in by_header or (each in typed and not each.header_patient_id)
             ]
         if typed:
             return typed
-        # The id was corrected, so the details come from the uploads that it was corrected on.
+        # The id was corrected, so the details come from the uploads to which the correction was applied.
         corrected = [each for each in self.uploads if self._was_corrected_to(each, "patient_id")]
         if corrected:
             return [each for each in named if each in corrected]
@@ -110,20 +116,21 @@ class Identity:
 
     @cached_property
     def sources(self) -> list[Upload]:
-        """The uploads from which the details are taken, in order of precedence."""
+        """Return the uploads from which the details are taken, in order of precedence."""
         return [*self._named, *(each for each in self.uploads if not each.patient_id)]
 
     @cached_property
     def facts(self) -> dict[str, Any]:
-        """The values of the case's fields."""
+        """Return the values for the case's fields, keyed by field name."""
         facts = {fact: self._stated(fact, self.sources) for fact in ("accession", "site", *STUDY_FACTS)}
-        # An issuer belongs to the header's id, so it says nothing about an id that was typed over that one.
+        # An issuer qualifies the id in the header, so it does not apply to a different id that a user typed.
         with_own_id = [
             each
             for each in self._named or self.sources
             if same(each.patient_id, each.header_patient_id) or self._has_our_id(each)
         ]
-        # A birth date still counts, unless the sender said that files with several are one patient's.
+        # The header's birth date is used even with a typed id, unless the sender confirmed that files which
+        # name several patients belong to one.
         with_birth = with_own_id + [each for each in self._named if not each.same_patient]
         facts |= {
             "issuer": self._stated("issuer", with_own_id),
@@ -132,7 +139,7 @@ class Identity:
         return facts | {"patient_id": self.patient_id} | self._decided
 
     def is_overruled(self, upload: Upload) -> bool:
-        """Return whether someone has decided that the image is not the patient's whom this upload names."""
+        """Return whether a user has decided that the image is not of the patient whom this upload names."""
         return any(
             each.kind == Correction.Kind.RESOLVED or not same(each.facts["patient_id"], upload.patient_id)
             for each in self._corrections_of(upload)
@@ -141,7 +148,7 @@ class Identity:
 
     @cached_property
     def _merged(self) -> list[Upload]:
-        """The uploads that name this patient in another way, according to a merge."""
+        """Return the uploads that a merge or split has assigned to this patient, whatever id they give."""
         linked = (each for each in self.uploads if self.decision in self._corrections_of(each))
         return [each for each in linked if each.patient_id and not self.is_overruled(each)]
 
@@ -167,13 +174,14 @@ class Identity:
         )
 
     def is_known_to_sender_of(self, upload: Upload) -> bool:
-        """Return whether showing the case to this upload's sender tells them of no one else's patient."""
+        """Return whether this upload's sender may see the case without learning about another patient."""
         fact = "patient_id" if self.patient_id else "accession"
         if upload in self._merged or not (self.facts[fact] or self.is_overruled(upload)):
             return True
         if same(getattr(upload, fact), self.facts[fact]) or self._has_our_id(upload):
             return not self._names_a_namesake(upload)
-        # A correction reaches its author, and a reviewer's reaches everyone who sent the wrong value.
+        # After a correction, its author still sees the case. If the author is a reviewer, so does everyone
+        # who sent the wrong value.
         correction = self._was_corrected_to(upload, fact) or self._was_corrected_to(upload, "patient_id")
         author = correction.user if correction else None
         return author is not None and Upload.objects.known_to(author).filter(pk=upload.pk).exists()
@@ -181,7 +189,7 @@ class Identity:
     def _has_overruled(self, other: "Identity") -> bool:
         """Return whether a correction has already rejected the other identity's patient id for this image."""
         if other._last_id_decision not in (None, *self.corrections):
-            return False  # Someone has decided that it is.
+            return False  # A user has decided that the image does belong to the other patient.
         return any(
             each.kind == Correction.Kind.RESOLVED or other._has_our_id(upload)
             for upload, corrections in self.history
@@ -191,7 +199,7 @@ class Identity:
         )
 
     def can_absorb(self, other: "Identity") -> bool:
-        """Return whether the same image under the other identity raises no question that is still open."""
+        """Return whether a case of the same image with the other identity can be merged without conflict."""
         if not (self.patient_id and other.patient_id):
             return True
         if not (same(self.patient_id, other.patient_id) or self._has_overruled(other)):
@@ -199,6 +207,7 @@ class Identity:
         ours: list[Upload | _Person] = [each for each in self.uploads if other._has_our_id(each)]
         theirs: list[Upload | _Person] = [each for each in other.sources if other._has_our_id(each)]
         if same(self.patient_id, other.patient_id):
-            # An image that moved with its study has no header under this id, only the reviewer's decision.
+            # An image that was reassigned along with its study has no header with this id, so the details in
+            # the reviewer's decision are compared instead.
             ours, theirs = ours or [self._decided_person], theirs or [other._decided_person]
         return not ours or any(not any(_are_namesakes(one, each) for each in theirs) for one in ours)

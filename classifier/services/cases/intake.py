@@ -1,4 +1,4 @@
-"""Takes images in: reads their headers, stores the files, commits the rows, and wakes workers."""
+"""Intake of new images: reads their headers, stores the files, creates the cases and wakes the workers."""
 
 import hashlib
 import logging
@@ -34,17 +34,18 @@ from classifier.services.vendors import matching as vendor_matching
 
 logger = logging.getLogger(__name__)
 
-# A few images mean that someone is waiting at the screen. More are a bulk load, however they are sent.
+# Up to this many images suggest that a user is waiting for the results, so they are scored first. More than
+# this get bulk priority, however they are sent.
 FEW_FILMS = 5
 ANOTHER_PATIENT = (
-    "This file is already here under another patient id, which it keeps. Check the id and the file. "
-    "Its first sender or a reviewer can correct the id on the case's page."
+    "This file is already here under another patient id, and that id has not been changed. Check the "
+    "id and the file. The user who first sent it, or a reviewer, can correct the id on the case's page."
 )
 
 
 @dataclass(frozen=True)
 class Sender:
-    """Who sends an image, how, and what they typed. A typed value takes the place of the file's own."""
+    """Who sends an image, by which route, and the details that they typed, which override the header's."""
 
     user: User | None
     route: Upload.Route
@@ -79,7 +80,7 @@ def _upload(sender: Sender, path: str, data: bytes) -> Upload:
 
 @dataclass(frozen=True)
 class Arrival:
-    """A file that is about to be taken in, with its unsaved upload."""
+    """A received file that has not been stored yet, with its unsaved upload."""
 
     sender: Sender
     upload: Upload
@@ -95,9 +96,13 @@ def submit_film(sender: Sender, path: str, data: bytes) -> tuple[Upload, bool]:
 
 
 def submit(arrival: Arrival) -> tuple[Upload, bool]:
-    """Return the upload and whether it is new. The same file is the same case, and a worker joins copies."""
+    """Store a file, and return its upload and whether that upload is new.
+
+    An identical file is added to the existing case. A different file with the same pixels gets its own case,
+    which a worker merges later.
+    """
     upload, data = arrival.upload, arrival.data
-    while True:  # It repeats if someone sends or erases the same file in the meantime.
+    while True:  # The loop repeats if someone sends or erases the same file in the meantime.
         if Case.objects.with_file(upload.sha256).exists():
             integrity.heal(upload.sha256, data)
             with case_lock():
@@ -108,9 +113,10 @@ def submit(arrival: Arrival) -> tuple[Upload, bool]:
 
 
 def submit_new(arrivals: Sequence[Arrival]) -> bool:
-    """Make a case of each file in one transaction, or return False and make none if any is already here.
+    """Create a case for each file in one transaction, and return True.
 
-    The files must differ from each other. Their senders may differ only in what was typed.
+    If any of the files is already stored, create nothing and return False. The files must differ from each
+    other, and their senders must be identical except for the details that were typed.
     """
     sender, uploads = arrivals[0].sender, [each.upload for each in arrivals]
     is_sample = bool(sender.batch and sender.batch.of_samples)
@@ -119,7 +125,7 @@ def submit_new(arrivals: Sequence[Arrival]) -> bool:
         for upload, priority in zip(uploads, _priorities(sender), strict=False)
     ]
     folders = [case.folder for case in cases]
-    # Should this process die before the cases commit, the sweep removes the files.
+    # If this process dies before the cases are committed, the sweep removes the orphaned files.
     files.schedule_removal(folders)
     _store_originals(cases, arrivals)
     try:
@@ -174,7 +180,10 @@ def _file_new(upload: Upload, case: Case, corrections: list[Correction]) -> None
 
 
 def turn_away(sender: Sender, path: str, outcome: Upload.Outcome, reason: str, data: bytes = b"") -> Upload:
-    """List a file of a batch that makes no case. Its header says whose it is, so that it can be erased."""
+    """Record a file of a batch that creates no case, such as a refused or skipped one, and return its upload.
+
+    The patient details in its header are stored, so that erasing the patient also removes this record.
+    """
     upload = _upload(sender, path, data)
     upload.outcome, upload.reason, upload.sha256 = outcome, reason, upload.sha256 if data else ""
     with case_lock():
@@ -191,7 +200,7 @@ def _check_batch(sender: Sender) -> None:
 
 
 def _priorities(sender: Sender) -> Iterator[Priority]:
-    """Return the priority of each of this sender's next new cases, without end."""
+    """Return an endless iterator of the priorities for this sender's next new cases."""
     if sender.priority is not None:
         return repeat(sender.priority)
     if sender.batch and sender.batch.expected > FEW_FILMS:
@@ -202,7 +211,10 @@ def _priorities(sender: Sender) -> Iterator[Priority]:
 
 
 def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Upload, bool]:
-    """Add an arrival of a file that is already here. It fills the case's blanks, and overwrites nothing."""
+    """Add a repeated upload of a file to its existing case, and return the upload and whether it is new.
+
+    The upload can fill in the case's blank details, but it never overwrites any.
+    """
     earlier = list(case.uploads.all())
     known_ids = (case.patient_id, upload.header_patient_id, *(each.patient_id for each in earlier))
     if (
@@ -217,7 +229,7 @@ def _add_to(case: Case, sender: Sender, upload: Upload, data: bytes) -> tuple[Up
         upload = repeated
     else:
         if any((each.batch_id, each.path, each.sha256) == _place(upload) for each in earlier):
-            upload.batch = None  # Its batch lists the file already, with other typed details.
+            upload.batch = None  # The batch already lists this file, with other typed details.
         _clear_refusals(sender, [upload])
         upload.case, upload.outcome = case, Upload.Outcome.DUPLICATE
         upload.save()

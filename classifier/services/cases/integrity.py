@@ -1,4 +1,4 @@
-"""Finds lost and damaged files, and mends what can be mended."""
+"""Finds lost and damaged files, and repairs those that can be repaired."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,11 +18,11 @@ class Finding:
     original: Original
     problem: str = ""
     is_loss: bool = False
-    """Only the film itself, or a backup, can mend it."""
+    """Whether the file can be recovered only by sending the image again or from a backup."""
 
 
 def heal(sha256: str, data: bytes) -> None:
-    """Puts a file that has been sent again in the place of its lost or damaged original."""
+    """Replace a lost or damaged original with an identical file that has been sent again."""
     for kind in (Case, Copy):
         for original in kind.objects.filter(sha256=sha256, original_removed=False):
             if files.is_intact(original):
@@ -38,9 +38,9 @@ def heal(sha256: str, data: bytes) -> None:
 
 
 def bring_back(sha256: str, data: bytes) -> None:
-    """Store a file again after retention removed it, because a result now needs its header.
+    """Store an original again after retention removed it, because a DICOM result needs its header.
 
-    It needs the case lock. Retention removes the file again once the result has been delivered.
+    The caller must hold the case lock. Retention removes the file again once the result has been delivered.
     """
     for kind in (Case, Copy):
         for original in kind.objects.filter(sha256=sha256, original_removed=True):
@@ -50,7 +50,7 @@ def bring_back(sha256: str, data: bytes) -> None:
 
 
 def in_pages(rows: QuerySet) -> Iterator:
-    """With no cursor or transaction left open, since the caller is slow."""
+    """Yield the rows in pages, so that no cursor or transaction stays open while a slow caller works."""
     last = 0
     while page := list(rows.filter(pk__gt=last).order_by("pk")[:ROWS_A_QUERY]):
         yield from page
@@ -58,14 +58,17 @@ def in_pages(rows: QuerySet) -> Iterator:
 
 
 def is_still_kept(original: Original) -> bool:
-    """Erasure and retention go on while files are checked."""
+    """Return whether the original should still exist, since erasure or retention may have just removed it."""
     return any(
         kind.objects.filter(uuid=original.uuid, original_removed=False).exists() for kind in (Case, Copy)
     )
 
 
 def verify() -> Iterator[Finding]:
-    """One for every original. Workers are asked to make lost pictures again."""
+    """Check every stored original and yield a `Finding` for each.
+
+    Workers are asked to recreate any derived images that are missing or damaged.
+    """
     for kind in (Case, Copy):
         for original in in_pages(kind.objects.all()):
             if not (original.original_removed or files.is_intact(original)) and is_still_kept(original):
@@ -78,12 +81,14 @@ def verify() -> Iterator[Finding]:
 
 def _check_pictures(case: Case) -> Finding:
     if case.original_removed and not pictures.stored(case):
-        return Finding(case, "The picture is missing or damaged, and the original has gone.", is_loss=True)
+        return Finding(
+            case, "The viewer's image is missing or damaged, and the original has been removed.", is_loss=True
+        )
     if not case.original_removed and files.exists(case.picture_key) and not pictures.stored(case):
-        return Finding(case, "The picture was damaged, and will be made again.")
+        return Finding(case, "The viewer's image was damaged, and will be made again.")
     try:
         files.small_picture(case)
     except FileNotFoundError:
         pictures.request(case)
-        return Finding(case, "The small picture was missing or damaged, and will be made again.")
+        return Finding(case, "The downscaled image was missing or damaged, and will be made again.")
     return Finding(case)

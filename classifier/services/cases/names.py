@@ -16,7 +16,7 @@ def run_together(text: str) -> str:
 
 
 def phrases_in(text: str) -> set[str]:
-    """Return each run of a few words, joined without separators, so that punctuation does not matter."""
+    """Return every sequence of up to `MOST_WORDS` consecutive words, joined without spaces or punctuation."""
     parts = words(text)
     return {
         "".join(parts[start : start + n]) for n in range(1, MOST_WORDS + 1) for start in range(len(parts))
@@ -24,7 +24,10 @@ def phrases_in(text: str) -> set[str]:
 
 
 def name_keys(patient_name: str, hashed: Hasher) -> dict[str, list[str]]:
-    """Return the keys of a DICOM person name. Each starts with its length, which saves hashing most text."""
+    """Return keyed hashes of the full name and the surname in a DICOM person name.
+
+    Each hash is prefixed with the name's length, so that a search can skip hashing text of any other length.
+    """
     family, given, *_ = map(run_together, f"{identifier(patient_name).split('=')[0]}^".split("^"))
     forms = {
         "full": {each for each in (family + given, given + family) if len(each) >= SHORTEST_MENTION},

@@ -1,4 +1,4 @@
-"""Holds images that were made from another image of their study, such as another product's overlay."""
+"""Holds images that were derived from another image in their study, such as a vendor's overlay."""
 
 from collections.abc import Sequence
 
@@ -13,12 +13,12 @@ OVERLAY = (
     "This is a secondary capture in a study that also has the original X-ray. "
     "It is probably a screenshot or another product's overlay."
 )
-# Where a study has several of these kinds, only images of the first are originals.
+# If a study has several of these kinds of image, only the kind that is listed first counts as original.
 _ORIGINAL_FIRST = (ImageKind.FRONTAL, ImageKind.CAPTURE, ImageKind.COLOUR_CAPTURE)
 
 
 def derived_in(study_id: int | None) -> dict[int, str]:
-    """Return the keys of the study's overlays and subtraction images, each with the reason to hold it."""
+    """Return the reason for holding each overlay or subtraction image in the study, keyed by case key."""
     if study_id is None:
         return {}
     uploads = Upload.objects.filter(case__study=study_id).exclude(case__status=Status.REFUSED)
@@ -38,9 +38,10 @@ def derived_in(study_id: int | None) -> dict[int, str]:
 
 
 def hold_in_studies_of(cases: Sequence[Case]) -> list[Case]:
-    """Withdraw the result of each derived image in these cases' studies that no reviewer has released.
+    """Hold the scored derived images in these cases' studies, withdraw their results, and return those cases.
 
-    Return those cases. Their scores and reads are kept, in case a reviewer releases them. It needs the lock.
+    Images that a reviewer has released are not held. Scores and reads are kept, in case a reviewer releases
+    the image later. The caller must hold the case lock.
     """
     suspects = Upload.objects.filter(
         case__study__in={case.study_id for case in cases if case.study_id},

@@ -1,6 +1,7 @@
-"""Which results are owed to which DICOM node, and whether they may go. It needs the case lock.
+"""Decides which results must be sent to which DICOM node, and whether it is safe to send them.
 
-A result answers one live upload. `services/integrations/deliveries.py` does the sending.
+Each result is the reply to one live upload, which is an image that a node sent without being asked.
+`services/integrations/deliveries.py` does the sending. Callers must hold the case lock.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,13 +15,17 @@ from classifier.services.shared import events
 
 State = Delivery.Status
 IN_CONFLICT = (
-    "The same image is here under two patients. The result is held until a reviewer says whose it is."
+    "The same image is here under two patients. The result is held until a reviewer chooses the right "
+    "patient."
 )
-REPLACED = "The image was sent again with a corrected header, and the result answers that one."
+REPLACED = "The image was sent again with a corrected header, so the result is sent for that copy instead."
 
 
 def owe(upload: Upload) -> bool:
-    """Record that a live upload is owed its result, if its sender takes results. Return whether it is."""
+    """Create the deliveries of a live upload's result, if its DICOM node is set to get results.
+
+    Return whether the upload has any delivery that may still be sent.
+    """
     if not (upload.route == Upload.Route.LIVE and upload.peer_id):
         return False
     if not (sender := Peer.objects.filter(pk=upload.peer_id).exclude(sends=Peer.Sends.NOTHING).first()):
@@ -46,7 +51,7 @@ def obstacle(case: Case, identity: Identity, header: Upload) -> str:
 
 
 def review(case: Case) -> None:
-    """Queue or hold the case's deliveries, and raise an alert for any that went to the wrong record."""
+    """Queue or hold the case's deliveries, and raise an alert for any result sent to the wrong record."""
     deliveries = list(
         Delivery.objects.filter(upload__case=case).select_related("upload", "peer").order_by("pk")
     )
@@ -70,7 +75,7 @@ def review(case: Case) -> None:
 
 
 def review_all(cases: Sequence[Case]) -> None:
-    """Review those of these cases that have any delivery."""
+    """Call `review` for each of these cases that has a delivery."""
     deliveries = Delivery.objects.filter(upload__case__in=[case.pk for case in cases])
     owed = set(deliveries.order_by().values_list("upload__case", flat=True))
     for case in cases:
@@ -79,7 +84,7 @@ def review_all(cases: Sequence[Case]) -> None:
 
 
 def recall(case: Case) -> None:
-    """Raise an alert wherever the result of this case, which has just been held, was already sent."""
+    """Raise an alert for each DICOM node that was sent the result of a case that has just been held."""
     for delivery in _sent(Delivery.objects.filter(upload__case=case).select_related("peer")):
         _alert(delivery, case, f"That result has since been withdrawn. {case.reason}")
 
@@ -104,7 +109,7 @@ def _set_state(delivery: Delivery, case: Case, identity: Identity, is_replaced: 
     else:
         state = State.HELD if reason else State.QUEUED
     if state != delivery.status or (state == State.HELD and reason != delivery.reason):
-        # The time for which a result has waited counts from when it could first be sent.
+        # A result's waiting time is measured from the moment when it becomes ready to send.
         since = {"created_at": timezone.now()} if state == State.QUEUED else {}
         Delivery.objects.filter(pk=delivery.pk).update(status=state, reason=reason, not_before=None, **since)
 
@@ -118,7 +123,10 @@ def _alerts_for(delivery: Delivery) -> QuerySet[Alert]:
 
 
 def _alert(delivery: Delivery, case: Case, why: str) -> None:
-    """Raise the alert once. It is emailed, so it names no patient. Pages and the API add the study."""
+    """Raise an alert about a misfiled result, unless one has already been raised.
+
+    The message is emailed, so it does not identify the patient. Pages and the API add the study's details.
+    """
     if not _alerts_for(delivery).exclude(ending=Alert.Ending.CLEARED).exists():
         message = (
             f"The result of case {case} was released to a study in {delivery.peer}. {why} Ask the PACS "

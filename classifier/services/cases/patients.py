@@ -1,4 +1,4 @@
-"""Keeps the patient and study rows in step with the cases. Every function here needs the case lock."""
+"""Keeps the `Patient` and `Study` rows consistent with the cases. Callers must hold the case lock."""
 
 import secrets
 from collections.abc import Collection, Iterable, Sequence
@@ -15,7 +15,7 @@ from classifier.services.versions import provenance
 
 KEY_BITS = 56
 KEYS_A_QUERY = 5000
-# Stands for the primary key of a case that has not been saved, and sorts after every real one.
+# A stand-in primary key for a case that has not been saved. It sorts after every real key.
 UNSAVED = 2**63
 _READ = (
     *("patient", "patient_unclear", "patient_id", "issuer", "birth_key", "site"),
@@ -24,10 +24,11 @@ _READ = (
 
 
 def place(cases: Sequence[Case], decision: Correction | None = None, leaving: Collection[int] = ()) -> None:
-    """Save these cases with their patient and study, and move any other case whose patient changes with them.
+    """Assign these cases to a patient and a study and save them, moving any other cases that are affected.
 
-    `decision` is the merge or split that applies to a case that has not been saved yet. The cases in
-    `leaving`, and those whose id has changed, give up their pseudonym if another person also has it.
+    `decision` is the merge or split that applies to a case that has not been saved yet. When a patient is
+    divided, the cases in `leaving` and those whose id has changed get a new pseudonym, and the other cases
+    keep the old one.
     """
     given = {case.pk or UNSAVED: case for case in cases}
     stored = Case.objects.only(*_READ).in_bulk([case.pk for case in cases if case.pk])
@@ -44,7 +45,10 @@ def place(cases: Sequence[Case], decision: Correction | None = None, leaving: Co
 
 
 def _plain_patient(case: Case, stored: Case | None) -> int | None:
-    """Return the patient if the case tells nothing new about them, which saves reading all their cases."""
+    """Return the key of the existing patient who plainly matches the case, or None if regrouping is needed.
+
+    This shortcut avoids reading all of the patient's cases when the case adds no new details.
+    """
     if not identifier(case.patient_id) or (stored and _image(0, stored, None) != _image(0, case, None)):
         return None
     under_id = Case.objects.filter(folded_patient_id=fold(case.patient_id))
@@ -100,7 +104,7 @@ def _image(key: int, case: Case, decision: int | None) -> grouping.Image:
 
 
 def _related(start: Iterable[Case], decisions: dict[int, int]) -> tuple[dict[int, Case], dict[int, int]]:
-    """Return every case that could be the same patient as one of these, and the decision on each."""
+    """Return all cases that could share a patient with these, and the merge or split of each."""
     links = Correction.uploads.through.objects.filter(correction__kind__in=Correction.GROUPING_KINDS)
     rows: dict[int, Case] = {}
     asked: set[tuple[tuple[str, object], ...]] = set()
@@ -115,7 +119,8 @@ def _related(start: Iterable[Case], decisions: dict[int, int]) -> tuple[dict[int
             (("uploads__corrections", each),) for each in decisions.values()
         }
         for row in found:
-            # Release 0.1.0 stored placeholders as ids, and they link nobody.
+            # Release 0.1.0 stored placeholders as patient ids. Cases that share a placeholder are not
+            # related.
             if identifier(row.patient_id):
                 wanted.add((("folded_patient_id", fold(row.patient_id)),))
             elif row.study_uid:
@@ -134,7 +139,10 @@ def _has_other_cases(key: int, known: Collection[int]) -> bool:
 
 
 def _choose(patient_keys: Sequence[int]) -> int:
-    """Keep the first pseudonym, unless only another was trained on, since that one cannot be held out."""
+    """Choose which patient key survives a merge: the first that a model was trained on, or else the first.
+
+    A patient who has been used for training must not move into the held-out set.
+    """
     if len(patient_keys) == 1:
         return patient_keys[0]
     trained = TrainedPatient.objects.filter(patient_key__in=patient_keys).values_list(
@@ -144,12 +152,16 @@ def _choose(patient_keys: Sequence[int]) -> int:
 
 
 def _new_key(case: Case) -> int:
-    """Create a patient for a case. One who leaves another patient keeps that patient's side of the split."""
+    """Create a patient for a case, and return the new key.
+
+    A patient who is split off from another is in the held-out set only if the original patient is.
+    """
     if case.pk:
         key = secrets.randbits(KEY_BITS) * HELD_OUT_ONE_IN + case.patient_key % HELD_OUT_ONE_IN
         provenance.inherit(key, [case.patient_key])
     else:
-        # It follows from the id, so that a patient who is erased and sent again is held out as before.
+        # The key is derived from the id, so a patient who is erased and uploaded again keeps the same
+        # held-out status.
         key = keys.patient_key(
             *([case.site.casefold(), case.patient_id] if case.patient_id else [case.sha256])
         )
@@ -187,13 +199,13 @@ def _study_of(case: Case) -> Study | None:
 
 
 def has_namesakes(case: Case) -> bool:
-    """Return whether another patient has this case's id. It needs no lock."""
+    """Return whether a different patient has the same patient id. This does not need the case lock."""
     under_id = Case.objects.filter(folded_patient_id=fold(case.patient_id))
     return bool(case.patient_id) and under_id.exclude(patient=case.patient_key).exists()
 
 
 def regroup(removed: Sequence[Case]) -> None:
-    """Work out again who is whose among the cases that shared an id with these deleted ones."""
+    """Regroup into patients the remaining cases that shared a patient id with these deleted cases."""
     prune(case.patient_key for case in removed)
     ids = {fold(case.patient_id) for case in removed if identifier(case.patient_id)}
     namesakes = Case.objects.filter(folded_patient_id__in=ids).values("folded_patient_id")

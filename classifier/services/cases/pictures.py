@@ -1,6 +1,7 @@
-"""The viewer's pictures: a bounded cache that workers fill from the originals, when someone asks.
+"""A size-limited cache of the images that the viewer shows, which workers create from originals on request.
 
-A picture with no row in the cache is kept for good: its original has gone, or release 0.1.0 made it.
+An image without a `CachedPicture` row is never evicted. Either its original has been removed, or it was
+created by release 0.1.0.
 """
 
 import time
@@ -24,7 +25,10 @@ PATIENCE_SECONDS = 8
 
 
 def request(case: Case) -> CachedPicture | None:
-    """Has a worker make whichever of the case's pictures are missing. None if the case has gone."""
+    """Ask a worker to create the case's missing derived images, and return the job.
+
+    Return None if the case no longer exists.
+    """
     if known := CachedPicture.objects.filter(Q(status__in=WAITING) | just_failed(), case=case).first():
         return known
     with case_lock():
@@ -39,7 +43,10 @@ def request(case: Case) -> CachedPicture | None:
 
 
 def just_failed() -> Q:
-    """It is tried again later, since a file can be put back and memory can come free."""
+    """Return a filter for image jobs that failed too recently to be tried again.
+
+    Older failures are retried, because the file may have been restored or memory may have been freed.
+    """
     return Q(status=JobStatus.FAILED, used_at__gt=timezone.now() - settings.SCORING_TIME_LIMIT)
 
 
@@ -51,7 +58,10 @@ def note_use(case: Case) -> None:
 
 
 def stored(case: Case) -> Radiograph | None:
-    """The case's picture, if it is there and whole. A damaged one is removed, so that it is made again."""
+    """Return the case's viewer image, or None if it is missing or damaged.
+
+    A damaged file is deleted so that it is created again, unless the original has been removed.
+    """
     try:
         return picture.unpack(files.read(case.picture_key))
     except picture.DamagedPicture:
@@ -63,7 +73,7 @@ def stored(case: Case) -> Radiograph | None:
 
 
 def waited_for(case: Case) -> Radiograph:
-    """The case's picture, which a worker makes in a moment if it is not in the cache."""
+    """Return the case's viewer image, waiting briefly for a worker to create it if it is not in the cache."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not (radiograph := stored(case)):
         if not (job := request(case)):
@@ -78,7 +88,11 @@ def waited_for(case: Case) -> Radiograph:
 
 
 def can_outlive_original(case: Case) -> bool:
-    """If not, a worker is asked for its picture. A film that is lost either way holds nothing up."""
+    """Return whether the case's original can be removed without losing the image for the viewer.
+
+    If the viewer image has yet to be created, ask a worker for it and return False. An image whose original
+    is already lost does not delay the removal.
+    """
     if not case.has_picture or stored(case):
         return True
     if CachedPicture.objects.filter(case=case, status=JobStatus.FAILED).exists() and not files.is_intact(
@@ -90,7 +104,11 @@ def can_outlive_original(case: Case) -> bool:
 
 
 def keep_for_good(case: Case) -> bool:
-    """Under the lock, after `can_outlive_original`. False if the cache has dropped the picture since."""
+    """Take the case's viewer image out of the cache's control, so that it is never evicted.
+
+    Call this under the case lock, after `can_outlive_original`. Return False if the image has been evicted in
+    the meantime.
+    """
     if case.has_picture and not files.exists(case.picture_key) and files.is_intact(case):
         return False
     CachedPicture.objects.filter(case=case).delete()
@@ -103,7 +121,7 @@ def evict() -> None:
     for cached in made.select_related("case").order_by("used_at")[: EVICTIONS_A_SWEEP if excess > 0 else 0]:
         if excess <= 0:
             break
-        # The last picture of a film whose original is damaged is no longer a cache.
+        # If the original is damaged, the cached image is the only copy left, so its file is kept.
         can_be_made_again = files.is_intact(cached.case)
         with case_lock():
             if made.filter(pk=cached.pk).delete()[0] and can_be_made_again:

@@ -1,4 +1,4 @@
-"""Takes in a vendor's structured report that was uploaded like an image."""
+"""Handles a vendor's structured report that was uploaded in the same way as an image."""
 
 from classifier.dicomnet import vendor_reports
 from classifier.imaging import sniffing
@@ -13,7 +13,10 @@ Outcome = Upload.Outcome
 
 
 def read(data: bytes) -> VendorResult | vendor_reports.Unusable | None:
-    """Return what a vendor's report holds, or None, without parsing it, for an image or any other file."""
+    """Return the contents of a vendor's structured report, or None for any other file.
+
+    Images and other files that are not structured reports are not parsed.
+    """
     return vendor_reports.read(data) if sniffing.is_structured_report(data) else None
 
 
@@ -28,7 +31,7 @@ def submit(
     result: VendorResult | vendor_reports.Unusable,
     if_unused: Upload.Outcome = Outcome.SKIPPED,
 ) -> Upload:
-    """Store the result if it is of use, and list the file in the sender's batch."""
+    """Store the vendor's result if it is usable, and list the file in the sender's batch."""
     if not may_send(sender):
         return turn_away(sender, path, if_unused, intake.MAY_NOT_SEND, data)
     if not isinstance(result, VendorResult):

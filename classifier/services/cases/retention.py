@@ -1,4 +1,7 @@
-"""Removes originals, which alone hold names, once the site's retention period is over. Pictures stay."""
+"""Removes original files once the site's retention period is over.
+
+Only the originals contain patients' names in their headers. The viewer's images are kept.
+"""
 
 from datetime import timedelta
 from typing import Any
@@ -11,7 +14,7 @@ from classifier.services.cases import pictures
 from classifier.services.shared import audit, files
 from classifier.services.shared.locks import case_lock
 
-# Few, since workers make their pictures ahead of scoring.
+# This is small because workers must first create each viewer image, and that work delays scoring.
 AT_ONCE = 20
 
 
@@ -23,9 +26,10 @@ def set_period(user: User, days: int | None) -> None:
 
 
 def past_period(days: int) -> list[Any]:
-    """Return the cases and the copies whose originals are due. One that is still needed is not due."""
+    """Return querysets of the cases and copies whose originals are older than `days` and not needed."""
     old = {"original_removed": False, "created_at__lt": timezone.now() - timedelta(days=days)}
-    # A result's header is built from the original. A held image's result is owed only if it is released.
+    # An original is needed while its result waits to be sent, because the result's DICOM header is built from
+    # it. A held image does not count, because it has no result to send unless it is released.
     owed = Delivery.objects.outstanding().exclude(status=Delivery.Status.AWAITING).exclude(upload=None)
     needed = owed.values("upload__sha256")
     copies = Copy.objects.filter(case__identified=True, **old).select_related("case")
@@ -40,7 +44,7 @@ def remove_old_originals() -> None:
     """Remove a few of the originals that are past the retention period or that name an erased patient."""
     days = SiteSettings.load().keep_originals_days
     unwanted = _decoded().filter(original_unwanted=True, original_removed=False)
-    # One whose picture cannot be made must not hold up the rest.
+    # Skip cases whose viewer image has just failed, so that they do not block the others.
     stuck = CachedPicture.objects.filter(pictures.just_failed()).values("case")
     for originals in (unwanted, *(past_period(days) if days else [])):
         oldest = (originals.exclude(pk__in=stuck) if originals.model is Case else originals).order_by(

@@ -1,4 +1,7 @@
-"""Public films with their published labels. They stay out of the site's figures and training."""
+"""Public sample X-rays with their published labels.
+
+They are excluded from the site's metrics and training.
+"""
 
 import hashlib
 import json
@@ -30,7 +33,7 @@ class Sample:
 
 
 def catalogue(mirror: str = "") -> list[Sample]:
-    """`mirror` is the URL of a folder that holds the same files."""
+    """Return the list of samples. `mirror` is the URL of another folder to download the same files from."""
     return [
         Sample(
             name,
@@ -46,7 +49,7 @@ def catalogue(mirror: str = "") -> list[Sample]:
 
 
 def load(samples: list[Sample]) -> Iterator[Upload]:
-    """Fetches those that are not here yet."""
+    """Download and import the samples that are not stored yet, and yield their uploads."""
     if missing := [sample for sample in samples if not Case.objects.with_file(sample.sha256).exists()]:
         batch = Batch.objects.create(of_samples=True, expected=len(missing))
         for sample in missing:

@@ -1,4 +1,4 @@
-"""Finding cases by text, which may be a patient's id and so never travels in a URL."""
+"""Text search for cases. The search text may be a patient id, so it is never put in a URL."""
 
 import secrets
 
@@ -20,10 +20,14 @@ def recall(user: User, key: str) -> str:
 
 
 def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
-    """Match a patient id, accession, file name or the start of a case id, ignoring case and accents."""
+    """Return the cases that match the text, ignoring letter case and accents.
+
+    The text can match a patient id, an accession number, a file name or the start of a case id.
+    """
     folded = fold(text)
     uploads = Upload.objects.known_to(user)
-    # A copy may have another accession number than its case, but a corrected id must not find the case.
+    # A duplicate upload may have a different accession number from its case, so duplicates are searched too.
+    # Corrected uploads are not, because a wrong id must not find the case.
     as_sent = uploads.filter(folded_ids__contains=folded, outcome=Upload.Outcome.DUPLICATE)
     found = Q(folded_ids__contains=folded) | Q(pk__in=as_sent.filter(corrections=None).values("case"))
     found |= Q(is_open=True, pk__in=uploads.filter(folded_path__contains=folded).values("case"))
@@ -33,12 +37,12 @@ def search(cases: CaseQuerySet, user: User, text: str) -> CaseQuerySet:
 
 
 def hidden_matches(user: User, text: str) -> CaseQuerySet:
-    """Return the matches that a validation hides from the user."""
+    """Return the matching cases that are hidden because the user is reading them blind in a validation."""
     return search(blinding.hidden_among(blinding.viewable_cases(user), user), user, text)
 
 
 def what_blinding_hid(user: User, text: str) -> str:
-    """Say what blinding has kept out of a search's results, or return an empty string."""
+    """Return a note that explains what blinding has left out of a search's results, or an empty string."""
     notes = []
     if hidden := hidden_matches(user, text).count():
         notes.append(
@@ -47,7 +51,7 @@ def what_blinding_hid(user: User, text: str) -> str:
         )
     if blinding.closes_cases(user):
         notes.append(
-            "Because you read blind, the file names of cases whose results are hidden from you were not "
-            "searched. A file name can give a label away."
+            "Because you read blind, the file names of cases whose results are hidden from you were "
+            "not searched. A file name can reveal the label."
         )
     return " ".join(notes)

@@ -1,4 +1,4 @@
-"""Finds what else holds a patient's name or id besides their cases: files, searches, sheets and pulls."""
+"""Finds mentions of a patient's name or id outside their cases: in files, searches, sheets and pulls."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,12 +23,12 @@ from classifier.services.cases.intake import match_name
 from classifier.services.shared import keys
 
 ERASED = "[erased]"
-# A shorter number is too likely to be a camera's counter or part of a date.
+# A shorter number in a file name could easily be an image counter or part of a date, and not an id.
 SHORTEST_TELLING_NUMBER = 7
 
 
 def _folders(path: str) -> Iterator[str]:
-    """Yield the path's folders, from the nearest up to the batch itself."""
+    """Yield the path's parent folders, from the nearest one up to the batch's root (an empty string)."""
     while path:
         path = path.rpartition("/")[0]
         yield path
@@ -43,13 +43,16 @@ def _name_keys(uploads: Iterable[Upload], form: str) -> set[str]:
 
 
 class Traces:
-    """The traces of some cases that are about to be erased.
+    """Finds and removes the data elsewhere in the site that identifies cases which are about to be erased.
 
-    A patient's name and id count as traces only if none of that patient's cases is staying.
+    A patient's name and id are searched for only if all of that patient's cases are being erased.
     """
 
     def __init__(self, cases: CaseQuerySet, arrivals: Sequence[Upload] = ()) -> None:
-        """`arrivals` are overruled uploads whose patients have no case, and are to be erased too."""
+        """Collect the identifiers of the cases to erase.
+
+        `arrivals` are uploads that named the wrong patient, who has no case here and is to be erased too.
+        """
         self._hashed = keys.Hasher()
         self._others: dict[int, set[str]] = {}
         self._cases = set(cases.values_list("pk", flat=True))
@@ -83,7 +86,8 @@ class Traces:
         self.shared_ids = set(
             staying.filter(folded_patient_id__in=self._ids).values_list("folded_patient_id", flat=True)
         )
-        # An image that once came under a wrong patient does not make that patient's name a trace.
+        # If an image was once uploaded with another patient's header, that patient's name is not searched
+        # for.
         theirs = [
             each for each in theirs if fold(each.header_patient_id) not in self.shared_ids - self.own_ids
         ]
@@ -122,7 +126,7 @@ class Traces:
     def cases_named_after_them(self) -> dict[int, bool]:
         """Return the other cases that have no patient id, but whose file name mentions the patient.
 
-        Each is given with whether the mention is too specific to be a coincidence.
+        The result maps each case's primary key to whether the mention is too specific to be a coincidence.
         """
         unnamed = Upload.objects.filter(case__folded_patient_id="")
         elsewhere = chain.from_iterable(
@@ -154,7 +158,7 @@ class Traces:
         return is_telling or bool(self._full_names.found_in(phrases) - self._others_names(upload.batch_id))
 
     def files_without_case(self) -> list[Upload]:
-        """Return the skipped and refused files that are the patient's, by header, name or folder."""
+        """Return the patient's skipped and refused uploads, identified by header, file name or folder."""
         owners: defaultdict[tuple[int | None, str], set[bool]] = defaultdict(set)
         with_case = Upload.objects.filter(batch__in=self._batches).exclude(case=None)
         for batch, path, case in with_case.values_list("batch", "path", "case").iterator():
@@ -194,7 +198,8 @@ class Traces:
             if fold(search.text) in findable or self._has_surname(search.text) or self.is_in(search.text):
                 search.delete()
         known = set(map(match_name, self._texts))
-        # Any report's text can name the patient, and searching them all would hold the lock for too long.
+        # Delete every sheet of radiology reports that awaits import. Any report's text can name the patient,
+        # and searching them all would hold the case lock for too long.
         LabelSheet.objects.of_reports().exclude(packed_table=b"").delete()
         for sheet in LabelSheet.objects.of_labels().iterator(1):
             if any(match_name(cell) in known or self.is_in(cell) for cell in sheet.cells):
@@ -206,13 +211,17 @@ class Traces:
             self.scrub_path(upload)
 
     def _forget_id(self, correction: Correction) -> None:
-        """Take the id out of a correction that a later one has replaced on a case that stays."""
+        """Remove the patient's id from an outdated correction of a case that is not being erased."""
         if any(each.case_id not in self._cases for each in correction.uploads.all()):
             rest = {fact: value for fact, value in correction.facts.items() if fact in ("accession", "site")}
             Correction.objects.filter(pk=correction.pk).update(facts=rest)
 
     def _others_files(self) -> list[Upload]:
-        """Return the other files of the patient's batches. One of their own images must stay findable."""
+        """Return the other uploads in the patient's batches, whose paths may have to be scrubbed.
+
+        An image without an id that is clearly the patient's keeps its path, so that it can still be found and
+        erased.
+        """
         others = [
             each for each in Upload.objects.filter(batch__in=self._batches) if each.case_id not in self._cases
         ]
@@ -221,9 +230,10 @@ class Traces:
         return [each for each in others if each.pk not in findable]
 
     def scrub_path(self, upload: Upload, was_theirs: bool = False) -> None:
-        """Replace the parts of another case's path that mention the patient.
+        """Replace each part of the upload's path that mentions the patient with "[erased]".
 
-        If the file arrived as the patient's, their surname alone is a mention too.
+        If the file was uploaded under the patient's id (`was_theirs`), their surname alone counts as a
+        mention.
         """
 
         def mentions(text: str) -> bool:

@@ -1,1 +1,1 @@
-"""Other systems: peers, films in, results out, and look backs."""
+"""Integrations with other systems: DICOM nodes, HL7, webhooks, result delivery and pulls of past studies."""

@@ -10,7 +10,7 @@ from requests.adapters import HTTPAdapter
 
 
 class _Deadline(HTTPAdapter):
-    """Shuts down its connections when `expire` is called, which ends any read that is waiting."""
+    """A transport adapter whose `expire` method closes its sockets, which interrupts a blocked read."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -29,7 +29,8 @@ class _Deadline(HTTPAdapter):
         return pool
 
     def _watch(self, opened: socket.socket) -> socket.socket:
-        self._sockets.append(opened.dup())  # Starting TLS detaches the original.
+        # Keep a duplicate, because starting TLS detaches the original socket.
+        self._sockets.append(opened.dup())
         if self.has_expired:
             self.expire()
         return opened
@@ -52,7 +53,10 @@ class _Session(requests.Session):
 
 
 def post(url: str, body: str, headers: dict[str, str], seconds: float) -> requests.Response:
-    """Return the reply's status and headers, without its body. Raise `requests.Timeout` after `seconds`."""
+    """Send a POST request, and return the response without reading its body.
+
+    Raise `requests.Timeout` if the request takes longer than `seconds` in total.
+    """
     deadline = _Deadline()
     timer = threading.Timer(seconds, deadline.expire)
     timer.daemon = True
@@ -69,7 +73,8 @@ def post(url: str, body: str, headers: dict[str, str], seconds: float) -> reques
         except requests.RequestException:
             if not deadline.has_expired:
                 raise
-        # Headers that were cut short can still parse as a reply.
+        # A response whose headers were cut off by the deadline can still parse, so check the deadline here
+        # too.
         if deadline.has_expired:
             raise requests.Timeout
         return reply

@@ -1,4 +1,4 @@
-"""Sends what is owed to a destination, and keeps trying while it is down."""
+"""Sends queued results and events to DICOM nodes and webhooks, and retries while a destination is down."""
 
 from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
@@ -30,13 +30,14 @@ State = Delivery.Status
 UNSENT = (State.QUEUED, State.RUNNING)
 LOGGED = [state for state in State if state != State.AWAITING]
 DISCARDABLE = {"waiting": State.QUEUED, "held": State.HELD, "failed": State.FAILED}
-# A refusal may be due to a setting that someone will fix. A destination that is down is tried for ever.
+# A refused delivery is retried for this long, because someone may fix the setting that caused the refusal. A
+# destination that is down is retried indefinitely.
 REFUSED_FOR = timedelta(days=3)
-NO_STORE = "Our own file store cannot be reached."
+NO_STORE = "CXRweb's own file store cannot be reached."
 
 
 class Gone(client.Unreachable):
-    """The destination has said that it wants nothing more."""
+    """The destination has replied that it accepts no more deliveries (HTTP 410 Gone)."""
 
 
 def back_off(failures: int) -> timedelta:
@@ -44,7 +45,7 @@ def back_off(failures: int) -> timedelta:
 
 
 def note_state(destination: Destination, problem: str = "") -> None:
-    """Record why the destination cannot be reached or, without a problem, that it has answered."""
+    """Record why the destination cannot be reached, or clear its error if `problem` is empty."""
     row = type(destination)._default_manager.filter(pk=destination.pk)
     if problem:
         row.update(
@@ -70,7 +71,7 @@ def forget_idle_problems() -> None:
 
 
 def owed_to(destination: Any) -> QuerySet[Delivery]:
-    """Return the deliveries that nothing here is holding back."""
+    """Return the destination's deliveries that are not held back by a pause, routing or blinding."""
     if not isinstance(destination, Peer):
         return destination.deliveries.filter(webhook__paused=False)
     senders = Peer.objects.filter(
@@ -81,12 +82,15 @@ def owed_to(destination: Any) -> QuerySet[Delivery]:
 
 
 def _is_withheld() -> Exists:
-    """Match a result while anyone is reading its case blind in a validation."""
+    """Return a condition matching deliveries whose case someone is reading blind in a validation."""
     return blinding.is_being_read_blind("upload__case")
 
 
 def attempt_each(destination: Destination, claim: UUID, send: Callable[[Delivery], None]) -> None:
-    """Send each delivery that is due. If the destination is down, put it back and raise Unreachable."""
+    """Send each delivery that is due.
+
+    If the destination is down, requeue the delivery and raise `Unreachable`.
+    """
     while claimed := jobs.claim(owed_to(destination).order_by("tries", "pk"), claim):
         (delivery,) = claimed
         mine = jobs.while_claimed(delivery)
@@ -122,14 +126,17 @@ def _note_refusal(delivery: Delivery, reason: str, is_final: bool) -> None:
 
 
 def end_wait(destination: Destination) -> None:
-    """Let the destination be tried at once, even if it has asked for a delay."""
+    """Allow the next attempt on the destination at once, even if it has asked for a delay."""
     waits = ["not_before", *(["retry_after"] if isinstance(destination, Webhook) else [])]
     type(destination)._default_manager.filter(pk=destination.pk).update(**dict.fromkeys(waits))
 
 
 @case_lock()
 def retry(user: User, destination: Any) -> int:
-    """Try everything that is waiting or has failed again at once. Return the number of results or events."""
+    """Retry the destination's waiting and failed deliveries at once.
+
+    Return the number of results or events.
+    """
     end_wait(destination)
     audit.record(user, Action.CHANGED_CONNECTION, detail=f"Tried deliveries to {destination} again")
     again = destination.deliveries.filter(status__in=[State.QUEUED, State.FAILED])
@@ -153,7 +160,7 @@ def set_paused(user: User | None, destination: Destination, paused: bool) -> Non
 def discard(
     user: User, destination: Peer | Webhook, states: Collection[str], before: datetime | None = None
 ) -> int:
-    """Give up the results or events that are in these `DISCARDABLE` states, and return their number."""
+    """Discard the results or events in the given `DISCARDABLE` states, and return how many there were."""
     chosen = destination.deliveries.filter(status__in=[DISCARDABLE[state] for state in states])
     chosen = chosen.filter(created_at__lte=before) if before else chosen
     if count := count_results(chosen):
@@ -165,12 +172,12 @@ def discard(
 
 
 def count_results(deliveries: QuerySet[Delivery]) -> int:
-    """Count a result's report and heat map as one."""
+    """Count the results or events among these deliveries. A result's report and heat map count as one."""
     return deliveries.values("upload", "event").distinct().count()
 
 
 def tally(destination: Any) -> dict[str, Any]:
-    """Count the destination's results or events by state. `paused` and `refused` are parts of `waiting`."""
+    """Count the destination's results or events by state. `waiting` includes `paused` and `refused`."""
     everything, unsent = destination.deliveries, {"status__in": UNSENT}
     waiting, owed = everything.filter(**unsent), owed_to(destination).filter(**unsent)
     unfinished = Delivery.objects.filter(upload=OuterRef("upload"), peer=OuterRef("peer")).exclude(

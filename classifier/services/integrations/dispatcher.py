@@ -1,4 +1,4 @@
-"""Gives each destination that has work a thread of its own, so that a slow one holds up no other."""
+"""Runs the work for each destination in its own thread, so that a slow destination delays no other."""
 
 import logging
 import threading
@@ -51,7 +51,8 @@ class Dispatcher:
         if self._busy and time.monotonic() > self._renewed_at + settings.HEARTBEAT.total_seconds():
             jobs.extend_leases(list(self._busy.values()), settings.LEASE)
             self._renewed_at = time.monotonic()
-        # Those that end while the query runs may have put themselves off.
+        # Note the busy threads before the query. A thread that ends during the query may have postponed its
+        # work, which must not be started again at once.
         were_busy = set(self._busy)
         for work, destination in due():
             if (key := (work, destination.pk)) not in were_busy:
@@ -61,7 +62,7 @@ class Dispatcher:
     def _run(self, work: Work, destination: Destination) -> None:
         try:
             run(work, destination, self._busy[work, destination.pk])
-        except Exception:  # Its claim lapses, and the sweep queues it again.
+        except Exception:  # The job's lease expires, and the sweep then queues it again.
             logger.exception("A delivery or pull was cut short")
             time.sleep(settings.SWEEP_INTERVAL.total_seconds())
         finally:

@@ -1,4 +1,4 @@
-"""Radiology reports that a RIS or an interface engine sends as HL7 messages."""
+"""Receives radiology reports that a RIS or an interface engine sends as HL7 messages."""
 
 import logging
 from contextlib import suppress
@@ -25,7 +25,7 @@ NOT_STORED = "The message could not be stored. Send it again later."
 
 
 def listen() -> Server:
-    """Return a server for this site's settings. It has its socket, and is ready to `serve_forever`."""
+    """Return an HL7 server configured from the settings, bound and ready for `serve_forever`."""
     files = settings.HL7_TLS_CERT, settings.HL7_TLS_KEY, settings.HL7_TLS_CA
     try:
         if any(files) and not settings.HL7_TLS_CERT:
@@ -37,7 +37,10 @@ def listen() -> Server:
 
 
 def receive(address: str, frame: Frame) -> tuple[Verdict, str]:
-    """Take one message in. It is accepted only once everything in it has been committed."""
+    """Process one message, and return the verdict to acknowledge it with and the reason for any refusal.
+
+    The message is accepted only after all of its reports have been committed.
+    """
     if frame.is_too_large:
         return _refuse(address, ReportOutcome.TOO_LARGE, values.TOO_LARGE)
     try:
@@ -63,13 +66,16 @@ def _note_refusal(address: str, reason: str) -> None:
 
 
 class Hl7Site:
-    """The server's view of the site. Each connection's thread has a database connection of its own."""
+    """The callbacks through which the HL7 server stores messages and records refusals.
+
+    Each connection's thread has its own database connection.
+    """
 
     def take(self, address: str, frame: Frame) -> tuple[Verdict, str]:
         try:
             close_old_connections()  # The database may have restarted since the last message.
             return receive(address, frame)
-        except Exception:  # Whatever went wrong, the sender must keep the message.
+        except Exception:  # After any error, tell the sender to keep the message and send it again.
             logger.exception("An HL7 message could not be stored")
             self.disconnected()
             return Verdict.TRY_AGAIN, NOT_STORED

@@ -1,4 +1,4 @@
-"""The list of DICOM nodes, and how each is recognised and called."""
+"""Manages DICOM nodes: saving and removing them, recognising callers and connecting to them."""
 
 import socket
 import ssl
@@ -18,7 +18,7 @@ from classifier.services.shared.locks import case_lock
 
 @case_lock()
 def save(user: User | None, peer: Peer, clinicians: Iterable[User] = ()) -> Peer:
-    """Save a node's settings, and try it again at once, since the change may have fixed a problem."""
+    """Save a DICOM node's settings and clear its retry delay, since the change may have fixed a problem."""
     if peer.pk:
         peer.refresh_from_db(fields=["paused", "problem", "last_heard_at"])
     peer.problem, peer.failures, peer.not_before = peer.problem if peer.paused else "", 0, None
@@ -69,7 +69,10 @@ def losses(peer: Peer) -> list[str]:
 
 @case_lock()
 def remove(user: User, peer: Peer, discard: bool) -> None:
-    """Remove a node. Its images stay. Unless `discard` is set, ask first if anything would be lost."""
+    """Remove a DICOM node, keeping the images that it sent.
+
+    Unless `discard` is true, raise `Question` to ask for confirmation if any data would be lost.
+    """
     if senders := ", ".join(map(str, peer.routed_here.all())):
         raise Refusal(f"{peer} receives the results of {senders}. Choose another recipient there first.")
     if not discard and (lost := losses(peer)):
@@ -94,17 +97,21 @@ def calling(aet: str, address: str) -> Peer | None:
 
 
 def tls_context(as_server: bool) -> ssl.SSLContext:
-    """Return the TLS settings. If an authority is set, the receiver requires senders' certificates too."""
+    """Return the TLS context for DICOM. If a CA is configured, the receiver requires client certificates."""
     return tls.context(as_server, settings.DICOM_TLS_CERT, settings.DICOM_TLS_KEY, settings.DICOM_TLS_CA)
 
 
 def route_to(peer: Peer) -> client.Route:
     if not peer.port:
-        raise client.Unreachable("The node has no port, so it cannot be called.")
+        raise client.Unreachable(
+            "The DICOM node has no port, so CXRweb cannot connect to it. Add a port in the node's settings."
+        )
     try:
         context = tls_context(as_server=False) if peer.tls else None
     except OSError as error:
-        raise client.Unreachable("Our own TLS files cannot be read.") from error
+        raise client.Unreachable(
+            "CXRweb's own TLS files cannot be read. Check the CXRWEB_DICOM_TLS variables."
+        ) from error
     return client.Route(
         settings.DICOM_AET, peer.aet, peer.host, peer.port, settings.DICOM_IDLE.total_seconds(), context
     )

@@ -1,4 +1,4 @@
-"""Matches arriving objects to pulls, and says what the arrivals show about a study."""
+"""Matches incoming DICOM objects to the pulls that requested them, and works out each study's state."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -16,8 +16,8 @@ State, Outcome = PullItem.State, Traffic.Outcome
 HERE = (Outcome.STORED, Outcome.REPEATED)
 NOT_STORED = "CXRweb's database or file store is down or full."
 NOTHING_CAME = (
-    "The node reported success, but nothing arrived here. Check that its address for CXRweb's AE title "
-    "is this machine's. If it sends the study later, this will change to fetched."
+    "The node reported success, but nothing arrived here. Check that the node has this machine's "
+    "address for CXRweb's AE title. If the study arrives later, it will be marked as fetched."
 )
 
 
@@ -29,7 +29,7 @@ class Arrival(NamedTuple):
 
 
 def _asked_for(found: Sorted) -> QuerySet[PullItem]:
-    """Return the items for whose study a C-MOVE has been sent."""
+    """Return the pull items for this object's study for which a C-MOVE has been sent."""
     return PullItem.objects.filter(study_uid=found.study_uid, moved_at__isnull=False)
 
 
@@ -43,7 +43,7 @@ def _key(study_uid: str, series_uid: str) -> str:
 
 
 def expect(study_uid: str, series_uids: Iterable[str]) -> None:
-    """Record that these series are about to be asked for. It needs the case lock."""
+    """Record that a C-MOVE is about to request these series. The caller must hold the case lock."""
     for series_uid in series_uids:
         requested = RequestedSeries.objects.get_or_create(key=_key(study_uid, series_uid))[0]
         requested.moves, requested.used_at, requested.is_erased = requested.moves + 1, timezone.now(), False
@@ -51,10 +51,11 @@ def expect(study_uid: str, series_uids: Iterable[str]) -> None:
 
 
 def is_pulled(found: Sorted, moved_for: str) -> bool:
-    """Return whether an object answers a pull. If in doubt it does, since a live one gets a result.
+    """Return whether an object was sent in response to a pull, as opposed to being sent live.
 
-    An archive may not say who asked for an object. It may also send from another AE title, long after
-    answering the C-MOVE, once for each try, or after the pull has been discarded.
+    An unclear object is treated as pulled, because a live one would have a result sent to the PACS. An
+    archive may omit the Move Originator. It may also send from another AE title, long after answering the
+    C-MOVE, once per attempt, or after the pull has been discarded.
     """
     if moved_for == settings.DICOM_AET:
         return True
@@ -71,7 +72,7 @@ def was_erased(found: Sorted) -> bool:
 
 
 def note(found: Sorted, outcome: str, reason: str, moved_for: str) -> None:
-    """Tell each pull that asked for this object's study what became of the object."""
+    """Record the outcome of a received object on each pull that requested its study."""
     arrival = Arrival(found.series_uid, found.sop_uid, Outcome.STORED if outcome in HERE else outcome, reason)
     with case_lock():
         for requested in RequestedSeries.objects.filter(key=_key(found.study_uid, found.series_uid)):
@@ -97,9 +98,10 @@ def was_not_stored(item: PullItem) -> bool:
 
 
 def verdict(item: PullItem) -> tuple[str, str]:
-    """Return the study's state and its reason, going by what has arrived and by the node's last answer.
+    """Return the study's state and the reason for it, based on what arrived and on the node's last response.
 
-    An error stands against whatever came before it, but not against a study that arrives whole afterwards.
+    A C-MOVE error fails the study even if images arrived before the error. The failure is cleared if the
+    whole study arrives afterwards.
     """
     reasons = {each.outcome: each.reason for each in _arrivals(item)}
     arrived = {each.series for each in _arrivals(item)}

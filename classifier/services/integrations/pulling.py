@@ -1,4 +1,7 @@
-"""Works through pulls. Every study ends up here, or listed with the reason why it is not."""
+"""Carries out pulls, which find past studies on a DICOM node and fetch them.
+
+Every study is either fetched or listed with the reason why it was not.
+"""
 
 import time
 from collections.abc import Callable
@@ -31,26 +34,28 @@ RECEIVER_DOWN = (
 )
 STORE_DOWN = f"{pull_arrivals.NOT_STORED} The pull continues once images can be stored again."
 BACKLOGGED = "Fetching is waiting for the images that have already arrived to be scored."
-MOVING = "The node has been asked to send it. An archive that reads from tape can take several minutes."
+MOVING = (
+    "The node has been asked to send this study. An archive that reads from tape can take several minutes."
+)
 INCOMPLETE = (
-    "The node limits its answers, and narrower queries did not give the rest, so studies may be missing. "
-    "Raise its limit on C-FIND matches, or pull by accession number."
+    "The node limits the number of matches per query, and narrower queries did not return the rest, so "
+    "studies may be missing. Raise its limit on C-FIND matches, or pull by accession number."
 )
 REPORTS_NOT_SENT = "A pull could not fetch a study's structured reports."
-BAD_UID = "The node lists it without a valid Study Instance UID, so it cannot be requested."
+BAD_UID = "The node lists this study without a valid Study Instance UID, so it cannot be requested."
 
 
 class _Wait(Exception):
-    """Something on our own side keeps the whole pull from going on."""
+    """The whole pull must wait for something in CXRweb, such as a stopped receiver or a long queue."""
 
     def __init__(self, reason: str, pause: timedelta) -> None:
         self.reason, self.pause = reason, pause
 
 
 def work(peer: Peer, claim: UUID) -> None:
-    """Give one of the node's pulls a turn. Raise Unreachable if the node cannot be called."""
+    """Work on one of the node's pulls for a limited time. Raise `Unreachable` if the node is down."""
     for pull in jobs.claim(peer.pulls.order_by(F("not_before").asc(nulls_first=True), "pk"), claim):
-        # Each item counts its own tries, so a restart is never held against the pull.
+        # Each item counts its own attempts, so reset the pull's count. A restart must not make the pull fail.
         jobs.while_claimed(pull).update(attempts=1)
         reason, pause = "", settings.SWEEP_INTERVAL / 10
         try:
@@ -95,7 +100,7 @@ def _row(item: PullItem) -> QuerySet[PullItem]:
 
 
 def _fail_or_retry(item: PullItem, reason: str) -> None:
-    """Put the item behind the others, or give it up after a few tries."""
+    """Schedule the item for a later attempt, or mark it as failed after `MOST_TRIES` attempts."""
     tries = item.tries + 1
     if tries >= MOST_TRIES:
         _row(item).update(state=State.FAILED, reason=reason, tries=tries)
@@ -171,7 +176,10 @@ def _receivers() -> QuerySet[Process]:
 
 
 def _move(connect: Connect, item: PullItem) -> bool:
-    """Ask for the study's chest series and reports, and judge it later. Return False on an error."""
+    """Request the study's chest series and reports with C-MOVE, and return False on an error.
+
+    `_decide` checks later whether they arrived.
+    """
     if not _receivers().filter(seen_at__gt=Now() - 5 * settings.HEARTBEAT).exists():
         raise _Wait(RECEIVER_DOWN, settings.SWEEP_INTERVAL)
     if Case.objects.filter(status=Status.QUEUED, priority=Priority.BULK)[BACKLOG:].exists():
@@ -180,7 +188,7 @@ def _move(connect: Connect, item: PullItem) -> bool:
     link, error, tries = connect(), "", item.tries
     with case_lock():
         if not _row(item).update(moved_at=Now(), arrivals=[], error="", reason=MOVING):
-            return True  # Its patient has just been erased.
+            return True  # The item was deleted because its patient has just been erased.
         Pull.objects.filter(pk=item.pull_id).update(reason="")
         pull_arrivals.expect(item.study_uid, item.series_uids)
     patience = settings.MOVE_TIME_LIMIT.total_seconds()
@@ -190,15 +198,16 @@ def _move(connect: Connect, item: PullItem) -> bool:
         _move_reports(link, item, patience)
     except (client.Unreachable, client.Rejected) as failure:
         error = str(failure)
-        # Asking again would hold the pull up for as long, and the study may yet arrive.
+        # Do not retry after a timeout. That would delay the pull for as long again, and the study may still
+        # arrive.
         tries = MOST_TRIES if isinstance(failure, client.TimedOut) else tries
-    reason = error or "The node has answered, and the images are awaited."
+    reason = error or "The node has answered, and CXRweb is waiting for the images."
     _row(item).update(answered_at=Now(), error=error, reason=reason, tries=tries, not_before=None)
     return not error
 
 
 def _move_reports(link: client.Link, item: PullItem, patience: float) -> None:
-    """Ask for the study's structured reports. If the node refuses, the study's images still count."""
+    """Request the study's structured reports. A refusal is recorded, but does not make the study fail."""
 
     def note(refusal: client.Rejected) -> None:
         traffic.count(item.pull.peer or "A pull", Traffic.Outcome.REFUSED, f"{REPORTS_NOT_SENT} {refusal}")
@@ -219,7 +228,10 @@ def _move_reports(link: client.Link, item: PullItem, patience: float) -> None:
 
 @case_lock()
 def _decide(item: PullItem) -> bool:
-    """Settle a study whose C-MOVE has ended. Return False if our own store could not take it."""
+    """Decide the state of a study whose C-MOVE has ended.
+
+    Return False if CXRweb could not store the study.
+    """
     for row in _row(item).annotate(now=Now()):
         assert row.moved_at and row.answered_at  # noqa: PT018
         state, reason = pull_arrivals.verdict(row)
@@ -228,7 +240,7 @@ def _decide(item: PullItem) -> bool:
                 answered_at=None, reason=pull_arrivals.NOT_STORED, not_before=Now() + settings.LEASE
             )
             return False
-        # Some archives answer first and send afterwards.
+        # Some archives answer the C-MOVE first and send the images afterwards.
         is_early = not row.error and row.now < row.answered_at + settings.LEASE / 3
         receiver = _receivers().filter(started_at__lte=row.moved_at)
         if state != State.FAILED:
@@ -236,7 +248,8 @@ def _decide(item: PullItem) -> bool:
         elif not receiver.exists():
             _interrupted(row)
         elif is_early or not receiver.filter(seen_at__gt=row.answered_at).exists():
-            # The node is not blamed until the receiver has shown that it ran throughout.
+            # Before reporting a failure of the node, wait for a heartbeat which proves that CXRweb's receiver
+            # was running for the whole transfer.
             _row(row).update(not_before=Now() + settings.HEARTBEAT)
         elif row.error:
             _fail_or_retry(row, reason)
@@ -246,12 +259,15 @@ def _decide(item: PullItem) -> bool:
 
 
 def _interrupted(item: PullItem) -> None:
-    """Ask again later. The study itself may be what stops the receiver, so there is a limit."""
+    """Schedule another request for a study during whose transfer CXRweb's receiver stopped.
+
+    The number of attempts is limited, because the study itself may be what crashes the receiver.
+    """
     if (count := item.interruptions + 1) >= MOST_INTERRUPTIONS:
         reason = f"CXRweb's own receiver stopped {count} times while this study was being sent."
         _row(item).update(state=State.FAILED, reason=reason)
     else:
-        reason = "CXRweb's own receiver stopped, so it will be asked for again."
+        reason = "CXRweb's own receiver stopped, so the study will be requested again."
         _row(item).update(
             answered_at=None, reason=reason, interruptions=count, not_before=Now() + settings.LEASE
         )

@@ -1,4 +1,4 @@
-"""Starting a pull, confirming its list, and discarding it. `pulling.py` does the work."""
+"""Starts, confirms and discards pulls of past studies from a DICOM node. `pulling.py` carries them out."""
 
 import re
 from collections.abc import Sequence
@@ -39,7 +39,9 @@ def start(
     if first := date_from or date_to:
         days = ((date_to or first) - first).days + 1
         if not 0 < days <= MOST_DAYS:
-            raise Refusal("The range must run forwards, for ten years at most.")
+            raise Refusal(
+                "The end date must not be before the start date, and the range can cover ten years at most."
+            )
         items = [PullItem(study_date=first + timedelta(day)) for day in range(days)]
     pull = Pull.objects.create(peer=peer, user=user, is_by_date=bool(first))
     for item in items:
@@ -52,17 +54,18 @@ def start(
 
 @case_lock()
 def fetch(user: User, pull: Pull) -> None:
-    """Fetch the studies that were found, and try again whatever has failed or may be incomplete."""
+    """Start fetching the studies that were found, and retry the items that failed or may be incomplete."""
     pull.refresh_from_db()
     if pull.is_waiting:
         if pull.batch:
             return
-        raise Refusal("The look-up has not finished.")
+        raise Refusal("The look-up has not finished. Wait for the list of studies, and then fetch them.")
     afresh = {"reason": "", "tries": 0, "interruptions": 0, "not_before": None, "answered_at": None}
     again = pull.items.filter(state__in=[State.FAILED, *([State.INCOMPLETE] if pull.batch else [])])
     again.exclude(series_uids=[]).update(state=State.FOUND, **afresh)
     again.update(state=State.ASKED, **afresh)
-    # With nothing to fetch yet, only the look-up is repeated, and the admin sees its list first.
+    # If no study has been found yet, only the look-up is repeated, so that the admin sees the list before
+    # anything is fetched.
     if not pull.batch and pull.items.filter(state=State.FOUND).exists():
         pull.batch = batches.open_batch(user, blind=True, site=pull.peer.site)
     if not pull.batch:
@@ -75,7 +78,7 @@ def fetch(user: User, pull: Pull) -> None:
 
 @case_lock()
 def discard(user: User, pull: Pull) -> None:
-    """Stop the pull and forget its list. Images that have already arrived stay."""
+    """Stop the pull and delete its list of studies. Images that have already arrived are kept."""
     audit.record(user, Action.PULLED, detail=f"Discarded {pull}")
     pull.delete()
 

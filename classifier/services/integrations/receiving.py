@@ -1,4 +1,7 @@
-"""Images and reports that a PACS sends, by C-STORE or STOW-RS. Images take the same intake as an upload."""
+"""Receives images and reports that a PACS sends by C-STORE or STOW-RS.
+
+Images go through the same intake as files that users upload.
+"""
 
 import logging
 from collections.abc import Iterator
@@ -42,7 +45,11 @@ UNLISTED = "No DICOM node is listed with this AE title and host."
 def receive(
     peer: Peer | None, user: User | None, data: bytes, size: int, moved_for: str = ""
 ) -> tuple[Sorted, StoreStatus, str]:
-    """Take one object in. The status is Success only once it is stored, and a failure has a reason."""
+    """Store one DICOM object, and return its classification, the DICOM status and a reason.
+
+    An object that is to be kept gets the status Success only after it has been stored. Every failure has a
+    reason.
+    """
     found = sort(data, size, settings.LIMITS)
     status, outcome, reason = StoreStatus.SUCCESS, Outcome.DROPPED, found.dropped
     is_pulled = False
@@ -53,7 +60,8 @@ def receive(
         if is_pulled and pull_arrivals.was_erased(found):
             reason = ERASED
         elif found.sop_class in VENDOR_REPORT_CLASSES:
-            # Erasure removes a patient's studies from pulls, and their reports must not arrive afterwards.
+            # Erasing a patient removes their studies from pulls. A pulled report that arrives after that must
+            # be dropped.
             is_wanted = not is_pulled or pull_arrivals.pull_of(found)
             outcome, reason = (
                 _take_report(peer, user, found, data, size) if is_wanted else (outcome, NOT_ASKED_FOR)
@@ -69,10 +77,10 @@ def receive(
         status, outcome, reason = StoreStatus.OUT_OF_RESOURCES, Outcome.REFUSED, NOT_STORED
     try:
         if is_pulled:
-            # A pull is for images, so a report alone does not make a study fetched.
+            # The purpose of a pull is to get images, so a report alone does not mark a study as fetched.
             is_report = found.sop_class in VENDOR_REPORT_CLASSES
             pull_arrivals.note(found, Outcome.DROPPED if is_report else outcome, reason, moved_for)
-    except DATABASE_AWAY:  # The pull would otherwise say that nothing arrived.
+    except DATABASE_AWAY:  # Ask the node to send it again, or the pull would report that nothing arrived.
         status, reason = StoreStatus.OUT_OF_RESOURCES, NOT_STORED
     with suppress(*DATABASE_AWAY):
         traffic.count(sender_name(peer, user), outcome, reason)
@@ -82,7 +90,7 @@ def receive(
 def _take_report(
     peer: Peer | None, user: User | None, found: Sorted, data: bytes, size: int
 ) -> tuple[Outcome, str]:
-    """Take in a structured report if a radiologist or a vendor's product wrote it. Any other is dropped."""
+    """Store a structured report from a radiologist or a vendor's product, and drop any other report."""
     if size > min(values.MOST_BYTES, len(data)):
         report_intake.count(ReportRoute.DICOM, ReportOutcome.TOO_LARGE)
         return Outcome.DROPPED, REPORT_TOO_LARGE
@@ -106,7 +114,7 @@ def sender_name(peer: Peer | None, user: User | None) -> Peer | str:
 
 
 def _sender(peer: Peer | None, user: User | None, found: Sorted, is_pulled: bool) -> intake.Sender:
-    """Describe how the object arrived. Only a live one is answered with a result."""
+    """Return the `Sender` that describes how the object arrived. Only live objects get a result sent back."""
     if not peer:
         return intake.Sender(user, Upload.Route.API, blind=True, priority=Priority.LIVE)
     of_peer: dict[str, Any] = {"blind": True, "site": peer.site, "peer": peer}
@@ -118,7 +126,10 @@ def _sender(peer: Peer | None, user: User | None, found: Sorted, is_pulled: bool
 
 
 class DicomSite:
-    """The receiver's view of the site. Peers are looked up each time, so the list needs no restart."""
+    """The callbacks through which the DICOM receiver checks callers and stores objects.
+
+    DICOM nodes are looked up on every call, so changes to them take effect without a restart.
+    """
 
     def rejection(self, caller: receiver.Caller) -> tuple[int, int, int] | None:
         with _own_connection():
@@ -127,7 +138,9 @@ class DicomSite:
                 traffic.count(f"{caller.aet} at {caller.address}", Outcome.REFUSED, UNLISTED)
                 return receiver.UNKNOWN_CALLER
             if caller.called_aet != settings.DICOM_AET:
-                traffic.count(peer, Outcome.REFUSED, f"It called another AE title than {settings.DICOM_AET}.")
+                traffic.count(
+                    peer, Outcome.REFUSED, f"It called an AE title other than {settings.DICOM_AET}."
+                )
                 return receiver.WRONG_TITLE
             return None
         return receiver.BUSY
@@ -147,7 +160,10 @@ class DicomSite:
 
 @contextmanager
 def _own_connection() -> Iterator[None]:
-    """An association's thread ends without notice. An outage ends the block, and goes no further."""
+    """Close the thread's database connection after the block, and log and suppress a database outage.
+
+    An association's thread can end without notice, so it must not keep a connection open.
+    """
     try:
         yield
     except DATABASE_AWAY:

@@ -1,4 +1,4 @@
-"""A case's result as DICOM objects. They hold the patient's name, so they are never stored."""
+"""Builds DICOM objects that contain a case's result. They include the patient's name, so are never stored."""
 
 import io
 from dataclasses import dataclass
@@ -21,23 +21,26 @@ from classifier.services.shared import audit, files
 from classifier.services.shared.errors import Refusal
 
 CLASSES = {Delivery.Kind.REPORT.value: REPORT_CLASSES, Delivery.Kind.CAPTURE.value: CAPTURE_CLASSES}
-NO_STUDY = "The image is not stored here as DICOM, so there is nowhere to file its result."
+NO_STUDY = "The image is not stored here as DICOM, so there is no study to attach a DICOM result to."
 
 REMOVED = "The original file has been removed, and a DICOM result needs its header. Send the image again."
 
 
 @dataclass(frozen=True)
 class Source:
-    """The file under whose patient and study a result is filed."""
+    """The original DICOM file whose patient and study details are copied into a result."""
 
     original: Original
     header: Dataset
     stated: Upload
-    """What that header says, in an unsaved upload."""
+    """The details in the header, held in an unsaved `Upload`."""
 
     @classmethod
     def read(cls, original: Original) -> "Source":
-        """Raise Refusal if no result can refer to the file. It is verified, since a damaged id is wrong."""
+        """Read an original file, or raise `Refusal` if a DICOM result cannot be built from it.
+
+        The file's checksum is verified, because a corrupted id could put the result in the wrong record.
+        """
         if original.original_removed:
             raise Refusal(REMOVED)
         try:
@@ -48,7 +51,8 @@ class Source:
             header = header_of(data)
             if reason := why_no_result(header) if header else NO_STUDY:
                 raise Refusal(reason)
-        # It is parsed again, because reading a value replaces the bytes that the result has to copy.
+        # The header is parsed a second time, because reading a value from `header` would replace the raw
+        # bytes that the result must copy.
         return cls(original, header, headers.record(Upload(sha256=original.sha256), summary_of(data)))
 
 
@@ -58,7 +62,8 @@ def heat_picture(case: Case) -> NDArray[np.uint8]:
 
 
 def build(case: Case, source: Source, sop_class: str) -> Dataset:
-    from classifier.dicomnet import capture, report  # highdicom is slow to load, and most sites never need it
+    # Imported here because highdicom is slow to load and most sites never need it.
+    from classifier.dicomnet import capture, report
 
     assert case.result
     said = case.result
@@ -82,7 +87,7 @@ def build(case: Case, source: Source, sop_class: str) -> Dataset:
 
 
 def _agreeing_source(user: User, case: Case) -> Source:
-    """Return the best of the user's files whose header agrees with the case."""
+    """Return the user's highest-precedence original whose header agrees with the case, or raise `Refusal`."""
     identity, refusals = Identity.of(case), []
     precedence = {upload.sha256: at for at, upload in reversed(list(enumerate(identity.sources)))}
     originals = downloads.originals_for(user, case)
@@ -107,7 +112,10 @@ def is_downloadable(user: User, case: Case) -> bool:
 
 
 def download(user: User, case: Case, kind: str) -> FileResponse:
-    """Return a disclosed result as a DICOM file, for a user who may download the original."""
+    """Return the case's result as a DICOM file download.
+
+    The result must already have been disclosed to the user, who must be allowed to download the original.
+    """
     dataset, file = build(case, _agreeing_source(user, case), CLASSES[kind][0]), io.BytesIO()
     with silence:
         dataset.save_as(file, enforce_file_format=True)

@@ -1,4 +1,4 @@
-"""Sends results to a DICOM node, and records who may have seen them there."""
+"""Sends results to a DICOM node, and records that the node's users may have seen them."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,10 @@ from classifier.services.shared.locks import case_lock
 
 
 class _Withdrawn(Exception):
-    """The delivery may not go after all. Its row says why."""
+    """The last check found that the delivery must not be sent.
+
+    Its row has been updated with the new status.
+    """
 
 
 def send_owed(peer: Peer, claim: UUID) -> None:
@@ -31,7 +34,7 @@ def send_owed(peer: Peer, claim: UUID) -> None:
 
 
 def _send(link: client.Link, delivery: Delivery) -> None:
-    """Send one object, in the first of its SOP classes that the node does not refuse."""
+    """Send one DICOM object, trying each of its SOP classes in turn until the node accepts one."""
     upload = Upload.objects.select_related("peer").filter(deliveries=delivery).first()
     case = Case.objects.with_results().filter(uploads__deliveries=delivery).first()
     if not (upload and upload.peer and case and case.result):
@@ -47,7 +50,8 @@ def _send(link: client.Link, delivery: Delivery) -> None:
         dataset: Dataset | None = results.build(case, source, sop_class) if is_wanted else None
         try:
             with _releasing(delivery, case, source):
-                # Where only abnormal results go, sending nothing tells the node's users the result too.
+                # If the node gets only abnormal results, sending nothing also reveals the result, so the case
+                # is marked as sent either way.
                 if dataset:
                     link.store(dataset)
         except _Withdrawn:
@@ -60,7 +64,7 @@ def _send(link: client.Link, delivery: Delivery) -> None:
 
 
 def _was_already_sent(delivery: Delivery, upload: Upload) -> bool:
-    """Return whether the node has this object for another arrival of the same image in the same study."""
+    """Return whether this object was already sent for another upload of the same image in the same study."""
     same_place = (
         "case_id",
         "study_uid",
@@ -79,7 +83,7 @@ def _was_already_sent(delivery: Delivery, upload: Upload) -> bool:
 
 @case_lock()
 def _withdraw(delivery: Delivery) -> None:
-    """Put the delivery back, in whichever state its case now calls for."""
+    """Release the claim on the delivery, and set its status from the current state of its case."""
     jobs.put_back(jobs.while_claimed(delivery))
     for case in Case.objects.filter(uploads__deliveries=delivery):
         owed_results.review(case)
@@ -87,9 +91,9 @@ def _withdraw(delivery: Delivery) -> None:
 
 @contextmanager
 def _releasing(delivery: Delivery, case: Case, source: results.Source) -> Iterator[None]:
-    """Mark the case as possibly seen while the block sends, and unmark it if the node refuses outright.
+    """Mark the result as sent before the block sends it, and undo the mark if the node refuses it.
 
-    The mark comes first, because an object can arrive although its acknowledgement does not.
+    The mark is made first, because the node may receive an object even if its acknowledgement is lost.
     """
     now = timezone.now()
     if not _release(delivery, case, source, now):
@@ -105,7 +109,7 @@ def _releasing(delivery: Delivery, case: Case, source: results.Source) -> Iterat
 
 @case_lock()
 def _release(delivery: Delivery, built_for: Case, source: results.Source, now: datetime) -> bool:
-    """Check, at the last moment, that the object is still owed and that its header agrees with the case."""
+    """Mark the delivery as sent and return True, if it is still due and its header agrees with the case."""
     assert delivery.peer
     mine = jobs.while_claimed(delivery)
     case = Case.objects.filter(

@@ -1,4 +1,4 @@
-"""What came from other systems, and what became of it."""
+"""Daily counts of the objects that other systems have sent, by sender and outcome."""
 
 from datetime import timedelta
 from typing import Any
@@ -10,7 +10,7 @@ from classifier.models import Peer, Traffic
 from classifier.services.shared.locks import case_lock
 
 DAYS_SHOWN = 30
-# Strangers choose their own names, so they must not be able to fill the table.
+# Unknown senders choose their own names, so this limit stops them from filling the table.
 MOST_ROWS_A_DAY = 500
 
 

@@ -1,4 +1,4 @@
-"""Sends events as Standard Webhooks. An event carries only an id, and the API has the details."""
+"""Sends events in the Standard Webhooks format. An event carries only an id, and the API has the details."""
 
 import json
 from contextlib import suppress
@@ -65,7 +65,7 @@ def deliver(webhook: Webhook, claim: UUID) -> None:
 
 
 def _send(delivery: Delivery) -> None:
-    # Read for each delivery, since an admin may change the address while a backlog is being sent.
+    # The webhook is read again for each delivery, since an admin may change its address during a backlog.
     webhook, event = delivery.webhook, delivery.event
     assert webhook
     assert event
@@ -84,7 +84,10 @@ def _send(delivery: Delivery) -> None:
 
 
 def _post(webhook: Webhook, event: Event) -> requests.Response:
-    """Post the event. Every attempt has the same id and a new signature, since old signatures are refused."""
+    """Post the event, and return the response.
+
+    Every attempt has the same id but a new signature, because receivers reject old signatures.
+    """
     now, seconds = timezone.now(), settings.LEASE.total_seconds() / 2
     subject = int(event.subject) if event.subject.isdecimal() else event.subject
     body = json.dumps(

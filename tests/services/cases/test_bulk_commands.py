@@ -85,7 +85,7 @@ def serve_folder():
 
 @pytest.fixture
 def published(tmp_path, serve_folder, monkeypatch):
-    """Three phantoms on loopback, in the place of the public films."""
+    """Serve three synthetic X-rays from localhost in place of the public samples."""
     folder = write_films(tmp_path / "public", [f"{label}.png" for label in LABELS])
     url, sets = serve_folder(folder).rstrip("/"), []
     for label in LABELS:

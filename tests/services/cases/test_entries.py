@@ -30,7 +30,7 @@ def add(user, contents, expected=100, **typed):
 
 
 def awkward_file(dice):
-    """Return a file from a pool so small that repeats, namesakes and shared studies often meet."""
+    """Return a random file from a small pool, so that repeats, shared ids and shared studies are common."""
     number, study = dice.randrange(25), dice.randrange(8)
     tags = {
         "PatientID": dice.choice([f"P{study // 2}", f"p{study // 2}", ""]),

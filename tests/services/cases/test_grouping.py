@@ -13,7 +13,7 @@ def few(*values):
 
 
 def images(decisions):
-    """Draw from very few values, so that most images have something in common."""
+    """Return a strategy for images with very few distinct values, so that most have something in common."""
     facts = st.fixed_dictionaries(
         {
             "patient_id": st.sampled_from(["p1", "p1", "p1", "p2", ""]),

@@ -1,4 +1,4 @@
-"""A case has one identity, which follows from all that was received and from people's corrections."""
+"""A case has one identity, which is derived from its uploads and from users' corrections."""
 
 import itertools
 
@@ -22,7 +22,7 @@ def png(person, **typed):
 
 
 def patients_of(*cases):
-    """Number the cases' patients in order of appearance."""
+    """Return a number for each case's patient, counting patients in order of first appearance."""
     keys = [Case.objects.with_id(case.uuid).get().patient_key for case in cases]
     return [list(dict.fromkeys(keys)).index(key) for key in keys]
 

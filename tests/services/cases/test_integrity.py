@@ -1,4 +1,4 @@
-"""Lost and damaged files, and the cache of pictures."""
+"""Lost and damaged files, and the cache of viewer images."""
 
 import io
 import zipfile

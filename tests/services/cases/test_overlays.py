@@ -36,7 +36,11 @@ def subtraction_code():
 
 @pytest.fixture
 def work(worker, monkeypatch):
-    """The gate would hold a phantom, and releasing it would overrule the tags too."""
+    """Return a function that runs the worker with its input check switched off.
+
+    The check would hold a synthetic X-ray, and releasing the image would also override the DICOM tags under
+    test.
+    """
     monkeypatch.setattr(worker.active_model().scorer, "gate", None)
     return lambda: records.work_with_gate(worker)
 

@@ -1,4 +1,4 @@
-"""Erasing a patient finds them wherever they are named, and takes nobody else's data."""
+"""Erasing a patient removes every mention of them, and no other patient's data."""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""Waiting results survive refusals, switching off, pauses and retention, and go only on request."""
+"""Waiting results survive refusals, switching off, pauses and retention, unless a user discards them."""
 
 from datetime import timedelta
 

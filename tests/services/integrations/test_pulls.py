@@ -1,4 +1,7 @@
-"""What a pull makes of arrivals that come late, twice or not at all. Whole pulls are in e2e/test_pulls.py."""
+"""How a pull handles objects that arrive late, twice or never.
+
+Whole pulls are tested in e2e/test_pulls.py.
+"""
 
 from datetime import timedelta
 

@@ -1,4 +1,4 @@
-"""What a PACS forwards, by STOW-RS. C-STORE differs only in how the bytes come."""
+"""Objects that a PACS forwards by STOW-RS. C-STORE differs only in how the bytes are transferred."""
 
 import gzip
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""Results as DICOM: downloaded, and delivered to a peer on a real socket."""
+"""Results as DICOM objects: downloads, and delivery to a DICOM node over a real socket."""
 
 import io
 
@@ -16,7 +16,7 @@ from tests.support.pacs import faults_in, instance
 
 
 def scored(label, study=1, by=None, **tags):
-    """Live from the node if there is one, and otherwise uploaded."""
+    """Return a scored case, sent live by the DICOM node if one exists and uploaded otherwise."""
     data = instance(study, **tags)
     return (
         nodes.scored_live(label, data) if Peer.objects.exists() else records.scored(label, by=by, data=data)

@@ -1,4 +1,4 @@
-"""A result answers one live arrival, and goes only where that arrival's header is right."""
+"""A result is the reply to one live upload, and is sent only if that upload's header matches the case."""
 
 import io
 
