@@ -1,1 +1,1 @@
-"""What every other service stands on: audit, errors, files, locks and leased jobs."""
+"""Building blocks for the other services: the audit trail, errors, files, locks and leased jobs."""

@@ -33,7 +33,11 @@ def record_each(user: User | None, action: Action, cases: Iterable[Case], detail
 
 
 def record_viewing(user: User, case: Case, action: Action = Action.VIEWED) -> None:
-    """Record a viewing or a preload. A page, its image and a client's polling count as one."""
+    """Record in the audit trail that the user viewed or preloaded a case.
+
+    Repeats within `ONE_VIEWING` are not recorded, so a page, its image and a client's polling count as one
+    view.
+    """
     earlier = AuditEvent.objects.filter(case=case.uuid, user=user, action=action)
     if not earlier.filter(at__gt=timezone.now() - ONE_VIEWING).exists():
         record(user, action, case)
@@ -44,7 +48,11 @@ def add_cases(event: AuditEvent, ids: Iterable[UUID]) -> None:
 
 
 def events_of_case(start: str) -> QuerySet[AuditEvent]:
-    """By an id or its start. They include the events of the case's copies, and outlive its erasure."""
+    """Return the audit events of a case, given its id or the start of its id.
+
+    The events of copies that were merged into the case are included. Events are found even after the case has
+    been erased.
+    """
     cases = Case.objects.with_short_id(start)
     joined = {
         *cases.values_list("uuid", flat=True),
@@ -60,7 +68,7 @@ def events_of_case(start: str) -> QuerySet[AuditEvent]:
 
 
 def search(case: str = "", **given: object) -> QuerySet[AuditEvent]:
-    """By a case's id or its start, and any of `user`, `action`, `date_from` and `date_to`."""
+    """Return audit events filtered by case id (or its start), `user`, `action`, `date_from` and `date_to`."""
     lookups = {"user": "user", "action": "action", "date_from": "at__date__gte", "date_to": "at__date__lte"}
     events = events_of_case(case) if case else AuditEvent.objects.all()
     return events.filter(**{lookups[name]: value for name, value in given.items() if value}).select_related(

@@ -1,4 +1,8 @@
-"""The feed of changed cases. Triggers note changes to a case's row, and this module notes the others."""
+"""The feed of changed cases.
+
+Database triggers record changes to a case's own row. This module records the other changes, such as who may
+see a case.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,14 +18,20 @@ AT_ONCE = 500
 
 
 def note(cases: Iterable[Case]) -> None:
-    """List these cases as changed, because who may see them has changed. It needs the case lock."""
+    """Add these cases to the change feed, because who may see them has changed.
+
+    The caller must hold the case lock.
+    """
     for chunk in chunked(cases, AT_ONCE):
         Change.objects.filter(case__in=[case.uuid for case in chunk]).delete()
         Change.objects.bulk_create(Change(case=case.uuid, gone=False, date=case.date) for case in chunk)
 
 
 def note_departures(uploads: QuerySet[Upload]) -> None:
-    """Remember who knew these uploads' cases, before the uploads are deleted or moved to another case."""
+    """Record which users and DICOM nodes sent these uploads, so that the feed can tell them if a case goes.
+
+    Call this before the uploads are deleted or moved to another case.
+    """
     senders = uploads.exclude(case=None).exclude(user=None, peer=None).order_by()
     rows = senders.values_list("case__uuid", "user", "peer").distinct()
     Departure.objects.bulk_create(
@@ -30,7 +40,7 @@ def note_departures(uploads: QuerySet[Upload]) -> None:
 
 
 def note_access(uploads: QuerySet[Upload], losing: Iterable[User]) -> None:
-    """Note that the clinicians who see these uploads have changed, and that some can no longer see them."""
+    """Record that access to these uploads' cases has changed, and that the users in `losing` have lost it."""
     cases = list(Case.objects.filter(pk__in=uploads.values("case")).only("uuid", "date").order_by("pk"))
     for user in losing:
         Departure.objects.bulk_create((Departure(case=case.uuid, user=user) for case in cases), AT_ONCE)
@@ -39,7 +49,11 @@ def note_access(uploads: QuerySet[Upload], losing: Iterable[User]) -> None:
 
 @case_lock()
 def restart() -> None:
-    """Complete the feed of a restored site, in which the triggers have listed only the cases that exist."""
+    """Rebuild the change feed after a restore from a backup.
+
+    The triggers have listed only the cases that exist, so this adds the cases that have gone. It also marks
+    the point of the restore, so that clients with older cursors start again.
+    """
     marker = Change.objects.create(case=uuid4(), gone=True)
     SiteSettings.objects.update(restored_change=Change.objects.aggregate(first=Min("pk"))["first"] - 1)
     marker.delete()
@@ -61,7 +75,10 @@ class Page:
 
 
 def since(user: User, cursor: int) -> Page:
-    """Return the next changes that this user may know of. A case that they can no longer see is gone."""
+    """Return the next page of changes that the user may see.
+
+    A case to which the user has lost access is reported as gone.
+    """
     restored = SiteSettings.load().restored_change
     start = max(cursor, restored)
     page = list(Change.objects.filter(pk__gt=start).order_by("pk")[:AT_ONCE])

@@ -1,4 +1,4 @@
-"""Counts that stop early, so that a page costs the same on a site of any size."""
+"""Row counts that stop at a limit, so that a page loads as quickly on a large site as on a small one."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import QuerySet
 
 REACH = 2000
-# For rows that are costly to find, such as the few cases on which a model and a report differ.
+# A lower limit for rows that are slow to find, such as the few cases where a model and a report disagree.
 SHORT_REACH = 500
 
 
@@ -20,7 +20,7 @@ class Count:
 
 
 def count(rows: QuerySet[Any], beyond: int = 0, is_costly: bool = False) -> Count:
-    """Count the rows, exactly only up to the reach past the first `beyond`."""
+    """Count the rows, stopping at `beyond` plus `REACH` (or plus `SHORT_REACH` if `is_costly` is true)."""
     most = beyond + (SHORT_REACH if is_costly else REACH)
     found = rows.order_by().values("pk")[: most + 1].count()
     return Count(min(found, most), found <= most)

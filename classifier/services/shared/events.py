@@ -1,4 +1,4 @@
-"""Tells other systems what has happened. Call each in the transaction that made it happen."""
+"""Queues webhook events. Call `announce` inside the transaction that makes the change being announced."""
 
 from collections.abc import Iterable
 

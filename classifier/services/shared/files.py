@@ -1,4 +1,4 @@
-"""A case's files. Any failure of the store is an OSError, on a disk or in a bucket."""
+"""Reads, writes and removes stored files. Any storage failure is an `OSError`, on disk or in an S3 bucket."""
 
 import hashlib
 import logging
@@ -18,7 +18,7 @@ from classifier.models import Case, Original, PendingRemoval
 logger = logging.getLogger(__name__)
 
 CHUNK_BYTES = 1 << 20
-LOST = "The stored file is missing or damaged. Send the film again, or put the file back from a backup."
+LOST = "The stored file is missing or damaged. Send the image again, or restore the file from a backup."
 
 
 def write(key: str, data: bytes) -> None:
@@ -40,7 +40,7 @@ def exists(key: str) -> bool:
 
 
 def read_original(original: Original) -> bytes:
-    """A damaged file is as good as none."""
+    """Return an original file's bytes. Raise `FileNotFoundError` if it is missing or fails its checksum."""
     data = read(original.original_key)
     if hashlib.sha256(data).hexdigest() != original.sha256:
         raise FileNotFoundError
@@ -57,7 +57,10 @@ def is_intact(original: Original) -> bool:
 
 
 def small_picture(case: Case) -> Grey:
-    """The film as scoring starts from it."""
+    """Return the downscaled image from which scoring starts.
+
+    Raise `FileNotFoundError` if it is missing or damaged.
+    """
     data = read(case.small_key)
     if not data or (small := rendering.from_png(data)) is None:
         raise FileNotFoundError
@@ -65,20 +68,30 @@ def small_picture(case: Case) -> Grey:
 
 
 def schedule_removal(prefixes: Iterable[str]) -> None:
-    """In the transaction that disowns them. They fall due after any worker that was writing there is done."""
+    """Schedule the removal of files by the sweep.
+
+    Call this in the transaction that deletes the references to them. The removal is delayed until any worker
+    that was writing to these paths must have finished.
+    """
     due_at = timezone.now() + settings.SCORING_TIME_LIMIT
     removals = [PendingRemoval(prefix=prefix, due_at=due_at) for prefix in prefixes]
     PendingRemoval.objects.bulk_create(removals, ignore_conflicts=True)
 
 
 def discard(prefixes: Collection[str]) -> None:
-    """Removes files or folders once the transaction has committed, and has the sweep make sure of it."""
+    """Remove files or folders once the transaction commits, and schedule the sweep to remove them again.
+
+    The second removal covers a failure of the first, and files that a worker writes in the meantime.
+    """
     schedule_removal(prefixes)
     transaction.on_commit(lambda: remove(prefixes))
 
 
 def remove(prefixes: Iterable[str]) -> list[str]:
-    """Returns those that are gone. The rest stay pending, for the sweep."""
+    """Remove files or folders, and return the prefixes that were removed.
+
+    A storage error is logged, and the remaining prefixes are left for the sweep.
+    """
     removed = []
     try:
         for prefix in prefixes:

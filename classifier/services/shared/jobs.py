@@ -1,6 +1,7 @@
-"""Leased jobs: a case, a delivery and the rest of `KINDS`. The row is the truth, and a message only wakes.
+"""Job queues that are stored in the database, for each of the models in `KINDS`.
 
-Leases run on the database's clock, which every machine shares.
+A worker claims a job by taking a time-limited lease on its row. The row holds all of the job's state, and
+broker messages only wake workers. Leases use the database's clock, which all machines share.
 """
 
 import time
@@ -42,18 +43,23 @@ def due(jobs: QuerySet[AnyJob]) -> QuerySet[AnyJob]:
 
 
 def has_passed(deadline: str) -> Q:
-    """None is ever set more than a lease ahead, so a later one is from before the clock was set back."""
+    """Return a filter for rows whose `deadline` field is in the past.
+
+    Deadlines are never set more than two leases ahead. A later one must date from before the clock was set
+    back, so it also counts as passed.
+    """
     return Q((f"{deadline}__lte", Now())) | Q((f"{deadline}__gt", Now() + 2 * settings.LEASE))
 
 
 def claim(in_order: QuerySet[AnyJob], worker: UUID, most: int = 1) -> list[AnyJob]:
-    """Lease the first jobs that are due to this worker, and return them."""
+    """Claim up to `most` of the first due jobs for this worker, and return them."""
     waiting = due(in_order).values_list("pk", "attempts")
     while waiting[:1]:
         with case_lock():
-            # They are chosen under the lock, or else workers that wait for it would all choose the same ones.
+            # Jobs are chosen under the lock. Otherwise all workers waiting for it would choose the same jobs.
             first = list(waiting[:most])
-            # A job that has seen a worker die runs alone, so that it takes no other with it.
+            # A job whose worker died on an earlier attempt is claimed alone, so that another crash affects no
+            # other job.
             wanted = [first[0][0]] if first and first[0][1] else [pk for pk, tries in first if not tries]
             if in_order.filter(pk__in=wanted, status=JobStatus.QUEUED).update(
                 status=JobStatus.RUNNING,
@@ -71,7 +77,10 @@ def while_claimed(job: AnyJob) -> QuerySet[AnyJob]:
 
 @contextmanager
 def finishing(job: AnyJob) -> Iterator[AnyJob | None]:
-    """The job's fresh row, without its claim, for the caller to save or delete. None if the claim is lost."""
+    """Hold the case lock and yield the job's current row, with its claim cleared, to be saved or deleted.
+
+    Yield None if the worker no longer holds the claim.
+    """
     with case_lock():
         if row := while_claimed(job).first():
             row.claim = row.lease_until = row.not_before = None
@@ -85,7 +94,7 @@ def finish(job: Job, status: str, reason: str = "") -> None:
 
 @case_lock()
 def put_back(jobs: QuerySet[Any], pause: timedelta | None = None, **changes: object) -> None:
-    """For a stop that is not the job's doing, so the attempt does not count."""
+    """Requeue jobs that stopped through no fault of their own, without counting the attempt."""
     not_before = Now() + pause if pause else None
     jobs.update(
         status=JobStatus.QUEUED, attempts=F("attempts") - 1, not_before=not_before, **UNCLAIMED, **changes
@@ -94,7 +103,7 @@ def put_back(jobs: QuerySet[Any], pause: timedelta | None = None, **changes: obj
 
 @case_lock()
 def abandon(jobs: QuerySet[Any]) -> None:
-    """For jobs whose worker died."""
+    """Requeue jobs whose worker died, or mark them as failed once they have had `MOST_ATTEMPTS` attempts."""
     jobs.filter(attempts__gte=MOST_ATTEMPTS).update(
         status=JobStatus.FAILED, reason=KILLED_WORKERS, **UNCLAIMED
     )
@@ -102,7 +111,10 @@ def abandon(jobs: QuerySet[Any]) -> None:
 
 
 def running(*conditions: Q, **where: object) -> Iterator[QuerySet[Any]]:
-    """For each kind that has any, so that a site with nothing to do takes no lock."""
+    """Return a queryset of the matching running jobs for each kind of job that has any.
+
+    Kinds without any are skipped, so that callers take no lock on an idle site.
+    """
     of_each_kind = (kind.objects.filter(*conditions, status=JobStatus.RUNNING, **where) for kind in KINDS)
     return (jobs for jobs in of_each_kind if jobs.exists())
 
@@ -114,7 +126,11 @@ def extend_leases(workers: Collection[UUID], by: timedelta) -> None:
 
 
 def once_database_is_back(write: Callable[[], object]) -> None:
-    """For a write that a process must not go on without: its leases are renewed until it lets go of them."""
+    """Call `write`, retrying every second until the database is reachable.
+
+    Use this to release jobs. A process's leases are renewed for as long as it lives, so a job that it failed
+    to release would stay claimed.
+    """
     while True:
         with suppress(*DATABASE_AWAY):
             write()

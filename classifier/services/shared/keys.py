@@ -1,4 +1,4 @@
-"""Keyed hashes, which tell identifiers apart without holding them."""
+"""Keyed hashes, which let identifiers be compared without storing the identifiers themselves."""
 
 import hmac
 import json
@@ -16,7 +16,7 @@ class Hasher:
         return hmac.digest(self._salt, json.dumps(parts).encode(), "sha256")
 
     def __call__(self, value: object) -> str:
-        """Return the value's key, or an empty string for an empty value."""
+        """Return the value's keyed hash, or an empty string for an empty value."""
         return self.digest("value", str(value), "")[:8].hex() if value else ""
 
 

@@ -12,15 +12,16 @@ IDLE_LIMIT = "60s"
 
 @contextmanager
 def case_lock() -> Iterator[None]:
-    """A transaction that may write cases and all that hangs on them. Keep it short: there is one at a time.
+    """Open a transaction that holds the site-wide lock for changing cases and their related rows.
 
-    Joining, merging and erasing each touch rows that cannot be known beforehand, so row locks have no safe
-    order. SQLite has a single writer anyway, and this gives PostgreSQL the same rule.
+    Only one such transaction runs at a time, so keep it short. Merging and erasing touch rows that cannot be
+    known in advance, so row locks could deadlock. SQLite allows only one writer anyway, and an advisory lock
+    gives PostgreSQL the same behaviour.
     """
     with transaction.atomic():
         if connection.vendor == "postgresql":
             with connection.cursor() as cursor:
-                # The limit frees the lock of a machine that has dropped off the network.
+                # The timeout releases the lock if the machine that holds it drops off the network.
                 cursor.execute(
                     "SELECT set_config('idle_in_transaction_session_timeout', %s, true), "
                     "pg_advisory_xact_lock(%s)",
@@ -30,7 +31,10 @@ def case_lock() -> Iterator[None]:
 
 
 def fresh(case: Case) -> Case:
-    """Under the lock: the case's row as it is now, or that of the case that it has been joined to."""
+    """Reload a case, or return the case that it has been merged into. Raise `Gone` if it has been erased.
+
+    The caller should hold the case lock.
+    """
     if row := Case.objects.with_id(case.uuid).first():
         return row
     raise Gone

@@ -1,4 +1,4 @@
-"""Writes many rows with less work per row than the ORM needs, to keep the case lock short."""
+"""Bulk writes that need less work per row than the ORM, so that the case lock is held for less time."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
@@ -30,7 +30,7 @@ def update(instances: Sequence[Model], names: Sequence[str]) -> None:
         for each in instances
     ]
     columns = [connection.ops.quote_name(cast(str, field.column)) for field in fields]
-    if connection.vendor == "sqlite":  # Its statements cost little, and old versions lack UPDATE FROM.
+    if connection.vendor == "sqlite":  # SQLite's statements are cheap, and old versions lack UPDATE FROM.
         *assignments, key = (f"{column} = %s" for column in columns)
         with connection.cursor() as cursor:
             cursor.executemany(f"UPDATE {meta.db_table} SET {', '.join(assignments)} WHERE {key}", values)
@@ -45,7 +45,7 @@ def update(instances: Sequence[Model], names: Sequence[str]) -> None:
 
 
 def _execute(statement: str, values: Iterable[Sequence[Any]]) -> None:
-    """Run a statement that has a place for a list of rows."""
+    """Run a statement for each chunk of rows, filling its `{}` placeholder with the chunk's VALUES list."""
     with connections[DEFAULT_DB_ALIAS].cursor() as cursor:
         for chunk in chunked(values, ROWS_A_STATEMENT):
             row = f"({', '.join(['%s'] * len(chunk[0]))})"

@@ -6,13 +6,16 @@ from django.db import connection, transaction
 
 @contextmanager
 def snapshot() -> Iterator[None]:
-    """Every query inside sees the database as the first one did, and nobody's writing waits for it."""
-    # Django knows nothing of the transaction that a snapshot around this one has begun on SQLite.
+    """Run the block's queries against one consistent, read-only view of the database.
+
+    Other connections can write in the meantime.
+    """
+    # On SQLite an enclosing snapshot begins its transaction in raw SQL, so Django does not know about it.
     if connection.in_atomic_block or getattr(connection.connection, "in_transaction", False):
         yield
     elif connection.vendor == "sqlite":
         with connection.cursor() as cursor:
-            cursor.execute("BEGIN DEFERRED")  # atomic() would take the write lock
+            cursor.execute("BEGIN DEFERRED")  # atomic() would take the write lock.
             try:
                 yield
             finally:

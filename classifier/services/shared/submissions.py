@@ -1,4 +1,4 @@
-"""Lets the first of several identical submissions act, and tells the others how it ended."""
+"""Prevents duplicate form submissions: the first is processed, and repeats get the same redirect."""
 
 import time
 
@@ -12,9 +12,10 @@ PAUSE_SECONDS = 0.1
 
 
 def begin(key: str) -> str | None:
-    """Return None if this submission may act.
+    """Register a form submission, and return None if it is the first with this key and should be processed.
 
-    For a repeat, wait and return where the first one led, or an empty string if that is still running.
+    For a repeat, wait for the first submission and return the URL that it redirected to. Return an empty
+    string if the first is still running after `PATIENCE_SECONDS`.
     """
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -28,7 +29,10 @@ def begin(key: str) -> str | None:
 
 
 def _forget_if_interrupted(key: str) -> None:
-    """Forget an unfinished submission that is older than every running web server, since none is on it."""
+    """Delete an unfinished submission that began before every running web server started.
+
+    The server that was handling it has stopped, so it will never finish.
+    """
     servers = Process.objects.alive().filter(part=Process.Part.WEB)
     if since := servers.aggregate(since=Min("started_at"))["since"]:
         interrupted = Submission.objects.filter(key=key, location="", created_at__lt=since)
@@ -37,7 +41,10 @@ def _forget_if_interrupted(key: str) -> None:
 
 
 def end(key: str, location: str) -> None:
-    """Record where a submission led. Without a location, nothing was done and it may be sent again."""
+    """Record the URL that a submission redirected to.
+
+    An empty `location` means that nothing was changed, so the same form may be submitted again.
+    """
     if location:
         Submission.objects.filter(key=key).update(location=location)
     else:

@@ -1,4 +1,7 @@
-"""Tells workers that there is work. A wake-up says nothing else, and losing one only costs a sweep's wait."""
+"""Sends broker messages that tell workers to check for work.
+
+The messages carry no data. If one is lost, the work only waits until the next sweep.
+"""
 
 import logging
 
@@ -15,15 +18,15 @@ BACKLOG = 16
 
 def wake(queue: str, times: int = 1) -> None:
     try:
-        # max_retries is kombu's, which would otherwise keep a request waiting on a dead broker.
+        # Without max_retries=0, kombu would keep the request waiting while the broker is down.
         with app.connection_for_write(transport_options={"max_retries": 0}) as broker:
             for _ in range(times):
                 app.send_task(queue, queue=queue, connection=broker)
-    except Exception as error:  # Each transport has its own errors, and none may fail an upload.
+    except Exception as error:  # Each transport has its own errors, and none should fail an upload.
         logger.warning("The broker took no message (%s); the sweep will try again", type(error).__name__)
 
 
 def announce_cases(count: int = 1) -> None:
-    """Wake a process for each of these newly queued cases, unless an earlier backlog keeps them all awake."""
+    """Wake a worker process for each of `count` newly queued cases, unless a backlog keeps them busy."""
     if count and not Case.objects.filter(status=Status.QUEUED)[BACKLOG + count - 1 :].exists():
         wake(SCORING, 1 if count == 1 else min(count, Worker.objects.ready().count() or 1))

@@ -19,10 +19,10 @@ def has_admin() -> bool:
 
 
 def needs_first_admin() -> bool:
-    """Return whether the setup link is still valid.
+    """Return whether the setup link for creating the first admin is still valid.
 
-    Only the identity provider can remove the last admin. The link ends with the first single sign-on
-    account, so that a copy of it in an old log never becomes valid again.
+    The link expires once there is an admin or any single sign-on account. Only the identity provider can
+    remove the last admin, and that must not make a link in an old log valid again.
     """
     return not User.objects.filter(Q(role=Role.ADMIN) | ~Q(oidc_identity="")).exists()
 
@@ -46,7 +46,11 @@ def _one_at_a_time() -> None:
 
 @transaction.atomic
 def add_user(by: User | None, username: str, role: str, password: str | None) -> User:
-    """Add an account, which can only use tokens if it has no password. Admins start without blinding."""
+    """Add an account and return it.
+
+    An account without a password cannot use the sign-in form, but can use API tokens. "Read blind" starts
+    switched off for admins and on for everyone else.
+    """
     user = User(username=username, role=role, reads_blind=role != Role.ADMIN)
     user.set_password(password)
     _one_at_a_time()
@@ -62,7 +66,7 @@ def add_user(by: User | None, username: str, role: str, password: str | None) ->
 def add_first_admin(username: str, password: str) -> User:
     _one_at_a_time()
     if not needs_first_admin():
-        raise Refusal("This link has been used.")
+        raise Refusal("This link has been used already. Sign in, or ask an admin for an account.")
     return add_user(None, username, Role.ADMIN, password)
 
 
@@ -78,7 +82,7 @@ def change_user(by: User | None, user: User, role: str, is_active: bool) -> None
     _one_at_a_time()
     if user.uses_single_sign_on and User.objects.filter(pk=user.pk).exclude(role=role).exists():
         raise Refusal(f"The role of {user} comes from single sign-on. Change their groups at the provider.")
-    # Also on reactivation, for a user whom release 0.1.0 deactivated.
+    # Access is also ended on reactivation, because release 0.1.0 did not end it when it deactivated a user.
     if User.objects.filter(pk=user.pk).exclude(is_active=is_active).exists():
         end_access(user)
     User.objects.filter(pk=user.pk).update(role=role, is_active=is_active)
@@ -89,7 +93,10 @@ def change_user(by: User | None, user: User, role: str, is_active: bool) -> None
 
 
 def require_local_account(user: User) -> None:
-    """Refuse a single sign-on account, whose local password would outlast its access at the provider."""
+    """Raise `Refusal` for a single sign-on account, which must not have a local password.
+
+    Such a password would keep working after the identity provider had withdrawn the user's access.
+    """
     if user.uses_single_sign_on:
         raise Refusal(
             f"{user} uses single sign-on and cannot have a password in CXRweb. "
@@ -128,5 +135,5 @@ def revoke_token(token: ApiToken) -> None:
 
 
 def lockout_name(request: HttpRequest, credentials: dict[str, Any] | None) -> str:
-    """Every spelling of a name counts towards one lock-out."""
+    """Return the normalised username, so that all its spellings count towards one sign-in lock-out."""
     return name_key((credentials or request.POST).get("username") or "")

@@ -1,6 +1,7 @@
-"""A consistent copy of a running site, in one ZIP that suits either database and either store.
+"""Writes a consistent backup of a running site to one ZIP file.
 
-It holds backup.json (the format and the migration), tables/<model>.jsonl and files/<storage key>.
+The file can be restored to SQLite or PostgreSQL, and to disk or S3 storage. It holds backup.json (the format
+version and the migration), tables/<model>.jsonl and files/<storage key>.
 """
 
 import hashlib
@@ -33,7 +34,8 @@ from classifier.services.shared.snapshot import snapshot
 FORMAT_VERSION = 1
 HEADER = "backup.json"
 APP = "classifier"
-# They describe running processes and half-finished steps, which a restored site does not have.
+# These tables are not backed up. They hold running processes, unfinished steps and data that can be
+# recomputed.
 PASSING = (
     *("worker", "assignment", "labelsheet", "search", "submission", "pendingremoval"),
     *("cachedpicture", "keptheadline", "change", "weeklytally", "reportedweek", "process", "staleday"),
@@ -50,15 +52,15 @@ def kept_models() -> list[type[Model]]:
 @dataclass(frozen=True)
 class Written:
     rows: dict[str, int]
-    """Of each table."""
+    """The number of rows in each table."""
     lost: list[str]
-    """The keys of files that are missing or damaged, and that nothing can make again."""
+    """The storage keys of files that are missing or damaged and cannot be recreated."""
     erasures: int
-    """Made while it was written. A restore makes them again."""
+    """The number of erasures made while the backup was being written. A restore repeats them."""
 
 
 class _SpooledDirectory:
-    """Stands in for zipfile's list of members, which would grow by a gigabyte for a million films."""
+    """An on-disk replacement for zipfile's member list, which needs a gigabyte per million images."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool, self._count = spool, 0
@@ -89,7 +91,11 @@ def back_up(path: Path, each_file: Callable[[], object]) -> Written:
 
 
 def _write_until_whole(draft: Path, each_file: Callable[[], object]) -> Written:
-    """It starts again after an erasure. The last attempt cannot, or a busy site would have no backup."""
+    """Write the backup, and start again if anything was erased in the meantime.
+
+    The last of `MOST_ATTEMPTS` attempts is kept regardless, because a busy site might otherwise never get a
+    backup.
+    """
     for _ in range(MOST_ATTEMPTS):
         with open(draft, "w+b", opener=lambda at, flags: os.open(at, flags, 0o600)) as file:
             with tempfile.TemporaryFile() as spool, zipfile.ZipFile(file, "w") as archive:
@@ -123,7 +129,7 @@ def _write(archive: zipfile.ZipFile, each_file: Callable[[], object]) -> Written
 
 
 def _originals_in(archive: zipfile.ZipFile) -> Iterator[Original]:
-    """Those of the snapshot, by way of a temporary file, so that a million never sit in memory."""
+    """Yield the cases and copies in the archive's tables, using a temporary file to keep memory use low."""
     for kind in (Case, Copy):
         with tempfile.TemporaryFile() as lines:
             with archive.open(f"tables/{kind._meta.label_lower}.jsonl") as table:
@@ -133,7 +139,7 @@ def _originals_in(archive: zipfile.ZipFile) -> Iterator[Original]:
 
 
 def _write_film(archive: zipfile.ZipFile, original: Original) -> list[str]:
-    """Returns the keys of what is lost."""
+    """Write an original and its derived images to the archive, and return the keys of any lost files."""
     is_expected = not original.original_removed
     is_whole = is_expected and _write_file(archive, original.original_key) == original.sha256
     lost = (
@@ -152,7 +158,7 @@ def _rows(model: type[Model]) -> Iterator[dict]:
 
 
 def _as_text(value: object) -> str:
-    """As the field's `to_python` reads it."""
+    """Return a value that JSON cannot encode as text that the field's `to_python` can read back."""
     return b64encode(value).decode() if isinstance(value, bytes | memoryview) else str(value)
 
 
@@ -168,7 +174,7 @@ def _write_table(archive: zipfile.ZipFile, model: type[Model]) -> int:
 
 
 def _write_file(archive: zipfile.ZipFile, key: str) -> str:
-    """Its SHA-256, or an empty string if it is missing."""
+    """Copy a stored file to the archive and return its SHA-256, or an empty string if the file is missing."""
     try:
         stored = default_storage.open(key)
     except FileNotFoundError:

@@ -1,4 +1,4 @@
-"""Whether each part of the site works, for the status page, the readiness endpoint and the banner."""
+"""Health checks of each part of the site, for the status page, the readiness endpoint and the banner."""
 
 import logging
 import socket
@@ -23,7 +23,10 @@ from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
 
-NO_WORKER = "No worker is running, or the first is still starting. Uploads are kept, and scored once one is."
+NO_WORKER = (
+    "No worker is running, or the first is still starting. Uploads are kept, and will be scored once a "
+    "worker is ready."
+)
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,10 @@ class Check:
 
     @property
     def is_essential(self) -> bool:
-        """Whether the site is unready without it. Low space, or one lost worker of two, is a warning."""
+        """Return whether a failure of this check makes the site not ready.
+
+        Low disk space, or the loss of one of several workers, is only a warning.
+        """
         return self.name not in ("disk", "processes")
 
 
@@ -71,7 +77,7 @@ def worker_is_healthy() -> bool:
 
 
 def sweep_is_healthy() -> bool:
-    """Return whether a sweep runs on this machine, and has queued dead workers' cases again in time."""
+    """Return whether a sweep runs on this machine and has promptly requeued the cases of dead workers."""
     neglected = Case.objects.filter(status=Status.RUNNING, lease_until__lt=Now() - settings.LEASE)
     return _runs_here(Process.Part.SWEEP) and not neglected.exists()
 
@@ -141,7 +147,10 @@ def _broker() -> tuple[bool, str]:
 
 
 def _storage() -> tuple[bool, str]:
-    """Write, read and remove a file. Its versions are removed too, or they would pile up in a bucket."""
+    """Write, read and remove a test file.
+
+    Its old versions are removed too, so that none pile up in a bucket.
+    """
     key = f"probes/{uuid4().hex}"
     files.write(key, key.encode())
     is_sound = files.read(key) == key.encode()

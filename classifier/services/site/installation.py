@@ -1,4 +1,4 @@
-"""Brings the database and the shipped model up to date, so that no command needs a set-up step."""
+"""Migrates the database and installs the built-in model, so that no command needs a separate setup step."""
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -18,12 +18,13 @@ ADVISORY_LOCK = 0x435852
 
 @contextmanager
 def install_lock() -> Iterator[None]:
-    """Keeps out other processes that start at the same moment, on any machine."""
+    """Hold a lock that stops processes on any machine from migrating or installing at the same time."""
     if connection.vendor == "sqlite":
         with FileLock(settings.DATA_DIR / "install.lock"):
             yield
         return
-    # A transaction's lock, on a connection of its own: PgBouncer would lose track of a session's.
+    # Use a transaction-level lock on a separate connection, because PgBouncer does not preserve session-level
+    # locks.
     with closing(connections.create_connection(DEFAULT_DB_ALIAS)) as own, own.cursor() as cursor:
         cursor.execute("BEGIN")
         cursor.execute("SELECT pg_advisory_xact_lock(%s)", [ADVISORY_LOCK])
@@ -39,7 +40,11 @@ def migrate() -> None:
 
 
 def install_shipped_model() -> None:
-    """An upgrade's model is listed beside the active one, for an admin to choose."""
+    """Install the built-in model, and activate it if no version is active.
+
+    After an upgrade, the new model is listed beside the active one, and an admin decides whether to activate
+    it.
+    """
     with install_lock():
         shipped = registry.install(Bundle.open(DEFAULT_BUNDLE), ModelVersion.Origin.SHIPPED)
         if not ModelVersion.objects.filter(active=True).exists():

@@ -32,7 +32,7 @@ class _Site:
         yield _gauge("cases", "Cases by status.", dict.fromkeys(Status.values, 0) | cases, "status")
         yield _gauge(
             "queue_wait_seconds",
-            "The oldest queued case's age.",
+            "Age of the oldest queued case.",
             (now - oldest).total_seconds() if oldest else 0,
         )
         yield _gauge("workers", "Worker processes that can score.", Worker.objects.ready().count())
@@ -46,14 +46,16 @@ class _Site:
         )
         yield _gauge(
             "objects_today",
-            "DICOM objects that came today.",
+            "DICOM objects received today.",
             dict.fromkeys(Traffic.Outcome.values, 0) | came,
             "outcome",
         )
         heard = {
             peer.name: peer.last_heard_at.timestamp() for peer in Peer.objects.all() if peer.last_heard_at
         }
-        yield _gauge("peer_last_heard_timestamp_seconds", "When each peer last sent anything.", heard, "peer")
+        yield _gauge(
+            "peer_last_heard_timestamp_seconds", "When each DICOM node last sent anything.", heard, "peer"
+        )
         tallies = {
             str(each): deliveries.tally(each) for each in (*Peer.objects.all(), *Webhook.objects.all())
         }

@@ -1,4 +1,7 @@
-"""Loads a backup into an empty site: at the backup's own migration first, and then forward."""
+"""Restores a backup into an empty site.
+
+The data is loaded at the migration at which the backup was taken, and the database is then migrated forward.
+"""
 
 import json
 import zipfile
@@ -26,9 +29,10 @@ DESTINATIONS = ("peer", "webhook")
 
 
 def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
-    """Restore a backup, with its connections paused, and return the number of rows of each table.
+    """Restore a backup, and return the number of rows in each table.
 
-    If it fails, the database is left empty and no image is left behind.
+    DICOM nodes and webhooks are restored paused. If the restore fails, the database is left empty and the
+    files that it added are removed.
     """
     tables = connection.introspection.table_names()
     if any(model._meta.db_table in tables and model.objects.exists() for model in (User, Case)):
@@ -40,7 +44,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
             targets = _known_migrations(header)
             for name in archive.namelist():
                 if (key := name.removeprefix("files/")) != name:
-                    # A store that has outlived its database keeps its own files, whatever happens here.
+                    # Files that were already in the store are not removed if the restore fails.
                     brought += [] if files.exists(key) else [key]
                     files.write(key, archive.read(name))
                     each_file()
@@ -64,7 +68,9 @@ def _known_migrations(header: dict[str, Any]) -> list[tuple[str, str]]:
     targets = [(app, name) for app, name in header["migrations"]]
     known = MigrationExecutor(connection).loader.graph.nodes
     if header["format"] > FORMAT_VERSION or any(target not in known for target in targets):
-        raise Refusal("This backup is from a later CXRweb. Upgrade, and restore it again.")
+        raise Refusal(
+            "This backup is from a later CXRweb release. Upgrade CXRweb, and then restore it again."
+        )
     return targets
 
 
@@ -75,7 +81,8 @@ def _migrate(targets: list[tuple[str, str]]) -> MigrationExecutor:
 
 
 def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], tables: dict[str, int]) -> None:
-    # An empty site may have its settings and the shipped model, and later migrations forbid deleting events.
+    # Even an empty site may have rows for its settings and the built-in model. They are deleted at the first
+    # migration, because later migrations forbid deleting audit events.
     executor = _migrate([FIRST_MIGRATION])
     with transaction.atomic(), connection.cursor() as cursor:
         for model in executor.loader.project_state(FIRST_MIGRATION).apps.get_app_config(APP).get_models():
@@ -84,11 +91,12 @@ def _load_tables(archive: zipfile.ZipFile, targets: list[tuple[str, str]], table
     models = [apps_then.get_model(label) for label in tables]
     with transaction.atomic(), connection.cursor() as cursor:
         for model, label in zip(models, tables, strict=True):
-            if model._meta.model_name == "finding":  # A migration has added the shipped ones.
+            if model._meta.model_name == "finding":  # A migration has already added the built-in findings.
                 model._base_manager.all().delete()
             _load_table(archive, model, label)
             if model._meta.model_name in DESTINATIONS:
-                # A backup from release 0.2.0 has no `paused`. The migration that adds it goes by `problem`.
+                # A backup from release 0.2.0 has no `paused` column. The migration that adds the column sets
+                # it from `problem`.
                 paused = {"paused": True} if hasattr(model, "paused") else {}
                 model._base_manager.update(problem=RESTORED, **paused)
         for statement in connection.ops.sequence_reset_sql(no_style(), models):

@@ -31,7 +31,10 @@ class Failure(Enum):
 
 
 class SignInFailed(Exception):
-    """`cause` is written to the log, so it must never contain a token, a code or a secret."""
+    """A single sign-on attempt failed.
+
+    `cause` is logged, so it must never contain a token, code or secret.
+    """
 
     def __init__(self, failure: Failure, cause: str, user: User | None = None) -> None:
         super().__init__(cause)

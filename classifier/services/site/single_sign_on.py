@@ -20,11 +20,12 @@ ROUTE = "By OpenID Connect"
 
 
 def user_for(subject: str, name: str, groups: AbstractSet[str] | None) -> User:
-    """Return the person's account, with the role that their groups now give them.
+    """Return the account of a person who has signed in, with its role updated from their groups.
 
-    `groups` is None if the provider sent no groups claim, which is how most providers report a person who
-    is in no group. A person without a role loses their sessions and tokens, and `SignInFailed` is raised.
-    Accounts are matched by subject, so a similar name never leads to a local account.
+    `groups` is None if the provider sent no groups claim, which is how most providers report a person who is
+    in no group. If the groups give no role, the person's sessions and tokens are revoked and `SignInFailed`
+    is raised. Accounts are matched by OpenID Connect subject and not by name, so a similar name never gives
+    access to a local account.
     """
     role = next((role for role, mapped in settings.OIDC_GROUPS.items() if mapped & (groups or set())), None)
     identity = f"{settings.OIDC_ISSUER} {subject}"
@@ -51,7 +52,7 @@ def record_failure(failed: SignInFailed) -> None:
 
 
 def _assign_role(user: User, role: str) -> None:
-    """Apply the provider's decision, even if it leaves the site without an admin."""
+    """Give the user the role from the identity provider, even if that leaves the site without an admin."""
     if user.role == role:
         return
     was_admin, user.role = user.is_admin, role

@@ -9,24 +9,27 @@ from django.conf import settings
 from django.db import connection
 from joblib import cpu_count
 
-# One can train while the other scores, and one decodes while the other uses the GPU.
+# With two processes, one can train while the other scores, or one can decode while the other uses the GPU.
 FEWEST_PROCESSES = 2
-# More cores than this become threads.
+# Any further cores are used for threads within the processes.
 MOST_PROCESSES = 16
 # A process needs 0.4 to 0.8 GB. The rest is for very large images, and for the machine's other work.
 BYTES_PER_PROCESS = 2_000_000_000
-# Beyond this many, the case lock limits uploads.
+# More web processes would not help, because the case lock then limits the rate of uploads.
 MOST_WEB_PROCESSES = 4
 CORES_PER_WEB_PROCESS = 3
-# A worker's process uses one database connection and a web process up to 15. Each takes only a share of what
-# PostgreSQL allows, which leaves room for other machines.
+# A worker process uses one database connection and a web process up to 15. These allowances are larger, so
+# that one machine uses only part of PostgreSQL's limit and leaves room for other machines.
 CONNECTIONS_PER_PROCESS = 10
 CONNECTIONS_PER_WEB_PROCESS = 50
 CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def worker_processes(prefers_threads: bool) -> int:
-    """Return one process for each core that there is room for, unless the work is better done in threads."""
+    """Return the number of worker processes: one per core, as far as memory and the database allow.
+
+    If `prefers_threads` is true, return the minimum number instead. A configured number overrides both.
+    """
     if settings.WORKER_PROCESSES:
         return max(FEWEST_PROCESSES, settings.WORKER_PROCESSES)
     if prefers_threads:
@@ -35,7 +38,7 @@ def worker_processes(prefers_threads: bool) -> int:
 
 
 def web_processes() -> int:
-    """Return one process for every few cores, since scoring needs most of them."""
+    """Return the number of web processes: one for every few cores, since scoring needs most of the cores."""
     fitting = min(cpu_count() // CORES_PER_WEB_PROCESS, _room_for(CONNECTIONS_PER_WEB_PROCESS))
     return max(1, settings.WEB_PROCESSES or min(fitting, MOST_WEB_PROCESSES))
 
@@ -57,6 +60,6 @@ def memory_bytes() -> int:
     """Return the physical memory, or the container's limit if that is lower."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
     for path in CGROUP_LIMITS:
-        with suppress(OSError, ValueError):  # A container without a limit has the word "max" there.
+        with suppress(OSError, ValueError):  # The file contains "max" if the container has no limit.
             limits.append(int(Path(path).read_text()))
     return min(limits)

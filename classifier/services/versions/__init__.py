@@ -1,1 +1,1 @@
-"""Installing and activating model versions, and whom they learnt from."""
+"""Installing and activating model versions, and tracking which patients they were trained on."""

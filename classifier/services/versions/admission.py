@@ -1,4 +1,7 @@
-"""What a model must pass before it is installed: a usable name, known findings and its own sample."""
+"""Checks that a model must pass before it is installed.
+
+It needs a usable name and known findings, and it must reproduce the expected scores for its sample image.
+"""
 
 import re
 from contextlib import closing
@@ -47,7 +50,10 @@ def check_name(name: str) -> None:
 
 
 def _scores_of(kind: ModelKind, folder: Path, image: Path) -> dict[str, float]:
-    """Score the sample under the limits of shadow mode, so that a model that exceeds them is refused now."""
+    """Score the sample image under shadow mode's time and memory limits.
+
+    A model that exceeds the limits is thus refused at installation.
+    """
     if not image.is_file():
         raise Refusal(f"The sample image {image.name!r} is not in the model's folder.")
     try:

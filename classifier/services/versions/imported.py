@@ -18,8 +18,8 @@ from classifier.sheets.score_models import on_scale, to_share
 from classifier.sheets.score_scales import threshold_doubt
 
 ROWS_AT_ONCE = 2000
-# These are keys of an imported version's manifest. The first holds the scale of each finding's latest sheet,
-# and the second the findings whose removal has begun, with "" for the whole model.
+# Keys in an imported version's manifest. `SCALES` holds the scale of each finding's latest sheet. `REMOVING`
+# lists the findings whose removal has begun, where "" means the whole model.
 SCALES, REMOVING = "out_of", "removing"
 
 
@@ -47,7 +47,7 @@ def threshold_from(threshold: float, out_of: float) -> float:
 
 
 def validations_using(version: ModelVersion, findings: Collection[str] = ()) -> list[Validation]:
-    """Return the planned and started validations of this model on any of these findings, or on any at all."""
+    """Return the validations that use this model for one of these findings, or all if `findings` is empty."""
     validations = version.validations.order_by("pk")
     return [each for each in validations if not findings or not set(findings).isdisjoint(each.targets)]
 
@@ -65,21 +65,24 @@ def check_unused(version: ModelVersion, findings: Collection[str] = ()) -> None:
 
 
 def results_of(version: ModelVersion, finding: str = "") -> list[QuerySet[Any]]:
-    """Return what is stored for one finding, or for the whole model."""
+    """Return querysets of the stored results for one finding, or for the whole model."""
     if finding:
         return [version.scores.filter(finding=finding)]
     return [version.scores.all(), version.predictions.all()]
 
 
 def record_change(user: User | None, version: ModelVersion, detail: str) -> None:
-    """Save and audit a change. The checksum changes too, because earlier reports describe other results."""
+    """Save and audit a change to the scores, and give the version a new checksum.
+
+    Earlier reports quote the old checksum, and they describe different results.
+    """
     version.checksum = hashlib.sha256(f"{version.checksum} {detail}".encode()).hexdigest()
     version.save(update_fields=["checksum", "kind_code", "thresholds", "manifest"])
     audit.record(user, Action.CHANGED_MODEL, detail=detail, version=version)
 
 
 def _current(version: ModelVersion, finding: str) -> ModelVersion:
-    """Return the version as it is now. Raise `Refusal` if this finding, or the model, cannot be changed."""
+    """Reload the version. Raise `Refusal` if this finding, or the model, cannot be changed."""
     if not (current := ModelVersion.objects.filter(pk=version.pk).first()):
         raise Refusal("This model has just been removed.")
     if not current.kind.takes_sheets:
@@ -93,7 +96,7 @@ def _current(version: ModelVersion, finding: str) -> ModelVersion:
 def set_threshold(
     user: User, version: ModelVersion, finding: str, threshold: float, out_of: float, confirm_scale: bool
 ) -> ModelVersion:
-    """Change a finding's threshold, and the calls that follow from it, in one transaction."""
+    """Change a finding's threshold and reclassify its scores as positive or negative, in one transaction."""
     version = _current(version, finding)
     check_unused(version, [finding])
     if (earlier := version.thresholds.get(finding)) is None:
@@ -115,8 +118,9 @@ def set_threshold(
 def remove(user: User, version: ModelVersion, finding: str = "", *, discard: bool) -> None:
     """Remove one finding's scores, or the whole model. Removing a model's only finding removes the model.
 
-    The findings are withdrawn first, so that no validation can start on some of their scores. The rows then
-    go in chunks, so that scoring is not held up. A repeat finishes a removal that was interrupted.
+    The findings are withdrawn first, so that no validation can start on partly deleted scores. The rows are
+    then deleted in chunks, so that scoring is not blocked. Calling this again completes an interrupted
+    removal.
     """
     finding = _withdraw(user, version, finding, discard)
     for results in results_of(version, finding):
@@ -128,7 +132,7 @@ def remove(user: User, version: ModelVersion, finding: str = "", *, discard: boo
 
 @case_lock()
 def _withdraw(user: User, version: ModelVersion, finding: str, discard: bool) -> str:
-    """Begin a removal, and return its finding, or "" if the whole model goes."""
+    """Mark a removal as begun, and return its finding, or "" if the whole model is being removed."""
     version = _current(version, finding)
     if list(version.thresholds) == [finding]:
         finding = ""
@@ -141,7 +145,7 @@ def _withdraw(user: User, version: ModelVersion, finding: str, discard: bool) ->
         raise Question(f"This permanently removes {lost}. Repeat it with discard=true to go on.", "discard")
     if finding:
         del version.thresholds[finding]
-    else:  # As a model of separate findings that has none, it cannot be measured on anything.
+    else:  # A score-only model without findings cannot be chosen for any measurement.
         version.kind_code, version.thresholds = ImportedScores.code, {}
     version.manifest[REMOVING] = [*being_removed(version), finding]
     record_change(user, version, f"Removed {lost}")
@@ -149,14 +153,14 @@ def _withdraw(user: User, version: ModelVersion, finding: str, discard: bool) ->
 
 
 def _if_still_removing(version: ModelVersion, finding: str) -> ModelVersion | None:
-    """Return the version as it is now, or None if another request has finished this removal."""
+    """Reload the version, or return None if another request has finished this removal."""
     current = ModelVersion.objects.filter(pk=version.pk).first()
     return current if current and finding in being_removed(current) else None
 
 
 @case_lock()
 def _delete_chunk(version: ModelVersion, finding: str, results: QuerySet[Any]) -> int | None:
-    """Delete the first of these rows. Return the key of the last that went, or None if none is left."""
+    """Delete one chunk of these rows. Return the last deleted key, or None if nothing is left to delete."""
     keys = list(results.order_by("pk").values_list("pk", flat=True)[:ROWS_AT_ONCE])
     if not (keys and _if_still_removing(version, finding)):
         return None

@@ -1,4 +1,7 @@
-"""A threshold for a wanted sensitivity or specificity, saved as a version with the same weights."""
+"""Operating points: thresholds chosen to reach a target sensitivity or specificity.
+
+Each is saved as a new model version with the same weights as the version that it is based on.
+"""
 
 import shutil
 import tempfile
@@ -28,9 +31,9 @@ def _cohort(version: ModelVersion, target: str, held_out: bool, user: User | Non
 
 
 def _tuning_cases(version: ModelVersion, target: str, user: User) -> list[tuple[float, bool, int]]:
-    """Return the newest cases to solve on, each as its score, whether it has the target, and its patient.
+    """Return the newest cases for choosing a threshold, as (score, has the finding, patient key) tuples.
 
-    An image that the version was trained on has the score from the fold of training that left it out.
+    For an image that the version was trained on, the score is its out-of-fold score from cross-validation.
     """
     cohort, out_of_fold = _cohort(version, target, False, user), version.manifest.get("out_of_fold", {})
     was_trained_on = Q(
@@ -56,9 +59,9 @@ def _tuning_cases(version: ModelVersion, target: str, user: User) -> list[tuple[
 def create(
     user: User, version: ModelVersion, target: str, metric: str, wanted: float, prevalence: float
 ) -> ModelVersion:
-    """Solve a threshold on patients who are not held out, and save it as a version that is not yet active.
+    """Choose a threshold using patients who are not held out, and save it as a new, inactive version.
 
-    Those patients are then left out of the new version's figures.
+    Those patients are then excluded from the new version's metrics.
     """
     if not version.kind.can_be_trained:
         raise Refusal("An operating point can be set only for a version of the built-in model.")
@@ -93,13 +96,13 @@ def create(
 
 
 def solve_again(user: User, point: ModelVersion, version: ModelVersion) -> ModelVersion:
-    """Create an operating point for `version` with the aim for which `point` was solved."""
+    """Create an operating point for `version` with the same target sensitivity or specificity as `point`."""
     asked = point.manifest["operating_point"]
     return create(user, version, point.target, asked["metric"], asked["wanted"], asked["prevalence"])
 
 
 def derive_results(point: ModelVersion) -> None:
-    """Give an operating point the results that follow from its weights' results on the held-out patients."""
+    """Compute an operating point's predictions for held-out patients from its base version's predictions."""
     calibration = _calibration(point)
     biases = np.subtract(calibration.bias, _calibration(point.base).bias)
     newest = _cohort(point.base, point.target, True).counted.order_by("-pk")[:MOST_FILMS]
@@ -130,7 +133,7 @@ def _check_enough(metric: str, wanted: float, present: np.ndarray) -> None:
 def _moved(
     before: Prediction, version: ModelVersion, calibration: Calibration, biases: np.ndarray
 ) -> Prediction:
-    """Return what the new version would give, which follows from the old one's probabilities alone."""
+    """Return the operating point's prediction, computed from the base version's stored probabilities."""
     probabilities = softmax(np.log(np.maximum(list(before.probabilities.values()), 1e-300)) + biases).tolist()
     about_the_film = "" if before.doubt in PROBABILITY_DOUBTS else before.doubt
     doubt = about_the_film or calibration.doubt(probabilities)

@@ -20,7 +20,7 @@ from classifier.services.versions import admission, provenance
 
 CANNOT_BE_ACTIVE = "Only a version of the built-in model can give the result that clinicians see."
 FILES_LOST = "The model's files are missing from the file store, or damaged there."
-# A bundle's name is a hash, so its title is one of these and a number.
+# A bundle's name is a hash, so it is shown under one of these titles followed by a number.
 TITLES = {
     ModelVersion.Origin.SHIPPED: "Built-in model",
     ModelVersion.Origin.INSTALLED: "Installed model",
@@ -31,12 +31,12 @@ TITLES = {
 def install(
     bundle: Bundle, origin: ModelVersion.Origin, user: User | None = None, parent: ModelVersion | None = None
 ) -> ModelVersion:
-    """Copy a bundle into storage and list it. Installing it again changes nothing."""
+    """Copy a bundle into storage and register it as a version. Installing it again changes nothing."""
     return _install(Vgg16(), bundle.folder, bundle.package, origin, user, parent)
 
 
 def install_folder(folder: Path) -> ModelVersion:
-    """Install the model of any kind in this folder, after checking it. Raise `Refusal` with the cause."""
+    """Check and install the model in this folder, whatever its kind. Raise `Refusal` if a check fails."""
     try:
         kind = ModelKind.of_folder(folder)
         package = kind.open(folder)
@@ -125,7 +125,8 @@ def activate(user: User | None, version: ModelVersion) -> None:
     version.refresh_from_db()
     if not version.kind.can_be_active:
         raise Refusal(CANNOT_BE_ACTIVE)
-    lost = comparison.refusal(version)  # This comes before the lock, since it reads every shared case.
+    # The comparison reads every case that both versions scored, so it runs before the lock is taken.
+    lost = comparison.refusal(version)
     with transaction.atomic():
         SiteSettings.objects.select_for_update().first()
         version.refresh_from_db()
@@ -141,4 +142,5 @@ def activate(user: User | None, version: ModelVersion) -> None:
             user, Action.CHANGED_MODEL, detail="Activated again" if rollback else "Activated", version=version
         )
     if user:
-        wakeups.wake(wakeups.SCORING)  # A worker then loads it before the next image arrives.
+        # Wake a worker so that it loads the model before the next image arrives.
+        wakeups.wake(wakeups.SCORING)

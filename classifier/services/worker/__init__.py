@@ -1,1 +1,1 @@
-"""What workers and the sweep do: scoring, backfill and training."""
+"""Background work done by workers and the periodic sweep: scoring, backfills, training and clean-up."""

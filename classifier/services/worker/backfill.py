@@ -1,4 +1,8 @@
-"""Passes over past cases, behind all live work: scoring them with another version, or identifying them."""
+"""Backfills: passes over past cases that run only when no other work is waiting.
+
+A backfill either scores the cases with another model version, or reads the header details that an earlier
+release did not store.
+"""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -42,32 +46,39 @@ def unscored_by(version_id: int) -> CaseQuerySet:
 
 
 def for_the_pool() -> QuerySet[Backfill]:
-    """Return the passes that the scoring pool runs. It loads only models that could be the active one."""
+    """Return the backfills that the scoring pool runs. It loads only models that can be made active."""
     return Backfill.objects.filter(
         Q(version=None) | Q(version__in=ModelVersion.objects.whose_kind(can_be_active=True))
     )
 
 
 def cases_in(job: Backfill) -> CaseQuerySet:
-    """Return the cases that this pass has yet to reach."""
+    """Return the cases that this backfill has not reached yet."""
     cases = Case.objects.filter(pk__gt=job.after, **({"pk__lte": job.last} if job.last else {}))
     return cases.filter(memberships__validation=job.validation_id) if job.validation_id else cases
 
 
 def check_can_score(version: ModelVersion) -> None:
-    """Refuse to start a pass that could not run."""
+    """Raise `Refusal` if this version cannot score past cases at present."""
     shadows.check_runs_here(version)
     if not version.kind.can_be_active and shadows.pauses().filter(version=version).exists():
         raise Refusal(f"{version.label} is paused because it kept failing. Retry it on its page first.")
 
 
 def _of_past_cases(version: ModelVersion) -> QuerySet[Backfill]:
-    """Return the jobs that an admin started. Those for a single case are monitoring's own."""
+    """Return the version's backfills that an admin started, without those of validations and monitoring.
+
+    Monitoring's backfills are recognised by covering a single case.
+    """
     return version.backfills.filter(validation=None).exclude(last=F("after") + 1)
 
 
 def start(user: User, version: ModelVersion) -> None:
-    """Have the version score past cases, in ranges that several workers can share. The last has no end."""
+    """Queue backfills that score all past cases with this version.
+
+    The cases are divided into key ranges, so that several workers can share the work. The last range has no
+    upper limit.
+    """
     with case_lock():
         check_can_score(version)
         _of_past_cases(version).delete()
@@ -91,7 +102,10 @@ def under_way(version: ModelVersion) -> bool:
 
 
 def work_next(process: "WorkerProcess") -> bool:
-    """Do one engine batch, so that live work never waits longer. Return False if nothing is left."""
+    """Process one batch of the next backfill, and return False if there is no backfill to work on.
+
+    New images therefore never wait for longer than one batch.
+    """
     for job in jobs.claim(for_the_pool().order_by("pk"), process.id):
         in_range = cases_in(job)
         if job.version_id:
@@ -133,7 +147,8 @@ def scores_of(cases: Sequence[Case], model: "LoadedModel") -> list[tuple[Case, S
     films = {}
     for case in cases:
         with suppress(FileNotFoundError, Unreadable):
-            # They passed the gate once, and versions can only be compared on the same films.
+            # Skip the input check. These images passed it once, and versions must be compared on the same
+            # images.
             films[case] = derived_files.film_of(case, released=True)
     return list(zip(films, cast(list[Score], model.scorer.score(list(films.values()))), strict=True))
 

@@ -1,4 +1,4 @@
-"""Reads and decodes claimed cases, and stores their small pictures."""
+"""Reads and decodes the cases that a worker has claimed, and stores their downscaled images."""
 
 import logging
 import time
@@ -30,9 +30,10 @@ Result = TypeVar("Result")
 
 
 def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
-    """Return the cases that could be decoded. Each of the others is refused, failed or put back to wait.
+    """Decode the cases, and return those that could be decoded. The others are refused, failed or requeued.
 
-    The codecs and hashes release the GIL, so originals are read in threads, which never use the database.
+    Originals are read in threads, because the codecs and hashes release the GIL. The threads never use the
+    database.
     """
 
     def reader_of(case: Case) -> Callable[[], Decoded]:
@@ -46,7 +47,10 @@ def decode_all(cases: Sequence[Case], threads: int) -> list[Decoded]:
 
 
 def with_pictures_stored(scored: Sequence[Outcome]) -> list[Outcome]:
-    """Store the small pictures side by side, since each waits for a flush. Return those that were stored."""
+    """Store the downscaled images, and return the outcomes whose image was stored.
+
+    The files are written in parallel, because each write waits for a flush to disk.
+    """
 
     def write(outcome: Outcome) -> Outcome:
         files.write(outcome.decoded.case.small_key, outcome.decoded.png)
@@ -58,7 +62,10 @@ def with_pictures_stored(scored: Sequence[Outcome]) -> list[Outcome]:
 
 
 def _started(work: Callable[[], Result], threads: int) -> Callable[[], Result]:
-    """Return a function that gives the work's result. With several threads, the work starts now."""
+    """Return a function that returns the work's result.
+
+    With several threads, the work starts at once in a pool. With one, it runs when the function is called.
+    """
     return _pool(min(threads, MOST_THREADS)).submit(work).result if threads > 1 else work
 
 

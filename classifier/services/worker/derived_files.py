@@ -1,4 +1,4 @@
-"""Makes a decoded case's picture for the viewer, and its small picture again if that is lost."""
+"""Creates a case's image for the viewer, and recreates its downscaled image if that has been lost."""
 
 import logging
 from contextlib import suppress
@@ -23,7 +23,10 @@ def _decoded(case: Case) -> Radiograph:
 
 
 def film_of(case: Case, released: bool) -> ScoringInput:
-    """Raises FileNotFoundError if nothing that it could be made from is whole."""
+    """Return the case's input for scoring, from its downscaled image, its viewer image or its original.
+
+    Raise `FileNotFoundError` if all three are missing or damaged.
+    """
     if case.frame is not None:
         with suppress(FileNotFoundError):
             return ScoringInput(files.small_picture(case), released=released, frame=tuple(case.frame))
@@ -47,7 +50,7 @@ def _store_small(case: Case, film: ScoringInput) -> None:
 
 
 def make_next(worker: UUID) -> bool:
-    """False if no picture was asked for."""
+    """Create the next viewer image that has been requested. Return False if there is no request."""
     for job in jobs.claim(CachedPicture.objects.select_related("case").order_by("used_at"), worker):
         case = job.case
         try:

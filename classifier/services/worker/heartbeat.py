@@ -1,4 +1,4 @@
-"""Run by a worker's main process, which decodes nothing and so cannot be held up by a slow film."""
+"""A worker's heartbeat. It runs in the main process, which decodes nothing, so no slow image can delay it."""
 
 from collections.abc import Callable, Collection
 from datetime import timedelta
@@ -11,8 +11,9 @@ from classifier.services.shared import jobs
 
 
 def beat(node: str, live_pids: Callable[[], Collection[int]]) -> None:
-    """Renews the leases of this node's live processes, and ends those of its dead ones at once."""
-    # In this order, or a process that starts in between would be taken for dead.
+    """Renew the job leases of this worker's live processes, and expire those of its dead ones at once."""
+    # Read the rows before the process ids. Otherwise a process that starts in between would be taken for
+    # dead.
     known = dict(Worker.objects.filter(node=node).values_list("pk", "pid"))
     pids = live_pids()
     live = {pk for pk, pid in known.items() if pid in pids}

@@ -22,25 +22,26 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-OUR_FAULT = "CXRweb failed while scoring this image. It can be retried."
+OUR_FAULT = "CXRweb failed while scoring this image. You can retry it."
 MEASURES = ("height", "width", "pixel_hash", "fingerprint", "frame")
 WRITTEN = (*MEASURES, "status", "reason", "result", "conflicts_with", "claim", "lease_until", "not_before")
-# A case has many fields, and the lock is held while they are loaded. Any other is fetched if it is used.
+# Only these fields are loaded, because a case has many and they are read under the case lock. Django fetches
+# any other field on first use.
 READ = (*MEASURES, "reason", "uuid", "identified", "patient", "study", "sop_uid")
 
 
 @dataclass(frozen=True, eq=False)
 class Decoded:
-    """What is kept of a decoded case until its outcome is stored."""
+    """The data that a worker keeps about a decoded case until its outcome is stored."""
 
     case: Case
     film: ScoringInput
     png: bytes
-    """The small picture, as it is stored."""
+    """The downscaled image, encoded for storage."""
     measures: dict[str, Any]
-    """The case's fields that follow from its pixels, which are among `MEASURES`."""
+    """Values of the case's fields that are computed from its pixels. The keys are among `MEASURES`."""
     headers: dict[str, HeaderSummary] | None = None
-    """Its files' headers, if it is from an earlier release that did not keep them."""
+    """The headers of the case's files, if the case is from an earlier release that did not store them."""
     decode_ms: int = 0
 
 
@@ -59,7 +60,10 @@ class Outcome:
 
 
 def store(outcomes: Sequence[Outcome], model: "LoadedModel") -> None:
-    """Store each outcome whose claim still holds. One that cannot be stored fails its own case only."""
+    """Store the outcome of each case that this worker still has a claim on.
+
+    If one outcome cannot be stored, only that case fails.
+    """
     try:
         stored = _store_together(outcomes, model) if outcomes else []
     except jobs.DATABASE_AWAY:
@@ -86,7 +90,8 @@ def fail(case: Case) -> None:
 def stop(case: Case, status: Status, reason: str) -> None:
     with case_lock():
         jobs.finish(case, status, reason)
-        # A damaged file must not keep a vendor's result from the intact image with the same UID.
+        # Match vendors' results again, so that a damaged file does not stop a result from being linked to an
+        # intact image with the same UID.
         vendor_matching.match_cases([case])
     _log_finished(case, status)
 
@@ -96,7 +101,10 @@ def _log_finished(case: Case, status: str) -> None:
 
 
 def _store_together(outcomes: Sequence[Outcome], model: "LoadedModel") -> list[Case]:
-    """Store and return the cases that cannot change any case's identity. The others are left claimed."""
+    """Store in one transaction the outcomes that cannot change any case's identity, and return those cases.
+
+    The other cases stay claimed, to be stored one at a time.
+    """
     decoded = {each.decoded.case.pk: each.decoded for each in outcomes}
     results = {each.decoded.case.pk: each.as_rows(model) for each in outcomes}
     claimed = Case.objects.filter(pk__in=decoded, claim=outcomes[0].decoded.case.claim).only(*READ)
@@ -112,11 +120,12 @@ def _store_together(outcomes: Sequence[Outcome], model: "LoadedModel") -> list[C
 
 
 def _store_alone(outcome: Outcome, model: "LoadedModel") -> None:
-    """Store one case, completing its identity and joining it to any other case of the same image."""
+    """Store one case's outcome, complete its identity, and merge it with any other case of the same image."""
     decoded, result = outcome.decoded, outcome.as_rows(model)
     with jobs.finishing(decoded.case) as case:
         if not case:
-            if not Case.objects.filter(pk=decoded.case.pk).exists():  # It went while its picture was written.
+            # The case was erased or merged while its downscaled image was being written.
+            if not Case.objects.filter(pk=decoded.case.pk).exists():
                 files.discard([decoded.case.small_key])
             return
         if decoded.headers is not None and not case.identified:
@@ -147,7 +156,11 @@ def _save(cases: list[Case], results: dict[int, Prediction | Held], model: "Load
 
 
 def _follow_up(by_id: dict[UUID, Case]) -> None:
-    """Do what follows from these new outcomes. Each is announced by the id that its sender was given."""
+    """Hold derived images, update deliveries, and queue events and shadow jobs for these new outcomes.
+
+    `by_id` is keyed by the case id that the sender was given. Events use that id, even if the case has been
+    merged into another.
+    """
     cases = list(by_id.values())
     for withdrawn in overlays.hold_in_studies_of(cases):
         owed_results.recall(withdrawn)

@@ -1,4 +1,4 @@
-"""Turns a model's result into the rows that store it."""
+"""Converts a model's result into database rows."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -69,9 +69,10 @@ def insert(predictions: Sequence[Prediction]) -> list[Prediction]:
 
 
 def store(predictions: Sequence[Prediction], version_id: int) -> dict[int, int]:
-    """Save one version's predictions and their overlays, and return each case's prediction key by case key.
+    """Save one version's predictions and their overlays, and return a map from case key to prediction key.
 
-    A case that was scored, held and then released keeps its first prediction. This needs the case lock.
+    A case that was scored, held and then released keeps its first prediction. The caller must hold the case
+    lock.
     """
     of_these = Prediction.objects.filter(case__in=[each.case_id for each in predictions], version=version_id)
     earlier = list(of_these.values_list("case", "pk", "overlay"))

@@ -1,4 +1,4 @@
-"""One process of a worker's pool: its identity, and the models that it has loaded and warmed."""
+"""One process in a worker's pool: its identity, and the models that it has loaded and warmed up."""
 
 import json
 import logging
@@ -29,7 +29,7 @@ OPTIONS_VARIABLE = "_CXRWEB_WORKER_OPTIONS"
 
 
 class NoModel(Exception):
-    """The model cannot be loaded for now. Cases stay queued, and pages say why."""
+    """The model cannot be loaded at present. Cases stay queued, and pages show the reason."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class WorkerOptions:
         ]
 
     def hand_to_pool(self) -> None:
-        """The pool's processes are spawned, and inherit only the environment."""
+        """Put these options in an environment variable, since spawned pool processes inherit nothing else."""
         os.environ[OPTIONS_VARIABLE] = json.dumps(asdict(self))
 
     @classmethod
@@ -65,7 +65,7 @@ class WorkerProcess:
     def __init__(self, options: WorkerOptions) -> None:
         self.id = uuid4()
         self.options = options
-        # The active version, and one that is scoring past cases.
+        # The cache holds two models: the active version, and one that is scoring past cases.
         self.model = lru_cache(maxsize=2)(self._load)
         self._reported: dict[str, str] = {}
         self._next_try = 0.0
@@ -89,7 +89,7 @@ class WorkerProcess:
             self._reported = state
 
     def check_in_if_missing(self) -> None:
-        """Restore this process's row if it went stale, or the sweep dropped it, while the machine slept."""
+        """Recreate this process's `Worker` row if it went stale or was deleted while the machine slept."""
         if not Worker.objects.alive().filter(pk=self.id).exists():
             self.check_in()
 
@@ -100,7 +100,8 @@ class WorkerProcess:
         )
 
     def scorer_of(self, bundle: Bundle) -> "Scorer":
-        from classifier.network.scoring import NoEngine, Scorer  # the web process must not load a runtime
+        # Imported here so that the web process never loads an inference runtime.
+        from classifier.network.scoring import NoEngine, Scorer
 
         try:
             imagenet = ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
@@ -110,7 +111,9 @@ class WorkerProcess:
         except (WeightsUnavailable, NoEngine) as error:
             logger.error("The model cannot be loaded: %s", error)
             raise NoModel(str(error)) from error
-        except Exception as error:  # Runtimes have their own errors. No film has been read yet.
+        # Each runtime has its own errors. No image has been read yet, so the message cannot contain patient
+        # data.
+        except Exception as error:
             logger.exception("The engine cannot be loaded")
             raise NoModel(f"The engine cannot be loaded: {type(error).__name__}: {error}"[:500]) from error
         logger.info("Model loaded", extra={"model": bundle.version, "engine": scorer.engine})

@@ -1,4 +1,4 @@
-"""Putting cases back in the scoring queue by hand, and waiting for them."""
+"""Requeues held and failed cases at a user's request, and waits for a case's result."""
 
 import time
 from uuid import UUID
@@ -10,9 +10,12 @@ from classifier.services.shared.locks import case_lock
 
 
 def release(user: User, case: Case) -> None:
-    """A reviewer's word that a held film is a frontal chest after all."""
+    """Queue a held case for scoring, because a reviewer has confirmed that it is a frontal chest X-ray."""
     if case.conflicts_with_id:
-        raise Refusal("This image is here under two patient ids. Say whose it is instead.")
+        raise Refusal(
+            "This image is here under two patient ids, so it cannot be released. Choose the right patient "
+            "instead."
+        )
     held = Case.objects.filter(pk=case.pk, status=Status.HELD)
     if not _queue_again(user, held, Action.RELEASED, released=True, priority=Priority.SINGLE):
         raise Refusal("Only a held case can be released.")

@@ -1,4 +1,4 @@
-"""Claims the next cases and takes them to their outcomes. Bulk work is claimed and stored in groups."""
+"""Claims queued cases, scores them and stores the outcomes. Bulk cases are claimed and stored in groups."""
 
 import math
 import time
@@ -23,7 +23,7 @@ CHECK_SECONDS = 0.05
 
 
 def score_next(process: "WorkerProcess") -> bool:
-    """Take the next cases to their outcomes, and return whether any was waiting."""
+    """Claim, score and store the next queued cases. Return whether there were any."""
     model = process.active_model()
     cases = _claim(process, model.scorer.batch_size)
     scored: list[Outcome] = []
@@ -66,7 +66,7 @@ def _hand_back(cases: list[Case], process: "WorkerProcess") -> None:
 
 
 def _score(decoded: list[Decoded], model: "LoadedModel") -> list[Outcome]:
-    """Score a batch. If that fails, score its cases one at a time, so that only the cause fails."""
+    """Score a batch. If that fails, score its cases one at a time, so that only the faulty case fails."""
     started = time.perf_counter()
     try:
         results = model.scorer.score([each.film for each in decoded]) if decoded else []

@@ -1,4 +1,4 @@
-"""What a worker does on a wake-up."""
+"""The loop that a worker process runs when it is woken."""
 
 import logging
 import time
@@ -16,7 +16,10 @@ logger = logging.getLogger(__name__)
 
 
 def score_for_a_turn(process: WorkerProcess) -> None:
-    """Works until nothing waits. A long backlog is handed back now and then, so other queues get a turn."""
+    """Process viewer images, queued cases and backfills, in that order, until no work is left.
+
+    After `SCORING_TURN`, send a new wake-up and return, so that a long backlog does not starve other queues.
+    """
     end = time.monotonic() + settings.SCORING_TURN.total_seconds()
     try:
         process.check_in_if_missing()

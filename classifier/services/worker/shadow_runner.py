@@ -1,4 +1,4 @@
-"""Runs shadow models from threads of a worker's main process, one thread and one child for each version."""
+"""Runs shadow models from a worker's main process, with one thread and one child process per version."""
 
 import logging
 import threading
@@ -14,13 +14,13 @@ from classifier.services.worker.shadow_scoring import ShadowScorer, versions_wit
 logger = logging.getLogger(__name__)
 
 POLL_SECONDS = 0.5
-# A model that has had nothing to score for this long gives its memory back.
+# A model that has had nothing to score for this long is unloaded to free its memory.
 IDLE_SECONDS = 600
 STOP_SECONDS = 3
 
 
 class Lane(threading.Thread):
-    """Scores with one version until it is idle for long, or is asked to make way."""
+    """A thread that scores images with one version, until it has been idle for long or is asked to stop."""
 
     def __init__(self, version: ModelVersion) -> None:
         super().__init__(daemon=True)
@@ -44,20 +44,20 @@ class Lane(threading.Thread):
             connection.close()
             jobs.once_database_is_back(self.scorer.put_back)
         except Exception:
-            # The job's lease runs out, and the sweep counts that as a failed attempt.
+            # The job's lease expires, and the sweep counts that as a failed attempt.
             logger.exception("Shadow scoring was cut short")
         finally:
             self.scorer.close()
             connection.close()
 
     def leave(self) -> None:
-        """End the thread after the image in hand."""
+        """Ask the thread to end after its current image."""
         self.is_leaving = True
         self.has_work.set()
 
 
 class ShadowRunner(threading.Thread):
-    """Starts a lane for each version that has work, and renews the leases of their jobs."""
+    """A thread that starts a `Lane` for each version that has work, and renews the leases of their jobs."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
@@ -79,7 +79,7 @@ class ShadowRunner(threading.Thread):
         connection.close()
 
     def stop(self) -> None:
-        """Kill the models at once. The images in hand go back to the queue."""
+        """Kill the models' processes at once. The images that they were scoring are queued again."""
         self._stopping.set()
         self.join(STOP_SECONDS)
         for lane in self._lanes.values():

@@ -1,4 +1,7 @@
-"""Takes one version's shadow jobs to their outcomes. The model runs in a child, which never holds a lock."""
+"""Runs one version's shadow jobs and stores their outcomes.
+
+The model runs in a child process, which never holds a lock.
+"""
 
 import logging
 import math
@@ -25,13 +28,13 @@ from classifier.services.worker.predictions import new_prediction
 
 logger = logging.getLogger(__name__)
 
-# A new image waits behind this many past ones at most.
+# At most this many past cases are queued at once, so a new image never waits behind more than that.
 PAST_CASES_AT_ONCE = 10
 LONGEST_DETAIL = 200
 
 
 def versions_with_work() -> QuerySet[ModelVersion]:
-    """Return the versions that have something to score now. None has while the active model has."""
+    """Return the versions that have shadow work to do, or none while the active model has cases waiting."""
     versions = ModelVersion.objects.exclude(pk__in=shadows.pauses().values("version")).defer("manifest")
     if jobs.due(Case.objects.all()).exists():
         return versions.none()
@@ -41,7 +44,7 @@ def versions_with_work() -> QuerySet[ModelVersion]:
 
 
 class ShadowScorer:
-    """Scores images with one version. One thread uses it, except that any may call `interrupt`."""
+    """Scores images with one version. Only `interrupt` may be called from another thread."""
 
     def __init__(self, version: ModelVersion) -> None:
         self.id = uuid4()
@@ -50,7 +53,10 @@ class ShadowScorer:
         self._interrupted = False
 
     def score_next(self) -> bool:
-        """Take the next step of the version's work. Return False if there is none for now."""
+        """Run the version's next job or queue more past cases.
+
+        Return False if there is nothing to do at present.
+        """
         if self._interrupted or not versions_with_work().filter(pk=self.version.pk).exists():
             return False
         with case_lock():
@@ -74,7 +80,7 @@ class ShadowScorer:
         return True
 
     def put_back(self, for_a_while: bool = False) -> None:
-        """Return the job in hand, if there is one, to the queue without counting the attempt."""
+        """Requeue the current job, if there is one, without counting the attempt."""
         claimed = self.version.shadow_jobs.filter(status=JobStatus.RUNNING, claim=self.id)
         if claimed.exists():
             jobs.put_back(claimed, settings.SCORING_TURN if for_a_while else None)
@@ -90,7 +96,7 @@ class ShadowScorer:
             self._model = None
 
     def _is_wanted(self, job: ShadowJob) -> bool:
-        """Return False for a case that has been held since, or that already has this version's result."""
+        """Return whether the job's case is still scored (not held) and lacks a result from this version."""
         theirs = Case.objects.filter(pk=job.case_id, status=Status.SCORED)
         if self.version.gives_classes:
             return theirs.exclude(predictions__version=self.version).exists()
@@ -98,8 +104,11 @@ class ShadowScorer:
         return theirs.exists() and scored.count() < len(self.version.findings)
 
     def _queue_past_cases(self) -> bool:
-        """Turn the next few cases of a pass into jobs, once the earlier ones are done. It needs the lock."""
-        # A validation's cohort goes first, since a pass over all cases can take days.
+        """Create shadow jobs for the next few cases of a backfill, once the earlier jobs are done.
+
+        Return whether the backfill advanced. The caller must hold the case lock.
+        """
+        # A validation's cohort goes first, since a backfill of all cases can take days.
         validations_first = F("validation").asc(nulls_last=True)
         job = jobs.due(shadows.passes_of(self.version)).order_by(validations_first, "pk").first()
         if not job or shadows.waiting_for(self.version).exists():
@@ -108,7 +117,8 @@ class ShadowScorer:
         left = left.exclude(shadow_jobs__version=self.version).order_by("pk")
         if cases := list(left.values_list("pk", flat=True)[:PAST_CASES_AT_ONCE]):
             ShadowJob.objects.bulk_create(ShadowJob(case_id=pk, version=self.version) for pk in cases)
-            # The pass stays before these cases, so it finds them again if their jobs are dropped.
+            # The backfill's position stays before these cases, so that it finds them again if their jobs are
+            # deleted.
             job.after = cases[0] - 1
             job.save(update_fields=["after"])
         else:
@@ -119,7 +129,7 @@ class ShadowScorer:
         try:
             model = self._loaded()
         except ModelFailed as error:
-            # The image is not the cause, so it waits until the model can be loaded.
+            # The image did not cause the failure, so its job waits until the model can be loaded.
             self.put_back()
             if not self._interrupted:
                 logger.error("A shadow model cannot be loaded: %s", error, extra={"model": self.version.name})
@@ -135,7 +145,7 @@ class ShadowScorer:
             if self._interrupted:
                 self.put_back()
             elif isinstance(error, ModelDied) and job.attempts == 1:
-                jobs.abandon(jobs.while_claimed(job))  # It is tried once more, in a new process.
+                jobs.abandon(jobs.while_claimed(job))  # The job is tried once more, in a new process.
             else:
                 self._finish(job, {}, str(error))
 
@@ -188,7 +198,7 @@ class ShadowScorer:
 
 
 def _score(model: IsolatedModel, case: Case) -> Outcome:
-    """Score the whole image: its original, or the stored picture if that has been removed or lost."""
+    """Score the full-size image: the original, or the viewer image if the original is removed or lost."""
     if not case.original_removed:
         with suppress(FileNotFoundError):
             return model.score(files.read_original(case), settings.LIMITS)

@@ -1,4 +1,7 @@
-"""Shadow mode's queue: switching a version on and off, its failures, and pausing one that keeps failing."""
+"""Manages shadow mode, in which a model version scores new images without affecting their results.
+
+This module switches shadow mode on and off, queues jobs, and pauses a version that keeps failing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ class Queue:
     waiting: int
     failed: int
     failures: list[dict]
-    """The commonest reasons, each as `reason` and `count`."""
+    """The most common failure reasons, each as a dict with `reason` and `count`."""
     paused_reason: str
     """The latest failure of a paused version, or an empty string if it is not paused."""
 
@@ -45,7 +48,7 @@ def pauses() -> QuerySet[FailureStreak]:
 
 
 def queue_for_all(cases: Sequence[Case]) -> None:
-    """Queue cases that have just been scored for every shadow version. It needs the case lock."""
+    """Queue a job for each shadow version on these newly scored cases. The caller must hold the case lock."""
     versions = ModelVersion.objects.filter(shadow=True).values_list("pk", flat=True)
     ShadowJob.objects.bulk_create(
         (ShadowJob(case_id=case.pk, version_id=pk) for pk in versions for case in cases),
@@ -55,14 +58,15 @@ def queue_for_all(cases: Sequence[Case]) -> None:
 
 def check_runs_here(version: ModelVersion) -> None:
     if not version.kind.scores_images:
-        raise Refusal("This model's results arrive from outside, so it cannot score images here.")
+        raise Refusal("This model's results arrive from outside CXRweb, so it cannot score images here.")
 
 
 def switch(user: User | None, version: ModelVersion, on: bool) -> None:
-    """Switch shadow mode on or off. Switching it off drops the waiting images and keeps the results."""
+    """Switch shadow mode on or off. Switching it off deletes the waiting jobs and keeps the results."""
     check_runs_here(version)
     if _set_shadow(user, version, on) and not on:
-        # A bulk import can leave a long queue, so the active model gets the lock between the chunks.
+        # A bulk import can leave a long queue. It is deleted in chunks, so that the active model can take the
+        # case lock in between.
         while _drop_some_jobs(version) == JOBS_DROPPED_AT_ONCE:
             pass
 
@@ -75,7 +79,7 @@ def _drop_some_jobs(version: ModelVersion) -> int:
 
 @case_lock()
 def _set_shadow(user: User | None, version: ModelVersion, on: bool) -> bool:
-    """Return whether this changed anything."""
+    """Set the version's `shadow` flag, and return whether it changed."""
     changed = ModelVersion.objects.filter(pk=version.pk, shadow=not on, active=False).update(shadow=on)
     version.refresh_from_db(fields=["shadow", "active"])
     if on and version.active:
@@ -107,12 +111,12 @@ def _resume(version: ModelVersion) -> bool:
 
 
 def passes_of(version: ModelVersion) -> QuerySet[Backfill]:
-    """Return the passes over past cases that run in the version's own process, and not in the pool."""
+    """Return the version's backfills that run in its own child process, and not in the scoring pool."""
     return version.backfills.none() if version.kind.can_be_active else version.backfills.all()
 
 
 def note_success(version: ModelVersion) -> None:
-    """End the version's failure streak, unless it has been paused meanwhile. It needs the case lock."""
+    """Reset the version's failure streak, unless it has been paused. The caller must hold the case lock."""
     FailureStreak.objects.filter(version=version, length__lt=FailureStreak.PAUSED_AT).delete()
 
 
@@ -121,6 +125,7 @@ def note_failure(version: ModelVersion, reason: str) -> None:
     FailureStreak.objects.get_or_create(version=version)
     FailureStreak.objects.filter(version=version).update(length=F("length") + 1, reason=reason)
     if pauses().filter(version=version).exists():
-        # A validation cannot be frozen while a pass over its cohort is waiting.
+        # Fail the backfills too, because a validation cannot be frozen while a backfill of its cohort is
+        # waiting.
         passes_of(version).update(status=JobStatus.FAILED, reason=reason)
         audit.record(None, Action.CHANGED_MODEL, detail="Paused after repeated failures", version=version)

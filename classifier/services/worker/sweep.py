@@ -1,4 +1,7 @@
-"""Recovers from crashes and lost messages, and deletes what has expired. Several can run at once."""
+"""The periodic sweep, which recovers from crashes and lost messages and deletes expired data.
+
+Several sweeps can safely run at once.
+"""
 
 import logging
 from datetime import timedelta

@@ -1,7 +1,7 @@
-"""Selects the cases that a site's training uses, and those on which its candidate is judged.
+"""Selects the cases that local training uses, and the held-out cases on which the new model is evaluated.
 
-Each selection holds the newest cases up to a limit, which bounds a training's time and memory. With a `user`,
-it leaves out the cases that a validation hides from them.
+Each selection holds the newest cases up to a limit, which bounds training time and memory. If `user` is
+given, the cases that a validation hides from that user are left out.
 """
 
 from classifier.labels import ABSENT, PNEUMONIA, PRESENT
@@ -15,12 +15,12 @@ MOST_REPORTED = 5000
 
 
 def confirmed(user: User | None = None) -> CaseQuerySet:
-    """Return the cases that are trained on with their confirmed label."""
+    """Return the cases with a confirmed label that are used for training."""
     return _labelled(user).held_out(False)[:MOST_CONFIRMED]
 
 
 def held_out(user: User | None = None) -> CaseQuerySet:
-    """Return the cases on which a candidate is judged. A report label never puts a case among them."""
+    """Return the held-out cases on which a candidate model is evaluated. Only confirmed labels count."""
     return _labelled(user).held_out()[:MOST_CONFIRMED]
 
 
@@ -29,9 +29,9 @@ def _labelled(user: User | None) -> CaseQuerySet:
 
 
 def reported(user: User | None = None) -> AnnotatedCases:
-    """Return the cases that can be trained on with their report's `answer` about pneumonia.
+    """Return the cases that can be used for training with their radiology report's `answer` about pneumonia.
 
-    A report is not used if anything confirmed answers that question, or while reviewers dispute the case.
+    A report is not used if a confirmed label answers that question, or while reviewers dispute the case.
     """
     usable = Case.objects.filter(
         blinding.is_not_hidden(user),

@@ -1,4 +1,4 @@
-"""Checks whether a site has enough labels to tune the active version, and queues the training."""
+"""Checks whether a site has enough labels to fine-tune the active version, and queues the training job."""
 
 from dataclasses import dataclass
 
@@ -16,13 +16,13 @@ FEWEST_HELD_OUT = 10
 
 @dataclass(frozen=True)
 class Readiness:
-    """What each set of cases lacks, in words for the user. An empty string means that it has enough."""
+    """Messages for the user about what each set of cases lacks. An empty string means that it has enough."""
 
     confirmed_missing: str
     reports_missing: str
     held_out_missing: str
     report_labels: int
-    """How many report labels would be used. It is zero if they are too few, which protects blinding."""
+    """The number of report labels to be used. It is zero if there are too few, to protect blinding."""
 
     def missing(self, use_reports: bool) -> str:
         """Return why this kind of training cannot start, or an empty string."""
@@ -53,14 +53,15 @@ def _held_out_shortfall(user: User | None) -> str:
         return ""
     one_class = ", all of one class" if len(labels) >= FEWEST_HELD_OUT else ""
     return (
-        f"A candidate is judged on the held-out fifth of patients, which needs {FEWEST_HELD_OUT} confirmed "
-        f"cases of at least two classes. It has {len(labels)}{one_class}. Report labels do not count "
-        "towards this, so confirm more cases in the reading room or import their labels."
+        "A candidate model is evaluated on the held-out fifth of patients, which needs "
+        f"{FEWEST_HELD_OUT} confirmed cases of at least two classes. It has {len(labels)}{one_class}. "
+        "Report labels do not count towards this, so confirm more cases in the reading room or import "
+        "their labels."
     )
 
 
 def start(user: User, use_reports: bool = False) -> TrainingJob:
-    """Queue a training, or raise `Refusal` with what is missing."""
+    """Queue a training job, or raise `Refusal` with a message that says what is missing."""
     if missing := readiness(user).missing(use_reports):
         raise Refusal(missing)
     detail = "Started training with report labels" if use_reports else "Started training"

@@ -1,4 +1,4 @@
-"""A worker's run of a training job. It makes a candidate, and activates nothing."""
+"""Runs a training job in a worker. The job creates a candidate version and never activates it."""
 
 import logging
 import tempfile
@@ -24,14 +24,15 @@ logger = logging.getLogger(__name__)
 
 COMPARING = "Scoring the held-out patients"
 NO_THRESHOLD = (
-    "It has no threshold, because there are too few confirmed cases to solve the active version's threshold "
-    "again. Confirm more cases and then set an operating point on its page."
+    "The candidate has no threshold, because there are too few confirmed cases to recalculate the "
+    "active version's threshold for it. Confirm more cases, and then set an operating point on its "
+    "page."
 )
 ShowProgress = Callable[[float], None]
 
 
 class Interrupted(Exception):
-    """The worker is stopping, the job is no longer its own, or one of its cases has been erased."""
+    """The worker is stopping, it has lost its claim on the job, or one of the job's cases has been erased."""
 
 
 def run_next(process: WorkerProcess) -> None:
@@ -45,7 +46,7 @@ def run_next(process: WorkerProcess) -> None:
             run.fail(str(error))
         except Exception:
             logger.exception("Training failed")
-            run.fail("The fault is CXRweb's, and is in the worker's log.")
+            run.fail("An internal error occurred in CXRweb. The details are in the worker's log.")
 
 
 class Run:
@@ -71,7 +72,8 @@ class Run:
         return report
 
     def train(self) -> None:
-        from classifier.training.adaptation import SiteFilms, adapt  # the web process must not load a runtime
+        # Imported here so that the web process never loads an inference runtime.
+        from classifier.training.adaptation import SiteFilms, adapt
 
         job = self.job
         if missing := training_jobs.readiness().missing(job.use_reports):
@@ -104,14 +106,19 @@ class Run:
         self._update(status=JobStatus.DONE, candidate=candidate, reason=reason, **jobs.UNCLAIMED)
 
     def _with_threshold(self, trained: ModelVersion) -> tuple[ModelVersion, str]:
-        """Return the candidate with its parent's threshold solved again, or else with the reason why not."""
+        """Give the trained version an operating point like its parent's, if the parent has one.
+
+        Return the resulting version and an empty string. If there are too few cases, return the trained
+        version unchanged and the reason.
+        """
         parent = self.job.parent
         if "operating_point" not in parent.manifest:
             return trained, ""
         operating_points.derive_results(parent)
         try:
             return operating_points.solve_again(self.job.user, parent, trained), ""
-        except Refusal:  # Its counts of labels are not for an admin who is reading blind.
+        # The message contains label counts, which an admin who is reading blind must not see.
+        except Refusal:
             return trained, NO_THRESHOLD
 
     def _update(self, **fields: Any) -> None:
@@ -120,7 +127,7 @@ class Run:
 
 
 def _labels(use_reports: bool) -> dict[Case, str]:
-    """Return the training cases with their labels. A report's `PNEUMONIA` stands for either kind."""
+    """Return the training cases with their labels. From a report, `PNEUMONIA` includes COVID-19."""
     labels = {case: case.confirmed_label for case in training_cases.confirmed()}
     for case in training_cases.reported() if use_reports else ():
         labels.setdefault(case, PNEUMONIA if case.answer == PRESENT else NORMAL)
@@ -139,7 +146,10 @@ def _scores(cases: Sequence[Case], model: LoadedModel, report: ShowProgress) -> 
 
 
 def _check_still_here(cases: Sequence[Case]) -> None:
-    """Nothing may be learnt from a patient who has been erased, so the run starts again without them."""
+    """Raise `Interrupted` if any of these cases has been erased.
+
+    A model must not be trained on an erased patient, so the job then starts again without them.
+    """
     if Case.objects.filter(pk__in=[case.pk for case in cases]).count() < len(cases):
         raise Interrupted
 

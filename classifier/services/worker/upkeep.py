@@ -1,4 +1,4 @@
-"""What an embedded database cannot do for itself."""
+"""Housekeeping that SQLite does not do for itself: reserving disk space and updating planner statistics."""
 
 import os
 import shutil
@@ -18,19 +18,24 @@ LONGEST_PAUSE_SECONDS = 0.2
 
 
 def keep_reserve() -> None:
-    """Gives a full disk room for people to sign in and erase, which both need to write."""
+    """Keep a reserve file, and delete it when the disk is nearly full.
+
+    The freed space lets users sign in and erase cases, both of which need to write to the database.
+    """
     reserve, free = settings.DATA_DIR / "reserve", shutil.disk_usage(settings.DATA_DIR).free
     if free < RESERVE_BYTES / 4:
         reserve.unlink(missing_ok=True)
     elif free > 4 * RESERVE_BYTES and not reserve.exists():
         with suppress(OSError):
-            reserve.write_bytes(os.urandom(RESERVE_BYTES))  # Zeros take no room on a compressing disk.
+            # Random bytes are used because zeros take no space on a compressing file system.
+            reserve.write_bytes(os.urandom(RESERVE_BYTES))
 
 
 def refresh_statistics() -> None:
-    """Update SQLite's statistics whenever the site has doubled. Without them it chooses very slow plans.
+    """Update SQLite's query planner statistics whenever the number of cases has doubled.
 
-    Statistics from a sample mislead it too, so each index is read in full. Writers get a turn between them.
+    SQLite chooses very slow plans without statistics, and also with sampled ones, so each index is read in
+    full. A pause after each index lets writers in.
     """
     if connection.vendor != "sqlite":
         return

@@ -40,7 +40,10 @@ def refusal(folder):
 
 
 def as_torchxrayvision(picture):
-    """Follow its `normalize`, `XRayCenterCrop` and `XRayResizer`, which resizes as scikit-image does."""
+    """Preprocess an image as TorchXRayVision's `normalize`, `XRayCenterCrop` and `XRayResizer` do.
+
+    `XRayResizer` resizes in the same way as scikit-image.
+    """
     values, side = (2 * (picture / 255) - 1) * 1024, min(picture.shape)
     top, left = (length // 2 - side // 2 for length in picture.shape)
     blurred = ndimage.gaussian_filter(values[top : top + side, left : left + side], (side / 224 - 1) / 2)

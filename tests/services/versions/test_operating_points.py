@@ -101,4 +101,4 @@ def test_training_while_a_threshold_is_active_solves_it_again_for_the_candidate(
     training_run.run_next(worker)
     job.refresh_from_db()
     assert (job.status, job.candidate.thresholds) == ("done", {})
-    assert "It has no threshold, because" in admin.text("/models/")
+    assert "The candidate has no threshold, because" in admin.text("/models/")

@@ -1,4 +1,8 @@
-"""Training here is on phantoms, whose labels are made up: what is tested is the care around it."""
+"""Training, comparing and activating model versions.
+
+The images are synthetic and their labels are made up, so these tests check the safeguards around training and
+not its accuracy.
+"""
 
 import numpy as np
 import pytest
@@ -16,7 +20,7 @@ from classifier.services.worker import backfill, training_jobs, training_run
 from classifier.services.worker.sweep import sweep
 from tests.support import phantom, records, scored_cases
 
-HELD_OUT, TRAINABLE = 5, 1  # a patient's key decides, by its remainder
+HELD_OUT, TRAINABLE = 5, 1  # The remainder of a patient's key decides whether they are held out.
 
 
 def another_bundle(folder, **entries):
@@ -31,7 +35,7 @@ def upload(seed, **typed):
 
 
 def compared(right_before, right_after, films=30):
-    """Held-out patients, and a candidate that is right on the first so many."""
+    """Create held-out cases, of which the active version and a candidate get the given numbers right."""
     active, candidate = records.version(), records.version("candidate")
     for number in range(films):
         truth, wrong = LABELS[number % 3], LABELS[number % 3 - 1]
@@ -262,7 +266,7 @@ def test_training_survives_restarts_and_learns_from_no_held_out_patient(worker, 
         training_run.run_next(worker)
     assert TrainingJob.objects.filter(status="queued").update(
         status="running", attempts=1, lease_until=Now()
-    )  # and then a crash
+    )  # The worker claims the job and then crashes.
     sweep()
     training_run.run_next(worker)
 

@@ -82,7 +82,7 @@ def statuses(cases):
 
 
 def awkward_file(dice):
-    """Return a file from a pool so small that copies, conflicts, overlays and damage often meet."""
+    """Return a random file from a small pool, so that copies, conflicts, overlays and damage are common."""
     pixels, patient = phantom.marked(records.SMALL_FILM, dice.randrange(30)), dice.randrange(6)
     tags = {
         "PatientID": f"P{patient}",

@@ -158,7 +158,7 @@ def test_the_stored_picture_is_used_once_the_original_has_been_removed(worker, f
 
     expected = onnx_models.run(onnx_models.linear(), onnx_models.stretched(picture(1)))[0]
     assert kept.scores.get(finding="effusion").value == pytest.approx(expected, abs=1e-5)
-    # A lost file is not held against the model.
+    # A lost file does not count as a failure of the model.
     assert not lost.scores.exists()
     assert state(admin, fellow)["failures"] == [{"reason": files.LOST, "count": 1}]
 
@@ -247,7 +247,7 @@ def test_a_storage_outage_only_delays_a_job(worker, fellow, monkeypatch):
         run_shadows()
 
     assert set(ShadowJob.objects.values_list("status", "attempts")) == {("queued", 0)}
-    # It waits for the next poll, instead of running through a long queue and taking the lock for each job.
+    # The scorer waits for the next poll, instead of running through a long queue and locking for each job.
     assert ShadowJob.objects.exclude(not_before=None).update(not_before=None) == 1
     run_shadows()
     assert fellow.scores.count() == 4
@@ -335,11 +335,11 @@ def test_past_cases_are_scored_outside_the_pool_and_once_each(worker, admin, tmp
     version = install(toy_kind.write(tmp_path / "toy"))
     switch(admin, version, True)
     admin.post(f"/models/{version.pk}/score-past/")
-    # On PostgreSQL, the keys go on from earlier tests, which would leave thousands of empty ranges.
+    # On PostgreSQL, primary keys continue from earlier tests, which would leave thousands of empty ranges.
     Backfill.objects.filter(last__lt=cases[0].pk).delete()
     assert not backfill.work_next(worker)
 
-    # Switching shadow mode off drops the jobs that the pass has queued, which it must then queue again.
+    # Switching shadow mode off deletes the jobs that the backfill queued, so it must queue them again.
     scorer = ShadowScorer(version)
     until(lambda: scorer.score_next() and ShadowJob.objects.exists())
     assert switch(admin, version, False).json()["waiting"] == 0
