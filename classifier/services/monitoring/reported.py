@@ -19,7 +19,7 @@ FIGURES = ("agreement", "sensitivity", "specificity")
 
 
 class Judged(NamedTuple):
-    """One model result compared with its radiology report. `ReportedImage` has the same fields."""
+    """One model result compared with its radiology report. `JudgedImage` has the same fields."""
 
     patient_key: int
     is_counted: bool
@@ -27,7 +27,7 @@ class Judged(NamedTuple):
     is_right: bool
 
 
-class ReportedImage(NamedTuple):
+class JudgedImage(NamedTuple):
     pk: int
     date: date
     device: str
@@ -41,14 +41,14 @@ class ReportedImage(NamedTuple):
     is_right: bool
 
 
-def images_among(cases: CaseQuerySet) -> list[ReportedImage]:
+def images_among(cases: CaseQuerySet) -> list[JudgedImage]:
     """Return the scored cases whose report gives a label for pneumonia, by study date and then by arrival."""
     cohort = Cohort(cases.filter(reported__isnull=False), None, PNEUMONIA, Source.REPORT)
     facts = ("pk", "date", "device", "station", "site", "patient_key", cohort.results.path("version"))
     rows = cohort.cases.order_by("date", "pk").values_list(*facts, "standing", "reference", "called")
     positive = cohort.positive
     return [
-        ReportedImage._make(
+        JudgedImage._make(
             (*known, standing == Standing.COUNTED, reference == positive, reference == called)
         )
         for *known, standing, reference, called in rows
@@ -56,7 +56,7 @@ def images_among(cases: CaseQuerySet) -> list[ReportedImage]:
     ]
 
 
-def add_figures(tally: WeeklyTally, images: Sequence[ReportedImage | Judged]) -> None:
+def add_figures(tally: WeeklyTally, images: Sequence[JudgedImage | Judged]) -> None:
     counted = [each for each in images if each.is_counted]
     tally.reports, tally.uncertain_reports = len(images), len(images) - len(counted)
     positives, negatives = ([each for each in counted if each.is_positive is side] for side in (True, False))
@@ -65,12 +65,12 @@ def add_figures(tally: WeeklyTally, images: Sequence[ReportedImage | Judged]) ->
         setattr(tally, name, asdict(estimate))
 
 
-def store_outcomes(week: date, images: Sequence[ReportedImage]) -> None:
+def store_outcomes(week: date, images: Sequence[JudgedImage]) -> None:
     """Store the outcomes of each patient's first positive and first negative image of the week.
 
     Counting every image would make errors on one patient's daily X-rays look like errors on many patients.
     """
-    first: dict[tuple[int, bool], ReportedImage] = {}
+    first: dict[tuple[int, bool], JudgedImage] = {}
     for image in images:
         if image.is_counted:
             first.setdefault((image.patient_key, image.is_positive), image)
@@ -80,7 +80,7 @@ def store_outcomes(week: date, images: Sequence[ReportedImage]) -> None:
         ReportedWeek.objects.bulk_create([packed], ignore_conflicts=True)
 
 
-def _outcome(image: ReportedImage) -> tuple[int, ...]:
+def _outcome(image: JudgedImage) -> tuple[int, ...]:
     room = Room(image.device, image.station)
     return image.date.toordinal(), image.pk, room.code, image.version, image.is_positive, image.is_right
 

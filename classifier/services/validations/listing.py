@@ -11,7 +11,7 @@ from classifier.services.validations import references
 
 
 @dataclass(frozen=True)
-class CohortCase:
+class CohortEntry:
     case: UUID
     exclusion: str = ""
     removed: str = ""
@@ -20,7 +20,7 @@ class CohortCase:
     """For each finding, `counted` or one of `data.LEFT_OUT`."""
 
 
-def cohort_of(validation: Validation, user: User) -> list[CohortCase]:
+def cohort_of(validation: Validation, user: User) -> list[CohortEntry]:
     """List the cohort, starting with the excluded and removed images."""
     if blinding.is_blind_to(user, validation):
         raise blinding.Blinded(
@@ -28,10 +28,10 @@ def cohort_of(validation: Validation, user: User) -> list[CohortCase]:
         )
     with snapshot():
         members = validation.members.values_list("case", "case__uuid", "exclusion")
-        listed = {pk: CohortCase(uuid, exclusion) for pk, uuid, exclusion in members}
+        listed = {pk: CohortEntry(uuid, exclusion) for pk, uuid, exclusion in members}
         for code in validation.targets:
             cohort = Cohort(references.cases_of(validation), None, code, validation=validation)
             for pk, standing in cohort.cases.values_list("pk", cohort.reference_standing):
                 listed[pk].standings[code] = standing
-        removed = [CohortCase(each.case, removed=each.cause) for each in validation.removed_members.all()]
+        removed = [CohortEntry(each.case, removed=each.cause) for each in validation.removed_members.all()]
     return sorted([*listed.values(), *removed], key=lambda each: (not each.exclusion, not each.removed))
