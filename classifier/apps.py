@@ -5,7 +5,7 @@ from django.db.backends.signals import connection_created
 
 
 def _without_jit(connection: Any, **_: Any) -> None:
-    """Stop PostgreSQL from compiling queries, which takes far longer than reading one page of a list."""
+    """Turn off PostgreSQL's JIT compiler, since compiling a page's query takes longer than running it."""
     if connection.vendor == "postgresql":
         connection.connection.execute("SET jit = off")
 

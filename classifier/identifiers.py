@@ -1,4 +1,4 @@
-"""Patient ids, accession numbers and names, as people and anonymisers write them."""
+"""Normalises and compares patient IDs, accession numbers and names, and detects anonymisers' placeholders."""
 
 import re
 import unicodedata
@@ -7,12 +7,13 @@ _PLACEHOLDER = re.compile(
     r"0*|x+|anon(ym(ous|e|o|i[sz]ed|i[sz]iert))?(id|patient)?|deidentified|removed|redacted|unknown|unbekannt"
     r"|inconnu|none|null|nan|na|noid|notavailable|patient(id)?|accession(number)?"
 )
-# Letters whose stroke is no combining mark.
+# Unicode normalisation does not reduce these letters to a plain letter and an accent, so they are mapped
+# here.
 _STROKES = str.maketrans("øłđħı", "oldhi")
 
 
 def fold(text: str) -> str:
-    """Without case or accents, composed or not."""
+    """Return the text in lower case and without accents, for comparison."""
     letters = unicodedata.normalize("NFKD", text).casefold()
     return "".join(char for char in letters if not unicodedata.combining(char)).translate(_STROKES)
 
@@ -27,5 +28,8 @@ def words(text: str) -> list[str]:
 
 
 def identifier(text: str) -> str:
-    """The text, or nothing if it is a placeholder such as "Anonymous", which would join strangers."""
+    """Return the identifier in normalised form, or an empty string for a placeholder such as "Anonymous".
+
+    Keeping a placeholder would merge unrelated patients who share it.
+    """
     return "" if _PLACEHOLDER.fullmatch("".join(words(text))) else unicodedata.normalize("NFC", text.strip())

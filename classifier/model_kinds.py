@@ -17,22 +17,28 @@ if TYPE_CHECKING:
 
 
 class ModelKind:
-    """A source of scores. By default it gives one score per finding, and its results arrive from outside."""
+    """The base class of model kinds.
+
+    By default, a kind gives one score per finding, and its results are computed elsewhere and imported.
+    """
 
     code: ClassVar[str]
-    """What the database and the API call this kind."""
+    """The name of this kind in the database and the API."""
     description: ClassVar[str]
 
     scores_images: ClassVar[bool] = False
-    """Whether it runs here. If not, its results do not depend on our decoder or our gate."""
+    """Whether CXRweb runs the model itself. If not, its results do not depend on CXRweb's decoder or gate."""
     gives_classes: ClassVar[bool] = False
-    """Whether its results are probabilities of the three classes, and not a score for each finding."""
+    """Whether its results are probabilities of the three classes, as opposed to one score per finding."""
     can_be_active: ClassVar[bool] = False
-    """Whether it can give the result that clinicians see, which needs a gate and a heat map too."""
+    """Whether it can be the active model, whose results clinicians see.
+
+    That requires a gate and a heat map.
+    """
     can_be_trained: ClassVar[bool] = False
-    """Whether a site can derive versions from it by training or with an operating point."""
+    """Whether a site can create new versions of it, by training or by setting an operating point."""
     takes_sheets: ClassVar[bool] = False
-    """Whether its results are imported from sheets."""
+    """Whether its results are imported from spreadsheets."""
 
     marker_files: ClassVar[tuple[str, ...]] = ()
     """A folder that has any of these files holds a model of this kind."""
@@ -44,7 +50,7 @@ class ModelKind:
         raise NotImplementedError
 
     def load(self, folder: Path, imagenet: Path | None) -> "Predictor":
-        """Return a function that scores an image. This runs in a process of its own, with one thread."""
+        """Return a function that scores an image. This is called in a separate, single-threaded process."""
         raise NotImplementedError
 
     @classmethod
@@ -52,7 +58,8 @@ class ModelKind:
         if not folder.is_dir():
             raise BadModel(f"{folder} is not a folder. Name the folder that holds the model's files.")
         kinds = [each for each in cls.all().values() if each.marker_files]
-        # A folder can have a stray file of another kind, so the kind with the most files there is chosen.
+        # A folder may hold a stray file of another kind, so choose the kind with the most marker files
+        # present.
         found = {each: sum((folder / name).is_file() for name in each.marker_files) for each in kinds}
         if not any(found.values()):
             expected = ", or ".join(" and ".join(each.marker_files) for each in kinds)

@@ -1,4 +1,7 @@
-"""Celery's side of a worker. A message is only a wake-up: the database says what there is to do."""
+"""Celery tasks and worker hooks.
+
+Task messages only wake a worker, which then finds its work in the database.
+"""
 
 import logging
 import os
@@ -22,7 +25,8 @@ from cxrweb.celery import app
 
 logger = logging.getLogger(__name__)
 
-# Ignored by a process that has yet to set its handler.
+# The signal that asks a pool process to stop. SIGURG is ignored by default, so it cannot kill a process that
+# has not yet installed its handler.
 WIND_DOWN = signal.SIGURG
 
 
@@ -43,7 +47,10 @@ def warm_up(**_: Any) -> None:
 
 
 def _share_pipes_by(options: WorkerOptions) -> None:
-    """Locks that a death frees. One of billiard's own would stay held, and stop the pool for good."""
+    """Replace the locks on the pool's pipes with file locks, which are released when their holder dies.
+
+    If a process died while holding one of billiard's own locks, the whole pool would hang.
+    """
     pool_worker = billiard.current_process()._target
     for pipe, lock, file in zip(
         (pool_worker.inq, pool_worker.outq), ("_rlock", "_wlock"), options.pool_locks, strict=True
@@ -54,7 +61,7 @@ def _share_pipes_by(options: WorkerOptions) -> None:
 
 @signals.worker_shutting_down.connect
 def wind_down(**_: Any) -> None:
-    """Has each process stop after the film in hand, not at the end of its turn."""
+    """Ask each pool process to stop after its current image, without finishing the rest of its task."""
     for child in billiard.active_children():
         with suppress(ProcessLookupError):
             os.kill(child.pid, WIND_DOWN)
@@ -90,7 +97,7 @@ class Heartbeat(bootsteps.StartStopStep):
 
 
 class Shadows(bootsteps.StartStopStep):
-    """Runs the shadow models beside the pool, in a worker that scores."""
+    """Runs the shadow models alongside the pool, if this worker scores images."""
 
     requires = ("celery.worker.components:Pool",)
     runner: ShadowRunner | None = None

@@ -1,4 +1,7 @@
-"""What a vendor's product said, whether it arrived as DICOM or as JSON. Nothing here names our findings."""
+"""A vendor's result in a common form, whether it arrived as DICOM or as JSON.
+
+Findings keep the vendor's own names and codes here. They are mapped to the site's findings later.
+"""
 
 import re
 from dataclasses import dataclass
@@ -17,7 +20,7 @@ _STANDARD_SCHEMES = {
 
 
 class Said(StrEnum):
-    """What a product said about one concept, apart from any number."""
+    """A product's verdict on one concept, separate from any numeric score."""
 
     PRESENT = "present"
     SUSPECTED = "suspected"
@@ -31,13 +34,17 @@ class Concept(NamedTuple):
     """Something that a product reports on."""
 
     key: str
-    """A standard code such as `SCT:36118008`, or else the name, since private codes are not stable."""
+    """A standard code such as `SCT:36118008`. Without one, the name is used, as private codes can change."""
     name: str
 
 
 def standard_key(scheme: str, value: str) -> str:
-    """Return the key of a standard code, or an empty string for another. SRT codes become SNOMED CT's."""
-    # The models import this module, and loading pydicom would slow the start of every command.
+    """Return the key for a standard code, or an empty string for a private one.
+
+    Legacy SRT codes are converted to their SNOMED CT equivalents.
+    """
+    # Imported here because the Django models import this module, and pydicom would slow every command's
+    # start.
     from pydicom.sr._snomed_dict import mapping as snomed_mapping
 
     if not (standard := _STANDARD_SCHEMES.get(scheme.upper())) or not value:
@@ -61,7 +68,7 @@ class Statement:
     note: str = ""
     """The reason for a failure, or what the product says about the scale of its number."""
     images: tuple[int, ...] = ()
-    """The positions of the images that it is about. It is empty if the report does not say."""
+    """Indices into the result's `images` that this statement is about. Empty if the report does not say."""
 
 
 @dataclass(frozen=True)
@@ -81,13 +88,13 @@ class Product(NamedTuple):
 
 @dataclass(frozen=True)
 class VendorResult:
-    """One report of one product."""
+    """One report from one vendor's product."""
 
     product: Product
     images: tuple[Image, ...]
     statements: tuple[Statement, ...]
     failure: str = ""
-    """Why it has no result for whatever it does not mention."""
+    """Why the product has no result for the findings that it does not mention, or an empty string."""
     patient_id: str = ""
     uid: str = ""
     replaces: tuple[str, ...] = ()

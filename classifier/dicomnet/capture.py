@@ -1,4 +1,4 @@
-"""A result as a secondary capture: the film and its heat map, with the words burnt in."""
+"""Builds a DICOM secondary capture that shows the X-ray, its heat map and the result as burnt-in text."""
 
 import textwrap
 
@@ -20,7 +20,7 @@ _WHITE, _GREY, _AMBER = "#ffffff", "#c3ccd6", "#ffd166"
 
 
 def secondary_capture(header: Dataset, result: Result, picture: NDArray[np.uint8]) -> Dataset:
-    """`picture` is RGB."""
+    """Build the secondary capture of a result from an RGB `picture` and the X-ray's header."""
     source = source_of(header, result)
     capture = SCImage(
         _with_words(picture, result),
@@ -35,7 +35,7 @@ def secondary_capture(header: Dataset, result: Result, picture: NDArray[np.uint8
     film.ReferencedSOPClassUID, film.ReferencedSOPInstanceUID = source.SOPClassUID, source.SOPInstanceUID
     capture.SourceImageSequence = [film]
     capture.BodyPartExamined = "CHEST"
-    # It says whether the pixels may name the patient, which the film's own may.
+    # This tag says whether the pixels may identify the patient. Assume so unless the source image says not.
     capture.BurnedInAnnotation = "NO" if tags.text(header, "BurnedInAnnotation") == "NO" else "YES"
     capture.ImageComments = f"{result.wording}. {DISCLAIMER}"
     capture.DateOfSecondaryCapture = DA(f"{result.scored_at:%Y%m%d}")
@@ -44,7 +44,10 @@ def secondary_capture(header: Dataset, result: Result, picture: NDArray[np.uint8
 
 
 def _with_words(picture: NDArray[np.uint8], result: Result) -> NDArray[np.uint8]:
-    """Below the film, so that they hide none of it. A model is never certain, so nothing reads 0 or 100."""
+    """Return the image with the result written below it, where the text hides no anatomy.
+
+    Probabilities are shown between 1% and 99%, because a model is never certain.
+    """
     shares = (
         f"{RESULT_NAMES[label]} {np.clip(p, 0.01, 0.99):.0%}" for label, p in result.probabilities.items()
     )
@@ -55,7 +58,7 @@ def _with_words(picture: NDArray[np.uint8], result: Result) -> NDArray[np.uint8]
         *((line, 20, _WHITE) for line in textwrap.wrap(result.explanation, _LETTERS_A_LINE)),
         *((line, 20, _AMBER) for line in textwrap.wrap(result.doubt, _LETTERS_A_LINE)),
         (
-            "The heat map is coarse and outlines no lesion. The model knows no disease but pneumonia.",
+            "The heat map is approximate and does not outline lesions. The model detects only pneumonia.",
             20,
             _GREY,
         ),

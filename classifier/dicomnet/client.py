@@ -1,4 +1,7 @@
-"""Calls a DICOM node: echo, store, find and move. Error messages quote nothing that the node says."""
+"""A DICOM client for C-ECHO, C-STORE, C-FIND and C-MOVE.
+
+Error messages never quote text from the remote node.
+"""
 
 import socket
 import ssl
@@ -32,15 +35,15 @@ NOT_ALL_SENT = (0xA702, 0xB000)
 
 
 class Unreachable(Exception):
-    """The other side is down or busy, so nothing else will get through for now."""
+    """The DICOM node is down or busy, so other requests to it will also fail for the time being."""
 
 
 class Busy(Unreachable):
-    """The other side has answered that it cannot take anything at present."""
+    """The DICOM node has answered that it is temporarily unable to accept requests."""
 
 
 class NotOffered(Unreachable):
-    """The other side accepts none of the SOP classes that were asked for."""
+    """The DICOM node accepts none of the proposed SOP classes."""
 
 
 class TimedOut(Unreachable):
@@ -49,7 +52,7 @@ class TimedOut(Unreachable):
 
 
 class Rejected(Exception):
-    """The other side has refused this one thing."""
+    """The DICOM node has refused this particular request. Other requests may still succeed."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ class Route:
 class Matches:
     found: list[Dataset]
     is_cut_short: bool
-    """The node said that it stopped early. Some nodes stop at a limit without saying so."""
+    """Whether the node reported that it stopped early. Some nodes stop at a limit without reporting it."""
 
 
 class Link:
@@ -74,7 +77,8 @@ class Link:
 
     def __init__(self, association: Any) -> None:
         self._association = association
-        # pynetdicom's idle loop now and then takes a reply that is being waited for, and a match is lost.
+        # Disable non-blocking reads. pynetdicom's idle loop uses them, and occasionally consumes a reply that
+        # another thread is waiting for, which loses a query result.
         wait_for_reply = association.dimse.get_msg
         association.dimse.get_msg = lambda block=False: wait_for_reply(block) if block else (None, None)
 
@@ -107,7 +111,7 @@ class Link:
         return Matches([found for _, found in matches if found], is_cut_short)
 
     def move(self, level: str, patience_seconds: float, **keys: object) -> None:
-        """Ask the node to send objects to our own receiver. Success does not mean that any arrived."""
+        """Ask the node to send objects to CXRweb's receiver. Success does not guarantee that any arrived."""
         self.accepted(MOVE)
         association, since = self._association, time.monotonic()
         own_aet, usual = association.ae.ae_title, association.dimse_timeout
@@ -167,7 +171,8 @@ def link(route: Route, classes: Sequence[Any] = (Verification,)) -> Iterator[Lin
     def on_open(event: Any) -> None:
         opened_at.append(time.monotonic())
         opened = event.assoc.dul.socket.socket
-        opened.settimeout(route.patience_seconds)  # pynetdicom would wait for ever in the middle of a PDU
+        # Without a socket timeout, pynetdicom would wait for ever for the rest of an incomplete PDU.
+        opened.settimeout(route.patience_seconds)
         opened.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     try:
@@ -212,7 +217,7 @@ def _why_no_association(route: Route, opened_at: float) -> str:
 
 
 def _why_no_connection(route: Route) -> str:
-    """Connect again without pynetdicom, which hides the error."""
+    """Return why the connection failed. pynetdicom hides the error, so this connects again without it."""
     where = f"{route.host}:{route.port}"
     try:
         plain = socket.create_connection((route.host, route.port), CONNECT_SECONDS)

@@ -1,4 +1,4 @@
-"""The conformance statement, from the tables that the code itself goes by."""
+"""Generates the DICOM conformance statement from the same tables that the networking code uses."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,66 +19,113 @@ def _uids(title: str, uids: Iterable[Any]) -> str:
 def statement() -> str:
     codes = (*report.FINDINGS.values(), report.CERTAINTY, *report.PROBABILITIES.values())
     codes += (report.COMMENT, report.UNCERTAIN, report.USE, report.RESEARCH)
+    statuses = ((f"0x{status:04X}", text) for status, text in tables.STATUS_MEANINGS.items())
     return f"""# DICOM conformance statement
 
-`cxrweb conformance` prints this page from the code's own tables. [Connecting a PACS](pacs.md) is the guide.
+This page lists the DICOM services, SOP classes and transfer syntaxes that CXRweb supports. The command
+`cxrweb conformance` generates it from the code. To set up a connection, see [Connecting a PACS](pacs.md).
 
 ## Receiving
 
-Verification and Storage, as SCP, from listed AE titles at their listed hosts. Others get A-ASSOCIATE-RJ. Up to
-{tables.MOST_ASSOCIATIONS} associations run at once, with PDUs of up to {tables.LARGEST_PDU:,} bytes. TLS 1.2 or later is optional. There is no
-storage commitment. A film is stored whole and unchanged, with file meta information of our own.
+CXRweb provides the Verification (C-ECHO) and Storage (C-STORE) services as an SCP. It does not provide
+storage commitment.
 
-{_uids("Films are taken from", tables.FILM_CLASSES)}
+- A sender must use a registered AE title, and connect from the host that is registered for that title.
+  Any other sender gets an A-ASSOCIATE-RJ.
+- Up to {tables.MOST_ASSOCIATIONS} associations can run at once, with PDUs of up to {tables.LARGEST_PDU:,} bytes.
+- TLS 1.2 or later is optional.
+- AE titles and implementation version names that are padded with NUL are accepted, and so are UIDs that are
+  longer than the standard allows.
 
-Every other storage class, standard or private, is accepted too. Its objects are judged by their content, as uploads are, and
-those that are neither radiographs, radiologists' reports nor vendors' results are counted and dropped. AE titles and version names may be padded with NUL, and UIDs may be too long.
+### Images
 
-{_uids("Transfer syntax of a film, the first that is offered", tables.FILM_SYNTAXES)}
+X-rays are accepted in these SOP classes. An image's dataset is stored complete and unchanged, with new file
+meta information.
 
-{_uids("Radiologists' reports are read from", tables.REPORT_CLASSES)}
+{_uids("SOP class", tables.FILM_CLASSES)}
 
-A structured report is read only if it names a person as an observer and shows no sign that a device or an algorithm wrote it.
-Its text and identifiers are kept, and the object itself is not. [Report formats](report-formats.md#dicom-structured-reports) lists the attributes.
+Every other storage class, standard or private, is accepted too. Each object is judged by its content, in the
+same way as an upload. An object that is not an X-ray, a radiologist's report or a vendor's result is counted
+and then discarded.
 
-{_uids("Vendors' results are read from", tables.VENDOR_REPORT_CLASSES)}
+If a sender offers several transfer syntaxes for an X-ray, CXRweb chooses the one that comes first in this table.
 
-A structured report that an algorithm wrote is read as a vendor's result, unless it is a dose report or CXRweb's own. What it
-says and the UIDs that it references are kept, and the object itself is not. [Vendors' results](vendor-results.md) describes the layouts and limits.
+{_uids("Transfer syntax", tables.FILM_SYNTAXES)}
 
-{_table(("Status", "Meaning"), ((f"0x{status:04X}", text) for status, text in tables.STATUS_MEANINGS.items()))}
+### Radiologists' reports
+
+A structured report is read as a radiologist's report only if it names a person as an observer, and shows no
+sign that a device or an algorithm wrote it. CXRweb keeps its text and identifiers, and discards the DICOM object.
+[Report formats](report-formats.md#dicom-structured-reports) lists the attributes that are read.
+
+{_uids("SOP class", tables.REPORT_CLASSES)}
+
+### Vendors' results
+
+A structured report that an algorithm wrote is read as a vendor's result, unless it is a dose report or one of
+CXRweb's own results. CXRweb keeps its findings and the UIDs that it references, and discards the DICOM object.
+[Vendors' results](vendor-results.md) describes the supported layouts and the limits.
+
+{_uids("SOP class", tables.VENDOR_REPORT_CLASSES)}
+
+### C-STORE statuses
+
+{_table(("Status", "Meaning"), statuses)}
 
 ## STOW-RS
 
-`POST /dicomweb/studies` takes `multipart/related; type="application/dicom"`, with a token as `Token` or `Bearer`. The reply is
-`application/dicom+json`, with the statuses above as failure reasons: 200 if all is stored, 202 if some, 409 if none, 400 if the
-body is malformed or cut short, and 503 if it should be sent again. A content encoding such as gzip is a 415.
-There is no QIDO-RS or WADO-RS, and no study in the path.
+`POST /dicomweb/studies` accepts `multipart/related; type="application/dicom"`. Send an API token in the
+`Authorization` header, with the scheme `Token` or `Bearer`. The response is `application/dicom+json`, and uses
+the C-STORE statuses above as failure reasons.
 
-## Calling
+| HTTP status | Meaning |
+|---|---|
+| 200 | Every object was stored |
+| 202 | Some of the objects were stored |
+| 400 | The body is malformed or truncated |
+| 409 | None of the objects was stored |
+| 415 | The body has a content encoding, such as gzip |
+| 503 | The failure is temporary. Send the request again |
 
-Verification, Storage and Query/Retrieve, as SCU, with {CONNECT_SECONDS} s to connect.
+A study UID in the path is not supported. CXRweb does not provide QIDO-RS or WADO-RS.
+
+## Calling other DICOM nodes
+
+CXRweb uses the Verification, Storage and Query/Retrieve services as an SCU. It waits up to {CONNECT_SECONDS} seconds for a
+connection, and proposes these SOP classes and transfer syntaxes.
 
 {_uids("SOP class", (*tables.RESULT_CLASSES, *QUERY_CLASSES))}
 
 {_uids("Transfer syntax", tables.RESULT_SYNTAXES)}
 
-A pull finds studies by AccessionNumber or StudyDate, narrowed by StudyTime and ModalitiesInStudy if need be, and then
-finds their series, asking for Modality and BodyPartExamined. It moves
-the chest series, and then the study's SR series, to our own receiver. It asks for PatientID and PatientBirthDate, of which it keeps only keyed hashes so that
-erasure can find a patient's studies in its list. It never asks for a name.
+A pull retrieves earlier studies from a PACS in three steps:
 
-## What is made
+1. It finds studies with C-FIND, by AccessionNumber or StudyDate. If the response may be incomplete, it narrows
+   the query by StudyTime and ModalitiesInStudy.
+2. It finds each study's series, and requests their Modality and BodyPartExamined.
+3. It uses C-MOVE to have the chest series, and then the study's SR series, sent to CXRweb's receiver.
 
-Each result is two new series in the image's study, with UIDs under 2.25 that follow from the received file and the model
-version. The two objects are sent independently. The report uses the first of the SR classes above that the node accepts and does
-not refuse. In a Basic Text SR, which cannot hold numbers, the percentages are text and no template is declared.
-Manufacturer is `{tables.MAKER}`, and ContributingEquipmentSequence names the model, with a device UID for each version.
-The patient's and the study's attributes, IssuerOfPatientID and the character set are copied from the film. A date, time or sex
-that is not valid there is reformatted or left empty. No result is made for an image whose UIDs are missing or too long.
+The study query also requests PatientID and PatientBirthDate. CXRweb keeps only keyed hashes of these, so that
+erasing a patient can find that patient's studies in the pull's list. It never requests the patient's name.
 
-Series {capture.SERIES_NUMBER} is an RGB secondary capture. Series {report.SERIES_NUMBER} is a TID 1500 report with a device observer and one
-measurement group, which refers to the film and uses these codes:
+## Objects that CXRweb creates
+
+Each result adds two series to the image's study: a structured report (SR) and a secondary capture. The two
+objects are sent independently. No result is created for an image whose UIDs are missing or too long.
+
+- The new UIDs have the root 2.25. They are derived from the received file and the model version, so sending a
+  result again gives the same UIDs.
+- Manufacturer is `{tables.MAKER}`. ContributingEquipmentSequence names the model, with a different device UID for each
+  model version.
+- The patient and study attributes, IssuerOfPatientID and the character set are copied from the image. An invalid
+  date, time or sex is reformatted if possible, and otherwise left empty.
+
+Series {capture.SERIES_NUMBER} is the secondary capture, which is an RGB image.
+
+Series {report.SERIES_NUMBER} is the report. It is sent in the first of the SR classes above that the node accepts for the
+association and does not then refuse to store. A Basic Text SR cannot hold numbers, so in that class the
+percentages are written as text and no template is declared. Otherwise the report follows TID 1500. It has a
+device observer and one measurement group, which refers to the image and uses these codes:
 
 {_table(("Meaning", "Scheme", "Code"), ((code.meaning, code.scheme_designator, code.value) for code in codes))}
 """

@@ -43,7 +43,7 @@ _LONGEST_ANSWER = 3
 
 
 def answer_in(code: Code) -> Said | None:
-    """Return what a value such as Yes, Suspected or Absent says, or None if it is no such value."""
+    """Interpret a value such as Yes, Suspected or Absent, or return None if it is not such an answer."""
     if said := _BY_CODE.get(standard_key(code.scheme, code.value)):
         return said
     text = " ".join(words(code.meaning))

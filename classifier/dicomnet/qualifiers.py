@@ -1,4 +1,4 @@
-"""Reads the items that accompany a finding in a structured report: its presence and its score."""
+"""Reads a finding's qualifiers in a structured report: the items that give its presence and its score."""
 
 import re
 
@@ -10,7 +10,7 @@ from classifier.identifiers import words
 from classifier.imaging.dicom import tags
 from classifier.vendor_results import Concept, Said, concept, standard_key
 
-# An item whose name has only such words is about the finding that it accompanies.
+# An item whose name consists only of these words is taken to describe the finding that it accompanies.
 _GENERIC_WORDS = re.compile(
     r"ai|algorithm|model|clinical|qualitative|of|the|is|(finding|result|score|measurement|evaluation)s?|"
     r"presence|present|existence|detected|detection|positive|absent|absence|negative|negated|negation|"
@@ -18,7 +18,8 @@ _GENERIC_WORDS = re.compile(
     r"status|context|descriptor|indicator|flag|level|value|above|exceeds|threshold"
 )
 _NO_UNIT = re.compile(r"|1|%|\{.*\}|\[arb'U\]|percent|no units?", re.IGNORECASE)
-# These may answer another question than presence, as in "Bilateral: No".
+# These answers do not show presence by themselves, because they may answer another question ("Bilateral:
+# No").
 _NOT_TELLING = [[word] for word in ("yes", "no", "true", "false", "none", "normal", "unknown")]
 
 
@@ -41,7 +42,7 @@ def is_coded_question(item: Item) -> bool:
 
 
 def _has_own_subject(item: Item) -> bool:
-    """Return whether an item of a group without a Finding says what it is about."""
+    """Return whether an item names its own subject, as items do in a group that has no Finding item."""
     is_answer = item.relationship == "CONTAINS" and (answer_of(item) or _is_score(item))
     is_coded = item.kind == "NUM" and item.name.scheme in ("SCT", "SRT", "RADLEX") and number_of(item)
     return bool((is_answer or is_coded) and subject_of(item))
@@ -61,13 +62,13 @@ def _names_only(item: Item, finding: Concept) -> bool:
 
 
 def is_about(tracked: str, content: list[Item]) -> bool:
-    """Return whether a group without a Finding is about what its Tracking Identifier names."""
+    """Return whether a group with no Finding item is about the finding in its Tracking Identifier."""
     is_a_name = not all(each == "group" or _GENERIC_WORDS.fullmatch(each) for each in words(tracked))
     return all(is_a_name and roles.ATTRIBUTE.fits(each) for each in content if _has_own_subject(each))
 
 
 def unwrapped(content: list[Item]) -> list[Item]:
-    """Replace each container that only gathers a finding's qualifiers, such as `Measurements`, with them."""
+    """Flatten containers, such as `Measurements`, whose only purpose is to group a finding's qualifiers."""
 
     def stands_alone(item: Item) -> bool:
         return (
@@ -110,7 +111,7 @@ def stated_by(qualifier: Item, finding: Concept) -> Said | None:
         return Said.FAILED if asks_presence or is_a_level or repeats_the_finding or is_negative else None
     if roles.ATTRIBUTE.fits(qualifier):
         return None
-    if asks_presence:  # It may be about this finding under another name.
+    if asks_presence:  # The qualifier may refer to this finding by another name.
         return None if said == Said.PRESENT else Said.FAILED
     if qualifier.relationship == "HAS CONCEPT MOD" and said and words(qualifier.text) not in _NOT_TELLING:
         return said
@@ -119,7 +120,7 @@ def stated_by(qualifier: Item, finding: Concept) -> Said | None:
 
 
 def settled(answers: set[Said | None]) -> Said | None:
-    """Return what several qualifiers add up to."""
+    """Combine the answers of several qualifiers into one. Present together with absent gives FAILED."""
     if Said.ABSENT in answers:
         return Said.FAILED if Said.PRESENT in answers else Said.ABSENT
     return first((each for each in (Said.FAILED, Said.SUSPECTED, Said.PRESENT) if each in answers), None)
@@ -135,9 +136,10 @@ def _is_score(item: Item) -> bool:
 
 
 def scores_among(details: list[Item], finding: Concept) -> tuple[list[Item], list[Item]]:
-    """Return a finding's own scores, and those that are concepts of their own.
+    """Split the scores into those that belong to this finding and those that are about something else.
 
-    A lone score is the finding's whatever its name, unless it grades an attribute such as severity.
+    If there is only one score, it belongs to the finding whatever its name, unless it grades an attribute
+    such as severity.
     """
     scores = list(filter(_is_score, details))
     own = [each for each in scores if _names_only(each, finding)]
@@ -146,7 +148,10 @@ def scores_among(details: list[Item], finding: Concept) -> tuple[list[Item], lis
 
 
 def number_of(item: Item) -> tuple[float, str] | None:
-    """Return an item's number, unless it is a physical measurement, and what it says about the scale."""
+    """Return an item's numeric score and a description of its scale.
+
+    Return None if the item has no number, or if the number is a physical measurement.
+    """
     if item.kind != "NUM":
         return presence.number_in(item.text)
     measured = tags.item(item.dataset, "MeasuredValueSequence")

@@ -1,6 +1,7 @@
 """Reads a radiologist's report from a DICOM structured report (SR).
 
-An SR that a machine wrote is never read, because a model would then be measured against a model.
+An SR that a machine wrote is ignored here, because using it as a reference would measure one model against
+another.
 """
 
 from collections.abc import Iterator
@@ -70,7 +71,7 @@ def read(data: bytes) -> IncomingReport | None:
 
 
 def _sections(root: Item) -> Iterator[Section]:
-    """Yield the text of each content item, under the heading of its container or else its own."""
+    """Yield the text of each content item, with the heading of the section that it belongs to."""
     waiting = [(root, "")]
     while waiting:
         item, outer = waiting.pop()
@@ -112,6 +113,6 @@ def _examination(root: Item) -> Iterator[str]:
 
 
 def _time(document: Dataset, value: str) -> datetime | None:
-    """Parse a time, in the zone that the file states if the value has none of its own."""
+    """Parse a date and time, using the file's time zone offset if the value does not include one."""
     in_zone = values.compact_time(value + tags.text(document, "TimezoneOffsetFromUTC"))
     return in_zone or values.compact_time(value)

@@ -1,4 +1,7 @@
-"""C-ECHO and C-STORE, set up so that no idle, unknown or oversized sender can hold up another."""
+"""The DICOM receiver (C-ECHO and C-STORE).
+
+It is set up so that an idle or unknown sender, or an oversized object, cannot block other senders.
+"""
 
 import io
 import re
@@ -26,20 +29,24 @@ from classifier.dicomnet.tables import (
 )
 from classifier.imaging.sniffing import HEADER_REACH
 
-# An A-ASSOCIATE-RJ's result, source and reason.
+# Each is the (result, source, reason) of an A-ASSOCIATE-RJ message.
 UNKNOWN_CALLER, WRONG_TITLE, BUSY = (1, 1, 3), (1, 1, 7), (2, 3, 1)
-# Some senders overstep the announced size a little.
+# Allow some slack, because some senders exceed the maximum PDU size that the receiver announces.
 _PDU_LIMIT = 8 * LARGEST_PDU
 _COMMENT_LENGTH = 64
 _ASSOCIATE_REQUEST = 1
-# Where the called and the calling AE title lie in the body of an association request.
+# The positions of the called and the calling AE title in the body of an association request.
 _TITLES = (slice(4, 20), slice(20, 36))
 
 NO_TLS = "The TLS handshake failed. This receiver accepts only TLS."
 UNTRUSTED = "The TLS handshake failed because a certificate was missing or not trusted."
-UNREADABLE = "It did not send a readable DICOM association request. It may be using TLS or another protocol."
-TOO_MANY = f"There were already {MOST_ASSOCIATIONS} associations. It was asked to try again."
-NO_SERVICE = "It asked only for services that CXRweb does not provide. Only C-ECHO and C-STORE are offered."
+UNREADABLE = (
+    "The sender did not send a readable DICOM association request. It may be using TLS or another protocol."
+)
+TOO_MANY = f"There were already {MOST_ASSOCIATIONS} associations. The sender was asked to try again."
+NO_SERVICE = (
+    "The sender asked only for services that CXRweb does not provide. Only C-ECHO and C-STORE are offered."
+)
 INTERRUPTED = "The connection ended in the middle of an object."
 
 
@@ -49,18 +56,21 @@ class Caller:
     address: str
     called_aet: str
     moved_for: str = ""
-    """For an object that a C-MOVE sends: the AE title that asked for it, if the sender says so."""
+    """The AE title that requested this object with a C-MOVE, if the sender reports one."""
 
 
 class Site(Protocol):
-    """What the receiver asks of the site. Each association calls it from a thread of its own."""
+    """The callbacks through which the receiver checks senders and stores objects.
+
+    Each association calls them from its own thread.
+    """
 
     def rejection(self, caller: Caller) -> tuple[int, int, int] | None: ...
 
     def store(self, caller: Caller, data: bytes, size: int) -> tuple[StoreStatus, str]: ...
 
     def note_refusal(self, caller: Caller, reason: str) -> None:
-        """Record a connection that could store nothing, or that ended in the middle of an object."""
+        """Record a connection that was unable to store anything, or that ended in the middle of an object."""
 
 
 class _Server(ThreadedAssociationServer):
@@ -70,20 +80,23 @@ class _Server(ThreadedAssociationServer):
     site: Site
 
     def close(self) -> None:
-        """pynetdicom's own `shutdown` is only for a server that it started itself."""
+        """Stop the server. pynetdicom's `shutdown` works only for servers that pynetdicom started itself."""
         socketserver.BaseServer.shutdown(self)
         self.server_close()
         self.ae.shutdown()
 
     def get_request(self) -> Any:
-        """Without the TLS handshake, which pynetdicom would make here, where everyone waits for it."""
+        """Accept a connection, leaving the TLS handshake for the connection's own thread.
+
+        pynetdicom would do the handshake here, where a slow client would block all the others.
+        """
         return socketserver.TCPServer.get_request(self)
 
     def process_request_thread(self, request: Any, client_address: Any) -> None:
         try:
             request.settimeout(self.ae.network_timeout)
             request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            # An association's threads poll, so a connection gets them only once it speaks.
+            # Wait for the first byte before starting the association, because its threads poll and use CPU.
             if not request.recv(1, socket.MSG_PEEK):
                 raise ConnectionError
             if self.ssl_context:
@@ -100,7 +113,10 @@ class _Server(ThreadedAssociationServer):
 
 
 class _Inflow:
-    """Reads for one association: in large pieces, and keeping only the start of an oversized object."""
+    """Replaces pynetdicom's socket reader for one association.
+
+    It reads in large blocks, and keeps only the start of an object that exceeds the size limit.
+    """
 
     def __init__(self, association: Any, most_bytes: int) -> None:
         self._association, self._most_bytes = association, most_bytes
@@ -128,7 +144,7 @@ class _Inflow:
         return data if filled == size else data[:filled]
 
     def take(self, event: Any) -> tuple[bytes, int]:
-        """The object as a file, and its whole size."""
+        """Return the received object as a DICOM file, and its full size even if only its start was kept."""
         body = event.request.DataSet.getbuffer()
         data = b"".join([bytes(128), b"DICM", encode_file_meta(event.file_meta), self._start or body])
         size = self._let_go + len(body) if self._start else len(data)
@@ -137,7 +153,7 @@ class _Inflow:
 
 
 def _printable(title: bytearray) -> bytes:
-    """Return an AE title that pynetdicom can read, so that its sender is answered and not aborted."""
+    """Replace unprintable characters in an AE title, so that pynetdicom replies and does not abort."""
     return (re.sub(rb"[^ -~]", b"?", title.split(b"\0")[0].strip()) or b"(blank)").ljust(len(title))
 
 
@@ -149,11 +165,12 @@ def listen(
     idle_seconds: float,
     tls: ssl.SSLContext | None = None,
 ) -> Any:
-    """A server that has its socket, and is ready to `serve_forever`."""
+    """Return a server that is bound to `address` and ready for `serve_forever`."""
     entity = AE(aet)
     entity.maximum_pdu_size = LARGEST_PDU
     entity.acse_timeout = entity.network_timeout = idle_seconds
-    # Its own limit would count strangers' half-open connections too.
+    # Disable pynetdicom's limit, which also counts half-open connections from unknown senders. `on_request`
+    # enforces MOST_ASSOCIATIONS instead.
     entity.maximum_associations = 1 << 16
     entity.add_supported_context(Verification)
 
@@ -163,7 +180,8 @@ def listen(
     def on_request(event: Any) -> None:
         association = event.assoc
         is_full = sum(each.is_established for each in entity.active_associations) >= MOST_ASSOCIATIONS
-        rejection: Any = BUSY  # pynetdicom would swallow an error here, and let the caller in.
+        # Reject by default, because pynetdicom would ignore an exception here and accept the caller.
+        rejection: Any = BUSY
         try:
             caller = _caller(association)
             rejection = site.rejection(caller)
@@ -217,10 +235,11 @@ def _caller(association: Any) -> Caller:
 
 
 def _contexts(proposed: list[Any]) -> list[Any]:
-    """Accept every storage class, including private ones, since refusing one would stall a PACS's queue.
+    """Return the presentation contexts to accept, which cover every storage class, even private ones.
 
-    An object is judged by its content once it has arrived. A transfer syntax that cannot be decoded is
-    accepted only if the sender offers no other for that class.
+    Refusing a class would stall the sending PACS's queue, so objects are instead judged by their content
+    after they arrive. A transfer syntax that cannot be decoded is accepted only if the sender offers no other
+    for that class.
     """
     contexts = []
     for kind, offered in map_reduce(

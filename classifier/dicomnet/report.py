@@ -1,4 +1,4 @@
-"""A result as a TID 1500 structured report."""
+"""Builds a DICOM structured report (template TID 1500) from a model's result."""
 
 from highdicom import sr
 from pydicom import uid
@@ -12,7 +12,7 @@ Code = sr.CodedConcept
 OWN_SCHEME = "99CXRWEB"
 SERIES_NUMBER = 9001
 FINDINGS = {
-    # Not SNOMED's "normal", which a model that knows no other disease cannot assert.
+    # A private code is used in place of SNOMED's "normal", because the model cannot rule out other diseases.
     NORMAL: Code("NO_PATTERN", OWN_SCHEME, RESULT_NAMES[NORMAL]),
     PNEUMONIA: Code("233604007", "SCT", "Pneumonia"),
     COVID19: Code("840539006", "SCT", "COVID-19"),
@@ -32,7 +32,10 @@ _DEVICE = Code("121007", "DCM", "Device")
 
 
 def structured_report(header: Dataset, result: Result, sop_class: str) -> Dataset:
-    """Build the report in one of `REPORT_CLASSES`. The content needs nothing that only the 3D class has."""
+    """Build the structured report in `sop_class`, which must be one of `REPORT_CLASSES`.
+
+    It is built as a Comprehensive 3D SR and then relabelled, which is valid because it uses no 3D content.
+    """
     source = source_of(header, result)
     measured = [(CERTAINTY, result.label), *((code, label) for label, code in PROBABILITIES.items())]
     group = sr.MeasurementsAndQualitativeEvaluations(
@@ -61,7 +64,8 @@ def structured_report(header: Dataset, result: Result, sop_class: str) -> Datase
         procedure_reported=_CHEST_X_RAY,
         imaging_measurements=[group],
     )
-    # highdicom cannot take an image of a maker's private class as evidence, so the class is set afterwards.
+    # highdicom rejects evidence of a private SOP class, so a standard class stands in until the report is
+    # built.
     source_class, source.SOPClassUID = source.SOPClassUID, uid.ComputedRadiographyImageStorage
     report = sr.Comprehensive3DSR(
         [source], content[0], is_complete=True, **common_arguments(result, "report", SERIES_NUMBER, "result")

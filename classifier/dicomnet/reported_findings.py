@@ -1,7 +1,8 @@
-"""Finds the statements about findings in an algorithm's structured report.
+"""Extracts the statements about findings from an algorithm's structured report.
 
-Products place a finding's qualifiers either below it or beside it in a measurement group, and some have no
-Finding item at all. Whatever may be a negation but is not understood becomes a failure, and never a presence.
+Products put a finding's qualifiers either below it or beside it in a measurement group, and some have no
+Finding item at all. Anything that may be a negation but is not understood is recorded as a failure, and never
+as a positive finding.
 """
 
 import re
@@ -44,11 +45,15 @@ _MOST_SHARED = 500
 class Found:
     statement: Statement
     evidence: Sequence[Item]
-    """The items in or below which its images are referenced."""
+    """The content items to search, with their descendants, for the images that the statement refers to."""
 
 
 class Findings:
-    """The statements of one report, and why its silence about other findings cannot be trusted."""
+    """The statements in one report.
+
+    If `failure` is set, it says why a finding that the report does not mention cannot be assumed to be
+    absent.
+    """
 
     def __init__(self, root: Item) -> None:
         content = list(root.walk())
@@ -91,7 +96,10 @@ class Findings:
                 yield from self._in_container(each, is_denied or roles.DENIAL.fits(each))
 
     def _can_share(self, details: list[Item], findings: int) -> bool:
-        """Return whether these qualifiers are few enough to be read for each finding, or note a failure."""
+        """Return whether these shared qualifiers are few enough to read for every finding.
+
+        If they are not, record a failure for the report.
+        """
         if is_too_many := findings * len(details) > _MOST_SHARED:
             self.failure = self.failure or UNCLEAR
         return not is_too_many
@@ -99,10 +107,10 @@ class Findings:
     def _of_findings(
         self, findings: set[Item], content: list[Item], tracked: str, is_denied: bool
     ) -> Iterator[Found]:
-        """Read Finding items, each with the items that follow it and those that precede them all."""
+        """Read each Finding item, together with the items after it and those before the first Finding."""
         runs = list(split_before(content, findings.__contains__))
         common = [] if runs[0][0] in findings else runs.pop(0)
-        # What follows only the last of several findings may be meant for all of them.
+        # Qualifiers that follow only the last of several findings may be meant for all of them.
         is_trailing = len(runs) > 1 and all(len(run) == 1 for run in runs[:-1])
         trailing = runs[-1][1:] if is_trailing else []
         if not self._can_share(common + trailing, len(runs)):
@@ -129,7 +137,7 @@ class Findings:
     ) -> Iterator[Found]:
         intent = first((each.code.value for each in details if roles.RENDERING.fits(each)), "")
         name, in_name, number = presence.split(subject.meaning)
-        if intent == _NOT_FOR_PRESENTATION:  # It is below the product's own operating point.
+        if intent == _NOT_FOR_PRESENTATION:  # The finding is below the product's own threshold.
             return
         is_standard = standard_key(subject.scheme, subject.value)
         if not is_standard and (not name or len(name.split()) > _MOST_WORDS):
@@ -145,7 +153,8 @@ class Findings:
             answers.add(Said.FAILED)
         said = qualifiers.settled(answers)
         scores, other_scores = qualifiers.scores_among(details, about)
-        # The confidence in an absent finding may be that of its absence, so it cannot rank the image.
+        # A confidence on an absent finding may mean confidence that it is absent, so it is not used as a
+        # score.
         usable = [each for each in scores if said != Said.ABSENT or not roles.CONFIDENCE.fits(each)]
         score = first(sorted(usable, key=roles.CONFIDENCE.fits), None)
         number = qualifiers.number_of(score) if score else number
@@ -186,7 +195,8 @@ class Findings:
             elif item.kind == "NUM" and not tags.values(item.dataset, "MeasuredValueSequence"):
                 yield Found(Statement(about, Said.FAILED, note=NO_NUMBER), [item, *images])
             elif item.kind == "CODE" and not roles.DENIAL.fits(item):
-                # An answer such as "Left" or "Large" is a concept of its own, which an admin can map.
+                # An answer such as "Left" or "Large" becomes a separate concept, which an admin can map to a
+                # finding.
                 yield Found(Statement(about, Said.FAILED, note=UNCLEAR), [item, *images])
                 if not presence.has_negation(item.text):
                     whole = concept(f"{about.name}: {_without_serial(item.text)}")
@@ -210,7 +220,7 @@ def _failure_in(content: Sequence[Item]) -> str:
 
 
 def _of_attempt(item: Item, has_failed: bool) -> Iterator[Found]:
-    """Read an entry of the list of what the product looked for."""
+    """Read one entry in the report's list of the findings that the product looked for."""
     if standard_key(item.code.scheme, item.code.value):
         about = concept(item.code.meaning, item.code.scheme, item.code.value)
         failure = Statement(about, Said.FAILED, note=ALGORITHM_FAILED)

@@ -39,7 +39,7 @@ def _evidence(document: Dataset, keyword: str) -> Iterator[tuple[Image, str]]:
 
 
 class Images:
-    """The X-rays of one report, without the product's own overlays and the images of earlier studies."""
+    """The X-rays that a report is about, excluding the product's own overlays and earlier studies' images."""
 
     def __init__(self, root: Item) -> None:
         self._root, document = root, root.dataset
@@ -61,7 +61,7 @@ class Images:
         originals = [
             uid for uid, kind in usable.items() if kind in FILM_CLASSES or not kind.startswith(_STORAGE)
         ]
-        # A secondary capture is the product's overlay, unless there is nothing else that it could have read.
+        # Secondary captures are assumed to be the product's overlays, unless the report lists no other image.
         chosen = sorted(set(originals) - set(captures)) or sorted(in_content.keys() & captures) or captures
         # The evidence may list the whole study, whereas an image library lists what was analysed.
         libraries = filter(_LIBRARY.fits, root.children)
@@ -90,7 +90,10 @@ class Images:
         return found
 
     def _target_of(self, item: Item) -> Item:
-        """Follow a reference to another item by its position, as a Chest CAD SR has to its image library."""
+        """Return the item that this one refers to by position, or the item itself if it is not a reference.
+
+        A Chest CAD SR refers to the entries of its image library in this way.
+        """
         path = tags.values(item.dataset, "ReferencedContentItemIdentifier")
         target = self._root if path else item
         for number in path[1:]:
@@ -100,14 +103,14 @@ class Images:
         return target
 
     def _places_below(self, item: Item) -> set[int]:
-        """Return the positions of the X-rays that the item refers to, with `_EARLIER` for an earlier one."""
+        """Return the indices of the X-rays that an item refers to, with `_EARLIER` for an earlier study's."""
         known = (uid for uid in self._below(item) if uid in self._positions or uid in self._earlier)
         return {self._positions.get(uid, _EARLIER) for uid in known}
 
     def positions_in(self, evidence: Iterable[Item]) -> tuple[int, ...] | None:
-        """Return the X-rays that these items refer to, or None if they refer only to an earlier study.
+        """Return the indices of the X-rays that these items refer to, or None if all are of earlier studies.
 
-        The first item is the statement itself, whose own references take precedence over its group's.
+        The first item is the statement itself, whose own references take precedence over those of its group.
         """
         below = list(map(self._places, evidence))
         places = first(below, set()) - {_EARLIER} or set().union(*below)

@@ -1,4 +1,4 @@
-"""A result, and what its structured report and its secondary capture have in common."""
+"""A model's result for export, and the code shared by its structured report and its secondary capture."""
 
 import re
 from collections.abc import Mapping
@@ -16,13 +16,14 @@ from classifier.dicomnet.tables import MAKER
 from classifier.imaging.dicom import tags
 
 _DEVICES = UUID("5f0c1a52-6f0e-4c53-9d55-0b6b1f1f3c7e")
-# Copied as they are written, so that a PACS finds them equal to the film's.
+# These tags are copied unchanged, so that a PACS can match them with the original image's.
 _REQUIRED = ("PatientID", "PatientName", "AccessionNumber", "StudyID", "ReferringPhysicianName")
 _OPTIONAL = (
     *("SpecificCharacterSet", "IssuerOfPatientID", "IssuerOfPatientIDQualifiersSequence"),
     *("IssuerOfAccessionNumberSequence", "StudyDescription"),
 )
-# Left empty where the film's own breaks the standard, since a PACS may refuse a result for that.
+# The valid format of each of these tags. An invalid value is left empty, because a PACS may reject the result
+# because of it.
 _FORMS = {
     "PatientBirthDate": r"(1[89]|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
     "StudyDate": r"(1[89]|2\d)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])",
@@ -41,12 +42,12 @@ LONGEST_UID = 64
 class Result:
     case: UUID
     original: UUID
-    """The file whose header the result is filed under. Each file's result has UIDs of its own."""
+    """The ID of the uploaded file whose DICOM header the result uses. Each file's result has its own UIDs."""
     label: str
     wording: str
     probabilities: Mapping[str, float]
     explanation: str
-    """The thresholds that led from the probabilities to the label. It may be empty."""
+    """Text that explains which thresholds led from the probabilities to the label. It may be empty."""
     doubt: str
     model: str
     model_checksum: str
@@ -62,7 +63,7 @@ class Result:
 
     @property
     def model_name(self) -> str:
-        """In ASCII, which every character set holds."""
+        """Return the model's name in ASCII, which is valid in every DICOM character set."""
         return self.model.encode("ascii", "replace").decode()[:64]
 
 
@@ -73,12 +74,15 @@ def why_no_result(header: Dataset) -> str:
         if len(value) > LONGEST_UID:
             return f"The image's {name} is over {LONGEST_UID} characters long, so no result can refer to it."
         if not re.fullmatch(r"[\d.]+", value):
-            return f"The image has no valid {name}, so there is nowhere to file its result."
+            return f"The image has no valid {name}, so no DICOM result can refer to it."
     return ""
 
 
 def source_of(header: Dataset, result: Result) -> Dataset:
-    """The film as highdicom wants it: whose it is comes later, from `finished`."""
+    """Return a minimal dataset for the source image, as highdicom requires.
+
+    The patient and study tags are left empty, and `finished` adds them to the result later.
+    """
     source = Dataset()
     for keyword in (*_REQUIRED, *_FORMS):
         setattr(source, keyword, None)
@@ -102,7 +106,7 @@ def common_arguments(result: Result, kind: str, series_number: int, description:
 
 
 def _copy(header: Dataset, dataset: Dataset, keyword: str) -> None:
-    """Copy text as bytes, since decoding would damage it where the header names the wrong character set."""
+    """Copy a tag, keeping text as raw bytes in case the header declares the wrong character set."""
     element = header.get_item(keyword)
     if isinstance(element, RawDataElement) and element.value and dictionary_VR(keyword) in ("PN", "LO", "SH"):
         dataset.add_new(keyword, dictionary_VR(keyword), element.value.rstrip(b"\0 "))
@@ -119,7 +123,7 @@ def _exists(keyword: str, value: str) -> bool:
 
 
 def finished(dataset: Dataset, header: Dataset, result: Result) -> Dataset:
-    """With the patient's identity, the model, and the time of scoring in place of the present."""
+    """Add the patient, study and model tags to a result, and date it at the time of scoring."""
     for keyword in (*_REQUIRED, *_OPTIONAL):
         _copy(header, dataset, keyword)
     for keyword, form in _FORMS.items():

@@ -1,4 +1,4 @@
-"""The purposes that the items of an algorithm's structured report can have."""
+"""Recognises the role of each item in an algorithm's structured report, such as finding or score."""
 
 import re
 from dataclasses import dataclass
@@ -9,7 +9,11 @@ from classifier.vendor_results import standard_key
 
 @dataclass(frozen=True)
 class Role:
-    """A purpose that an item can have, known by its name's code or, for private codes, by its meaning."""
+    """A role that an item can have.
+
+    An item has the role if its name has one of the standard codes in `keys`, or if the name's text matches
+    `pattern`.
+    """
 
     keys: str
     pattern: str
@@ -35,7 +39,8 @@ PRESENCE = Role(
     "SCT:408729009 SCT:246103008 SCT:705057003 RADLEX:RID29 DCM:121052",
     r"|(.* )?(presence|present|existence|certainty|detected|finding context|result|assessment)( .*)?",
 )
-# These say what a finding is like, so that "Calcified: No" does not deny a nodule.
+# These describe a property of a finding. They are recognised so that "Calcified: No" is not read as "no
+# nodule".
 ATTRIBUTE = Role(
     "",
     r"(.* )?((calcif|spicul|cavit|locul|displace|malignan)\w*|tension|tubes?|drains?|texture|severity|"
@@ -49,7 +54,7 @@ OUTCOME = Role("DCM:111064 DCM:111065", r"summary of (detections|analyses)")
 STATUS = Role("", r"((ai|algorithm|analysis|processing|inference|study) )?(status|outcome|result|summary)")
 FAILURES = Role("DCM:111025 DCM:111024", r"failed (detections|analyses)")
 PERFORMED = Role("DCM:111022 DCM:111004", r"(detection|analysis) performed")
-# These describe the report, the images or an earlier study, and not what was found now.
+# These describe the report, the images or an earlier study, and not the current findings.
 BACKGROUND = Role(
     "DCM:111028 DCM:121058 DCM:121049 DCM:121060 DCM:121109 DCM:111549 DCM:121106 DCM:111071 SCT:363698007",
     r"(.* )?(image library|language|procedure(?!.* (findings|results))|disclaimer|title|modality|date|time|"

@@ -1,4 +1,4 @@
-"""Lists studies and chest series on a DICOM node, which may refuse a broad query or cut its answer short."""
+"""Searches a DICOM node for studies and chest series, allowing for nodes that refuse or truncate queries."""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from classifier.imaging.dicom import tags
 from classifier.imaging.dicom.hold_reasons import RADIOGRAPHIC_MODALITIES, why_no_chest_radiograph
 
 RADIOGRAPHS = tuple(each for each in RADIOGRAPHIC_MODALITIES if each not in ("", "UNKNOWN"))
-# Beside a CT or the like, a series of these is a dose sheet or a screenshot.
+# In a study that also has CT or similar images, a series with one of these modalities is a dose sheet or a
+# screenshot.
 _UNSPECIFIC = {"OT", "SC", "UNKNOWN", ""}
 _NO_IMAGES = {"SR", "PR", "KO", "DOC"}
 _STUDY_KEYS = (
@@ -19,9 +20,9 @@ _STUDY_KEYS = (
     *("PatientID", "PatientBirthDate"),
 )
 MINUTES_A_DAY = 24 * 60
-# A shorter answer is taken to be whole.
+# A response with fewer matches than this is assumed to be complete.
 SMALLEST_LIMIT = 10
-# A shorter answer that cannot be checked is not worth a warning.
+# A response with fewer matches than this causes no warning, even if its completeness cannot be checked.
 SMALLEST_LIKELY_LIMIT = 50
 
 
@@ -36,10 +37,10 @@ def _find_studies(link: client.Link, **keys: str) -> client.Matches:
 
 
 def by_accession(link: client.Link, accession: str) -> Studies:
-    if re.search(r"[*?\\]", accession):  # DICOM would take these for wildcards.
+    if re.search(r"[*?\\]", accession):  # DICOM would treat these characters as wildcards or separators.
         return Studies([], False)
     matches = _find_studies(link, AccessionNumber=accession)
-    # Some nodes match the start of a number.
+    # Keep only exact matches, because some nodes also return numbers that start with the query.
     exact = [
         each
         for each in matches.found
@@ -54,14 +55,15 @@ def by_day(link: client.Link, day: date) -> Studies:
 
 
 class _CannotSplit(Exception):
-    """The node ignores ranges of times, or refuses even the narrowest."""
+    """The query cannot be narrowed by time, because the node ignores time ranges or refuses all of them."""
 
 
 class _DaySearch:
-    """Narrows a day's query by study time and by modality until every answer is known to be whole.
+    """Lists a day's studies, narrowing the query by time and modality until every response is complete.
 
-    A node that stops at a limit may still answer Success. No limit is below the longest answer so far, so a
-    shorter answer is whole, and one of that length has to be split.
+    A node that truncates a response at its limit may still report Success. The limit cannot be lower than the
+    longest response so far. A shorter response is therefore complete, and a query with a response of that
+    length must be split.
     """
 
     def __init__(self, link: client.Link, day: date) -> None:
@@ -79,11 +81,11 @@ class _DaySearch:
         listed = len(self._found)
         is_whole = self._split_day("", first)
         has_limit = first is None or first.is_cut_short or len(self._found) > listed
-        # Beyond a limit there may be studies that have no time, and so are in no range of times.
+        # Also search by modality, because a time range cannot find studies that have no study time.
         if has_limit or not is_whole:
             is_whole |= self._search_each_modality()
         if not is_whole and first and self._refusal and not self._ask(""):
-            raise self._refusal  # It refuses what it answered before, so it is busy.
+            raise self._refusal  # The node refuses a query that it answered earlier, so it must be busy.
         has_limit |= len(self._found) > listed or self._longest >= SMALLEST_LIKELY_LIMIT
         return Studies(list(self._found.values()), has_limit and not is_whole)
 
@@ -99,7 +101,10 @@ class _DaySearch:
         return is_whole
 
     def _is_believed(self, answer: client.Matches | None) -> bool:
-        """Return whether the node would have said so if it had cut this answer short, like the day's."""
+        """Return whether a response can be trusted as complete, because this node reports its truncations.
+
+        The evidence for that is that the node refuses the whole day's query, or reports it as truncated.
+        """
         if answer is None or answer.is_cut_short or not self._has_named_a_limit:
             return False
         whole_day = self._ask("")
@@ -116,7 +121,7 @@ class _DaySearch:
         return is_whole and bool(theirs) and all(tags.text(each, "StudyTime") for each in theirs)
 
     def _split(self, modality: str, answer: client.Matches | None, start: int, end: int) -> bool:
-        """Ask for each half of a range whose answer may not be whole. Return whether all is now known."""
+        """Query each half of a time range, recursively, and return whether all responses were complete."""
         if end - start < 2:
             return False
         middle = (start + end) // 2
@@ -128,7 +133,7 @@ class _DaySearch:
         return all(whole)
 
     def _ask(self, modality: str, minutes: tuple[int, int] | None = None) -> client.Matches | None:
-        """Return the answer, or None if the node refuses the query."""
+        """Query the day's studies and return the matches, or None if the node refuses the query."""
         times = "-".join(map(_time_at, minutes or ()))
         try:
             answer = _find_studies(
@@ -162,7 +167,7 @@ def may_have_radiographs(study: Dataset) -> bool:
 
 
 def _radiographic(modalities: set[str]) -> set[str]:
-    """Return those of a study's modalities under which it may have a radiograph."""
+    """Return those of a study's modalities whose series may hold an X-ray."""
     has_other_images = bool(modalities - set(RADIOGRAPHIC_MODALITIES) - _NO_IMAGES)
     return modalities.intersection(RADIOGRAPHIC_MODALITIES) - (_UNSPECIFIC if has_other_images else set())
 
@@ -187,6 +192,6 @@ def chest_series(link: client.Link, study_uid: str) -> list[str]:
         if tags.text(each, "Modality").upper() in wanted and not why_no_chest_radiograph(each)
     )
     series_uids = list(dict.fromkeys(tags.text(each, "SeriesInstanceUID") for each in chests))
-    if "" in series_uids:  # In a C-MOVE that could mean every series.
+    if "" in series_uids:  # An empty UID in a C-MOVE could retrieve every series.
         raise client.Rejected("The node lists a series without its Series Instance UID.")
     return series_uids

@@ -1,4 +1,4 @@
-"""What to do with an object that a PACS has forwarded, going by its header alone."""
+"""Decides from its header whether to keep, drop or refuse an object that a PACS has sent."""
 
 from dataclasses import dataclass
 
@@ -15,7 +15,7 @@ from classifier.imaging.silence import silence
 
 OTHER_CLASS = "This kind of DICOM object is not a radiograph."
 NOT_DICOM = "This is not a DICOM object, or its header is damaged."
-CUT_SHORT = "The DICOM object holds no picture, or is cut short."
+CUT_SHORT = "The DICOM object holds no image, or is cut short."
 _END_OF_FRAGMENTS = b"\xfe\xff\xdd\xe0"
 _TRAILER_BYTES = 1 << 20
 
@@ -27,13 +27,16 @@ class Sorted:
     study_uid: str
     series_uid: str
     dropped: str
-    """Why it is plainly no chest radiograph."""
+    """Why the object is clearly not a chest X-ray, or an empty string."""
     refused: str
-    """Why it cannot be taken, though it may be one."""
+    """Why the object cannot be accepted although it may be a chest X-ray, or an empty string."""
 
 
 def sort(data: bytes, size: int, limits: Limits) -> Sorted:
-    """`data` may be only the start of an object whose `size` is past the limit."""
+    """Read a received object's UIDs and decide whether to drop or refuse it.
+
+    If `size` exceeds the limit, `data` may be only the start of the object.
+    """
     with silence:
         header = header_of(data)
         names = ("SOPClass", "SOPInstance", "StudyInstance", "SeriesInstance")

@@ -1,4 +1,4 @@
-"""A STOW-RS request's parts, one in memory at a time, and its reply."""
+"""Parses a STOW-RS request, holding one part in memory at a time, and builds the response."""
 
 import io
 from collections.abc import Callable, Iterator, Sequence
@@ -18,7 +18,7 @@ class Malformed(Exception):
 
 
 def parts(read: Callable[[int], bytes], boundary: str, most_bytes: int) -> Iterator[tuple[bytes, int]]:
-    """Each part and its size. Of one that is past `most_bytes`, only its start."""
+    """Yield the bytes and size of each part. A part larger than `most_bytes` is truncated to its header."""
     complete: list[tuple[bytes, int]] = []
     part, size, has_ended = io.BytesIO(), 0, False
 
@@ -49,14 +49,14 @@ def parts(read: Callable[[int], bytes], boundary: str, most_bytes: int) -> Itera
             complete.clear()
     except FormParserError:
         raise Malformed(
-            "The body is not multipart, or not with the boundary that its header names."
+            "The body is not multipart, or does not use the boundary in its Content-Type header."
         ) from None
-    if not has_ended:  # The parser itself says nothing of that.
-        raise Malformed("The body is cut short. Send it again: nothing counts twice.")
+    if not has_ended:  # The parser does not report a truncated body.
+        raise Malformed("The body is cut short. Send it again. This will not create duplicates.")
 
 
 def reply(outcomes: Sequence[tuple[str, str, StoreStatus]]) -> tuple[int, dict[str, Any]]:
-    """The HTTP status and DICOM JSON, for each part's class, UID and status."""
+    """Return the HTTP status and the DICOM JSON body, given each part's SOP class, UID and status."""
 
     def item(sop_class: str, sop_uid: str, status: StoreStatus) -> dict[str, Any]:
         uids = {"00081150": sop_class, "00081155": sop_uid}
@@ -70,7 +70,7 @@ def reply(outcomes: Sequence[tuple[str, str, StoreStatus]]) -> tuple[int, dict[s
         for tag, items in (("00081198", failed), ("00081199", stored))
         if items
     }
-    # Many senders take a 202 for success, and would not try again.
+    # Use 503 for a temporary failure, because many senders treat 202 as success and would not retry.
     if any(status == StoreStatus.OUT_OF_RESOURCES for _, _, status in outcomes):
         return 503, body
     return (202 if stored else 409) if failed else 200, body

@@ -1,4 +1,7 @@
-"""Opens a DICOM structured report (SR) as a tree, and tells who wrote it. Call these under `silence`."""
+"""Parses a DICOM structured report (SR) into a tree, and identifies its author.
+
+Call these functions inside `with silence`.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -13,7 +16,7 @@ from classifier.dicomnet.tables import MAKER
 from classifier.identifiers import words
 from classifier.imaging.dicom import tags
 
-# No real report nests content more deeply, and each level costs pydicom a copy of all that is below it.
+# The nesting limit. No real report is deeper, and pydicom copies all the nested content at each level.
 DEEPEST = 20
 
 # The templates and titles of the radiation dose reports of X-ray, CT and nuclear medicine.
@@ -36,7 +39,7 @@ class Author(Enum):
     ALGORITHM = auto()
     UNSTATED = auto()
     OTHER = auto()
-    """CXRweb itself, a scanner that reports its dose, or a person who took measurements."""
+    """CXRweb itself, a scanner's dose report, or a person's measurement report."""
 
 
 class Code(NamedTuple):
@@ -56,7 +59,7 @@ class Item:
     """The coded value, which some products also give to a container."""
     children: list["Item"] = field(default_factory=list)
     is_damaged: bool = False
-    """Whether some of its children are cut short or cannot be parsed."""
+    """Whether some of the item's children are truncated or cannot be parsed."""
 
     @cached_property
     def plain_name(self) -> str:
@@ -98,7 +101,10 @@ def _item(dataset: Dataset) -> Item:
 
 
 def content_of(document: Dataset, most_items: float = float("inf")) -> Item:
-    """Return the content tree of a document whose content has not been read yet, or raise `TooComplex`."""
+    """Return a document's content tree, or raise `TooComplex`.
+
+    Truncation is detected only if the document's ContentSequence has not been accessed before.
+    """
     level, count = [root := _item(document)], 0
     for _ in range(DEEPEST):
         for item in level:
@@ -116,7 +122,7 @@ def content_of(document: Dataset, most_items: float = float("inf")) -> Item:
 
 
 def author_of(root: Item) -> Author:
-    """Tell who wrote a report. Any sign of a machine means that it is not a person's."""
+    """Return the kind of author that wrote a report. Any sign of a machine author rules out a person."""
     document, content = root.dataset, list(root.walk())
     equipment = [document, *items(document, "ContributingEquipmentSequence")]
     makers = {tags.text(each, "Manufacturer") for each in equipment}

@@ -15,7 +15,8 @@ FILM_CLASSES = (
     uid.MultiFrameGrayscaleWordSecondaryCaptureImageStorage,
     uid.MultiFrameTrueColorSecondaryCaptureImageStorage,
 )
-# The first that a sender offers is taken. Lossy ones come last, so that none compresses a film for us.
+# In order of preference. Lossy syntaxes come last, so that a sender does not compress an image lossily just
+# to send it to CXRweb.
 FILM_SYNTAXES = (
     uid.JPEGLSLossless,
     uid.JPEGLosslessSV1,
@@ -35,7 +36,8 @@ FILM_SYNTAXES = (
     uid.JPEGExtended12Bit,
     uid.JPEGBaseline8Bit,
 )
-# A result is sent in the first of these classes that the node takes. Radiologists' reports are read from all.
+# A result is sent in the first of these classes that the node accepts. Radiologists' reports are read from
+# any of them.
 REPORT_CLASSES = (
     uid.Comprehensive3DSRStorage,
     uid.ComprehensiveSRStorage,
@@ -59,7 +61,7 @@ class StoreStatus(IntEnum):
 
 
 STATUS_MEANINGS = {
-    StoreStatus.SUCCESS: "It is safely stored, or it is of no use here and was dropped",
-    StoreStatus.OUT_OF_RESOURCES: "The database or the file store is down or full. Send it again",
-    StoreStatus.CANNOT_UNDERSTAND: "It is cut short, no DICOM, or past the size limit",
+    StoreStatus.SUCCESS: "The object was stored, or was dropped because CXRweb has no use for it",
+    StoreStatus.OUT_OF_RESOURCES: "The database or the file store is down or full. Send the object again",
+    StoreStatus.CANNOT_UNDERSTAND: "The object is truncated, is not DICOM, or exceeds the size limit",
 }

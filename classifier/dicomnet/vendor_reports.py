@@ -43,10 +43,13 @@ _PURPOSES_OF_A_PRODUCT = ("", "109102")
 
 
 class Unusable(StrEnum):
-    """Why a vendor's report gives no result. The words are fixed, since its own may name the patient."""
+    """The reasons why a vendor's report gives no result.
+
+    They never quote the report, which could identify the patient.
+    """
 
     TOO_LARGE = (
-        f"This structured report is past the limit of {MOST_BYTES >> 20} MiB, {MOST_ITEMS:,} items, "
+        f"This structured report exceeds the limit of {MOST_BYTES >> 20} MiB, {MOST_ITEMS:,} items, "
         f"{DEEPEST} levels, {MOST_IMAGES} images or {MOST_STATEMENTS:,} findings."
     )
     DAMAGED = "This vendor's report is damaged or cut short."
@@ -76,7 +79,11 @@ def read(data: bytes) -> VendorResult | Unusable | None:
 
 
 def _without_author(result: VendorResult | Unusable) -> VendorResult | Unusable | None:
-    """Keep a result with a score, which a person would not give. Any other may be a radiologist's draft."""
+    """Decide how to treat a report that does not state its author.
+
+    It is accepted as a vendor's result only if it has a numeric score, which a person would not give. A
+    report without one may be a radiologist's draft.
+    """
     if not isinstance(result, VendorResult) or not result.statements:
         return None
     return result if any(each.number is not None for each in result.statements) else Unusable.NO_AUTHOR
@@ -131,7 +138,11 @@ def _is_of_another_examination(content: list[Item]) -> bool:
 
 
 def _product_of(content: list[Item]) -> Product:
-    """Name the product by its device observer, since a platform that relays reports may sign the header."""
+    """Return the product's manufacturer, name and version.
+
+    The device observer takes precedence over the header, which may name a platform that only relayed the
+    report.
+    """
     root = content[0]
     contributing = [
         each
@@ -150,7 +161,7 @@ def _product_of(content: list[Item]) -> Product:
     names += in_content(_OBSERVER_NAME, _ALGORITHM_NAME)
     # The header may have only a platform's version, which stays the same when the algorithm changes.
     stated = [first(filter(None, in_header("SoftwareVersions")), ""), *sorted(_overall_versions(root))]
-    # A finding's own version is a last resort, because a report without findings does not have it.
+    # A version attached to a finding is the last resort, because reports without findings would lack it.
     versions = [", ".join(filter(None, dict.fromkeys(stated))), *in_content(_ALGORITHM_VERSION)]
     return Product(*(first(filter(None, each), "")[:LONGEST_NAME] for each in (makers, names, versions)))
 

@@ -1,4 +1,4 @@
-"""A ZIP's directory, checked before anything in it is unpacked."""
+"""Reads ZIP archives safely, by checking the archive's directory against the limits before unpacking."""
 
 import copy
 import io
@@ -14,7 +14,8 @@ import inflate64
 from classifier.imaging.limits import Limits, TooLarge, describe_bytes
 from classifier.imaging.radiograph import OutOfMemory, Unreadable
 
-# Films shrink 2 to 20 times and a run of zeros 1,000 times. A small archive is harmless at any ratio.
+# X-rays compress by a factor of 2 to 20, whereas a ZIP bomb of zeros compresses by a factor of 1,000. An
+# archive that unpacks to less than _HARMLESS_BYTES is accepted at any ratio.
 _BOMB_RATIO = 250
 _HARMLESS_BYTES = 256 * 10**6
 
@@ -25,17 +26,17 @@ _ENCRYPTED_FLAG = 0x1
 _UTF8_FLAG = 0x800
 _UNICODE_PATH = 0x7075
 _DEFLATE64 = 9
-# Deflate64 can grow 30,000 times, and its decoder takes no bound.
+# Deflate64 data can expand 30,000 times and its decoder has no output limit, so it is fed in small pieces.
 _DEFLATE64_STEP = 1024
 
-_DAMAGED = "The archive is damaged or incomplete. Pack or copy it again."
+_DAMAGED = "The archive is damaged or incomplete. Create or copy it again."
 
 
 def open_archive(file: BinaryIO, limits: Limits) -> tuple[zipfile.ZipFile, list[zipfile.ZipInfo]]:
-    """The archive and its file members, in the directory's order."""
+    """Return the open archive and its files in directory order, or raise `Unreadable`."""
     too_many = TooLarge(f"The archive holds more than the limit of {limits.archive_files:,} files.")
     try:
-        # zipfile parses the whole directory before it can be counted.
+        # Check the directory's size first, because zipfile parses all of it before files can be counted.
         if _directory_bytes(file) > (limits.archive_files + 1000) * _DIRECTORY_BYTES_PER_FILE:
             raise too_many
         archive = zipfile.ZipFile(file)
@@ -49,12 +50,17 @@ def open_archive(file: BinaryIO, limits: Limits) -> tuple[zipfile.ZipFile, list[
 
 
 def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
-    """The member's first `most` bytes. Nothing more is inflated, whatever its header claims."""
+    """Return the first `most` bytes of an archive member.
+
+    No more than that is decompressed, whatever size the member's header claims.
+    """
     if member.flag_bits & _ENCRYPTED_FLAG:
-        raise Unreadable("The file is protected by a password. Pack it again without one.")
-    # zipfile puts no bound on what bzip2 and LZMA expand to.
+        raise Unreadable("The file is protected by a password. Create the ZIP again without one.")
+    # bzip2 and LZMA are refused because zipfile cannot limit how much data they expand to.
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, _DEFLATE64):
-        raise Unreadable("The file is packed by an unsupported method. Pack it again with ordinary Deflate.")
+        raise Unreadable(
+            "The file uses an unsupported compression method. Create the ZIP again with standard Deflate."
+        )
     try:
         if member.compress_type == _DEFLATE64:
             return _inflate64(archive, member, most)
@@ -63,11 +69,11 @@ def read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) ->
     except MemoryError:
         raise OutOfMemory from None
     except Exception:
-        raise Unreadable("The file is damaged inside the archive.") from None
+        raise Unreadable("The file is damaged inside the archive. Create the ZIP again.") from None
 
 
 def _inflate64(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> bytes:
-    """Windows packs large folders this way, and zipfile can only hand over the packed bytes."""
+    """Decompress a Deflate64 member, which zipfile cannot do. Windows uses this method for large folders."""
     packed = copy.copy(member)
     packed.compress_type, packed.file_size = zipfile.ZIP_STORED, member.compress_size
     del packed.CRC
@@ -81,7 +87,10 @@ def _inflate64(archive: zipfile.ZipFile, member: zipfile.ZipInfo, most: int) -> 
 
 
 def _unicode_path(member: zipfile.ZipInfo, stored: bytes) -> bytes | None:
-    """Info-ZIP's field, which holds as long as nobody has renamed the member since."""
+    """Return the name in Info-ZIP's Unicode Path field, or None if it is absent or out of date.
+
+    The field is out of date if the member was renamed after it was written.
+    """
     extra = member.extra
     while len(extra) >= 4:
         kind, length = struct.unpack_from("<HH", extra)
@@ -92,15 +101,18 @@ def _unicode_path(member: zipfile.ZipInfo, stored: bytes) -> bytes | None:
 
 
 def member_name(member: zipfile.ZipInfo) -> str:
-    """A relative path with forward slashes, which cannot climb out of a folder that it is joined to."""
+    """Return the member's name as a relative path with forward slashes.
+
+    Parts such as ".." are removed, so the path cannot escape a folder that it is joined to.
+    """
     name = member.filename
     if not member.flag_bits & _UTF8_FLAG:
         stored = name.encode("cp437")
         try:
-            # macOS and Linux write UTF-8 without saying so.
+            # macOS and Linux write UTF-8 names without setting the UTF-8 flag.
             name = (_unicode_path(member, stored) or stored).decode()
         except UnicodeError:
-            # In East Asian code pages a backslash can be a letter's second byte.
+            # In East Asian code pages, a backslash can be the second byte of a character.
             name = re.sub(r"(?<=[^\x00-\x7f])\\", "_", name)
     parts = name.replace("\\", "/").replace(":", "_").split("/")
     return "/".join(part for part in parts if part.strip(". ")) or "unnamed"
@@ -120,7 +132,12 @@ def _check_sizes(members: list[zipfile.ZipInfo], packed: int, limits: Limits) ->
     if max(packed, unpacked) > limits.archive_bytes:
         raise TooLarge(f"The archive holds more than the limit of {describe_bytes(limits.archive_bytes)}.")
     if unpacked > max(_HARMLESS_BYTES, _BOMB_RATIO * packed):
-        raise TooLarge(f"The archive would grow more than {_BOMB_RATIO} times when unpacked, as no films do.")
+        raise TooLarge(
+            f"The archive would grow more than {_BOMB_RATIO} times when unpacked, which X-rays do not. "
+            "Create a ZIP that holds only the X-rays."
+        )
     for member, following in pairwise(sorted(members, key=lambda member: member.header_offset)):
         if member.header_offset + _LOCAL_HEADER_BYTES + member.compress_size > following.header_offset:
-            raise Unreadable("The archive's files overlap, so it is damaged or built to exhaust a server.")
+            raise Unreadable(
+                "The files in the archive overlap, so it is damaged or malicious. Create the ZIP again."
+            )

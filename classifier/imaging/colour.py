@@ -1,4 +1,4 @@
-"""Colour and transparency to grey."""
+"""Converts colour and transparent images to greyscale."""
 
 from typing import Any
 
@@ -9,16 +9,20 @@ from numpy.typing import NDArray
 from classifier.imaging.radiograph import Radiograph, look_up
 from classifier.imaging.tones import bands, inverted, natural_window, quantise, sample
 
-_COLOURFUL = "The picture is in colour, as a photograph or a colour map is and a radiograph is not."
+_COLOURFUL = "The image is in colour, so it may be a photograph or a colour map and not an X-ray."
 
-# In parts of the picture's brightest level. Marks and arrows cover far less than this share of a film.
+# An image counts as colourful if more than _COLOURED_SHARE of its pixels are coloured. Annotations on an
+# X-ray cover far less than that. The other two thresholds are fractions of the image's brightest level.
 _COLOURED_SHARE = 0.2
 _OFF_TINT = 0.07
 _VIVID = 0.5
 
 
 def from_channels(channels: NDArray[Any], *, white_is_zero: bool = False) -> Radiograph:
-    """A radiograph from grey, grey and alpha, RGB or RGBA samples. Transparent areas are black."""
+    """Return a radiograph made from grey, grey-and-alpha, RGB or RGBA samples.
+
+    Transparent areas become black.
+    """
     channels = np.atleast_3d(channels)
     has_alpha = channels.shape[2] in (2, 4)
     shades = quantise(channels[..., :-1] if has_alpha and channels.dtype.kind != "u" else channels).levels
@@ -38,7 +42,7 @@ def from_channels(channels: NDArray[Any], *, white_is_zero: bool = False) -> Rad
 
 
 def through_palette(indices: NDArray[Any], palette: NDArray[Any]) -> NDArray[Any]:
-    """RGB samples, for a palette with a row for each index."""
+    """Convert palette indices to RGB samples. The palette has one row per index."""
     table = np.zeros((np.iinfo(indices.dtype).max + 1, 3), palette.dtype)
     table[: len(palette)] = palette[: len(table), :3]
     return cv2.merge([look_up(indices, np.ascontiguousarray(channel)) for channel in table.T])
@@ -46,7 +50,8 @@ def through_palette(indices: NDArray[Any], palette: NDArray[Any]) -> NDArray[Any
 
 def _over_black(grey: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
     opaque = alpha.max()
-    if alpha.min() == opaque:  # Also where it is all zero, as screenshots leave an unused fourth channel.
+    # A uniform alpha channel is ignored, even if it is all zero: some screenshots leave it unused.
+    if alpha.min() == opaque:
         return grey
     shown = np.empty_like(grey)
     for band in bands(grey):
@@ -55,7 +60,10 @@ def _over_black(grey: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
 
 
 def _is_colourful(rgb: NDArray[Any]) -> bool:
-    """On a tinted film the colour is mild and follows the brightness; in a photograph it goes its own way."""
+    """Return whether an image is really in colour, as opposed to being a tinted X-ray.
+
+    A tint is mild and depends only on brightness, whereas the colours of a photograph vary independently.
+    """
     rgb = rgb[::3].astype(np.float32) / max(1, int(rgb.max()))
     vividness = np.ptp(rgb.T.copy(), axis=0)
     if np.mean(vividness > _OFF_TINT) < _COLOURED_SHARE:

@@ -1,4 +1,7 @@
-"""A file's bytes to a radiograph. Native decoders run here, so the web process must not call it."""
+"""Decodes an image file to a `Radiograph`.
+
+The web process must not call it, because it runs native decoders on untrusted data.
+"""
 
 from collections.abc import Callable
 
@@ -26,7 +29,10 @@ _READERS: dict[str, Callable[[bytes, Limits], Radiograph]] = {
 
 
 def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
-    """Raises only Unreadable, whose message quotes nothing from the file and nothing from a library."""
+    """Decode an image file, or raise `Unreadable`, which is the only exception raised.
+
+    The error message never quotes the file's contents or a library's own message.
+    """
     limits.check_film_bytes(len(data))
     kind = sniffing.film_format(data)
     if not kind:
@@ -43,7 +49,10 @@ def decode(data: bytes, limits: Limits = DEFAULT_LIMITS) -> Radiograph:
             raise OutOfMemory from None
         raise Damaged(f"The {kind} file is cut short or damaged.") from None
     if min(radiograph.pixels.shape) < _SMALLEST_SIDE:
-        raise Unreadable(f"The picture is under {_SMALLEST_SIDE} pixels wide or high: too small for a film.")
+        raise Unreadable(
+            f"The image is under {_SMALLEST_SIDE} pixels wide or high, which is too small for an X-ray. "
+            "Send it at full size."
+        )
     if not np.ptp(sample(radiograph.pixels)) and not np.ptp(radiograph.pixels):
         raise Blank
     return radiograph

@@ -8,14 +8,17 @@ from classifier.imaging.tones import sample
 
 
 def fingerprint(small: Grey) -> str:
-    """Names a resized film whatever file it came in, so that a model's training films can be recognised."""
+    """Return a short hash of a resized image, which is used to recognise a model's training images.
+
+    The hash does not depend on the file that the image came from.
+    """
     return hashlib.sha256(small.tobytes()).hexdigest()[:16]
 
 
 def pixel_hash(pixels: Levels) -> str:
-    """Names a decoded picture exactly, whatever its file's format, tags or compression."""
+    """Return a hash of the decoded pixels, which does not depend on file format, tags or compression."""
     is_shallow = pixels.itemsize == 1 or (sample(pixels).max() < 256 and pixels.max() < 256)
-    # BLAKE3 is several times faster than SHA-256, above all on a CPU without SHA instructions.
+    # BLAKE3 is several times faster than SHA-256, especially on a CPU without SHA instructions.
     digest = blake3(repr(pixels.shape).encode())
     digest.update(np.ascontiguousarray(pixels, "u1" if is_shallow else "<u2").view(np.uint8).data)
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""Finds the radiograph in its frame, so that margins and a viewer's panels never reach the model."""
+"""Finds the X-ray within an image, so that blank margins and a viewer's panels can be cropped off."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,18 +14,20 @@ _FLAT_WITHIN = 2
 _SMALLEST_SIDE = 32
 _SAMPLE_SIDE = 256
 _SHADES = 256
-# A panel's line is its background, a bar and a text colour. A radiograph's has dozens of shades.
+# A row or column of a viewer's panel has about three shades (background, bar and text), whereas one of an
+# X-ray has dozens.
 _PANEL_SHADES = 3
 _PANEL_DETAIL = 0.25
-# Beside the largest picture, anything narrower than this is a thumbnail or a legend.
+# A region that is narrower than this fraction of the widest one is taken to be a thumbnail or a legend.
 _THUMBNAIL_WIDTH = 0.35
-# Air beside the body is as plain as a panel, and is left alone where it is no more than this.
+# The air beside the body looks as plain as a panel, so panels are cropped only if they cover at least this
+# fraction of the image.
 _LEAST_PANEL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
 class Frame:
-    """Where the radiograph lies in a picture of `shape`."""
+    """The region that the X-ray occupies within an image of size `shape`."""
 
     region: Region
     shape: tuple[int, ...]
@@ -37,7 +39,7 @@ class Frame:
 
 
 def out_of_frame(points: Sequence[Point], frame: Box) -> list[Point]:
-    """From fractions of the radiograph to fractions of the whole picture."""
+    """Convert points from fractions of the frame to fractions of the whole image."""
     left, top, right, bottom = frame
     return [(left + x * (right - left), top + y * (bottom - top)) for x, y in points]
 
@@ -48,7 +50,10 @@ def into_frame(points: Sequence[Point], frame: Box) -> list[Point]:
 
 
 def find_frame(picture: Grey) -> Frame:
-    """Flat margins go first and exactly, so that a film gives the same pixels with them as without."""
+    """Return the region that holds the X-ray, without uniform margins or a viewer's panels.
+
+    Margins are trimmed first and exactly, so an X-ray gives the same pixels with or without them.
+    """
     whole = slice(0, picture.shape[0]), slice(0, picture.shape[1])
     trimmed = _without_margins(picture, whole)
     inner = trimmed
@@ -68,7 +73,10 @@ def _narrowed(region: Region, axis: int, start: int, stop: int) -> Region:
 
 
 def _without_margins(picture: Grey, region: Region) -> Region:
-    """A margin may show as flat only once the one across it has gone, so this repeats."""
+    """Trim uniform rows and columns from the edges of a region.
+
+    This repeats until nothing changes, because trimming one margin can make a perpendicular one uniform.
+    """
     before = None
     while region != before:
         before = region
@@ -91,6 +99,7 @@ def _without_panels(picture: Grey, region: Region, axis: int) -> Region:
     if not edges.size:
         return region
     starts, stops = edges[::2], edges[1::2]
-    # From the first wide run to the last, since a saturated mediastinum can part the two lungs.
+    # Keep everything from the first wide run of detail to the last, because a saturated mediastinum can
+    # separate the two lungs into two runs.
     wide = stops - starts >= _THUMBNAIL_WIDTH * (stops - starts).max()
     return _narrowed(region, axis, max(0, (starts[wide][0] - 1) * step + 1), stops[wide][-1] * step)

@@ -1,4 +1,4 @@
-"""Turning a picture upright and making its pixels square."""
+"""Rotates an image upright and resamples it to square pixels."""
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ _MOST_OBLONG = 4
 
 
 def upright(pixels: Levels, orientation: object) -> Levels:
-    """Undo an EXIF or TIFF orientation, 1 to 8."""
+    """Rotate or flip the pixels as an EXIF or TIFF orientation value (1 to 8) specifies."""
     if orientation in (5, 6, 7, 8):
         pixels = cv2.transpose(pixels).astype(pixels.dtype, copy=False)
     if orientation in (2, 3, 6, 7):
@@ -22,7 +22,11 @@ def upright(pixels: Levels, orientation: object) -> Levels:
 
 
 def with_square_pixels(pixels: Levels, pixel_aspect_ratio: float, limits: Limits) -> Levels:
-    """The ratio is a pixel's height to its width. One that no detector has is ignored."""
+    """Stretch an image so that its pixels are square.
+
+    `pixel_aspect_ratio` is a pixel's height divided by its width. A ratio that is too extreme for a real
+    detector is ignored.
+    """
     oblong = max(pixel_aspect_ratio, 1 / pixel_aspect_ratio) if pixel_aspect_ratio > 0 else 1
     if not _SQUARE_ENOUGH < oblong <= _MOST_OBLONG:
         return pixels
@@ -32,5 +36,5 @@ def with_square_pixels(pixels: Levels, pixel_aspect_ratio: float, limits: Limits
     )
     size = round(width), round(height)
     limits.check_film_pixels(*size)
-    # Interpolating would blur the film, and fine texture is part of what the model reads.
+    # Smooth interpolation is avoided because it would blur the fine texture that the model uses.
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA).astype(pixels.dtype, copy=False)

@@ -1,4 +1,4 @@
-"""What a file says of its patient and study, even if its picture is damaged or it holds none."""
+"""Reads the patient and study details from a file's header, even if its image is damaged or missing."""
 
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ class HeaderSummary:
     image_kind: str
     """An `ImageKind`, or empty if the file is not DICOM."""
     patient_name: str = field(repr=False)
-    """Stored only as keyed hashes, which let erasure recognise the name."""
+    """This is stored only as keyed hashes, which let an erasure request find the patient by name."""
 
 
 def summary_of(data: bytes) -> HeaderSummary:
@@ -31,8 +31,11 @@ def summary_of(data: bytes) -> HeaderSummary:
 
 
 def header_of(data: bytes) -> Dataset:
-    """Return the DICOM header, which is empty for any other file. Call it, and read it, under `silence`."""
+    """Return the file's DICOM header, or an empty dataset if it has no readable one.
+
+    Both this call and any access to the tags must be inside `with silence`.
+    """
     if sniffing.film_format(data) == "DICOM":
-        with suppress(Exception):  # The decoder will name the damage.
+        with suppress(Exception):  # A damaged file is reported later, by the decoder.
             return parse_header(data)
     return Dataset()

@@ -1,4 +1,7 @@
-"""PNG, JPEG, TIFF, BMP, WebP and HEIC. Each reader checks the size in the header before it decodes."""
+"""Readers for PNG, JPEG, TIFF, BMP, WebP and HEIC files.
+
+Each checks the image size in the header against the limits before it decodes any pixels.
+"""
 
 import io
 import struct
@@ -60,9 +63,9 @@ def read_webp(data: bytes, limits: Limits) -> Radiograph:
 def read_heic(data: bytes, limits: Limits) -> Radiograph:
     pictures = pi_heif.open_heif(data, convert_hdr_to_8bit=False)
     if len(pictures) > 1:
-        raise SeveralPictures("pictures")
+        raise SeveralPictures("images")
     limits.check_film_pixels(*pictures.size)
-    # libheif has applied the container's rotation, of which the EXIF orientation is only a copy.
+    # The EXIF orientation is ignored: it only repeats the container's rotation, which libheif has applied.
     return from_channels(np.asarray(pictures))
 
 
@@ -81,7 +84,8 @@ def _arranged(
 ) -> Radiograph:
     pixels = radiograph.pixels
     shape = pixels.shape[0] / pixels.shape[1]
-    # Editors leave stale resolutions behind, so one is believed only if it makes the film less oblong.
+    # Image editors often leave an outdated resolution in the file, so the pixel aspect ratio is applied only
+    # if it brings the image closer to a square.
     if pixel_aspect_ratio > 0 and abs(np.log(shape * pixel_aspect_ratio)) < abs(np.log(shape)):
         pixels = with_square_pixels(pixels, pixel_aspect_ratio, limits)
     return replace(radiograph, pixels=upright(pixels, orientation))
@@ -92,7 +96,7 @@ def _orientation(exif: bytes | memoryview) -> object:
     try:
         tags.load(bytes(exif))
         return tags.get(ExifTags.Base.Orientation)
-    except Exception:  # Viewers show such a picture as it is stored.
+    except Exception:  # If the EXIF data is unreadable, leave the image unrotated, as viewers do.
         return None
 
 
@@ -107,7 +111,7 @@ def _png_chunks(data: bytes) -> Iterator[tuple[bytes, bytes | memoryview]]:
 
 
 def _only_page(tiff: tifffile.TiffFile) -> tifffile.TiffPage:
-    """The one page that is neither a thumbnail nor a mask."""
+    """Return the only page that is neither a thumbnail nor a mask, or raise `SeveralPictures`."""
     pages = []
     for count, page in enumerate(tiff.pages):
         if isinstance(page, tifffile.TiffPage) and not (page.is_reduced or page.is_mask):
@@ -129,7 +133,7 @@ def _tiff_channels(page: tifffile.TiffPage, data: bytes) -> NDArray[Any]:
     ):
         raise Unreadable("This TIFF's colour model is not supported. Save it as greyscale or RGB.")
     strips = list(zip(page.dataoffsets, page.databytecounts, strict=True))
-    # tifffile would paint an absent strip black.
+    # Check that every strip is present, because tifffile would fill a missing one with black.
     if len(strips) < np.prod(page.chunked) or not all(
         at and 0 < size <= len(data) - at for at, size in strips
     ):

@@ -1,6 +1,7 @@
-"""JPEG streams of every process, checked to be whole.
+"""Decodes every variant of JPEG, and rejects streams that are truncated or damaged.
 
-libjpeg paints what is missing grey and only warns, and most of its wrappers drop the warning.
+The checks are needed because libjpeg fills missing data with grey and only issues a warning, which most
+Python wrappers discard.
 """
 
 import io
@@ -17,7 +18,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 
 from classifier.imaging.radiograph import Damaged
 
-_BROKEN = "The picture's JPEG data is cut short or damaged."
+_BROKEN = "The image's JPEG data is cut short or damaged."
 
 _MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _RESTART = re.compile(rb"\xff([\xd0-\xd7])")
@@ -27,20 +28,21 @@ _FRAMES = {*range(0xC0, 0xD0), _JPEG_LS} - {0xC4, 0xC8, 0xCC}
 _PROGRESSIVE = (0xC2, 0xCA)
 _LOSSLESS = (0xC3, 0xCB)
 
-# Each scan is a pass over the whole picture, so thousands of tiny ones would take hours.
+# The number of scans is limited because each is a pass over the whole image, so thousands would take hours.
 _MOST_SCANS = 100
 _MOST_SEGMENTS = 10_000
-# Encoders do leave a few stray bytes after the last pixel. More means that the decoder lost its way.
+# Some encoders leave a few stray bytes after the last pixel. More than this many means that the data is
+# corrupt.
 _STRAY_BYTES = 16
 _FILLER = b"\xa5\x5a" * 64
 
 
 @dataclass
 class Jpeg:
-    """A JPEG or JPEG-LS stream's first picture, known from its markers alone."""
+    """The first image in a JPEG or JPEG-LS stream, as its markers describe it before decoding."""
 
     body: bytes = b""
-    """Up to, and without, the end marker."""
+    """The stream up to, but not including, the end-of-image marker."""
     process: int = 0
     precision: int = 0
     height: int = 0
@@ -55,7 +57,7 @@ class Jpeg:
 
     @property
     def keeps_colour_space(self) -> bool:
-        """Whether `decode_jpeg` gives colour samples as they were stored, and not converted to RGB."""
+        """Return whether `decode_jpeg` leaves colour samples as stored, without converting them to RGB."""
         return self.process in (*_LOSSLESS, _JPEG_LS)
 
 
@@ -63,7 +65,7 @@ def parse_jpeg(stream: bytes) -> Jpeg:
     jpeg = Jpeg(body=stream)
     position = 2
     for _ in range(_MOST_SEGMENTS):
-        # JPEG-LS escapes 0xFF in another way, so markers cannot be searched for past its scan's header.
+        # JPEG-LS escapes 0xFF differently, so the search for markers must stop at its first scan header.
         found = None if jpeg.scans and jpeg.process == _JPEG_LS else _MARKER.search(stream, position)
         if found is None or found[0] == _END:
             jpeg.body = stream[: found.start()] if found else stream
@@ -78,7 +80,11 @@ def parse_jpeg(stream: bytes) -> Jpeg:
 
 
 def decode_jpeg(jpeg: Jpeg, *, labelled_rgb: bool = False) -> NDArray[Any]:
-    """Grey or colour samples. `labelled_rgb` is a container's claim, heeded where the stream makes none."""
+    """Return the stream's grey or colour samples, or raise `Damaged`.
+
+    `labelled_rgb` means that the containing file says the samples are RGB. It is used only if the stream
+    itself does not indicate a colour space.
+    """
     if jpeg.process == _JPEG_LS:
         return imagecodecs.jpegls_decode(jpeg.body)
     if jpeg.process in _PROGRESSIVE and not _has_last_scans(jpeg):
@@ -87,7 +93,7 @@ def decode_jpeg(jpeg: Jpeg, *, labelled_rgb: bool = False) -> NDArray[Any]:
         jpeg.keeps_colour_space or (labelled_rgb and not jpeg.names_colour_space and not jpeg.subsampled)
     )
     strict = _decode_strictly(jpeg) if jpeg.precision == 8 and not jpeg.keeps_colour_space else None
-    if jpeg.components == 4:  # Pillow knows when Adobe's inks are inverted.
+    if jpeg.components == 4:  # Use Pillow for CMYK, since it handles Adobe's inverted values.
         return np.asarray(JpegImageFile(io.BytesIO(jpeg.body + _END)).convert("RGB"))
     return strict if strict is not None and not stored_as_rgb else _decode_and_probe(jpeg, stored_as_rgb)
 
@@ -112,7 +118,10 @@ def _note_segment(jpeg: Jpeg, marker: int, segment: bytes, end: int) -> None:
 
 
 def _has_last_scans(jpeg: Jpeg) -> bool:
-    """A progressive stream that ends between two scans is valid, but blurred."""
+    """Return whether a progressive stream includes its final, full-precision scans.
+
+    A stream that is truncated between two scans is still valid JPEG, but decodes to a blurred image.
+    """
     first_component = jpeg.scans[0][1]
     finished: set[int] = set()
     for scan in jpeg.scans:
@@ -123,7 +132,10 @@ def _has_last_scans(jpeg: Jpeg) -> bool:
 
 
 def _decode_strictly(jpeg: Jpeg) -> NDArray[Any] | None:
-    """The picture if libjpeg has nothing to say, and None if what it says is no sign of damage."""
+    """Decode with libjpeg's warnings treated as errors.
+
+    Raise `Damaged` if a warning indicates damage, and return None for any other warning.
+    """
     colour_space = {1: "GRAY", 3: "RGB", 4: "CMYK"}[jpeg.components]
     try:
         samples = simplejpeg.decode_jpeg(jpeg.body + _END, colour_space, strict=True)
@@ -135,7 +147,7 @@ def _decode_strictly(jpeg: Jpeg) -> NDArray[Any] | None:
 
 
 def _decode_and_probe(jpeg: Jpeg, stored_as_rgb: bool) -> NDArray[Any]:
-    """With no warnings to go by, test that the picture ends where the data ends."""
+    """Decode a stream without libjpeg's warnings, and check that the image and the data end together."""
 
     def decoded(body: bytes) -> NDArray[Any]:
         space = "RGB" if stored_as_rgb else None
@@ -146,10 +158,10 @@ def _decode_and_probe(jpeg: Jpeg, stored_as_rgb: bool) -> NDArray[Any]:
     if any(marker & 7 != count & 7 for count, marker in enumerate(restarts)):
         raise Damaged(_BROKEN)
     samples = decoded(body)
-    # Data that ran out leaves a flat last row, which more data would change.
+    # Truncated data gives a uniform last row, which changes when more data is appended.
     if (samples[-1] == samples[-1, 0]).all() and not np.array_equal(samples, decoded(body + _FILLER)):
         raise Damaged(_BROKEN)
-    # Data that was left over can be replaced without changing anything.
+    # If the last bytes can be replaced without changing the image, decoding stopped before it reached them.
     shorter = body.rstrip(b"\x00")[:-_STRAY_BYTES]
     is_probed = jpeg.process not in _PROGRESSIVE and len(shorter) > jpeg.first_scan_at
     if is_probed and np.array_equal(samples, decoded(shorter + _FILLER)):

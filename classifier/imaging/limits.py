@@ -1,4 +1,4 @@
-"""How much one film or one archive may hold."""
+"""Size limits for a single image and for an archive."""
 
 from dataclasses import dataclass
 
@@ -6,7 +6,7 @@ from classifier.imaging.radiograph import Unreadable
 
 
 class TooLarge(Unreadable):
-    """The file is past a limit. The message states the limit."""
+    """The file exceeds a limit, which the message states."""
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,14 @@ class Limits:
 
     def check_film_bytes(self, size: int) -> None:
         if size > self.film_bytes:
-            raise TooLarge(f"The file is larger than the limit of {describe_bytes(self.film_bytes)} a film.")
+            raise TooLarge(
+                f"The file is larger than the limit of {describe_bytes(self.film_bytes)} per image."
+            )
 
     def check_film_pixels(self, width: int, height: int) -> None:
         if width * height > self.film_pixels:
             raise TooLarge(
-                f"The picture has {width:,} x {height:,} pixels, "
+                f"The image has {width:,} x {height:,} pixels, "
                 f"more than the limit of {self.film_pixels / 10**6:g} megapixels."
             )
 

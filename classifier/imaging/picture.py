@@ -1,7 +1,8 @@
-"""The stored picture: lossless, at full depth, and quick both to write and to send to the viewer.
+"""The lossless, full-depth format in which decoded images are stored and sent to the viewer.
 
-One Zstandard frame holds a line of JSON (format, width, height, bits, window) and then the rows,
-little-endian, each pixel as its difference from its left neighbour.
+The format is designed to be quick to write and to send. A file is one Zstandard frame that holds a line of
+JSON (format, width, height, bits, window) followed by the rows of pixels. Each pixel is stored little-endian,
+as its difference from its left neighbour.
 """
 
 import io
@@ -54,6 +55,6 @@ def unpack(packed: bytes) -> Radiograph:
 
 
 def stream(packed: IO[bytes]) -> Iterator[bytes]:
-    """The header and rows, as static/js/picture.js reads them, a little at a time."""
+    """Yield the decompressed header and rows in chunks, in the form that static/js/picture.js reads."""
     with packed:
         yield from zstandard.ZstdDecompressor().read_to_iter(packed, write_size=CHUNK_BYTES)

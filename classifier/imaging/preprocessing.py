@@ -1,4 +1,7 @@
-"""From a film to the network's input, after Heidari et al. 2020. Training and scoring share it."""
+"""Turns an X-ray into the network's input, following Heidari et al. 2020.
+
+Training and scoring both use this module.
+"""
 
 from typing import Literal, cast, get_args
 
@@ -10,7 +13,7 @@ from classifier.imaging import lungs
 from classifier.imaging.radiograph import Grey
 
 Channels = NDArray[np.uint8]
-"""A picture of SIZE x SIZE x 3."""
+"""A three-channel image of shape (SIZE, SIZE, 3)."""
 Preprocessing = Literal["plain", "filters", "paper", "lungs"]
 PREPROCESSINGS: tuple[Preprocessing, ...] = get_args(Preprocessing)
 
@@ -22,12 +25,15 @@ KERNEL = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
 def shrink(picture: Grey, size: int = SIZE) -> Grey:
-    """Area-resize to a square without keeping proportions, as the training corpus was."""
+    """Resize an image to a square by area averaging.
+
+    The aspect ratio is not preserved, because it was not preserved in the training data.
+    """
     return cast(Grey, cv2.resize(picture, (size, size), interpolation=cv2.INTER_AREA))
 
 
 def diaphragm_mask(picture: Grey) -> NDArray[np.bool_]:
-    """The largest region within the brightest tenth of the film's range, with its holes filled."""
+    """Return a mask of the largest region in the brightest tenth of the image's range, with holes filled."""
     darkest, brightest = int(picture.min()), int(picture.max())
     bright = (picture > darkest + DIAPHRAGM_LEVEL * (brightest - darkest)).astype(np.uint8)
     for operation in (cv2.MORPH_OPEN, cv2.MORPH_CLOSE, cv2.MORPH_DILATE):
@@ -44,13 +50,16 @@ def remove_diaphragm(picture: Grey) -> Grey:
 
 
 def three_channels(picture: Grey) -> Channels:
-    """The film, its bilateral filtering and its histogram equalisation."""
+    """Stack the image, a bilateral-filtered copy and a histogram-equalised copy as three channels."""
     smoothed = cv2.bilateralFilter(picture, BILATERAL_DIAMETER, BILATERAL_SIGMA, BILATERAL_SIGMA)
     return cast(Channels, cv2.merge([picture, smoothed, cv2.equalizeHist(picture)]))
 
 
 def network_input(picture: Grey, preprocessing: Preprocessing, outline: lungs.Outline = ()) -> Channels:
-    """What VGG16 is shown of a film that `shrink` has resized. Only "lungs" uses the outline."""
+    """Return VGG16's input for an image that `shrink` has resized.
+
+    The outline is used only by the "lungs" preprocessing.
+    """
     match preprocessing:
         case "plain":
             return np.dstack([picture] * 3)

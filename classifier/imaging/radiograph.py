@@ -1,4 +1,4 @@
-"""A decoded film: what every reader produces and everything downstream consumes."""
+"""The decoded X-ray that every file reader returns, and the errors that readers raise."""
 
 from dataclasses import dataclass, field
 from datetime import date, time
@@ -15,34 +15,40 @@ Window = tuple[float, float]
 
 
 class Unreadable(Exception):
-    """The file gives no trustworthy picture. The message names the cause, never the patient."""
+    """The file cannot be decoded reliably. The message gives the cause and never identifies the patient."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """For its way back from another process. Pickle would hand a subclass its message as its cause."""
+        """Pickle every subclass as a plain `Unreadable`, so that it can be passed between processes.
+
+        By default, unpickling would pass the finished message to a subclass's constructor, which expects
+        different arguments.
+        """
         return Unreadable, (str(self),)
 
 
 class Damaged(Unreadable):
-    """The file's bytes contradict each other or end too soon."""
+    """The file is truncated or internally inconsistent."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause} Export or copy the film again.")
+        super().__init__(f"{cause} Export or copy the image again.")
 
 
 class OutOfMemory(Unreadable):
-    """The machine's fault and not the file's, so it may be tried again."""
+    """The machine ran out of memory. The file may be fine, so decoding can be retried."""
 
     def __init__(self) -> None:
-        super().__init__("There was too little free memory to decode this film. It can be tried again.")
+        super().__init__("There was too little free memory to decode this image. Try again later.")
 
 
 class SeveralPictures(Unreadable):
     def __init__(self, parts: str) -> None:
-        super().__init__(f"The file holds several {parts}, and a case is one film. Export each on its own.")
+        super().__init__(
+            f"The file holds several {parts}, but a case is one image. Export each as a separate file."
+        )
 
 
 class ImageKind(StrEnum):
-    """What a DICOM header says that an image is."""
+    """The kind of image, according to its DICOM header."""
 
     FRONTAL = "frontal"
     # A lateral view, another body part, another modality or a raw image.
@@ -54,7 +60,7 @@ class ImageKind(StrEnum):
 
 @dataclass(frozen=True)
 class Facts:
-    """The allow-list: nothing else may leave the original file."""
+    """The metadata that may be copied out of an original file. No other tags may be copied."""
 
     patient_id: str = ""
     accession: str = ""
@@ -71,22 +77,22 @@ class Facts:
     sop_uid: str = ""
     station: str = ""
     birth_date: date | None = field(default=None, repr=False)
-    """Stored only as a keyed hash, which tells patients apart."""
+    """This is stored only as a keyed hash, which is used to tell patients apart."""
 
 
 @dataclass(frozen=True, eq=False)
 class Radiograph:
-    """An upright picture with square pixels and white bone, at the file's full depth."""
+    """An upright image with square pixels, in which bone is white, at the original file's bit depth."""
 
     pixels: Levels
     window: Window
     """The pixel values shown as black and as white."""
     facts: Facts = field(default_factory=Facts)
     hold_reason: str = ""
-    """Why the file itself suggests that this is no frontal chest film, if it does."""
+    """Why the file itself suggests that this is not a frontal chest X-ray, or an empty string."""
 
     def display(self) -> Grey:
-        """The picture as a reader first sees it, which is also what the model is given."""
+        """Return the 8-bit image with its default window applied, as both the viewer and the model get it."""
         black, white = self.window
         levels = np.arange(np.iinfo(self.pixels.dtype).max + 1)
         tones = np.clip((levels - black) / (white - black), 0, 1)
@@ -94,5 +100,8 @@ class Radiograph:
 
 
 def look_up(levels: Levels, table: NDArray[Any]) -> NDArray[Any]:
-    """`table[levels]`, for a table of 256 or 65,536 entries, without NumPy's 8-byte copy of each index."""
+    """Return `table[levels]` for a table of 256 or 65,536 entries.
+
+    OpenCV is used because NumPy would first copy every index to an 8-byte integer.
+    """
     return cv2.LUT(levels, table)

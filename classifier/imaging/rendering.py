@@ -1,4 +1,4 @@
-"""Small pictures for pages."""
+"""Renders thumbnails and heat map overlays."""
 
 from collections.abc import Sequence
 from typing import cast
@@ -15,24 +15,30 @@ HEAT_OPACITY = 0.5
 
 
 def to_png(picture: NDArray[np.uint8]) -> bytes:
-    """Takes grey or RGB."""
+    """Encode a greyscale or RGB image as PNG."""
     return cv2.imencode(".png", picture[..., ::-1] if picture.ndim == 3 else picture)[1].tobytes()
 
 
 def from_png(data: bytes) -> Grey | None:
-    """Only for what `to_png` wrote: users' files go through `decoding`. None if it is damaged."""
+    """Decode a PNG that `to_png` wrote, or return None if it is damaged.
+
+    Do not use this for uploaded files, which must go through `decoding.decode`.
+    """
     return cast(Grey, cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_GRAYSCALE))
 
 
 def thumbnail(square: Grey, width: float, height: float) -> bytes:
-    """The network's square picture, given the film's proportions back."""
+    """Return a PNG thumbnail of the network's square input, restored to the X-ray's aspect ratio."""
     scale = THUMBNAIL_SIDE / max(width, height)
     size = (max(1, round(width * scale)), max(1, round(height * scale)))
     return to_png(cast(Grey, cv2.resize(square, size, interpolation=cv2.INTER_AREA)))
 
 
 def with_heat_map(display: Grey, heat_map: ArrayLike, box: Sequence[float]) -> NDArray[np.uint8]:
-    """The film in RGB, coloured as static/js/overlay.js colours it. `box` is in fractions of the film."""
+    """Return the image in RGB with the heat map drawn over it, in the colours of static/js/overlay.js.
+
+    `box` is the area that the heat map covers, in fractions of the image.
+    """
     scale = HEAT_PICTURE_SIDE / max(display.shape)
     size = [max(1, round(side * scale)) for side in display.shape[::-1]]
     film = cv2.resize(display, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)

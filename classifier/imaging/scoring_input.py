@@ -1,4 +1,4 @@
-"""A radiograph as scoring takes it."""
+"""Prepares a decoded X-ray for the scorer by cropping and resizing it."""
 
 from dataclasses import dataclass
 
@@ -12,13 +12,13 @@ from classifier.imaging.radiograph import Grey, Radiograph
 @dataclass(frozen=True, eq=False)
 class ScoringInput:
     small: Grey
-    """The radiograph without what surrounds it."""
+    """The X-ray, resized, without any margins or viewer panels."""
     hold_reason: str = ""
-    """From the file itself. The gate may find another."""
+    """A reason to hold the image that was found in the file itself. The gate network may find another."""
     released: bool = False
-    """Someone vouches that it is a frontal chest, so nothing holds it."""
+    """Whether someone has confirmed that this is a frontal chest X-ray, so that it must not be held."""
     frame: Box = WHOLE_FILM
-    """Where `small` lies in the original picture."""
+    """The part of the original image that `small` shows."""
     fingerprint: str = ""
 
     @classmethod
@@ -26,6 +26,6 @@ class ScoringInput:
         display = radiograph.display()
         frame = find_frame(display)
         small = shrink(display[frame.region])
-        # Bundles name their training films by the whole picture, whatever frame is found in it.
+        # A bundle lists its training images by the fingerprint of the whole image, before any cropping.
         whole = small if frame.box == WHOLE_FILM else shrink(display)
         return cls(small, radiograph.hold_reason, released, frame.box, fingerprint(whole))

@@ -5,7 +5,10 @@ from contextlib import ExitStack
 
 
 class _Silence:
-    """Mutes the readers' warnings and logs, which quote tags. Both are global, so threads share this."""
+    """A context manager that mutes the image libraries' warnings and logs, which can quote patient data.
+
+    Warning filters and log levels are global, so all threads share one instance.
+    """
 
     def __init__(self) -> None:
         self._lock = threading.Lock()

@@ -1,4 +1,4 @@
-"""Files, folders and archives as one stream of entries, each a film to decode or a reason not to."""
+"""Walks files, folders and archives, yielding each file's bytes or the reason not to decode it."""
 
 import os
 import re
@@ -14,38 +14,45 @@ from classifier.imaging.archives import member_name, open_archive, read_member
 from classifier.imaging.limits import Limits
 from classifier.imaging.radiograph import Unreadable
 
-# A picture's extension, or a name as DICOM exports give them: IM000001, I10, a UID.
+# Matches a name with an image extension, or a typical name in a DICOM export, such as IM000001, I10 or a UID.
 _FILM_NAME = re.compile(
     r".*\.(dcm|dicom|dic|ima|png|jpe?g|jfif|tiff?|bmp|webp|hei[cf])|(i|im|img|cr|dx)?[_.-]?\d[\d.]*",
     re.IGNORECASE,
 )
 _SYSTEM_PATH = re.compile(r"(^|/)(__MACOSX/|\._[^/]*$|(\.DS_Store|Thumbs\.db|desktop\.ini)$)", re.IGNORECASE)
-# IHE's Portable Data for Imaging profile keeps this folder for a disc's web pages.
+# IHE's Portable Data for Imaging profile reserves this folder for a disc's web pages.
 _WEB_COPY_PATH = re.compile(r"(^|/)IHE_PDI/", re.IGNORECASE)
 
-_WEB_COPY = "This belongs to the disc's web pages, whose pictures are copies of its DICOM films."
-_CANNOT_OPEN = "The file or folder cannot be opened. Check that it exists and that you may read it."
+_WEB_COPY = "This file is part of the disc's web pages, which only hold copies of its DICOM images."
+_CANNOT_OPEN = (
+    "The file or folder cannot be opened. Check that it exists and that you have permission to read it."
+)
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One file: a film's bytes, or why it is skipped (no film) or refused (it may have been one)."""
+    """One file, with either its bytes or the reason why it will not be decoded.
+
+    A file is `skipped` if it is clearly not an X-ray, and `refused` if it may be one but cannot be used.
+    """
 
     name: str
     data: bytes = field(default=b"", repr=False)
     skipped: str = ""
     refused: str = ""
     head: bytes = field(default=b"", repr=False)
-    """The start of a file that is skipped or refused, whose header may still name a patient.
+    """The start of a skipped or refused file, kept because its header may identify a patient.
 
-    A structured report is here in full, because it may hold a vendor's result.
+    A structured report is kept in full, because it may hold a vendor's result.
     """
 
 
 def triage(name: str, data: bytes, *, on_disc: bool = False) -> Entry:
-    """Sort a file that came among others. One named as a film is refused, not skipped, if it is none.
+    """Decide whether to decode, skip or refuse one file of a batch.
 
-    `on_disc` says that it came in an archive or below a DICOMDIR, where reports are to be expected.
+    A file that is named like an X-ray but is not one is refused, not skipped, so that the user notices.
+    `on_disc` means that the file came from an archive or from a folder with a DICOMDIR, where DICOM files
+    without an image are normal and are skipped.
     """
     entry = _sorted(name, data, on_disc)
     if entry.data:
@@ -75,12 +82,18 @@ def _sorted(name: str, data: bytes, on_disc: bool) -> Entry:
 
 
 def check_archive(file: BinaryIO, limits: Limits) -> int:
-    """How many entries `walk_archive` will give. Raises Unreadable, having read the directory alone."""
+    """Return the number of entries that `walk_archive` will yield, or raise `Unreadable`.
+
+    Only the archive's directory is read.
+    """
     return len(open_archive(file, limits)[1])
 
 
 def walk_archive(file: BinaryIO, limits: Limits) -> Iterator[Entry]:
-    """A ZIP's files, one in memory at a time. Raises as `check_archive` does."""
+    """Yield the files in a ZIP archive, holding only one in memory at a time.
+
+    Raise `Unreadable` in the same cases as `check_archive`.
+    """
     archive, members = open_archive(file, limits)
     for member in members:
         read = partial(read_member, archive, member)
@@ -88,7 +101,10 @@ def walk_archive(file: BinaryIO, limits: Limits) -> Iterator[Entry]:
 
 
 def walk(path: Path, limits: Limits) -> Iterator[Entry]:
-    """Each file at or below `path`, named from there. Whatever goes wrong is an entry's reason."""
+    """Yield an entry for each file at or below `path`, with its name relative to `path`.
+
+    Errors are not raised. They are reported in the entry's `refused` field.
+    """
     if path.is_dir():
         yield from _walk_folder(path, "", limits, on_disc=False, parents=frozenset())
     else:
@@ -109,7 +125,7 @@ def _walk_folder(
         name = prefix + _printable(child.name)
         if not os.path.isdir(child):  # noqa: PTH112 (Path.is_dir raises where access is denied)
             yield from _walk_file(child, name, limits, named_directly=False, on_disc=on_disc)
-        elif child.resolve() not in parents:  # A link may lead back up.
+        elif child.resolve() not in parents:  # Do not follow a symbolic link back to a parent folder.
             yield from _walk_folder(child, name + "/", limits, on_disc=on_disc, parents=parents)
 
 
@@ -117,7 +133,7 @@ def _walk_file(
     path: Path, name: str, limits: Limits, *, named_directly: bool, on_disc: bool
 ) -> Iterator[Entry]:
     try:
-        if path.exists() and not path.is_file():  # Opening a pipe would wait for ever.
+        if path.exists() and not path.is_file():  # Opening a named pipe would block for ever.
             raise Unreadable("This is not an ordinary file.")
         size = path.stat().st_size
         with path.open("rb") as file:
@@ -142,7 +158,8 @@ def _among_others(
 ) -> Entry:
     data = b""
     try:
-        # An oversized file's start is enough to tell a viewer's installer from a film.
+        # Read only the start of an oversized file. That is enough to tell an X-ray, which is refused, from
+        # something like a viewer's installer, which is skipped.
         data = read(size + 1 if size <= limits.film_bytes else sniffing.HEADER_REACH)
         entry = triage(name, data, on_disc=on_disc)
         if entry.data:
@@ -153,5 +170,5 @@ def _among_others(
 
 
 def _printable(name: str) -> str:
-    """One spelling of accents, and no control character or undecodable byte for a database to choke on."""
+    """Normalise a name's accents, and replace characters that a database would reject with underscores."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", "_", unicodedata.normalize("NFC", name))

@@ -1,4 +1,4 @@
-"""The preprocessing of one film as captioned pictures, for the case page."""
+"""Illustrates each preprocessing step of an X-ray with a captioned image, for the case page."""
 
 from dataclasses import dataclass
 
@@ -12,18 +12,21 @@ from classifier.imaging.radiograph import Grey
 
 HIGHLIGHT = (64, 200, 220)
 WORDS = {
-    "resized": ("Resized", "The film without any margins, averaged down to 224 by 224 pixels."),
-    "diaphragm": ("Diaphragm found", "The largest of the brightest regions, tinted. It may be no diaphragm."),
+    "resized": ("Resized", "The X-ray is cropped to remove any margins, and reduced to 224 by 224 pixels."),
+    "diaphragm": (
+        "Diaphragm found",
+        "The largest very bright region is highlighted. It is not always the diaphragm.",
+    ),
     "removed": ("Diaphragm removed", "That region is made black. This is the first channel."),
-    "outline": ("Lungs found", "The lungs as the segmenter outlined them."),
+    "outline": ("Lungs found", "The lungs are outlined automatically."),
     "isolated": (
         "Lungs isolated",
-        "Cropped to the lungs and what lies between them, with the contrast stretched. "
+        "The image is cropped to the lungs and the area between them, and its contrast is stretched. "
         "This is the first channel.",
     ),
     "smoothed": ("Bilateral filter", "Noise is smoothed and edges are kept. This is the second channel."),
-    "equalised": ("Histogram equalisation", "The tones are spread evenly. This is the third channel."),
-    "input": ("Network input", "The three channels, shown as red, green and blue."),
+    "equalised": ("Histogram equalisation", "The grey levels are evened out. This is the third channel."),
+    "input": ("Network input", "The model receives these three channels, shown as red, green and blue."),
 }
 ORDER = {
     "plain": ("resized",),
@@ -39,11 +42,11 @@ class Step:
     title: str
     caption: str
     picture: NDArray[np.uint8]
-    """Grey or RGB."""
+    """A greyscale or RGB image."""
 
 
 def step_titles(preprocessing: Preprocessing) -> list[tuple[str, str, str]]:
-    """Each step's name, title and caption, in order."""
+    """Return the name, title and caption of each step, in order."""
     return [(name, *WORDS[name]) for name in ORDER[preprocessing]]
 
 

@@ -1,4 +1,4 @@
-"""Grey levels: storing any numbers as levels, and choosing a window where the file gives none."""
+"""Converts pixel values of any numeric type to 8- or 16-bit grey levels, and chooses a default window."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,24 +18,27 @@ _WELL_FILLED = 0.4
 
 class Blank(Unreadable):
     def __init__(self) -> None:
-        super().__init__("The picture is blank: every pixel is the same.")
+        super().__init__("The image is blank: every pixel is the same.")
 
 
 @dataclass(frozen=True)
 class Quantised:
-    """Numbers as 8- or 16-bit levels: number = origin + step * level."""
+    """Pixel values stored as 8- or 16-bit levels, where value = origin + step * level."""
 
     levels: Levels
     origin: float = 0
     step: float = 1
 
     def numbers(self) -> NDArray[np.float64]:
-        """The number that each possible level stands for."""
+        """Return the original pixel value that each possible level stands for."""
         return self.origin + self.step * np.arange(np.iinfo(self.levels.dtype).max + 1, dtype=np.float64)
 
 
 def quantise(numbers: NDArray[Any]) -> Quantised:
-    """Exact for integers of up to 16 bits; wider ranges and fractions are spread over 16 bits."""
+    """Convert pixel values to 8- or 16-bit levels.
+
+    Integers of up to 16 bits are kept exactly. Wider ranges and fractions are scaled to 16 bits.
+    """
     if numbers.dtype in (np.uint8, np.uint16):
         return Quantised(numbers)
     finite = np.isfinite(numbers) if numbers.dtype.kind == "f" else np.True_
@@ -43,7 +46,7 @@ def quantise(numbers: NDArray[Any]) -> Quantised:
     low, high = (float(extreme(numbers, where=finite, initial=anchor)) for extreme in (np.min, np.max))
     if not low < high:
         raise Blank
-    # Signed data starts at a power of two, so that -2048..2047 becomes 0..4095.
+    # Signed data is offset by a power of two, so that -2048..2047 becomes 0..4095.
     origin = -float(2 ** (int(-low) - 1).bit_length()) if low < 0 else 0.0
     glimpse = np.nan_to_num(sample(numbers))
     if high - origin <= TOP_LEVEL and high - low > 1 and np.array_equal(glimpse, np.rint(glimpse)):
@@ -60,7 +63,11 @@ def quantise(numbers: NDArray[Any]) -> Quantised:
 
 
 def natural_window(levels: Levels) -> Window:
-    """The whole range of the bits in use if the picture fills most of it, else the picture's own range."""
+    """Return a display window for an image whose file does not give a usable one.
+
+    This is the full range of the bit depth in use if the image spans enough of it, and otherwise the image's
+    own range.
+    """
     if levels.dtype == np.uint8:
         return 0, 255
     present = _without_outlying_extremes(levels.ravel())
@@ -72,7 +79,7 @@ def natural_window(levels: Levels) -> Window:
 
 
 def full_scale(highest: float) -> int:
-    """The top of the fewest bits, 8 at least, that hold this value."""
+    """Return the maximum value of the smallest bit depth, at least 8, that can hold `highest`."""
     return max(255, 2 ** int(highest).bit_length() - 1)
 
 
@@ -82,17 +89,20 @@ def inverted(levels: Levels, window: Window) -> tuple[Levels, Window]:
 
 
 def sample(pixels: NDArray[Any]) -> NDArray[Any]:
-    """An even spread of pixels, so that statistics cost the same for any size of film."""
+    """Return an evenly spaced subset of the pixels, so that statistics take the same time for any image."""
     return pixels[:: max(1, pixels.shape[0] // _SAMPLE_SIDE), :: max(1, pixels.shape[1] // _SAMPLE_SIDE)]
 
 
 def bands(pixels: NDArray[Any]) -> list[slice]:
-    """Strips of rows, so that a large film is never copied whole at a wider type."""
+    """Split the rows into strips, so that converting a large image needs no full-size temporary copy."""
     return [slice(row, row + _ROWS_AT_ONCE) for row in range(0, len(pixels), _ROWS_AT_ONCE)]
 
 
 def _without_outlying_extremes(values: Levels) -> Levels:
-    """Burnt-in text and undeclared padding sit at one value, far from the anatomy."""
+    """Drop the lowest or highest value if it is far from all the others.
+
+    Burnt-in text and undeclared padding usually have one such value.
+    """
     low, high = int(values.min()), int(values.max())
     between = values[(values > low) & (values < high)]
     if not between.size:

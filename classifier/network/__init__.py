@@ -1,5 +1,5 @@
 import os
 
-# Both libraries report to their makers unless told not to, and read these when they are imported.
+# ONNX Runtime and the Hugging Face client send telemetry unless these are set before they are imported.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

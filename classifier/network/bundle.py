@@ -1,6 +1,7 @@
-"""A model version on disk: a flat folder of float16 safetensors and a manifest that checksums them.
+"""Reads and writes model bundles. A bundle is a folder of float16 safetensors files and a manifest.
 
-docs/training.md describes the manifest. Safe to import in the web process.
+The manifest holds the files' checksums, and docs/training.md describes it. This module is safe to import in
+the web process.
 """
 
 import hashlib
@@ -27,12 +28,12 @@ READABLE_VERSIONS = (1, 2, FORMAT_VERSION)
 MANIFEST = "manifest.json"
 LICENCE = "LICENSE"
 NETWORKS = ("vgg16", "head", "segmenter", "gate", "familiarity")
-# What decides a film's result. The rest of the manifest only describes the model.
+# The manifest keys that affect a model's results. The other keys are only descriptive.
 DECISIVE = ("checksums", "preprocessing", "int8", "calibration", "gate")
 
 
 class BadBundle(BadModel):
-    """The folder is no usable bundle. The message names the cause."""
+    """The folder is not a usable bundle. The message gives the cause."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +97,11 @@ class Bundle:
         )
 
     def networks(self) -> dict[str, Weights]:
-        """All that it holds, as `write` takes them."""
+        """Return the weights of every network in the bundle, in the form that `write` accepts."""
         return {name: weights for name in NETWORKS if (weights := self.weights(name))}
 
     def weights(self, network: str) -> Weights:
-        """One of `NETWORKS`, in float32. Empty if the bundle holds no layer of it."""
+        """Return the float32 weights of one of `NETWORKS`, or an empty dict if the bundle has none for it."""
         if _file_name(network) not in self.manifest["checksums"]:
             return {}
         tensors = load_file(self.folder / _file_name(network))
@@ -119,7 +120,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
     except OSError as error:
-        raise BadBundle(f"The folder is no model bundle: it has no readable {MANIFEST}.") from error
+        raise BadBundle(f"The folder holds no model bundle: it has no readable {MANIFEST}.") from error
     except ValueError as error:
         raise BadBundle(f"The bundle's {MANIFEST} is not valid JSON: {error}") from error
     found = manifest.get("format_version") if isinstance(manifest, dict) else None

@@ -1,4 +1,4 @@
-"""VGG16's convolutions in int8 on ONNX Runtime, and the check that this CPU computes them rightly."""
+"""Runs VGG16's convolutions in int8 on ONNX Runtime, and checks that this CPU computes them correctly."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -23,14 +23,15 @@ from classifier.network.vgg import (
 logger = logging.getLogger(__name__)
 
 POOLING = {"kernel_shape": [2, 2], "strides": [2, 2]}
-# Clipping the rarest activations leaves finer steps for the rest.
+# Activations above this percentile are clipped, which gives the rest a finer quantisation step.
 RANGE_PERCENTILE = 99.999
-# Sound int8 kernels differ only in rounding; saturating ones are off by far more than this.
+# Correct int8 kernels differ from the reference only by rounding. Kernels that saturate differ by far more
+# than this.
 SELF_CHECK_TOLERANCE = 0.02
 
 
 class Int8Engine:
-    """Weights in int8 with a scale for each filter, and activations in uint8 with one for each layer."""
+    """An engine with int8 weights, scaled per filter, and uint8 activations, scaled per layer."""
 
     name = "int8"
     batch_size = 1
@@ -38,7 +39,11 @@ class Int8Engine:
     def __init__(
         self, weights: Weights, ranges: Sequence[float], threads: int | None = None, unsigned: bool = False
     ) -> None:
-        """With `unsigned` the same sums run on slower kernels, which saturate on no CPU."""
+        """Build the quantised graph.
+
+        With `unsigned`, the weights are uint8. That gives the same results with slower kernels, which do not
+        saturate on any CPU.
+        """
         graph = Graph(np.uint8, (1, SIZE + 2, SIZE + 2, 3))
         value = graph.add("Transpose", Graph.INPUT, perm=[0, 3, 1, 2])
         value = _add_int8_layers(graph, value, weights, ranges, unsigned)
@@ -49,7 +54,7 @@ class Int8Engine:
         return [self._session.run(None, {Graph.INPUT: _padded(each)})[0][0] * self._scale for each in inputs]
 
     def probe(self) -> Floats:
-        """Each filter's mean response to a fixed pattern that spans every grey level."""
+        """Return each filter's mean response to a fixed test pattern that spans every grey level."""
         rows, columns, channels = np.indices((SIZE, SIZE, 3))
         pattern = ((rows - 90) ** 2 + (columns - 130) ** 2) // 12 + 40 * channels
         return self.maps([(pattern % 256).astype(np.uint8)])[0].mean(axis=(0, 1))
@@ -63,7 +68,8 @@ def _add_int8_layers(
         kernel, bias = weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]
         first = layer is CONVOLUTIONS[0]
         if first:
-            # Standardising inside the first kernel lets pixels in as they are, with no rounding.
+            # Fold input standardisation into the first kernel, so that raw pixels can be used without
+            # rounding.
             kernel = kernel / PIXEL_DEVIATION[:, None]
             bias = bias - (kernel * PIXEL_MEAN[:, None]).sum(axis=(0, 1, 2))
         if layer.follows_pooling:
@@ -73,7 +79,7 @@ def _add_int8_layers(
         levels = (np.rint(kernel / steps) + offset).astype(offset.dtype).transpose(3, 2, 0, 1)
         sums = np.rint(bias / (scale * steps)).astype(np.int32)
         next_scale = np.float32(highest / 255)
-        # An unsigned output that starts at zero is its own ReLU.
+        # No ReLU node is needed, because an unsigned output with a zero point of 0 clips negative values.
         value = graph.add(
             "QLinearConv",
             *(value, scale, zero),
@@ -86,7 +92,10 @@ def _add_int8_layers(
 
 
 def quantisation(weights: Weights, inputs: Sequence[Channels]) -> dict[str, list[float]]:
-    """The manifest's "int8" entry, from typical inputs: all that building and checking the engine needs."""
+    """Compute the manifest's "int8" entry from typical inputs.
+
+    The entry holds each layer's activation range, and the reference output for the engine's self-check.
+    """
     graph, activations = _float_graph(weights)
     session = graph.session(activations, threads=None)
     peaks = [
@@ -101,7 +110,10 @@ def quantisation(weights: Weights, inputs: Sequence[Channels]) -> dict[str, list
 def checked_engine(
     weights: Weights, int8: Mapping[str, Any], threads: int | None
 ) -> Int8Engine | FloatEngine:
-    """The int8 engine if it reproduces the bundle's reference output, which x86 without VNNI may not."""
+    """Return the int8 engine if it reproduces the bundle's reference output, or else the float engine.
+
+    The check can fail on x86 CPUs without VNNI instructions.
+    """
     engine = Int8Engine(weights, int8["ranges"], threads)
     reference = np.array(int8["reference"])
     if np.linalg.norm(engine.probe() - reference) <= SELF_CHECK_TOLERANCE * np.linalg.norm(reference):
@@ -124,5 +136,5 @@ def _float_graph(weights: Weights) -> tuple[Graph, list[str]]:
 
 
 def _padded(picture: Channels) -> Any:
-    """A border of the mean colour is what zero padding is after standardising."""
+    """Pad the image with the mean colour, which is equivalent to zero padding after standardisation."""
     return cv2.copyMakeBorder(picture, 1, 1, 1, 1, cv2.BORDER_CONSTANT, value=PIXEL_MEAN.tolist())[None]

@@ -1,4 +1,4 @@
-"""Chooses what runs VGG16's convolutions. Keras is imported only if it is going to be used."""
+"""Chooses the engine that runs VGG16's convolutions. Keras is imported only if it will be used."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ class Engine(Protocol):
     batch_size: int
 
     def maps(self, inputs: Sequence[Channels]) -> list[Floats]:
-        """The last convolution's output for each input."""
+        """Return the feature maps of the last convolution for each input."""
 
 
 def load_engine(
@@ -57,12 +57,12 @@ def may_use_keras(device: Device, name: EngineName | None) -> bool:
 
 
 def missing_extra(extra: str) -> str:
-    """What to install if Keras is absent, or an empty string."""
+    """Return a message that says which extra to install if Keras is missing, or an empty string."""
     return "" if find_spec("keras") else f"This needs Keras and TensorFlow. Install cxrweb[{extra}]."
 
 
 def gpu_obstacle() -> str:
-    """Why no GPU can be used, or an empty string."""
+    """Return why no GPU can be used, or an empty string if one can."""
     if not shutil.which("nvidia-smi"):
         return "No GPU was found: this machine has no NVIDIA driver. Use --device cpu."
     if missing := missing_extra("gpu"):
@@ -73,5 +73,5 @@ def gpu_obstacle() -> str:
     from classifier.network.keras_networks import has_gpu
 
     if not has_gpu():
-        return "Keras can use no GPU. Uninstall tensorflow-cpu, and install cxrweb[gpu], which has CUDA."
+        return "Keras cannot use the GPU. Uninstall tensorflow-cpu, and install cxrweb[gpu], which has CUDA."
     return ""

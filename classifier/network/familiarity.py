@@ -1,7 +1,8 @@
-"""How unlike a model's training films a film is, from a summary of its features.
+"""Scores how different an image is from a model's training images (out-of-distribution detection).
 
-A look is the centre of one source's films of one class. Distances from it are Mahalanobis's, by the spread
-that films have around their own look.
+The training images are grouped into domains, one for each combination of source and class. A domain is stored
+as the centre of its images' features, under the key "looks". An image's score is its Mahalanobis distance
+from the nearest centre, using the covariance of the training images around their own centres.
 """
 
 import numpy as np
@@ -9,19 +10,20 @@ from numpy.typing import NDArray
 
 from classifier.network.vgg import FILTERS, Floats, Weights
 
-# Most filters hardly vary in training, and would otherwise make every film look strange.
+# The covariance is regularised by this much. Most filters barely vary in training, so without it every new
+# image would seem far away.
 SHRINKAGE = 0.2
 FAMILIAR_SHARE = 0.98
 FEWEST_OF_A_LOOK = 10
 
 
 def summary_of(features: Floats) -> Floats:
-    """Each filter's mean response."""
+    """Return each filter's mean response over the image."""
     return features.reshape(*features.shape[:-1], -1, FILTERS).mean(axis=-2)
 
 
 def _evened(summaries: Floats) -> Floats:
-    """Strong responses vary more than weak ones, and their roots do not."""
+    """Return the square roots of the responses, so that strong and weak responses have similar variance."""
     return np.sqrt(np.maximum(summaries, 0))
 
 
@@ -31,7 +33,10 @@ class Familiarity:
         self._looks = self._whitened(weights["looks"])
 
     def strangeness(self, summaries: Floats) -> Floats:
-        """The distance to the nearest look, in its radii. Above 1, a film is unfamiliar."""
+        """Return the out-of-distribution score: the distance to the nearest domain, divided by its radius.
+
+        An image with a score above 1 is unfamiliar.
+        """
         offsets = self._whitened(_evened(summaries))[..., None, :] - self._looks
         return (np.sqrt(np.square(offsets).sum(axis=-1)) / self._radii).min(axis=-1)
 
@@ -40,7 +45,10 @@ class Familiarity:
 
 
 def fit_familiarity(train: Floats, groups: NDArray[np.generic], val: Floats) -> Weights:
-    """The radius comes from `val`, since a model's own training films lie closer than any others."""
+    """Fit the domain centres and covariance to `train`, and the radius to `val`.
+
+    The radius needs held-out images, because training images lie closer to the centres than new ones do.
+    """
     points = _evened(train)
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)
     centres = np.array([points[group_of == group].mean(axis=0) for group in range(len(sizes))])
@@ -55,9 +63,9 @@ def fit_familiarity(train: Floats, groups: NDArray[np.generic], val: Floats) -> 
 
 
 def with_look(weights: Weights, summaries: Floats) -> Weights:
-    """With one more look, that of these films."""
+    """Return the weights with an extra domain that is fitted to these images."""
     own = weights | {"looks": _evened(summaries).mean(axis=0)[None], "radii": np.ones(1, np.float32)}
-    # A film lies a little nearer to a centre that it helped to make.
+    # Enlarge the radius slightly, because images lie closer to a centre that was computed from them.
     own["radii"] = own["radii"] * _radius(own, summaries) * len(summaries) / (len(summaries) - 1)
     return weights | {name: np.concatenate([weights[name], own[name]]) for name in ("looks", "radii")}
 

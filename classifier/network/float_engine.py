@@ -1,4 +1,7 @@
-"""VGG16's convolutions in float32 on ncnn, whose Winograd kernels suit a CPU without int8 instructions."""
+"""Runs VGG16's convolutions in float32 on ncnn, which is fast on CPUs without int8 instructions.
+
+The speed comes from ncnn's Winograd kernels.
+"""
 
 from collections.abc import Sequence
 
@@ -17,14 +20,14 @@ class FloatEngine:
     batch_size = 1
 
     def __init__(self, weights: Weights, threads: int | None = None) -> None:
-        import ncnn  # A worker with int8 never needs it.
+        import ncnn  # Imported here because a worker that uses the int8 engine never needs it.
 
         self._ncnn, self._net = ncnn, ncnn.Net()
         options = self._net.opt
         options.num_threads, options.use_vulkan_compute = threads or cpu_count(), False
         options.use_fp16_packed = options.use_fp16_storage = options.use_fp16_arithmetic = False
         options.use_bf16_storage = False
-        # ncnn reads its weights in place, so they are kept.
+        # Keep a reference to the tensors, because ncnn uses them without making a copy.
         description, self._tensors, self._output = _network(weights)
         if self._net.load_param_mem(description) or self._net.load_model_mem(self._tensors):
             raise RuntimeError("ncnn refused the network.")
@@ -42,13 +45,16 @@ class FloatEngine:
 
 
 def _network(weights: Weights) -> tuple[str, bytes, str]:
-    """ncnn's text and tensors, and the name of the last output. Each layer's output is named by its place."""
+    """Return the network in ncnn's format: its description, its tensors and the name of its output.
+
+    Each layer's output is named by the layer's position.
+    """
     steps, tensors = [], []
     for layer in layers_in(weights):
         kernel, bias = weights[f"{layer.name}/kernel"], weights[f"{layer.name}/bias"]
         if layer.follows_pooling:
-            steps.append(("Pooling", "0=0 1=2 2=2"))  # the maximum, of 2 by 2, with a stride of 2
-        # The filters, 3 by 3, padded by 1, with a bias, the number of weights, and ReLU.
+            steps.append(("Pooling", "0=0 1=2 2=2"))  # 2x2 max pooling with a stride of 2
+        # The settings are: filter count, 3x3 kernel, padding of 1, has a bias, weight count, and ReLU.
         steps.append(("Convolution", f"0={layer.filters} 1=3 4=1 5=1 6={kernel.size} 9=1"))
         tensors += [
             FLOAT32_FOLLOWS,

@@ -1,4 +1,4 @@
-"""The ImageNet convolutions, which the project does not ship: fetched once, verified and cached."""
+"""Downloads, verifies and caches VGG16's ImageNet weights, which are not shipped with CXRweb."""
 
 import hashlib
 import struct
@@ -15,7 +15,8 @@ REPOSITORY = "timm/vgg16.tv_in1k"
 REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
 HUB_FILE = "model.safetensors"
 CACHED_FILE = "vgg16-imagenet-convolutions.bin"
-# The convolutions are the first tensors of the hub's file, which spares nine tenths of the download.
+# Only this many bytes are needed, because the convolutions are the first tensors in the file. That avoids
+# nine tenths of the download.
 LENGTH = 58_858_752
 SHA256 = "d649de3c8126095cbd4ddf98051ee4c6eb54127548e4623473d5a202c46418fe"
 TORCHVISION_INDICES = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)
@@ -28,11 +29,14 @@ REMEDY = (
 
 
 class WeightsUnavailable(Exception):
-    """The ImageNet layers cannot be had. The message says how to mend that."""
+    """The ImageNet weights cannot be obtained. The message says how to fix that."""
 
 
 def ensure_imagenet(cache_dir: Path, source_dir: Path | None = None) -> Path:
-    """The verified, cached file. It is copied from `source_dir` if that is given, or else downloaded."""
+    """Return the path of the verified, cached weights, fetching them first if necessary.
+
+    They are copied from `source_dir` if it is given, and downloaded otherwise.
+    """
     cached = cache_dir / CACHED_FILE
     try:
         cache_dir.mkdir(parents=True, exist_ok=True)
@@ -41,7 +45,9 @@ def ensure_imagenet(cache_dir: Path, source_dir: Path | None = None) -> Path:
                 return cached
             data = _download() if source_dir is None else _copy(source_dir)
             if not _intact(data):
-                raise WeightsUnavailable(f"The ImageNet weights are damaged or another model's. {REMEDY}")
+                raise WeightsUnavailable(
+                    f"The ImageNet weights are damaged or belong to another model. {REMEDY}"
+                )
             partial = cached.with_suffix(".partial")
             partial.write_bytes(data)
             partial.replace(cached)
@@ -83,12 +89,12 @@ def _copy(folder: Path) -> bytes:
 
 
 def _download() -> bytes:
-    from huggingface_hub import HfFileSystem  # Slow to import, and needed once.
+    from huggingface_hub import HfFileSystem  # Imported here because it is slow and rarely needed.
 
     try:
         with HfFileSystem().open(f"{REPOSITORY}@{REVISION}/{HUB_FILE}", "rb", block_size=8 * CHUNK) as file:
             return _read_convolutions(file)
-    except Exception as error:  # The hub's client lets its HTTP library's errors through.
+    except Exception as error:  # The client does not wrap the errors of its HTTP library.
         cause = type(error).__name__
         raise WeightsUnavailable(
             f"The ImageNet weights could not be downloaded ({cause}). {REMEDY}"

@@ -1,4 +1,7 @@
-"""The process in which `isolation.py` runs a model. It limits itself before it imports anything large."""
+"""The child process in which `isolation.py` runs a model.
+
+It sets its resource limits before it imports any large library.
+"""
 
 import ctypes
 import os
@@ -29,10 +32,13 @@ class Reply(IntEnum):
 
 
 def restrain(memory_bytes: int, idle_priority: bool) -> None:
-    """Give up all that the active model might need: the cores, and the memory when it runs short."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the parent too, which decides.
+    """Limit this process's memory and priority, so that it does not compete with the active model.
+
+    On Linux it also becomes the first process to be killed if the machine runs out of memory.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Leave Ctrl-C for the parent process to handle.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would hold a patient's image.
-    with suppress(ValueError):  # The system's own limit is lower.
+    with suppress(ValueError):  # Raised if the system's limit is already lower.
         resource.setrlimit(resource.RLIMIT_DATA, (memory_bytes, memory_bytes))
     if idle_priority:
         os.nice(19)

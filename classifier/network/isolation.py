@@ -1,7 +1,7 @@
-"""Runs a model in a child process, so that its hanging, crashing or using all memory harms nothing else.
+"""Runs a model in a child process, so that a hang, crash or memory leak cannot affect the worker.
 
-The child is given bytes and returns scores. It has no Django, no database connection and none of the site's
-environment variables. `isolated_child.py` is its side.
+The child receives bytes and returns scores. It does not load Django, and has no database connection and none
+of the site's environment variables. The child's code is in `isolated_child.py`.
 """
 
 import os
@@ -35,7 +35,7 @@ class ModelFailed(Exception):
 
 
 class ModelDied(ModelFailed):
-    """Its process ended, perhaps because something else killed it."""
+    """The model's process ended unexpectedly, perhaps because something else killed it."""
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class Allowance:
 
 
 class IsolatedModel:
-    """A model's process. Linux ends it when the thread that created it ends."""
+    """A model that runs in a child process. On Linux, the child dies when the thread that created it ends."""
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance = allowance
@@ -73,7 +73,7 @@ class IsolatedModel:
         self._ask(loader, max(SHORTEST_LOADING_SECONDS, self._allowance.seconds))
 
     def score(self, data: bytes, limits: Limits, is_stored_picture: bool = False) -> Outcome:
-        """Decode and score an image. Raise `Unreadable` if the fault is the file's."""
+        """Decode and score an image. Raise `Unreadable` if the file cannot be decoded."""
         return self._ask((data, limits, is_stored_picture), self._allowance.seconds)
 
     def kill(self) -> None:
@@ -114,12 +114,15 @@ class IsolatedModel:
             limit = describe_bytes(self._allowance.memory_bytes)
             raise ModelFailed(f"The model needed more memory than the limit of {limit}.")
         if reply == Reply.FAILED:
-            # The runtime quotes names from the graph, which can hold characters that a database refuses.
+            # The message may quote names from the graph, so remove characters that a database would reject.
             raise ModelFailed("".join(c if c.isprintable() else " " for c in value[:LONGEST_REASON]).strip())
         return value
 
     def _clock(self) -> float:
-        """Return the time without the child's waits for a core, since a busy machine is not its fault."""
+        """Return a monotonic time that excludes the time the child has spent waiting for a CPU core.
+
+        This keeps a model from timing out only because the machine is busy.
+        """
         with suppress(OSError):
             waited_ns = Path(f"/proc/{self._process.pid}/schedstat").read_text().split()[1]
             return time.monotonic() - int(waited_ns) / 1e9

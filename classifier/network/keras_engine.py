@@ -1,4 +1,4 @@
-"""VGG16's convolutions in Keras, in batches: the GPU worker's engine."""
+"""Runs VGG16's convolutions in batches with Keras. GPU workers use this engine."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,8 @@ class KerasEngine:
         maps: list[Floats] = []
         for start in range(0, len(inputs), self.batch_size):
             pictures = inputs[start : start + self.batch_size]
-            # One batch shape means one compilation and one choice of kernels, whatever a film comes with.
+            # Pad every batch to the same size. The model is then compiled only once, and an image is computed
+            # by the same kernels whatever else is in its batch.
             batch = np.zeros((self.batch_size, SIZE, SIZE, 3), np.uint8)
             batch[: len(pictures)] = pictures
             with keras.device(self._device):

@@ -1,4 +1,7 @@
-"""The Keras networks, built in code and given plain arrays: no saved model is ever deserialised."""
+"""Builds the Keras networks in code and loads their weights from plain arrays.
+
+Saved Keras models are never deserialised.
+"""
 
 import keras
 
@@ -9,7 +12,10 @@ from classifier.network.vgg import PIXEL_DEVIATION, PIXEL_MEAN, Convolution, Wei
 
 
 def has_gpu() -> bool:
-    """Whether Keras's backend can use one. TensorFlow without CUDA would only log that it cannot."""
+    """Return whether Keras's backend can use a GPU.
+
+    This must be checked, because TensorFlow without CUDA only logs a message and uses the CPU.
+    """
     if keras.backend.backend() == "jax":
         import jax
 
@@ -20,7 +26,7 @@ def has_gpu() -> bool:
 
 
 def vgg16(weights: Weights) -> keras.Model:
-    """From uint8 channels to the last convolution's maps."""
+    """Build a model that maps uint8 images to the feature maps of VGG16's last convolution."""
     scale, offset = 1 / PIXEL_DEVIATION, -PIXEL_MEAN / PIXEL_DEVIATION
     start = [
         keras.Input((SIZE, SIZE, 3), dtype="uint8"),
@@ -32,7 +38,10 @@ def vgg16(weights: Weights) -> keras.Model:
 
 
 def later_blocks(weights: Weights, shape: tuple[int, ...], step: float, dtype: str) -> keras.Model:
-    """From the earlier blocks' pooled maps, in uint8 steps of `step`, to features in zones."""
+    """Build a model of VGG16's later blocks, which outputs features that are pooled in zones.
+
+    Its input is the pooled output of the earlier blocks, quantised to uint8 in units of `step`.
+    """
     model = keras.Sequential(
         [
             keras.Input(shape, dtype="uint8"),
@@ -48,7 +57,7 @@ def later_blocks(weights: Weights, shape: tuple[int, ...], step: float, dtype: s
 
 
 def dense_layers(features: int, dropout: float = 0.0) -> keras.Model:
-    """From features to logits."""
+    """Build the dense head, which maps features to class logits."""
     layers = [keras.Input((features,))]
     for name, units in HIDDEN_LAYERS.items():
         layers += [keras.layers.Dense(units, activation="relu", name=name), keras.layers.Dropout(dropout)]
@@ -62,7 +71,7 @@ def set_weights(model: keras.Model, weights: Weights) -> None:
 
 
 def trained_weights(model: keras.Model) -> Weights:
-    """The layers that training could change, and so the only ones that a bundle may hold."""
+    """Return the weights of the trainable layers, which are the only ones that a bundle may hold."""
     return {
         f"{layer.name}/{part}": tensor
         for layer in model.layers
@@ -80,7 +89,7 @@ def _blocks(weights: Weights, dtype: str) -> list[keras.Layer]:
 
 
 def _convolution(layer: Convolution, dtype: str) -> keras.layers.Conv2D:
-    # Drawing millions of random numbers, only to overwrite them, is slow.
+    # Start from zeros, because generating millions of random weights that will be overwritten is slow.
     return keras.layers.Conv2D(
         layer.filters,
         3,

@@ -22,7 +22,11 @@ Deviation = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class _Table(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
-    """Defaults are left out of the checksum, so that adding an optional key renames no installed model."""
+    """The base class for a table in `model.toml`.
+
+    Default values are left out of the checksum, so adding an optional key does not change the identity of
+    installed models.
+    """
 
 
 class Input(_Table, frozen=True):
@@ -79,7 +83,10 @@ class Output(_Table, frozen=True):
         return {code: index for index, code in enumerate(self.codes) if code}
 
     def by_finding(self, key: str, numbers: list[float]) -> dict[str, float]:
-        """Return these numbers, of which there is one per output, for the outputs that are not skipped."""
+        """Map each finding's code to its number, given one number per output.
+
+        Skipped outputs are left out.
+        """
         if len(numbers) != len(self.findings):
             raise ValueError(
                 f"`{key}` has {len(numbers)} numbers, but `findings` has {len(self.findings)} entries. "
@@ -127,7 +134,7 @@ def read_package(folder: Path) -> Package:
     return Package(
         name=name,
         checksum=hashlib.sha256(decisive).hexdigest(),
-        # The sample is not kept, because it may be a patient's image that erasure could not find.
+        # The sample image is not stored, because it may be a patient's, and erasure could not find it.
         file_names=[GRAPH, DESCRIPTION],
         thresholds=output.by_finding("thresholds", output.thresholds),
         manifest=msgspec.json.decode(decisive),

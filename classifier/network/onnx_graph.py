@@ -1,4 +1,4 @@
-"""Builds ONNX Runtime sessions in code, so that a bundle holds numbers and never a graph."""
+"""Builds ONNX Runtime sessions in code, so that a bundle only needs to hold weights and never a graph."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -30,10 +30,13 @@ class Graph:
         return output
 
     def convolve(self, value: str, kernel: NDArray[Any], bias: NDArray[Any], stride: int = 1) -> str:
-        """Keras's Conv2D with "same" padding, from a kernel in Keras's layout."""
+        """Add a convolution that matches Keras's Conv2D with "same" padding.
+
+        The kernel is in Keras's layout.
+        """
         kernel = kernel.transpose(3, 2, 0, 1)
         reach = kernel.shape[-1] // 2
-        # With a stride of 2 on an even size, Keras pads only after the picture.
+        # With a stride of 2 and an even size, Keras pads only the bottom and right edges.
         before = reach if stride == 1 else 0
         return self.add("Conv", value, kernel, bias, strides=[stride] * 2, pads=[before] * 2 + [reach] * 2)
 
@@ -45,7 +48,7 @@ class Graph:
         )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
-        # Otherwise idle threads spin on, and take the cores from decoding and from the web server.
+        # Stop idle threads from busy-waiting, which would take CPU time from decoding and the web server.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(model.SerializeToString(), options, ["CPUExecutionProvider"])
 

@@ -1,4 +1,4 @@
-"""Runs somebody else's ONNX graph on an image. Only the child process of `isolation.py` imports this."""
+"""Runs a third-party ONNX model on an image. Only the child process of `isolation.py` imports this."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ ROUNDING = 1e-3
 
 
 class OnnxModel:
-    """A loaded graph. Creating one raises `BadModel` if its description does not fit it."""
+    """A loaded ONNX model. The constructor raises `BadModel` if `model.toml` does not match the graph."""
 
     def __init__(self, folder: Path) -> None:
         described = read_description(folder)
@@ -79,7 +79,7 @@ def _resized(image: Image.Image, described: Input) -> Image.Image:
 
 
 def _activated(given: NDArray[np.float64], activation: str) -> NDArray[np.float64]:
-    # An infinite logit is an overflow, and must not pass for a confident 0 or 1.
+    # An infinite logit means an overflow. Make it NaN, so that it is not mistaken for a confident 0 or 1.
     given = np.where(np.isfinite(given), given, np.nan)
     if activation == "softmax":
         return np.exp(given - np.logaddexp.reduce(given))
@@ -93,7 +93,7 @@ def _session_of(data: bytes) -> onnxruntime.InferenceSession:
     _refuse_external_data(data)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
-    # Without its arena, the runtime gives memory back between images.
+    # Turn off the memory arena, so that the runtime releases memory between images.
     options.enable_cpu_mem_arena = False
     options.add_session_config_entry("session.load_model_format", "ONNX")
     try:
@@ -103,7 +103,10 @@ def _session_of(data: bytes) -> onnxruntime.InferenceSession:
 
 
 def _refuse_external_data(data: bytes) -> None:
-    """Look at every tensor in the file, wherever it is nested, since one can name any file on the machine."""
+    """Raise `BadModel` if any tensor, however deeply nested, is stored in an external file.
+
+    Such a tensor could make the runtime read any file on the machine.
+    """
     try:
         pending: list[Message] = [onnx.ModelProto.FromString(data)]
     except DecodeError as error:

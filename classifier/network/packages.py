@@ -1,4 +1,7 @@
-"""A model's folder, as every kind of model that runs here describes it. Safe to import in the web process."""
+"""Describes an installable model's folder in a form that is common to all kinds of model.
+
+This module is safe to import in the web process.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -24,13 +27,14 @@ class Package:
 
     name: str
     checksum: str
-    """A SHA-256 of everything that decides its results."""
+    """A SHA-256 of everything that affects the model's results."""
     file_names: Sequence[str]
     """The files that are kept in storage."""
     thresholds: Mapping[str, float]
-    """The score from which each finding is called present, by its code."""
+    """Maps each finding's code to the score at or above which the finding is reported as present."""
     manifest: Mapping[str, Any] = field(default_factory=dict)
     sample: Sample | None = None
     is_name_readable: bool = True
     default_threshold: float = 0.5
-    """The probability above which a three-class model calls pneumonia, if `thresholds` has none for that."""
+    """The probability above which a three-class model predicts pneumonia, if `thresholds` does not set one.
+    """

@@ -1,4 +1,4 @@
-"""What scoring an image gives. Safe to import in the web process."""
+"""The types of result that scoring returns. This module is safe to import in the web process."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from classifier.imaging.radiograph import Radiograph
 
 @dataclass(frozen=True)
 class Held:
-    """The film seems to be no frontal chest radiograph, so it gets no label."""
+    """The result for an image that does not seem to be a frontal chest X-ray, and so was not scored."""
 
     reason: str
 
@@ -19,22 +19,25 @@ class Held:
 @dataclass(frozen=True, eq=False)
 class Score:
     probabilities: tuple[float, float, float]
-    """Calibrated, in the order of `LABELS`."""
+    """The calibrated probabilities, in the order of `LABELS`."""
     label: str
     uncertain: bool
     doubt: str
     """Why the result is uncertain, or an empty string."""
     heat_map: NDArray[np.float32] | None
-    """Where the evidence for pneumonia of either kind lies. Its peak is `Calibration.evidence`."""
+    """A map of the evidence for pneumonia of either kind. Its maximum is `Calibration.evidence`."""
     heat_box: tuple[float, float, float, float]
-    """What the heat map covers: left, top, right and bottom, as fractions of the original film."""
+    """The area that the heat map covers: left, top, right and bottom, as fractions of the original image."""
     outline: list[list[tuple[float, float]]]
-    """A polygon a lung, of (x, y) as fractions of the original film. Empty without a segmenter."""
+    """One polygon per lung, in fractions of the original image. Empty if the model has no segmenter."""
     network_input: NDArray[np.uint8]
     features: NDArray[np.float32]
-    """The head's input."""
+    """The features that were passed to the dense head."""
     strangeness: float | None
-    """Above 1, the film is unlike the model's training films. None if the bundle cannot tell."""
+    """The out-of-distribution score, or None if the bundle does not provide one.
+
+    A score above 1 means that the image is unlike the model's training images.
+    """
 
 
 @dataclass(frozen=True, eq=False)

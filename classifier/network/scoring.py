@@ -1,4 +1,4 @@
-"""The one scoring function, shared by the worker, `predict`, `evaluate` and calibration."""
+"""Scores images. The worker, calibration, and the `predict` and `evaluate` commands all use this module."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -25,8 +25,8 @@ from classifier.network.vgg import Floats, Weights
 
 __all__ = ["NoEngine", "Scorer", "vgg16_weights"]
 
-UNFAMILIAR = "The film is unlike those that the model learnt from."
-RELEASED = "The film was held as unsuitable, and the model may never have learnt from one like it."
+UNFAMILIAR = "This image is unlike those that the model was trained on."
+RELEASED = "This image was held as unsuitable, and the model may not have been trained on any like it."
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,8 @@ class Scorer:
         self._calibration = Calibration(**manifest["calibration"])
         looks = bundle.weights("familiarity")
         self._familiarity = Familiarity(looks) if looks else None
-        # A GPU would wait on one core's preprocessing. OpenCV and ONNX Runtime release the GIL.
+        # Preprocess batches in parallel, so that a GPU is not kept waiting. Threads are enough, because
+        # OpenCV and ONNX Runtime release the GIL.
         self._map = ThreadPoolExecutor(cpu_count()).map if engine.batch_size > 1 else map
 
     @classmethod
@@ -68,14 +69,17 @@ class Scorer:
         engine: EngineName | None = None,
         threads: int | None = None,
     ) -> "Scorer":
-        """A warmed scorer. `imagenet` is from `ensure_imagenet`, and `threads` limits a CPU's engine."""
+        """Return a scorer that has been warmed up on a blank image.
+
+        `imagenet` is the path from `ensure_imagenet`, and `threads` limits the threads of a CPU engine.
+        """
         weights = vgg16_weights(bundle, imagenet)
         scorer = cls(bundle, load_engine(weights, bundle.manifest["int8"], device, engine, threads))
         scorer.score([ScoringInput(np.zeros((SIZE, SIZE), np.uint8), released=True)])
         return scorer
 
     def score(self, films: Sequence[ScoringInput]) -> list[Score | Held]:
-        """Holds or scores each film."""
+        """Return a `Score` for each image, or `Held` if it does not seem to be a frontal chest X-ray."""
         prepared = list(self._map(self._prepare, films))
         maps = iter(self._engine.maps([each.channels for each in prepared if isinstance(each, _Prepared)]))
         return [each if isinstance(each, Held) else self._conclude(each, next(maps)) for each in prepared]
@@ -113,7 +117,7 @@ class Scorer:
         doubt = film.doubt or (UNFAMILIAR if strangeness and strangeness > 1 else "")
         doubt = doubt or self._calibration.doubt((normal, pneumonia, covid19))
         if self.segmenter:
-            # VGG16 saw only black outside the lungs, so nothing on the film there was evidence.
+            # Mask the heat map to the lungs, because everything outside them was blacked out for VGG16.
             shown = shrink((film.channels[..., 0] > 0) * np.uint8(255), len(maps))
             maps = maps * np.divide(shown[..., None], 255, dtype=np.float32)
         start, end = out_of_frame([film.box[:2], film.box[2:]], film.frame)
@@ -122,7 +126,7 @@ class Scorer:
             label=label,
             uncertain=bool(doubt),
             doubt=doubt,
-            # Without this scaling, the faintest trace on a clear image would glow like a consolidation.
+            # Scale by the evidence, so that a clear image does not get as bright a heat map as pneumonia.
             heat_map=self._head.grad_cam(maps, features) * np.float32(evidence),
             heat_box=(*start, *end),
             outline=[out_of_frame(lung, film.frame) for lung in film.outline],

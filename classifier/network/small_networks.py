@@ -1,7 +1,9 @@
-"""The two small networks that see a film before VGG16 does: the gate and the lung segmenter.
+"""The two small networks that run before VGG16: the gate and the lung segmenter.
 
-Each architecture is written once, against `Layers`. Training builds it in Keras, and every worker runs it
-on ONNX Runtime, so CPU and GPU workers hold the same films and draw the same outlines.
+The gate detects images that are not frontal chest X-rays, so that they can be held and not scored.
+
+Each architecture is written once, against the `Layers` protocol. Training builds it in Keras, and every
+worker runs it on ONNX Runtime, so CPU and GPU workers hold the same images and draw the same outlines.
 """
 
 from collections.abc import Callable
@@ -21,34 +23,34 @@ MASK_SIZE = INPUT_SIZE // 2
 CHEST = "chest"
 HOLD_REASONS = {
     "limb": "This looks like a limb or another part of the body, not a chest.",
-    "lateral": "This looks like a side view. Only frontal chest films can be scored.",
+    "lateral": "This looks like a side view. Only frontal chest X-rays can be scored.",
     "ct": "This looks like a CT slice, not a radiograph.",
     "negative": "This looks like a negative, with dark bones and white lungs.",
-    "turned": "This looks like a film on its side or upside down.",
-    "picture": "This looks like a photograph, a document or another picture, not a chest radiograph.",
+    "turned": "This looks like an X-ray on its side or upside down.",
+    "picture": "This looks like a photograph, a document or another image, not a chest X-ray.",
 }
 KINDS = (CHEST, *HOLD_REASONS)
 
 
 class Layers(Protocol):
     def convolve(self, name: str, value: Any, filters: int, stride: int = 1) -> Any:
-        """3x3, then ReLU."""
+        """Add a 3x3 convolution followed by ReLU."""
 
     def project(self, name: str, value: Any, filters: int) -> Any:
-        """1x1 and linear."""
+        """Add a 1x1 convolution with no activation."""
 
     def join(self, coarse: Any, fine: Any) -> Any:
-        """Double the size of `coarse`, and stack it on `fine`."""
+        """Upsample `coarse` to twice its size, and concatenate its channels with those of `fine`."""
 
     def average(self, value: Any) -> Any:
-        """Each filter's mean, as a picture of one pixel."""
+        """Add global average pooling, which gives a 1x1 output per filter."""
 
 
 Architecture = Callable[[Layers, Any], Any]
 
 
 def segmenter(layers: Layers, picture: Any) -> Any:
-    """A U-Net, which gives lung logits at half its input's size."""
+    """Build a U-Net that outputs lung logits at half the size of its input."""
     widths = (16, 32, 48, 64, 96)
     *skipped, value = _encode(layers, picture, widths)
     for level in reversed(range(len(skipped))):
@@ -57,7 +59,7 @@ def segmenter(layers: Layers, picture: Any) -> Any:
 
 
 def gate(layers: Layers, picture: Any) -> Any:
-    """Logits of `KINDS`."""
+    """Build a classifier that outputs one logit for each of `KINDS`."""
     value = _encode(layers, picture, (16, 32, 64, 96, 128))[-1]
     return layers.project("kinds", layers.average(value), len(KINDS))
 
@@ -80,7 +82,7 @@ class OnnxNetwork:
     def __init__(self, architecture: Architecture, weights: Weights) -> None:
         self._weights = weights
         self._graph = Graph(np.float32, (1, 1, INPUT_SIZE, INPUT_SIZE))
-        # Too small to gain from more threads.
+        # These networks are too small to benefit from more than one thread.
         self._session = self._graph.session([architecture(self, Graph.INPUT)], threads=1)
 
     def __call__(self, picture: Grey) -> Floats:
@@ -125,7 +127,7 @@ class Gate:
         return dict(zip(KINDS, softmax(self._network(picture)).tolist(), strict=True))
 
     def hold_reason(self, picture: Grey) -> str:
-        """Why the film should be held, or an empty string."""
+        """Return why the image should be held, or an empty string if it looks like a frontal chest X-ray."""
         probabilities = self.probabilities(picture)
         if probabilities[CHEST] >= self._hold_below:
             return ""

@@ -9,11 +9,15 @@ Floats = NDArray[np.float32]
 Weights = dict[str, Floats]
 """Tensors named "<layer>/kernel" and "<layer>/bias", in Keras's layout."""
 
-# torchvision's scaling, in grey levels. Keras's own `preprocess_input` is wrong for these weights.
+# These weights need torchvision's normalisation, given here on a 0-255 scale. Keras's own `preprocess_input`
+# would be wrong for them.
 PIXEL_MEAN = 255 * np.array([0.485, 0.456, 0.406], np.float32)
 PIXEL_DEVIATION = 255 * np.array([0.229, 0.224, 0.225], np.float32)
 FILTERS = 512
-"""Of the last convolution. The fifth pooling belongs to the head, so heat maps keep 14 by 14 cells."""
+"""The number of filters in the last convolution.
+
+Engines stop before the fifth pooling layer, which the head applies, so that heat maps have 14x14 cells.
+"""
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,10 @@ CONVOLUTIONS = tuple(
 
 
 def layers_in(weights: Weights) -> list[Convolution]:
-    """An engine runs as many convolutions as it is given: all to score, three blocks to train the rest."""
+    """Return the convolutions that `weights` has tensors for, which are the ones that an engine runs.
+
+    Scoring passes all of them. Training passes the first three blocks, and trains the rest on their output.
+    """
     return [layer for layer in CONVOLUTIONS if f"{layer.name}/kernel" in weights]
 
 

@@ -1,4 +1,4 @@
-"""The confusion matrix and Cohen's kappa, on class indices."""
+"""Computes confusion matrices and Cohen's kappa from arrays of class indices."""
 
 from math import sqrt
 
@@ -19,7 +19,7 @@ from classifier.stats.intervals import (
 def confusion_matrix(
     confirmed: ArrayLike, predicted: ArrayLike, classes: int = len(LABELS)
 ) -> NDArray[np.intp]:
-    """Rows are confirmed, columns predicted."""
+    """Return the confusion matrix, with confirmed classes as rows and predicted classes as columns."""
     cells = np.asarray(confirmed, dtype=np.intp) * classes + np.asarray(predicted, dtype=np.intp)
     return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
 
@@ -52,12 +52,16 @@ class _Kappa:
 
 
 def kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
-    """Undefined without films, or when both raters use one and the same class throughout."""
+    """Return Cohen's kappa between two raters, with its 95% interval.
+
+    It is undefined if there are no images, or if both raters give every image the same class.
+    """
     fit = _Kappa(first, second)
     if not fit.defined:
         return Estimate(n=fit.films)
     numbers = patient_numbers(patients, fit.films)
-    # The interval is found on the scale of agreement, so that it has width even when none disagree.
+    # Compute the interval for raw agreement and then convert it to kappa, so that it is not of zero width
+    # when the raters always agree.
     variance = variance_of_mean(fit.influence(), numbers) * (1 - fit.chance) ** 2
     low, high = wilson(fit.observed, effective_films(fit.observed, variance, numbers))
     return Estimate(fit.value, fit.beyond_chance(low), fit.beyond_chance(high), fit.films)
@@ -66,7 +70,7 @@ def kappa(first: ArrayLike, second: ArrayLike, patients: ArrayLike | None = None
 def kappa_gain(
     confirmed: ArrayLike, before: ArrayLike, after: ArrayLike, patients: ArrayLike | None = None
 ) -> Estimate:
-    """How much higher `after`'s kappa is than `before`'s, paired on the same films."""
+    """Return the kappa of `after` minus that of `before`, with a paired interval for the same images."""
     old, new = _Kappa(confirmed, before), _Kappa(confirmed, after)
     if not (old.defined and new.defined):
         return Estimate(n=old.films)

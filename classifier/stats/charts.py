@@ -1,4 +1,4 @@
-"""Plots as SVG data URIs, which a page can show and a frozen report can keep."""
+"""Draws charts as SVG data URIs, which can be shown on a page or embedded in a saved report."""
 
 import base64
 import io
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SQUARE = (4.6, 4.1)
 WIDE = (9.2, 3.2)
-# So that colour is not all that tells the lines apart.
+# Lines also differ in dashes and markers, so that they can be told apart without colour.
 DASHES = ("-", "--", "-.", ":")
 MARKERS = "osD^"
 LONGEST_NAME = 44
@@ -41,7 +41,7 @@ PAPER = Theme("#222b36", "#d9dee5", "#1761b0", ("#117a62", "#9a6400", "#8a3cb0")
 
 
 def _chart(theme: Theme, size: tuple[float, float], draw: Callable[["Axes"], None]) -> str:
-    import matplotlib  # slow to import, and most pages have no chart
+    import matplotlib  # Imported here because it is slow, and most pages have no chart.
     from matplotlib.figure import Figure
 
     colours = ("text.color", "axes.labelcolor", "xtick.color", "ytick.color")
@@ -97,9 +97,10 @@ def roc(curves: Mapping[str, Roc], theme: Theme) -> str:
 def rocs(
     models: Mapping[str, Roc | None], theme: Theme, points: Mapping[str, tuple[float, float]] | None = None
 ) -> str:
-    """Draw several models' curves for one target.
+    """Draw the ROC curves of several models for one finding.
 
-    `points` has the sensitivity and specificity at a model's own threshold, with or without a curve.
+    `points` maps a model's name to its sensitivity and specificity at its own threshold. A point is drawn
+    even if the model has no curve.
     """
 
     def draw(axes: "Axes") -> None:
@@ -129,14 +130,14 @@ def _shortened(name: str) -> str:
 
 def calibration(bins: Sequence[CalibrationBin], theme: Theme) -> str:
     def draw(axes: "Axes") -> None:
-        _unit_square(axes, theme, "The model's confidence", "Share right")
+        _unit_square(axes, theme, "The model's confidence", "Proportion correct")
         _with_intervals(axes, theme, [(each.confidence, each.right) for each in bins])
 
     return _chart(theme, SQUARE, draw)
 
 
 def period_axis(periods: Sequence[str]) -> list[str]:
-    """Every month ("2021-05") or year from the first of these to the last, so that gaps show as gaps."""
+    """Return every month ("2021-05") or year from the earliest period to the latest, including empty ones."""
     if not periods:
         return []
     unit = np.array(sorted(periods), "datetime64")

@@ -1,4 +1,4 @@
-"""Whether a fact that is not in the lungs, such as the device, gives the label away."""
+"""Tests for confounding: whether something other than the lungs, such as the device, predicts the label."""
 
 from dataclasses import dataclass
 from math import erfc, exp, lgamma, log, sqrt
@@ -13,7 +13,7 @@ SIGNIFICANCE = 0.01
 @dataclass(frozen=True)
 class Association:
     strength: float
-    """Cramér's V with Bergsma's correction: 0 when unrelated, 1 when one decides the other."""
+    """Cramér's V with Bergsma's correction: 0 if unrelated, and 1 if one variable determines the other."""
     p_value: float
     patients: int
 
@@ -23,7 +23,10 @@ class Association:
 
 
 def association(groups: ArrayLike, confirmed: ArrayLike, patients: ArrayLike) -> Association:
-    """Counts each patient's first film only, since repeat films would pass for evidence."""
+    """Measure the association between a grouping, such as the device, and the confirmed label.
+
+    Only each patient's first image is counted, because repeat images are not independent evidence.
+    """
     first = np.unique(np.asarray(patients), return_index=True)[1]
     group_names, group = np.unique(np.asarray(groups)[first], return_inverse=True)
     label_names, label = np.unique(np.asarray(confirmed)[first], return_inverse=True)
@@ -40,7 +43,10 @@ def association(groups: ArrayLike, confirmed: ArrayLike, patients: ArrayLike) ->
 
 
 def chi_square_tail(value: float, freedom: int) -> float:
-    """By its finite series, since SciPy would add 150 MB to an installation for this."""
+    """Return the upper tail probability of the chi-squared distribution.
+
+    It is computed from a finite series, because depending on SciPy would add 150 MB to an installation.
+    """
     if (half := value / 2) <= 0:
         return 1.0
     powers = np.arange(freedom / 2 - 1, -0.5, -1)

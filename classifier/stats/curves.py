@@ -1,4 +1,4 @@
-"""Figures that use the probabilities and not only the label."""
+"""Statistics that use a model's scores and not only its labels: ROC curves, calibration and thresholds."""
 
 from dataclasses import dataclass
 from math import ceil
@@ -30,7 +30,7 @@ class CalibrationBin:
 
 @dataclass(frozen=True)
 class Threshold:
-    """What calling every film at or above `at` positive would give."""
+    """The sensitivity and specificity when every score at or above `at` counts as positive."""
 
     at: float
     sensitivity: Estimate
@@ -38,7 +38,7 @@ class Threshold:
 
 
 def auc_and_influence(present: NDArray[np.bool_], scores: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-    """Both classes must be there."""
+    """Return the AUC and each image's influence on it. There must be both positive and negative images."""
     positives, films = int(present.sum()), len(present)
     rank = np.unique(np.asarray(scores, float), return_inverse=True)[1]
 
@@ -46,20 +46,24 @@ def auc_and_influence(present: NDArray[np.bool_], scores: ArrayLike) -> tuple[fl
         counts = np.bincount(rank, weights=among)
         return (counts.cumsum() - counts / 2)[rank] / counts.sum()
 
-    # For each film, the share of its pairs with the other class that are in the right order.
+    # For each image, the fraction of images of the other class that it is correctly ranked against.
     placed = np.where(present, share_below(~present), 1 - share_below(present))
     value = float(placed[present].mean())
     return value, (placed - value) * films / np.where(present, positives, films - positives)
 
 
 def auc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None) -> Estimate:
-    """With DeLong's variance, taken between patients as Obuchowski (1997) does."""
+    """Return the AUC with its 95% interval.
+
+    The variance is DeLong's, adjusted for several images per patient as in Obuchowski (1997).
+    """
     present = np.asarray(present, bool)
     if (films := len(present)) == 0 or present.all() or not present.any():
         return Estimate(n=films)
     (value, influence), numbers = auc_and_influence(present, scores), patient_numbers(patients, films)
     variance = variance_of_mean(influence, numbers)
-    if variance < 1e-15:  # With no spread to learn from, the smaller class is all the evidence.
+    # The variance is zero, so use the number of patients in the smaller class as the sample size.
+    if variance < 1e-15:
         effective: float = min(len(np.unique(numbers[side])) for side in (present, ~present))
     else:
         effective = value * (1 - value) / variance
@@ -74,7 +78,7 @@ def roc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None
     rank = np.unique(-np.asarray(scores, float), return_inverse=True)[1]
     found = np.r_[0, np.bincount(rank, weights=present).cumsum()] / positives
     false = np.r_[0, np.bincount(rank, weights=~present).cumsum()] / negatives
-    # Thinned evenly along the curve for drawing; the area uses every point.
+    # Keep only evenly spaced points for drawing. The AUC is computed from all of them.
     kept = np.unique(np.r_[np.searchsorted(found + false, np.linspace(0, 2, ROC_POINTS)), len(found) - 1])
     area = auc(present, scores, patients)
     return Roc(area.value, area, positives, negatives, false[kept].tolist(), found[kept].tolist())
@@ -83,7 +87,7 @@ def roc(present: ArrayLike, scores: ArrayLike, patients: ArrayLike | None = None
 def calibration(
     probabilities: ArrayLike, confirmed: ArrayLike, patients: ArrayLike | None = None
 ) -> list[CalibrationBin]:
-    """How often the likeliest class was right, in equal-width bins of its probability."""
+    """Return how often the most probable class was correct, in equal-width bins of its probability."""
     probabilities = np.asarray(probabilities, float)
     if not len(probabilities):
         return []
@@ -96,7 +100,7 @@ def calibration(
 
 
 def calibration_error(probabilities: ArrayLike, confirmed: ArrayLike) -> float | None:
-    """The expected calibration error: the mean gap between confidence and accuracy."""
+    """Return the expected calibration error, which is the mean gap between confidence and accuracy."""
     bins = calibration(probabilities, confirmed)
     if not bins:
         return None
@@ -124,7 +128,7 @@ def at_sensitivity(
 
 
 def predictive_values(threshold: Threshold, prevalence: float) -> tuple[float | None, float | None]:
-    """The positive and the negative predictive value at a prevalence."""
+    """Return the positive and negative predictive values at the given prevalence."""
     sensitivity, specificity = threshold.sensitivity.value, threshold.specificity.value
     if sensitivity is None or specificity is None:
         return None, None

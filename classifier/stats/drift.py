@@ -1,6 +1,6 @@
-"""Whether a run of films changed at some point: in how they look to the model, or in some share of them.
+"""Detects a change point in a sequence of images, either in their features or in how often a flag is set.
 
-The marks are strict, since every device is looked at again after every few films, all year.
+The significance level is very strict because every device is tested again after every few images, all year.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,8 @@ FEWEST_FILMS = 20
 NORMAL_FILMS, RECENT_FILMS = 300, 200
 SIGNIFICANCE = 1e-8
 MOST_AXES = 48
-# Smaller changes are left alone however sure they are: a distance between means in spreads, and in shares.
+# Smaller changes are ignored, however significant they are. The first limit is the distance between the mean
+# features in standard deviations, and the second is the difference between two proportions.
 LEAST_DISTANCE, LEAST_DIFFERENCE = 1.5, 0.2
 
 
@@ -30,7 +31,7 @@ class Shift:
 @dataclass(frozen=True)
 class Drift:
     start: int
-    """The place of the first film after the change."""
+    """The index of the first image after the change."""
     looks_different: bool
     shifts: list[Shift]
 
@@ -38,7 +39,11 @@ class Drift:
 def find_drift(
     summaries: NDArray[np.floating], flags: Mapping[str, NDArray[np.floating]], at: int | None = None
 ) -> Drift | None:
-    """Films are in order of time, with NaN for what one lacks. With `at`, only a change there is tried."""
+    """Return the most significant change in a sequence of images, or None if there is none.
+
+    The images must be in time order, with NaN for missing values. If `at` is given, only a change at that
+    index is tested.
+    """
     starts = np.arange(1, len(summaries)) if at is None else np.array([at])
     look, in_shares = (
         _change_of_look(summaries, starts),
@@ -50,21 +55,24 @@ def find_drift(
     shifts = [
         Shift(name, float(np.nanmean(each[:start])), float(np.nanmean(each[start:])))
         for name, each in flags.items()
-        # Once there is a change, a laxer mark says what it consists of.
+        # Once a change is established, a looser significance level picks the flags that changed with it.
         if _change_of_share(each, np.array([start]))[0] < 1e-3
     ]
     return Drift(start, look[0] <= SIGNIFICANCE, shifts)
 
 
 def _splits(known: NDArray[np.bool_], starts: NDArray[np.intp]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """The starts that leave enough known films on both sides, and how many are before each."""
+    """Return the change points with enough known values on both sides, and the count before each."""
     before = known.cumsum()[starts - 1]
     enough = (before >= FEWEST_FILMS) & (known.sum() - before >= FEWEST_FILMS)
     return starts[enough], before[enough]
 
 
 def _change_of_look(summaries: NDArray[np.floating], starts: NDArray[np.intp]) -> tuple[float, int]:
-    """Hotelling's test on the main axes of the summaries' roots, at the likeliest start."""
+    """Return the p-value and index of the most likely change in the images' features.
+
+    This is Hotelling's test on the principal components of the square roots of the feature summaries.
+    """
     known = ~np.isnan(summaries[:, 0])
     starts, before = _splits(known, starts)
     if not len(starts):
@@ -75,7 +83,7 @@ def _change_of_look(summaries: NDArray[np.floating], starts: NDArray[np.intp]) -
     axes = min(MOST_AXES, films // 4, int((spreads > 1e-9).sum()))
     if not axes:
         return 1.0, 0
-    # A few odd films must not pass for a change, so none may lie more than three spreads out.
+    # Clip to three standard deviations, so that a few outliers are not mistaken for a change.
     places = np.clip(places[:, -axes:], -3 / films**0.5, 3 / films**0.5)
     places = np.linalg.qr(places - places.mean(axis=0))[0]
     balance = before * (films - before) / films
@@ -102,7 +110,7 @@ def _change_of_share(flags: NDArray[np.floating], starts: NDArray[np.intp]) -> t
 
 
 def chance_of_split(early_hits: int, early: int, hits: int, films: int) -> float:
-    """Fisher's exact test, in the direction that was seen."""
+    """Return the one-sided p-value of Fisher's exact test, in the direction of the observed difference."""
 
     def log_ways(among: int, chosen: int) -> float:
         return lgamma(among + 1) - lgamma(chosen + 1) - lgamma(among - chosen + 1)

@@ -1,6 +1,6 @@
-"""Decides which falls in a site's or a room's sensitivity or specificity are new, and which are over.
+"""Tracks falls in the sensitivity or specificity of a site or an X-ray room: which are new or have ended.
 
-The two are watched apart, because overall agreement also changes with prevalence.
+The two measures are monitored separately, because overall agreement also changes with prevalence.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 from classifier.stats import falls
 from classifier.stats.falls import Baseline, Flags
 
-# One reported image. `day` is the ordinal of its study date, and `right` says whether the model agreed.
+# One image that has a radiology report. `day` is the ordinal of its study date, and `right` says whether the
+# model agreed with the report.
 OUTCOME = np.dtype(
     [("day", "<i4"), ("case", "<i8"), ("room", "<u4"), ("version", "<i4"), ("positive", "?"), ("right", "?")]
 )
 MOST_WEEKS, MOST_OUTCOMES, MOST_ROOMS = 104, 200_000, 100
-# A fall is not announced if the latest report behind it is this many days older than the site's latest image.
+# No alert is raised for a fall whose latest reported image is more than this many days older than the site's
+# latest image.
 STALE_DAYS = 28
 NO_LIMIT = 2**63 - 1
 
@@ -30,22 +32,23 @@ class Measure(StrEnum):
     SPECIFICITY = "specificity"
 
 
-# The log likelihood ratio that a fall needs. benchmarks/report_alerts.py measures what these give. Negative
-# reports are far more common, so specificity has more chances of a false alert and can afford to be stricter.
+# The log likelihood ratio that is needed to report a fall. benchmarks/report_alerts.py measures the effect of
+# these values. Negative reports are far more common than positive ones, so specificity has more opportunities
+# for a false alert, and enough data for a stricter limit.
 LEAST_EVIDENCE = {Measure.SENSITIVITY: 10.0, Measure.SPECIFICITY: 14.0}
 
 
 class State(Enum):
     OPEN = auto()
     ACCEPTED = auto()
-    """The lower share is the new baseline."""
+    """The lower performance has been accepted as the new baseline."""
     ENDED = auto()
-    """It is over or has been fixed, so its images are no part of any baseline."""
+    """The fall has ended or been fixed, and its images are left out of every baseline."""
 
 
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """A fall that has been announced. `room` is None if it is about the whole site."""
+    """A fall for which an alert has been raised. `room` is None if it affects the whole site."""
 
     measure: Measure
     room: int | None
@@ -70,7 +73,7 @@ class Episode:
         return self.applies_to(outcomes) & self.has_begun(outcomes) & lasts
 
     def spoils(self, outcomes: Outcomes) -> Flags:
-        """Mark the outcomes that can no longer be compared with later ones."""
+        """Return a mask of the outcomes to leave out of future baselines because of this episode."""
         if self.state is State.ACCEPTED:
             return self.applies_to(outcomes) & ~self.has_begun(outcomes)
         return self.covers(outcomes)
@@ -83,27 +86,28 @@ class Review:
 
 
 def review(outcomes: Outcomes, episodes: Sequence[Episode], latest_day: int) -> Review:
-    """Return the falls that are new and the open ones that are over.
+    """Return the new falls, and the open falls that have ended.
 
-    The outcomes are one model version's, in order of study date and then of arrival. `latest_day` is the day
-    of the site's latest image, whether or not that has a report.
+    The outcomes must come from one model version, sorted by study date and then by arrival. `latest_day` is
+    the day of the site's latest image, whether or not that image has a report.
     """
     found = Review([], [])
     for measure in Measure:
         own = outcomes.compress(outcomes["positive"] == (measure is Measure.SENSITIVITY))
         watch = _Watch(measure, own, [each for each in episodes if each.measure is measure], latest_day)
         if over := [each for each in watch.open if watch.is_over(each)]:
-            found.over.extend(over)  # The next review looks for new falls, without these images.
+            # New falls are left to the next review, which will exclude the images of those that ended.
+            found.over.extend(over)
         else:
             found.new.extend(watch.new_falls())
     return found
 
 
 class _Watch:
-    """Reviews one measure.
+    """Looks for new and ended falls in one measure.
 
-    One cause should raise one alert. A room with a fall of its own is therefore left out of the site's
-    results, and a fall in a room is not announced if an open one about the whole site accounts for it.
+    One cause should raise only one alert. A room with its own fall is therefore left out of the site's
+    results, and a fall in a room is not reported if an open site-wide fall already explains it.
     """
 
     def __init__(self, measure: Measure, outcomes: Outcomes, past: list[Episode], latest_day: int) -> None:
@@ -139,7 +143,7 @@ class _Watch:
             yield found
 
     def _rooms(self) -> list[int]:
-        """Return the busiest rooms, or none if the site has only one and is therefore the same thing."""
+        """Return the busiest rooms, or none if there is only one, which the site-wide test covers."""
         codes, sizes = np.unique(self._outcomes["room"], return_counts=True)
         return codes[np.argsort(-sizes)][:MOST_ROOMS].tolist() if len(codes) > 1 or self._apart else []
 

@@ -1,7 +1,7 @@
-"""Tests a sequence of right and wrong results for a fall in the share that is right, and for a recovery.
+"""Detects a fall in the proportion of correct results in a sequence, and a later recovery.
 
-Each possible change point gets a likelihood-ratio test. The share before it is standardised to the mix of
-rooms after it, so that a weekend of portable X-rays does not look like a fall.
+Each candidate change point gets a likelihood-ratio test. The proportion before it is standardised to the mix
+of X-ray rooms after it, so that a weekend of portable X-rays does not look like a fall.
 """
 
 from collections.abc import Mapping
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 
 FEWEST_BEFORE, FEWEST_AFTER, FEWEST_IN_ROOM, MOST_RESULTS = 50, 20, 20, 20_000
 LEAST_FALL = 0.1
-# A fall is over once the share is this close to its baseline.
+# A fall has ended once the proportion correct is this close to its baseline.
 RECOVERED_WITHIN = LEAST_FALL / 2
-# The log likelihood ratio that a recovery needs.
+# The log likelihood ratio that is needed to report a recovery.
 EVIDENCE_OF_RECOVERY = 9.0
 MOST_DIPS = 3
-# The numbers of results after the change points that are tried, in descending order and about 4% apart.
+# The candidate change points, each given as the number of results after it. They are in descending order and
+# about 4% apart.
 _LENGTHS = np.unique(np.geomspace(FEWEST_AFTER, MOST_RESULTS, 180).round().astype(np.intp))[::-1]
 
 Flags = NDArray[np.bool_]
@@ -26,7 +27,7 @@ Rooms = NDArray[np.integer]
 
 @dataclass(frozen=True)
 class Baseline:
-    """The share that was right before a fall: overall, and in each room that was in use."""
+    """The proportion of correct results before a fall, both overall and in each room that was in use."""
 
     overall: float
     by_room: Mapping[int, float]
@@ -71,7 +72,7 @@ class _Splits:
         mix = (counts[-1] - counts[:-1]) / lengths[:, None]
         self.before = (mix * self._shares).sum(axis=1)
         self.after = (hits[-1] - hits[:-1]).sum(axis=1) / lengths
-        # The number of results from which a plain share would be as precise as the standardised one.
+        # The effective sample size: how many results would give an unweighted proportion the same precision.
         effective = 1 / (
             (self._is_known * mix**2 / earlier).sum(axis=1)
             + (~self._is_known * mix).sum(axis=1) ** 2 / self.starts
@@ -100,9 +101,9 @@ def _entropy(shares: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def find_fall(right: Flags, rooms: Rooms, least_evidence: float) -> Fall | None:
-    """Return a fall that lasts to the end of these results, which are in order of time.
+    """Return a fall that continues to the end of these results, or None.
 
-    `least_evidence` is the log likelihood ratio that it needs.
+    The results must be in time order. `least_evidence` is the log likelihood ratio that a fall must reach.
     """
     kept = np.arange(len(right))[-MOST_RESULTS:]
     for _ in range(MOST_DIPS):
@@ -114,14 +115,15 @@ def find_fall(right: Flags, rooms: Rooms, least_evidence: float) -> Fall | None:
         earlier, later = np.split(kept, [splits.starts[at]])
         if (end := find_recovery(right[later], rooms[later], splits.baseline(at))) is None:
             return Fall(int(later[0]), float(splits.before[at]), float(splits.after[at]), splits.baseline(at))
-        kept = np.r_[earlier, later[end:]]  # A dip that is over must not hide a later fall.
+        kept = np.r_[earlier, later[end:]]  # Remove a dip that has ended, since it could hide a later fall.
     return None
 
 
 def find_recovery(right: Flags, rooms: Rooms, baseline: Baseline) -> int | None:
-    """Return the index from which the results since a fall are back at its baseline, or None if they are not.
+    """Return the index from which results are back at the baseline, or None if they have not recovered.
 
-    The index is 0 if they no longer show a fall at all, as when the reports behind it have been corrected.
+    `right` and `rooms` hold the results since the fall began. The index is that of the first result examined
+    if they no longer show a fall at all, for example because the reports have been corrected.
     """
     skipped = max(0, len(right) - MOST_RESULTS)
     right, rooms = right[skipped:], rooms[skipped:]

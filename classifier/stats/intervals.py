@@ -1,7 +1,7 @@
-"""95% intervals that allow for several films of one patient.
+"""95% confidence intervals that allow for several images of the same patient.
 
-Each is a Wilson interval on an effective number of films, which is the number of independent films
-that would give the variance seen between patients.
+Each is a Wilson interval for an effective sample size, which is the number of independent images that would
+give the variance observed between patients.
 """
 
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ Z = 1.959963984540054
 
 @dataclass(frozen=True)
 class Estimate:
-    """A figure, its interval and the films behind it. An undefined figure is None, never 0."""
+    """A statistic with its 95% interval and its number of images. An undefined value is None, never 0."""
 
     value: float | None = None
     low: float | None = None
@@ -24,17 +24,21 @@ class Estimate:
 
 
 def patient_numbers(patients: ArrayLike | None, films: int) -> NDArray[np.intp]:
-    """Numbers the patients from 0. Without patients, each film is its own."""
+    """Return each image's patient as a number from 0.
+
+    Without `patients`, each image is a separate patient.
+    """
     if patients is None:
         return np.arange(films)
     patients = np.asarray(patients)
     if patients.dtype.kind == "i" and 0 <= patients.min(initial=0) <= patients.max(initial=0) < 8 * films:
-        return (np.bincount(patients) > 0).cumsum()[patients] - 1  # Numbered already, and this needs no sort.
+        # Small non-negative integers can be renumbered without sorting.
+        return (np.bincount(patients) > 0).cumsum()[patients] - 1
     return np.unique(patients, return_inverse=True)[1]
 
 
 def variance_of_mean(influence: NDArray[np.float64], patients: NDArray[np.intp]) -> float:
-    """The sandwich variance of a statistic, from each film's influence on it."""
+    """Return a statistic's sandwich variance, clustered by patient, from each image's influence on it."""
     totals = np.bincount(patients, weights=influence)
     if len(totals) < 2:
         return 0.0
@@ -44,13 +48,14 @@ def variance_of_mean(influence: NDArray[np.float64], patients: NDArray[np.intp])
 def effective_films(share: float, variance: float, patients: NDArray[np.intp]) -> float:
     films = len(patients)
     if variance < 1e-15 or share in (0, 1):
-        # With no spread to learn from, assume that a patient's films all go the same way.
+        # The variance cannot be estimated, so assume that all of a patient's images have the same outcome.
         return films**2 / float(np.square(np.bincount(patients)).sum())
     counts = np.bincount(patients).astype(float)
     if len(counts) == films:
-        return min(films, share * (1 - share) / variance * films / (films - 1))  # the textbook interval
-    # A variance that rests on a few large patients is itself unsure, so Student's t takes the place of Z,
-    # as in Korn and Graubard (1998).
+        # With one image per patient, this gives the standard Wilson interval.
+        return min(films, share * (1 - share) / variance * films / (films - 1))
+    # A variance that depends on a few patients with many images is itself uncertain, so Student's t replaces
+    # Z, as in Korn and Graubard (1998).
     freedom = max(1.0, float(np.square(counts).sum() ** 2 / (counts**4).sum()) - 1)
     t = Z + (Z**3 + Z) / (4 * freedom) + (5 * Z**5 + 16 * Z**3 + 3 * Z) / (96 * freedom**2)
     return min(films, share * (1 - share) / variance) * (Z / t) ** 2

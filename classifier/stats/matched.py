@@ -10,12 +10,12 @@ from classifier.stats.curves import at_sensitivity
 from classifier.stats.intervals import Estimate, effective_films, patient_numbers, variance_of_mean, wilson
 
 MOST_OVERSHOOT = 0.02
-"""How far tied scores may push a sensitivity past the wanted one before it no longer counts as matched."""
+"""How far tied scores may push the sensitivity above the requested one and still count as a match."""
 
 
 @dataclass(frozen=True, eq=False)
 class Matched:
-    """The highest threshold that gives at least the wanted sensitivity."""
+    """The operating point at the highest threshold that gives at least the requested sensitivity."""
 
     threshold: float
     sensitivity: float
@@ -36,7 +36,7 @@ def match(present: ArrayLike, scores: ArrayLike, patients: ArrayLike, wanted: fl
         return None
     called, ranked = scores >= point.at, np.r_[np.inf, np.sort(scores[present])[::-1], -np.inf]
     positives = len(ranked) - 2
-    # Other images would give another threshold. Woodruff's (1952) interval says how far away it could be.
+    # The threshold would vary between samples. Woodruff's (1952) interval estimates by how much.
     numbers = patient_numbers(patients[present], positives)
     variance = variance_of_mean(called[present] - found, numbers)
     least, most = wilson(wanted, effective_films(found, variance, numbers))
@@ -56,9 +56,10 @@ def match(present: ArrayLike, scores: ArrayLike, patients: ArrayLike, wanted: fl
 
 
 def matched_gain(first: Matched | None, second: Matched | None, patients: ArrayLike) -> Estimate:
-    """Return the first's specificity less the second's, combining their intervals as Newcombe (1998) does.
+    """Return the first model's specificity minus the second's, with Newcombe's (1998) combined interval.
 
-    It is undefined unless both are close to the wanted sensitivity, because it would not be a fair test.
+    The difference is undefined unless both models are close to the requested sensitivity, because the
+    comparison would otherwise be unfair.
     """
     if not (first and second and first.is_close and second.is_close):
         return Estimate()

@@ -1,4 +1,4 @@
-"""Differences between two raters on the same films, with intervals that allow for repeat patients."""
+"""Differences between two raters on the same images, with intervals that allow for repeat patients."""
 
 from dataclasses import dataclass
 from math import sqrt
@@ -13,7 +13,7 @@ from classifier.stats.intervals import Estimate, Z, patient_numbers, variance_of
 
 @dataclass(frozen=True)
 class Differences:
-    """The first's figure less the second's."""
+    """Each statistic of the first rater minus that of the second."""
 
     sensitivity: Estimate
     specificity: Estimate
@@ -22,7 +22,11 @@ class Differences:
 
 
 def share_gain(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
-    """With Agresti and Min's half a film in each cell, so that few disagreements still give it width."""
+    """Return the difference between two paired proportions, with its 95% interval.
+
+    Agresti and Min's adjustment adds half an image to each cell, so that the interval is not too narrow when
+    there are few disagreements.
+    """
     gains = np.asarray(first, float) - np.asarray(second, float)
     if not (films := len(gains)):
         return Estimate()
@@ -46,7 +50,7 @@ def differences(
     patients: ArrayLike,
     scores: tuple[ArrayLike, ...] = (),
 ) -> Differences:
-    """Without both raters' `scores`, the AUC's is undefined."""
+    """Compare two raters on the same images. The AUC difference is undefined unless `scores` is given."""
     present, patients = np.asarray(present, bool), np.asarray(patients, np.int64)
     first, second = (np.asarray(each, bool) for each in calls)
     return Differences(

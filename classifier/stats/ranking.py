@@ -14,13 +14,13 @@ from classifier.stats.intervals import Estimate, Z, patient_numbers, proportion
 from classifier.stats.matched import Matched, match, matched_gain
 
 FEWEST_PATIENTS = 10
-"""With fewer patients than this in either class, no difference is called clear."""
+"""With fewer patients than this in either class, no difference is reported as clear."""
 HEAVY_TIES = 0.1
 
 
 @dataclass(frozen=True, eq=False)
 class Answers:
-    """What one model said about each image. `scores` is None if it gives no numbers."""
+    """One model's result for each image. `scores` is None if the model gives no numeric scores."""
 
     name: str
     calls: NDArray[np.bool_]
@@ -35,7 +35,7 @@ class Performance:
     roc: curves.Roc | None
     matched: Matched | None
     tied: float
-    """The share of pairs of a positive and a negative image that have the same score."""
+    """The fraction of (positive, negative) image pairs whose scores are equal."""
 
     @property
     def auc(self) -> Estimate:
@@ -51,12 +51,12 @@ class Difference(Estimate):
     """A paired difference with its own 95% interval."""
 
     clear: bool = False
-    """Whether it still excludes zero after allowing for the number of comparisons."""
+    """Whether the interval still excludes zero after correcting for the number of comparisons."""
 
 
 @dataclass(frozen=True)
 class Pair:
-    """The first model's figures less the second's."""
+    """The first model's statistics minus the second's."""
 
     first: str
     second: str
@@ -81,7 +81,7 @@ def rank(
     models = [_performance(present, each, numbers, sensitivity) for each in answers]
     by_auc = all(each.scores is not None for each in answers)
     enough = min(len(np.unique(numbers[side])) for side in (present, ~present)) >= FEWEST_PATIENTS
-    # The best comes first, so that every pair reads as the leader's advantage.
+    # Sort the best model first, so that each pair's difference is the better model's advantage.
     order = sorted(range(len(models)), key=lambda at: -_merit(models[at], by_auc))
     places = list(combinations(order, 2))
 
@@ -107,8 +107,8 @@ def rank(
         conclusion = _conclusion(len(present), pairs[: len(models) - 1], by_auc)
     else:
         conclusion = (
-            f"There are too few images to rank these models, which takes {FEWEST_PATIENTS} patients with the "
-            f"finding and {FEWEST_PATIENTS} without it."
+            f"There are too few images to rank these models. Ranking needs {FEWEST_PATIENTS} patients with "
+            f"the finding and {FEWEST_PATIENTS} without it."
         )
     return Ranking(models, pairs, conclusion)
 
@@ -141,7 +141,7 @@ def _is_clear(gain: Estimate, comparisons: int) -> bool:
 
 
 def _conclusion(images: int, pairs: Sequence[Pair], by_auc: bool) -> str:
-    """Describe the leader against each of the others. `pairs` are those in which it comes first."""
+    """Return a sentence that compares the best model with each of the others, given the pairs it is in."""
     leader, start = pairs[0].first, f"On these {images:,} images,"
     others = map_reduce(pairs, _by_auc if by_auc else _at_own_thresholds, lambda pair: pair.second)
     unclear = others.pop("", [])

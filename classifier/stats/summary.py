@@ -1,4 +1,4 @@
-"""The figures that the dashboard, the API and `evaluate` all report."""
+"""The summary statistics that the dashboard, the API and the `evaluate` command all report."""
 
 from dataclasses import asdict, dataclass
 from typing import Any
@@ -21,7 +21,7 @@ class ClassFigures:
 
 @dataclass(frozen=True)
 class Detection:
-    """One class against the rest."""
+    """The statistics for detecting one class against all the others."""
 
     sensitivity: Estimate
     specificity: Estimate
@@ -34,7 +34,7 @@ class Detection:
 
 @dataclass(frozen=True)
 class OneClass(ClassFigures):
-    """With the same figures under their clinical names, and their intervals."""
+    """Adds the clinical statistics (sensitivity, specificity and PPV) with their intervals."""
 
     sensitivity: Estimate
     specificity: Estimate
@@ -51,12 +51,12 @@ class Overall:
 
 @dataclass(frozen=True)
 class Indeterminate:
-    """The images that could not be judged, and the figures that result if they count as wrong."""
+    """The counts of images that could not be evaluated, and the statistics if they are counted as errors."""
 
     no_result: int
-    """These have a reference, but the model did not score them or the reader called them unreadable."""
+    """Images with a reference label that the model did not score or that the reader marked unreadable."""
     no_reference: int
-    """The reference is "Unreadable", or an undecided dispute. These lower only the accuracy."""
+    """Images whose reference is "Unreadable" or an unresolved disagreement. These lower only the accuracy."""
     accuracy: Estimate
     sensitivity: Estimate
     specificity: Estimate
@@ -79,7 +79,7 @@ class Summary:
     weighted: ClassFigures
     covid19: Detection | None
     any_pneumonia: Detection | None
-    """Each is None where the labels do not tell it apart."""
+    """This and `covid19` are None if the labels do not distinguish that finding."""
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -103,7 +103,10 @@ def _one_class(found: Detection) -> OneClass:
 
 
 def _mean(classes: list[OneClass], weights: list[int]) -> ClassFigures:
-    """Leaves out a class whose figure is undefined, as scikit-learn does with zero_division=nan."""
+    """Return the weighted mean of each statistic over the classes.
+
+    A class whose statistic is undefined is left out, as in scikit-learn with zero_division=nan.
+    """
 
     def over(figure: str) -> float | None:
         pairs = [(getattr(c, figure), w) for c, w in zip(classes, weights, strict=True)]
@@ -116,7 +119,8 @@ def _mean(classes: list[OneClass], weights: list[int]) -> ClassFigures:
 def detection(present: ArrayLike, called: ArrayLike, patients: ArrayLike) -> Detection:
     present, called, patients = np.asarray(present, bool), np.asarray(called, bool), np.asarray(patients)
     either = present | called
-    # F1 is 2J / (1 + J), where J is the share of hits among the films that are present or called.
+    # F1 is 2J / (1 + J), where J is the fraction of true positives among the images that are positive by
+    # either the reference or the prediction.
     overlap = proportion((present & called)[either], patients[either])
     f1, low, high = (
         None if each is None else 2 * each / (1 + each) for each in (overlap.value, overlap.low, overlap.high)
@@ -138,12 +142,18 @@ def overall(confirmed: ArrayLike, predicted: ArrayLike, patients: ArrayLike) -> 
 
 
 def entered_if_held(confirmed: ArrayLike) -> NDArray[np.intp]:
-    """A matrix has no column for a held film. Counted as wrong, it is a miss or else a false alarm."""
+    """Return a wrong prediction for each held image, so that it can be counted in a confusion matrix.
+
+    The image counts as a false negative if its reference is positive, and as a false positive otherwise.
+    """
     return (np.asarray(confirmed) == 0).astype(np.intp)
 
 
 def indeterminate(present: ArrayLike, called: ArrayLike, patients: ArrayLike) -> Indeterminate:
-    """Count the indeterminate images as wrong. An index is -1 where the reference or rater gave no answer."""
+    """Compute the statistics with indeterminate images counted as errors.
+
+    In `present` and `called`, -1 means that the reference or the rater gave no answer.
+    """
     present, called, patients = (np.asarray(each, np.int64) for each in (present, called, patients))
     hits = (present == called) & (present >= 0)
     return Indeterminate(

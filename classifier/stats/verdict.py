@@ -1,4 +1,4 @@
-"""Whether one model is better than another on the same images."""
+"""Decides whether one model is better than another on the same images."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Verdict = Literal["Better", "No clear difference", "Worse"]
 class Judgement:
     kappa_gain: Estimate
     brier_gain: Estimate
-    """How much lower the squared error of the probabilities is. It shows harm on far fewer images."""
+    """The reduction in Brier score. It can show that a model is worse with far fewer images than kappa."""
 
     @property
     def has_worse_probabilities(self) -> bool:
@@ -28,7 +28,11 @@ class Judgement:
 
     @property
     def verdict(self) -> Verdict:
-        """Go by kappa. Worse probabilities also decide against a model, unless its kappa is the higher."""
+        """Return the verdict, which follows the change in kappa if that is statistically clear.
+
+        Otherwise, a clearly worse Brier score makes the verdict "Worse", unless the new model's kappa is
+        higher.
+        """
         gain = self.kappa_gain
         if gain.low is not None and gain.low > 0:
             return "Better"
@@ -39,9 +43,9 @@ class Judgement:
 
 
 def _squared_errors(probabilities: NDArray[np.float64], confirmed: NDArray[np.intp]) -> NDArray[np.float64]:
-    """Return each image's Brier score, after scaling the odds of pneumonia to the prevalence among them.
+    """Return each image's Brier score, after adjusting the odds of pneumonia to these images' prevalence.
 
-    Without that, a model would be judged by whether it was calibrated for this particular mix of cases.
+    Without the adjustment, a model would be judged on whether it was calibrated for this particular case mix.
     """
     present = confirmed > 0
     if 0 < present.mean() < 1:

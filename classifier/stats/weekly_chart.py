@@ -1,4 +1,4 @@
-"""Lays out a weekly share with its intervals, for a page to draw as SVG that fits any width."""
+"""Lays out a chart of a weekly proportion with intervals, which a page draws as SVG at any width."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ AXIS_STEPS = 5
 
 @dataclass(frozen=True)
 class Mark:
-    """One week's figure. Positions are SVG percentages, from the left and from the top."""
+    """One week's estimate. Positions are SVG percentages, measured from the left and from the top."""
 
     week: date
     estimate: Estimate
@@ -27,13 +27,16 @@ class Mark:
 class WeeklyChart:
     marks: list[Mark]
     links: list[tuple[Mark, Mark]]
-    """The marks of consecutive weeks, which a line joins."""
+    """The pairs of marks for consecutive weeks, which are joined by a line."""
     ticks: list[tuple[float, str]]
-    """Each share that is labelled on the vertical axis, and its position."""
+    """The value and position of each label on the vertical axis."""
 
 
 def lay_out(weeks: Mapping[date, Estimate]) -> WeeklyChart:
-    """Place the weeks in order. A run of missing weeks takes one place, so a wrong date distorts nothing."""
+    """Return the chart's layout, with the weeks in order.
+
+    A gap of any length takes the space of one week, so that one wrong date cannot distort the axis.
+    """
     order = sorted(weeks)
     places = dict.fromkeys(order[:1], 0)
     for earlier, later in pairwise(order):

@@ -1,4 +1,4 @@
-"""Senders and archives that are a little out of form are served, and every failure names its cause."""
+"""Tests that slightly non-conformant DICOM nodes still work, and that every failure reports its cause."""
 
 import socket
 import ssl

@@ -1,4 +1,4 @@
-"""The receiver on a real socket, before a site that only keeps what it is given."""
+"""Tests the receiver on a real socket, with a stub site that only records what it is given."""
 
 import socket
 import ssl

@@ -1,4 +1,4 @@
-"""A day's studies are all listed, or the list says that it may not be whole."""
+"""Tests that a search lists all of a day's studies, or reports that the list may be incomplete."""
 
 import random
 from contextlib import closing

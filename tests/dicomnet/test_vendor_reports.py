@@ -1,4 +1,4 @@
-"""Reading the structured reports of vendors' products."""
+"""Tests reading the structured reports of vendors' products."""
 
 import io
 import random
@@ -350,7 +350,7 @@ def damaged(data, generator):
 
 
 def rearranged(data, generator):
-    """Drop, swap or move parts of the content, which keeps the file well formed."""
+    """Drop, swap or move parts of a report's content, while keeping the file well formed."""
     document = pydicom.dcmread(io.BytesIO(data))
     parts = [each for element in document.iterall() if element.VR == "SQ" for each in element.value]
     for _ in range(generator.choice([1, 4, 20])):
@@ -382,7 +382,7 @@ def test_no_mutated_report_crashes_the_reader(shared, change, rounds):
 
 
 def invented(generator, depth=0):
-    """Build an item from the names and values that the reader acts on, in combinations that make no sense."""
+    """Build a random item from names and values that the parser recognises, in meaningless combinations."""
     codes = ("121071", "112039", "111017", "111022", "111025", "111028", "111056", "112024", "111012", "1")
     meanings = ("Finding", "Tracking Identifier", "Presence", "Score", "Negatives", "Nodule", "No", "0.5", "")
 

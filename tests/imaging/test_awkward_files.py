@@ -1,4 +1,7 @@
-"""Kinds of file that people have reported, built from a phantom, and the reports themselves where present."""
+"""Tests unusual kinds of file that users have reported.
+
+Each kind is built from a phantom. The reported files themselves are also tested if they are available.
+"""
 
 import pickle
 import struct

@@ -1,4 +1,4 @@
-"""However a film is encoded, it decodes to the same picture."""
+"""Tests that an X-ray decodes to the same image however it is encoded."""
 
 import numpy as np
 import pytest
@@ -45,7 +45,7 @@ def test_re_encoding_never_changes_the_picture(form, seed, rows, columns):
 
 
 def test_heic_gives_nearly_the_picture():
-    # The decoder's package cannot write HEIC, so this is PICTURE encoded once, stored turned.
+    # The decoder cannot write HEIC, so this is a saved copy of PICTURE, which is stored rotated.
     assert difference((ROOT / "tests" / "support" / "phantom.heic").read_bytes()).mean() < 2
 
 

@@ -1,4 +1,4 @@
-"""What a DICOM file's tags may tell: the allow-listed facts, and hold reasons in fixed words."""
+"""Tests the metadata that is read from DICOM tags, and the hold reasons, which must not quote the tags."""
 
 import logging
 import warnings
@@ -17,7 +17,8 @@ from tests.support.phantom import chest, dicom
 PICTURE = chest(size=(96, 80))
 EXPOSURE = np.rint(4000 * np.exp(PICTURE / -50)).astype(np.uint16)
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*VR [A-Z]{2}")  # The builder's own, on values made wrong.
+# pydicom warns about the invalid values that these tests write on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore:.*VR [A-Z]{2}")
 
 
 def test_only_allow_listed_facts_leave_the_file():

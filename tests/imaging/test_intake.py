@@ -1,4 +1,4 @@
-"""Files as clinics really have them, from the folder ../shared/intake where it is present."""
+"""Tests realistic files from clinics. It is skipped unless the folder ../shared/intake exists."""
 
 import csv
 from pathlib import Path
@@ -16,7 +16,7 @@ if not INTAKE.is_dir():
     pytest.skip("../shared/intake is absent", allow_module_level=True)
 
 ROWS = list(csv.DictReader((INTAKE / "expected.csv").read_text("utf-8").splitlines()))
-# Nothing in these files says that they are wrong: the gate judges them from their pixels.
+# These files have no metadata that shows what is wrong, so only the gate network can detect it.
 FOR_THE_GATE = ("negative.png", "sideways.png")
 
 

@@ -11,7 +11,7 @@ from tests.support.phantom import chest
 
 @pytest.fixture
 def film():
-    """A bright dome with a hole in it, a smaller bright marker, and a speck."""
+    """Return an image with a bright dome that has a hole in it, a smaller bright marker, and a speck."""
     film = np.full((224, 224), 100, np.uint8)
     film[:20] = 10
     film[170:, 30:190] = 240

@@ -1,4 +1,4 @@
-"""A file that gives no trustworthy picture is refused with its cause, and never half read."""
+"""Tests that a file that cannot be decoded reliably is refused with a reason, and never partly read."""
 
 import contextlib
 import struct
@@ -42,7 +42,7 @@ REFUSED = {
     "GIF": (saved(PICTURE, "GIF"), "not supported"),
     "ZIP": (archive({"a.png": png(PICTURE)}), "ZIP"),
     "report": (dicom(PICTURE, SOPClassUID=uid.BasicTextSRStorage, PixelData=None), "report"),
-    "no pixels": (dicom(PICTURE, PixelData=None), "no picture"),
+    "no pixels": (dicom(PICTURE, PixelData=None), "no image"),
     "flat DICOM": (dicom(np.full_like(PICTURE, 7)), "blank"),
     "flat PNG": (png(np.full_like(DEEP, 7)), "blank"),
     "flat floats": (forms.tiff(np.zeros((64, 64), np.float32)), "blank"),

@@ -1,4 +1,4 @@
-"""Folders and archives: every file gets an entry, and no file harms another."""
+"""Tests that every file in a folder or archive gets an entry, and that a bad file affects no others."""
 
 import io
 import os
@@ -38,7 +38,7 @@ def unzipped(data, limits=LIMITS):
 
 
 def with_directory_field(data, offset, layout, *values):
-    """The archive with a field of its last directory record overwritten."""
+    """Return the archive with one field of its last directory record overwritten."""
     edited = bytearray(data)
     struct.pack_into(layout, edited, data.rindex(b"PK\x01\x02") + offset, *values)
     return bytes(edited)

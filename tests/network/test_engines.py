@@ -35,7 +35,7 @@ def test_keras_computes_the_same_network_whatever_fills_the_batch(weights, input
     engine = KerasEngine(weights, gpu=False, batch_size=2)
     maps = engine.maps(inputs)
     assert error(maps, exact) < 1e-4
-    # Some CPUs sum in another order at another place in a batch.
+    # On some CPUs, the order of summation depends on an image's position in the batch.
     assert error(engine.maps(inputs[1:2])[0], maps[1]) < 1e-5
 
 

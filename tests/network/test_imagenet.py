@@ -67,6 +67,6 @@ def test_tensors_are_found_under_the_right_names(imagenet):
     # The first values of features.0 in torchvision's VGG16.
     assert weights["block1_conv1/bias"][:2] == pytest.approx([0.4034, 0.3778], abs=1e-4)
     assert weights["block1_conv1/kernel"][0, :, 0, 0] == pytest.approx([-0.5537, 0.1427, 0.5290], abs=1e-4)
-    # Read at a wrong offset, a bias would be kernel weights, which are several times smaller.
+    # A bias that was read from the wrong offset would hold kernel weights, which are several times smaller.
     layers = {name.split("/")[0] for name in weights}
     assert all(np.std(weights[f"{layer}/bias"]) > np.std(weights[f"{layer}/kernel"]) for layer in layers)

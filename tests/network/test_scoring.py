@@ -106,8 +106,8 @@ def test_the_keras_engine_agrees_on_a_cpu(shipped_scorer, shipped, imagenet):
         (255 - chest(), "negative"),
         (np.rot90(chest()), "on its side"),
         (chest()[::-1], "upside down"),
-        (NOISE, "another picture"),
-        (np.full((1, 1), 128, np.uint8), "another picture"),
+        (NOISE, "another image"),
+        (np.full((1, 1), 128, np.uint8), "another image"),
     ],
 )
 def test_an_unsuitable_picture_is_held_and_is_uncertain_once_released(shipped_scorer, film, words):
@@ -125,7 +125,8 @@ def test_unseen_scenes_and_documents_are_held(shipped_scorer):
 
 def rescored(shipped, imagenet, film, **entries):
     manifest = copy.deepcopy(shipped.manifest) | {"gate": None} | entries
-    del manifest["checksums"]["familiarity.safetensors"]  # A phantom is unlike any real film.
+    # Turn off the out-of-distribution check, which would flag any phantom.
+    del manifest["checksums"]["familiarity.safetensors"]
     return released(Scorer.load(Bundle(shipped.folder, manifest), imagenet), film)
 
 

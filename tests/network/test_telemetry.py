@@ -4,7 +4,7 @@ import sys
 
 from tests.support.servers import ROOT
 
-# Stops at the import, so that a failure of this test sends nothing either.
+# The probe exits at the import, so no telemetry is sent even if this test fails.
 PROBE = """
 import os, sys
 

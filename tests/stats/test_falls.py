@@ -1,4 +1,4 @@
-"""The detector of falls in agreement with reports, on the departments of benchmarks/report_alerts.py."""
+"""Tests the detection of falls in agreement, on the simulated sites of benchmarks/report_alerts.py."""
 
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ SEEDS = range(500_000, 500_030)
 
 
 def run_of(*parts):
-    """Return evenly spread results for each pair of a count and a share, all from one room."""
+    """Return results from one room, with evenly spread errors, for each (count, proportion correct) pair."""
     right = np.concatenate([np.diff((np.arange(count + 1) * share).round()) > 0 for count, share in parts])
     return right, np.zeros(len(right), int)
 

@@ -9,7 +9,7 @@ PREVALENCE = np.array([0.5, 0.35, 0.15])
 
 
 def clinic(random, patients, skill):
-    """Patients with 1 to 8 films, on most of which the model repeats its first answer."""
+    """Simulate patients with 1 to 8 images each, on most of which the model repeats its first answer."""
     patient = np.repeat(np.arange(patients), np.minimum(random.geometric(0.4, patients), 8))
     truth = random.choice(3, patients, p=PREVALENCE)
 
@@ -28,7 +28,7 @@ def coverage(estimates, truth):
 @pytest.mark.parametrize(("patients", "skill"), [(60, 0.6), (150, 0.75), (400, 0.4), (200, 0.9)])
 def test_the_kappa_interval_covers_the_truth_with_repeat_patients(patients, skill):
     random = np.random.default_rng(7)
-    # Guesses follow the prevalence, so the true kappa is the skill.
+    # The simulated model's guesses follow the prevalence, so its true kappa equals `skill`.
     clinics = [clinic(random, patients, skill) for _ in range(2000)]
 
     assert 0.93 <= coverage([kappa(*films) for films in clinics], skill) <= 0.97

@@ -1,4 +1,4 @@
-"""Matched sensitivity and the sentence that sums up a comparison, on simulated models."""
+"""Tests specificity at a matched sensitivity, and the conclusion of a comparison, on simulated models."""
 
 from statistics import NormalDist
 

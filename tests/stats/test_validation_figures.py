@@ -1,4 +1,4 @@
-"""Seeded simulations of whole studies, in which a patient's films tend to go the same way."""
+"""Seeded simulations of whole validations, in which the results for one patient's images are correlated."""
 
 from statistics import NormalDist
 
@@ -17,7 +17,10 @@ SENSITIVITY, SPECIFICITY, AUC = PHI(APART - CUT), PHI(CUT), PHI(APART / 2**0.5)
 
 
 def study(random, films):
-    """Who has the target, whose each film is, and a way to draw a model's scores with `LIKENESS`."""
+    """Simulate each image's true status and patient, and return them with a function that draws scores.
+
+    The scores of one patient's images have the correlation `LIKENESS`.
+    """
     patients = np.repeat(np.arange(films), random.choice([1, 1, 2, 4], films))[:films]
     present = (random.random(films) < PREVALENCE)[patients]
 

@@ -1,1 +1,1 @@
-"""DICOM files: `reading.read_dicom` is the way in."""
+"""Decodes DICOM images. The entry point is `reading.read_dicom`."""

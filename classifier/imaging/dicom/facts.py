@@ -1,4 +1,4 @@
-"""The allow-listed facts: the only values that leave a DICOM file's tags."""
+"""Reads the patient and study details that may be copied out of a DICOM file. No other tags are copied."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -10,10 +10,11 @@ from classifier.imaging.dicom import tags
 from classifier.imaging.radiograph import Facts
 
 _LONGEST_TEXT = 128
-# Greater ages are rare enough to identify a patient.
+# Ages are capped at this, because greater ages are rare enough to identify a patient.
 _OLDEST = 90
 _OLDEST_BELIEVED = 120
-# Anonymisers and databases write their calendar's first day for "no date": 1858, 1899, 1900, 1901 or 1970.
+# Earlier dates are ignored, because anonymisers and databases use the first day of their calendar (in 1858,
+# 1899, 1900, 1901 or 1970) to mean "no date".
 _FIRST_BIRTH = date(1901, 1, 2)
 _FIRST_STUDY = date(1970, 1, 2)
 _DAYS_IN = {"D": 1, "W": 7, "M": 365.25 / 12}
@@ -35,9 +36,11 @@ def read_facts(dataset: Dataset) -> Facts:
     )
     taken = next(filter(None, dates), None)
     born = _date(dataset, "PatientBirthDate", _FIRST_BIRTH)
-    # A birth on the day of the study is an anonymiser's, and a newborn's film states its age in days.
+    # A birth date on or after the study date is assumed to come from an anonymiser. A real newborn's X-ray
+    # gives the age in days instead.
     born = None if born and taken and born >= taken else born
-    # Dates that were shifted into the future still give an age, but say nothing of when.
+    # A date that an anonymiser has shifted into the future still gives the age, but is not used as the study
+    # date.
     study_date = taken if taken and taken.year <= datetime.now(UTC).year + 1 else None
     sex = tags.text(dataset, "PatientSex").upper()
     return Facts(
@@ -67,7 +70,10 @@ def read_view(dataset: Dataset) -> str:
 
 
 def _station(dataset: Dataset) -> str:
-    """Name the individual device by both tags, since makers ship devices with one default station name."""
+    """Identify the individual device by its station name and serial number.
+
+    Both are needed because manufacturers ship many devices with the same default station name.
+    """
     name, serial = (_identifier(dataset, keyword) for keyword in ("StationName", "DeviceSerialNumber"))
     return _short(", ".join(filter(None, [name, serial and f"serial {serial}"])))
 
@@ -103,7 +109,7 @@ def _age(dataset: Dataset, born: date | None, taken: date | None) -> int | None:
     stated = re.fullmatch(r"(\d{1,3}) ?([DWMY]?)", tags.text(dataset, "PatientAge").upper())
     if stated and stated[2] in _DAYS_IN:
         return int(int(stated[1]) * _DAYS_IN[stated[2]] / 365.25)
-    # 000Y is an anonymiser's blank: an infant's age is given in days, weeks or months.
+    # Anonymisers write 000Y for an unknown age. A real infant's age is given in days, weeks or months.
     if stated and int(stated[1]):
         years = int(stated[1])
     elif born and taken:

@@ -1,6 +1,7 @@
 """The DICOM greyscale pipeline: padding, modality LUT or rescale, VOI LUT or window, then polarity.
 
-Each step works on a table with an entry for each possible level, so the picture itself is mapped only once.
+Each step transforms a look-up table that has one entry per possible grey level, and the table is applied to
+the image once at the end.
 """
 
 from typing import Any
@@ -22,7 +23,8 @@ _WRAPPED = (
     "The pixel values do not fit the depth or sign that the DICOM header states, so they may be garbled."
 )
 
-# A window or VOI LUT that does worse than this was written for other pixels.
+# A window or VOI LUT is ignored if it clips more pixels or leaves less contrast than these limits, because it
+# was probably meant for different pixel data.
 _MOST_CLIPPED_WHITE = 0.35
 _MOST_CLIPPED = 0.65
 _LEAST_CONTRAST = 0.27
@@ -41,7 +43,7 @@ def from_greyscale(samples: NDArray[Any], dataset: Dataset) -> Radiograph:
         hold_reason = _WRAPPED
 
     values, is_linear = _modality_values(stored.numbers(), seen, dataset)
-    if is_linear:  # Keep the file's own levels, and move the window to them instead.
+    if is_linear:  # Keep the file's own levels, and convert the window to that scale instead.
         levels = np.arange(len(values), dtype=np.float64)
         is_inverse_of_levels = is_inverse != (values[1] < values[0])
     else:
@@ -59,7 +61,8 @@ def from_greyscale(samples: NDArray[Any], dataset: Dataset) -> Radiograph:
             black, white = sorted(float((edge - values[0]) / (values[1] - values[0])) for edge in window)
             window = black, white
     else:
-        # Negative padding has moved the levels' origin, though the picture itself starts at zero.
+        # Negative padding values shift the origin of the levels, although the anatomy starts at zero. Undo
+        # that shift while choosing the window.
         zero = -stored.origin if is_linear and stored.step == 1 and 0 < -stored.origin <= seen.min() else 0
         black, white = natural_window((levels[seen] - zero).astype(dtype))
         window = black + zero, white + zero
@@ -85,7 +88,11 @@ def _padding(stored: LookUpTable, dataset: Dataset) -> NDArray[np.bool_]:
 
 
 def _polarity(dataset: Dataset) -> tuple[bool, str]:
-    """Whether high values are black. MONOCHROME1 and INVERSE say the same thing, so both invert once."""
+    """Return whether high values are shown as black, and a hold reason if the tags disagree about that.
+
+    MONOCHROME1 and a presentation LUT shape of INVERSE mean the same thing, so an image with both is inverted
+    only once.
+    """
     by_colour_model = tags.text(dataset, "PhotometricInterpretation").upper() == "MONOCHROME1"
     by_shape = {"IDENTITY": False, "INVERSE": True}.get(tags.text(dataset, "PresentationLUTShape").upper())
     if (entries := _lut_entries(tags.item(dataset, "PresentationLUTSequence"), dataset)) is not None:
@@ -96,7 +103,7 @@ def _polarity(dataset: Dataset) -> tuple[bool, str]:
 
 
 def _modality_values(stored: LookUpTable, seen: NDArray[Any], dataset: Dataset) -> tuple[LookUpTable, bool]:
-    """What each level measures, and whether that is a straight line."""
+    """Return each level's value after the modality LUT or rescale, and whether that mapping is linear."""
     transform = tags.frame_group(dataset, "PixelValueTransformationSequence")
     lut = tags.item(transform, "ModalityLUTSequence")
     if (entries := _lut_entries(lut, dataset)) is not None:
@@ -114,10 +121,10 @@ def _linear_window(voi: Dataset) -> Window | None:
 
 
 def _voi_curve(values: LookUpTable, seen: NDArray[Any], voi: Dataset, dataset: Dataset) -> LookUpTable | None:
-    """The brightness of each level from 0 to 1, if a VOI LUT or a sigmoid gives it."""
+    """Return each level's brightness from 0 to 1 under a VOI LUT or sigmoid, or None if there is neither."""
     lut = tags.item(voi, "VOILUTSequence")
     if (entries := _lut_entries(lut, dataset)) is not None:
-        # The entries themselves tell their depth: descriptors often declare 16 bits for 12.
+        # Infer the bit depth from the entries, because descriptors often declare 16 bits for 12-bit data.
         return _through_lut(values, seen, lut, entries) / full_scale(entries.max())
     window = _linear_window(voi)
     if window and tags.text(voi, "VOILUTFunction") == "SIGMOID":
@@ -126,7 +133,11 @@ def _voi_curve(values: LookUpTable, seen: NDArray[Any], voi: Dataset, dataset: D
 
 
 def _suits(brightness: LookUpTable, seen: NDArray[Any], is_inverse: bool) -> bool:
-    """Whether a display leaves the anatomy visible. Flat borders and raw exposure do not count against it."""
+    """Return whether a brightness mapping leaves the anatomy visible.
+
+    The lowest and highest levels are ignored, because they are usually uniform borders and directly exposed
+    background.
+    """
     brightness = np.clip(1 - brightness if is_inverse else brightness, 0, 1)
     shown = brightness[seen[(seen > seen.min()) & (seen < seen.max())]]
     if not shown.size or np.ptp(shown) < _LEAST_CONTRAST:
@@ -145,14 +156,15 @@ def _lut_entries(lut: Dataset, dataset: Dataset) -> LookUpTable | None:
         words = np.frombuffer(data, ">u2" if is_big_endian else "<u2", len(data) // 2)
     else:
         words = np.array(tags.values(lut, "LUTData"), np.int64).astype(np.uint16)
-    if descriptor[2] <= 8 and len(words) == (count + 1) // 2:  # Two entries to a word.
+    if descriptor[2] <= 8 and len(words) == (count + 1) // 2:  # Two 8-bit entries are packed in each word.
         words = words.astype("<u2").view(np.uint8)
     return words[:count].astype(np.float64) if len(words) > 1 else None
 
 
 def _through_lut(inputs: LookUpTable, seen: NDArray[Any], lut: Dataset, entries: LookUpTable) -> LookUpTable:
     unsigned = tags.values(lut, "LUTDescriptor")[1] % 2**16
-    # The first input that it maps is signed or not, whatever its tag says: take the one nearer the pixels.
+    # The LUT's first mapped value may be signed or unsigned, whatever the file declares. Choose the
+    # interpretation that puts the LUT closer to the pixel values.
     middle = np.median(inputs[seen])
     first = min(unsigned, unsigned - 2**16, key=lambda first: abs(first + len(entries) / 2 - middle))
     return entries[np.clip(np.rint(inputs - first), 0, len(entries) - 1).astype(np.intp)]

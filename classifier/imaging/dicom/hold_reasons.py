@@ -1,8 +1,8 @@
-"""What a DICOM file's own tags say against its being a frontal human chest radiograph.
+"""Finds evidence in DICOM tags that an image is not a frontal chest X-ray of a human.
 
-Only a coded statement counts. Descriptions are free text in any language ("poumons face" is a frontal chest),
-so without a code the gate judges the pixels. The exception is the series description of a derived image,
-since some devices mark a subtraction image nowhere else.
+Only coded values count. Descriptions are free text in any language ("poumons face" is a frontal chest), so an
+image without coded values is left for the gate network to judge from its pixels. The exception is the series
+description of a derived image, because some devices identify a subtraction image nowhere else.
 """
 
 import re
@@ -27,7 +27,7 @@ _MODALITY_NAMES = {
     "XA": "an angiogram",
     "RF": "a fluoroscopy image",
 }
-RAW = "This is the detector's raw image. Send the one made for presentation."
+RAW = 'This is the detector\'s raw image. Send the processed ("For Presentation") image instead.'
 SUBTRACTION = "The DICOM tags say that this is a subtraction image, such as a soft-tissue or bone image."
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 _CLASS_MODALITIES = {"2": "CT", "2.1": "CT", "4": "MR", "4.1": "MR", "6.1": "US", "1.2": "MG", "128": "PT"}
@@ -42,7 +42,7 @@ _OTHER_PARTS = re.compile(
 _NOT_FRONTAL = re.compile(
     r"\b(LL|RL|X?LAT|\w*LATERAL\w*|SEITLICH|PROFIL|[LR]LD|DECUB\w*|[LR][LAP]O|OBL|OBLIQ\w*|AXIAL)\b"
 )
-# A veterinary device's own list of procedures, and a veterinary clinic's name.
+# These match the procedure names on a veterinary device, and the name of a veterinary clinic.
 _ANIMAL_PROCEDURE = re.compile(r"(CANINE|FELINE|EQUINE)\b")
 _ANIMAL_CLINIC = re.compile(r"\b(VETERINAR\w*|VETERINAIRE|ANIMAL|TIERKLINIK|TIERARZT\w*)\b")
 _SUBTRACTED = re.compile(r"\b(SOFT ?TISSUE|BONES?|SUBTRACT\w*)\b")
@@ -54,7 +54,11 @@ _HUMAN = re.compile(r"HUMAN|HOMO|UNKNOWN|NONE")
 
 
 def why_no_chest_radiograph(dataset: Dataset) -> str:
-    """In fixed words, since a tag's own text may name the patient. A lateral is a chest radiograph."""
+    """Return why the tags show that this is not a chest X-ray, or an empty string.
+
+    A lateral view counts as a chest X-ray here. The message never quotes a tag, because that could identify
+    the patient.
+    """
     sop_class = tags.text(dataset, "SOPClassUID")
     modality = _CLASS_MODALITIES.get(sop_class.removeprefix(_STORAGE)) or _words(dataset, "Modality")
     if modality not in RADIOGRAPHIC_MODALITIES:
@@ -65,7 +69,7 @@ def why_no_chest_radiograph(dataset: Dataset) -> str:
     if _is_animal(dataset):
         return "The DICOM tags say that the patient is an animal."
     if _is_other_part(dataset):
-        return "The DICOM tags name another body part than the chest."
+        return "The DICOM tags name another body part, not the chest."
     return ""
 
 
@@ -92,7 +96,10 @@ def image_kind(dataset: Dataset) -> ImageKind:
 
 
 def _is_subtraction(dataset: Dataset) -> bool:
-    """Recognise dual-energy and bone-suppressed images. A series description counts only if derived."""
+    """Return whether this is a dual-energy or bone-suppressed image.
+
+    The series description is considered only if the image type is DERIVED.
+    """
     image_type = _words(dataset, "ImageType")
     described = _words(dataset, "SeriesDescription")
     codes = tags.values(tags.frame_group(dataset, "DerivationImageSequence"), "DerivationCodeSequence")
@@ -106,7 +113,11 @@ def _is_subtraction(dataset: Dataset) -> bool:
 
 
 def looks_raw(dataset: Dataset, radiograph: Radiograph) -> bool:
-    """Values in proportion to exposure leave the whole body near white. Processed films say LIN too."""
+    """Return whether an image seems to be unprocessed detector output.
+
+    A linear (LIN) pixel intensity relationship is not enough, because some processed images declare it too.
+    The body must also look almost white, as it does when values are proportional to exposure.
+    """
     is_linear = _words(dataset, "PixelIntensityRelationship") == "LIN"
     if not is_linear or _words(dataset, "PresentationIntentType") == "FOR PRESENTATION":
         return False

@@ -1,4 +1,4 @@
-"""A DICOM file's bytes to its data set. No pixel is decoded here, so the web process may call it."""
+"""Parses a DICOM file into a dataset. No pixels are decoded here, so the web process may call it."""
 
 import io
 import zlib
@@ -24,7 +24,8 @@ def parse(data: bytes, limits: Limits) -> Dataset:
         most = limits.film_bytes + _HEADER_BYTES
         if len(inflated := _inflate(deflated, most)) == most:
             raise TooLarge(
-                f"Unpacked, the file is larger than the limit of {describe_bytes(limits.film_bytes)} a film."
+                "When decompressed, the file is larger than the limit of "
+                f"{describe_bytes(limits.film_bytes)} per image."
             )
         return inflated
 
@@ -32,14 +33,17 @@ def parse(data: bytes, limits: Limits) -> Dataset:
 
 
 def parse_header(data: bytes) -> Dataset:
-    """The tags that come before the picture."""
+    """Return the tags that come before the pixel data."""
     return _parse(
         data, lambda deflated: _inflate(deflated, _HEADER_BYTES), lambda tag, *_: tag.group >= _PIXEL_GROUP
     )
 
 
 class _BoundedFile(io.BytesIO):
-    """Stops pydicom from taking minutes over megabytes of zeros, which parse as millions of empty tags."""
+    """A file that reports its end after a fixed number of reads.
+
+    Without this limit, pydicom would spend minutes parsing megabytes of zeros as millions of empty tags.
+    """
 
     reads = 0
 
@@ -69,5 +73,5 @@ def _parse(data: bytes, inflate: Callable[[bytes], bytes], stop_at: StopAt | Non
 
 
 def _inflate(deflated: bytes, most: int) -> bytes:
-    """pydicom would inflate without a bound."""
+    """Decompress at most `most` bytes. pydicom's own decompression has no size limit."""
     return zlib.decompressobj(-zlib.MAX_WBITS).decompress(deflated, most)

@@ -1,4 +1,4 @@
-"""What a viewer does to a DICOM picture's geometry: its shutter, and the patient's orientation."""
+"""Applies a DICOM image's display shutter and patient orientation, as a viewer would."""
 
 from typing import Any
 
@@ -11,22 +11,26 @@ from classifier.imaging.dicom import tags
 from classifier.imaging.geometry import upright
 from classifier.imaging.radiograph import Levels
 
-# A shutter that leaves less than this was written for another picture.
+# A shutter that leaves less than this fraction visible is ignored, because it was meant for another image.
 _LEAST_OPEN = 0.05
 _FAR = 2**20
-# Where rows and columns run, as the EXIF orientation that turns them to the patient's left and feet.
+# Maps PatientOrientation (the directions of the rows and columns) to the EXIF orientation that makes rows run
+# towards the patient's left and columns towards the feet.
 _ORIENTATIONS = {"RF": 2, "RH": 3, "LH": 4, "FL": 5, "FR": 6, "HR": 7, "HL": 8}
 
 
 def within_shutter(samples: NDArray[Any], dataset: Dataset) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
-    """The samples cut to the shutter's opening, and which of them it still covers, if it has one."""
+    """Crop the samples to the bounding box of the display shutter's opening.
+
+    Also return a mask of the remaining pixels that the shutter hides, or None if there is no usable shutter.
+    """
     shutter = tags.frame_group(dataset, "FrameDisplayShutterSequence")
     shapes = tags.text(shutter, "ShutterShape").upper()
     if not shapes:
         return samples, None
 
     def places(*keywords: str) -> NDArray[np.int32]:
-        """DICOM counts rows and columns from 1."""
+        """Return these tags' coordinates counted from 0. DICOM counts rows and columns from 1."""
         numbers = [number for keyword in keywords for number in tags.numbers(shutter, keyword)]
         return np.clip(numbers, -_FAR, _FAR).astype(np.int32) - 1
 

@@ -1,4 +1,4 @@
-"""A DICOM file to a radiograph."""
+"""Decodes a DICOM file to a `Radiograph`."""
 
 from dataclasses import replace
 
@@ -24,8 +24,8 @@ def read_dicom(data: bytes, limits: Limits) -> Radiograph:
         raise Unreadable(reason)
     dataset = parse(data, limits)
     if not any(keyword in dataset for keyword in PIXEL_KEYWORDS):
-        # pydicom gives an empty data set for a compressed file that ends too soon.
-        raise Damaged("The DICOM file holds no picture, or is cut short before the picture's end.")
+        # pydicom returns an empty dataset for a truncated compressed file, so the two cases look the same.
+        raise Damaged("The DICOM file holds no image, or is cut short before the end of the image.")
     samples, covered = within_shutter(read_samples(dataset, limits), dataset)
     picture = from_channels(samples) if samples.ndim == 3 else from_greyscale(samples, dataset)
     pixels = picture.pixels if covered is None else np.where(covered, 0, picture.pixels)

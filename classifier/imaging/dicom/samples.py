@@ -1,4 +1,4 @@
-"""A DICOM file's pixel data as an array, with one named decoder for each transfer syntax."""
+"""Decodes a DICOM file's pixel data to an array, using a fixed decoder for each transfer syntax."""
 
 import struct
 from itertools import pairwise
@@ -33,24 +33,31 @@ _ITEM = b"\xfe\xff\x00\xe0"
 _PLAIN = uid.ExplicitVRLittleEndian
 ENCAPSULATED_UNCOMPRESSED = "1.2.840.10008.1.2.1.98"
 
-_WRONG_SIZE = "The picture's data does not have the size that the DICOM header states."
+_WRONG_SIZE = "The image's data does not have the size that the DICOM header states."
 
 Shape = tuple[int, int, int]
 
 
 def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
-    """Rows x columns of stored grey values, unused bits and all, or rows x columns x RGB."""
+    """Return the pixel data as a (rows, columns) greyscale array or a (rows, columns, 3) RGB array.
+
+    Greyscale values are returned as stored, including any unused bits.
+    """
     if tags.number(dataset, "NumberOfFrames", 1) > 1:
         raise SeveralPictures("frames")
     shape = (dataset.Rows, dataset.Columns, int(tags.number(dataset, "SamplesPerPixel", 1)))
     limits.check_film_pixels(dataset.Columns, dataset.Rows)
     colour_model = tags.text(dataset, "PhotometricInterpretation").upper()
     if _CHANNELS.get(colour_model) != shape[2]:
-        raise Unreadable("The DICOM header names no supported colour model, so black and white are unknown.")
+        raise Unreadable(
+            "The DICOM header names no supported colour model, so black and white cannot be told apart. "
+            "Export the image again as greyscale or RGB."
+        )
 
     syntax = dataset.file_meta.TransferSyntaxUID
     is_ybr = colour_model.startswith("YBR_FULL")
-    # Archives relabel syntaxes wrongly, so the data's own form picks the decoder.
+    # Some archives state the wrong transfer syntax, so the decoder is chosen from the data itself where
+    # possible.
     if "PixelData" not in dataset or not (dataset.PixelData or b"").startswith(_ITEM):
         dataset.file_meta.TransferSyntaxUID = syntax if syntax in uid.UncompressedTransferSyntaxes else _PLAIN
         samples = _uncompressed(dataset, shape, colour_model)
@@ -60,7 +67,7 @@ def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
     elif syntax == uid.RLELossless:
         samples = _run_length(_only_frame(dataset), shape, dataset.BitsAllocated // 8)
     elif syntax not in (*_JPEG_FAMILY, *uid.UncompressedTransferSyntaxes):
-        raise Unreadable("This DICOM compression is not supported. Export the film uncompressed.")
+        raise Unreadable("This DICOM compression is not supported. Export the image uncompressed.")
     elif (stream := _only_frame(dataset)).startswith(_JPEG_START):
         jpeg = parse_jpeg(stream)
         _check_shape((jpeg.height, jpeg.width, jpeg.components), shape)
@@ -75,7 +82,7 @@ def read_samples(dataset: Dataset, limits: Limits) -> NDArray[Any]:
         return through_palette(samples, apply_color_lut(indices, dataset))
     if samples.ndim == 2:
         return samples
-    if shape[2] == 1:  # Converters wrap a colour JPEG of a grey film in a monochrome header.
+    if shape[2] == 1:  # Some converters put a colour JPEG of a greyscale X-ray under a monochrome header.
         return cv2.cvtColor(samples, cv2.COLOR_RGB2GRAY)
     return cv2.cvtColor(samples[..., [0, 2, 1]], cv2.COLOR_YCrCb2RGB) if is_ybr else samples
 
@@ -92,8 +99,9 @@ def _uncompressed(dataset: Dataset, shape: Shape, colour_model: str) -> NDArray[
     expected = shape[0] * shape[1] * channels * dataset.BitsAllocated // 8
     excess = len(data) - expected
     if excess < 0:
-        raise Damaged("The DICOM file is cut short: part of the picture is missing.")
-    # Zeros are padding. Anything else means that the rows are not as long as stated, and would be sheared.
+        raise Damaged("The DICOM file is cut short: part of the image is missing.")
+    # Extra bytes are accepted as padding if they are zeros. Other extra data means that the rows are longer
+    # than the header states, and the image would come out sheared.
     fits_longer_rows = _BLOCK_BYTES < excess < expected and excess % shape[0] == 0
     if fits_longer_rows or (excess >= min(shape[:2]) and data.count(0, expected) < excess):
         is_frames = excess >= expected > 0 and excess % expected < 2
@@ -123,20 +131,20 @@ def _only_frame(dataset: Dataset) -> bytes:
 
 
 def _jpeg_2000(stream: bytes, shape: Shape) -> tuple[NDArray[Any], bool]:
-    """The samples, and whether the stream's own colour transform has made them RGB."""
-    stream = stream[stream.index(_JPEG_2000_START) :]  # Some devices wrap it in a JP2 file.
+    """Return the decoded samples, and whether the stream's colour transform has converted them to RGB."""
+    stream = stream[stream.index(_JPEG_2000_START) :]  # Some devices wrap the stream in a JP2 file.
     right, bottom, left, top, tile_width, tile_height = struct.unpack_from(">6I", stream, 8)
     _check_shape((bottom - top, right - left, int.from_bytes(stream[40:42])), shape)
     tiles = -(-shape[1] // tile_width) * -(-shape[0] // tile_height)
-    # OpenJPEG paints absent tiles black.
+    # Check that every tile is present, because OpenJPEG would fill a missing one with black.
     if len(_tiles_present(stream)) < tiles:
-        raise Damaged("The picture's JPEG 2000 data is cut short.")
+        raise Damaged("The image's JPEG 2000 data is cut short.")
     coding_style = stream.index(b"\xff\x52", 42)
     return imagecodecs.jpeg2k_decode(stream), bool(stream[coding_style + 8])
 
 
 def _tiles_present(stream: bytes) -> set[int]:
-    """The tiles whose parts are all there, or none if the stream's end is not where its parts say."""
+    """Return the indices of the complete tiles, or an empty set if the stream ends in the wrong place."""
     position = 2
     while not stream.startswith(b"\xff\x90", position):
         position += 2 + struct.unpack_from(">H", stream, position + 2)[0]
@@ -151,7 +159,10 @@ def _tiles_present(stream: bytes) -> set[int]:
 
 
 def _run_length(frame: bytes, shape: Shape, sample_bytes: int) -> NDArray[Any]:
-    """PackBits, a segment for each byte of each channel. pydicom's own is in Python and has no bound."""
+    """Decode DICOM RLE, which has one PackBits segment for each byte of each channel.
+
+    pydicom's decoder is not used because it is pure Python and does not limit its output.
+    """
     count, *offsets = struct.unpack_from("<16I", frame)
     if count != shape[2] * sample_bytes or count > 6:
         raise Damaged(_WRONG_SIZE)
@@ -160,7 +171,7 @@ def _run_length(frame: bytes, shape: Shape, sample_bytes: int) -> NDArray[Any]:
     for plane, (start, end) in enumerate(pairwise([*offsets[:count], len(frame)])):
         unpacked = _unpack_bits(frame[start:end], size + min(shape[:2]) - 1)
         if len(unpacked) < size:
-            raise Damaged("The picture's run-length data is cut short.")
+            raise Damaged("The image's run-length data is cut short.")
         planes[:, plane] = np.frombuffer(unpacked, np.uint8, size)
     samples = planes.view(f">u{sample_bytes}").astype(f"u{sample_bytes}", copy=False)
     return samples.reshape(shape if shape[2] > 1 else shape[:2])
@@ -169,5 +180,6 @@ def _run_length(frame: bytes, shape: Shape, sample_bytes: int) -> NDArray[Any]:
 def _unpack_bits(segment: bytes, most: int) -> bytes | bytearray:
     try:
         return imagecodecs.packbits_decode(segment, out=most)
-    except imagecodecs.PackbitsError:  # The byte that pads a segment to an even length reads as a new run.
+    except imagecodecs.PackbitsError:
+        # The byte that pads a segment to an even length was mistaken for a new run, so drop it.
         return imagecodecs.packbits_decode(segment[:-1], out=most)

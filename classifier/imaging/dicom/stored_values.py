@@ -1,4 +1,4 @@
-"""Which bits of each sample are the picture, and whether they carry a sign."""
+"""Works out which bits of each DICOM sample hold the image, and whether they are signed."""
 
 from typing import Any
 
@@ -9,12 +9,16 @@ from pydicom.dataset import Dataset
 from classifier.imaging.dicom import tags
 
 _ROWS_EXAMINED = 64
-# Anatomy is smooth. Values that wrap around draw contour lines through it, far above this share.
+# Values are taken to have overflowed if more than this fraction of neighbouring pixels jump across the whole
+# range. Real anatomy is smooth, whereas overflow draws contour lines through it.
 _WRAPPING_SHARE = 0.002
 
 
 def stored_values(samples: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
-    """The samples without overlays or garbage in their unused bits, and signed if the header says so."""
+    """Return the samples with their unused bits cleared, as signed integers if the header says so.
+
+    Unused bits may hold overlays or garbage.
+    """
     if samples.dtype.kind == "f":
         return samples
     width = samples.dtype.itemsize * 8
@@ -31,7 +35,7 @@ def stored_values(samples: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
         picture >>= width - bits
         return picture
 
-    # Headers misstate HighBit and BitsStored, so each reading is tried on a few rows first.
+    # Some headers misstate HighBit and BitsStored, so each interpretation is first tried on a few rows.
     rows = some_rows(words)
     stated_top = min(width, max(bits, int(tags.number(dataset, "HighBit", 0)) + 1))
     for top in (stated_top, bits) if highest >= 2**bits else (bits,):
@@ -41,11 +45,11 @@ def stored_values(samples: NDArray[Any], dataset: Dataset) -> NDArray[Any]:
 
 
 def wraps_around(rows: NDArray[Any]) -> bool:
-    """Whether neighbours often leap from near the highest value to near the lowest."""
+    """Return whether adjacent pixels often jump between nearly the highest and nearly the lowest value."""
     rows = rows.astype(np.float64)
     low, high = rows.min(), rows.max()
     leaps = np.abs(np.diff(rows)) > 0.9 * (high - low)
-    # Text, borders and padding leap as well, but always to the same value.
+    # Ignore jumps to the exact minimum or maximum, which come from text, borders and padding.
     is_extreme = (rows == low) | (rows == high)
     return bool(np.mean(leaps & ~is_extreme[:, 1:] & ~is_extreme[:, :-1]) > _WRAPPING_SHARE)
 

@@ -1,4 +1,7 @@
-"""Tags as devices write them: one that is absent, empty or malformed has no value, and harms no other."""
+"""Tolerant access to DICOM tags.
+
+A missing, empty or malformed tag is treated as having no value, and does not affect other tags.
+"""
 
 import math
 import unicodedata
@@ -11,7 +14,7 @@ from pydicom.dataset import Dataset
 def value(tags: Dataset, keyword: str) -> Any:
     try:
         return tags.get(keyword)
-    except Exception:  # pydicom parses a value when it is first asked for.
+    except Exception:  # pydicom parses a value on first access, and can raise almost any exception.
         return None
 
 
@@ -23,7 +26,7 @@ def values(tags: Dataset, keyword: str) -> list[Any]:
 
 
 def text(tags: Dataset, keyword: str) -> str:
-    """Return the value on one line, without control characters. A sequence has no text."""
+    """Return a tag's value on one line, without control characters. A sequence gives an empty string."""
     parts = (
         part.decode("latin-1") if isinstance(part, bytes) else str(part)
         for part in values(tags, keyword)
@@ -47,12 +50,15 @@ def number(tags: Dataset, keyword: str, default: float) -> float:
 
 
 def item(tags: Dataset, keyword: str) -> Dataset:
-    """A sequence's first item, or an empty one."""
+    """Return the first item of a sequence, or an empty dataset."""
     return next((found for found in values(tags, keyword) if isinstance(found, Dataset)), Dataset())
 
 
 def frame_group(dataset: Dataset, keyword: str) -> Dataset:
-    """Where an enhanced object keeps this group of tags; an ordinary one has them at its top level."""
+    """Return the dataset that holds the tags of a functional group.
+
+    An enhanced DICOM object nests them in a functional groups sequence. Any other has them at its top level.
+    """
     for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
         if group := item(item(dataset, groups), keyword):
             return group
