@@ -49,7 +49,7 @@ def test_a_manifest_is_measured_on_test_by_source_and_says_what_was_held(tmp_pat
     )
     assert next(line for line in lines if line.startswith("south")).split()[1:3] == ["1", "0.0%"]
     assert lines[-1] == DISCLAIMER
-    with pytest.raises(CommandError, match="no labelled films in the 'external' split"):
+    with pytest.raises(CommandError, match="no labelled images in the 'external' split"):
         evaluate("--data", manifest, "--split", "external")
 
 
