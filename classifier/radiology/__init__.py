@@ -1,1 +1,1 @@
-"""Radiology reports: the messages that carry them, and the findings that their text states."""
+"""Parsing of radiology reports from HL7, FHIR, CDA and JSON, and extraction of findings from their text."""

@@ -1,4 +1,4 @@
-"""The body of a report as plain text, or the reason why it cannot be read."""
+"""Conversion of a report's body to plain text, or to the reason why it cannot be read."""
 
 import base64
 import re
@@ -9,7 +9,7 @@ from classifier.radiology import markup, narrative, values
 from classifier.radiology.incoming import MOST_CHARACTERS, BadMessage, Unreadable
 
 _SNIFFED = 4096
-# The type given to a file inside a CDA document, so that documents cannot be nested without end.
+# The media type given to a file embedded in a CDA document. It prevents unlimited nesting of documents.
 _EMBEDDED = "embedded"
 _HTML = re.compile(r"<(!doctype html|html|body|div|p|br|span|table|pre|h[1-6]|b|font)[\s/>]", re.IGNORECASE)
 _CDA = re.compile(r"<(\w+:)?ClinicalDocument[\s>]")
@@ -36,7 +36,10 @@ def plain(text: str) -> Body:
 
 
 def from_text(text: str, media_type: str = "") -> Body:
-    """Read a body by what it holds, since senders often declare the wrong type or none."""
+    """Convert a body to plain text, detecting its format from its content.
+
+    The declared media type is only a hint, because senders often declare the wrong type or none.
+    """
     text = text.lstrip("\ufeff \t\r\n")
     start = text[:_SNIFFED]
     if start.startswith(("%PDF-", "JVBERi0")):
@@ -80,7 +83,7 @@ def from_base64(data: str, media_type: str = "") -> Body:
 
 
 def reference_to(media_type: str) -> Body:
-    """Describe a body that the sender only points to. It is never fetched."""
+    """Return an unreadable body for a report that the sender only links to. Links are never fetched."""
     return Body(unreadable=Unreadable.PDF if "pdf" in media_type.lower() else Unreadable.OTHER_FORMAT)
 
 

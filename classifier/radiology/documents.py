@@ -1,4 +1,4 @@
-"""Reads the body of a request to the API: plain JSON, FHIR or CDA."""
+"""Parsing of the reports that are posted to the API as plain JSON, FHIR or CDA."""
 
 import json
 from typing import Any
@@ -40,7 +40,10 @@ def _read(content: Any, size: int) -> list[IncomingReport]:
 
 
 def _plain(content: Any, name: str) -> IncomingReport:
-    """Read the plain form. An unknown field is an error, or a misspelt `patient_id` would go unchecked."""
+    """Parse one report in plain JSON.
+
+    Unknown fields are rejected, because a misspelt `patient_id` would otherwise skip the patient check.
+    """
     if not isinstance(content, dict) or not content.keys() <= set(PLAIN_FIELDS):
         raise BadMessage(f"{name} must be an object with no fields other than {', '.join(PLAIN_FIELDS)}.")
     for field, value in content.items():

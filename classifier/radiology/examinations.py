@@ -1,4 +1,4 @@
-"""Tell a chest X-ray report from the report of another examination."""
+"""Distinguish chest X-ray reports from the reports of other examinations."""
 
 import re
 
@@ -45,10 +45,10 @@ LONGEST_NAME = 2000
 
 
 def is_chest_xray(examination: str, text: str) -> bool | None:
-    """Return whether a report is about a chest radiograph, or None if that cannot be told.
+    """Return whether a report is about a chest radiograph, or None if that cannot be determined.
 
-    `examination` joins the sender's names and codes for the procedure. A report is discarded on False, so
-    evidence that conflicts gives True or None.
+    `examination` holds the sender's names and codes for the procedure. Conflicting evidence gives True or
+    None, because a result of False causes the report to be discarded.
     """
     name = re.sub(r"[_^|\s]+", " ", examination[:LONGEST_NAME].lower())
     codes = set(_CODE.findall(name))

@@ -15,7 +15,7 @@ _STATUSES = {
     **dict.fromkeys(("amended", "corrected", "appended"), ReportStatus.CORRECTED),
     **dict.fromkeys(("cancelled", "entered-in-error"), ReportStatus.WITHDRAWN),
 }
-# References may multiply the size of a message by this much, which keeps the work linear.
+# Following references may read at most this multiple of the message's size, which keeps parsing time linear.
 _MOST_GROWTH = 50
 
 
@@ -32,7 +32,7 @@ def read(resource: Json, size: int) -> list[IncomingReport]:
 
 
 def _at(value: Any, *path: str) -> list[Any]:
-    """Return everything at this path. An element may be single in one FHIR version and a list in another."""
+    """Return every value at this path as a list, since FHIR versions differ in which elements repeat."""
     found = [value]
     for name in path:
         children = (each.get(name) for each in found if isinstance(each, dict))
@@ -80,7 +80,10 @@ class _Resources:
                 if found := self._contained.get(address) or self._known.get(address):
                     self._allowance -= len(json.dumps(found))
                     if self._allowance < 0:
-                        raise BadMessage("The resources refer to each other too many times.")
+                        raise BadMessage(
+                            "The FHIR resources refer to each other too many times. Send fewer reports in "
+                            "each message."
+                        )
                     yield found
 
 
@@ -112,7 +115,7 @@ def _report(report: Json, resources: _Resources, bundled_at: str) -> IncomingRep
 
 
 def _accessions(identifiers: list[Json]) -> list[str]:
-    """Return the accession numbers, or else the filler's order numbers and the identifiers of no type."""
+    """Return the accession numbers, or else the filler order numbers and untyped identifiers."""
     stated, possible = [], []
     for each in identifiers:
         kinds, system = _texts(each, "type", "coding", "code"), _text(each, "system")
@@ -124,7 +127,7 @@ def _accessions(identifiers: list[Json]) -> list[str]:
 
 
 def _body(report: Json, resources: _Resources) -> Body:
-    """Return the fullest form of the report that can be read, with the conclusion if that form lacks it."""
+    """Return the most complete readable text of the report, adding the conclusion if that text lacks it."""
     forms = [_attachment(each) for each in _objects(report, "presentedForm")]
     sections = [Section("", text) for text in dict.fromkeys(each.text for each in forms if each.text)]
     sections = sections or list(_observations(report, resources))

@@ -1,4 +1,4 @@
-"""One version of a radiology report, in the same shape whichever way it arrived."""
+"""The common representation of a received radiology report, whatever format it arrived in."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -28,12 +28,12 @@ class Unreadable(StrEnum):
 
 
 class BadMessage(ValueError):
-    """A message cannot be parsed. The text gives the cause, and never quotes the message."""
+    """Raised when a message cannot be parsed. The error gives the cause, and never quotes the message."""
 
 
 @dataclass(frozen=True)
 class IncomingReport:
-    """A report as its sender stated it. Patient details are left out of `repr`, and so out of logs."""
+    """One version of a received report. Patient details are omitted from `repr` to keep them out of logs."""
 
     text: str = field(default="", repr=False)
     """Plain text, whose lines end in a line feed. It is empty if `unreadable` is set."""
@@ -48,8 +48,8 @@ class IncomingReport:
     issued_at: datetime | None = None
     """When this version was signed. A time without a zone is in the site's zone, as is `sent_at`."""
     sent_at: datetime | None = None
-    """When the message was made. A repeat of a message can have a later time.
+    """When the message was created. A resent message can have a later time.
 
-    For a sheet's addendum that has no date of its own, this is the date of its row.
+    For an undated addendum in a spreadsheet, this is the date of its row.
     """
     unreadable: Unreadable | None = None

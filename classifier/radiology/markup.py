@@ -1,4 +1,4 @@
-"""Plain text from HTML and RTF, in time that is linear in their length."""
+"""Conversion of HTML and RTF to plain text, in time that is linear in the length of the input."""
 
 import html
 import re

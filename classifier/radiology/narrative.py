@@ -1,4 +1,4 @@
-"""The XML of a CDA document, and the text of its sections."""
+"""Parsing of a CDA document's XML, and extraction of the text of its sections."""
 
 from xml.etree.ElementTree import Element
 
@@ -26,7 +26,10 @@ def parse(source: str) -> Element:
 
 
 def text_of_sections(document: Element) -> str:
-    """Return the narrative of every section under its heading. Coded entries only repeat the narrative."""
+    """Return the narrative text of every section under its heading.
+
+    Coded entries are skipped, because they only repeat the narrative.
+    """
     sections = []
     waiting = [
         (each, "") for each in reversed(document.findall("component/structuredBody/component/section"))

@@ -10,7 +10,7 @@ FINDINGS, IMPRESSION, ADDENDUM = "Findings", "Impression", "Addendum"
 HISTORY, COMPARISON, TECHNIQUE, RECOMMENDATION = "History", "Comparison", "Technique", "Recommendation"
 BACKGROUND = (HISTORY, COMPARISON, TECHNIQUE, RECOMMENDATION)
 
-# A part's name or code: words, the suffixes of HL7's OBX-3, and LOINC and DICOM codes.
+# Patterns for the names and codes of each section: English words, HL7 OBX-3 suffixes, LOINC and DICOM codes.
 _NAMES = {
     ADDENDUM: r"adt|adn|add|addend(um|a)( \d+)?|55107 7|121078",
     IMPRESSION: r"imp|impressions?|conclusions?|opinion|19005 8|55110 1|12107[2367]",
@@ -49,12 +49,16 @@ def heading_for(*names: str) -> str:
 
 
 def joined(sections: Iterable[Section]) -> str:
-    """Join the sections. One with no heading is put under "Findings" if it would fall under another's."""
+    """Join the sections into one text.
+
+    A section without a heading is put under "Findings" if it would otherwise continue another section.
+    """
     parts, current = [], ""
     for heading, text in sections:
         if text.strip():
             heading = heading or (current and FINDINGS)
-            # A report's findings need no heading at its start, where one would hide "Addendum:" in the text.
+            # Omit "Findings:" at the start of a report, where it would hide an "Addendum:" that opens the
+            # text.
             is_implied = heading == (current or FINDINGS) or text.lower().startswith(f"{heading.lower()}:")
             parts.append(text if is_implied or not heading else f"{heading}:\n{text}")
             current = heading
@@ -62,12 +66,12 @@ def joined(sections: Iterable[Section]) -> str:
 
 
 def is_short_answer(text: str) -> bool:
-    """Return whether a part's text, such as "None seen", may mean nothing without the part's name."""
+    """Return whether a part's text is short enough to need the part's name for context, like "None seen"."""
     return len(text.split(maxsplit=_LONGEST_ANSWER)) <= _LONGEST_ANSWER
 
 
 def with_addenda(status: ReportStatus, sections: Iterable[Section]) -> ReportStatus:
-    """Return the status of a signed report, given whether its text is an addendum or includes one."""
+    """Return ADDENDUM if the text is only an addendum, CORRECTED if it includes one, or else `status`."""
     headings = {each.heading for each in sections} - set(BACKGROUND)
     if ADDENDUM not in headings:
         return status

@@ -1,4 +1,4 @@
-"""Limits, and the cleaning of identifiers, times and bytes that every report format needs."""
+"""Size limits, and helpers for identifiers, times and text encodings, shared by all report formats."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ PLAUSIBLE_YEARS = range(1900, 2200)
 TOO_LARGE = f"The message is larger than {MOST_BYTES >> 20} MiB. Send it without embedded images."
 TOO_MANY_REPORTS = f"The message holds more than {MOST_REPORTS:,} reports. Send them in smaller parts."
 
-# Neither a database nor UTF-8 can hold all of these.
+# Control characters and surrogates, some of which cannot be stored in a database or encoded as UTF-8.
 UNSTORABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _COMPACT_TIME = re.compile(
     r"(\d{4})(\d\d)(\d\d)(?:(\d\d)(?:(\d\d)(?:(\d\d)(?:\.?(\d{1,6}))?)?)?)?(?:([+-])(\d\d):?(\d\d))?",
@@ -36,7 +36,7 @@ def one_line(value: str) -> str:
 
 
 def distinct(values: Iterable[str]) -> tuple[str, ...]:
-    """Return the values that are not empty, each on one line and once, in their order."""
+    """Return the distinct non-empty values in their original order, each reduced to one line."""
     return tuple(islice(unique_everseen(filter(None, map(one_line, values))), MOST_IDENTIFIERS))
 
 

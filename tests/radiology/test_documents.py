@@ -1,4 +1,4 @@
-"""Plain JSON, FHIR and CDA, and the bodies inside them."""
+"""Tests of parsing reports in plain JSON, FHIR and CDA, and of converting their bodies to text."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""Damaged messages either give storable reports or are refused. No parser raises anything else."""
+"""Tests that a damaged message either gives storable reports or is refused, and never crashes a parser."""
 
 import json
 import random

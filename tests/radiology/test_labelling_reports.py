@@ -1,4 +1,4 @@
-"""The labels of whole reports, which `labelled_reports.toml` lists."""
+"""Tests of the labeller on the whole reports in `labelled_reports.toml`."""
 
 import tomllib
 from pathlib import Path

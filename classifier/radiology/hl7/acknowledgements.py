@@ -15,7 +15,7 @@ _LONGEST_ECHO = 250
 
 
 class Verdict(Enum):
-    """The application acknowledgement code, the accept acknowledgement code, and the HL7 error code."""
+    """The outcome of a message, as (application acknowledgement code, accept code, HL7 error code)."""
 
     ACCEPTED = ("AA", "CA", "")
     REFUSED = ("AE", "CR", "102")
@@ -27,9 +27,10 @@ _ERROR_NAMES = {"102": "Data type error", "207": "Application internal error"}
 
 
 def acknowledgement(message: bytes, verdict: Verdict, reason: str = "") -> bytes | None:
-    """Return the reply to a message, of which only the start is needed, or None if it asks for none.
+    """Build the acknowledgement for a message, or return None if the sender asked for none.
 
-    The reply repeats only the routing fields of MSH, so it holds nothing about the patient.
+    Only the start of the message is needed. The reply repeats only the routing fields of MSH, so it contains
+    no patient data.
     """
     try:
         header = header_of(message)
@@ -64,7 +65,8 @@ def acknowledgement(message: bytes, verdict: Verdict, reason: str = "") -> bytes
 def _code(header: Segment, verdict: Verdict) -> str:
     """Return the acknowledgement code that MSH-15 and MSH-16 ask for, or an empty string for none.
 
-    A message gets one reply at most. Most senders would take a second for the reply to their next message.
+    A message gets at most one reply, because most senders would mistake a second reply for the
+    acknowledgement of their next message.
     """
     if header.value(9).upper() == "ACK":
         return ""

@@ -1,4 +1,4 @@
-"""The frames of the Minimal Lower Layer Protocol (MLLP), found in a stream of bytes."""
+"""Splitting of a byte stream into Minimal Lower Layer Protocol (MLLP) frames."""
 
 import re
 from collections.abc import Iterator
@@ -6,20 +6,20 @@ from typing import NamedTuple
 
 START, END = b"\x0b", b"\x1c\r"
 _BETWEEN_FRAMES = b"\r\n\0 \t"
-# A start byte alone may be a line break that was pasted into a report from a word processor.
+# A start byte begins a new frame only before "MSH", because word processors use that byte as a line break.
 _BOUNDARY = re.compile(rb"\x1c[\r\n]|\x0bMSH[|^#!*$]")
 _LONGEST_BOUNDARY = 5
 _KEPT_OF_OVERSIZED = 8192
 
 
 class NotMllp(Exception):
-    """The sender wrote something outside a frame."""
+    """Raised when the sender writes data outside an MLLP frame."""
 
 
 class Frame(NamedTuple):
     data: bytes
     is_too_large: bool = False
-    """If so, `data` is only the start of the message."""
+    """Whether the message exceeded the size limit, in which case `data` holds only its start."""
 
 
 def framed(message: bytes) -> bytes:

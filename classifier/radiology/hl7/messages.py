@@ -10,7 +10,7 @@ from classifier.radiology.hl7.segments import Segment, segments_of
 from classifier.radiology.incoming import BadMessage, IncomingReport, ReportStatus
 from classifier.radiology.sections import joined, with_addenda
 
-# A combined report is read once for each of its orders, so their number is limited.
+# The most orders that one report may cover. There is a limit because the text is parsed once per order.
 MOST_COMBINED = 20
 _STATUSES = {
     **dict.fromkeys("FU", ReportStatus.FINAL),
@@ -30,7 +30,7 @@ class _Order:
     body: list[Segment] = field(default_factory=list)
 
     def is_combined_with(self, later: "_Order") -> bool:
-        """Return whether one report covers both examinations, and its text follows only the later one."""
+        """Return whether this order shares one report with the next order, which carries the text."""
         is_combined = self.common is not None and self.common.value(1).upper() == "CN"
         return is_combined and not self.body and self.patient_ids == later.patient_ids
 
@@ -87,7 +87,7 @@ def _share_combined_texts(orders: list[_Order]) -> None:
 
 
 def _is_only_a_notice(order: _Order) -> bool:
-    """Return whether an order is marked final but has no text. It must not replace the stored report."""
+    """Return whether an order is marked final but has no text, and so must not replace the stored report."""
     return not order.body and _status_in(order.request, 25) == ReportStatus.FINAL
 
 
@@ -117,7 +117,7 @@ def _report(order: _Order) -> IncomingReport:
 
 
 def _counts(part: Segment) -> bool:
-    """Return False for a line that was posted in error, and for an addendum that has not been signed."""
+    """Return whether an OBX segment is part of the report: not withdrawn, and not an unsigned addendum."""
     status = _status_in(part, 11)
     is_draft = status == ReportStatus.PRELIMINARY and observations.is_addendum(part)
     return not is_draft and status != ReportStatus.WITHDRAWN
@@ -135,7 +135,7 @@ def _status_in(segment: Segment, number: int) -> ReportStatus | None:
 
 
 def _status(order: _Order) -> ReportStatus:
-    """Combine OBR-25 with OBX-11. A report that neither calls final is preliminary."""
+    """Return the report's status from OBR-25 and OBX-11. It is preliminary unless they show otherwise."""
     stated = _status_in(order.request, 25)
     of_parts = {_status_in(each, 11) for each in order.body} - {None}
     if stated == ReportStatus.WITHDRAWN or of_parts == {ReportStatus.WITHDRAWN}:

@@ -1,4 +1,4 @@
-"""The text of a report, from the OBX segments of one order."""
+"""Extraction of a report's text from the OBX segments of one order."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,7 +18,7 @@ _STUDY_UID = re.compile(r"113014|110180|(dicom )?study( instance)? ?uid|dicom st
 
 
 def _names(observation: Segment) -> list[str]:
-    """Return the code and the name in OBX-3, after any suffix that names a section, as in `71020&IMP`."""
+    """Return the identifiers in OBX-3: any section suffix (IMP in `71020&IMP`), the code and the name."""
     code, name = [*observation.components(3), ""][:2]
     return [*reversed(code.split(observation.delimiters.subcomponent, 2)), name]
 
@@ -40,7 +40,7 @@ def is_addendum(observation: Segment) -> bool:
 
 
 def with_whole_text(observation: Segment) -> Segment:
-    """Rejoin a text that was split at unescaped field separators, which also displace the status."""
+    """Repair an OBX segment whose text contains unescaped field separators, which shift the later fields."""
     fields = observation.fields
     statuses = (at for at in range(11, len(fields)) if _STATUS.fullmatch(fields[at]))
     status_at = next(statuses, 0)
@@ -53,9 +53,10 @@ def with_whole_text(observation: Segment) -> Segment:
 
 
 def read(observations: Sequence[Segment], procedure: Sequence[str]) -> tuple[list[Section], Body]:
-    """Return the readable sections, and why the report is unreadable if there are none or one is too long.
+    """Return the readable sections of a report, and a `Body` with the reason to give if there are none.
 
-    `procedure` holds the order's own code and name, which some systems repeat in OBX-3.
+    If any section is too long, no sections are returned. `procedure` holds the order's own code and name,
+    which some systems repeat in OBX-3.
     """
     sections, failures = [], []
     runs = [list(run) for _, run in groupby(observations, _kind)]
@@ -76,7 +77,7 @@ def read(observations: Sequence[Segment], procedure: Sequence[str]) -> tuple[lis
 
 
 def _kind(observation: Segment) -> tuple[str, ...]:
-    """Return what consecutive segments have in common if they are parts of one text or one file."""
+    """Return a grouping key that is equal for consecutive segments of one text or one file."""
     names, value_type = _names(observation), observation.value(2).upper()
     if value_type in ("ED", "RP"):
         return value_type, *_encapsulated(observation)[:2]
@@ -86,7 +87,7 @@ def _kind(observation: Segment) -> tuple[str, ...]:
 def _encapsulated(observation: Segment) -> tuple[str, str, str]:
     """Return the media type, the encoding and the data of an ED value."""
     parts = observation.raw(5).split(observation.delimiters.component, 4)
-    if len(parts) < 5 and len(parts[-1]) < 20:  # It is only a pointer, or its data is missing.
+    if len(parts) < 5 and len(parts[-1]) < 20:  # The value is only a pointer, or has no data.
         return "/".join(parts), "", ""
     encoding = parts[-2].strip().lower() if len(parts) > 1 else ""
     return "/".join(parts[-4:-2]), encoding, parts[-1]
@@ -113,7 +114,10 @@ def _body(run: list[Segment]) -> Body:
 
 
 def _text(first: Segment, pieces: Iterable[str]) -> str:
-    """Join values into one text. A repeat is a new line, and `^` and `&` are ordinary characters."""
+    """Join OBX-5 values into one text.
+
+    Each repetition starts a new line, and `^` and `&` are kept as text.
+    """
     delimiters, lines = first.delimiters, list(pieces)
     if not _is_rtf(lines):  # Some systems do not escape the backslashes of RTF.
         lines = [delimiters.unescaped(each.replace(delimiters.repeat, "\n")) for each in lines]
@@ -125,7 +129,10 @@ def _is_rtf(lines: list[str]) -> bool:
 
 
 def _rtf_pieces(pieces: list[str]) -> Iterator[str]:
-    """Yield RTF that was split at its line ends, or at a fixed length and perhaps inside a control word."""
+    """Yield the pieces of a split RTF document, restoring the line end after a final `par` or `line`.
+
+    Other pieces are left as they are, because a split at a fixed length can fall inside a control word.
+    """
     for piece, following in zip(pieces, [*pieces[1:], ""], strict=True):
         ends_a_line = piece.endswith(("\\par", "\\line")) and not following.startswith("d")
         yield f"{piece}\n" if ends_a_line else piece

@@ -1,6 +1,7 @@
-"""Splits an HL7 v2 message into segments and fields, and undoes its escape sequences.
+"""Splitting of an HL7 v2 message into segments and fields, and decoding of its escape sequences.
 
-The HL7 libraries cut a report's text at a bare delimiter, or refuse messages that real systems send.
+This does not use an HL7 library, because the available ones truncate a report at an unescaped delimiter or
+reject messages that real systems send.
 """
 
 import re
@@ -41,7 +42,7 @@ class Delimiters:
         )
 
     def unescaped(self, text: str) -> str:
-        """Replace the escape sequences. An escape character that starts none of them is kept."""
+        """Decode HL7 escape sequences. An escape character that does not start a valid sequence is kept."""
         return self._sequences.sub(self._meaning, text) if self.escape in text else text
 
     def _meaning(self, found: re.Match[str]) -> str:
@@ -111,7 +112,7 @@ def segments_of(data: bytes) -> Iterator[Segment]:
 
 
 def _whole_lines(text: str, separator: str) -> Iterator[str]:
-    """Yield each segment. A line that starts no segment continues the one before, as an ADD segment does."""
+    """Yield the text of each segment, appending ADD segments and stray lines to the segment before them."""
     parts: list[str] = []
     separators = 0
     for found in _LINE.finditer(text):

@@ -10,7 +10,10 @@ _HOST_NAME = re.compile(r"(?=.*[a-zA-Z])[\w-]{1,63}(\.[\w-]{1,63})*\.?", re.ASCI
 
 
 class Senders:
-    """IP addresses, networks and host names. A name is looked up for each connection, since it may move."""
+    """The allowed IP addresses, networks and host names.
+
+    Host names are resolved for each connection, because their addresses can change.
+    """
 
     def __init__(self, entries: Iterable[str]) -> None:
         self._networks: list[IPv4Network | IPv6Network] = []

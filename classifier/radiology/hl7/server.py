@@ -1,4 +1,4 @@
-"""An MLLP server, set up so that no idle, unknown or oversized sender can hold up another."""
+"""An MLLP server in which an idle, unknown or oversized sender cannot block other senders."""
 
 import logging
 import socket
@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 UNLISTED = "Its address is not listed in CXRWEB_HL7_SENDERS."
 BUSY = "There are too many connections. Try again later."
-STALLED = "It stopped sending in the middle of a message."
+STALLED = "The sender stopped in the middle of a message."
 INTERRUPTED = "The connection ended in the middle of a message."
 NOT_MLLP = "The data is not framed as MLLP. The sender may be using TLS or another protocol."
 NO_TLS = "The TLS handshake failed. This receiver accepts only TLS."
@@ -38,19 +38,19 @@ class Limits:
 
 
 class Site(Protocol):
-    """What the server asks of the site. Each connection calls it from a thread of its own."""
+    """The application callbacks that the server uses. Each connection calls them from its own thread."""
 
     def take(self, address: str, frame: Frame) -> tuple[Verdict, str]:
-        """Deal with a message, and return the verdict with its reason. The reply is sent afterwards."""
+        """Process a message, and return the verdict and reason for the server to send in its reply."""
 
     def note_refusal(self, address: str, reason: str) -> None: ...
 
     def disconnected(self) -> None:
-        """Release whatever this thread holds."""
+        """Release this thread's resources, such as its database connection."""
 
 
 class Server(socketserver.ThreadingTCPServer):
-    """Binds its socket when it is made, and receives once `serve_forever` is called."""
+    """An MLLP server that binds its socket on construction, and accepts messages in `serve_forever`."""
 
     allow_reuse_address = sys.platform != "win32"
     daemon_threads = True
@@ -80,7 +80,7 @@ class Server(socketserver.ThreadingTCPServer):
                 _stop_reading(connection)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """Log the kind of error only, since its text might quote a message."""
+        """Log only the exception's type, because its text might quote patient data from a message."""
         logger.error("An HL7 connection was cut short (%s)", type(sys.exception()).__name__)
 
     def finish_request(self, request: Any, client_address: Any) -> None:
@@ -106,7 +106,8 @@ class Server(socketserver.ThreadingTCPServer):
             if not _speaks(request, None):
                 return ""
             request.settimeout(self._limits.message_seconds)
-            # TLS takes over the socket that it wraps, and the original is needed to close an idle connection.
+            # Wrap a duplicate, because TLS takes over its socket and `_admit` needs the original to close an
+            # idle connection.
             with (
                 self._tls.wrap_socket(request.dup(), server_side=True) if self._tls else request.dup() as link
             ):
@@ -120,7 +121,11 @@ class Server(socketserver.ThreadingTCPServer):
                 self._active_at.pop(request, None)
 
     def _admit(self, request: socket.socket) -> bool:
-        """Take a place for a connection. If none is free, one that has long been idle gives up its own."""
+        """Reserve a slot for a connection, and return whether one was available.
+
+        If all slots are taken, the most idle connection is closed, provided that it has been idle for at
+        least `message_seconds`.
+        """
         with self._lock:
             if len(self._active_at) >= self._limits.connections:
                 idlest = min(self._active_at, key=self._active_at.__getitem__)
@@ -160,7 +165,7 @@ class Server(socketserver.ThreadingTCPServer):
                 deadline = time.monotonic() + allowed
 
     def _note(self, address: str, reason: str) -> None:
-        """Pass on at most ten refusals of each kind per second, so that a flood cannot hold the database."""
+        """Record a refusal. At most ten per second are kept for each reason, to protect the database."""
         with self._lock:
             if time.monotonic() - self._noted_at.get(reason, float("-inf")) < 0.1:
                 return
@@ -175,7 +180,7 @@ def _is_local(request: socket.socket) -> bool:
 
 
 def _speaks(request: socket.socket, seconds: float | None) -> bool:
-    """Return False for a connection that is closed unused, as a health check's is."""
+    """Wait for data, and return False if the client disconnects without sending any, as health checks do."""
     request.settimeout(seconds)
     try:
         return bool(request.recv(1, socket.MSG_PEEK))
@@ -184,7 +189,7 @@ def _speaks(request: socket.socket, seconds: float | None) -> bool:
 
 
 def _keep_alive(request: socket.socket) -> None:
-    """Probe an idle connection, so that a firewall keeps it open and a vanished sender is noticed."""
+    """Enable TCP keep-alive, so that firewalls keep an idle connection open and a lost sender is detected."""
     request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     request.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     if hasattr(socket, "TCP_KEEPIDLE"):
@@ -197,7 +202,11 @@ def _stop_reading(request: socket.socket, how: int = socket.SHUT_RD) -> None:
 
 
 def _part_with(link: socket.socket, verdict: Verdict, reason: str) -> None:
-    """Say why the connection is being closed. Unread data is drained, or a reset could destroy the reply."""
+    """Send an acknowledgement that says why the connection is being closed.
+
+    Unread data is then drained, because closing with unread data causes a TCP reset that can discard the
+    reply.
+    """
     with suppress(OSError):
         link.settimeout(_PARTING_SECONDS)
         link.sendall(framed(acknowledgement(b"", verdict, reason) or b""))

@@ -1,4 +1,4 @@
-"""Read many texts on several cores."""
+"""Label many report texts in parallel on several cores."""
 
 import json
 import logging
@@ -15,7 +15,7 @@ from classifier.radiology.labelling.labeller import Labeller, Reading
 
 logger = logging.getLogger(__name__)
 
-# Less text than this is read sooner than other processes can start.
+# Below this number of characters, labelling in one process is faster than starting more processes.
 FEWEST_CHARACTERS = 100_000
 MOST_PROCESSES = 4
 IDLE_SECONDS = 10
@@ -23,7 +23,7 @@ IDLE_SECONDS = 10
 
 @lru_cache(maxsize=1)
 def labeller_with(additions: str) -> Labeller:
-    """Return the labeller for a site's additions, which are the JSON of `Labeller`'s two arguments."""
+    """Return a cached labeller with a site's own phrases, given as a JSON list of `Labeller`'s arguments."""
     return Labeller(*json.loads(additions))
 
 
@@ -32,7 +32,10 @@ def _read_here(additions: str, texts: Sequence[str]) -> list[Reading]:
 
 
 def _exit_with_parent() -> None:
-    """End this child process if its parent is killed. It would otherwise wait for ever, holding texts."""
+    """Start a thread that ends this child process if its parent is killed.
+
+    The child would otherwise wait for ever, with report texts in its memory.
+    """
     parent = os.getppid()
 
     def watch() -> None:
@@ -44,13 +47,15 @@ def _exit_with_parent() -> None:
 
 
 def read_all(additions: str, texts: Sequence[str]) -> list[Reading]:
-    """Return each text's reading, in order. If the other processes fail, this one reads the texts itself."""
+    """Label each text, and return the results in order. If parallel labelling fails, use this process."""
     if len(texts) >= MOST_PROCESSES and sum(map(len, texts)) >= FEWEST_CHARACTERS:
         processes = min(cpu_count(), MOST_PROCESSES)
         shares = (delayed(_read_here)(additions, list(share)) for share in divide(processes, texts))
         pool = Parallel(processes, idle_worker_timeout=IDLE_SECONDS, initializer=_exit_with_parent)
         try:
             return list(flatten(pool(shares)))
-        except Exception as error:  # A process was killed or could not start. Any other fault will recur.
+        # A child process was killed or could not start. Any other error is raised again by the fallback
+        # below.
+        except Exception as error:
             logger.warning("Reports could not be read on several cores (%s)", type(error).__name__)
     return _read_here(additions, texts)

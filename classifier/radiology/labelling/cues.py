@@ -1,4 +1,4 @@
-"""The kinds of phrase that change how a finding is read, with their explanations for admins."""
+"""Cues, which are phrases that change how a finding is interpreted, and their help texts for admins."""
 
 from collections.abc import Mapping
 from enum import StrEnum

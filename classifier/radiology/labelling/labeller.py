@@ -17,7 +17,8 @@ from classifier.radiology.labelling.subject import Subject, subject_of
 from classifier.radiology.labelling.wording import wording_of
 from classifier.radiology.labelling.words import CLASSES
 
-# Raise this when a change to the code can change a reading. A change to a list is noticed without it.
+# Increase this when a code change can alter a report's labels. Changes to phrase lists are detected
+# automatically.
 RULES_VERSION = 4
 NEVER_ABSENT_BY_SILENCE = (COVID19, "tuberculosis")
 # A report that mentions one of these has described the lungs themselves.
@@ -39,19 +40,19 @@ class Mention(NamedTuple):
 @dataclass(frozen=True)
 class Reading:
     mentions: dict[str, Mention]
-    """The findings that the text speaks about."""
+    """The findings that the text mentions, by code."""
     is_report: bool
     """Whether the text is recognisably an English chest X-ray report."""
     is_addendum: bool
     """Whether the text is only an addendum, without the original report."""
     labels: dict[str, str]
-    """The mentions, and "absent" for the findings that the report rules out by silence."""
+    """The label of each mentioned finding, plus "absent" for those that the report rules out by omission."""
     wording: str = field(repr=False)
-    """What the text says about the image, in a form that is the same whichever system laid it out."""
+    """The normalised descriptive text, which is the same for copies of a report from different systems."""
 
     @property
     def mentioned(self) -> dict[str, str]:
-        """The labels of the mentions alone. An addendum says nothing about any other finding."""
+        """Return the labels of only the mentioned findings, which are all that an addendum can change."""
         return {code: each.label for code, each in self.mentions.items()}
 
 
@@ -144,7 +145,7 @@ class Labeller:
 def _is_caption(
     text: str, sentence: Sentence, own: list[tuple[str, str]], following: list[tuple[str, str]]
 ) -> bool:
-    """Return whether a line is only a finding's name above a statement about that finding."""
+    """Return whether a line is only a finding's name, used as a heading for the next sentence."""
     if len(sentence.words) > 2 or not own or text[sentence.end - 1] == ".":
         return False
     is_bare = len(sentence.words) == 1 or sentence.words[0] in ("pleural", "pulmonary")
@@ -152,13 +153,16 @@ def _is_caption(
 
 
 def _keep_stronger(mentions: dict[str, Mention], code: str, mention: Mention) -> None:
-    """Let present outweigh uncertain and uncertain outweigh absent, since each can describe one side only."""
+    """Store a mention unless an equal or stronger one exists: present beats uncertain, which beats absent.
+
+    The strongest wins because a weaker mention may describe only one lung.
+    """
     if code not in mentions or _STRENGTH[mention.label] > _STRENGTH[mentions[code].label]:
         mentions[code] = mention
 
 
 def _add_implications(mentions: dict[str, Mention]) -> None:
-    """Count COVID-19 with a change in the lungs as pneumonia, and pneumonia as an opacity."""
+    """Add implied findings: COVID-19 with an opacity implies pneumonia, and pneumonia implies an opacity."""
     covid19, opacity = mentions.get(COVID19), mentions.get("opacity")
     if covid19 and covid19.label != ABSENT and opacity and opacity.label != ABSENT:
         _keep_stronger(mentions, PNEUMONIA, covid19)

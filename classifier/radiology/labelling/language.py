@@ -21,7 +21,8 @@ def is_english(sentences: Iterable[Sentence], vocabulary: Container[str]) -> boo
     )
     if 2 * sum(map(CLASSES["foreign"].__contains__, words)) > english:
         return False
-    # "No pneumothorax" has no word that is only English, but it has no unknown word either.
+    # Also accept text that is mostly known terms, such as "No pneumothorax", which has no distinctly English
+    # word.
     return english >= LEAST_ENGLISH_SHARE * len(words) or (
         sum(word in _KNOWN or word in vocabulary for word in words) >= LEAST_KNOWN_SHARE * len(words)
     )

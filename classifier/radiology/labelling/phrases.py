@@ -48,13 +48,13 @@ class Term(NamedTuple):
     """Each finding's code, and the label that the phrase gives it when nothing negates or hedges it."""
 
 
-# Most words are part of no phrase, and finding their terms again is faster than building them.
+# Most words belong to no phrase, and caching their terms is faster than building them each time.
 _plain_term = lru_cache(maxsize=20_000)(Term)
 
 
 @dataclass(slots=True)
 class Node:
-    """A place in a tree of phrases, which has one branch for each next word."""
+    """A node in a trie of phrases, with one branch for each word that can come next."""
 
     branches: dict[str, "Node"] = field(default_factory=dict)
     cues: frozenset[Cue] = _NO_CUES
@@ -90,7 +90,7 @@ def typed(phrases: Iterable[str]) -> list[list[str]]:
 
 
 def _longest(node: Node, words: Sequence[str], at: int, gap: range = range(0)) -> Match | None:
-    """Return the longest phrase that goes on from this node with the word at this position."""
+    """Return the longest phrase match that continues from this trie node at `words[at]`, or None."""
     best = None
     while True:
         if (node.cues or node.findings) and (best is None or at >= best.end):
@@ -128,8 +128,8 @@ class Vocabulary:
     """The built-in phrases and a site's additions, arranged for matching."""
 
     def __init__(self, findings: Mapping[str, Sequence[str]], cues: Mapping[str, Sequence[str]]) -> None:
-        # Statements about the whole report and added findings have their own trees, so that they can overlap
-        # with the other phrases.
+        # Whole-report statements and a site's added findings have separate tries, so that their matches can
+        # overlap with those of other phrases.
         self._main, self._statements, self._added = Node(), Node(), Node()
         for label, table in ((PRESENT, PHRASES), (UNCERTAIN, HINTS), (ABSENT, DENIALS)):
             for code, phrases in table.items():
@@ -162,7 +162,7 @@ class Vocabulary:
         node.cues |= {cue}
 
     def statements(self, words: Sequence[str]) -> set[Cue]:
-        """Return whether a sentence calls the examination normal, incomplete, both or neither."""
+        """Return which of `Cue.NORMAL` and `Cue.INCOMPLETE` the sentence contains."""
         found: set[Cue] = set()
         starts = self._statements.branches
         for at, word in enumerate(words):
@@ -201,7 +201,7 @@ class Vocabulary:
                 yield Term(word, node.cues - {Cue.HEDGE_AFTER, Cue.NEGATION_AFTER})
 
     def _mark_added(self, words: Sequence[str], terms: list[Term], spans: list[range]) -> None:
-        """Give each added finding to the term in which its phrase ends."""
+        """Attach each finding that matches a site's added phrase to the term in which that phrase ends."""
         owners = [index for index, span in enumerate(spans) for _ in span]
         for start in range(len(words)):
             node = self._added

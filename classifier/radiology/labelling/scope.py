@@ -1,4 +1,4 @@
-"""Work out which findings in a sentence each negation, hedge and piece of advice reaches."""
+"""Determine which findings in a sentence fall within the scope of each negation, hedge or recommendation."""
 
 from collections.abc import Iterator, Sequence
 
@@ -19,7 +19,7 @@ from classifier.radiology.labelling.words import (
 )
 
 SEPARATORS = frozenset({",", "and", "or", "-", "(", ")"})
-# The alternatives before an "or" are looked for this many terms away at most.
+# The maximum number of terms before an "or" that are searched for alternatives.
 NEAR = 12
 _BEFORE = frozenset({Cue.NEGATION_BEFORE, Cue.HEDGE_BEFORE})
 _AFTER = frozenset({Cue.NEGATION_AFTER, Cue.HEDGE_AFTER})
@@ -34,16 +34,16 @@ _AUXILIARIES = VERBS | {"now", "since", "been", "completely", "fully", "be"}
 _BEFORE_PREDICATE = _AUXILIARIES | ANSWER_MARKS | {",", "(", "which", "also", "a", "still", "again", "but"}
 _OWN_STATEMENT = VERBS | CLASSES["changing"]
 _OBSERVATION = _OWN_STATEMENT | _SEEN | {"left", "right", "bilateral", "heart"}
-# A cue reaches past a colon that follows one of these, as in "no evidence of: effusion".
+# A cue's scope continues past a colon that follows one of these words, as in "no evidence of: effusion".
 _LEAD_INS = PREPOSITIONS | {"include", "differential", "no", "negative", "diagnosis", "possibility"}
 _WITHOUT_SUBJECT = (
     (LINKING - CLASSES["anatomy"]) | PREPOSITIONS | CLASSES["persisting"] | {";", "small", "side"}
 )
 _PAST = frozenset({"previous", "prior"})
 _CURRENT = VERBS | CLASSES["persisting"] | {"again", "improved", "improving", "new", "compared", "resolving"}
-# An operation removes a nodule or a mass. Any other finding after one of these is a complication.
+# These operations negate only a nodule or a mass, which they remove. Any other finding is a complication.
 _OPERATIONS = frozenset({"resection", "excision", "lobectomy", "pneumonectomy"})
-# These cues reach one item only, unless an "or" follows it.
+# These cues apply only to the next item, unless an "or" follows it.
 _SHORT = _OPERATIONS | {"not", "resolved", "or"}
 # A separator after one of these joins two adjectives, as in "new or larger".
 _ADJECTIVES = MODIFIERS - CLASSES["final_modifiers"]
@@ -72,7 +72,7 @@ def labels_in(terms: Sequence[Term]) -> Iterator[tuple[str, str]]:
 
 
 def _directed(terms: Sequence[Term], at: int) -> Term:
-    """Choose one direction for a cue that has both, such as "resolved" or "likely"."""
+    """Decide whether a two-way cue, such as "resolved" or "likely", applies forwards or backwards here."""
     term = terms[at]
     if term.cues.isdisjoint(_BEFORE) or term.cues.isdisjoint(_AFTER):
         return term
@@ -89,7 +89,7 @@ def _directed(terms: Sequence[Term], at: int) -> Term:
 
 
 def _keep_other_side(terms: list[Term]) -> None:
-    """Remove the negation from "the effusion has resolved on the right but persists on the left"."""
+    """Cancel a negation that covers one side only, as in "resolved on the right but persists on the left"."""
     persists = has_side = False
     for at in range(len(terms) - 1, -1, -1):
         term = terms[at]
@@ -109,7 +109,10 @@ def _ends_scope(term: Term) -> bool:
 
 
 def _opens_scope(term: Term) -> bool:
-    """Return whether a cue starts a statement, which the "suspicious" in "no suspicious nodule" does not."""
+    """Return whether a term starts a new negation or hedge.
+
+    The word "suspicious" in "no suspicious nodule" does not, because it is part of what is negated.
+    """
     return not term.cues.isdisjoint(_BEFORE) and term.word not in CLASSES["qualifying"]
 
 
@@ -142,7 +145,7 @@ def _list_goes_on(terms: Sequence[Term], at: int, or_follows: bool) -> bool:
 
 
 def _cue_goes_on(terms: Sequence[Term], at: int, opener: str, or_follows: bool) -> bool:
-    """Return whether the cue that starts with the word `opener` reaches past this separator."""
+    """Return whether the scope of the cue whose first word is `opener` continues past this separator."""
     word = terms[at].word
     if opener in _SHORT and word != "or":
         return False
@@ -184,7 +187,7 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
         elif _ends_scope(term) or (word == ":" and previous not in _LEAD_INS):
             effect, is_paused = Effect.NONE, False
         elif Cue.NOT_OBSERVED in cues:
-            # After a description, as in "apical opacity, rule out TB", this is a hedge and not a request.
+            # After a finding, as in "apical opacity, rule out TB", "rule out" is a hedge and not a request.
             is_hedge = has_finding and word in ("rule", "r") and effect is Effect.NONE
             effect, opener, is_paused = Effect.HEDGED if is_hedge else Effect.IGNORED, word, False
         elif effect is Effect.IGNORED and word != "no":
@@ -209,7 +212,10 @@ def _reach_forwards(terms: Sequence[Term], effects: list[Effect]) -> None:
 
 
 def _is_paused(terms: Sequence[Term], at: int, was_paused: bool) -> bool:
-    """Return whether this term names only the place or the occasion of what is negated."""
+    """Return whether this term is exempt from a negation because it only says where or when.
+
+    In "no cavitation within the mass", for example, the mass is not negated.
+    """
     word, previous = terms[at].word, terms[at - 1]
     if word in ("post", "status", "s"):
         return was_paused or bool(previous.findings)
@@ -266,7 +272,7 @@ def _reach_backwards(terms: Sequence[Term], effects: list[Effect]) -> None:
 
 
 def _ignore_past(terms: Sequence[Term], effects: list[Effect]) -> None:
-    """Ignore the finding in "scars from previous pneumonia", but not in "the prior effusion is larger"."""
+    """Ignore past findings, as in "scars from previous pneumonia" but not "the prior effusion is larger"."""
     words = [term.word for term in terms]
     if _PAST.isdisjoint(words) or not _CURRENT.isdisjoint(words):
         return
@@ -279,7 +285,11 @@ def _ignore_past(terms: Sequence[Term], effects: list[Effect]) -> None:
 
 
 def _explain_away(terms: Sequence[Term], effects: list[Effect]) -> list[Term]:
-    """Return the terms without the nodule in "a rounded opacity, which is a nipple shadow"."""
+    """Remove a nodule that the sentence attributes to a mimic, and return the updated terms.
+
+    An example is "a rounded opacity, which is a nipple shadow". If the explanation is hedged, the nodule
+    becomes uncertain.
+    """
     explained, explanation = list(terms), None
     for at in range(len(terms) - 1, -1, -1):
         term = terms[at]

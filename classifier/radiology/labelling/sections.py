@@ -64,7 +64,10 @@ def _key(text: str) -> tuple[str, ...]:
 
 
 def _before_colon(line: str, start: int, colon: int, known: Headings) -> Heading | None:
-    """Return the heading that ends at this colon. Sections can run together, so it may start anywhere."""
+    """Return the heading that ends at this colon, or None.
+
+    The heading may start in mid-line, because some reports run their sections together.
+    """
     start = max(start, colon - LONGEST_HEADING)
     for end in _STATEMENT_END.finditer(line, start, colon):
         start = end.end()
@@ -134,7 +137,7 @@ def _is_observation(sentence: Sentence) -> bool:
 
 
 def _is_description(sentence: Sentence) -> bool:
-    """Return whether the first sentence under an unread heading is surely the radiologist's."""
+    """Return whether the first sentence under an ignored heading clearly describes the current image."""
     is_about_another = not CLASSES["background"].isdisjoint(sentence.words) or "ct" in sentence.words
     return (
         _is_observation(sentence)
@@ -151,13 +154,13 @@ def _is_referral(sentence: Sentence, clinical: frozenset[str]) -> bool:
     before_finding = list(takewhile(lambda word: word not in CLASSES["findings"], words))
     if not clinical.isdisjoint(before_finding):
         return True
-    # The radiologist's own question has a side, a place or a size.
+    # A question that gives a side, a place or a size is the radiologist's, and not the referrer's.
     is_question = "?" in before_finding or "query" in before_finding or (words[-1] == "?" and len(words) < 4)
     return is_question and AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words)
 
 
 def _without_referral(sentences: list[Sentence]) -> list[Sentence]:
-    """Return the sentences that follow a request that has no heading."""
+    """Drop the opening sentences that read like a referrer's request. The last sentence is always kept."""
     return list(dropwhile(lambda s: _is_referral(s, CLASSES["symptoms"]), sentences[:-1])) + sentences[-1:]
 
 
@@ -166,9 +169,10 @@ def _next_paragraphs(sentences: list[Sentence]) -> list[Sentence]:
 
 
 def _after_history(sentences: list[Sentence], is_block: bool, ends_text: bool) -> list[Sentence]:
-    """Return the sentences that follow a history whose end no heading marks.
+    """Return the sentences after a clinical history whose end is not marked by a heading.
 
-    The history of a block, whose heading has a line to itself, runs to the next blank line.
+    If `is_block` is set, the history's heading is on its own line, and the history runs to the next blank
+    line.
     """
     if is_block and any(map(_is_observation, later := _next_paragraphs(sentences))):
         return later
@@ -177,7 +181,7 @@ def _after_history(sentences: list[Sentence], is_block: bool, ends_text: bool) -
     last_line = max((at for at, sentence in enumerate(sentences) if sentence.starts_line), default=0)
     for at, sentence in enumerate(sentences[1:], 1):
         words = sentence.words
-        # A bare diagnosis on the history's own line is history, if the report goes on elsewhere.
+        # A diagnosis with no description on the history's line is history, if the report continues elsewhere.
         is_bare = AFFIRMING.isdisjoint(words) and DESCRIBING.isdisjoint(words) and "no" not in words
         goes_on = at < last_line or (is_bare and not ends_text)
         if goes_on and not sentence.starts_line and CLASSES["reporting"].isdisjoint(words):
@@ -188,7 +192,7 @@ def _after_history(sentences: list[Sentence], is_block: bool, ends_text: bool) -
 
 
 def _followed_by_findings(headings: list[Heading]) -> list[bool]:
-    """Return for each heading whether only unread sections lie between it and a heading of the findings."""
+    """Return for each heading whether a findings heading follows it, with only ignored sections between."""
     answers, follows = [], False
     for heading in reversed(headings):
         answers.append(follows)
@@ -229,5 +233,5 @@ def body_of(text: str, known: Headings) -> Body:
 
 
 def _has_spoken(addendum: list[Sentence]) -> bool:
-    """Return whether an addendum has said more than its date and author."""
+    """Return whether an addendum contains a statement, and not only its date and author."""
     return any(not _STATEMENT_WORDS.isdisjoint(sentence.words) for sentence in addendum[-20:])

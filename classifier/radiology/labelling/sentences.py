@@ -1,4 +1,4 @@
-"""Split text into sentences, and tell a line that wraps from a line that is a statement of its own."""
+"""Split text into sentences, distinguishing wrapped lines from lines that are separate statements."""
 
 import re
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ LINE = re.compile(r"[^\n\r\v\f\x85\u2028\u2029]+")
 _STOP = re.compile(
     # A full stop ends a sentence, unless it is a decimal point or one of a row of dots.
     r"[.!](?!\.\.)(?<!\.\.\.)(?!(?<=\.\.)\.)(?:(?!\d)|(?<!\d.))"
-    # A question mark ends one before a capital, unless the answer follows.
+    # A question mark ends a sentence before a capital letter, unless an answer such as "No" follows.
     r"|\?(?<=\w.)(?=[ \t]{1,9}[A-Z])(?![ \t]{1,9}(?i:no|none|yes|nil)\b(?! \w))"
 )
 _BULLET = re.compile(r"[-*>\[\u2610-\u2612\u2022\u00b7\u2013\u25cf]|\(?\d{1,2}[.)](?!\d)")
@@ -36,7 +36,7 @@ _OPENING = (
 FULL_LINE = 0.6
 # The label of a template line is no longer than this.
 LONGEST_LABEL = 30
-# Only this many characters on each side of a line end are looked at.
+# Only this many characters on each side of a line break are examined.
 EDGE = 60
 
 
@@ -143,7 +143,7 @@ def _is_abbreviation(text: str, stop: int) -> bool:
 
 
 def _words(sentence: str) -> list[str]:
-    """Return the words of a sentence without its bullets. Those inside it separate the items of a list."""
+    """Return the words of a sentence, dropping a leading bullet and treating later bullets as "nor"."""
     if "\n" not in sentence and "\r" not in sentence:
         return words_of(sentence.lstrip("-*> "))
     lines = [line.strip() for line in LINE.findall(sentence)]
@@ -164,7 +164,7 @@ def sentences_in(text: str, start: int, end: int) -> list[Sentence]:
 
 
 def _is_other_side(first: list[str], second: list[str]) -> bool:
-    """Return whether a sentence goes on with an answer, as in "Effusion: Right: none. Left: small"."""
+    """Return whether `second` answers for the other side, as in "Effusion: Right: none. Left: small"."""
     if second[0] not in ("left", "right") or second[1:2] != [":"] or ":" not in first[:4] or len(first) > 12:
         return False
     return first[first.index(":") - 1] in CLASSES["findings"]

@@ -1,4 +1,4 @@
-"""Tell from its wording which kind of examination a name or a report is about."""
+"""Infer the type of examination from the wording of a procedure name or a report."""
 
 import re
 from collections.abc import Iterator
@@ -11,7 +11,7 @@ class Subject(Enum):
     CHEST_XRAY = auto()
     UNSTATED = auto()
     PROBABLY_OTHER = auto()
-    """There is enough doubt to give no labels, but not enough to discard the report."""
+    """The report gets no labels, but it is kept because it may still be about a chest X-ray."""
     OTHER = auto()
 
 
@@ -30,7 +30,7 @@ _CHEST_XRAY = _any_of(
     r"(?:chest|thorax)[ ,:-]{1,3}(?:x[- ]?rays?|xr|radiographs?|radiography|films?)",
     r"(?:xr|x[- ]?ray|radiographs?|views?)[ ,:-]{1,3}(?:of )?(?:the )?(?:chest|thorax)",
 )
-# These name an examination without the help of a body part.
+# These terms identify an examination even when no body part is named.
 _WHOLE_NAME = _any_of(
     r"ctpa|hrct|ldct|echocardiogra[a-z]{1,4}|electrocardiogram|dxa|dexa|densitometry|absorptiometry",
     r"mammogra[a-z]{1,4}|spirometry|(?:pulmonary|lung) function|v/?q|axr",
@@ -42,7 +42,7 @@ _MODALITY = _any_of(
     r"echo|tte|ecg|ekg|pet|spect|nm|scintigra[a-z]{1,4}|nuclear|mg|fluoroscop[a-z]{1,2}|barium",
     r"angiogra[a-z]{1,4}|xa",
 )
-# A chest X-ray cannot show the first of these groups. It can show the edge of the second.
+# A chest X-ray cannot show a distant body part, but it can show the edge of a nearby one.
 _DISTANT_PART = _any_of(
     r"pelvis|hips?|knees?|ankles?|foot|feet|toes?|femur|femoral|tibial?|fibula|patellar?|suprapatellar",
     r"forearm|wrists?|fingers?|thumb|scaphoid|(?:meta)?(?:carpal|tarsal)s?|radius|ulna|sacrum|skull|brain",
@@ -64,7 +64,8 @@ _TITLE_WORDS = re.compile(
         for p in (_CHEST_XRAY, _MODALITY, CHEST, _XRAY, _VIEW, _DISTANT_PART, _NEARBY_PART, _TITLE_FILLER)
     )
 )
-# A chest X-ray report does not describe its own image with a strong sign, and rarely does with a weak one.
+# Terms that suggest another type of examination. A chest X-ray report never describes its own image with a
+# strong sign, and rarely does with a weak one.
 _STRONG_SIGN = _any_of(
     r"(?:axial|coronal|sagittal|helical|multiplanar) (?:ct|images|sections|slices|re[cf][a-z]{5,12})",
     r"(?:iv|intravenous) contrast|contrast[- ]enhanced|unenhanced|non-?contrast|(?:lung|mediastinal) windows",
@@ -118,7 +119,7 @@ PROBABLE_POINTS, CERTAIN_POINTS = 3, 6
 
 
 def named(name: str) -> bool | None:
-    """Return whether the lower-case name of an examination is that of a chest X-ray, if it says."""
+    """Return whether a lower-case examination name denotes a chest X-ray, or None if it is inconclusive."""
     if _CHEST_XRAY.search(name):
         return True
     if _MODALITY.search(name):

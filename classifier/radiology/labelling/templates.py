@@ -9,7 +9,7 @@ from classifier.radiology.labelling.words import AFFIRMING, CLASSES, MODIFIERS
 
 
 class Effect(Enum):
-    """What the rest of a sentence does to a finding."""
+    """How the rest of a sentence modifies a finding."""
 
     NONE = auto()
     AFFIRMED = auto()
@@ -19,7 +19,7 @@ class Effect(Enum):
 
 
 ANSWER_MARKS = frozenset(":-=?")
-# A label and an answer each have this many terms at most.
+# The maximum number of terms in a template line's label, and in its answer.
 LONGEST = 8
 _NEGATIVE_ANSWERS = frozenset({"no", "none", "nil", "negative", "absent", "n", "neg", "false", "0"})
 # These surround the answer in "There is no evidence of this".
@@ -30,13 +30,13 @@ _UNANSWERED = (["n", "/", "a"], ["na"], ["not", "assessed"], ["not", "applicable
 
 
 def read_answers(terms: Sequence[Term], effects: list[Effect]) -> None:
-    """Apply each answer to the findings in its label."""
+    """Update `effects` for each finding that a template line answers, as in "Pneumothorax: none"."""
     start = 0
     for at, term in enumerate(terms):
         if term.word in ANSWER_MARKS:
             label, start = _label(terms, max(start, at - LONGEST), at), at + 1
         elif term.findings and at + 2 == len(terms) and terms[-1].word in _NEGATIVE_ANSWERS:
-            # A table has no mark between the label and its answer.
+            # In a table row, no punctuation separates the label from its answer.
             label = [at]
         else:
             continue

@@ -1,4 +1,4 @@
-"""Reduce a report to what the radiologist says about the image, which is the same in each of its copies."""
+"""Normalise a report's descriptive text, so that copies of it from different systems compare as equal."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -30,7 +30,10 @@ def wording_of(text: str, body: Body, deciding: Collection[int]) -> str:
 def _without_signatures(
     text: str, sentences: list[Sentence], deciding: Collection[int]
 ) -> Iterator[Sentence]:
-    """Leave out each signature, which runs to the end of its line and over any job titles below it."""
+    """Yield the sentences that are not part of a signature.
+
+    A signature runs to the end of its line, and includes any job titles on the lines below.
+    """
     is_signature = False
     for sentence in sentences:
         goes_on = is_signature and not (sentence.starts_line and _TITLES.isdisjoint(sentence.words))

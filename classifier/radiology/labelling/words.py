@@ -1,4 +1,4 @@
-"""Split text into words in one spelling, and load the classes of words that the rules refer to."""
+"""Split text into words with standardised spelling, and load the word classes that the rules use."""
 
 import re
 import tomllib
@@ -38,7 +38,7 @@ _SPELLINGS = {
     "favour": "favor",
     "visualis": "visualiz",
 }
-# "The lungs are clear" speaks for both sides, and "the left lung is clear" does not.
+# These words keep their final "s". "The lungs are clear" covers both sides, but "the lung is clear" does not.
 _KEPT_PLURALS = {"lungs", "does", "sans", "dans", "sats"}
 
 
