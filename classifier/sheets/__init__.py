@@ -1,1 +1,1 @@
-"""CSV and XLSX, in and out. No Django."""
+"""Reading and writing spreadsheets (CSV and XLSX). This package does not import Django."""

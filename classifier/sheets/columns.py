@@ -1,4 +1,4 @@
-"""The columns that a sheet can have, the headings by which they are recognised, and finding its header."""
+"""The columns that a spreadsheet can have, the headings that identify them, and header row detection."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 from classifier.sheets.tables import Cells, Table, read_table, squeeze
 
 Spellings = Mapping[str, Sequence[str]]
-"""The other headings of each column, by the column's own name."""
+"""The alternative headings that are accepted for each column, keyed by the column's standard name."""
 FindingNames = Mapping[str, str]
 """The name of each finding, by its code."""
 
@@ -16,7 +16,7 @@ CONFIRMED_HEADINGS = [
     *("ground truth", "true label", "true class", "reference label", "reference standard"),
     "radiologist label",
 ]
-# "ID", "Case" and "Result" are left out, because in a clinic's sheet they can mean anything.
+# "ID", "Case" and "Result" are not accepted as headings, because their meaning varies between clinics.
 COLUMNS: Spellings = {
     "case_id": ["case uuid", "uuid"],
     "accession": [f"{word} {number}" for word in ("accession", "acc") for number in ("", *_NUMBER)],
@@ -59,14 +59,14 @@ COLUMN_NAMES = {
     "p_covid19": "probability of COVID-19",
 }
 SCORE_COLUMNS = ("score", "p_normal", "p_pneumonia", "p_covid19")
-# The most specific comes first.
+# The UID columns, from the most specific to the least.
 UID_KEYS = ("instance_uid", "series_uid", "study_uid")
 IMAGE_KEYS = ("case_id", "accession", "file_name", *UID_KEYS)
 IMAGE_KEYS_IN_WORDS = "'case_id', 'accession', 'file_name', 'instance_uid', 'series_uid' or 'study_uid'"
 
 
 def by_heading(spellings: Spellings) -> dict[str, str]:
-    """Return the column that each squeezed heading stands for."""
+    """Return a mapping from each accepted heading, normalised with `squeeze`, to its column."""
     return {squeeze(each): column for column, others in spellings.items() for each in (column, *others)}
 
 
@@ -77,7 +77,7 @@ def spellings_of(findings: FindingNames) -> Spellings:
 def table_of(
     data: bytes, spellings: Spellings, of_findings: Spellings, *, percentages: bool = False
 ) -> Table:
-    """Read a table, taking as its header the row that best fits these columns and findings' columns."""
+    """Read a table, using the row that best matches the given column and finding headings as its header."""
     fit = partial(_fit, columns=by_heading(spellings), of_findings=set(by_heading(of_findings)))
     return read_table(data, fit, percentages=percentages)
 
@@ -85,19 +85,26 @@ def table_of(
 def settle_columns(
     table: Table, fitting: Mapping[str, Sequence[str]], spellings: Spellings
 ) -> tuple[dict[str, str], str]:
-    """Return the heading of each column that exactly one heading fits, and any doubt about the others."""
+    """Assign a heading to each column that matches exactly one heading.
+
+    Return the assignments and an error message. The message is empty unless a column is unknown, ambiguous or
+    missing, or one heading is assigned twice.
+    """
     columns = {
         column: names[0] for column, names in fitting.items() if len(names) == 1 and names[0] in table.names
     }
     for column, names in fitting.items():
         if column not in spellings:
-            return {}, f"'{column}' is none of the columns that can be chosen: {', '.join(spellings)}."
+            return {}, f"'{column}' is not a column that can be chosen. Use one of: {', '.join(spellings)}."
         if len(names) > 1:
             return columns, f"The columns '{names[0]}' and '{names[1]}' could both be '{column}'. Choose one."
         if names and column not in columns:
             return columns, f"The table has no column named '{names[0]}'. It has {_listed(table.names)}."
     if len(set(columns.values())) < len(columns):
-        return columns, "One of the table's columns has been chosen for two things."
+        return (
+            columns,
+            "One of the table's columns has been chosen for two things. Choose each column only once.",
+        )
     return columns, ""
 
 
@@ -114,6 +121,7 @@ def _fit(cells: Cells, columns: Mapping[str, str], of_findings: set[str]) -> flo
     headings = set(map(squeeze, cells))
     found = {columns.get(each) for each in headings - of_findings}
     has_key = found & set(IMAGE_KEYS) or {"patient_id", "date"} <= found
-    # A finding's name counts only beside a key, because "pneumonia" is also a common cell below the header.
+    # A finding's name counts as a heading only if the row also has an identifier heading, because "pneumonia"
+    # is also a common value in the data rows.
     has_answer = found & {"label", "pcr", *SCORE_COLUMNS} or (has_key and headings & of_findings)
     return (bool(has_key) + bool(has_answer)) / 2

@@ -1,4 +1,4 @@
-"""Dates as sheets hold them. Day and month are never guessed."""
+"""Parsing of dates and times in spreadsheets. The order of day and month is never guessed."""
 
 import re
 from collections.abc import Iterable
@@ -39,16 +39,20 @@ _PLAIN = (
 
 
 def order_shown_by(column: Iterable[str]) -> str:
-    """A number over 12 can only be a day. Empty if the column has none, or contradicts itself."""
+    """Return DAY_FIRST or MONTH_FIRST, judging by where the column's dates have a number above 12.
+
+    Return "" if no date has such a number, or if the dates contradict each other.
+    """
     parts = [found for text in column if (found := _EITHER_WAY.fullmatch(_TIME.sub("", text)))]
     day_first, month_first = (any(int(each[place]) > 12 for each in parts) for place in (1, 2))
     return "" if day_first == month_first else DAY_FIRST if day_first else MONTH_FIRST
 
 
 def is_half_converted(column: Iterable[str]) -> bool:
-    """Return whether a spreadsheet seems to have read these dates with the day and month exchanged.
+    """Return whether a spreadsheet program seems to have swapped the day and month of these dates.
 
-    It then converts the dates that are valid either way, and leaves the others as text.
+    A program that expects the other order converts only the dates that are valid in both orders, and leaves
+    the rest as text.
     """
     days = {_TIME.sub("", text) for text in column}
     converted = [found for day in days if (found := _YEAR_FIRST.fullmatch(day))]
@@ -62,10 +66,10 @@ def is_half_converted(column: Iterable[str]) -> bool:
 
 
 def parse_moment(text: str, order: str, clock: str = "") -> datetime:
-    """Return the latest moment that a date can mean. Its time, if any, is in the same text or in `clock`.
+    """Parse a date and an optional time, which can be in `text` or in `clock`.
 
-    A date without a time means the end of that day. So does midnight, which is how databases and
-    spreadsheets write a date without a time.
+    A date without a time is read as the end of that day. So is midnight, because databases and spreadsheets
+    write midnight for a date that has no time.
     """
     if _SERIAL.fullmatch(text):
         raise UnclearWord(f"A spreadsheet has turned the date into '{text}'. Format its column as dates.")
@@ -110,4 +114,4 @@ def parse_date(text: str, order: str) -> date:
     for form in forms:
         with suppress(ValueError):
             return datetime.strptime(day, form).date()  # noqa: DTZ007
-    raise UnclearWord(f"'{text[:40]}' is no date. Write it as 2021-05-06.")
+    raise UnclearWord(f"'{text[:40]}' is not a valid date. Write it as 2021-05-06.")

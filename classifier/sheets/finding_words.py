@@ -1,8 +1,8 @@
-"""The ways in which a score sheet names a finding, besides the finding's own code and name."""
+"""Alternative names that a score sheet may use for a finding, besides the finding's code and name."""
 
 from collections.abc import Mapping, Sequence
 
-# These are spellings only. A related finding, such as consolidation or a mass, has a score of its own.
+# List only synonyms here. A related finding, such as consolidation or a mass, has its own score.
 COMMON_SPELLINGS: Mapping[str, Sequence[str]] = {
     "pneumonia": ["pneumonias", "pna"],
     "covid19": ["covid", "covid pneumonia", "covid 19 pneumonia", "sars cov 2"],
@@ -21,4 +21,4 @@ FINDING_HEADINGS = [
     for kind in ("", "name", "code", "type")
 ]
 NO_FINDING = ("normal", "nofinding", "nofindings")
-"""Squeezed words that suggest a column of diagnoses, and not a column that says what was scored."""
+"""Normalised values which suggest that a column holds diagnoses, and not the finding that each row scores."""

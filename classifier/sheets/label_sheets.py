@@ -1,4 +1,7 @@
-"""A sheet of labels, findings and PCR results, for an import or for training. The caller finds its images."""
+"""Parsing of spreadsheets of labels, findings and PCR results, for an import or for training.
+
+The caller is responsible for matching the rows to images.
+"""
 
 import re
 from collections import Counter
@@ -53,12 +56,12 @@ _FRACTION = re.compile(r"\d*[.,]0*[1-9]\d*(e-?\d+)?\s*%?|\d+\s*%", re.IGNORECASE
 
 @dataclass(frozen=True)
 class Choices:
-    """What a user says of a sheet, where its own headers and words do not."""
+    """The user's instructions for reading a sheet whose headings or values are not recognised."""
 
     columns: dict[str, str] = field(default_factory=dict)
-    """The heading to use for one of `COLUMNS` or for a finding's code, or "" for none."""
+    """The heading to use for each of `COLUMNS` or each finding code. An empty string means "no column"."""
     words: dict[str, dict[str, str]] = field(default_factory=dict)
-    """For each key of `MEANINGS`, or a finding's code: what a word means, or `NOTHING`."""
+    """The chosen meaning of each word (`NOTHING` to ignore it), by key of `MEANINGS` or by finding code."""
     days: int = DEFAULT_DAYS
     date_order: str = ""
 
@@ -66,7 +69,7 @@ class Choices:
 @dataclass(frozen=True)
 class SheetRow:
     number: int
-    """The row's number in a spreadsheet."""
+    """The row number that a spreadsheet program shows."""
     case_id: str = ""
     accession: str = ""
     file_name: str = ""
@@ -78,21 +81,25 @@ class SheetRow:
     label: str = ""
     pcr: str = ""
     findings: Mapping[str, str] = field(default_factory=dict)
-    """PRESENT or ABSENT, by code. A finding whose cell is empty is left out."""
+    """PRESENT or ABSENT for each finding code. A finding whose cell is empty is left out."""
     results: tuple[Result | None, ...] = ()
-    """From a sheet of scores: one for each class, or one for each finding, with None for an empty cell."""
+    """In a score sheet, the model's result for each class or finding. An empty cell gives None."""
     tested_on: date | None = None
     problem: str = ""
-    """Why the row must not be applied. A row with a problem has no answers."""
+    """The reason why the row cannot be imported.
+
+    If it is set, the row has no label, PCR result or findings.
+    """
     is_remark: bool = False
-    """It has no word where an answer would be. If it names no image, it is a total, a note or a header."""
+    """Whether the row may be a total, a note or a repeated header, which is ignored if it matches no image.
+    """
     left_out: str = ""
-    """Why the row is ignored, whichever image it names."""
+    """The reason why the row is ignored even if it matches an image."""
     cells: Mapping[str, str] = field(default_factory=dict, compare=False)
 
     @property
     def scores(self) -> tuple[float | None, ...]:
-        """Return the number in each of its results, from 0 to 1."""
+        """Return the score of each result on a scale from 0 to 1, or None where there is no score."""
         return tuple(each.value if each else None for each in self.results)
 
     @property
@@ -103,7 +110,10 @@ class SheetRow:
 
 
 class Sheet:
-    """A table, read with some choices. It has rows only if nothing is an `obstacle`."""
+    """A table parsed into rows according to the user's choices.
+
+    If the sheet as a whole cannot be used, `obstacle` gives the reason and `rows` is empty.
+    """
 
     def __init__(
         self,
@@ -121,7 +131,7 @@ class Sheet:
         self._absent = dict.fromkeys([*COLUMNS, *spellings, *self.columns], "")
         self._parsers = _PARSERS | {code: parse_presence for code in self.findings if code in self.columns}
         self.unclear: dict[str, Counter[str]] = {column: Counter() for column in self._parsers}
-        """The words that are not understood without a choice, and how often each occurs."""
+        """For each column, the unrecognised words and how often each occurs."""
         self._words = {
             column: {word.casefold(): meaning for word, meaning in self.chosen_words(column).items()}
             for column in self._parsers
@@ -138,7 +148,10 @@ class Sheet:
         spellings: Spellings = COLUMNS,
         findings: FindingNames | None = None,
     ) -> "Sheet":
-        """Raise BadTable for a fault of the whole sheet. A fault of one row is that row's `problem`."""
+        """Parse a file into a sheet, and raise BadTable if the sheet as a whole cannot be used.
+
+        An error in a single row is recorded in that row's `problem`.
+        """
         sheet = cls(table_of(data, spellings, spellings_of(findings or {})), choices, spellings, findings)
         if sheet.obstacle:
             raise BadTable(sheet.obstacle)
@@ -161,7 +174,7 @@ class Sheet:
         return [cells[place] for _, cells in self.table.rows if place < len(cells) and cells[place]]
 
     def _plausible(self, column: str, headings: list[str]) -> list[str]:
-        """Leave out a column that is named after a finding, but evidently holds something else."""
+        """Return the candidate headings, except those that name a finding but hold other kinds of data."""
         if column not in self.findings:
             return headings
         spelt, squeezed = by_heading(self.spellings), set(map(squeeze, self.table.header))
@@ -182,7 +195,7 @@ class Sheet:
         return list(filter(holds_answers, headings))
 
     def _columns(self) -> tuple[dict[str, str], str]:
-        """Return the heading of each column, and any doubt about that."""
+        """Return the heading of each column, and an error message if the columns cannot be determined."""
         chosen, spellings, spelt = self.choices.columns, self.spellings, by_heading(self.spellings)
         squeezed = dict(zip(self.table.names, map(squeeze, self.table.header), strict=True))
         free = [name for name in squeezed if name not in chosen.values()]
@@ -190,7 +203,7 @@ class Sheet:
             column: self._plausible(column, [name for name in free if spelt.get(squeezed[name]) == column])
             for column in spellings
         }
-        # Beside probabilities, as `predict` writes them, "label" is the model's.
+        # In the output of `predict`, which has probability columns, "label" is the model's prediction.
         predicted = "label" in spellings and "pcovid19" in squeezed.values()
         if predicted:
             confirmed = set(map(squeeze, CONFIRMED_HEADINGS))
@@ -215,7 +228,7 @@ class Sheet:
             return f"{IMAGE_KEYS_IN_WORDS}, nor both 'patient_id' and 'date'"
         if self.columns.keys() & {*_PARSERS, *self.findings}:
             return ""
-        return "'label' or 'pcr'" + ", nor a column of yes and no named after a finding" * bool(self.findings)
+        return "'label' or 'pcr'" + ", nor a yes/no column named after a finding" * bool(self.findings)
 
     def _cells(self, raw: Cells) -> dict[str, str]:
         return self._absent | {
@@ -232,7 +245,8 @@ class Sheet:
             name for name in ("accession", "file_name", "patient_id") if MANGLED_NUMBER.fullmatch(cells[name])
         ]
         with suppress(ValueError):
-            # A case id is enough, whatever a spreadsheet has done to the numbers beside it.
+            # A valid case id identifies the image, so identifiers that a spreadsheet has altered can be
+            # dropped.
             keys |= {"case_id": str(UUID(cells["case_id"])), **dict.fromkeys(mangled, "")}
             mangled = []
 
@@ -265,13 +279,16 @@ class Sheet:
         return SheetRow(number, **said, tested_on=tested_on, is_remark=is_remark, cells=cells)
 
     def _date_of_test(self, patient_id: str, cells: Mapping[str, str]) -> date:
-        """Return the date in a row that names no image."""
+        """Return the test date of a row that is matched by patient id and date, or raise UnclearWord."""
         if patient_id and cells["date"]:
             return dates.parse_date(cells["date"], self.date_order)
         if cells["accession"] or (cells["patient_id"] and cells["date"]):
-            raise UnclearWord("The row's key is a placeholder, which could be anyone's.")
+            raise UnclearWord(
+                "The row's accession number or patient id is a placeholder. Enter the real one."
+            )
         raise UnclearWord(
-            "The row has no case id, accession number, file name or UID, nor a patient id with a date."
+            "The row has no case id, accession number, file name or UID, nor a patient id with a date. Add "
+            "one of these."
         )
 
     def _meaning(self, column: str, word: str) -> str:
@@ -294,7 +311,10 @@ def _is_presence(word: str) -> bool:
 
 
 def _contradiction(answers: Mapping[str, str]) -> str:
-    """Describe a row that both denies and affirms pneumonia. The import checks a label against findings."""
+    """Return an error message if a row says both that there is pneumonia and that there is none.
+
+    Other conflicts between a label and the findings are checked during the import.
+    """
     if answers.get("label") == NO_PNEUMONIA and PRESENT in map(answers.get, POSITIVE_CLASSES):
         return (
             "The label says no pneumonia, but a pneumonia or COVID-19 column says yes. Correct one of them."

@@ -1,4 +1,4 @@
-"""The words that people use for labels, findings and PCR results. An ambiguous word is never guessed."""
+"""Parsing of the words used for labels, findings and PCR results. Ambiguous words are rejected."""
 
 import re
 import unicodedata
@@ -26,7 +26,7 @@ PRESENCES = (PRESENT, ABSENT)
 _COVID = r"(covid(19|2019)?|sarscov2|2019ncov|ncov|corona(virus)?(disease)?(19|2019)?)"
 _PNEUMONIA = r"(pneumonias?|pneumonie|neumonia|polmonite)"
 
-# Each pattern must match the whole text, less its spaces and punctuation.
+# Each pattern must match the whole text after its spaces and punctuation have been removed.
 _LABELS = {
     NORMAL: (
         r"normal(s|e|chest|cxr|study|xray|lungs)?|healthy|nad|unremarkable|withinnormallimits"
@@ -60,17 +60,19 @@ _PRESENCE_SIGNS = {**dict.fromkeys(("+", "+ve", "✓", "✔"), PRESENT), "-ve": 
 # "None" is left out, because it can also say that the finding is absent.
 _NO_ANSWER = ("na", "nan", "null", "unknown", "notassessed", "notasked", "notdone", "nottested", "pending")
 
-# Signs of doubt or denial, and a minus at either end, since "COVID-" is how people write COVID-negative.
+# Symbols that suggest uncertainty or negation. They include a minus at either end, because "COVID-" is a
+# common way to write COVID-negative.
 _HEDGE = re.compile(r"""[^\w\s.,;:/|&()\[\]'"+-]|\+/?-|^-|-\W*$""")
 
 
 class UnclearWord(ValueError):
-    """The text has no single meaning. The message quotes it and says what to write."""
+    """Raised when a cell cannot be interpreted safely. The message tells the user what to write instead."""
 
 
 def parse_label(text: str) -> str:
-    """Return one of LABELS, or one of a reader's two other answers: OTHER_FINDING or UNREADABLE."""
-    # "Pneumonia/COVID-19" offers two labels, whereas "Pneumonia/Viral/COVID-19" narrows one down.
+    """Return the label that the text names: one of LABELS, OTHER_FINDING or UNREADABLE."""
+    # "Pneumonia/COVID-19" offers a choice of two labels, whereas "Pneumonia/Viral/COVID-19" is a hierarchy
+    # that ends in one label.
     word = squeeze(text)
     is_a_choice = len(re.findall(r"[/|+&,;]\s*[a-z]", text, re.I)) == 1
     label = _meaning(text, _LABELS)
@@ -81,19 +83,22 @@ def parse_label(text: str) -> str:
     elif re.fullmatch(rf"no[nt]?{_COVID}|{_COVID}?neg(ative)?|no{_PNEUMONIA}", word):
         why = "says only what the image does not show"
     elif _meaning(text, _PCR_WORDS):
-        why = "reads as a test's result, which belongs in a 'pcr' column"
+        why = "looks like a test result, which belongs in a 'pcr' column"
     else:
         why = "is not clearly one label"
     raise UnclearWord(f"{_quoted(text)} {why}. Write normal, pneumonia or COVID-19.")
 
 
 def parse_answer(text: str) -> str:
-    """Return one of ANSWERS. A sheet's label column may say "No pneumonia" as well as give a label."""
+    """Parse a cell of a label column, which may hold a label or "No pneumonia". Return one of ANSWERS."""
     return _meaning(text, _NO_PNEUMONIA) or parse_label(text)
 
 
 def parse_presence(text: str) -> str:
-    """Return PRESENT, ABSENT or "". A lone dash, a cross and -1 are unclear, since their meanings vary."""
+    """Parse a yes/no cell, and return PRESENT, ABSENT, or "" for no answer.
+
+    A lone dash, a cross and -1 raise UnclearWord, because their meanings vary between sheets.
+    """
     plain = _plain(text).lower()
     if number := re.fullmatch(r"\+?([01])([.,]0+)?(e[+-]?0+)?", plain):
         return PRESENT if number[1] == "1" else ABSENT
@@ -105,7 +110,10 @@ def parse_presence(text: str) -> str:
 
 
 def parse_pcr(text: str) -> str:
-    """Return POSITIVE, NEGATIVE or "". "Yes" and 1 are unclear, since they may mean that a test was done."""
+    """Parse a PCR result, and return POSITIVE, NEGATIVE, or "" for no result.
+
+    "Yes" and 1 raise UnclearWord, because they may mean only that a test was done.
+    """
     if squeeze(text) in _NO_PCR:
         return ""
     if result := _PCR_SIGNS.get(_plain(text).lower()) or _meaning(text, _PCR_WORDS):

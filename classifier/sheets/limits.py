@@ -1,14 +1,14 @@
-"""How large a table may be, and the error for one that cannot be read."""
+"""Size limits for imported tables, and the exception for a table that cannot be read."""
 
 MAX_BYTES = 50 * 10**6
-"""Of the file, and of a workbook once unpacked."""
+"""The maximum size of a file. It also applies to a workbook after decompression."""
 MAX_ROWS = 250_000
 MAX_REPORT_BYTES = 150 * 10**6
 MAX_REPORT_ROWS = 1_500_000
-"""A sheet of radiology reports can have a row for each line of each report."""
+"""The row limit for reports is higher, because a sheet can have one row for each line of each report."""
 MAX_REPORTS = 250_000
 MAX_WORKBOOK_CELLS = 2_000_000
 
 
 class BadTable(Exception):
-    """The file gives no trustworthy table. The message names the cause."""
+    """Raised when a file cannot be read reliably as a table. The message gives the cause."""

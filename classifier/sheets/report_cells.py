@@ -1,4 +1,4 @@
-"""Turns a RIS export's cells into text, and recognises the ways in which exports damage that text."""
+"""Extraction of report text from the cells of a RIS export, and detection of truncated text."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +9,7 @@ from classifier.radiology.bodies import Body
 from classifier.radiology.incoming import Unreadable
 
 EXCEL_CELL = 32_767
-# The lengths at which database tools cut a text.
+# The lengths at which database tools commonly truncate text.
 _COLUMN_WIDTHS = (255, 256, 1000, 1024, 2000, 2048, 4000, 4096, 8000, 8192, 32_759, 65_535)
 _FEWEST_EQUAL_LINES, _NARROWEST_FIELD = 5, 30
 # A workbook writes a control character as _x000D_, and an export from HL7 or JSON keeps its own escapes.
@@ -25,7 +25,7 @@ def is_null(cell: str) -> bool:
 
 
 def body_of(cell: str) -> Body:
-    """Return a cell's plain text. A RIS may keep its reports as RTF or HTML."""
+    """Return a cell's content as plain text, converting it from RTF or HTML if necessary."""
     if not cell or is_null(cell):
         return Body()
     if any(mark in cell for mark in ("_x00", "\\", "\x1b")) and not cell.startswith("{\\rtf"):
@@ -35,7 +35,7 @@ def body_of(cell: str) -> Body:
 
 
 def addendum_of(cell: str) -> Body:
-    """Return an addendum's text. Some exports only say in this column whether there is one."""
+    """Return the text of an addendum cell, or an empty body if the cell is only a flag such as "yes"."""
     return Body() if cell.casefold() in _FLAGS else body_of(cell)
 
 
@@ -56,7 +56,7 @@ def whole_report(cells: Mapping[str, str]) -> Body:
 
 
 def width_of_column(cells: Iterable[str]) -> int:
-    """Return the length at which a column's cells were cut, or else the most that Excel keeps."""
+    """Return the length at which a column's cells seem to be truncated, or else Excel's limit for a cell."""
     longest, distinct = 0, set[str]()
     for cell in cells:
         if len(cell) > longest:
@@ -67,7 +67,10 @@ def width_of_column(cells: Iterable[str]) -> int:
 
 
 def is_cut(cell: str, width: int) -> bool:
-    """Return whether a cell fills this width. Reading it may have removed carriage returns and padding."""
+    """Return whether a cell seems to have been truncated at this width.
+
+    The cell may be slightly shorter, because carriage returns and padding are removed when it is read.
+    """
     if len(cell) < width // 2:
         return False
     lengths = (len(cell), len(cell.replace("_x000D_", "\r"))) if width == EXCEL_CELL else (len(cell),)
@@ -75,7 +78,7 @@ def is_cut(cell: str, width: int) -> bool:
 
 
 def fixed_width(reports: Sequence[Sequence[str]]) -> int:
-    """Return the width at which these reports' lines were cut without regard to words, or else 0."""
+    """Return the fixed width at which these reports were split into lines, even in mid-word, or else 0."""
     lengths = [len(line) for lines in reports for line, following in pairwise(lines) if line and following]
     longest = max(lengths, default=0)
     fullest = {line for lines in reports for line in lines[:-1] if len(line) == longest}

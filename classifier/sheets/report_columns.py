@@ -33,7 +33,7 @@ _SIGNING = [
 ]
 _REPORTING = ("report", "reported", "result", "resulted")
 
-# The date of the examination or of the dictation is left out, because the report is written later.
+# Examination and dictation dates are not accepted as the report's date, because it is signed later.
 _USUAL: Spellings = {
     "accession": [*COLUMNS["accession"], "accn", "accn no", "accession nbr", "exam accession"],
     "study_uid": [*COLUMNS["study_uid"], "study iuid", "suid"],
@@ -96,7 +96,7 @@ IMPORT_COLUMNS = {
     "modality": "Modality",
     "line": "Line number",
 }
-"""The name of each column that an import reads."""
+"""The display name of each column that an import reads."""
 LABELLING_COLUMNS = ("id", *TEXTS, "line")
 
 _STATUS_WORDS = {
@@ -117,13 +117,13 @@ STATUSES = {
     for status, words in _STATUS_WORDS.items()
     for word in (status, f"{status} report", *words.split(","))
 }
-"""The status that each squeezed word stands for. "Complete" and "Reported" differ between systems."""
+"""The status for each normalised word. "Complete" and "Reported" are omitted, as their meanings vary."""
 
 _CONTINUATION = re.compile(r"(.+?)(?:(?:part|line|pt)?\d{1,2}|cont|contd|continued|continuation|overflow)")
 
 
 def report_table(data: bytes) -> Table:
-    """Read a table, taking as its header the row that best fits a sheet of reports."""
+    """Read a table, using the row that best matches the headings of a report export as its header."""
     return read_table(data, partial(_fit, tiers=[*_ID_TIERS, *_TIERS]), of_reports=True)
 
 
@@ -149,7 +149,7 @@ def find_columns(table: Table, chosen: Mapping[str, str], for_import: bool) -> t
     elif not fitting["date"] and "date" not in chosen:
         fitting["date"], fitting["time"] = fitting["time"], []  # "Report time" often holds the date too.
     elif len({squeezed[name] in _TIERS[0] for name in (*fitting["date"], *fitting["time"])}) > 1:
-        fitting["time"] = []  # The time of reporting does not belong to the date of signing.
+        fitting["time"] = []  # Do not combine a reporting time with a signing date, or the reverse.
     fitting |= {column: [name] if name else [] for column, name in chosen.items()}
     columns, doubt = settle_columns(table, fitting, dict.fromkeys(wanted, ()))
     if not doubt and "report" not in chosen:

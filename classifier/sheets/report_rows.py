@@ -1,4 +1,4 @@
-"""Finds the records of a RIS export: leaves out its notes, and joins the lines of each report."""
+"""Grouping of a RIS export's rows into records: notes are marked, and each report's lines are joined."""
 
 import re
 from collections import defaultdict
@@ -11,7 +11,7 @@ from classifier.sheets.tables import BadTable, Table
 
 _VERSION = ("patient_id", "status", "date", "time", "examination", "modality")
 _COUNTED = r"(rows?|records?|reports?|results?|exams?)"
-# The start of a row that can stand between reports, and of one that can only follow them.
+# `_TOTAL` matches a total or note anywhere in the sheet. `_FOOTER` applies only after the last report.
 _TOTAL = re.compile(
     rf"# |\W*((grand |sub-?)?totals?( {_COUNTED})?\W*(\d|$)|page \d|\d[\d,.]* {_COUNTED}\b)", re.IGNORECASE
 )
@@ -35,7 +35,7 @@ class Record:
     cells: dict[str, str]
     """The cells by the column's role, such as "accession". A column that the sheet lacks is empty."""
     problem: str = ""
-    """Why the record cannot be imported, if it has a fault."""
+    """The reason why the record cannot be imported, or an empty string."""
     note: str = ""
     """Why the row is skipped, if it is a total, a repeated header or other decoration."""
 
@@ -45,13 +45,13 @@ class Record:
 
 
 def records_of(table: Table, columns: Mapping[str, str]) -> list[Record]:
-    """Return the sheet's records in order. Raise BadTable if a report could be cut short unnoticed."""
+    """Return the sheet's records in order. Raise BadTable if the layout could truncate a report unnoticed."""
     records = list(_rows(table, columns))
     _mark_notes(table, records)
     filled = [each for each in records if not each.note]
     has_lines = "line" in columns and not _counts_rows(filled)
     for column in columns.keys() & TEXTS:
-        # Lines are meant to have a limited width.
+        # Rows that each hold one line are short by design, so they are not used to detect a column width.
         whole_texts = (each.cells[column] for each in filled if not has_lines)
         _mark_cut(filled, column, report_cells.width_of_column(whole_texts))
     if not has_lines:
@@ -74,12 +74,12 @@ def _rows(table: Table, columns: Mapping[str, str]) -> Iterator[Record]:
                 "The row has more cells than the header. Put quotation marks around a cell with a separator."
             )
         elif all(cell and not cell.strip("-=+:` ") for cell in raw):
-            record.note = "The row is a ruled line."
+            record.note = "The row is only a separator line."
         yield record
 
 
 def _mark_notes(table: Table, records: Sequence[Record]) -> None:
-    """Mark totals and footers, and refuse a row that seems to be the rest of the report above it."""
+    """Mark totals and footers as notes. Raise BadTable if a row seems to continue the report above it."""
     short, above = set(table.short_rows), None
     last = max((each.number for each in records if _has_key(each)), default=0)
     for record, (_, raw) in zip(records, table.rows, strict=True):
@@ -102,7 +102,7 @@ def _mark_notes(table: Table, records: Sequence[Record]) -> None:
 
 
 def _has_key(record: Record) -> bool:
-    """Return whether a row has both a text and a key that is not a piece of a sentence."""
+    """Return whether a row has report text and an identifier that does not look like part of a sentence."""
     keys = [record.cells[column] for column in KEYS]
     return any(each and not _PROSE.search(each) for each in keys) and any(map(record.cells.get, TEXTS))
 
@@ -118,7 +118,7 @@ def _mark_cut(records: Sequence[Record], column: str, width: int) -> None:
 
 
 def _counts_rows(records: Sequence[Record]) -> bool:
-    """Return whether the line numbers only count the sheet's rows, each of which is a whole report."""
+    """Return whether the line column merely numbers the sheet's rows, and each row is a whole report."""
     numbers, keys = ({each.cells["line"] for each in records}, {each.key for each in records})
     return len(numbers) == len(keys) == len(records) > 1
 
@@ -138,7 +138,10 @@ def _join_lines(records: Sequence[Record]) -> Iterator[Record]:
 
 
 def _versions(lines: Sequence[Record]) -> list[Sequence[Record]]:
-    """Split one key's lines by their details. A detail that only some lines repeat does not split them."""
+    """Group the lines with one identifier into report versions, by status, date and other details.
+
+    A detail that is given on some lines and is blank on the others does not create a separate version.
+    """
     varying = [column for column in _VERSION if len({each.cells[column] for each in lines} - {""}) > 1]
     versions = defaultdict(list)
     for line in lines:
@@ -151,7 +154,9 @@ def _joined(lines: Sequence[Record]) -> Record:
     by_number: dict[int, Record] = {}
     for line in lines:
         if not (found := _LINE_NUMBER.fullmatch(line.cells["line"] or ("1" if len(lines) == 1 else ""))):
-            problems.append(f"Row {line.number} has no whole number as its line number.")
+            problems.append(
+                f"The line number in row {line.number} is missing or is not a whole number. Correct it."
+            )
             continue
         earlier = by_number.setdefault(number := int(found[1]), line)
         if any(earlier.cells[column] != line.cells[column] for column in TEXTS):

@@ -1,4 +1,4 @@
-"""A sheet of radiology reports, as a RIS exports it. A row that could be misread has a problem instead."""
+"""Parsing of radiology reports from a RIS export. A row that could be misread is rejected with a reason."""
 
 import re
 from collections import Counter, defaultdict
@@ -42,7 +42,7 @@ class ReportRow:
     """The reports in one row of a sheet, or the reason why it has none."""
 
     number: int
-    """The row's number in a spreadsheet, or that of the report's first row."""
+    """The row number that a spreadsheet program shows. For a report on several rows, it is the first."""
     key: str = ""
     """The id or accession number as written, or else the study UID."""
     reports: tuple[IncomingReport, ...] = ()
@@ -67,7 +67,7 @@ class ReportSheet:
         self.columns, self.obstacle = find_columns(table, self.choices.columns, for_import)
         self.ignored = [name for name in table.names if name not in self.columns.values()]
         self.unclear = Counter[str]()
-        """The status words that are not understood without a choice, and how often each occurs."""
+        """The unrecognised status words, and how often each occurs."""
         self._words = {word.casefold(): each for word, each in self.choices.words.get("status", {}).items()}
         self.date_order = self.choices.date_order
         self.rows: list[ReportRow] = []
@@ -79,7 +79,10 @@ class ReportSheet:
 
     @classmethod
     def read(cls, data: bytes, choices: Choices | None = None, *, for_import: bool = True) -> "ReportSheet":
-        """Raise BadTable for a fault of the whole sheet. A fault of one row is that row's `problem`."""
+        """Parse a file into a sheet of reports, and raise BadTable if the sheet as a whole cannot be used.
+
+        An error in a single row is recorded in that row's `problem`.
+        """
         sheet = cls(report_table(data), choices, for_import=for_import)
         if sheet.obstacle:
             raise BadTable(sheet.obstacle)
@@ -129,7 +132,8 @@ class ReportSheet:
     def _reports(self, cells: dict[str, str]) -> tuple[IncomingReport, ...]:
         body, addendum = report_cells.whole_report(cells), report_cells.addendum_of(cells["addendum"])
         meaning = self._chosen(cells["status"]) or STATUSES.get(squeeze(cells["status"]))
-        # An examination that has not been reported yet must not supersede a report that came another way.
+        # Skip an examination that has no report yet, so that it cannot replace a report received by another
+        # route.
         if not (any(body) or any(addendum) or meaning == ReportStatus.WITHDRAWN):
             return ()
         if (status := self._status(cells["status"])) is None:
@@ -147,10 +151,12 @@ class ReportSheet:
         if not any(addendum) or status in (ReportStatus.PRELIMINARY, ReportStatus.WITHDRAWN):
             return (version(body, status, signed),)
         added_at = self._moment(cells["addendum_date"])
-        # An addendum cannot be older than its report, whose date may stand for the end of that day.
+        # An addendum cannot be older than its report. It can seem so, because a date without a time is read
+        # as the end of that day.
         if added_at and signed and added_at.replace(tzinfo=None) < signed.replace(tzinfo=None):
             added_at = signed
-        # An undated correction counts as written at its import, so it would supersede a dated addendum.
+        # A correction without a date is dated at import, so it would replace a dated addendum. Dropping the
+        # addendum's date prevents this.
         if status == ReportStatus.CORRECTED and any(body) and not signed:
             added_at = None
         added = version(addendum, ReportStatus.ADDENDUM, added_at)
@@ -215,7 +221,9 @@ def _identifiers(column: str, cell: str) -> tuple[str, ...]:
     if not (cell and identifier(cell)):
         return ()
     if _is_text(cell):
-        raise UnclearWord(f"The cell for the {_IDENTIFIERS[column]} holds a text. Check the row's columns.")
+        raise UnclearWord(
+            f"The cell for the {_IDENTIFIERS[column]} holds free text. Check the row's columns."
+        )
     return (cell,)
 
 
@@ -246,13 +254,13 @@ def _kind(report: IncomingReport) -> ReportStatus:
 
 
 def _can_be_ordered(one: IncomingReport, other: IncomingReport) -> bool:
-    """Return whether what counts for an examination is the same in whichever order its two rows come."""
+    """Return whether two reports of one examination give the same outcome in either order of import."""
     if (
         one.patient_ids
         and other.patient_ids
         and not same(*(each.patient_ids[0].lstrip("0") for each in (one, other)))
     ):
-        return True  # They cannot match the same image.
+        return True  # They are for different patients, so they cannot match the same image.
     kinds = {_kind(one), _kind(other)}
     if len(kinds) == 1 and (one.text == other.text or ReportStatus.WITHDRAWN in kinds):
         return True

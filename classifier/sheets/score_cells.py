@@ -1,4 +1,4 @@
-"""Reads one finding's cells in a score sheet: numbers, percentages, error codes, or yes, suspected and no."""
+"""Parsing of score cells, which hold numbers, percentages, error codes, or yes, suspected and no."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 _NO_SCORE = ("", "-", "\N{EN DASH}", "\N{EM DASH}", "na", "n/a", "#n/a", "nan", "null", "none")
 _FAILURES = ("error", "failed", "failure")
-# One of these words, in a text that does not end like a file's name.
+# Matches a word such as "Total" or "Mean", unless the text ends in a file extension.
 _TOTAL = re.compile(
     r"(?!.*\.[a-z]{3,5}$)(?:.*\s)?"
     r"(?:(?:sub-?)?totals?|sum|mean|average|avg|median|min|minimum|max|maximum|count|overall|sd)"
@@ -42,17 +42,21 @@ class Number(NamedTuple):
 
 @dataclass(frozen=True)
 class Result:
-    """What a model said about one finding on one image."""
+    """A model's result for one finding on one image."""
 
     value: float | None = None
-    """Its number, from 0 to 1."""
+    """The score, from 0 to 1."""
     answer: str = ""
-    """PRESENT, SUSPECTED, ABSENT or FAILED, if it gave no number."""
+    """PRESENT, SUSPECTED, ABSENT or FAILED, if the model gave no score."""
     detail: str = ""
-    """The number on a scale other than 0 to 1, or the reason for a failure."""
+    """Text for display: the score on its original scale if that is not 0 to 1, or the reason for a failure.
+    """
 
     def is_positive(self, threshold: float | None) -> bool | None:
-        """Return how figures count it. A suspected finding is positive, and a failure is neither."""
+        """Return whether the result counts as positive. A suspected finding does.
+
+        Return None if the model failed, or if there is a score but no threshold.
+        """
         if self.value is not None:
             return None if threshold is None else self.value >= threshold
         return None if self.answer == FAILED else self.answer != ABSENT
@@ -88,7 +92,7 @@ def has_total(texts: Sequence[str]) -> bool:
 
 
 class ScoreCells:
-    """The cells of one finding or class. They are read together, because each shows what the others mean."""
+    """A parser for the cells of one finding or class, which infers their format from the whole column."""
 
     def __init__(self, heading: str, texts: Sequence[str], out_of: float, *, may_be_words: bool) -> None:
         self.heading, self.out_of = heading, out_of
@@ -99,15 +103,19 @@ class ScoreCells:
         self.are_words = may_be_words and not self.numbers and any(map(answer_in, set(texts)))
         has_percentages = len(self.plain) < len(self.numbers)
         has_large = max(self.plain, default=0) > 1
-        # Whether a plain 0.5 could mean either 50% or half of one percent.
+        # In a mixed column, 0.5 without a % sign could mean either 50% or 0.5%.
         self.is_mixed = has_percentages if out_of > 1 else has_large and (has_percentages or "%" in heading)
 
     def read(self, text: str) -> Result | None:
-        """Return None for a cell without a result. Raise `UnclearWord` for one that cannot be trusted."""
+        """Parse a cell, or return None if it has no result.
+
+        Raise `UnclearWord` if it is invalid or ambiguous.
+        """
         if text.lower() in _FAILURES:
             return Result(answer=FAILED, detail=f"The sheet says “{text}”")
         if self.are_words:
-            # A dash and "none" can mean "no" here, so `parse_presence` refuses them.
+            # In a yes/no column, a dash or "none" could mean "no" or "no result", so `parse_presence` rejects
+            # them.
             answer = text and (answer_in(text) or parse_presence(text))
             return Result(answer=answer) if answer else None
         if is_empty(text):

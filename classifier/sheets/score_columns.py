@@ -1,4 +1,4 @@
-"""Works out a score sheet's layout: which columns hold the scores, and whether one names their findings."""
+"""Detection of a score sheet's layout: which columns hold scores, and which names the finding scored."""
 
 from dataclasses import replace
 
@@ -24,7 +24,8 @@ class ScoreColumns(Sheet):
         self._codes = by_heading(COMMON_SPELLINGS) | by_heading(
             {each.code: each.names for each in model.targets}
         )
-        if self._wanted == [ONE_SCORE]:  # It can also be chosen by its finding's code.
+        # The user may identify the single score column by the finding's code.
+        if self._wanted == [ONE_SCORE]:
             columns = choices.columns.items()
             renamed = {ONE_SCORE if key in self._target_names else key: name for key, name in columns}
             choices = replace(choices, columns=renamed)
@@ -46,12 +47,16 @@ class ScoreColumns(Sheet):
         )
         if says_what_is_scored or not self.model.targets or FINDING in self.choices.columns:
             return columns, doubt
-        # It is proposed even while there is a doubt, or the preview's form would submit "no column" for it.
+        # Propose a finding column even if there is already an error. Otherwise the preview form would submit
+        # "no column" for it.
         columns, further_doubt = self._with_finding_column(columns)
         return columns, doubt or further_doubt
 
     def _could_be_a_reference(self, column: str, columns: dict[str, str]) -> str:
-        """Ask about yes and no under a finding's name, if the model's results could be in another column."""
+        """Return an error message if a finding's yes/no column might hold reference labels, and not results.
+
+        This applies only if another column could hold the model's results.
+        """
         heading = columns.get(column, "")
         if column in self.choices.columns or squeeze(heading) not in self._codes:
             return ""
@@ -62,8 +67,8 @@ class ScoreColumns(Sheet):
         if not (rival := next(rivals, "")):
             return ""
         return (
-            f"The column '{heading}' holds only yes and no, so it could be a reference, and the model's "
-            f"results could be in '{rival[:40]}'. Choose the model's column as '{column}'."
+            f"The column '{heading}' holds only yes and no, so it could be a reference standard, and the "
+            f"model's results could be in '{rival[:40]}'. Choose the model's column as '{column}'."
         )
 
     def _holds_results(self, heading: str) -> bool:
@@ -71,13 +76,17 @@ class ScoreColumns(Sheet):
         return 2 * sum(bool(number_in(cell) or answer_in(cell)) for cell in cells) >= len(cells) > 0
 
     def _with_finding_column(self, columns: dict[str, str]) -> tuple[dict[str, str], str]:
-        """Add the column that says what each row scores. Ask if it could be a diagnosis instead."""
+        """Return the columns, adding the one that names the finding each row scores, and an error message.
+
+        The message asks the user to choose if that column is ambiguous or could hold a diagnosis instead.
+        """
         free = [name for name in self.table.names if name not in columns.values()]
         if not (candidates := list(filter(self._could_name_findings, free))):
             return columns, ""
         heading = next(filter(_is_finding_heading, candidates), candidates[0])
         proposed = columns | {FINDING: heading}
-        # A sheet can give both the code and the name of a finding, and then either will do.
+        # Several candidate columns are fine if they agree, as when one has a finding's code and another its
+        # name.
         readings = {tuple(map(self._target_of, self._filled(name))) for name in candidates}
         if len(readings) > 1:
             first, second, *_ = candidates
@@ -98,7 +107,11 @@ class ScoreColumns(Sheet):
         )
 
     def _could_be_confidences(self, columns: dict[str, str], heading: str) -> str:
-        """Ask if every "normal" row scores high, as the confidence in a predicted label would."""
+        """Return an error message if every "normal" row has a high score.
+
+        Such scores are probably the model's confidence in its predicted label, and not scores for the
+        finding.
+        """
         if ONE_SCORE not in columns:
             return ""
         label, score = (self.table.names.index(name) for name in (heading, columns[ONE_SCORE]))
@@ -122,7 +135,8 @@ class ScoreColumns(Sheet):
         known = sum(word in self._codes for word in words)
         if _is_finding_heading(heading):
             return bool(known) or not set(words) <= {"0", "1", "yes", "no", "true", "false"}
-        # Under another heading, the names must be more than an occasional comment.
+        # If the heading does not suggest findings, at least a fifth of the cells must name one, or the cells
+        # must name several different ones.
         return 5 * known >= len(words) or len({self._codes[w] for w in words if w in self._codes}) > 1
 
     def _repeats_images(self, columns: dict[str, str], heading: str) -> bool:
@@ -145,9 +159,13 @@ class ScoreColumns(Sheet):
         return [ONE_SCORE] if FINDING in self.columns else self._wanted
 
     def _plausible(self, column: str, headings: list[str]) -> list[str]:
-        """Leave out a finding's column beside a column of scores, unless it could hold scores too."""
+        """Return the candidate headings that could hold the model's scores for this column.
+
+        If there are several, a heading that is only a finding's name is dropped unless its cells look like
+        scores.
+        """
         if column == FINDING:
-            return []  # Its cells decide too, once the other columns are known.
+            return []  # `_with_finding_column` detects this column from its cells, once the others are known.
         if column == ONE_SCORE and column not in self._wanted and self._has_a_column_for_each_target():
             return []
         bare = {squeeze(text) for each in self.model.targets for text in each.names}
@@ -163,7 +181,7 @@ class ScoreColumns(Sheet):
         return all(code in headed or self.choices.columns.get(code) for code in self._wanted)
 
     def _could_hold_scores(self, heading: str) -> bool:
-        """Return whether it has any number but 1, 0 and -1, which are more likely to be references."""
+        """Return whether the column has a number other than 1, 0 and -1, which suggest reference labels."""
         place = self.table.names.index(heading)
         texts = (cells[place] for _, cells in self.table.rows if place < len(cells) and not has_total(cells))
         numbers = filter(None, map(number_in, texts))

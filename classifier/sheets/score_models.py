@@ -1,4 +1,4 @@
-"""What a user says about the model whose scores a sheet holds."""
+"""The user's description of the external model whose scores a sheet holds."""
 
 from dataclasses import dataclass, field
 
@@ -15,7 +15,10 @@ _THREE: Spellings = {column: [f"prob {column[2:]}", f"probability {column[2:]}"]
 
 
 def to_share(number: float, out_of: float) -> float:
-    """Convert a score or a threshold to the scale from 0 to 1. Both are rounded alike, so ties stay ties."""
+    """Convert a score or threshold to the scale from 0 to 1.
+
+    Both are rounded in the same way, so a score that equals the threshold still does afterwards.
+    """
     return round(number / out_of, 12)
 
 
@@ -31,11 +34,14 @@ class Target:
     code: str
     name: str
     threshold: float | None
-    """The score from which the finding is called present, from 0 to 1. It is None if none was given."""
+    """The lowest score that counts as positive, from 0 to 1, or None if no threshold was given."""
     standard_codes: list[str] = field(default_factory=list)
-    """Its SNOMED CT and RadLex codes."""
+    """The finding's SNOMED CT and RadLex codes."""
     is_stored: bool = False
-    """Whether the model has this finding already. A threshold of None then means that it gives no numbers."""
+    """Whether this finding was imported for the model before.
+
+    If so, a threshold of None means yes/no results.
+    """
 
     @property
     def names(self) -> list[str]:
@@ -50,16 +56,16 @@ class Target:
 class OutsideModel:
     name: str
     targets: list[Target] = field(default_factory=list)
-    """This is empty for a model that gives three probabilities."""
+    """The findings that the model scores. It is empty for a model that gives three class probabilities."""
     out_of: float = 1
     confirm_scale: bool = False
     """Whether the user has confirmed a scale or a threshold that looks mistaken."""
     replace: bool = False
-    """Whether the sheet's scores replace different ones that are stored."""
+    """Whether the sheet's scores overwrite stored scores that differ from them."""
 
     @property
     def score_columns(self) -> Spellings:
-        """Return the columns that hold its scores, in the order of `SheetRow.results`."""
+        """Return the columns that hold the model's scores, in the order of `SheetRow.results`."""
         if len(self.targets) == 1:
             return {ONE_SCORE: [*_ANY_SCORE, *self.targets[0].headings]}
         return {each.code: each.headings for each in self.targets} or _THREE

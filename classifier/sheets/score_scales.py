@@ -1,18 +1,18 @@
-"""Checks that a sheet's scores, their stated scale and their threshold fit one another."""
+"""Checks that a sheet's scores are consistent with their stated scale and threshold."""
 
 from classifier.sheets.score_cells import ScoreCells
 from classifier.sheets.score_models import OutsideModel, Target, on_scale
 
 _HOW_TO_CONFIRM = (
-    "If the sheet really is so, confirm the scale: tick the box on the preview page, add --confirm-scale "
-    "to the command, or send confirm_scale to the API."
+    "If the sheet is correct as it is, confirm the scale: tick the box on the preview page, add "
+    "--confirm-scale to the command, or send confirm_scale to the API."
 )
 # With fewer scores than this, a sheet of normal images can easily stay in the lowest tenth of its scale.
 _ENOUGH_SCORES = 20
 
 
 def obstacle_to(model: OutsideModel, target: Target, cells: ScoreCells) -> str:
-    """Return why this finding's cells cannot be imported as the model is described, or "" if they can."""
+    """Return why a finding's cells do not match the model's description, or "" if they can be imported."""
     if missing := _threshold_fault(target, cells):
         return f"{target.name}: {missing}"
     doubt = "" if model.confirm_scale else scale_doubt(target, cells)
@@ -44,7 +44,7 @@ def _threshold_fault(target: Target, cells: ScoreCells) -> str:
 
 
 def threshold_doubt(threshold: float, out_of: float) -> str:
-    """Describe a threshold, on the scale of its scores, that seems to be meant for the scale from 0 to 1."""
+    """Return a warning if a threshold seems to be on the scale from 0 to 1 but the scores are not, or ""."""
     return (out_of >= 10 and 0 < threshold < 1) * (
         f"the threshold {threshold:g} is very low for scores out of {out_of:g}, so nearly every image would "
         f"be positive. On that scale, {100 * threshold:g}% is a threshold of {threshold * out_of:g}."
@@ -52,7 +52,7 @@ def threshold_doubt(threshold: float, out_of: float) -> str:
 
 
 def scale_doubt(target: Target, cells: ScoreCells) -> str:
-    """Describe scores or a threshold that seem to be on another scale than the stated one."""
+    """Return a warning if the scores or the threshold do not seem to be on the stated scale, or ""."""
     if target.threshold is None:
         return ""
     out_of, plain = cells.out_of, cells.plain
@@ -62,7 +62,7 @@ def scale_doubt(target: Target, cells: ScoreCells) -> str:
         max(plain, default=0),
     )
     is_all_plain = len(plain) == len(cells.numbers)
-    # The rows outside the scale would be problems anyway, but those inside it would be stored wrongly.
+    # Scores outside the scale are rejected row by row, but those inside it would be stored with wrong values.
     has_some_inside = not cells.is_mixed and any(0 < each <= out_of for each in plain)
     if has_some_inside and (lowest < 0 or out_of < highest <= 100):
         return (

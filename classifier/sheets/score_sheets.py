@@ -1,4 +1,4 @@
-"""Reads the rows of a sheet of another model's scores, which names its images as a label sheet does."""
+"""Parsing of a sheet of an external model's scores. Rows identify their images as in a label sheet."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -80,7 +80,7 @@ class ScoreSheet(ScoreColumns):
     def _scored(self, row: SheetRow) -> SheetRow:
         given = [row.cells[column] for column in self._score_columns]
         if row.problem or not any(given):
-            # A row that has a score and names no image is a problem, and not a footnote.
+            # A row with a score but no image is reported as an error, and is not skipped as a footnote.
             has_result = any(number_in(text) or answer_in(text) for text in given)
             return replace(row, is_remark=row.is_remark and not has_result)
         try:
@@ -103,7 +103,7 @@ class ScoreSheet(ScoreColumns):
         return replace(row, left_out=reason, is_remark=False)
 
     def _target_resembled_by(self, word: str) -> str:
-        """Return the name of a target of which this unknown word may be a misspelling or a part."""
+        """Return the name of the target finding that this unknown word resembles or contains, or ""."""
         if word in self._codes:
             return ""
         for target in self.model.targets:

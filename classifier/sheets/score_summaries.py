@@ -1,4 +1,4 @@
-"""What a preview says about a sheet's scores as a whole."""
+"""Summaries of a sheet's scores, which are shown in the import preview."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ class Example:
 
 @dataclass(frozen=True)
 class ScoreSummary:
-    """One finding's results, or one class's probabilities. Its numbers are on the sheet's own scale."""
+    """A summary of the results for one finding or class. Scores are on the sheet's own scale."""
 
     code: str
     name: str
@@ -33,9 +33,12 @@ class ScoreSummary:
     lowest: float | None
     highest: float | None
     results: int
-    """How many rows have a number or an answer. Failures are not among them."""
+    """The number of rows that have a score or an answer, not counting failures."""
     positive: int | None
-    """This is None while numbers lack a threshold. For a class, it counts the rows that get its label."""
+    """The number of positive results, or of rows predicted as this class.
+
+    None if scores have no threshold.
+    """
     suspected: int
     failed: int
     examples: list[Example]

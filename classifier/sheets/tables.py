@@ -1,4 +1,7 @@
-"""CSV, TSV and XLSX tables as people, Windows and spreadsheets save them. No row with text is dropped."""
+"""Reading of CSV, TSV and XLSX files in their common encodings and dialects.
+
+Every row below the header that contains text is kept.
+"""
 
 import csv
 import re
@@ -31,21 +34,21 @@ csv.field_size_limit(MAX_REPORT_BYTES)
 
 Cells = list[str]
 Fit = Callable[[Cells], float]
-"""The share of the needed columns that a row would name, if it were the header."""
+"""A function that returns the fraction of the required columns that a candidate header row names."""
 
 
 @dataclass(frozen=True)
 class Table:
     header: Cells
     rows: list[tuple[int, Cells]]
-    """Each with its number in a spreadsheet, which counts titles, the header and blank rows."""
+    """Each data row with its spreadsheet row number, which counts titles, the header and blank rows."""
     header_row: int = 1
     short_rows: Collection[int] = ()
     """The numbers of the rows of a text file that have fewer separators than its header."""
 
     @cached_property
     def names(self) -> list[str]:
-        """The header, with a name for each blank column and none twice."""
+        """Return a unique name for each column, adding the column number to a blank or repeated heading."""
         names: dict[str, None] = {}
         for number, name in enumerate(self.header, 1):
             names[name if name and name not in names else f"{name} (column {number})".strip()] = None
@@ -53,16 +56,19 @@ class Table:
 
 
 def squeeze(text: str) -> str:
-    """Only the letters and digits, in lower case and without accents: "Accession No." is "accessionno"."""
+    """Normalise text for comparison, keeping only its letters and digits, in lower case and unaccented.
+
+    For example, "Accession No." becomes "accessionno".
+    """
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text.casefold())))
 
 
 def read_table(data: bytes, fit: Fit, *, of_reports: bool = False, percentages: bool = False) -> Table:
-    """Read the cells as trimmed text, passing over any titles. Raise BadTable, which names the cause.
+    """Read a file into a table of trimmed text cells, skipping any title rows above the header.
 
-    A table of reports may be larger. Its quotation marks must be correct, because a stray one in free text
-    would cut a report short or join it to the next. With `percentages`, a workbook's cell that shows
-    87.5% is read with its sign, as it would be from a CSV file.
+    Raise BadTable if the file cannot be read. With `of_reports`, the size limits are higher and quotation
+    marks must be correct, because a stray one in free text would truncate a report or join it to the next.
+    With `percentages`, a workbook cell that shows 87.5% is read as "87.5%", as it would be from a CSV file.
     """
     most_bytes, most_rows = (MAX_REPORT_BYTES, MAX_REPORT_ROWS) if of_reports else (MAX_BYTES, MAX_ROWS)
     if len(data) > most_bytes:
@@ -87,7 +93,9 @@ def read_table(data: bytes, fit: Fit, *, of_reports: bool = False, percentages: 
     rows, short_rows = [], []
     for number, raw in chain(top[header_row:], numbered):
         if number > most_rows:
-            raise BadTable(f"The table has more than the limit of {most_rows:,} rows.")
+            raise BadTable(
+                f"The table has more than the limit of {most_rows:,} rows. Split it into smaller files."
+            )
         if cells := list(rstrip(map(_tidy, raw), lambda cell: not cell)):
             rows.append((number, cells))
             if len(raw) < len(header) and not is_workbook:
@@ -96,7 +104,11 @@ def read_table(data: bytes, fit: Fit, *, of_reports: bool = False, percentages: 
 
 
 def _rank(cells: Cells, fit: Fit) -> tuple[float, int]:
-    """The header is the first row that names all the needed columns, or else the fullest that names most."""
+    """Return a sort key that is highest for the row most likely to be the header.
+
+    That is the first row that names all the required columns. If none does, it is the row that names the
+    most, and ties go to the row with the most filled cells.
+    """
     share = fit(cells)
     return share, 0 if share == 1 else sum(bool(cell.strip()) for cell in cells)
 
@@ -121,7 +133,7 @@ def _decoded(data: bytes) -> str:
     matches = from_bytes(data, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
     if (decoded := matches.best()) is None:
         raise BadTable("This is not a CSV or XLSX table. Save it as CSV UTF-8 or as .xlsx.")
-    if decoded.encoding == "cp1252":  # The detector prefers it to valid UTF-8 that has a few symbols.
+    if decoded.encoding == "cp1252":  # The detector wrongly prefers cp1252 for some valid UTF-8.
         decoded = next((each for each in matches if each.encoding == "utf_8"), decoded)
     return str(decoded)
 
@@ -132,7 +144,7 @@ def _text_sheet(data: bytes, fit: Fit, exact_quotes: bool) -> Iterator[Cells]:
     if declared := re.match(r'"?sep=(.)"?[,;\t]*\n', text, re.IGNORECASE):
         # Spreadsheets hide this line, so it has no row number.
         separators, text = declared[1], text[declared.end() :] or "\n"
-    # The separator is the one that makes the best header: no guessing from the counts of commas.
+    # Choose the separator that gives the best header row, which is more reliable than counting commas.
     separator = max(separators, key=lambda each: _best_rank(_records(text, each, strict=False), fit))
     if exact_quotes:  # Padding after a closing quotation mark is harmless.
         text = re.sub(rf'" +(?={re.escape(separator)}|\n)', '"', text)
@@ -140,7 +152,10 @@ def _text_sheet(data: bytes, fit: Fit, exact_quotes: bool) -> Iterator[Cells]:
 
 
 def _records(text: str, separator: str, *, strict: bool, exact_quotes: bool = False) -> Iterator[Cells]:
-    """Yield rows of cells. An unclosed quotation mark swallows the rows below it, which `strict` refuses."""
+    """Yield the rows of delimited text as lists of cells.
+
+    With `strict`, raise BadTable for an unclosed quotation mark, which would absorb the rows below it.
+    """
     end_mark = "\ue000"
     # Spreadsheets save formatted but empty rows too, up to a million of them.
     end = text.index("\n", len(text.rstrip(f"\n{separator}"))) + 1
@@ -169,7 +184,7 @@ def _visible(text: str) -> str:
 
 
 def _tidy(cell: str) -> str:
-    """Without padding, or the ="007" and '007 with which people keep a spreadsheet off their zeros."""
+    """Return a cell without padding, or the ="007" and '007 escapes that protect leading zeros."""
     cell = unicodedata.normalize("NFC", _visible(cell)).strip()
     if guarded := _GUARDED.fullmatch(cell):
         return guarded[guarded.lastindex or 0].strip()

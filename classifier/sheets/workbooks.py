@@ -1,4 +1,4 @@
-"""An XLSX workbook's cells as the text that the spreadsheet shows."""
+"""Reading of an XLSX workbook's cells as the text that a spreadsheet program would show."""
 
 import io
 import re
@@ -15,17 +15,20 @@ from classifier.sheets.limits import MAX_WORKBOOK_CELLS, BadTable
 # Spreadsheets keep 15 digits of a number and turn the rest to zeros.
 _FIRST_INEXACT_NUMBER = 10**15
 _UNCALCULATED = re.compile(rb'<c (?![^<>]*t="str")[^<>]*><f[^<>]*>[^<]*</f>(<v ?/>|<v></v>)?</c>')
-_TOO_MANY_CELLS = f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells."
+_TOO_MANY_CELLS = (
+    f"The workbook has more than the limit of {MAX_WORKBOOK_CELLS:,} cells. Save it as CSV, or split it."
+)
 
 
 def visible_sheets(data: bytes, most_bytes: int, percentages: bool = False) -> dict[str, list[list[str]]]:
-    """The rows of each sheet that is not hidden, by title. Row n of a sheet is at index n - 1.
+    """Return the rows of each visible sheet, keyed by the sheet's title. Row n is at index n - 1.
 
     With `percentages`, a cell that is formatted as a percentage is read as 87.5%, and not as 0.875.
     """
     try:
         with warnings.catch_warnings(action="ignore"):
-            # A workbook that a script wrote has no results yet: its formulas are shown, rather than blanks.
+            # A workbook written by a script may have formulas with no stored results. Read the formulas in
+            # that case, because the cells would otherwise be blank.
             results = not _UNCALCULATED.search(_checked_markup(data, most_bytes))
             return _read(data, results=results, percentages=percentages)
     except BadTable:
@@ -35,18 +38,21 @@ def visible_sheets(data: bytes, most_bytes: int, percentages: bool = False) -> d
 
 
 def _checked_markup(data: bytes, most_bytes: int) -> bytes:
-    """Every part of the package, unpacked within the limits that openpyxl lacks."""
+    """Return the workbook's decompressed contents, enforcing the size limits that openpyxl lacks."""
     package = zipfile.ZipFile(io.BytesIO(data))
     if not any(re.fullmatch(r"xl/workbook\d*\.xml", name) for name in package.namelist()):
         raise BadTable("This is not an .xlsx workbook. Save it as .xlsx or CSV.")
     parts = package.infolist()
     if sum(part.file_size for part in parts) > most_bytes:
-        raise BadTable(f"Unpacked, the workbook is larger than the limit of {most_bytes // 10**6} MB.")
+        raise BadTable(
+            f"When uncompressed, the workbook is larger than the limit of {most_bytes // 10**6} MB. Save it "
+            "as CSV, or split it."
+        )
     markup = bytearray()
     for part in parts:
         if part.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise zipfile.BadZipFile
-        # A bounded read: a part that is larger than it claims fails its checksum here.
+        # Read no more than the declared size. A part that is larger than it declares fails its checksum here.
         with package.open(part) as stream:
             markup += stream.read(part.file_size + 1)
     if b"<!ENTITY" in markup:
@@ -66,7 +72,7 @@ def _read(data: bytes, *, results: bool, percentages: bool) -> dict[str, list[li
         sheet.reset_dimensions()  # Exporters often state a wrong size, and rows past it would be lost.
         rows = sheets[sheet.title] = []
         for cells in sheet.iter_rows():
-            cells_read += len(cells) or 1  # openpyxl fills the gaps between far-flung cells.
+            cells_read += len(cells) or 1  # This counts the empty cells that openpyxl adds to fill gaps.
             if cells_read > MAX_WORKBOOK_CELLS:
                 raise BadTable(_TOO_MANY_CELLS)
             rows.append([_shown(cell, percentages) for cell in cells])
@@ -95,12 +101,15 @@ def _percentage(number: float, number_format: str) -> str:
     pieces = re.findall(r'"[^"]*"|\[[^]]*]|[\\_*].|.', number_format)
     if "%" in pieces:
         return f"{Decimal(str(number)).scaleb(2):f}%"
-    # A quoted or escaped sign is only printed: the spreadsheet does not multiply the number by 100.
+    # A quoted or escaped % sign is only displayed: the spreadsheet does not multiply the number by 100.
     return f"{number}%" if any(piece.strip('"\\ ') == "%" for piece in pieces) else ""
 
 
 def _whole_number(number: int, number_format: str) -> str:
-    """Formats such as 000000, 000-0000 or "A"0000 make an identifier of a number; others only dress it."""
+    """Return a whole number as text, applying identifier formats such as 000000, 000-0000 or "A"0000.
+
+    Other number formats are only decoration, and are ignored.
+    """
     section = number_format.split(";")[0]
     pieces = re.findall(r'"[^"]*"|\\.|.', section)
     if number < 0 or "0" not in pieces or any(len(piece) == 1 and piece not in "0-/ " for piece in pieces):

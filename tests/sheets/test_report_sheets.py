@@ -1,4 +1,4 @@
-"""A RIS export gives the right whole reports, or a message that names the cause."""
+"""Tests that a RIS export is read as complete reports, or is refused with a message that says why."""
 
 import csv
 import io
@@ -150,7 +150,7 @@ def test_a_column_that_only_counts_rows_is_not_taken_for_line_numbers():
         ("A1,1,No\nA1,3,effusion.", "Line 2 of this report is missing"),
         ("A1,2,No\nA1,3,effusion.", "Line 1 of this report is missing"),
         ("A1,1,No\nA1,1,effusion.", "Rows 2 and 3 are both line 1"),
-        ("A1,1,No\nA1,,effusion.", "Row 3 has no whole number"),
+        ("A1,1,No\nA1,,effusion.", "line number in row 3 is missing or is not a whole"),
         ("A1,1,No\nA1,2,effusion, or nodule.", "Row 3: The row has more cells"),
     ],
 )
@@ -246,7 +246,7 @@ def test_the_order_of_a_date_is_chosen_or_shown_by_another_row():
         (["A1", "123.0", "", "Clear."], "rewritten the patient id"),
         (["", "P1", "", "Clear."], "no accession number"),
         (["NULL", "P1", "", "Clear."], "no accession number"),
-        (["The lungs are clear.", "P1", "", "A1"], "holds a text"),
+        (["The lungs are clear.", "P1", "", "A1"], "holds free text"),
         (["A1", "P1", "46129.47", "Clear."], "turned the date into '46129.47'"),
         (["A1", "P1", "2026-03-02 14:30 EST", "Clear."], "not a time of day"),
         (["A1", "P1", "", "x" * 32_767], "cut at Excel's limit of 32,767"),

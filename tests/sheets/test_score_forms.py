@@ -1,4 +1,4 @@
-"""The same scores are read alike in every layout and notation."""
+"""Tests that the same scores give the same results in every sheet layout and number format."""
 
 import random
 
