@@ -1,4 +1,4 @@
-"""Tunes a model's head and calibration on one site's images, without its original training data."""
+"""Tuning of a model's head and calibration on one site's images, without the original training data."""
 
 import shutil
 from collections.abc import Callable, Iterable, Sequence
@@ -29,24 +29,30 @@ EPOCHS = 120
 @dataclass(frozen=True, eq=False)
 class SiteFilms:
     features: Iterable[Floats]
-    """From the engine that will serve the result. Each is used once and dropped, since they are large."""
+    """Each image's features, from the engine that will run the adapted model.
+
+    They are large, so are read once.
+    """
     labels: NDArray[np.intp]
-    """Positions in `TRAINING_LABELS`."""
+    """Each image's label, as an index into `TRAINING_LABELS`."""
     patients: NDArray[np.generic]
     fingerprints: Sequence[str]
     reported: NDArray[np.bool_] | bool = False
-    """Marks the labels from radiology reports. Any such label but normal means pneumonia of either kind."""
+    """Which labels come from radiology reports.
+
+    Those distinguish only normal from pneumonia of either type.
+    """
 
 
 # The matrices are small, and on a busy machine a second thread makes them many times slower.
 @threadpool_limits.wrap(1, "blas")
 def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float], None]) -> Bundle:
-    """Tune the parent on a site's images, and write the result to `out`.
+    """Tune the parent model on a site's images, and write the resulting bundle to `out`.
 
-    Each fold of patients is left out in turn, to choose the number of epochs and then to calibrate. The
+    Cross-validation by patient chooses the number of epochs and provides the logits for calibration. The
     images must have passed `sufficiency.shortfall` or `sufficiency.report_shortfall`.
     """
-    # The loss decides at 50%, so the parent's own threshold is moved there to make it the starting point.
+    # The loss assumes a threshold of 50%, so shift the parent's calibration to put its own threshold there.
     calibration = Calibration(**parent.manifest["calibration"]).moved_to(0.5)
     head = parent.weights("head")
     inputs = Inputs.of(head, films.features)
@@ -83,8 +89,8 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
         "report_labels": int((~confirmed).sum()),
         "epochs": best,
         "losses": {
-            "Training films": fitted_loss.round(4).tolist(),
-            "Left-out films": np.round(left_out_loss, 4).tolist(),
+            "Training images": fitted_loss.round(4).tolist(),
+            "Held-out images": np.round(left_out_loss, 4).tolist(),
         },
     }
     networks = {"head": tuner.head()}
@@ -94,7 +100,7 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
         logits[best], targets, labels > 0, calibration.labels(inputs.parent_logits) > 0
     )
     calibration = fit_site_calibration(calibration, left_out_images)
-    # The threshold counts mistakes among the three classes, which only confirmed labels can show.
+    # The uncertainty threshold is fitted to three-class errors, which only confirmed labels can reveal.
     if confirmed.all() or confirmed.sum() >= FEWEST_FILMS:
         calibration = with_threshold(calibration, logits[best, confirmed], labels[confirmed])
     left_out = _out_of_fold(parent, films, calibration.probabilities(logits[best]), confirmed)
@@ -104,9 +110,10 @@ def adapt(parent: Bundle, films: SiteFilms, out: Path, report: Callable[[float],
 def _out_of_fold(
     parent: Bundle, films: SiteFilms, probabilities: NDArray[np.float64], confirmed: NDArray[np.bool_]
 ) -> dict[str, list[float]]:
-    """Return each confirmed image's probabilities from the fold that left it out, by its fingerprint.
+    """Return each confirmed image's out-of-fold probabilities, keyed by the image's fingerprint.
 
-    A threshold can be solved on these. Every fold starts from the parent, so its patients are omitted.
+    They are used to choose a site's threshold. Patients that the parent was trained on are omitted, because
+    every fold starts from the parent's weights.
     """
     learnt, named = set(parent.manifest.get("fingerprints", [])), list(enumerate(films.fingerprints))
     known = {films.patients[at] for at, fingerprint in named if fingerprint in learnt}
@@ -125,7 +132,7 @@ def _write(
     fingerprints: Sequence[str],
     out: Path,
 ) -> Bundle:
-    # The parent's results were not measured on this model.
+    # Drop the parent's results, because they were not measured on this model.
     manifest = {key: value for key, value in parent.manifest.items() if key != "results"}
     manifest |= {
         "recipe": RECIPE,

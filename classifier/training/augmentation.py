@@ -1,4 +1,4 @@
-"""Random changes that leave a film's label alone: how it was framed, and how it was processed."""
+"""Data augmentation: random changes to an X-ray's framing and processing, and simulated consolidation."""
 
 from typing import Any
 
@@ -10,12 +10,15 @@ from numpy.typing import NDArray
 from classifier.imaging.radiograph import Grey
 
 Affine = NDArray[np.float64]
-"""2x3, from fractions of a picture to fractions of the changed one."""
+"""A 2x3 affine matrix whose coordinates are fractions of the image's size."""
 MARKERS = ("L", "R", "AP", "PA", "PORTABLE", "SUPINE", "ERECT", "A", "B", "day 3")
 
 
 def random_affine(rng: Generator, degrees: float, zoom: float, shift: float, shear: float) -> Affine:
-    """Each amount is the most, either way. Half of the results are mirrored."""
+    """Return a random affine transform, which mirrors the image half of the time.
+
+    Each numeric argument is the maximum change in either direction.
+    """
     angle = np.radians(rng.uniform(-degrees, degrees))
     rotation = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
     width, height = rng.uniform(1 - zoom, 1 + zoom, 2)
@@ -25,7 +28,7 @@ def random_affine(rng: Generator, degrees: float, zoom: float, shift: float, she
 
 
 def warp(picture: Grey, affine: Affine, surround: int | None = None) -> Any:
-    """Fills with the grey level `surround`, or else by repeating the edge."""
+    """Apply an affine transform. Gaps get the grey level `surround`, or else repeat the image's edge."""
     size = len(picture)
     in_pixels = np.column_stack([affine[:, :2], affine[:, 2] * size + affine[:, :2] @ [0.5, 0.5] - 0.5])
     mode = cv2.BORDER_REPLICATE if surround is None else cv2.BORDER_CONSTANT
@@ -37,7 +40,7 @@ def paper_augmentation(channels: Grey, rng: Generator) -> Grey:
 
 
 def reframe(rng: Generator) -> tuple[Affine, int | None]:
-    """Arguments for `warp` that span tight crops, tilted patients and wide margins of any shade."""
+    """Return random arguments for `warp` that simulate tight crops, tilted patients and wide margins."""
     affine = random_affine(rng, degrees=14, zoom=0.2, shift=0.08, shear=0.05)
     if rng.random() < 0.15:
         scale = rng.uniform(0.65, 1, 2)
@@ -47,7 +50,7 @@ def reframe(rng: Generator) -> tuple[Affine, int | None]:
 
 
 def another_look(grey: Grey, rng: Generator) -> Grey:
-    """The film as another detector, vendor's processing or journal might have left it."""
+    """Return the X-ray randomly altered to imitate another detector, vendor's processing or publication."""
     changes = (
         (0.25, _annotate),
         (0.8, _retone),
@@ -63,7 +66,7 @@ def another_look(grey: Grey, rng: Generator) -> Grey:
 
 
 def harsh_look(grey: Any, rng: Generator) -> Any:
-    """Processing that no reader would choose and some devices apply: halos, flattened tones, clipping."""
+    """Simulate the harsh processing that some devices apply: halos, flattened contrast and clipping."""
     if rng.random() < 0.7:
         blurred = cv2.GaussianBlur(grey, (0, 0), np.exp(rng.uniform(0, 2.7)))
         gain = rng.uniform(0.7, 4)
@@ -77,7 +80,7 @@ def harsh_look(grey: Any, rng: Generator) -> Any:
 
 
 def cloud(grey: Grey, lung_mask: Grey, rng: Generator) -> Grey:
-    """Simulated consolidation: patches, the lower zones or one whole lung, up to a white-out."""
+    """Add simulated consolidation in patches, in the lower zones or in one whole lung, up to a white-out."""
     size = len(grey)
     rows, columns = np.indices((8, 8), np.float32) / 7
     side = columns if rng.random() < 0.5 else 1 - columns
@@ -144,7 +147,7 @@ def _lose_resolution(grey: Grey, rng: Generator) -> Any:
 
 
 def _reprocess(grey: Grey, rng: Generator) -> Any:
-    """A gain for each band of detail, as vendors' multi-frequency processing has; then shading and noise."""
+    """Imitate vendors' multi-frequency processing with a random gain per band, then add shading and noise."""
     size = len(grey)
     finer: NDArray[Any] = grey.astype(np.float32)
     result = finer

@@ -1,4 +1,4 @@
-"""Fits a model's calibration, its thresholds and its margin for COVID-19 to held-out images."""
+"""Fitting of a model's calibration, thresholds and COVID-19 margin on held-out images."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -10,7 +10,8 @@ from classifier.labels import COVID19, LABELS, NORMAL, PNEUMONIA
 from classifier.network.head import Calibration
 from classifier.stats import operating_point
 
-# This pulls towards no change with the force of a few images, so that a small `val` cannot run away.
+# The strength of the prior towards no correction, worth a few images. It stops a small `val` from
+# overfitting.
 PRIOR_WEIGHT = 2.0
 FINEST_STEP = 1e-5
 WANTED_SENSITIVITY = 0.83
@@ -29,21 +30,27 @@ COVID = LABELS.index(COVID19)
 class HeldOut:
     logits: NDArray[np.floating]
     labels: NDArray[np.intp]
-    """Positions in `LABELS`, or `OTHER_DISEASE`."""
+    """Each image's label, as an index into `LABELS`, or `OTHER_DISEASE`."""
     weights: NDArray[np.float64]
-    """How much each counts for whether there is pneumonia. Every abnormal image counts for the kind."""
+    """Each image's weight in fitting whether there is pneumonia.
+
+    The type is fitted on all abnormal images.
+    """
     doubted: NDArray[np.bool_]
-    """Whether it is flagged whatever its probabilities are."""
+    """Whether each image is flagged as uncertain regardless of its probabilities."""
     sources: NDArray[np.generic]
 
     @property
     def right_labels(self) -> NDArray[np.intp]:
-        """Return the label that each should be given. For another disease, that is no pneumonia."""
+        """Return the correct result for each image. For another disease, the correct result is normal."""
         return np.where(self.labels == OTHER_DISEASE, LABELS.index(NORMAL), self.labels)
 
 
 def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
-    """Fit a temperature and, optionally, the classes' biases, the default threshold and COVID-19's margin."""
+    """Fit a temperature and the uncertainty threshold.
+
+    With `with_bias`, also fit the class biases, the default threshold and the COVID-19 margin.
+    """
     has_pneumonia, is_abnormal = films.right_labels > 0, films.labels > 0
 
     def calibration(parameters: NDArray[np.float64]) -> Calibration:
@@ -64,7 +71,10 @@ def fit_calibration(films: HeldOut, with_bias: bool) -> Calibration:
 
 
 def _minimum(cost: Callable[[NDArray[np.float64]], float]) -> NDArray[np.float64]:
-    """A compass search. It also moves all biases together, which the films leave to the prior alone."""
+    """Return the parameters that minimise `cost`, found by a compass search.
+
+    One extra search direction moves all the biases together, because only the prior constrains their sum.
+    """
     axes = np.vstack([np.eye(1 + len(LABELS)), [0, *[1] * len(LABELS)]])
     best, step = np.zeros(axes.shape[1]), 1.0
     while step > FINEST_STEP:
@@ -74,7 +84,7 @@ def _minimum(cost: Callable[[NDArray[np.float64]], float]) -> NDArray[np.float64
 
 
 def _default_threshold(calibration: Calibration, films: HeldOut) -> float:
-    """Return 50%, or a lower threshold if that is needed to find the wanted share of pneumonia."""
+    """Return 50%, or a lower threshold if that is needed to reach `WANTED_SENSITIVITY`."""
     present = (films.right_labels > 0) & (films.weights > 0)
     if present.sum() < operating_point.FEWEST_FILMS:
         return 0.5
@@ -84,14 +94,15 @@ def _default_threshold(calibration: Calibration, films: HeldOut) -> float:
 
 
 def _margin(calibration: Calibration, films: HeldOut) -> float:
-    """Return the least margin at which no source's images without COVID-19 are often called that."""
+    """Return the smallest COVID-19 margin that keeps every source within `MOST_FALSE_COVID19`."""
     groups = [
         (group, most)
         for source in np.unique(films.sources)
         for label, most in MOST_FALSE_COVID19.items()
         if (group := (films.sources == source) & (films.labels == label)).sum() >= FILMS_TO_JUDGE
     ]
-    # A margin below 1 favours COVID-19, which is safe only if other diseases show that it raises no alarms.
+    # A margin below 1 favours COVID-19, so allow it only if there are enough images of other diseases to
+    # check for false positives.
     has_other_diseases = (films.labels == OTHER_DISEASE).sum() >= FILMS_TO_JUDGE
     for margin in (each for each in MARGINS if each >= 1 or has_other_diseases):
         called = replace(calibration, covid19_margin=margin).labels(films.logits) == COVID
@@ -107,7 +118,7 @@ def with_threshold(
     doubted: NDArray[np.bool_] | bool = False,
     weights: NDArray[np.float64] | float = 1.0,
 ) -> Calibration:
-    """Return the calibration with the confidence below which its results are flagged."""
+    """Return the calibration with `uncertain_below`, the confidence below which results are flagged, set."""
     confidence = np.where(
         doubted, 0, [calibration.confidence(each) for each in calibration.probabilities(logits)]
     )
@@ -118,7 +129,11 @@ def with_threshold(
 def uncertainty_threshold(
     confidence: NDArray[np.float64], right: NDArray[np.bool_], weights: NDArray[np.float64] | float = 1.0
 ) -> float:
-    """Flag the least confident images until the rest are right often enough, or too many are flagged."""
+    """Return the confidence below which results are flagged as uncertain.
+
+    The least confident images are flagged until the rest reach `SURE_ACCURACY` or `MOST_FLAGGED` of the
+    images are flagged. The threshold is never below `LOWEST_THRESHOLD`.
+    """
     weights = np.broadcast_to(weights, confidence.shape)
     order = [at for at in np.argsort(confidence) if weights[at]]
     rest, rest_right = (each[order][::-1].cumsum()[::-1] for each in (weights, weights * right))

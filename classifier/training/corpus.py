@@ -1,4 +1,4 @@
-"""Everything that `train` learns from or measures on."""
+"""The set of images that the `train` command trains, calibrates and measures a model on."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,9 +17,10 @@ class Corpus:
     name: str
     examples: list[Example]
     other_diseases: list[Example]
-    """Chest X-rays in none of the classes, from the manifest or from optional tables beside it."""
+    """Chest X-rays that belong to none of the three classes, from the manifest or optional tables beside it.
+    """
     unsuitable: list[Example]
-    """Limbs, side views and CT slices, from an optional unsuitable.csv beside the manifest."""
+    """Images of limbs, lateral views and CT slices, from an optional unsuitable.csv beside the manifest."""
 
     @classmethod
     def read(cls, path: Path, limits: Limits, choices: Choices | None = None) -> "Corpus":
@@ -35,9 +36,12 @@ class Corpus:
         )
 
     def leaving_out(self, source: str) -> "Corpus":
-        """A trial at an unseen hospital: the source is all of "external", and no gate is trained."""
+        """Return a corpus in which one source is the whole "external" split, to simulate an unseen hospital.
+
+        The corpus has no unsuitable images, so no gate is trained on it.
+        """
         if all(each.source != source for each in self.examples):
-            raise BadData(f"No film has the source '{source}'.")
+            raise BadData(f"No image has the source '{source}'. Check the manifest's source column.")
         kept = [each for each in self.examples if each.source != source and each.split in ("train", "val")]
         unseen = [replace(each, split="external") for each in self.examples if each.source == source]
         others = [
@@ -48,29 +52,33 @@ class Corpus:
         return Corpus(f"{self.name} without {source}", kept + unseen, others, [])
 
     def usable(self, split: str) -> list[Example]:
-        """Without the films whose own files say that they are no frontal chest."""
+        """Return the split's images, except those whose files show that they are not frontal chest X-rays."""
         return [example for example in in_split(self.examples, split) if not example.hold_reason]
 
     def chests(self, split: str) -> list[Example]:
-        """What a gate must let through, whatever the disease."""
+        """Return the split's chest X-rays, including other diseases. The gate should accept all of them."""
         return [*self.usable(split), *in_split(self.other_diseases, split)]
 
     def check_trainable(self) -> None:
         train = self.usable("train")
         if absent := [label for label in LABELS if all(example.label != label for example in train)]:
-            raise BadData(f"Training needs films of every class, and there are none of: {', '.join(absent)}.")
+            raise BadData(
+                f"Training needs images of every class, and there are none of: {', '.join(absent)}."
+            )
         if not self.usable("val"):
-            raise BadData("No films are left for validation. A class needs films of two patients or more.")
+            raise BadData(
+                "No images are left for validation. Add images, so that a class has at least two patients."
+            )
         held_out = {each.patient for each in self.examples + self.other_diseases if each.split != "train"}
         if leaked := [each.name for each in self.chests("train") if each.patient in held_out]:
             raise BadData(
-                f"The patient of {leaked[0]} is in 'train' and in another split, which would flatter the "
-                "results. Keep each patient's films in one split."
+                f"The patient of {leaked[0]} is in 'train' and in another split, which would make the "
+                "results look better than they are. Keep each patient's images in one split."
             )
 
 
 def _with_splits(added: list[Example], known: list[Example]) -> list[Example]:
-    """Give images that name no split their patient's split, and draw one for each new patient."""
+    """Assign splits to added images that have none. Known patients keep theirs, and new patients get one."""
     if any(each.split for each in added):
         return added
     splits = {each.patient: each.split for each in known}

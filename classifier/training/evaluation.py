@@ -1,4 +1,4 @@
-"""Scores labelled images as a worker would, and turns the results into figures."""
+"""Scoring of labelled images in the same way as a worker, and calculation of performance metrics."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -22,7 +22,7 @@ FEWEST_TO_REPORT = 30
 
 @dataclass(frozen=True)
 class Outcome:
-    """A result without its pictures, of which thousands would fill the memory."""
+    """A scoring result without its image data, so that thousands of results fit in memory."""
 
     label: str = HELD
     probabilities: tuple[float, ...] = ()
@@ -34,7 +34,7 @@ Scored = tuple[Example, Outcome]
 
 def score_examples(scorer: Scorer, examples: Sequence[Example], title: str = "Scoring") -> list[Scored]:
     scored = []
-    with tqdm(desc=title, total=len(examples), unit=" films") as progress:
+    with tqdm(desc=title, total=len(examples), unit=" images") as progress:
         for start in range(0, len(examples), scorer.batch_size):
             batch = examples[start : start + scorer.batch_size]
             for example, result in zip(batch, scorer.score([each.film() for each in batch]), strict=True):
@@ -51,17 +51,20 @@ def has_pneumonia(example: Example) -> bool:
 
 
 def is_called_pneumonia(example: Example, outcome: Outcome) -> bool:
-    """Return whether it was called either kind of pneumonia. A held image counts as called wrongly."""
+    """Return whether the model predicted either type of pneumonia.
+
+    A held image counts as predicted wrongly.
+    """
     return not has_pneumonia(example) if outcome.label == HELD else outcome.label != NORMAL
 
 
 def pneumonia_score(example: Example, outcome: Outcome) -> float:
-    """Return the probability of either kind of pneumonia. A held image ranks as wrongly as it can."""
+    """Return the probability of either type of pneumonia. A held image gets the worst score for its label."""
     return 1 - outcome.probabilities[0] if outcome.probabilities else float(not has_pneumonia(example))
 
 
 def calls(scored: Sequence[Scored]) -> list[dict[str, Any]]:
-    """Return how often each source's images of each label were called pneumonia, COVID-19 or uncertain."""
+    """Return the rates of pneumonia, COVID-19 and uncertain results for each split, source and label."""
     rows = []
     groups = map_reduce(scored, lambda each: (each[0].split, each[0].source, each[0].label))
     for (split, source, label), group in groups.items():
@@ -78,7 +81,7 @@ def calls(scored: Sequence[Scored]) -> list[dict[str, Any]]:
 
 
 def report(scored: Sequence[Scored]) -> dict[str, Any]:
-    """`figures` for all the films, with the same for each source and each age group beside them."""
+    """Return `figures` for all the images together, for each source and for each age group."""
 
     def by(key: Callable[[Example], str]) -> dict[str, Any]:
         groups = sorted({key(example) for example, _ in scored})
@@ -91,7 +94,10 @@ def report(scored: Sequence[Scored]) -> dict[str, Any]:
 
 
 def figures(scored: Sequence[Scored]) -> dict[str, Any]:
-    """The dashboard's figures and a few more. A held film counts as wrong, but for "scored_only"."""
+    """Return the dashboard's metrics and some additional ones.
+
+    An image that was held without a score counts as wrong, except under "scored_only".
+    """
     confirmed = np.array([example.label for example, _ in scored])
     called = np.array([outcome.label for _, outcome in scored])
     patients = np.array([example.patient for example, _ in scored])

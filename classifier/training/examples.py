@@ -1,4 +1,4 @@
-"""Labelled films from a manifest or from FOLDER/<label>/<film>, decoded and resized as scoring does it."""
+"""Loading of labelled images from a manifest or FOLDER/<label>/<image>, prepared as they are for scoring."""
 
 import hashlib
 import os
@@ -42,7 +42,7 @@ UNKNOWN = "unknown"
 
 
 class BadData(Exception):
-    """The data cannot be used. The message names the row or file, and the cause."""
+    """Raised when the data cannot be used. The message names the row or file, and the cause."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Example:
     age_group: str = UNKNOWN
     lung_mask: Grey | None = None
     hold_reason: str = ""
-    """The decoder's reason to hold the film."""
+    """The decoder's reason why the image should not be scored, or an empty string."""
     fingerprint: str = ""
 
     def film(self, released: bool = False) -> ScoringInput:
@@ -71,23 +71,24 @@ def in_split(examples: Sequence[Example], split: str) -> list[Example]:
 def read_examples(
     path: Path, limits: Limits, split: str | None = None, choices: Choices | None = None
 ) -> list[Example]:
-    """Every film or one split's. Where the data name no splits, they are drawn by `assign_splits`."""
+    """Load all the labelled images, or those of one split. `assign_splits` assigns any missing splits."""
     if path.is_dir():
         examples = assign_splits(list(_read_folder(path, limits)))
     else:
         sheet = _read_sheet(path, choices)
         rows = [(row, row.label, _split(row, sheet)) for row in _labelled(sheet, path)]
-        # Decoding is the slow part. Without "val" rows, that split has yet to be drawn from "train".
+        # Decoding is slow, so skip other splits' rows. This is not possible for "train", or for a "val" split
+        # that is not named, because "val" may have to be drawn from "train".
         if any(named == split for _, _, named in rows) and split != "train":
             rows = [each for each in rows if each[2] == split]
-        progress = tqdm(rows, desc="Reading films")
+        progress = tqdm(rows, desc="Reading images")
         examples = assign_splits(
             [_example(row, label, named, path, limits) for row, label, named in progress]
         )
     chosen = examples if split is None else in_split(examples, split)
     if not chosen:
         raise BadData(
-            f"{path.name} holds no labelled films" + (f" in the '{split}' split." if split else ".")
+            f"{path.name} holds no labelled images" + (f" in the '{split}' split." if split else ".")
         )
     return chosen
 
@@ -97,9 +98,10 @@ def names_splits(path: Path, choices: Choices | None = None) -> bool:
 
 
 def read_beside(path: Path, name: str, limits: Limits, label: str = "") -> list[Example]:
-    """Read an optional table beside a manifest. Its images get `label`, or else the kind that each names.
+    """Load the images of an optional table beside a manifest.
 
-    Their split is empty if the table has no such column.
+    Each image gets `label` or, if that is empty, the kind named in its row. Its split is empty if the table
+    has no split column.
     """
     beside = path.parent / name
     if path.is_dir() or not beside.is_file():
@@ -112,7 +114,11 @@ def read_beside(path: Path, name: str, limits: Limits, label: str = "") -> list[
 
 
 def assign_splits(examples: Sequence[Example]) -> list[Example]:
-    """The paper's rule, by patient: of each class a tenth is "test", and a tenth of the rest "val"."""
+    """Assign missing splits by patient, in the proportions of Heidari et al. 2020.
+
+    If no split is named, a tenth of each class's patients go to "test". If there is no "val" split, a tenth
+    of the remaining training patients go to it.
+    """
     named = {example.split for example in examples}
     if named == {""}:
         examples = _hold_out([replace(example, split="train") for example in examples], "test", at_least=0)
@@ -132,9 +138,9 @@ def _hold_out(examples: Sequence[Example], split: str, at_least: int) -> list[Ex
 def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
     classes = [each for each in sorted(folder.iterdir()) if each.is_dir() and each.name[0] not in "._"]
     if not classes:
-        raise BadData(f"{folder.name} needs a folder of films for each label: {', '.join(LABELS)}.")
+        raise BadData(f"{folder.name} needs a folder of images for each label: {', '.join(LABELS)}.")
     for child, label in [(child, _class(child.name, f"The folder {child.name}")) for child in classes]:
-        for entry in tqdm(walk(child, limits), desc=f"Reading {child.name}", unit=" films"):
+        for entry in tqdm(walk(child, limits), desc=f"Reading {child.name}", unit=" images"):
             if entry.skipped:
                 continue
             name = f"{child.name}/{entry.name}"
@@ -153,7 +159,7 @@ def _read_folder(folder: Path, limits: Limits) -> Iterator[Example]:
 
 
 def _read_sheet(path: Path, choices: Choices | None) -> Sheet:
-    # A manifest's films are its files, whatever other keys it has.
+    # A manifest identifies images by file name only, so ignore its other identifier columns.
     unused = dict.fromkeys(("case_id", "accession", *UID_KEYS), "")
     choices = replace(choices or Choices(), columns=unused | (choices.columns if choices else {}))
     try:
@@ -168,7 +174,10 @@ def _read_sheet(path: Path, choices: Choices | None) -> Sheet:
 
 
 def _labelled(sheet: Sheet, path: Path) -> list[SheetRow]:
-    """Return the rows that have a class or another finding. Name the others, and refuse an unclear one."""
+    """Return the rows that have a training label, and print the numbers of the rest.
+
+    Raise BadData if a row has an error.
+    """
     for row in sheet.rows:
         names_no_file = row.is_remark and not os.path.isfile(_path_in(path, row.file_name))  # noqa: PTH113
         if row.problem and not names_no_file:
@@ -190,7 +199,7 @@ def _example(row: SheetRow, label: str, split: str, table: Path, limits: Limits)
         try:
             return _decode(_path_in(table, row.cells[column]).read_bytes(), limits, where)
         except OSError as error:
-            raise BadData(f"{where}: {error.strerror}. Paths start from the table's folder.") from error
+            raise BadData(f"{where}: {error.strerror}. Paths are relative to the table's folder.") from error
 
     radiograph = read("file_name")
     film, mask = ScoringInput.of(radiograph), None
@@ -227,7 +236,7 @@ def _class(text: str, where: str) -> str:
     except UnclearWord as error:
         raise BadData(f"{where}: {error}") from error
     if label not in TRAINING_LABELS:
-        raise BadData(f"{where}: '{text}' is none of {', '.join(TRAINING_LABELS)}.")
+        raise BadData(f"{where}: '{text}' is not a training label. Use one of {', '.join(TRAINING_LABELS)}.")
     return label
 
 
@@ -239,7 +248,7 @@ def _split(row: SheetRow, sheet: Sheet) -> str:
 
 
 def _patient(radiograph: Radiograph) -> str:
-    """Without a patient id the pixels stand in, so that copies of a film share a split."""
+    """Return the patient's id or else a hash of the pixels, so that copies of an image share a split."""
     if radiograph.facts.patient_id:
         return f"{radiograph.facts.site}/{radiograph.facts.patient_id}"
     return hashlib.sha256(radiograph.pixels.tobytes()).hexdigest()

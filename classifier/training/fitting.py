@@ -1,4 +1,4 @@
-"""What every network's training shares: seeded batches made ahead on threads, progress and history."""
+"""Shared training utilities: reproducible batches prefetched on threads, progress bars and history."""
 
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -27,7 +27,10 @@ def in_parallel(function: Callable[[Item], Result], items: Sequence[Item], title
 
 
 def random_batches(make: Callable[[Generator], Minibatch], seed: int) -> Iterator[Minibatch]:
-    """Endless. Each batch has its own generator, so threads do not change what is drawn."""
+    """Yield random batches indefinitely, preparing them ahead of time on several threads.
+
+    Each batch has its own seeded generator, so the sequence does not depend on thread timing.
+    """
     with ThreadPoolExecutor(THREADS) as pool:
         futures = (pool.submit(make, np.random.default_rng([seed, index])) for index in count())
         ahead = deque(next(futures) for _ in range(2 * THREADS))
@@ -50,12 +53,12 @@ def warm_cosine(peak: float, steps: int) -> keras.optimizers.schedules.LearningR
 def fit(
     model: keras.Model, batches: Iterator[Minibatch], title: str, epochs: int, steps: int, **options: Any
 ) -> History:
-    """`Model.fit` for `steps` batches an epoch, with one progress bar, on stderr."""
+    """Run `Model.fit` with `steps` batches per epoch and a progress bar on stderr, and return the history."""
     with tqdm(desc=title, total=epochs * steps, unit=" batches") as progress:
 
         def counted() -> Iterator[Minibatch]:
             for batch in batches:
-                progress.update(progress.n < progress.total)  # Keras reads ahead.
+                progress.update(progress.n < progress.total)  # Keras prefetches, so stop at the total.
                 yield batch
 
         def report(epoch: int, logs: dict[str, float]) -> None:

@@ -1,4 +1,4 @@
-"""VGG16's first three blocks, which stay ImageNet's, so that their output can be computed once."""
+"""VGG16's first three blocks, which keep their ImageNet weights so that their output can be cached."""
 
 import hashlib
 import json
@@ -20,10 +20,14 @@ OUTPUT_SHAPE = (28, 28, 256)
 
 
 class FixedBlocks:
-    """On a CPU they run in int8, so the later blocks learn from what they are given in service."""
+    """The frozen blocks, with a disk cache of their output.
+
+    On a CPU they run in int8, so that the later blocks are trained on the same input that they get in
+    production.
+    """
 
     def __init__(self, imagenet: Weights, typical: Sequence[Channels], cache: Path) -> None:
-        """The cache keeps its first run's quantisation, so that later runs can share its files."""
+        """Load the blocks, reusing the cache's first quantisation so that its cached outputs stay valid."""
         weights = {name: tensor for name, tensor in imagenet.items() if name.startswith(FIXED)}
         self._folder = cache / "block3"
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -35,7 +39,10 @@ class FixedBlocks:
         self._engine = load_engine(weights, int8, "auto", threads=1)
 
     def output(self, key: bytes, make: Callable[[], Channels]) -> NDArray[np.uint8]:
-        """The pooled maps of the input that `key` names, in steps of `step`: 200 kB."""
+        """Return the pooled feature maps for `key`, computing them from `make()` if they are not cached.
+
+        The values are multiples of `step`, and take 200 kB per image.
+        """
         file = self._folder / hashlib.sha256(key).hexdigest()
         if not file.exists():
             (maps,) = self._engine.maps([make()])

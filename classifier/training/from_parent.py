@@ -1,4 +1,4 @@
-"""`train --from`: adaptation on a folder or manifest, in place of a site's confirmed cases."""
+"""The `train --from` command, which adapts a model to a folder or manifest instead of confirmed cases."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -20,14 +20,17 @@ from classifier.training.sufficiency import shortfall
 
 
 def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> Bundle:
-    """Train on `train` and `val` together, since adaptation validates within what it is given."""
+    """Adapt the parent model to a corpus, and measure the result on patients that it was not trained on.
+
+    Both `train` and `val` are used for training, because adaptation does its own cross-validation.
+    """
     chests = [*corpus.chests("train"), *corpus.chests("val")]
     examples = [each for each in chests if each.label in TRAINING_LABELS]
     if missing := shortfall([(each.label, each.patient) for each in examples]):
         raise BadData(missing)
     scorer = Scorer.load(parent, imagenet)
     scores = (
-        scorer.score([each.film(released=True)])[0] for each in tqdm(examples, "Scoring", unit=" films")
+        scorer.score([each.film(released=True)])[0] for each in tqdm(examples, "Scoring", unit=" images")
     )
     films = SiteFilms(
         features=(cast(Score, score).features for score in scores),
@@ -46,7 +49,7 @@ def adapt_bundle(parent: Bundle, corpus: Corpus, imagenet: Path, out: Path) -> B
 
 
 def unseen_by(bundle: Bundle, examples: Sequence[Example]) -> list[Example]:
-    """Leave out every patient who has an image among those that the bundle was trained on."""
+    """Return the examples whose patients have no image in the bundle's training data."""
     learnt = set(bundle.manifest.get("fingerprints", []))
     known = {each.patient for each in examples if each.fingerprint in learnt}
     return [each for each in examples if each.patient not in known]

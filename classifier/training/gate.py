@@ -1,4 +1,8 @@
-"""Trains the gate to name what a picture is, which holds fewer unfamiliar chests than novelty does."""
+"""Training of the gate, the small network that holds back images that are not frontal chest X-rays.
+
+The gate classifies the type of image. That rejects fewer valid but unfamiliar chest X-rays than novelty
+detection does.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -39,8 +43,8 @@ def fit_gate(
 ) -> Weights:
     real = {kind: [each.picture for each in unsuitable if each.label == kind] for kind in REAL_KINDS}
     if absent := [kind for kind in REAL_KINDS if not real[kind]]:
-        raise BadData(f"unsuitable.csv needs 'train' films of the kind '{absent[0]}'.")
-    # Small sources are drawn more often: they hold most of the variety.
+        raise BadData(f"unsuitable.csv needs 'train' images of the kind '{absent[0]}'.")
+    # Oversample the small sources, because they provide most of the variety.
     sizes = Counter(each.source for each in chests)
     shares = np.array([sizes[each.source] ** -0.5 for each in chests])
 
@@ -60,7 +64,10 @@ def fit_gate(
 
 
 def threshold(weights: Weights, val_chests: Sequence[Example]) -> float:
-    """Hold a film that is more likely no chest than a chest, unless that holds too many of `val`."""
+    """Return the chest X-ray probability below which the gate holds an image.
+
+    It is 50%, or lower if that would hold more than `HELD_VAL_SHARE` of the validation images.
+    """
     gate = small_networks.Gate(weights, hold_below=0)
     chances = [gate.probabilities(each.picture)[small_networks.CHEST] for each in val_chests]
     return round(min(float(np.quantile(chances, HELD_VAL_SHARE)), HIGHEST_THRESHOLD), 4)

@@ -16,22 +16,23 @@ LAYERS = (*HIDDEN_LAYERS, OUTPUT_LAYER)
 FIRST = LAYERS[0]
 FILMS_AT_ONCE = 64
 RATE = 0.01
-"""Adam's step, as a share of the size of a layer's weights."""
+"""Adam's learning rate, relative to the standard deviation of each layer's weights."""
 ANCHOR = 0.03
-"""The share of the way back to the parent's weights that each step goes."""
+"""The fraction of their distance from the parent's weights that the weights move back at each step."""
 DROPOUT = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Inputs:
-    """Films as the tuned head sees them.
+    """A compact form of the images' features, on which the head is tuned.
 
-    The first layer has a million weights or more, and a site a few hundred films. So it learns one change for
-    each filter, shared by all places in the picture, which is how another scanner's look acts on a filter.
+    The first layer has a million weights or more, but a site has only a few hundred images. Tuning therefore
+    learns one change per filter, shared by all positions in the image. This matches how a different scanner
+    affects a filter's response.
     """
 
     parent_sums: Floats
-    """The parent's first layer, before its ReLU."""
+    """The output of the parent's first layer, before its ReLU."""
     filters: Floats
     """Each filter's mean response."""
     parent_logits: Floats
@@ -53,7 +54,7 @@ class Inputs:
 
 
 class Tuner:
-    """Adam, a step an epoch, pulled back towards the parent at each."""
+    """A full-batch Adam optimiser for the head, which pulls the weights towards the parent's at each step."""
 
     def __init__(self, parent: Weights, calibration: Calibration, inputs: Inputs, targets: Targets) -> None:
         self._parent, self._calibration, self._inputs, self._targets = parent, calibration, inputs, targets
@@ -73,7 +74,7 @@ class Tuner:
         self._steps, self._random = 0, np.random.default_rng(0)
 
     def _layers(self, inputs: Inputs, kept: Floats | float = 1) -> list[Floats]:
-        """What each layer is given, and then the logits."""
+        """Run the head, and return the input of each layer followed by the logits."""
         values = [(inputs.filters - self._centre) / self._spread * kept]
         for name in LAYERS:
             sums = values[-1] @ self.weights[f"{name}/kernel"] + self.weights[f"{name}/bias"]
@@ -108,7 +109,7 @@ class Tuner:
             self.weights[name] = self.weights[name] - self._rates[name] * direction - ANCHOR * drift
 
     def head(self) -> Weights:
-        """An ordinary head, with the change to the first layer spread over the picture's places."""
+        """Return the tuned weights as a standard head, repeating each filter's change at every position."""
         kernel, change = (
             self._parent[f"{FIRST}/kernel"],
             self.weights[f"{FIRST}/kernel"] / self._spread[:, None],

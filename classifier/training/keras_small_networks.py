@@ -33,7 +33,7 @@ class KerasNetwork:
         return keras.layers.GlobalAveragePooling2D(keepdims=True)(value)
 
     def folded_weights(self) -> Weights:
-        """With each normalisation folded into its convolution, and rounded as a bundle stores them."""
+        """Return the weights with batch normalisation folded in, rounded to a bundle's float16."""
         weights: Weights = {}
         for convolution, normalisation in self._layers:
             if normalisation is None:

@@ -1,4 +1,4 @@
-"""Draws the history that a bundle's manifest records."""
+"""Plotting of the training history that a bundle's manifest records."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 
 def draw_learning_curves(histories: Mapping[str, Mapping[str, Sequence[float]]], path: Path) -> None:
-    """Loss above accuracy, with a column for each named history."""
+    """Save a figure with one column per training history, showing loss above and accuracy below."""
     figure = Figure(figsize=(1 + 3 * len(histories), 5), layout="constrained")
     rows = figure.subplots(2, len(histories), squeeze=False, sharex="col", sharey="row")
     for row, measure in zip(rows, ("loss", "accuracy"), strict=True):

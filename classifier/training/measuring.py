@@ -1,4 +1,4 @@
-"""Everything that the model card reports, measured on held-out images with the engine that serves."""
+"""Measurement of the model card's metrics on held-out images, using the production inference engine."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
@@ -97,7 +97,7 @@ def measure(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
 
 
 def paper_row(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
-    """A `paper` bundle's own test figures, and what it calls the healthy adults of a wider corpus."""
+    """Return a `paper` bundle's test metrics, and its COVID-19 rate on this corpus's healthy adults."""
     healthy = [e for e in in_split(corpus.examples, "test") if (e.label, e.age_group) == (NORMAL, "adult")]
     manifest = scorer.bundle.manifest
     test = manifest["results"]["splits"]["test"]
@@ -110,8 +110,8 @@ def paper_row(scorer: Scorer, corpus: Corpus) -> dict[str, Any]:
 
 
 def border_control(train: Sequence[Example], test: Sequence[Example]) -> dict[str, Any]:
-    """How well the film's edge alone, which shows no lung, predicts the label."""
-    from sklearn.ensemble import ExtraTreesClassifier  # of the extra `train`
+    """Measure how well the image's border alone, which shows almost no lung, predicts the label."""
+    from sklearn.ensemble import ExtraTreesClassifier  # This needs the `train` extra.
 
     cells, depth = SIZE // BORDER_CELL, BORDER // BORDER_CELL
     edge = np.pad(np.zeros((cells - 2 * depth,) * 2, bool), depth, constant_values=True)
@@ -136,7 +136,7 @@ def _kept(scorer: Scorer, scored: Sequence[Scored], change: str) -> dict[str, An
 
 
 def _gate(gate: Gate, splits: dict[str, list[Example]], unsuitable: Sequence[Example]) -> dict[str, Any]:
-    """The share of each group that is held."""
+    """Return the fraction of each group of images that the gate holds."""
     rng = np.random.default_rng(0)
     test = splits["test"]
     groups = {
@@ -158,7 +158,11 @@ def _gate(gate: Gate, splits: dict[str, list[Example]], unsuitable: Sequence[Exa
 
 
 def _segmenter(segmenter: Segmenter, examples: Sequence[Example]) -> dict[str, Any]:
-    """By class, since a segmenter that cut consolidation away would give abnormal films smaller lungs."""
+    """Return the segmenter's metrics for each class.
+
+    The classes are kept apart because a segmenter that excluded consolidation would give abnormal images
+    smaller lungs.
+    """
 
     def of(films: Sequence[Example]) -> dict[str, Any]:
         outlines = [segmenter.outline(each.picture) for each in films]

@@ -37,7 +37,8 @@ FEWEST_MASKS = 200
 QUANTISATION_FILMS = 32
 
 Trained = tuple[dict[str, Weights], dict[str, Any], dict[str, Any]]
-"""The networks, their entries in the manifest, and their entries in its "training"."""
+"""The trained networks, their top-level manifest entries, and their entries under the manifest's "training".
+"""
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,9 @@ class Run:
     name: str
     recipe: Recipe
     cache: Path
-    """Holds what is computed once, and the checkpoints from which the same run goes on."""
+    """The folder for cached features, and for the checkpoints from which an interrupted run resumes."""
     start: Bundle | None = None
-    """Its tuned blocks and head are tuned further, and its segmenter is kept."""
+    """A bundle to continue from. Its tuned blocks and head are trained further, and its segmenter is kept."""
     keep_gate: bool = False
     """Whether to keep the gate of `start` even if the corpus has images from which to train one."""
 
@@ -94,7 +95,11 @@ def _paper(corpus: Corpus, recipe: PaperRecipe, imagenet: Weights) -> Trained:
 
 
 def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> Trained:
-    """Data without lung masks or unsuitable films borrow a segmenter or a gate."""
+    """Train the networks of the `lungs` recipe.
+
+    Without enough lung masks or any unsuitable images, the segmenter or the gate is copied from the starting
+    bundle, or else from the shipped one.
+    """
     chests, lender = corpus.chests("train"), run.start or Bundle.open(DEFAULT_BUNDLE)
     checkpoints = run.cache / _name_of(corpus, run)
     checkpoints.mkdir(parents=True, exist_ok=True)
@@ -116,7 +121,7 @@ def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> T
     start = (imagenet | lender.weights("vgg16"), lender.weights("head")) if run.start else (imagenet, {})
     fixed = FixedBlocks(imagenet, typical, run.cache)
     tuned, head, history = tune(films, val, recipe, start, fixed, checkpoints)
-    # The int8 reference must come from the weights as the bundle will give them back.
+    # Round to float16 first, because the int8 reference output must match the weights that the bundle stores.
     tuned = {name: tensor.astype(np.float16).astype(np.float32) for name, tensor in tuned.items()}
     others = Counter(each.source for each, _ in films if each.label not in LABELS)
     return (
@@ -132,7 +137,7 @@ def _lungs(corpus: Corpus, run: Run, recipe: LungRecipe, imagenet: Weights) -> T
 
 
 def _name_of(corpus: Corpus, run: Run) -> str:
-    """Checkpoints serve only the same recipe, start and films."""
+    """Return a checkpoint folder name that is unique to the recipe, the starting bundle and the images."""
     films = [*corpus.chests("train"), *corpus.chests("val"), *corpus.unsuitable]
     described = [(each.fingerprint, each.label, each.split, each.source, each.age_group) for each in films]
     return hashlib.sha256(

@@ -1,4 +1,4 @@
-"""The paper's training: a head on VGG16's fixed blocks, whose features are computed once."""
+"""The training method of Heidari et al. 2020: a dense head on cached features from a frozen VGG16."""
 
 from collections.abc import Iterator, Sequence
 from math import ceil
@@ -23,7 +23,7 @@ FILMS_AT_ONCE = 32
 
 
 def class_weights(labels: NDArray[np.intp]) -> NDArray[np.float32]:
-    """N / (3 n): every class weighs the same in the loss."""
+    """Return weights that give every class the same total weight in the loss: N / (3 n) for a class of n."""
     return (len(labels) / (len(LABELS) * np.bincount(labels, minlength=len(LABELS)))).astype(np.float32)
 
 
@@ -75,7 +75,7 @@ def _features(
         return [channels, *(paper_augmentation(channels, rng) for _ in range(views - 1))]
 
     features = np.empty((len(examples), views, FLAT_FEATURES), np.float16)
-    with tqdm(desc="Computing features", total=len(examples), unit=" films") as progress:
+    with tqdm(desc="Computing features", total=len(examples), unit=" images") as progress:
         for start in range(0, len(examples), FILMS_AT_ONCE):
             chunk = examples[start : start + FILMS_AT_ONCE]
             maps = engine.maps([version for example in chunk for version in versions(example)])

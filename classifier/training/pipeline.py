@@ -1,4 +1,4 @@
-"""From labelled films to a finished bundle: train, calibrate, measure."""
+"""The training pipeline, which trains, calibrates and measures a bundle from labelled images."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -35,7 +35,10 @@ FILMS_A_LOOK = 150
 
 
 def train(corpus: Corpus, run: Run, imagenet: Path, out: Path) -> Bundle:
-    """`corpus` must have passed `check_trainable`."""
+    """Train, calibrate and measure a model, and write it to `out`.
+
+    `corpus` must have passed `check_trainable`.
+    """
     bundle = train_networks(corpus, run, read_imagenet(imagenet), out)
     draw_learning_curves({run.name: bundle.manifest["training"]["history"]}, out / CURVES)
     bundle = calibrate(bundle, corpus, run.recipe, imagenet)
@@ -49,7 +52,7 @@ def train(corpus: Corpus, run: Run, imagenet: Path, out: Path) -> Bundle:
 def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) -> Bundle:
     """Calibrate on `val` with the CPU workers' engine, so that the thresholds allow for its rounding."""
     scorer = Scorer.load(bundle, imagenet)
-    if not isinstance(recipe, LungRecipe):  # The paper has no calibration, so it gets only a temperature.
+    if not isinstance(recipe, LungRecipe):  # The paper has no calibration, so fit only a temperature.
         val = corpus.usable("val")
         logits, _, doubted = _measured(scorer, val, "Calibrating")
         films = _held_out(val, logits, np.ones(len(val)), doubted)
@@ -61,7 +64,8 @@ def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) ->
     looks = np.array([f"{each.source} {each.label}" for each in typical])
     familiarity = fit_familiarity(_measured(scorer, typical, "Describing the sources")[1], looks, summaries)
     doubted |= Familiarity(familiarity).strangeness(summaries) > 1
-    # Children are easier, and would set the thresholds for everyone if they were the most of `val`.
+    # Calibrate on adults if they cover every class. Children's images are easier, and would dominate the
+    # thresholds if they made up most of `val`.
     adults = [at for at, each in enumerate(val) if each.age_group != "child"]
     chosen = adults if {val[at].label for at in adults} >= {*LABELS} else list(range(len(val)))
     judges = [val[at] for at in chosen]
@@ -76,9 +80,9 @@ def calibrate(bundle: Bundle, corpus: Corpus, recipe: Recipe, imagenet: Path) ->
 def _measured(
     scorer: Scorer, examples: Sequence[Example], title: str
 ) -> tuple[Floats, Floats, NDArray[np.bool_]]:
-    """Each film's logits, its summary, and whether its outline is implausible."""
+    """Return each image's logits, its mean filter responses, and whether its lung outline is implausible."""
     head, rows = Head(scorer.bundle.weights("head")), []
-    for example in tqdm(examples, desc=title, unit=" films"):
+    for example in tqdm(examples, desc=title, unit=" images"):
         score = cast(Score, scorer.score([example.film(released=True)])[0])
         implausible = bool(scorer.segmenter and lungs.implausibility(score.outline))
         rows.append((head.logits(score.features), summary_of(score.features), implausible))

@@ -1,4 +1,4 @@
-"""Weights images so that normals, other findings and pneumonia have the shares that a hospital sees."""
+"""Weighting of images to match a hospital's proportions of normal X-rays, other findings and pneumonia."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -23,10 +23,10 @@ BIN_EDGES = (0, 0.05, 0.15, 0.3, 0.5, 0.8, 1)
 
 
 def mix_weights(examples: Sequence[Example], noisy_sources: Collection[str]) -> NDArray[np.float64]:
-    """Return each image's weight in the mix. The weights add up to the number of images that have one.
+    """Return each image's weight in the mix. The weights add up to the number of images with a weight.
 
-    Only a source that has all three groups takes part, because a model can tell a source with one class by
-    its appearance. If there is no such source, every weight is zero.
+    Only sources that have all three groups are included, because a model can recognise a single-class source
+    by its appearance. If there is no such source, every weight is zero.
     """
     groups = [PNEUMONIA if has_pneumonia(each) else each.label for each in examples]
     places = [
@@ -43,7 +43,7 @@ def mix_weights(examples: Sequence[Example], noisy_sources: Collection[str]) -> 
 
 
 def mix_figures(scored: Sequence[Scored], noisy_sources: Collection[str]) -> dict[str, Any] | None:
-    """Return the figures for "pneumonia or not" on the mix, or None if these images cannot make one."""
+    """Return pneumonia detection metrics for the weighted mix, or None if no source has all three groups."""
     weights = mix_weights([example for example, _ in scored], noisy_sources)
     scored, weights = [scored[at] for at in np.flatnonzero(weights).tolist()], weights[weights > 0]
     if not scored:

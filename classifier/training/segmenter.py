@@ -1,4 +1,4 @@
-"""Trains the lung segmenter on the films that have a mask."""
+"""Training of the lung segmenter on the images that have a lung mask."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,7 +21,7 @@ BATCH_SIZE = 32
 
 
 def fit_segmenter(masked: Sequence[tuple[Grey, Grey]], seed: int, steps: int = STEPS) -> Weights:
-    """From films with their lung masks."""
+    """Train the segmenter on pairs of an image and its lung mask, and return its weights."""
 
     def batch(rng: Generator) -> Minibatch:
         return stacked([_sample(masked[index], rng) for index in rng.integers(len(masked), size=BATCH_SIZE)])
@@ -35,7 +35,8 @@ def fit_segmenter(masked: Sequence[tuple[Grey, Grey]], seed: int, steps: int = S
 
 def _sample(masked: tuple[Grey, Grey], rng: Generator) -> tuple[Floats, Floats]:
     grey, mask = masked
-    # No COVID-19 film has a mask. Clouding a lung and keeping its mask teaches that opaque lung is lung.
+    # No COVID-19 image has a mask. Simulating consolidation under an unchanged mask trains the segmenter to
+    # include opaque lung.
     if rng.random() < 0.5:
         grey = cloud(grey, mask, rng)
     affine, surround = reframe(rng)
@@ -45,7 +46,7 @@ def _sample(masked: tuple[Grey, Grey], rng: Generator) -> tuple[Floats, Floats]:
 
 
 def _loss(mask: Any, logits: Any) -> Any:
-    """Cross-entropy plus one minus the soft Dice coefficient."""
+    """Return the cross-entropy plus one minus the soft Dice coefficient."""
     pixels = (1, 2, 3)
     found = ops.sigmoid(logits)
     dice = 2 * ops.sum(found * mask, pixels) / (ops.sum(found + mask, pixels) + 1)

@@ -27,14 +27,14 @@ class SiteImages:
         return 1 - calibration.probabilities(self.logits)[:, 0]
 
     def chances(self, calibration: Calibration) -> NDArray[np.float64]:
-        """Return two rows: the probability of each image's label together with pneumonia, and without it."""
+        """Return the joint probability of each image's label with pneumonia (row 0) and without (row 1)."""
         scores, wrong = self.scores(calibration).clip(1e-7, 1 - 1e-7), self.targets.error_rate
         if_present = np.where(self.labelled_positive, 1 - wrong, wrong)
         return np.array([scores * if_present, (1 - scores) * (1 - if_present)])
 
 
 def fit_site_calibration(trained_with: Calibration, images: SiteImages) -> Calibration:
-    """Fit the temperature, scale the odds to the site's prevalence, and protect the sensitivity."""
+    """Fit the temperature, scale the odds to the site's prevalence, and set a threshold for sensitivity."""
     cooled = min(
         (_cooled(trained_with, factor) for factor in TEMPERATURES),
         key=lambda each: images.targets.loss(each.probabilities(images.logits)),
@@ -51,10 +51,10 @@ def _cooled(calibration: Calibration, factor: float) -> Calibration:
 
 
 def _sensitive_threshold(calibration: Calibration, images: SiteImages) -> float:
-    """Lower the threshold until it finds as much pneumonia as the parent did, or the wanted share of it.
+    """Return the highest threshold that reaches the parent's sensitivity, or `WANTED_SENSITIVITY` if lower.
 
-    Where pneumonia is rare, training would otherwise remove errors mostly by missing it. An image with a
-    report's label counts by the probability that it really shows pneumonia.
+    Where pneumonia is rare, training would otherwise reduce errors mostly by missing it. An image with a
+    report label is weighted by the probability that it really shows pneumonia.
     """
     scores, chances = images.scores(calibration), images.chances(calibration)
     present = chances[0] / chances.sum(axis=0)

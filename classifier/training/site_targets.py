@@ -1,9 +1,10 @@
-"""The loss that a site's training minimises.
+"""The loss function for adapting a model to a site.
 
-The head answers two questions: is there pneumonia, and if so is it COVID-19? Each is trained to the
-extent that the site has images on both sides of it. For the rest the parent's answer is the target, so that a
-class that the site lacks is not trained away. A false COVID-19 result on a confirmed other pneumonia is the
-exception: it is always corrected, but only to just below the threshold.
+The head answers two questions: is there pneumonia, and if so, is it COVID-19? Each question is trained on the
+site's labels in proportion to how many positive and negative examples the site has. Where examples are
+lacking, the parent model's output is the target, so that the model does not forget a class that the site
+lacks. There is one exception: a false COVID-19 result on a confirmed other pneumonia is always corrected, but
+only to just below the threshold.
 
 A label from a radiology report answers only the first question, and may be wrong.
 """
@@ -19,9 +20,12 @@ from classifier.training.sufficiency import FEWEST_FILMS
 ENOUGH_TO_TEACH = 25
 BALANCE = 0.5
 MENDED = 0.9
-"""Where a false COVID-19 is put, as a share of the probability that names it. Lower loses real cases."""
+"""The target for a false COVID-19 result, as a fraction of the COVID-19 threshold.
+
+Lower misses real cases.
+"""
 DOUBT_KEPT = 0.3
-"""The share of the parent's probability of other pneumonia that a normal film keeps, if the site lacks it."""
+"""If a site has no other pneumonia, normal images keep this fraction of the parent's probability of it."""
 REPORT_ERROR_RATE = 0.05
 """The share of report labels that the loss expects to be wrong."""
 Shares = NDArray[np.float64]
@@ -37,7 +41,7 @@ def _enough(films: NDArray[np.bool_]) -> float:
 
 
 def _class_weights(yes: NDArray[np.bool_], no: NDArray[np.bool_]) -> tuple[float, float]:
-    """Return weights that go half-way to equal classes, so that a site's rare class is not trained away."""
+    """Return weights that half-balance the two classes, so that the model does not forget a rare class."""
     share = float(yes.sum() + ENOUGH_TO_TEACH) / float(yes.sum() + no.sum() + 2 * ENOUGH_TO_TEACH)
     return (2 * share) ** -BALANCE, (2 - 2 * share) ** -BALANCE
 
@@ -66,17 +70,22 @@ class Targets:
         covid19_margin: float,
         reported: NDArray[np.bool_] | bool = False,
     ) -> "Targets":
-        """Return the targets for these labels. Where `reported` is set, a label is only normal or not."""
+        """Return the training targets for these labels.
+
+        Labels marked `reported` say only normal or pneumonia.
+        """
         reported = np.broadcast_to(reported, labels.shape)
         is_other, is_covid = (labels == 1) & ~reported, (labels == 2) & ~reported
         abnormal, covid = _two_answers(parent)
         target, weight = _taught(labels > 0, labels == 0, abnormal)
-        # Normal films would otherwise claim all the ground of a pneumonia that has no films to defend it.
+        # If the site has few images of other pneumonia, training on normal images would otherwise suppress
+        # that class entirely.
         target = np.maximum(target, DOUBT_KEPT * (1 - _enough(is_other)) * parent[:, 1])
         named_above = covid19_margin / (1 + covid19_margin)
         covid = np.where(is_other, np.minimum(covid, MENDED * named_above), covid)
         covid, covid_weight = _taught(is_covid, is_other, covid)
-        # Only confirmed labels answer the second question, so it keeps its weight as reports are added.
+        # Only confirmed labels say whether it is COVID-19, so increase their weight to stop report labels
+        # from diluting them.
         boost = 1 + reported.sum() / max(FEWEST_FILMS, (~reported).sum())
         covid_weight = np.where(reported, covid_weight, boost * covid_weight)
         return cls(target, weight, covid, covid_weight, np.where(reported, REPORT_ERROR_RATE, 0.0))
@@ -85,9 +94,10 @@ class Targets:
         return Targets(*(getattr(self, field.name)[rows] for field in fields(self)))
 
     def _as_labelled(self, abnormal: Shares) -> Shares:
-        """Return the chance that an image is labelled abnormal, given the chance that it is abnormal.
+        """Return the probability that an image is labelled abnormal, given the probability that it is.
 
-        Fitting this to the labels limits the pull of a wrong one, and keeps the probabilities calibrated.
+        Fitting this to the labels limits the influence of a wrong label, and keeps the probabilities
+        calibrated.
         """
         return self.error_rate + (1 - 2 * self.error_rate) * abnormal
 

@@ -1,4 +1,4 @@
-"""Checks whether a site's labels are enough to adapt a model. The web process may import it."""
+"""Checks that a site has enough labels to adapt a model. This module is safe to import in the web process."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,10 @@ FEWEST_PATIENTS = 20
 
 
 def shortfall(films: Sequence[tuple[str, object]]) -> str:
-    """Return what is missing, or an empty string. Each image is given as its label and its patient."""
+    """Return why these confirmed images are too few to train on, or an empty string.
+
+    Each image is given as a pair of its label and its patient.
+    """
     labels = [label for label, _ in films]
     counts = Counter(labels)
     have = ", ".join(f"{LABEL_NAMES[label]} {counts[label]}" for label in LABELS)
@@ -27,15 +30,17 @@ def shortfall(films: Sequence[tuple[str, object]]) -> str:
             f"count as normal. There are: {have}."
         )
     if (patients := len({patient for _, patient in films})) < FEWEST_PATIENTS:
-        return f"Training needs the images of {FEWEST_PATIENTS} patients, and these are of {patients}."
+        return (
+            f"Training needs the images of {FEWEST_PATIENTS} patients, and these images come from {patients}."
+        )
     return ""
 
 
 def report_shortfall(images: Sequence[tuple[bool, object]]) -> str:
     """Return why these report labels are too few to train on, or an empty string.
 
-    Each image is given as whether its report states pneumonia, and its patient. The text has no counts and
-    does not say which side is lacking, because the labels may be closed to someone who reads blind.
+    Each image is given as a pair: whether its report states pneumonia, and its patient. The message gives no
+    counts and does not say which label is scarce, because that could reveal labels to a blind reviewer.
     """
     if len(images) < FEWEST_FILMS:
         return (

@@ -1,4 +1,4 @@
-"""Pictures that the gate must stop, made up or made from chests, since public examples are few."""
+"""Synthetic images that the gate must reject. They supplement the few real examples that are public."""
 
 import string
 from typing import Any
@@ -19,7 +19,7 @@ def turned(chest: Grey, rng: Generator) -> Grey:
 
 
 def fragment(chest: Grey, rng: Generator) -> Grey:
-    """A shoulder, a neck, a spine or an upper abdomen: real anatomy, but no pair of lungs."""
+    """Return a crop of a chest X-ray without both lungs, such as a shoulder, neck, spine or abdomen."""
     height, width = rng.integers(SIZE // 5, SIZE * 2 // 5, 2)
     top, left = rng.integers(SIZE - height), rng.integers(SIZE - width)
     if rng.random() < 0.3:
@@ -29,7 +29,7 @@ def fragment(chest: Grey, rng: Generator) -> Grey:
 
 
 def mock_lateral(chest: Grey, rng: Generator) -> Grey:
-    """Half a chest, widened: one lung field with the spine at its side, as in a side view."""
+    """Imitate a lateral view by widening half of a chest X-ray, which shows one lung beside the spine."""
     half = chest[:, ::-1] if rng.random() < 0.5 else chest
     half = half[:, : int(SIZE * rng.uniform(0.5, 0.6))]
     return shrink(np.pad(half, [(0, 0), rng.integers(0, 30, 2).tolist()]))
@@ -40,7 +40,7 @@ def picture(rng: Generator) -> Grey:
 
 
 def _scene(rng: Generator) -> Any:
-    """Overlapping shapes of every size: the "dead leaves" model, which has a photograph's statistics."""
+    """Imitate a photograph with overlapping shapes of many sizes (the "dead leaves" model)."""
     canvas = to_grey(smooth_noise(rng, 3, SIZE) * 50 + rng.uniform(0, 255))
     count = int(np.exp(rng.uniform(0.5, 4.2)))
     radii = np.sort(np.exp(rng.uniform(1, 4.5, count)))[::-1]
@@ -75,7 +75,7 @@ def _document(rng: Generator) -> Any:
 
 
 def _texture(rng: Generator) -> Any:
-    """From a blank field through gradients to white noise."""
+    """Return a random texture, which can be a blank field, a gradient or white noise."""
     contrast = rng.choice([0, 10, 40, 80])
     return to_grey(
         smooth_noise(rng, int(np.exp(rng.uniform(0.7, 5.5))), SIZE) * contrast + rng.uniform(0, 255)

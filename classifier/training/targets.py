@@ -1,7 +1,8 @@
-"""What the default recipe learns from each image, and how often it draws it.
+"""The training targets and sampling rates of the default recipe.
 
-The model answers two questions: is there pneumonia, and if so is it COVID-19? A network learns to recognise a
-source that has only one class, so a disease whose hospital gives no normal image answers only the second.
+The model answers two questions: is there pneumonia, and if so, is it COVID-19? A disease whose source has no
+normal images is used only for the second question, because the network would otherwise learn to recognise the
+source and not the disease.
 """
 
 from collections import Counter
@@ -25,7 +26,7 @@ class ImageTargets(NamedTuple):
 
 
 def is_verified(example: Example, noisy_sources: Collection[str]) -> bool:
-    """Return whether its label reliably says if there is pneumonia."""
+    """Return whether the example's label reliably says if there is pneumonia."""
     return example.label in TRAINING_LABELS and example.source not in noisy_sources
 
 
@@ -45,7 +46,10 @@ def targets_of(example: Example, recipe: LungRecipe) -> ImageTargets:
 
 
 def sampling_shares(examples: Sequence[Example], recipe: LungRecipe) -> NDArray[np.float64]:
-    """Return each image's chance of being drawn. A source's class gets the square root of its size."""
+    """Return each image's sampling probability.
+
+    Each combination of source and class is sampled in proportion to the square root of its size.
+    """
     sizes = Counter((each.source, each.label) for each in examples)
     shares = np.array([sizes[each.source, each.label] ** -0.5 for each in examples])
     shares[[each.age_group == "child" for each in examples]] *= recipe.child_weight

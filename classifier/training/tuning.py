@@ -1,4 +1,4 @@
-"""The default recipe's training: VGG16's last two blocks and the head, on the lungs alone."""
+"""Training of VGG16's last two blocks and the head on lung crops, for the default recipe."""
 
 import json
 import zlib
@@ -41,9 +41,10 @@ def _log_odds(logits: Any) -> tuple[Any, Any]:
 
 
 def two_step_loss(targets: Any, logits: Any) -> Any:
-    """Return the sum over both questions of the cross-entropy and the divergence between an image's views.
+    """Return the cross-entropy plus a penalty for disagreement between each image's two views.
 
-    A batch lists its images' first views, and then their second views in reverse order.
+    Both are summed over the two outputs, pneumonia and COVID-19. A batch lists its images' first views, and
+    then their second views in reverse order.
     """
     target = ImageTargets(*ops.unstack(targets, axis=1))
 
@@ -79,14 +80,14 @@ def augmented_input(film: Outlined, rng: Generator) -> Channels:
     moved = []
     for lung in map(np.asarray, outline):
         centre = lung.mean(axis=0)
-        # As the segmenter errs: each lung is a little too large or small, and a little off.
+        # Imitate segmentation errors by slightly scaling and shifting each lung's outline.
         jittered = (lung - centre) * rng.uniform(0.94, 1.07, 2) + centre + rng.uniform(-0.012, 0.012, 2)
         moved.append(np.clip(jittered @ affine[:, :2].T + affine[:, 2], 0, 1))
     return network_input(picture, "lungs", moved)
 
 
 def view_of(film: Outlined, view: int, seed: int, fixed: FixedBlocks) -> NDArray[np.uint8]:
-    """View 0 is the film as it is served, and the rest are augmented."""
+    """Return the cached features of one view of an image. View 0 is unchanged, and the rest are augmented."""
     example, outline = film
     key = example.picture.tobytes() + json.dumps([outline, view, view and seed]).encode()
     if view == 0:
@@ -101,7 +102,7 @@ class Pairs:
         self._films, self._recipe, self._fixed = films, recipe, fixed
         examples = [example for example, _ in films]
         self._shares = sampling_shares(examples, recipe)
-        # A film that is drawn more often gets more views, so that none is learnt by heart.
+        # An image that is sampled more often gets more views, so that the model does not memorise it.
         self._views = np.clip(np.rint(self._shares * len(films) * recipe.views), 2, MOST_VIEWS).astype(int)
 
     def batch(self, rng: Generator) -> Minibatch:
@@ -126,9 +127,10 @@ def tune(
     fixed: FixedBlocks,
     checkpoints: Path,
 ) -> tuple[Weights, Weights, History]:
-    """The tuned blocks, the head, and the learning curves.
+    """Train the last two blocks and the head, and return their weights and the training history.
 
-    `start` is VGG16's weights and a head's, if there is one. A run goes on from its last checkpoint.
+    `start` holds the initial VGG16 weights and head weights. The latter may be empty. An interrupted run
+    resumes from its last checkpoint.
     """
     pairs = Pairs(train, recipe, fixed)
     keras.utils.set_random_seed(recipe.seed)
@@ -174,10 +176,10 @@ def tune(
 
 
 def _start_head(head: keras.Model, blocks: keras.Model, batches: Iterator[Minibatch]) -> None:
-    """The head learns alone first, since a random head's gradients would spoil ImageNet's filters."""
+    """Train the head alone first, because a random head's gradients would damage the pretrained filters."""
     features = [(blocks.predict_on_batch(maps), targets) for maps, targets in batches]
     steps = HEAD_PASSES * len(features)
-    # A model of its own over the same layers, so that this optimiser stays out of the checkpoints.
+    # Wrap the head in a separate model, so that this optimiser is not saved in the checkpoints.
     head_only = keras.Sequential([head])
     head_only.compile(keras.optimizers.Adam(warm_cosine(HEAD_RATE, steps)), two_step_loss)
     fit(head_only, cycle(features), "Training the head", 1, steps)

@@ -1,4 +1,4 @@
-"""On made-up features: three clouds, which a site's scanner shifts."""
+"""Tests of adaptation on synthetic features: one cluster per class, shifted to imitate a site's scanner."""
 
 from dataclasses import asdict
 
@@ -25,7 +25,7 @@ def features_of(labels, seed, shift=0.0):
 
 @pytest.fixture(scope="module")
 def parent(tmp_path_factory):
-    """Its first layer measures each cloud's direction both ways, and the rest add that up."""
+    """Return a bundle whose head scores each class by projecting the features onto its cluster's centre."""
     first = np.tile(CENTRES.T, (PLACES, 1)) / PLACES
     weights = {
         "dense_256/kernel": np.hstack([first, -first]),
@@ -149,7 +149,7 @@ def test_a_site_without_covid19_trains_its_false_alarms_away(parent, tmp_path):
         logits = Head(model.weights("head")).logits(features_of(TEST, 2, shift))
         return Calibration(**model.manifest["calibration"]).labels(logits) == 2
 
-    # The clouds overlap, so some false alarms are nobody's fault.
+    # The clusters overlap, so some false positives are unavoidable.
     usual, before, after = (called_covid19(*each) for each in ((parent, 0), (parent, 0.4), (candidate, 0.4)))
 
     added, left = (each[TEST < 2].mean() - usual[TEST < 2].mean() for each in (before, after))
@@ -162,7 +162,7 @@ def labels_given_by(bundle, features):
 
 
 def with_other_findings(labels, seed):
-    """Other findings look like pneumonia to the parent, and differ in a direction that it ignores."""
+    """Return features in which other findings differ from pneumonia only in a way that the parent ignores."""
     difference = np.tile(np.random.default_rng(9).normal(0, 0.15, FILTERS), PLACES).astype(np.float32)
     return features_of(np.where(labels == 3, 1, labels), seed) + np.outer(labels == 3, difference)
 

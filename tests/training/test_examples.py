@@ -42,7 +42,7 @@ def test_a_manifest_saved_by_a_spreadsheet_reads_like_a_clean_one(folder):
     ("text", "words"),
     [
         ("file,label\nnormal/0.png,2", "Row 2: '2' is a code"),
-        ("file,label\nnormal/0.png,unreadable", "holds no labelled films"),
+        ("file,label\nnormal/0.png,unreadable", "holds no labelled images"),
         (
             "file,label\nnormal/0.png,normal\nlost.png,normal",
             "Row 3 of manifest.csv, 'lost.png': No such file",
@@ -153,7 +153,7 @@ def test_no_patient_crosses_splits_and_order_does_not_matter(pairs):
     ("extra", "words"),
     [
         ("", "none of: covid19"),
-        ("covid19/0.png,covid19,train,3", "No films are left for validation"),
+        ("covid19/0.png,covid19,train,3", "No images are left for validation"),
         (
             "covid19/0.png,covid19,train,3\ncovid19/1.png,covid19,val,3",
             "covid19/0.png is in 'train' and in another",

@@ -9,7 +9,7 @@ CLEAR, ALARM = Outcome("normal", (0.98, 0.01, 0.01)), Outcome("pneumonia", (0.4,
 
 
 def scored(*groups):
-    """Each group is a source, a label, a number of images and their outcome."""
+    """Return scored examples from groups given as (source, label, number of images, outcome)."""
     listed = [(source, label, outcome) for source, label, n, outcome in groups for _ in range(n)]
     return [
         (Example("", label, None, "test", str(number), source), outcome)
