@@ -1,1 +1,1 @@
-"""A model's card, from its manifest alone. No Django."""
+"""Generation of a model card from a bundle's manifest. This package does not import Django."""

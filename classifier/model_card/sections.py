@@ -1,4 +1,4 @@
-"""The model card of any bundle, from its manifest alone. Safe to import in the web process."""
+"""The sections of a model card, built from a bundle's manifest. Safe to import in the web process."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ class Section:
 
 
 def model_card(manifest: Entries) -> list[Section]:
-    """A section is left out if the bundle records nothing for it."""
+    """Return the sections of a bundle's model card, omitting those for which it records no data."""
     results = manifest.get("results", {})
     optional = {
         "stability": _stability,
@@ -50,7 +50,7 @@ def model_card(manifest: Entries) -> list[Section]:
 
 
 def against_its_start(manifest: Entries) -> Section | None:
-    """Why to switch from the model that this one was tuned from."""
+    """Return a section that compares this model with the one it was tuned from, or None if there is none."""
     results = manifest.get("results", {})
     if not (start := results.get("start")) or not results["splits"]:
         return None
@@ -63,7 +63,7 @@ def against_its_start(manifest: Entries) -> Section | None:
 
 
 def _the_trade(manifest: Entries, results: Entries, start: Entries) -> Iterator[str]:
-    """Say in words what the model gains and loses on the sources of the realistic mix."""
+    """Yield sentences that compare the two models' false positives, sensitivity and thresholds."""
     now, before = (
         {(row["source"], row["label"]): row["pneumonia"]["value"] for row in each.get("calls", [])}
         for each in (results, start)
@@ -72,14 +72,15 @@ def _the_trade(manifest: Entries, results: Entries, start: Entries) -> Iterator[
         others, pneumonia = (source, OTHER_FINDING), (source, PNEUMONIA)
         if {others, pneumonia} <= now.keys() & before.keys():
             yield (
-                f"It wrongly calls {now[others]:.0%} of the other findings from {source} pneumonia, against "
-                f"{before[others]:.0%} for the earlier model. It finds {now[pneumonia]:.0%} of that source's "
-                f"pneumonia, against {before[pneumonia]:.0%}."
+                f"It wrongly reports pneumonia on {now[others]:.0%} of the images with other findings from "
+                f"{source}, compared with {before[others]:.0%} for the earlier model. It detects "
+                f"{now[pneumonia]:.0%} of that source's pneumonia, compared with {before[pneumonia]:.0%}."
             )
     if (threshold := manifest["calibration"].get("default_threshold", 0.5)) < 0.5:
         yield (
-            f"It calls pneumonia from a probability of {threshold:.1%}. The two models' probabilities are "
-            "on different scales, so a threshold that was set for one does not suit the other."
+            f"It reports pneumonia when the probability is above {threshold:.1%}. The two models' "
+            "probabilities are on different scales, so a threshold that was set for one does not suit the "
+            "other."
         )
 
 
@@ -99,25 +100,29 @@ def _model(manifest: Entries) -> Section:
     tuned = "vgg16.safetensors" in manifest["checksums"]
     blocks = "with its last two blocks tuned" if tuned else "with ImageNet's convolutions unchanged"
     threshold = manifest["calibration"]["uncertain_below"]
-    flags = f"A result is flagged uncertain if its probability is below {threshold:.0%}"
+    flags = f"A result is flagged as uncertain if its probability is below {threshold:.0%}"
     if manifest["preprocessing"] == "lungs":
         flags += ", or if the lung outline is implausible"
     if "familiarity.safetensors" in manifest["checksums"]:
-        flags += ", or if its features are far from those of every source that the model was trained on"
+        flags += ", or if the image's features differ greatly from those of every training source"
     margin = manifest["calibration"].get("covid19_margin", 1)
     lead = f"over {margin:g} times as likely as" if margin != 1 else "likelier than"
     default = manifest["calibration"].get("default_threshold", 0.5)
     rule = (
-        f"An image is called pneumonia if both kinds together have a probability above {default:.1%}. It is "
-        f"called COVID-19 if that kind alone passes the same test against no pneumonia, and is {lead} other "
-        "pneumonia."
+        "The model reports pneumonia if the probabilities of COVID-19 and other pneumonia add up to more "
+        f"than {default:.1%}. It reports the type as COVID-19 if two more conditions hold: COVID-19 would "
+        f"pass the same threshold if other pneumonia were ruled out, and COVID-19 is {lead} other pneumonia."
     )
     if default < 0.5:
-        flags += ". So is a negative result that is close to the threshold"
+        flags += ". A negative result that is close to the threshold is also flagged"
     gate = (
-        "A gate first holds any image that does not look like a frontal chest X-ray."
+        "A small network, the gate, first checks each image. If the image does not look like a frontal "
+        "chest X-ray, it is held: it gets no result unless a user releases it."
         if manifest["gate"]
-        else "This model has no gate: it labels any picture, whatever it shows."
+        else (
+            "This model has no gate to check that an image is a chest X-ray, so it gives a result for any "
+            "image."
+        )
     )
     borrowed = manifest.get("training", {}).get("borrowed", {})
     return Section(
@@ -130,7 +135,7 @@ def _model(manifest: Entries) -> Section:
                     gate,
                     rule,
                     f"{flags}.",
-                    *(f"The {part} is that of {origin}." for part, origin in borrowed.items()),
+                    *(f"The {part} was copied from model {origin}." for part, origin in borrowed.items()),
                 ]
             ),
         ],
@@ -140,8 +145,8 @@ def _model(manifest: Entries) -> Section:
 def _adaptation(record: Entries) -> Section:
     text = (
         f"On {record['created']} the head and calibration of {record['parent']} were tuned on a site's own "
-        f"images, for {record['epochs']} epochs. The data below are those of the model that it descends "
-        "from, whose published results no longer apply."
+        f"images, for {record['epochs']} epochs. The Data section describes the original model's training "
+        "data. That model's published results do not apply to this one."
     )
     counts = {tables.IMAGE_KINDS[label]: f"{n:,}" for label, n in record["films"].items()}
     paragraphs = [text]
@@ -168,9 +173,14 @@ def _data(manifest: Entries) -> Section:
     ]
     start = training.get("start")
     paragraphs = [
-        f"Trained on {manifest['created']} on the train split of {training['data']}, which the table "
-        "counts, and calibrated on val. The labels are those of each set's publishers.",
-        *([f"It started from {start}, and so was also trained on that model's images."] if start else []),
+        f"The model was trained on {manifest['created']} on the train split of {training['data']}, and "
+        "calibrated on the validation split. The table counts the training images. The labels come from "
+        "each data set's publishers.",
+        *(
+            [f"The model started from {start}, so it was also trained on that model's images."]
+            if start
+            else []
+        ),
         *([words.MASK_AND_GATE_CREDITS] if manifest["gate"] else []),
         words.TERMS,
     ]
@@ -181,8 +191,8 @@ def _data(manifest: Entries) -> Section:
 def _headline(results: Entries) -> Iterator[Section]:
     if rows := results.get("calls"):
         others = [
-            f"It calls {row['pneumonia']['value']:.0%} of the {row['pneumonia']['n']:,} images with other "
-            f"findings from {row['source']} pneumonia or COVID-19."
+            f"The model reports pneumonia or COVID-19 on {row['pneumonia']['value']:.0%} of the "
+            f"{row['pneumonia']['n']:,} images with other findings from {row['source']}."
             for row in rows
             if row["label"] == OTHER_FINDING
         ]
@@ -191,14 +201,17 @@ def _headline(results: Entries) -> Iterator[Section]:
     if mix := results.get("mix"):
         shares = mix["shares"]
         text = (
-            f"The test images from {' and '.join(mix['sources'])} are weighted to resemble a hospital's: "
-            f"{shares[NORMAL]:.0%} normal, {shares[OTHER_FINDING]:.0%} with other findings and "
-            f"{shares[PNEUMONIA]:.0%} with pneumonia. The question is whether there is pneumonia of "
-            "either kind."
+            f"The test images from {' and '.join(mix['sources'])} are weighted to resemble a hospital's "
+            f"case mix: {shares[NORMAL]:.0%} normal, {shares[OTHER_FINDING]:.0%} with other findings and "
+            f"{shares[PNEUMONIA]:.0%} with pneumonia. The figures measure how well the model detects "
+            "pneumonia of either type."
         )
         figures = TextTable(["Figure", "Value"], [list(each) for each in tables.of_the_mix(mix).items()])
         yield Section("Results on a realistic mix", [text], figures)
-        text = "If the probabilities are right for that mix, the last two columns agree."
+        text = (
+            "This table groups the images of the realistic mix by their predicted probability of "
+            "pneumonia. For a well-calibrated model, the last two columns agree."
+        )
         yield Section("Calibration", [text], tables.calibration(mix["calibration"]))
 
 
@@ -217,15 +230,16 @@ def _results(results: Entries) -> Iterator[Section]:
         if split == "test" and "sound_adults" in results:
             columns[tables.VERIFIED_ADULTS] = results["sound_adults"]
     method = (
-        "These figures leave out the images with other findings, as the paper and the dashboard's confusion "
-        f"matrix do. All figures are from the {results['engine']} engine, on images that played no part in "
-        "training or calibration. A held image counts as wrong. Intervals are 95%, and allow for several "
-        "images of one patient."
+        "These figures leave out the images with other findings, as Heidari et al. 2020 and the "
+        f"dashboard's confusion matrix do. All figures were measured with the {results['engine']} inference "
+        "engine, on images that were not used for training or calibration. An image that was held without "
+        "a result counts as wrong. The ranges are 95% confidence intervals, which allow for one patient "
+        "having several images."
     )
     if "external" in splits:
         method += (
-            " The test split comes from the training sources. The external split comes from other hospitals, "
-            "and is the better guide."
+            " The test split comes from the same sources as the training images. The external split comes "
+            "from other hospitals, so it is the better guide to performance at yours."
         )
     if "sound_adults" in results:
         method += " Verified labels are those that were not mined from reports."
@@ -238,10 +252,16 @@ def _results(results: Entries) -> Iterator[Section]:
         for name, group in figures[key].items()
     }
     if groups:
-        note = "Pooled figures flatter a model when its sources differ in their classes."
+        note = (
+            "If the sources differ in which classes they contain, pooled figures make a model look better "
+            "than it is. This table shows each source and age group separately."
+        )
         yield Section("Results by source and age group", [note], tables.groups(groups))
     for split, figures in splits.items():
-        note = "A held image is entered as a missed pneumonia or, if it is normal, as a false one."
+        note = (
+            "An image that was held without a result is counted as a missed pneumonia if it shows "
+            "pneumonia, and as a false pneumonia result if it is normal."
+        )
         yield Section(
             f"Confusion matrix, {split}", [note] if figures["held"] else [], tables.confusion(figures)
         )
@@ -249,7 +269,10 @@ def _results(results: Entries) -> Iterator[Section]:
 
 def _stability(kept: Entries) -> Section:
     rows = [[words.CHANGES[change], percent(share)] for change, share in kept.items()]
-    text = "The adults' test images were changed, at 224 pixels, in ways that should not affect the result."
+    text = (
+        "Each adult test image was altered, at 224 pixels, in ways that should not affect the result. The "
+        "table shows how often the model gave the same label afterwards."
+    )
     return Section("Stability", [text], TextTable(["Change", "Label kept"], rows))
 
 
@@ -257,9 +280,10 @@ def _border_control(control: Entries) -> Section:
     return Section(
         "Border-only control",
         [
-            "A forest of decision trees that sees only the outer 24 of 224 pixels, and so next to no lung, "
-            f"reaches {percent(control['accuracy'])} accuracy on test and a COVID-19 AUC of "
-            f"{number(control['covid19_auc'], '.2f')}. An image's source alone explains that much."
+            "This control estimates how much can be predicted from an image's source alone, without "
+            "looking at the lungs. A forest of decision trees was given only the outer 24 pixels of each "
+            f"224-pixel image, which show almost no lung. It reaches {percent(control['accuracy'])} "
+            f"accuracy on the test split, and a COVID-19 AUC of {number(control['covid19_auc'], '.2f')}."
         ],
     )
 
@@ -273,8 +297,8 @@ def _called(title: str, text: str, called: Entries) -> Section:
 
 def _other_findings(called: Entries) -> Section:
     text = (
-        "These are all the held-out images with other findings, such as "
-        "an effusion or a mass. Those whose labels were mined from reports may also show pneumonia."
+        "The table shows the model's results on all the held-out images with other findings, such as an "
+        "effusion or a mass. Those whose labels were mined from reports may also show pneumonia."
     )
     return _called("Other diseases", text, called)
 
@@ -282,7 +306,8 @@ def _other_findings(called: Entries) -> Section:
 def _tuberculosis(called: Entries) -> Section:
     return _called(
         "Tuberculosis",
-        "These are the test images of tuberculosis.csv. Some show subtle or healed disease.",
+        "The table shows the model's results on the test images in tuberculosis.csv. Some of them show "
+        "subtle or healed disease.",
         called,
     )
 
@@ -298,7 +323,11 @@ def _gate(held: Entries) -> Section:
         ]
         for group, share in held.items()
     ]
-    text = "The gate was trained on only synthetic photographs and documents, which are not measured here."
+    text = (
+        "The table shows how often the gate holds each type of image. It should pass frontal chest X-rays "
+        "and hold everything else. It was trained to hold photographs and documents using only synthetic "
+        "examples, and its performance on those is not measured here."
+    )
     return Section("Gate", [text], TextTable(["Images", "Should", "Held", "Share"], rows))
 
 
@@ -315,9 +344,10 @@ def _segmenter(classes: Entries) -> Section:
         for label, each in classes.items()
     ]
     text = (
-        "The figures are for test and external. They are given by class, because a segmenter that cut "
-        "consolidation away would hide disease. Dice, and the share of the true lung that reaches VGG16, "
-        "are measured only on images with a published mask."
+        "The table measures the lung segmenter on the test and external splits. It is divided by class, "
+        "because a segmenter that excluded consolidation would hide disease. Dice is the overlap with the "
+        "true lungs, and Lung kept is the share of the true lungs that reaches VGG16. Both are measured "
+        "only on images with a published mask."
     )
     header = ["Class", "Masks", "Dice", "Lung kept", "Median share of the image", "Implausible outline"]
     return Section("Lung outlines", [text], TextTable(header, rows))
@@ -338,11 +368,12 @@ def _paper(recipes: Entries) -> Section:
     ]
     first = next(iter(recipes.values()))
     text = (
-        f"These are other models: the recipes of Heidari et al. 2020, trained on {first['data']} and "
-        f"measured on its {first['n']:,} test images. In the paper's mix the normal and pneumonia images "
-        "are children's and the COVID-19 images are adults', so a model can score well by telling adults "
-        "from children. The last column shows how each does on "
-        f"{first['healthy_adults_called_covid19']['n']:,} healthy adults."
+        "This section is about other models, and not the one described above. They follow Heidari et "
+        f"al. 2020, and were trained on {first['data']} and measured on its {first['n']:,} test images. In "
+        "the paper's data, the normal and pneumonia images are of children and the COVID-19 images are of "
+        "adults, so a model can score well just by telling adults from children. The last column shows how "
+        f"often each model reports COVID-19 for {first['healthy_adults_called_covid19']['n']:,} healthy "
+        "adults."
     )
     header = [
         "Variant",

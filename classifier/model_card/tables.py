@@ -1,4 +1,4 @@
-"""Measured figures as tables of plain text, for the model card and for `evaluate`."""
+"""Formatting of measured figures as plain-text tables, for the model card and the `evaluate` command."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,7 +62,7 @@ def _with_interval(estimate: Figures, scale: int, form: str, unit: str) -> str:
 
 
 def headline(columns: Mapping[str, Figures]) -> TextTable:
-    """A row that a bundle does not record is left out."""
+    """Return the main metrics with one column per group of images, omitting any that are not recorded."""
 
     def cells(figures: Figures) -> dict[str, str | None]:
         def of(name: str, form: Callable[[Figures], str] = percent) -> str | None:
@@ -86,7 +86,7 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
             "Normal images called COVID-19, unflagged": of("normals_called_covid19_unflagged"),
             "Expected calibration error": number(figures["calibration_error"]),
             "Flagged uncertain": of("uncertain"),
-            "Accuracy of the rest": of("sure_accuracy"),
+            "Accuracy of unflagged results": of("sure_accuracy"),
         }
 
     table = [cells(figures) for figures in columns.values()]
@@ -95,7 +95,7 @@ def headline(columns: Mapping[str, Figures]) -> TextTable:
 
 
 def _in_order(rows: Sequence[Figures]) -> list[tuple[str, Figures]]:
-    """Return a manifest's "calls" with their names, by label and with the external sources last."""
+    """Return a manifest's "calls" rows with display names, sorted by label, external sources last."""
     ordered = sorted(
         rows,
         key=lambda row: (-TRAINING_LABELS.index(row["label"]), row["split"] == "external", row["source"]),
@@ -126,7 +126,7 @@ def of_the_mix(mix: Figures) -> dict[str, str]:
         "Positive predictive value": percent(mix["positive_predictive_value"]),
         "Negative predictive value": percent(mix["negative_predictive_value"]),
         "Flagged uncertain": percent(mix["uncertain"]),
-        "Accuracy of the rest": percent(mix["sure_accuracy"]),
+        "Accuracy of unflagged results": percent(mix["sure_accuracy"]),
     }
 
 
@@ -144,7 +144,7 @@ def calibration(bins: Sequence[Figures]) -> TextTable:
 
 
 def side_by_side(models: Mapping[str, Figures], changes: Mapping[str, str]) -> TextTable:
-    """Compare the "results" of several manifests. `changes` names the changes that test stability."""
+    """Return a table that compares several manifests' "results". `changes` names the stability tests."""
 
     def cells(results: Figures) -> dict[str, str]:
         found = {
