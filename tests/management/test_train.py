@@ -57,7 +57,7 @@ def test_the_default_recipe_tunes_vgg16_and_borrows_what_a_folder_cannot_teach(t
     tuned = bundle.weights("vgg16")
     assert set(tuned) == set(default.weights("vgg16"))
     assert all((tensor != original[name].astype("float16")).any() for name, tensor in tuned.items())
-    assert f"The gate is that of {default.version}." in run("model_card", "--model", out)
+    assert f"The gate was copied from model {default.version}." in run("model_card", "--model", out)
 
     (checkpoint,) = (tmp_path / "cache").glob("*/1.weights.h5")
     written = checkpoint.stat().st_mtime_ns
