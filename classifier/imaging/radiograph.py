@@ -76,6 +76,7 @@ class Facts:
     series_uid: str = ""
     sop_uid: str = ""
     station: str = ""
+    description: str = ""
     birth_date: date | None = field(default=None, repr=False)
     """This is stored only as a keyed hash, which is used to tell patients apart."""
 

@@ -95,6 +95,8 @@ class Upload(ImageFacts):
     study_uid = models.CharField(max_length=UID_LENGTH, blank=True, db_index=True)
     # An `ImageKind`, or empty if the file is not DICOM.
     image_kind = models.CharField(max_length=16, blank=True)
+    # The study's description. It is kept only to be shown in place of a file name that is just a UID.
+    description = models.CharField(max_length=FACT_LENGTH, blank=True, db_default="")
     # Keyed hashes of the patient's name, so that erasure can recognise it after the original is removed.
     name_keys = models.JSONField(default=dict)
     # The sender confirmed that the typed id is right although the files name several patients.
@@ -130,6 +132,16 @@ class Upload(ImageFacts):
 
     def __str__(self) -> str:
         return f"Upload {self.pk}"
+
+    @property
+    def is_named_by_uid(self) -> bool:
+        """Return whether the file's name is its SOP Instance UID, as it is for every image from a PACS."""
+        return bool(self.sop_uid) and self.path == f"{self.sop_uid}.dcm"
+
+    @property
+    def title(self) -> str:
+        """Return the file's name or, if that is only a UID, the study's description."""
+        return (self.description or "DICOM image") if self.is_named_by_uid else self.path
 
     @property
     def shown_name(self) -> str | None:

@@ -1,4 +1,4 @@
-"""Available in every template."""
+"""Template tags and filters that every template can use without loading them."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -55,7 +55,7 @@ def decimal(value: float | None) -> str:
 
 @register.filter
 def probability(value: float) -> str:
-    """A model is never certain, so this never rounds to 0% or 100%."""
+    """Format a probability as a percentage. It never rounds to 0% or 100%, since no model is certain."""
     return "<1%" if value < 0.01 else ">99%" if value > 0.99 else f"{value:.0%}"
 
 
@@ -91,7 +91,7 @@ def finding_answers(answers: Mapping[str, str]) -> str:
 
 @register.filter
 def points(value: float | None) -> str:
-    """A difference between two shares."""
+    """Format the difference between two proportions in percentage points, with its sign."""
     return UNDEFINED if value is None else f"{100 * value:+z.1f}".replace("-", "\N{MINUS SIGN}")
 
 
@@ -129,9 +129,11 @@ def standing_name(standing: str) -> str:
 
 @register.filter
 def file_name_for(case: Case, user: User) -> str:
-    """The name under which this user knows the case, if they may know one."""
-    names = [upload.path for upload in case.uploads.all() if user.is_reviewer or upload.user_id == user.pk]
-    return names[0].rsplit("/", 1)[-1] if case.disclosed and names else ""
+    """Return the file name or study description of the case's first upload that this user may know of."""
+    known = (each for each in case.uploads.all() if user.is_reviewer or each.user_id == user.pk)
+    if not (case.disclosed and (upload := next(known, None))):
+        return ""
+    return upload.title if upload.is_named_by_uid else upload.path.rsplit("/", 1)[-1]
 
 
 @register.inclusion_tag("parts/menu.html", takes_context=True)
@@ -196,7 +198,7 @@ def matrix(
 
 @register.inclusion_tag("metrics/interval_line.html")
 def interval_line(group: Group, whole: Group, figure: str) -> dict[str, Any]:
-    """One line of a forest plot. A kappa below 0 is drawn at 0."""
+    """Draw one line of a forest plot. A kappa below 0 is drawn at 0."""
     estimate = getattr(group, figure)
     values = {
         "value": estimate.value,

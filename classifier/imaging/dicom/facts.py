@@ -58,6 +58,7 @@ def read_facts(dataset: Dataset) -> Facts:
         study_uid=_uid(dataset, "StudyInstanceUID"),
         series_uid=_uid(dataset, "SeriesInstanceUID"),
         sop_uid=_uid(dataset, "SOPInstanceUID"),
+        description=_short(tags.text(dataset, "StudyDescription")),
         birth_date=born,
     )
 

@@ -192,7 +192,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
         if is_a_namesakes or ids.isdisjoint({upload.folded_patient_id, upload.folded_header_id}):
             continue
         if upload.folded_header_id in ids:
-            upload.header_patient_id = ""
+            upload.header_patient_id = upload.description = ""
             upload.deliveries.all().delete()
             # If only the id was mistyped, the file contains the name of the case's own patient, so it is
             # kept.

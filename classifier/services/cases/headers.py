@@ -17,6 +17,7 @@ def record(upload: Upload, header: HeaderSummary) -> Upload:
         setattr(upload, fact, getattr(facts, fact))
     upload.header_patient_id, upload.header_accession = facts.patient_id, facts.accession
     upload.birth_key, upload.image_kind = hashed(facts.birth_date), header.image_kind
+    upload.description = facts.description if upload.is_named_by_uid else ""
     upload.name_keys = names.name_keys(header.patient_name, hashed)
     return upload
 

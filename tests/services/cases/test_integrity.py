@@ -59,7 +59,7 @@ def test_a_lost_original_is_named_everywhere_until_it_is_sent_again(case, admin,
     harm(case.original_key)
     assert admin.get(f"/api/v1/cases/{case.uuid}/original/").status_code == 409
     assert view(admin, case, worker) == (202, 409)
-    with pytest.raises(CommandError, match="Films lost: 1 of 1"):
+    with pytest.raises(CommandError, match="Images lost: 1 of 1"):
         verify()
 
     records.upload(admin, film())

@@ -13,7 +13,7 @@ from classifier.services.cases import batches
 from classifier.services.integrations import pulls, traffic
 from classifier.services.site import accounts
 from classifier.services.worker import scoring
-from tests.support import records
+from tests.support import phantom, records
 from tests.support.pacs import KINDS, STOW, instance, multipart
 
 
@@ -42,12 +42,24 @@ def test_only_chest_radiographs_become_cases_and_everything_is_counted(stow):
     assert outcomes() == [*[("dropped", 1)] * 3, ("repeated", 1), ("stored", 2)]
 
 
+def test_pages_show_the_studys_description_in_place_of_a_uid_except_to_a_blind_reader(stow, admin, reviewer):
+    described = phantom.dicom(
+        phantom.chest(), SOPInstanceUID="2.25.991", StudyDescription="XR Chest PA/COVID"
+    )
+    assert stow(multipart(described)).status_code == 200
+    admin.post("/account/read-blind/", {"reads_blind": "false"})
+
+    for url in ("/cases/", Case.objects.get().get_absolute_url()):
+        assert ("XR Chest PA/COVID" in admin.text(url), "2.25.991" in admin.text(url)) == (True, False)
+        assert "XR Chest" not in reviewer.text(url)
+
+
 @pytest.mark.parametrize(
     ("bad", "reason"),
     [
         (instance(2)[:9000], sorting.CUT_SHORT),
         (b"%PDF-1.7", sorting.NOT_DICOM),
-        (instance(2) + bytes(300_000), "The file is larger than the limit of 200 kB a film."),
+        (instance(2) + bytes(300_000), "The file is larger than the limit of 200 kB per image."),
     ],
     ids=["cut short", "no DICOM", "oversized"],
 )
