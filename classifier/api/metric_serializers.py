@@ -1,3 +1,5 @@
+"""The response formats of the metrics endpoints."""
+
 from rest_framework import serializers
 
 from classifier.api.case_serializers import Notice
@@ -8,7 +10,7 @@ def figure() -> serializers.FloatField:
 
 
 class EstimateSerializer(serializers.Serializer):
-    """A figure with its 95% interval and its number of films. Null where undefined."""
+    """A figure, its 95% interval and the number of images. The first three are null if it is undefined."""
 
     value = figure()
     low = figure()
@@ -48,27 +50,27 @@ class OverallSerializer(serializers.Serializer):
 class IndeterminateSerializer(serializers.Serializer):
     """The images that could not be judged, and the figures that result if they count as wrong."""
 
-    no_result = serializers.IntegerField(help_text="They have a reference, but the model did not score them.")
+    no_result = serializers.IntegerField(help_text="Images that have a reference but no result.")
     no_reference = serializers.IntegerField(
-        help_text="They were confirmed as unreadable, and lower only the accuracy."
+        help_text="Images that were confirmed as unreadable. They lower only the accuracy."
     )
     accuracy = EstimateSerializer()
-    sensitivity = EstimateSerializer(help_text="This and the specificity are undefined for `classes`.")
+    sensitivity = EstimateSerializer(help_text="Like `specificity`, undefined if the target is `classes`.")
     specificity = EstimateSerializer()
 
 
 def for_two_sides() -> EstimateSerializer:
-    return EstimateSerializer(allow_null=True, help_text="For any target but `classes`.")
+    return EstimateSerializer(allow_null=True, help_text="Null if the target is `classes`.")
 
 
 class ReadersSerializer(serializers.Serializer):
-    kappa = EstimateSerializer(help_text="Reader against reader, where two read blind.")
-    model_kappa = EstimateSerializer(help_text="The model against each of those readers.")
+    kappa = EstimateSerializer(help_text="Agreement between the first two blind readers of each case.")
+    model_kappa = EstimateSerializer(help_text="The model's agreement with those two readers.")
 
 
 class ConfounderSerializer(serializers.Serializer):
     fact = serializers.CharField()
-    strength = serializers.FloatField(help_text="Cramér's V with the reference.")
+    strength = serializers.FloatField(help_text="Cramér's V between this attribute and the reference.")
 
 
 class ExtractionSerializer(serializers.Serializer):
@@ -85,7 +87,7 @@ class MetricsSerializer(serializers.Serializer):
     labels = serializers.ListField(child=serializers.CharField())
     confusion_matrix = serializers.ListField(
         child=serializers.ListField(child=serializers.IntegerField()),
-        help_text="Rows confirmed, columns predicted.",
+        help_text="Each row is a reference label and each column a result, in the order of `labels`.",
     )
     accuracy = EstimateSerializer()
     kappa = EstimateSerializer()
@@ -99,33 +101,36 @@ class MetricsSerializer(serializers.Serializer):
     ppv = for_two_sides()
     npv = for_two_sides()
     auc = for_two_sides()
-    scored_only = OverallSerializer(help_text="As `accuracy` and `kappa` are.")
+    scored_only = OverallSerializer(
+        help_text="Repeats `n`, `accuracy` and `kappa`, which exclude held images."
+    )
     held_as_wrong = OverallSerializer(
-        help_text="With the held films that have a reference, each as an error."
+        help_text="The figures when each held image that has a reference counts as an error."
     )
     indeterminate = IndeterminateSerializer()
     other_finding = serializers.ListField(
         child=serializers.IntegerField(),
         allow_null=True,
-        help_text="For `classes`: the matrix's extra row, for images with another finding.",
+        help_text="The model's results for images labelled Other finding. Only if the target is `classes`.",
     )
     versions = serializers.DictField(
-        child=serializers.IntegerField(), help_text="The counted results of each."
+        child=serializers.IntegerField(), help_text="The number of counted results from each model version."
     )
     blind_share = EstimateSerializer()
     left_out = serializers.DictField(
-        child=serializers.IntegerField(), help_text="The cases that are not in `n`."
+        child=serializers.IntegerField(), help_text="The number of cases left out of `n`, by reason."
     )
     readers = ReadersSerializer()
     confounders = ConfounderSerializer(many=True)
     uncertain_mentions = serializers.ListField(
         child=serializers.IntegerField(),
         allow_null=True,
-        help_text="For `reference=report`: the model's calls where the report is uncertain, in label order.",
+        help_text="How often the model gave each of `labels` where the report is uncertain. Null unless "
+        "`reference=report`.",
     )
-    extraction = ExtractionSerializer(allow_null=True, help_text="For `reference=report`.")
+    extraction = ExtractionSerializer(allow_null=True, help_text="Null unless `reference=report`.")
     from_disagreements = serializers.IntegerField(
-        help_text="The counted cases that were read because a model and their report differ."
+        help_text="How many counted cases were read because a model disagreed with the radiology report."
     )
     notice = Notice()
 
@@ -160,7 +165,8 @@ class GroupSerializer(serializers.Serializer):
     sensitivity = EstimateSerializer(help_text="For the target, or for COVID-19 if that is `classes`.")
     specificity = EstimateSerializer(help_text="For the target, or for COVID-19 if that is `classes`.")
     weak = serializers.ListField(
-        child=serializers.CharField(), help_text="Figures clearly below the cohort's."
+        child=serializers.CharField(),
+        help_text="The figures whose whole interval lies below the value for all selected cases.",
     )
 
 

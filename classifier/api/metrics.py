@@ -1,3 +1,5 @@
+"""API endpoints for the dashboard's figures and the CSV export."""
+
 from collections.abc import Callable, Iterable
 
 from django.http import StreamingHttpResponse
@@ -28,7 +30,7 @@ def csv_download(pieces: Iterable[str], name: str) -> StreamingHttpResponse:
 
 
 def selection(request: Request, *also: str, cases: CaseQuerySet | None = None) -> CohortFilter:
-    """Apply the request's filters to these cases, or else to those that are visible to its user."""
+    """Apply the request's filters to `cases`, which defaults to all cases that the user may see."""
     cases = blinding.visible_cases(user_of(request)) if cases is None else cases
     chosen = CohortFilter(request.query_params, cases, also=also)
     if not chosen.is_valid():
@@ -56,7 +58,7 @@ class MetricsView(CohortView):
 
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
-        """The dashboard's matrix, kappa and other main figures."""
+        """Return the confusion matrix, kappa and the dashboard's other main figures."""
         return self.present(lambda cohort: headline(cohort).as_dict())
 
 
@@ -66,7 +68,7 @@ class CurvesView(CohortView):
 
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
-        """ROC curves and calibration."""
+        """Return the ROC curves and the calibration."""
         return self.present(curves_of)
 
 
@@ -75,7 +77,7 @@ class BreakdownView(CohortView):
 
     @extend_schema(filters=True)
     def get(self, request: Request) -> Response:
-        """Figures by subgroup and over time."""
+        """Return the figures for each subgroup and period."""
         return self.present(breakdown)
 
 
@@ -85,13 +87,15 @@ class ThresholdView(CohortView):
 
     @extend_schema(filters=True, parameters=[shapes.OperatingPointSerializer])
     def get(self, request: Request) -> Response:
-        """What calling the target at or above a probability would give."""
+        """Return the figures that would result if scores at or above `threshold` counted as positive."""
         point = valid(shapes.OperatingPointSerializer, request.query_params)
         return self.present(lambda cohort: decision(cohort, **point), *point)
 
 
 class ExportOptionsSerializer(serializers.Serializer):
-    identifiers = serializers.BooleanField(default=False, help_text="Admins: add ids, dates and file names.")
+    identifiers = serializers.BooleanField(
+        default=False, help_text="Add patient ids, accession numbers, dates and file names. Admins only."
+    )
 
 
 class ExportView(CohortView):
@@ -99,7 +103,7 @@ class ExportView(CohortView):
         filters=True, parameters=[ExportOptionsSerializer], responses={(200, "text/csv"): OpenApiTypes.STR}
     )
     def get(self, request: Request) -> StreamingHttpResponse:
-        """One pseudonymised CSV, with one row per case."""
+        """Return a CSV with one row per case. It is pseudonymised unless an admin asks for identifiers."""
         user = user_of(request)
         identified = valid(ExportOptionsSerializer, request.query_params)["identifiers"]
         if identified and not user.is_admin:

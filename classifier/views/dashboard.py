@@ -17,7 +17,7 @@ from classifier.labels import CLASSES, POSITIVE_CLASSES
 from classifier.models import Case, CaseReport, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
-from classifier.services.metrics import kept, reports
+from classifier.services.metrics import kept, reports, trend_layout
 from classifier.services.metrics.cohort import NO_NUMBERS, Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision, versions_behind
@@ -46,6 +46,7 @@ Context = dict[str, Any]
 
 
 def _headline(request: Request, cohort: Cohort) -> Context:
+    """Return the main figures, from the cache if the request is for all of a large site's cases."""
     is_whole_site = _filters_only(request).keys() <= {"target", "reference"} and "now" not in request.GET
     is_whole_site = is_whole_site and not blinding.blind_in(request.user).exists()
     counted, at = (is_whole_site and kept.recall(cohort.target, cohort.source)) or (headline(cohort), None)
@@ -54,6 +55,7 @@ def _headline(request: Request, cohort: Cohort) -> Context:
 
 def _overview(request: Request, cohort: Cohort) -> Context:
     context = _headline(request, cohort) | {"to_read": counting.count(worklist.awaiting(request.user))}
+    context["trend_charts"] = trend_layout.lay_out(context["headline"].trend)
     if request.htmx.target != "figures":
         is_own_result = cohort.follows_from_label and cohort.is_scored_here
         has_result = Q(status=Status.SCORED) if is_own_result else Q(chosen__isnull=False)
@@ -66,7 +68,10 @@ def _overview(request: Request, cohort: Cohort) -> Context:
 
 
 def _whose_scores(cohort: Cohort) -> Context:
-    """Name the versions behind the scores, since a case keeps the result that it was first given."""
+    """Return the versions that gave the measured scores, and the active version if it is not among them.
+
+    They can differ because a case keeps its first result when another version is activated.
+    """
     versions = versions_behind(cohort)
     active = None if cohort.version else ModelVersion.objects.filter(active=True).defer("manifest").first()
     return {"scored_by": versions, "unmeasured_active": None if active in versions else active}
@@ -134,7 +139,10 @@ def _filters_only(request: Request) -> QueryDict:
 
 
 def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[str, str, str | None]]:
-    """Return each target that the site has a model for, with the chosen version if that scores it too."""
+    """Return the code and name of each target that a model scores, for the dashboard's buttons.
+
+    The third item is the selected version's name if that version scores the target, and otherwise None.
+    """
     scored = {code for each in ModelVersion.objects.values_list("thresholds", flat=True) for code in each}
     offered = {*POSITIVE_CLASSES, *scored, *[CLASSES] * (not cohort.by_report)}
     version = cohort.version
@@ -146,7 +154,10 @@ def _targets(cohort: Cohort, choices: Iterable[tuple[str, str]]) -> list[tuple[s
 
 
 def _models(cohort: Cohort) -> list[tuple[ModelVersion, str]]:
-    """Return the shadow, newest outside and chosen models, each with the target to show it on."""
+    """Return the models to offer as buttons: shadow models, the newest external ones and the selected one.
+
+    Each is paired with the current target, or with an empty string if it cannot be measured on that target.
+    """
     beside = ModelVersion.objects.beside_active().defer("manifest").order_by("-shadow", "-pk")
     offered = dict.fromkeys([*beside[:MODELS_OFFERED], *filter(None, [cohort.version])])
     return [
@@ -185,7 +196,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "samples": chosen.chosen["samples"],
         "targets": _targets(chosen.pooled, chosen.form.fields["target"].choices),
         "models": _models(chosen.pooled),
-        # Called by the template, and only where it has nothing else to show.
+        # This needs a query, so it is passed uncalled. The template calls it only if the tab is empty.
         "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target"})),
     }
     if tab in ("curves", "threshold") and not chosen.pooled.has_numbers:

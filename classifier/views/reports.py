@@ -1,4 +1,4 @@
-"""Frozen reports: freezing the dashboard's figures, and opening or withdrawing any report."""
+"""Views that freeze the dashboard's figures as a report, and that show or withdraw a frozen report."""
 
 from django.contrib import messages
 from django.http import HttpResponse

@@ -1,6 +1,7 @@
-// The rows that confirm labels, and the threshold's place in the URL.
+// Queues clicks on the dashboard's label buttons, and keeps the Threshold tab's values in the URL.
 
-// A row is replaced by its reply, so a click that comes before that is repeated on the new row.
+// Confirming a label replaces the whole row with the server's reply. A click made while that request is
+// pending is stored here, and is repeated on the new row.
 const waiting = new Map();
 
 document.addEventListener(
@@ -20,7 +21,7 @@ function clickAgain(failed) {
     const row = document.getElementById(id);
     if (row?.querySelector(".htmx-request")) continue;
     waiting.delete(id);
-    // After a refusal the user has something to read first.
+    // If the server refused the first click, drop the second so that the user can read the error.
     if (failed || !row?.querySelector(".error")) document.getElementById(button)?.click();
   }
 }

@@ -1,6 +1,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from datetime import date
 from html import unescape
 
@@ -8,7 +9,7 @@ import pytest
 
 from classifier.labels import DISCLAIMER, LABELS
 from classifier.models import Case, ModelVersion, Report, TrainedPatient
-from classifier.services.cases import batches
+from classifier.services.cases import batches, samples
 from classifier.stats.charts import period_axis
 from classifier.views.dashboard import TABS
 from tests.support import records
@@ -17,6 +18,11 @@ from tests.support.pages import listed
 
 def export(person, **query):
     return list(csv.DictReader(io.StringIO(person.text("/api/v1/export/", query).removeprefix("\ufeff"))))
+
+
+def tiles(page):
+    found = re.findall(r'class="tile" id="(\w+)">.*?class="big[^>]*>([^<]*)', page, re.S)
+    return {name: text.strip() for name, text in found}
 
 
 def fill(matrix):
@@ -36,11 +42,43 @@ def test_an_empty_site_shows_no_figure_as_zero(reviewer, tab, reference):
     assert DISCLAIMER in page
 
 
-def test_undefined_figures_say_so(reviewer):
+def test_one_case_gives_counts_and_no_empty_tiles(reviewer):
     records.scored("normal", "normal")
 
     assert reviewer.json("metrics/")["kappa"] == {"value": None, "low": None, "high": None, "n": 1}
-    assert re.search(r'id="kappa".*?undefined.*?id="accuracy".*?100\.0%', reviewer.text("/dashboard/"), re.S)
+    page = reviewer.text("/dashboard/")
+    assert tiles(page) == {"specificity": "1 of 1", "accuracy": "1 of 1"}
+    assert not re.search(r"undefined|100\.0%", page)
+    assert "More cases are needed" in page
+
+
+def test_a_percentage_needs_ten_cases(reviewer):
+    fill([[7, 2, 0], [3, 7, 0], [0, 0, 0]])
+
+    shown = tiles(reviewer.text("/dashboard/"))
+
+    assert (shown["specificity"], shown["sensitivity"], shown["accuracy"]) == ("7 of 9", "70.0%", "73.7%")
+
+
+def test_only_the_dashboard_of_the_samples_explains_their_low_kappa(reviewer):
+    records.scored(confirmed="normal", facts={"is_sample": True})
+
+    assert "Twenty of the 30 have labels that were mined" in reviewer.text("/dashboard/?samples=true")
+    assert "mined" not in reviewer.text("/dashboard/")
+    mined = Counter((each.site, "mined from reports" in each.credit) for each in samples.catalogue())
+    assert mined == {("NIH Clinical Center", True): 20, ("Hannover Medical School", False): 10}
+
+
+def test_groups_that_are_too_small_to_judge_share_one_row(reviewer):
+    for device, count in (("Room 1", 30), ("Mobile", 2), ("Theatre", 1)):
+        for _ in range(count):
+            records.scored("normal", "normal", facts={"device": device})
+
+    listed_first, _, folded = reviewer.text("/dashboard/subgroups/").partition('class="small-groups"')
+
+    assert "Too small to judge: Mobile (n&nbsp;=&nbsp;2); Theatre (n&nbsp;=&nbsp;1)." in listed_first
+    rows = [re.findall(r'breaks">(Room 1|Mobile|Theatre)', part) for part in (listed_first, folded)]
+    assert rows == [["Room 1"], ["Mobile", "Theatre"]]
 
 
 def test_every_case_is_in_the_matrix_or_counted_beside_it(reviewer):

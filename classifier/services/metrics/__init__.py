@@ -1,1 +1,1 @@
-"""Cohorts, their metrics, comparisons, exports and reports."""
+"""Measures models on the site's cases: figures, comparisons, exports and frozen reports."""

@@ -1,4 +1,7 @@
-"""Which cases count, and against which reference. Every figure, list, export and validation starts here."""
+"""Decides which cases are counted, and which reference each one is measured against.
+
+The dashboard, case lists, exports and validations all use this module, so that their numbers agree.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -36,18 +39,22 @@ from classifier.models import (
     Validation,
 )
 from classifier.models.cases import WAITING
+from classifier.services import blinding
 from classifier.services.metrics.columns import CountedCases, columns_of
 from classifier.services.metrics.results import Results, results_of
 
 NOTHING = Value("")
 NO_NUMBERS = (
-    "This model says whether the finding is present, but gives no number for it. "
+    "This model reports only whether the finding is present, without a numeric score. "
     "It therefore has a sensitivity and a specificity, but no ROC curve and no threshold."
 )
 
 
 class Standing(TextChoices):
-    """Whether a case is counted, or why not. Each has exactly one, so that none drops out unseen."""
+    """Whether a case is counted in the figures and, if it is not, the reason.
+
+    Every case has exactly one standing, so every excluded case is accounted for.
+    """
 
     COUNTED = "counted", "In the figures"
     UNREAD = "unread", "Unread"
@@ -90,16 +97,18 @@ class Source(TextChoices):
 
 @dataclass(frozen=True)
 class Cohort:
+    """A selection of cases, with the model, the target and the reference to measure them by."""
+
     selected: CaseQuerySet
-    """To be measured against PCR, these need `is_open`."""
+    """The cases. They must be annotated with `is_open` if the reference is PCR."""
     version: ModelVersion | None = None
-    """Without one, each case counts with the result that it shows."""
+    """The model to measure. If it is None, each case is counted with the result shown to clinicians."""
     target: str = CLASSES
     source: str = Source.CONFIRMED
     validation: Validation | None = None
-    """Its locked references and its exclusions take the place of `source`."""
+    """If this is set, the validation's locked references and exclusions are used instead of `source`."""
     open_only: bool = False
-    """Whether a radiology report counts only if its case is open to the user. This needs `is_open`."""
+    """Whether to count a radiology report only if the user may see its case's result. Requires `is_open`."""
 
     @property
     def by_pcr(self) -> bool:
@@ -119,6 +128,15 @@ class Cohort:
         return self.source == Source.BLIND
 
     @property
+    def smallest_group(self) -> int:
+        """Return the fewest cases that a subgroup or period must have for its figures to be shown.
+
+        Figures against radiology reports can include results that blinding hides from the user, and a small
+        group's figures would reveal them.
+        """
+        return blinding.SMALLEST_BLIND_GROUP if self.by_report and not self.open_only else 0
+
+    @property
     def labels(self) -> tuple[str, ...]:
         return LABELS if self.target == CLASSES else sides_of(self.target)
 
@@ -133,11 +151,12 @@ class Cohort:
 
     @property
     def follows_from_label(self) -> bool:
+        """Return whether a three-class label says if the finding is present: pneumonia and COVID-19."""
         return self.finding in POSITIVE_CLASSES
 
     @property
     def is_scored_here(self) -> bool:
-        """Return whether the model runs here, and so scores only the images that pass our gate."""
+        """Return whether CXRweb runs the model itself, and so scores only images that pass its checks."""
         return self.version is None or self.version.kind.scores_images
 
     @property
@@ -150,11 +169,15 @@ class Cohort:
         return results_of(self.version, self.finding, until)
 
     def summary(self, column: str) -> Any:
-        """Return a column of the summary of reads for this target, such as `blind_label`."""
+        """Return an expression for a column that summarises the target's reads, such as `blind_label`."""
         return F(column) if self.follows_from_label else Coalesce(f"summary_{self.target}__{column}", NOTHING)
 
     def _label_or_finding(self, label: str, of_finding: str) -> Any:
-        """Return a source's answer for the target. `of_finding` is a path, with a place for a code."""
+        """Return an expression for a source's answer about the target.
+
+        `label` is the lookup path of the three-class label. `of_finding` is the path of the answer about one
+        finding, with `{}` in place of the finding's code.
+        """
         if self.target == CLASSES:
             return F(label)
         own = of_finding.format(self.target)
@@ -169,7 +192,7 @@ class Cohort:
         )
 
     def _answer(self) -> Any:
-        """Return what the source said, in its own words, or an empty string if it said nothing."""
+        """Return an expression for the reference's answer as stored, or an empty string if it has none."""
         if self.validation:
             return _entry("member__reference", self.target)
         if self.source == Source.PCR:
@@ -184,7 +207,7 @@ class Cohort:
         return F("confirmed")
 
     def _side(self, answer: str) -> Any:
-        """Return an answer as one of `labels`. An answer that is none of them stays as it is."""
+        """Return an expression that maps an answer to one of `labels`. Other answers are left unchanged."""
         if self.target == CLASSES:
             return F(answer)
         meanings = meanings_for(self.target)
@@ -201,9 +224,10 @@ class Cohort:
 
     @property
     def cases(self) -> AnnotatedCases:
-        """Return the cases with `answer`, `reference`, `called` and `standing`.
+        """Return the cases, annotated with `answer`, `reference`, `called` and `standing`.
 
-        For a counted case, `reference` and `called` are among `labels`.
+        `answer` is the reference as stored, and `reference` is that answer mapped to one of `labels`.
+        `called` is the model's result, mapped in the same way. A counted case always has both.
         """
         imported = Q(references__source=Reference.Source.IMPORT, references__superseded_at=None)
         member = Q(memberships__validation=self.validation and self.validation.pk)
@@ -285,7 +309,7 @@ class Cohort:
 
     @property
     def reference_standing(self) -> Choice:
-        """Return an expression on `cases` for their standing if every model had scored them."""
+        """Return an expression for the standing that each of `cases` would have if it had a result."""
         return _first_that_fits(*self._missing_references())
 
     @property
@@ -297,9 +321,9 @@ class Cohort:
         return self.counted.exclude(reference=F("called"))
 
     def films(self, *columns: str, other_findings: bool = False, **expressions: Any) -> CountedCases:
-        """Return the counted cases with these further columns, in one query.
+        """Read the counted cases in one query, with the given extra columns.
 
-        With `other_findings`, the three classes also get the cases with another finding, whose index is -1.
+        If `other_findings` is true, cases labelled "Other finding" are included too, with the class index -1.
         """
         cases = self.cases.filter(standing__in=[Standing.COUNTED, *[Standing.OTHER_FINDING] * other_findings])
         return CountedCases.of(
@@ -309,19 +333,22 @@ class Cohort:
 
     @property
     def shows_findings(self) -> bool:
-        """Return whether it measures confirmed findings, which a case can have without a confirmed label."""
+        """Return whether the reference is a confirmed finding. A case can have one but no confirmed label."""
         return self.target != CLASSES and self.by_labels
 
     @property
     def is_shown(self) -> Q:
-        """Match the `cases` whose result and reference for this target their user may see.
+        """Return a condition for the `cases` whose result and reference for this target the user may see.
 
-        A confirmed finding is open to everyone, like a confirmed label, even if the rest of its case is not.
+        Blinding never hides a confirmed finding, even if it hides the rest of the case.
         """
         return Q(is_open=True) | (Q(confirmed__gt="") if self.shows_findings else Q())
 
     def present(self, cases: Sequence[Case]) -> None:
-        """Give these cases, after `blinding.disclose`, the result and reference that they count with here."""
+        """Attach to each case the result and the reference that this cohort counts, for display in a list.
+
+        Call `blinding.disclose` on the cases first.
+        """
         shown = [case for case in cases if case.disclosed]
         for case in shown:
             case.counted_blind = self.blind_only and self.follows_from_label and bool(case.blind_label)
@@ -357,10 +384,10 @@ def _first_that_fits(*obstacles: tuple[Q, Any]) -> Choice:
 
 
 def default_target(version: ModelVersion | None) -> str:
-    """Return what a version is measured on when nothing else is asked for."""
+    """Return the target on which a version is measured if the user does not choose one."""
     if version is None or version.gives_classes:
         return CLASSES
-    return version.target or PNEUMONIA  # A vendor's version has no finding until one is mapped.
+    return version.target or PNEUMONIA  # A vendor's model has no target until its codes are mapped.
 
 
 def describe(filters: Sequence[tuple[str, str]]) -> str:

@@ -1,4 +1,4 @@
-"""A cohort's rows as NumPy columns, which is how the statistics take them."""
+"""Loads a cohort's cases as NumPy columns, which is the form that the statistics functions expect."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,10 +18,14 @@ Table = dict[str, NDArray[np.object_]]
 
 
 def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.object_]]:
-    """Read the columns in chunks, sharing equal values, because a large site has millions of cells."""
+    """Read the named columns of the cases into arrays.
+
+    A large site has millions of values. To save memory, rows are read in chunks, and equal values in a chunk
+    share one object.
+    """
     rows = cases.order_by().values_list(*names).iterator(ROWS_AT_ONCE)
     columns: list[list[Any]] = [[] for _ in names]
-    with snapshot():  # Outside a transaction, PgBouncer would lose the cursor.
+    with snapshot():  # PgBouncer keeps a server-side cursor only within a transaction.
         for chunk in chunked(rows, ROWS_AT_ONCE):
             for column, values in zip(columns, zip(*chunk, strict=True), strict=True):
                 column.extend(map({}.setdefault, values, values))
@@ -32,6 +36,8 @@ def columns_of(cases: AnnotatedCases, *names: str) -> dict[str, NDArray[np.objec
 
 @dataclass(frozen=True, eq=False)
 class CountedCases:
+    """Cases as parallel arrays. `confirmed` (the reference) and `predicted` are indices into `labels`."""
+
     labels: tuple[str, ...]
     confirmed: NDArray[np.intp]
     predicted: NDArray[np.intp]
@@ -70,7 +76,7 @@ def age_band(age: int | None) -> str:
 def codes_of(
     values: Sequence[Any] | NDArray[np.object_], name: Callable[[Any], str] = str
 ) -> tuple[list[str], NDArray[np.intp]]:
-    """Return the distinct names of these values, and each value's index among them."""
+    """Group the values by `name(value)`. Return the groups' names, and each value's index among them."""
     places: dict[str, int] = {}
     place_of = {value: places.setdefault(name(value), len(places)) for value in set(values)}
     return list(places), np.fromiter(map(place_of.__getitem__, values), np.intp, len(values))

@@ -1,4 +1,4 @@
-"""A version against its baseline, on every shared image that neither was trained or tuned on."""
+"""Compares a version with its baseline, on images that both scored and neither was trained or tuned on."""
 
 from dataclasses import dataclass
 
@@ -46,14 +46,18 @@ class Comparison:
 
 
 def labelled() -> CaseQuerySet:
-    """Return the cases that training can use: the site's own, scored and confirmed as readable."""
+    """Return the cases that training can use: scored, with a usable confirmed label, and not samples."""
     return Case.objects.filter(
         status=Status.SCORED, is_sample=False, conflicts_with=None, confirmed_label__in=TRAINING_LABELS
     )
 
 
 def shared_target(candidate: ModelVersion, baseline: ModelVersion) -> str | None:
-    """Return the three classes, unless the candidate has a threshold for a finding that both can score."""
+    """Return the target on which to compare two versions, or None if they have none in common.
+
+    It is the three classes for a three-class candidate without a threshold. Otherwise it is a finding for
+    which the candidate has a threshold and which the baseline also scores.
+    """
     if candidate.gives_classes and not candidate.thresholds:
         return CLASSES
     return min(candidate.thresholds.keys() & baseline.findings, default=None)
@@ -64,7 +68,11 @@ def active_version() -> ModelVersion | None:
 
 
 def baseline_for(version: ModelVersion) -> ModelVersion | None:
-    """Return what a version is compared with, which is the active version wherever that is like for like."""
+    """Return the version that this one is compared with, or None if there is no suitable one.
+
+    This is the active version if the comparison is fair. Otherwise it is this version's parent, or the active
+    weights without their threshold.
+    """
     if version.active or not (active := active_version()):
         return version.parent
     if version.base != version:
@@ -81,7 +89,8 @@ def compare(candidate: ModelVersion, baseline: ModelVersion, user: User | None =
     shared = shared_cases([Cohort(cases, version, target) for version in (baseline, candidate)])
     old, new = shared.films
     labels, confirmed, patients = old.labels, old.confirmed, old.patients
-    # A score for one finding need not be a probability, and a threshold's are shifted on purpose.
+    # A score for one finding need not be a probability. A version with a threshold has probabilities that
+    # were deliberately shifted, so they cannot be compared either.
     are_probabilities = target == CLASSES and not baseline.thresholds
     before, after = (
         np.column_stack([each.columns[f"p_{label}"] for label in LABELS]) if are_probabilities else None
@@ -106,10 +115,11 @@ def compare(candidate: ModelVersion, baseline: ModelVersion, user: User | None =
 
 
 def refusal(version: ModelVersion) -> Comparison | None:
-    """Return the comparison because of which this version may not be activated, if there is one.
+    """Return the comparison that shows this version to be worse and so blocks its activation, or None.
 
-    Rolling back is always allowed. A threshold is a deliberate trade, so only weights are judged: against
-    the active weights, and against those from which they were trained.
+    A version that has been active before can always be activated again. A threshold deliberately trades
+    sensitivity for specificity, so only the version's weights are judged. They are compared with the active
+    weights, and with the weights from which they were trained.
     """
     weights, active = version.base, active_version()
     if not version.kind.can_be_active or version.activated_at or weights.activated_at:

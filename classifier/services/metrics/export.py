@@ -1,4 +1,4 @@
-"""The cohort as one CSV, with one row per case. docs/measuring.md describes the columns."""
+"""Exports a cohort as a CSV with one row per case. docs/measuring.md describes the columns."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -36,7 +36,10 @@ ROWS_A_CHUNK = 1000
 
 
 def export_csv(user: User, cohort: Cohort, filters: list[tuple[str, str]], identified: bool) -> Iterator[str]:
-    """Audit the export and return its text in pieces. `filters` describe the cohort in words."""
+    """Record the export in the audit log, and return the CSV in chunks.
+
+    `filters` are the names and values of the cohort's filters, for the audit log.
+    """
     size = cohort.selected.aggregate(count=Count("pk"), last=Max("pk"))
     kind = "with identifiers" if identified else "pseudonymised"
     event = audit.record(
@@ -71,9 +74,9 @@ def header(identified: bool = False) -> str:
 
 
 def chunks_of(cohort: Cohort, identified: bool = False) -> Iterator[list[CaseLines]]:
-    """Yield the export's lines. Each chunk is a query of its own, so no cursor stays open between them."""
+    """Yield the export's lines. Each chunk has its own query, so no cursor stays open between chunks."""
     results = cohort.results
-    # For a finding that the label does not answer, the columns about reading refer to that finding.
+    # If the three-class label says nothing about the target, the columns about reads describe the target.
     of_finding = {} if cohort.follows_from_label else {name: cohort.summary(name) for name in READING}
     cases = cohort.cases.order_by("pk").values(
         *("pk", "uuid", "patient_key", "date", "age", "status", "standing", "is_open", "disputed"),

@@ -24,12 +24,12 @@ class CaseLines(NamedTuple):
     case: UUID
     text: str
     unblinds: bool
-    """Whether they give away a result that is closed to blind readers."""
+    """Whether these lines reveal a result that is hidden from reviewers who read blind."""
     has_result: bool = True
 
 
 def csv_header(columns: Sequence[str]) -> str:
-    """Return the first line, after a byte order mark without which Excel misreads accents."""
+    """Return the header line. It starts with a byte order mark, which Excel needs to read it as UTF-8."""
     return "\N{BYTE ORDER MARK}" + csv_lines(columns, [dict(zip(columns, columns, strict=True))])
 
 
@@ -46,7 +46,10 @@ def sha256_of(header: str, lines: Iterable[CaseLines]) -> str:
 
 
 def save_with(report: Report, header: str, lines: Sequence[CaseLines], findings: Sequence[str]) -> None:
-    """Save a new report with its export. The rows go first, in chunks, so that scoring is not held up."""
+    """Save a new report and the rows of its export.
+
+    The rows are saved first, in chunks, so that the case lock is never held for long enough to delay scoring.
+    """
     report.export = FrozenExport.objects.create(
         header=header, cases=len(lines), sha256=sha256_of(header, lines)
     )
@@ -67,13 +70,13 @@ def save_with(report: Report, header: str, lines: Sequence[CaseLines], findings:
 
 
 def _keys_of(ids: Sequence[UUID]) -> dict[UUID, int]:
-    """Find the cases that have not been erased meanwhile, including any that were joined to another."""
+    """Map case UUIDs to primary keys. An erased case is omitted, and a merged one maps to the survivor."""
     joined = Copy.objects.filter(uuid__in=ids).values_list("uuid", "case")
     return dict(joined) | dict(Case.objects.filter(uuid__in=ids).values_list("uuid", "pk"))
 
 
 def download(user: User, report: Report) -> Iterator[str]:
-    """Audit the download of a report's export, and return its text in pieces."""
+    """Record the download in the audit log, and return the report's CSV export in chunks."""
     blinding.disclose_report(user, report)
     if not (export := report.export):
         raise Refusal("This report was frozen by an earlier release, which did not store its rows.")

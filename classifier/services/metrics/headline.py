@@ -1,4 +1,4 @@
-"""A cohort's main metrics. The dashboard, the API and frozen reports show the same objects."""
+"""Computes a cohort's main figures, which the dashboard, the API and frozen reports all show."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -23,6 +23,7 @@ from classifier.services.metrics.columns import (
     presence,
     rows_of,
 )
+from classifier.services.metrics.trend import Trend, trend_of
 from classifier.services.radiology import spot_checks
 from classifier.stats import curves
 from classifier.stats.agreement import kappa
@@ -41,22 +42,24 @@ from classifier.stats.summary import (
 )
 
 ENOUGH_FOR_TRACK_RECORD = 20
-# The cases that were confirmed last: recent, and few enough for a case's page to stay quick.
+# A track record uses only this many of the latest confirmed cases, so that a case's page loads quickly.
 TRACK_RECORD_REACH = 2000
 DETECTION = ("sensitivity", "specificity", "ppv", "npv")
 
 
 @dataclass(frozen=True)
 class Readers:
-    """On the cases that two readers labelled blind."""
+    """Agreement on the cases that two readers labelled blind."""
 
     kappa: Estimate
     model_kappa: Estimate
-    """The model against each of those readers, on those of the cases that are in the matrix."""
+    """The model's agreement with both readers, on those of their cases that are in the confusion matrix."""
 
 
 @dataclass(frozen=True)
 class Confounder:
+    """A site or device that predicts the reference on its own. `strength` is Cramér's V."""
+
     fact: str
     strength: float
 
@@ -64,13 +67,13 @@ class Confounder:
 @dataclass(frozen=True)
 class Headline:
     summary: Summary
-    """These are the figures of the images that the model scored."""
+    """The confusion matrix and the figures derived from it, for the counted cases."""
     other_finding: list[int] | None
-    """What the model called the images with another finding. It is an extra row of the three-class matrix."""
+    """The three-class matrix's extra row: the model's results for the images labelled "Other finding"."""
     detection: Detection | None
-    """This and the AUC are None unless the target is one finding."""
+    """Sensitivity, specificity and predictive values. None if the target is the three classes."""
     auc: Estimate | None
-    """This is None too for a model that gives no numbers."""
+    """None if the target is the three classes, or if the model gives no numeric scores."""
     held_as_wrong: Overall
     indeterminate: Indeterminate
     versions: dict[str, int]
@@ -80,11 +83,17 @@ class Headline:
     readers: Readers
     confounders: list[Confounder]
     uncertain_mentions: list[int] | None
-    """What the model called the images whose radiology report is uncertain, in the order of the labels."""
+    """For images whose radiology report is uncertain, how many times the model gave each label."""
     extraction: spot_checks.Accuracy | None
-    """This and the uncertain mentions are None unless the reference is the radiology reports."""
+    """How accurately labels are extracted from reports. None unless radiology reports are the reference."""
     from_disagreements: int
-    """How many of the counted cases were read because a model and their report differ."""
+    """How many of the counted cases were read because a model disagreed with the radiology report."""
+    trend: Trend
+
+    @property
+    def main_detection(self) -> Detection | None:
+        """Return the detection figures for the target, or for any pneumonia if it is the three classes."""
+        return self.detection or self.summary.any_pneumonia
 
     @property
     def disagreement_share(self) -> float:
@@ -95,7 +104,9 @@ class Headline:
         return self.held_as_wrong.n - self.summary.n
 
     def as_dict(self) -> dict[str, Any]:
+        """Return the figures in the shape that the API gives and frozen reports store, without the trend."""
         metrics = asdict(self)
+        del metrics["trend"]
         summary, found = metrics.pop("summary"), metrics.pop("detection")
         scored_only = {name: summary[name] for name in ("n", "accuracy", "kappa")}
         return (
@@ -107,12 +118,14 @@ class Headline:
 
 
 def headline(cohort: Cohort) -> Headline:
+    """Compute the cohort's main figures, reading its cases once."""
     by_class = cohort.target == CLASSES
     has_auc = not by_class and cohort.has_numbers
     cases = cohort.cases.alias(
         blind=cohort.summary("blind_label"), later=cohort.summary("second_blind_answer")
     )
-    # Every reviewer may see a dispute's reads, and leaving disputes out would flatter the readers.
+    # Disputed cases are included, because leaving them out would overstate the readers' agreement.
+    # Every reviewer is allowed to see the reads of a disputed case.
     may_see_both = Q(later__gt="") & (Q(disputed=True) | cohort.is_shown)
     extra = {
         "first": cohort.summary("first_blind_answer"),
@@ -120,7 +133,8 @@ def headline(cohort: Cohort) -> Headline:
         "was_blind": Choice(When(blind=F("answer"), then=True), default=False),
         "version": F(cohort.results.path("version")),
     } | ({"score": cohort.results.score} if has_auc else {})
-    table = columns_of(cases.annotate(**extra), *CountedCases.COLUMNS, "standing", "site", "device", *extra)
+    columns = (*CountedCases.COLUMNS, "standing", "site", "device", "date", *extra)
+    table = columns_of(cases.annotate(**extra), *columns)
     standings = Counter(table["standing"])
     films = CountedCases.of(cohort.labels, rows_of(table, is_among(table["standing"], [Standing.COUNTED])))
     summary = summarise(films.confirmed, films.predicted, films.patients, films.labels)
@@ -152,7 +166,15 @@ def headline(cohort: Cohort) -> Headline:
         uncertain_mentions=_calls_of(hedged, cohort.labels) if cohort.by_report else None,
         extraction=spot_checks.accuracies(cohort.target)[cohort.target] if cohort.by_report else None,
         from_disagreements=_from_disagreements(cohort),
+        trend=_trend(cohort, table),
     )
+
+
+def _trend(cohort: Cohort, table: Table) -> Trend:
+    """Measure by period the cases that the sensitivity and specificity are computed from."""
+    needed = {name: table[name] for name in (*CountedCases.COLUMNS, "date")}
+    rows = rows_of(needed, is_among(table["standing"], [Standing.COUNTED, Standing.OTHER_FINDING]))
+    return trend_of(CountedCases.of(cohort.labels, rows), cohort.smallest_group)
 
 
 def _calls_of(rows: Table, labels: tuple[str, ...]) -> list[int]:
@@ -172,7 +194,7 @@ def _two_class(table: Table, finding: str) -> Detection:
 
 
 def _held_as_wrong(table: Table, films: CountedCases) -> Overall:
-    """Count as `evaluate` does, with the held images that have a reference."""
+    """Return accuracy and kappa when each held image with a reference counts as wrong, as in `evaluate`."""
     held = rows_of(table, is_among(table["standing"], [Standing.HELD]))
     judged = CountedCases.of(films.labels, rows_of(held, is_among(held["reference"], films.labels)))
     return overall(
@@ -183,7 +205,7 @@ def _held_as_wrong(table: Table, films: CountedCases) -> Overall:
 
 
 def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
-    """Count as wrong the unreadable images, and those that have a reference but no result."""
+    """Return the figures when unreadable images, and those with a reference but no result, are errors."""
     standing, reference = table["standing"], table["reference"]
     unscored = is_among(standing, WITHOUT_RESULT) & is_among(reference, (*cohort.labels, Standing.UNREADABLE))
     rows = rows_of(table, is_among(standing, [Standing.COUNTED, Standing.UNREADABLE]) | unscored)
@@ -197,7 +219,8 @@ def _indeterminate(cohort: Cohort, table: Table) -> Indeterminate:
 def _readers(cohort: Cohort, table: Table, films: CountedCases) -> Readers:
     if cohort.by_report:
         return Readers(Estimate(), Estimate())
-    # Against PCR, the readers are compared on the three classes, and the model is not set against them.
+    # If PCR is the reference, the readers are compared with each other on the three classes.
+    # The model is then not compared with them.
     by_class = cohort.target == CLASSES or cohort.by_pcr
 
     def answers(columns: Table) -> tuple[NDArray[np.intp], Any]:
@@ -228,9 +251,10 @@ def at_this_site(version: ModelVersion, user: User, target: str) -> Summary:
 
 
 def track_record(case: Case, prediction: Prediction, user: User) -> Estimate | None:
-    """Return how often this label from this model was right for other patients, if there are enough.
+    """Return how often this model was right when it gave the same label to other patients.
 
-    A positive is compared only with those on the same side of 50%, since the two differ greatly.
+    Return None if there are too few such cases. A positive result is compared only with results whose
+    probability of pneumonia is on the same side of 50%, because those below 50% are right far less often.
     """
     latest = Case.objects.filter(confirmed_since__isnull=False).order_by("-confirmed_since").values("pk")
     others = (

@@ -1,4 +1,7 @@
-"""A large site's unfiltered figures. Counting them reads every case, so it is done in the background."""
+"""Caches a large site's unfiltered figures.
+
+Computing them reads every case, so the periodic sweep does it in the background and stores the result.
+"""
 
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -12,14 +15,14 @@ from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source
 from classifier.services.metrics.headline import Headline, headline
 
-# The target and the reference of each set of figures that is kept, by its key.
+# The sets of figures that are cached. Each key maps to a target and a reference.
 KEPT = {
     **{target: (target, Source.CONFIRMED) for target in (CLASSES, *POSITIVE_CLASSES)},
     "pneumonia by report": (PNEUMONIA, Source.REPORT),
 }
 LARGE_SITE, FEW_REPORTS = 50_000, 1000
 SHORTEST_PAUSE = timedelta(minutes=1)
-# Counting all of them then takes a thirtieth of one core at most.
+# A set is recomputed after this multiple of the time that it took, which limits the load to 1/30 of a core.
 PAUSE_TO_WORK = 30 * len(KEPT)
 
 
@@ -28,12 +31,15 @@ def is_large_site() -> bool:
 
 
 def recall(target: str, source: str = Source.CONFIRMED) -> tuple[Headline, datetime] | None:
-    """Return the kept figures, or None on a small site and once the sweep has missed its turn twice."""
+    """Return the cached figures and the time at which they were computed.
+
+    Return None if there are none, as on a small site, or if they are three refresh intervals old.
+    """
     kept = KeptHeadline.objects.filter(
         target__in=[key for key in KEPT if KEPT[key] == (target, source)]
     ).first()
     if kept and _age_in_pauses(kept) < 3:
-        with suppress(msgspec.ValidationError):  # An earlier release counted it.
+        with suppress(msgspec.ValidationError):  # An earlier release stored it in a different format.
             return msgspec.json.decode(kept.headline, type=Headline), kept.counted_at
     return None
 
@@ -43,6 +49,7 @@ def _age_in_pauses(kept: KeptHeadline) -> float:
 
 
 def refresh() -> None:
+    """Recompute each set of figures that is due, if the site is large."""
     fresh = {kept.target for kept in KeptHeadline.objects.defer("headline") if _age_in_pauses(kept) < 1}
     due = [key for key in KEPT if key not in fresh]
     if not (due and is_large_site()):
@@ -50,7 +57,7 @@ def refresh() -> None:
     cases = blinding.cases_for_any_reader().filter(is_sample=False)
     for key in due:
         (target, source), started = KEPT[key], timezone.now()
-        # Figures from a few reports could give a single result away to a blind reader.
+        # Figures from a few reports could reveal one case's result to a reviewer who reads blind.
         if source == Source.REPORT and not CaseReport.objects.values("pk")[FEW_REPORTS:].exists():
             continue
         figures = headline(Cohort(cases, target=target, source=source))

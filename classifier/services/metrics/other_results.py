@@ -1,4 +1,4 @@
-"""What models other than the one that a case shows have said about it. Only reviewers see this."""
+"""Finds a case's results from models other than the one shown to clinicians. Only reviewers see them."""
 
 from dataclasses import dataclass
 
@@ -16,19 +16,22 @@ class OtherResult:
 
 
 def exist_for(user: User, case: Case) -> bool:
-    """Return whether the case has any, which blinding does not keep secret."""
+    """Return whether a reviewer is told that other results exist. Blinding hides only their content."""
     return user.is_reviewer and (case.scores.exists() or _predictions(case).exists())
 
 
 def _predictions(case: Case) -> QuerySet[Prediction]:
-    # A held case may have a withdrawn result of the built-in model, which is not shown anywhere.
+    # A held case may have a withdrawn result from the built-in model. That result is never shown.
     stored = case.predictions.exclude(pk=case.result_id or 0)
     outside = ModelVersion.objects.whose_kind(scores_images=False)
     return stored if case.result_id else stored.filter(version__in=outside)
 
 
 def of_case(user: User, case: Case) -> list[OtherResult]:
-    """Return each other version's result, newest version first, once `blinding.disclose` has allowed it."""
+    """Return the other versions' results, newest version first.
+
+    The list is empty unless the user is a reviewer and `blinding.disclose` has disclosed the case.
+    """
     if not (user.is_reviewer and case.disclosed):
         return []
     predictions = _predictions(case).select_related("version").defer("version__manifest")

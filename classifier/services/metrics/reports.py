@@ -23,8 +23,8 @@ from classifier.stats import charts
 def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: str) -> Report:
     """Freeze the cohort's figures and rows. `filters` describe the cohort in words.
 
-    The cohort must still include any cases that a validation hides from the user, so that it is refused
-    rather than frozen without them.
+    Pass a cohort that includes any cases that a validation hides from the user. If there are such cases, this
+    raises `Refusal`, so that a report never silently omits them.
     """
     with snapshot():
         if hidden := blinding.hidden_among(cohort.selected, user).count():
@@ -34,7 +34,7 @@ def freeze(user: User, cohort: Cohort, filters: list[tuple[str, str]], title: st
             )
         if cohort.by_report and cohort.cases.filter(standing=Standing.HIDDEN).exists():
             raise Refusal(
-                "A frozen report holds each case's result, and some of these are hidden because you read "
+                "A frozen report contains every case's result, and some results are hidden because you read "
                 "blind. Switch off “Read blind”, or ask a colleague to freeze it."
             )
         main, groups = headline(cohort), breakdown(cohort)
@@ -80,6 +80,6 @@ def trend_chart(breakdown: Breakdown, theme: charts.Theme) -> dict[str, str]:
 @case_lock()
 def withdraw(user: User, report: Report, reason: str) -> None:
     if not (user.is_admin or user.pk in (report.user_id, report.validation and report.validation.lead_id)):
-        raise Refusal("Only its author, its validation's lead or an admin can withdraw a report.")
+        raise Refusal("Only the report's author, the validation's lead or an admin can withdraw it.")
     if Withdrawal.objects.get_or_create(report=report, defaults={"user": user, "reason": reason})[1]:
         audit.record(user, Action.WITHDREW, detail=str(report.uuid))

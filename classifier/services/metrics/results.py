@@ -1,4 +1,7 @@
-"""A model's results as query expressions, whether it gives three classes or a score for each finding."""
+"""Query expressions for a model's results.
+
+`Results` reads three-class predictions and `Scores` reads per-finding scores, through the same interface.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,7 +30,7 @@ from classifier.models import AnnotatedCases, Case, CaseQuerySet, ModelVersion, 
 
 @dataclass(frozen=True)
 class Results:
-    """Three-class predictions: those of one version, or else the one that each case shows."""
+    """The three-class predictions of one version. If `version` is None, those shown to clinicians."""
 
     version: ModelVersion | None
     finding: str
@@ -63,7 +66,10 @@ class Results:
 
     @property
     def without_call(self) -> tuple[Q, ...]:
-        """Match the results that are failures, and then those that say nothing, if there can be any."""
+        """Return conditions that match failed results and results that do not mention the finding.
+
+        A three-class prediction can be neither, so this class returns no conditions.
+        """
         return ()
 
     @property
@@ -91,7 +97,11 @@ class Results:
 
     @property
     def urgency(self) -> Any:
-        """Return what triage sorts by. Positives come first, since versions differ in their thresholds."""
+        """Return the value by which triage sorts cases, highest first.
+
+        Every positive result ranks above every negative one. The probability alone would not ensure this,
+        because versions have different thresholds.
+        """
         base = Choice(When(Q((self.path("label"), NORMAL)), then=1.0), default=2.0, output_field=FloatField())
         return base - F(self.path("p_normal"))
 
@@ -103,7 +113,7 @@ class Results:
 
 
 class Scores(Results):
-    """One version's scores for one finding. Without a version there are none."""
+    """One version's scores for one finding. If `version` is None, no case has a score."""
 
     relation = "scores"
     _is_joined = True
@@ -135,9 +145,10 @@ class Scores(Results):
 
     @property
     def score(self) -> Any:
-        """Return the number for the finding, which is NULL if the model gives none for it.
+        """Return the score for the finding, or NULL if the model never gives a numeric score for it.
 
-        Some products give a number only for what they find. Their other answers rank at the scale's ends.
+        Some products score only the findings that they detect. An answer without a score then counts as 0 if
+        it is negative, and as 1 if it is positive.
         """
         if self.version and self.version.gives_numbers(self.finding):
             return self.urgency

@@ -1,4 +1,4 @@
-"""What a cohort's probabilities say beyond its labels: ROC curves, calibration and thresholds."""
+"""Computes the figures that need numeric scores: ROC curves, calibration and the effect of a threshold."""
 
 from dataclasses import dataclass, replace
 
@@ -54,7 +54,7 @@ def versions_behind(cohort: Cohort) -> list[ModelVersion]:
 
 
 def curves_of(cohort: Cohort) -> Curves:
-    """Return the ROC curves and the calibration. In both, another finding counts as no pneumonia."""
+    """Return the ROC curves and the calibration. Both count "Other finding" as no pneumonia."""
     films, probabilities = with_probabilities(cohort, other_findings=True)
     drawn = LABELS if cohort.target == CLASSES else [cohort.positive]
     index, truth = films.labels.index, np.maximum(films.confirmed, 0)
@@ -70,6 +70,7 @@ def curves_of(cohort: Cohort) -> Curves:
 
 
 def decision(cohort: Cohort, threshold: float, prevalence: float) -> Decision:
+    """Return the figures that would result if every score at or above `threshold` counted as positive."""
     films, probabilities = with_probabilities(replace(cohort, target=cohort.finding))
     point = curves.at_threshold(films.confirmed, probabilities[:, 1], films.patients, threshold)
     return Decision(

@@ -1,4 +1,4 @@
-"""The cases that count for every one of several models, and why the others are left out."""
+"""Finds the cases that can be counted for all of several models, and why the other cases are left out."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -32,11 +32,11 @@ class SharedCases:
     films: list[CountedCases]
     """Each model's results, for the same cases in the same order. Their columns include `pk`."""
     left_out: list[LeftOut]
-    """The other cases that have a reference, each under the first reason that applies to it."""
+    """Counts of the excluded cases that have a reference. Each is counted under the first reason to apply."""
 
 
 def counted_by_all(cohorts: Sequence[Cohort]) -> AnnotatedCases:
-    """Return the first cohort's counted cases that the others count too."""
+    """Return the cases that every one of the cohorts counts, with the first cohort's annotations."""
     own = (Exists(each.counted.filter(pk=OuterRef("pk"))) for each in cohorts[1:])
     return cohorts[0].counted.filter(*own)
 
@@ -44,8 +44,8 @@ def counted_by_all(cohorts: Sequence[Cohort]) -> AnnotatedCases:
 def shared_cases(cohorts: Sequence[Cohort], *columns: str, **expressions: Any) -> SharedCases:
     """Read the cases that all of these cohorts count. They must differ only in their version.
 
-    Each model's columns have its `score` and `number`, or its probabilities for the three classes.
-    The first model's also have the given `columns` and `expressions`.
+    Each model's columns include its `score` and `number`, or its probabilities if the target is the three
+    classes. The first model's columns also include the given `columns` and `expressions`.
     """
     trained = TrainedPatient.objects.filter(
         version__in=[each.version for each in cohorts], patient_key=OuterRef("patient_key")
@@ -79,7 +79,7 @@ def _rows(cohort: Cohort, *columns: str, **expressions: Any) -> Table:
     expressions |= results.probabilities if cohort.target == CLASSES else of_finding
     cases = cohort.cases.filter(reference__in=[*cohort.labels, OTHER_FINDING]).annotate(**expressions)
     table = columns_of(cases, "pk", "standing", *CountedCases.COLUMNS, *columns, *expressions)
-    # Among the three classes, a model that is right about another finding finds no pneumonia.
+    # "Other finding" is not one of the three classes. The correct result for it is "no pneumonia".
     table["reference"][table["reference"] == OTHER_FINDING] = right_result(OTHER_FINDING)
     table["standing"][is_among(table["standing"], [Standing.OTHER_FINDING])] = Standing.COUNTED.value
     return table

@@ -1,4 +1,4 @@
-"""Two to four models measured on one finding, on all the images that they share."""
+"""Compares two to four models on one finding, using the images that all of them have a result for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -44,7 +44,7 @@ class SideBySide:
     left_out: list[LeftOut]
     ranking: Ranking
     subgroups: dict[str, list[tuple[subgroups.Group, ...]]]
-    """For each fact, its groups, and for each group one entry per model."""
+    """The groups for each attribute, such as sex or device. Each tuple has one entry per model."""
     disagreements: int
     listed: NDArray[np.intp]
     """The rows of `films` on which the models disagree and that the user may see, newest first."""
@@ -111,13 +111,13 @@ def _names(versions: Sequence[ModelVersion]) -> list[str]:
 
 
 def _pooled(cohorts: list[Cohort]) -> list[Cohort]:
-    """Count the reports that are closed to the user too, if the models share enough of them."""
+    """Widen the cohorts to the reports hidden from the user, if there are too many to reveal any one."""
     whole = [replace(each, open_only=False) for each in cohorts]
     return whole if cohorts[0].by_report and blinding.can_pool(counted_by_all(whole)) else cohorts
 
 
 def _subgroups(cohort: Cohort, films: Sequence[CountedCases]) -> dict[str, list[tuple[subgroups.Group, ...]]]:
-    """Break each model's figures down, leaving out the facts that are the same for every image."""
+    """Return each model's figures by subgroup, omitting attributes that are the same for every image."""
     found = [subgroups.breakdown(cohort, replace(each, columns=films[0].columns)) for each in films]
     by_model = [each.subgroups | {"period": each.periods} for each in found]
     rows = {fact: list(zip(*(each[fact] for each in by_model), strict=True)) for fact in by_model[0]}
@@ -130,7 +130,10 @@ def shared_findings(versions: Sequence[ModelVersion]) -> list[str]:
 
 
 def suggested(versions: Sequence[ModelVersion]) -> list[ModelVersion]:
-    """Return the newest version that can be compared, with the active one or else the next newest."""
+    """Return two versions that score a common finding, to compare by default, or an empty list.
+
+    The newest possible version is paired with the active version, or else with the next newest.
+    """
     partners = sorted(versions, key=lambda each: (not each.active, -each.pk))
     newest_first = sorted(versions, key=lambda each: -each.pk)
     pairs = ([other, one] for one in newest_first for other in partners if other != one)

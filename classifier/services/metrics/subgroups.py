@@ -1,11 +1,10 @@
-"""A cohort's metrics by subgroup and over time."""
+"""Computes a cohort's figures by sex, age, view, site, device and period."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort
 from classifier.services.metrics.columns import CountedCases, age_band, codes_of
 from classifier.stats import charts
@@ -28,7 +27,25 @@ class Group:
     sensitivity: Estimate
     specificity: Estimate
     weak: list[str]
-    """The figures whose whole interval lies below the cohort's."""
+    """The names of the figures whose whole interval lies below the value for the entire cohort."""
+
+    @property
+    def can_be_judged(self) -> bool:
+        """Return whether the group is large enough to judge, or is clearly weak despite being small."""
+        return not self.small or bool(self.weak)
+
+
+@dataclass(frozen=True)
+class Section:
+    """The groups for one attribute, such as sex or device, as the forest plot lists them."""
+
+    name: str
+    judged: list[Group]
+    too_small: list[Group]
+
+    @property
+    def size(self) -> int:
+        return len(self.judged) + len(self.too_small)
 
 
 @dataclass(frozen=True)
@@ -37,19 +54,35 @@ class Breakdown:
     subgroups: dict[str, list[Group]]
     periods: list[Group]
 
+    @property
+    def sections(self) -> list[Section]:
+        """Return a section for each attribute that has groups, followed by one for the periods."""
+        return [
+            Section(
+                name,
+                judged=[each for each in groups if each.can_be_judged],
+                too_small=[each for each in groups if not each.can_be_judged],
+            )
+            for name, groups in (self.subgroups | {"period": self.periods}).items()
+            if groups
+        ]
+
+    @property
+    def has_too_small(self) -> bool:
+        """Return whether an attribute has several groups, of which at least one is too small to judge."""
+        return any(section.too_small and section.size > 1 for section in self.sections)
+
 
 def breakdown(cohort: Cohort, films: CountedCases | None = None) -> Breakdown:
-    """Break down the figures of a cohort, or of some of its cases that have been read already.
+    """Return the cohort's figures for each subgroup and period that blinding allows the user to see.
 
-    Other findings have no class, so they enter only the specificity.
+    Pass `films` to use cases that are already loaded instead of querying the cohort. Cases labelled
+    "Other finding" have no class, so they count only towards the specificity.
     """
     found = breakdown_of(films or cohort.films(*GROUPINGS, "date", other_findings=True))
-    if not cohort.by_report or cohort.open_only:
-        return found
 
-    # The cohort has results that are closed to its user, which a small group would give away.
     def large(groups: list[Group]) -> list[Group]:
-        return [each for each in groups if each.n >= blinding.SMALLEST_BLIND_GROUP]
+        return [each for each in groups if each.n >= cohort.smallest_group]
 
     subgroups = {fact: large(groups) for fact, groups in found.subgroups.items()}
     return Breakdown(found.overall, subgroups, large(found.periods))
