@@ -30,7 +30,7 @@ class Notice(serializers.Field):
 
 
 class OptionalChoice(serializers.ChoiceField):
-    """Null where the database has an empty string."""
+    """A choice field that returns null where the database has an empty string."""
 
     def __init__(self, choices: Any, **kwargs: Any) -> None:
         super().__init__(choices, allow_null=True, **kwargs)
@@ -41,12 +41,12 @@ class OptionalChoice(serializers.ChoiceField):
 
 @extend_schema_field({"type": "object", "additionalProperties": {"type": "string", "enum": Presence.values}})
 class FindingsField(serializers.DictField):
-    """Takes `present` or `absent`, or a boolean, for each finding's code."""
+    """A mapping from finding codes to `present`, `absent` or a boolean."""
 
     def __init__(self) -> None:
         super().__init__(
             required=False,
-            help_text="An answer for each finding that you looked for, by its code. Any other stays unknown.",
+            help_text="An answer for each finding that you looked for, by code. Other findings stay unknown.",
         )
 
     def to_internal_value(self, data: Any) -> dict[str, bool]:
@@ -67,13 +67,16 @@ class PredictionSerializer(serializers.Serializer):
     label = OptionalChoice(  # type: ignore[assignment]
         [*LABELS, *SIDE_NAMES],
         source="called",
-        help_text="One of the first three, unless `version` scores findings. Null if it then made no call.",
+        help_text="One of the three classes, unless `version` scores individual findings. "
+        "It is null if such a version gave no positive or negative result.",
     )
     probabilities = ProbabilitiesSerializer(
-        allow_null=True, help_text="Null for a finding that is not a class."
+        allow_null=True, help_text="Null if the target finding is not one of the three classes."
     )
     score = serializers.FloatField(
-        source="value", allow_null=True, help_text="From a model that gives one score for the target."
+        source="value",
+        allow_null=True,
+        help_text="The score, if the model gives a single score for the target.",
     )
     uncertain = serializers.BooleanField()
     doubt = serializers.CharField(allow_blank=True, help_text="Why the result is uncertain.")
@@ -85,10 +88,12 @@ class PredictionSerializer(serializers.Serializer):
 class CaseSerializer(serializers.ModelSerializer):
     id = serializers.UUIDField(source="uuid")
     blinded = serializers.SerializerMethodField(
-        help_text="The result and PCR are withheld until you read the case."
+        help_text="Whether the model's result and the PCR result are hidden until you read the case."
     )
     prediction = PredictionSerializer(
-        source="counted_result", allow_null=True, help_text="In a list with `version`, that version's."
+        source="counted_result",
+        allow_null=True,
+        help_text="The model's result. In a list that is filtered by `version`, it is that version's result.",
     )
     confirmed_label = OptionalChoice(Label.choices)
     confirmed_by = OptionalChoice(ConfirmedBy.choices)
@@ -96,14 +101,16 @@ class CaseSerializer(serializers.ModelSerializer):
     findings = serializers.SerializerMethodField(
         help_text="The confirmed findings, by code. One that is not listed is unknown. Empty while blinded."
     )
-    state = serializers.CharField(help_text="Send it with a read, to have a stale one refused.")
-    blind_label = OptionalChoice(Label.choices, help_text="What blind reads alone give.")
+    state = serializers.CharField(
+        help_text="Send this value with a read, which is then refused if the case has changed since."
+    )
+    blind_label = OptionalChoice(Label.choices, help_text="The label that is confirmed by blind reads alone.")
     patient = serializers.SerializerMethodField(help_text="The patient's pseudonym, as in exports.")
     patient_id = serializers.CharField(allow_blank=True)
     accession = serializers.CharField(allow_blank=True)
     site = serializers.CharField(allow_blank=True)
     in_conflict = serializers.BooleanField(
-        source="conflicts_with_id", help_text="The same image is here under another patient id."
+        source="conflicts_with_id", help_text="Whether the same image also exists under another patient id."
     )
 
     patient_unclear = serializers.BooleanField(
@@ -111,7 +118,8 @@ class CaseSerializer(serializers.ModelSerializer):
     )
     withheld = serializers.BooleanField(
         source="is_withheld",
-        help_text="The image is filed under a patient whom you did not name, so nothing about it is given.",
+        help_text="Whether the details are withheld because the image is filed under a patient whom you "
+        "did not name in your upload.",
     )
 
     class Meta:
@@ -150,7 +158,7 @@ class CaseSerializer(serializers.ModelSerializer):
 
 class SingleCaseSerializer(CaseSerializer):
     kept = serializers.SerializerMethodField(
-        help_text="If you sent a film that was here already: which of your facts it did not take."
+        help_text="If you uploaded a duplicate image, a notice of which of your details were not applied."
     )
 
     class Meta(CaseSerializer.Meta):
@@ -170,7 +178,9 @@ class DisagreementSerializer(serializers.Serializer):
 
 
 class CaseUnderIdSerializer(CaseSerializer):
-    same_patient = serializers.SerializerMethodField(help_text="Erasing the patient erases it unasked.")
+    same_patient = serializers.SerializerMethodField(
+        help_text="Whether the case is this patient's, and so is always erased with the patient."
+    )
 
     class Meta(CaseSerializer.Meta):
         fields = [*CaseSerializer.Meta.fields, "same_patient"]
@@ -199,7 +209,7 @@ class CorrectionSerializer(StudyWideSerializer):
 class ResolutionSerializer(StudyWideSerializer):
     patient = serializers.ChoiceField(["this", "other"], help_text="Which case has the right patient.")
     patient_id = serializers.CharField(
-        default=None, help_text="That patient's id. If it has changed since: 409."
+        default=None, help_text="That patient's id as you saw it. The status is 409 if it has changed since."
     )
 
 
@@ -211,21 +221,23 @@ class SplitSerializer(serializers.Serializer):
     cases = serializers.ListField(
         child=serializers.UUIDField(),
         max_length=1000,
-        help_text="Another patient's cases. Their studies move too.",
+        help_text="The cases that belong to another patient. The rest of their studies move with them.",
     )
 
 
 class AlsoSerializer(serializers.Serializer):
     also = serializers.ListField(
-        child=serializers.UUIDField(), default=list, help_text="More of the cases under this id to erase."
+        child=serializers.UUIDField(),
+        default=list,
+        help_text="The ids of other cases to erase, from the list of cases that may be this patient's.",
     )
 
 
 class NewCaseSerializer(serializers.Serializer):
-    image = serializers.FileField(help_text="One film, in any supported format.")
-    patient_id = typed_fact("Takes the place of the file's own.")
-    accession = typed_fact("Takes the place of the file's own.")
-    site = typed_fact("Takes the place of the file's institution.")
+    image = serializers.FileField(help_text="One X-ray, in any supported format.")
+    patient_id = typed_fact("Overrides the patient id in the file.")
+    accession = typed_fact("Overrides the accession number in the file.")
+    site = typed_fact("Overrides the institution name in the file.")
     blind = serializers.BooleanField(
         default=False, help_text="For reviewers: withhold the result until you read it."
     )
@@ -241,7 +253,10 @@ class NewCaseSerializer(serializers.Serializer):
 class ReadSerializer(serializers.ModelSerializer):
     label = serializers.ChoiceField(Label.choices)  # type: ignore[assignment]
     note = serializers.CharField(
-        max_length=NOTE_LENGTH, allow_blank=True, default="", help_text="Needed to adjudicate."
+        max_length=NOTE_LENGTH,
+        allow_blank=True,
+        default="",
+        help_text="A note, which is required for an adjudication.",
     )
     findings = FindingsField()
     reviewer = serializers.CharField(source="reviewer.username", read_only=True, allow_null=True)
@@ -249,10 +264,11 @@ class ReadSerializer(serializers.ModelSerializer):
         write_only=True,
         allow_blank=True,
         default="",
-        help_text="The case's `state` as you saw it. If it has changed since: 409.",
+        help_text="The case's `state` as you saw it. The status is 409 if it has changed since.",
     )
     from_disagreements = serializers.BooleanField(
-        default=False, help_text="Set it if you chose the case because a model and its report differ."
+        default=False,
+        help_text="Set it if you chose the case because the model and the radiology report differ.",
     )
     kind = serializers.ChoiceField(READ_KINDS, read_only=True)
 
@@ -286,7 +302,10 @@ class CountSerializer(serializers.Serializer):
 
 class WaitSerializer(serializers.Serializer):
     wait = serializers.FloatField(
-        min_value=0, max_value=LONGEST_WAIT, default=0, help_text="Seconds to wait for the outcome, at most."
+        min_value=0,
+        max_value=LONGEST_WAIT,
+        default=0,
+        help_text="The longest time to wait for the result, in seconds.",
     )
 
 

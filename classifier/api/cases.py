@@ -49,15 +49,16 @@ class CaseViewSet(CaseFiles):
 
     @extend_schema(responses=shapes.CaseSerializer(many=True))
     def list(self, request: Request) -> Response:
-        """The cases that you may see, newest first."""
+        """List the cases that you may see, newest first."""
         return self.present_page(self.get_queryset())
 
     @extend_schema(request=shapes.SearchSerializer, responses=shapes.CaseSerializer(many=True), filters=True)
     @action(["POST"], detail=False)
     def search(self, request: Request) -> Response:
-        """Searches the list. It is a POST so that a patient's id stays out of URLs and logs.
+        """Search the cases by patient id, accession number or file name.
 
-        The reply also has `blinding`, which says what blinding has kept out of the results.
+        This is a POST so that patient ids stay out of URLs and logs. The response also has a `blinding`
+        field, which says what was left out of the results because you read blind.
         """
         text = valid(shapes.SearchSerializer, request.data)["text"]
         response = self.present_page(searches.search(self.get_queryset(), user_of(request), text))
@@ -70,10 +71,10 @@ class CaseViewSet(CaseFiles):
         responses={202: shapes.SingleCaseSerializer, 200: shapes.SingleCaseSerializer},
     )
     def create(self, request: Request) -> Response:
-        """Upload one image. Sending the same file again gives 200 and the same case.
+        """Upload one image. Sending the same file again returns status 200 and the same case.
 
-        A vendor's structured report from a reviewer makes no case. The reply then has a null `id`, a
-        `reason`, and the `batch` that lists the file.
+        If a reviewer uploads a vendor's structured report, no case is created. The response then has a null
+        `id`, a `reason`, and the `batch` that lists the file.
         """
         given, seconds = valid(shapes.NewCaseSerializer, request.data), self.seconds_to_wait()
         image = given.pop("image")
@@ -86,7 +87,10 @@ class CaseViewSet(CaseFiles):
         assert upload.case
         may_be_hidden = user_of(request).is_reviewer and not (is_new and upload.outcome == Upload.Outcome.NEW)
         if may_be_hidden and not self.get_queryset().with_id(upload.case.uuid).exists():
-            raise Refusal("This X-ray is here already, in a validation that you are reading blind.")
+            raise Refusal(
+                "This X-ray is here already, in a validation that you are reading blind. "
+                "You can open its case when you finish."
+            )
         queue.await_outcome(upload.case.uuid, seconds)
         return self.present(upload.case, 202 if is_new else 200)
 
@@ -95,7 +99,10 @@ class CaseViewSet(CaseFiles):
 
     @extend_schema(parameters=[shapes.WaitSerializer])
     def retrieve(self, request: Request, id: str) -> Response:
-        """One case. Poll it while it is `queued` or `running`. A copy's id gives the case that it joined."""
+        """Return one case. Poll this endpoint while the status is `queued` or `running`.
+
+        The id of a duplicate returns the case that the duplicate was merged into.
+        """
         if (seconds := self.seconds_to_wait()) and not self.withheld(self.asked_for):
             queue.await_outcome(self.case().uuid, seconds)
         if withheld := self.withheld(self.asked_for):
@@ -106,13 +113,13 @@ class CaseViewSet(CaseFiles):
 
     @extend_schema(request=shapes.CorrectionSerializer)
     def partial_update(self, request: Request, id: str) -> Response:
-        """Corrects the patient id, accession number or site of the case and the rest of its study."""
+        """Correct the patient id, accession number or site of the case and the rest of its study."""
         case, facts = self.case(), valid(shapes.CorrectionSerializer, request.data)
         whole_study = not facts.pop("only_this_image")
         return self.present(corrections.correct(user_of(request), case, facts, whole_study))
 
     def destroy(self, request: Request, id: str) -> Response:
-        """Admins: erases the case and all its files, for good."""
+        """Erase the case and all its files permanently. Only admins can do this."""
         erasure.erase(
             user_of(request), Case.objects.filter(pk=self.case(IsAdmin, even_if_read_blind=True).pk)
         )
@@ -121,7 +128,10 @@ class CaseViewSet(CaseFiles):
     @extend_schema(responses=shapes.CaseUnderIdSerializer(many=True))
     @action(["GET"], detail=True, pagination_class=None, filter_backends=[])
     def patient(self, request: Request, id: str) -> Response:
-        """Admins: this patient's cases, and any others under the same id or named after the patient."""
+        """List the cases that may belong to this case's patient. Only admins can do this.
+
+        The list also has other cases with the same patient id, or whose file names mention the patient.
+        """
         found = erasure.candidates(self.case(IsAdmin, even_if_read_blind=True))
         listed = blinding.viewable_cases(user_of(request)).with_results().filter(pk__in=found.listed)
         context = {
@@ -134,7 +144,10 @@ class CaseViewSet(CaseFiles):
     @extend_schema(parameters=[shapes.AlsoSerializer], responses={204: None})
     @patient.mapping.delete
     def erase_patient(self, request: Request, id: str) -> Response:
-        """Admins: erases every case of this case's patient, and their files that made no case, for good."""
+        """Erase all of this patient's cases permanently. Only admins can do this.
+
+        The records of the patient's files that did not become cases are erased too.
+        """
         found = erasure.candidates(self.case(IsAdmin, even_if_read_blind=True))
         also = found.listed.with_id(*valid(shapes.AlsoSerializer, request.query_params)["also"])
         erasure.erase(user_of(request), found.theirs | also)
@@ -143,14 +156,20 @@ class CaseViewSet(CaseFiles):
     @extend_schema(responses={204: None})
     @action(["DELETE"], detail=True)
     def overruled(self, request: Request, id: str) -> Response:
-        """Admins: erases the patients who have no case, but under whom this image once arrived by mistake."""
+        """Erase the details of patients under whom this image was once sent by mistake.
+
+        This applies only to patients who have no case of their own. Only admins can do this.
+        """
         erasure.erase_overruled(user_of(request), self.case(IsAdmin, even_if_read_blind=True))
         return Response(status=204)
 
     @extend_schema(request=shapes.ResolutionSerializer)
     @action(["POST"], detail=True)
     def resolve(self, request: Request, id: str) -> Response:
-        """Reviewers: says whose image it is, when it is here under two patient ids. One case remains."""
+        """Choose the correct patient for an image that was received under two patient ids.
+
+        The two cases are merged into one. Only reviewers and admins can do this.
+        """
         case = self.case(IsReviewer)
         given = valid(shapes.ResolutionSerializer, request.data)
         is_this, whole_study = given["patient"] == "this", not given["only_this_image"]
@@ -161,7 +180,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=shapes.MergeSerializer)
     @action(["POST"], detail=True)
     def merge(self, request: Request, id: str) -> Response:
-        """Admins: makes another case's patient and this one's the same patient."""
+        """Merge this case's patient with the patient of another case. Only admins can do this."""
         case = self.case(IsAdmin)
         other = get_object_or_404(Case.objects.with_id(valid(shapes.MergeSerializer, request.data)["case"]))
         corrections.merge_patients(user_of(request), case, other)
@@ -170,7 +189,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=shapes.SplitSerializer)
     @action(["POST"], detail=True)
     def split(self, request: Request, id: str) -> Response:
-        """Admins: makes some of this patient's cases another patient's."""
+        """Move some of this patient's cases to a separate patient. Only admins can do this."""
         case = self.case(IsAdmin)
         leaving = Case.objects.with_id(*valid(shapes.SplitSerializer, request.data)["cases"])
         corrections.split(user_of(request), case, leaving)
@@ -179,7 +198,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=shapes.ReadSerializer, responses={201: shapes.ReadSerializer})
     @action(["POST"], detail=True, pagination_class=None, filter_backends=[])
     def reads(self, request: Request, id: str) -> Response:
-        """Reviewers: gives your answer, or corrects it."""
+        """Record or correct your label for the case. Only reviewers and admins can do this."""
         case = self.case(IsReviewer)
         read = reads.record_read(user_of(request), case, **valid(shapes.ReadSerializer, request.data))
         return Response(shapes.ReadSerializer(read).data, 201)
@@ -187,7 +206,10 @@ class CaseViewSet(CaseFiles):
     @extend_schema(responses=shapes.ReadSerializer(many=True))
     @reads.mapping.get
     def history(self, request: Request, id: str) -> Response:
-        """Reviewers: the case's reads. Empty while the case is blinded, unless it awaits adjudication."""
+        """List the case's reads. Only reviewers and admins can do this.
+
+        The list is empty while the result is hidden from you, unless the case is waiting for adjudication.
+        """
         case = self.case(IsReviewer)
         blinding.disclose(user_of(request), [case])
         return Response(shapes.ReadSerializer(references.history(case), many=True).data)
@@ -219,7 +241,10 @@ class CaseViewSet(CaseFiles):
     @extend_schema(responses=OtherResultSerializer(many=True))
     @action(["GET"], detail=True, url_path="other-results", pagination_class=None, filter_backends=[])
     def other_results(self, request: Request, id: str) -> Response:
-        """List the results of shadow models, vendors and imports. It is a 403 while the case is blinded."""
+        """List the case's results from shadow models, vendors and imports.
+
+        The status is 403 while the case's result is hidden from you because you read blind.
+        """
         user = user_of(request)
         (case,) = blinding.disclose(user, [self.case(IsReviewer)])
         if not case.disclosed:
@@ -248,7 +273,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=None)
     @action(["POST"], detail=True)
     def reveal(self, request: Request, id: str) -> Response:
-        """Shows the result before you read the case. This is recorded, and your read will not be blind."""
+        """Show the result before you have read the case. Your later read is recorded as not blind."""
         case = self.case()
         blinding.reveal(user_of(request), Case.objects.filter(pk=case.pk))
         return self.present(case)
@@ -258,7 +283,7 @@ class CaseViewSet(CaseFiles):
     )
     @action(["POST"], detail=False, url_path="reveal")
     def reveal_all(self, request: Request) -> Response:
-        """Does the same for every case that the filters select."""
+        """Show the results of all cases that match the filters. Your later reads of them are not blind."""
         return Response(
             {"count": blinding.reveal(user_of(request), self.filter_queryset(self.get_queryset()))}
         )
@@ -266,7 +291,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=None, responses={202: shapes.SingleCaseSerializer})
     @action(["POST"], detail=True)
     def release(self, request: Request, id: str) -> Response:
-        """Reviewers: has a held film scored after all."""
+        """Release a held image so that the model scores it. Only reviewers and admins can do this."""
         case = self.case(IsReviewer)
         queue.release(user_of(request), case)
         return self.present(case, 202)
@@ -274,7 +299,7 @@ class CaseViewSet(CaseFiles):
     @extend_schema(request=None, responses={202: shapes.SingleCaseSerializer})
     @action(["POST"], detail=True)
     def retry(self, request: Request, id: str) -> Response:
-        """Queues a failed case again."""
+        """Queue a failed case to be scored again."""
         case = self.case()
         queue.retry(user_of(request), case)
         return self.present(case, 202)

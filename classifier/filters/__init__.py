@@ -1,4 +1,7 @@
-"""The one set of filters, read from a URL by pages, the API and exports. None identifies a patient."""
+"""Filters that pages, the API and exports all read from the query string.
+
+No filter takes a patient identifier, so that identifiers stay out of URLs.
+"""
 
 from classifier.filters.cases import CaseFilter, looks_at_results
 from classifier.filters.cohorts import CohortFilter, selection_of

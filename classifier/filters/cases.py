@@ -34,7 +34,10 @@ ORDERINGS = {
 
 
 class CaseFilter(CohortFilter):
-    """A filter on a result or a reference matches only the cases that are open to the user."""
+    """Filters and sorts the case list.
+
+    Filters on a result or a reference match only the cases whose results the user may see.
+    """
 
     status = AnyChoice(choices=Status.choices, method="with_status", label="Status", empty_label="Any")
     label = AnyChoice(
@@ -48,9 +51,13 @@ class CaseFilter(CohortFilter):
         empty_label="Any",
     )
     standing = AnyChoice(choices=Standing.choices, method="shapes_cohort")
-    row = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A row of the matrix.")
-    column = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A column of the matrix.")
-    errors_only = FlagFilter(method="shapes_cohort", help_text="The matrix without its diagonal.")
+    row = AnyChoice(choices=MATRIX_LABELS, method="shapes_cohort", help_text="A row of the confusion matrix.")
+    column = AnyChoice(
+        choices=MATRIX_LABELS, method="shapes_cohort", help_text="A column of the confusion matrix."
+    )
+    errors_only = FlagFilter(
+        method="shapes_cohort", help_text="Only the cases on which the model and the reference differ."
+    )
     disagreements = FlagFilter(
         method="in_disagreement",
         help_text="The cases on which the model and the radiology report differ about the target, "
@@ -84,10 +91,14 @@ class CaseFilter(CohortFilter):
         return cases.filter(Q((f"{field}__in", ["" if label == "none" else label for label in labels])))
 
     def in_disagreement(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
-        """Match cases that are closed to a blind reader too, since a disagreement reveals no answer."""
+        """Keep the cases on which the model disagrees with the radiology report or with a clinician.
+
+        Cases whose results are hidden from a blind reader are included, because knowing that there is a
+        disagreement does not reveal either answer.
+        """
         own = Case.objects.filter(pk=OuterRef("pk"))
         errors = Cohort(own, self.chosen["version"], self.chosen["target"], Source.REPORT).errors
-        # PostgreSQL would turn EXISTS into a join that reads every case, even for the first few rows.
+        # Avoid EXISTS, which PostgreSQL would turn into a join that reads every case, even for one page.
         is_error = IsNull(Subquery(errors.values("pk")[:1]), False)
         matches = Q(is_error)
         if self.chosen["target"] in POSITIVE_CLASSES and not self.chosen["version"]:
@@ -138,14 +149,14 @@ class CaseFilter(CohortFilter):
         return cases.order_by(*self.ordering)
 
     def _rank(self, cohort: Cohort) -> Choice:
-        """Return what an order by result sorts on. Results that the user may not see come last."""
+        """Return the expression used to sort by result. Results that the user may not see come last."""
         results = cohort.results
         rank = Coalesce(results.urgency, UNRANKED) if self.chosen["order"] == "triage" else results.confidence
         return Choice(When(cohort.is_shown, then=rank), default=UNRANKED, output_field=FloatField())
 
     @cached_property
     def leading(self) -> Q | None:
-        """Match some cases that are known to start the list, if that makes it quicker to sort."""
+        """Return a condition for the top-ranked cases, or None if it would not speed up sorting."""
         if not self.is_valid() or self.chosen["order"] not in BY_RESULT:
             return None
         cohort = self.cohort_of(Case.objects.none())
@@ -153,7 +164,10 @@ class CaseFilter(CohortFilter):
 
     @cached_property
     def ranked(self) -> Q | None:
-        """Match every case that can have a rank, if this is the triage list of a reviewer who reads blind."""
+        """Return a condition that includes every case that a blind reviewer's triage list can rank.
+
+        Return None for any other list, or if there are too many such cases.
+        """
         if not (self.request and self.is_valid() and self.chosen["order"] == "triage"):
             return None
         cohort = self.cohort_of(Case.objects.none())
@@ -168,13 +182,16 @@ class CaseFilter(CohortFilter):
         return LeadersFirst(cases, self.leading, lambda: self.ranked)
 
     def disclosing(self, user: User) -> AbstractContextManager[None]:
-        """Record what the list gives away beyond its own rows, by how it is filtered or sorted."""
+        """Return a context manager that records any exposure caused by the list's filters or order.
+
+        Filtering or sorting by result reveals something about confirmed cases that are not on the page.
+        """
         cohort = self.cohort_of(Case.objects.none()) if self.is_valid() else Cohort(Case.objects.none())
         wanted = looks_at_results(self.data) or cohort.shows_findings
         return blinding.disclosing_confirmed(user, *[cohort.target] * wanted)
 
     def rank_of(self, case: Case) -> float:
-        """Return where an order by result puts this case, which need not pass the filters."""
+        """Return the value by which this case is sorted by result, even if the filters exclude the case."""
         alone: Any = Case.objects.filter(pk=case.pk)
         cohort = self.cohort_of(alone.annotate(is_open=Value(bool(case.is_open))))
         return cohort.cases.values_list(self._rank(cohort), flat=True).first() or 0.0

@@ -1,4 +1,4 @@
-"""The filters that choose what the metrics are of."""
+"""Filters that select the cases, model version and reference from which metrics are calculated."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -60,11 +60,11 @@ class CohortForm(StrictForm):
             given.get("reference") == "report" or given.get("report_written") or given.get("disagreements")
         )
         if uses_reports and not self.is_for_reviewer:
-            self.add_error("reference", "Radiology reports are for reviewers and admins.")
+            self.add_error("reference", "Only reviewers and admins can filter by radiology report.")
         version, target = given.get("version"), given.get("target") or CLASSES
         if given.get("reference") == "pcr":
             if target not in (CLASSES, COVID19):
-                self.add_error("target", "PCR is a reference for COVID-19 alone.")
+                self.add_error("target", "PCR can be the reference only when the target is COVID-19.")
             given["blind"], target = False, COVID19
         if given.get("reference") == "report":
             given["blind"] = False
@@ -135,11 +135,17 @@ class CohortFilter(filters.FilterSet):
         self.form.is_for_reviewer = not self.request or self.request.user.is_reviewer
 
     def shapes_cohort(self, cases: CaseQuerySet, *_: Any) -> CaseQuerySet:
-        """Such a filter changes what is counted and how: see `cohort`."""
+        """Return the cases unchanged, for filters that affect how cases are counted.
+
+        These filters are applied later, in `cohort_of` or `filter_queryset`.
+        """
         return cases
 
     def of_version(self, cases: CaseQuerySet, _: str, version: ModelVersion) -> CaseQuerySet:
-        """A reviewer gets this version's results. A clinician sees only the result that each case shows."""
+        """Keep the cases whose displayed result came from this version, if the user is a clinician.
+
+        A reviewer keeps every case here, because `cohort_of` gives them the chosen version's results.
+        """
         return cases if self.form.is_for_reviewer else cases.filter(result__version=version)
 
     def since(self, cases: CaseQuerySet, _: str, days: list[date]) -> CaseQuerySet:
@@ -185,7 +191,11 @@ class CohortFilter(filters.FilterSet):
 
     @cached_property
     def pooled(self) -> Cohort:
-        """Return the cohort for figures that name no case, which can count reports that are not open."""
+        """Return the cohort to use for aggregate metrics, which identify no individual case.
+
+        When the reference is the radiology report, it also includes cases whose results are hidden from a
+        blind reader, provided that there are enough of them for no single result to be inferred.
+        """
         cohort = self.cohort
         whole = replace(cohort, open_only=False)
         return whole if cohort.by_report and blinding.can_pool(whole.counted) else cohort
@@ -210,7 +220,11 @@ def _in_words(value: Any, names: dict[Any, Any]) -> str:
 
 
 def selection_of(query: str) -> Selection:
-    """A validation's filters, over all of the site's cases. They look at no result or label."""
+    """Return the cases that a validation's filter query selects, from all of the site's cases.
+
+    Raise `ValidationError` if a filter is invalid or not in `PLAN_FILTERS`. None of the permitted filters
+    depends on a model's result or on a label.
+    """
     asked = QueryDict(query)
     if unknown := asked.keys() - set(PLAN_FILTERS):
         raise forms.ValidationError({"filters": f"A cohort cannot be chosen by {min(unknown)[:40]}."})

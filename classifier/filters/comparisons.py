@@ -1,4 +1,4 @@
-"""The filters of a comparison: the dashboard's, with several versions and a sensitivity to match."""
+"""Filters for comparing models: the dashboard's filters, several versions and a target sensitivity."""
 
 from typing import Any
 
@@ -31,7 +31,7 @@ class VersionsFilter(filters.Filter):
 
 
 class Sensitivity(forms.FloatField):
-    """A share or a percentage. Their ranges do not overlap, so neither is mistaken for the other."""
+    """A sensitivity, given as a fraction (0.9) or a percentage (90). Values below 1 are fractions."""
 
     def clean(self, value: Any) -> float:
         given = super().clean(value)
@@ -76,11 +76,12 @@ class ComparisonFilter(CohortFilter):
         to_field_name="name",
         method="shapes_cohort",
         label="Models",
-        help_text="A version's name. Give two to four, by repeating the parameter.",
+        help_text="The name of a model version. Repeat the parameter to give two to four versions.",
     )
     target = TargetFilter(method="shapes_cohort", label="Finding", empty_label=None)
     sensitivity = SensitivityFilter(
-        method="shapes_cohort", label="The sensitivity to match, as 0.9 or as 90. That is also the default."
+        method="shapes_cohort",
+        label="The sensitivity at which to compare the models, such as 0.9 or 90. The default is 90%.",
     )
 
     class Meta(CohortFilter.Meta):

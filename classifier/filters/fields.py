@@ -1,4 +1,4 @@
-"""How a filter's values are read: none is ever dropped in silence."""
+"""Form fields for filters. An unknown or invalid parameter is reported as an error, never ignored."""
 
 from collections.abc import Collection
 from typing import Any
@@ -13,7 +13,7 @@ from drf_spectacular.utils import extend_schema_field
 
 class StrictForm(forms.Form):
     also: Collection[str] = ()
-    """The parameters that are no filters, and may stand beside them."""
+    """The names of other query parameters to accept, such as `page`."""
 
     def clean(self) -> None:
         for name in self.data:
@@ -29,7 +29,7 @@ class StrictForm(forms.Form):
 
 
 class Repeated(forms.Widget):
-    """A control for each of a filter's values."""
+    """A widget that renders one input for each value of a repeated filter."""
 
     def __init__(self, single: forms.Widget) -> None:
         super().__init__()
@@ -45,7 +45,7 @@ class Repeated(forms.Widget):
 
 
 class Several(forms.Field):
-    """A filter that is repeated means either value."""
+    """A field for a filter that may be repeated in the URL, to match any of the given values."""
 
     def __init__(self, **options: Any) -> None:
         super().__init__(**options)
@@ -78,7 +78,7 @@ class FlagInput(forms.CheckboxInput):
 
 
 class Flag(forms.BooleanField):
-    """A checkbox that understands `0`, which Django's takes for yes, and refuses other words."""
+    """A boolean field that rejects unknown words and reads `0` as false. Django's reads `0` as true."""
 
     widget = FlagInput
 
@@ -104,4 +104,4 @@ class VersionFilter(filters.ModelChoiceFilter):
 
 @extend_schema_field(OpenApiTypes.STR)
 class TargetFilter(filters.ChoiceFilter):
-    """Its choices are a site's own findings, so the API's schema cannot list them."""
+    """A filter for the target finding. Each site defines its findings, so the API schema lists none."""

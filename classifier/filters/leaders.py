@@ -1,10 +1,11 @@
-"""Finds the start of a list that is sorted by result, without sorting all of a large site's cases.
+"""Speeds up the first pages of a case list that is sorted by result, by not sorting every case.
 
-Cases above a cut-off come before all others, and an index finds them. A page that lies among these leaders is
-read from them alone. Any other page is read from the whole list, so the shortcut never changes the order.
+The "leaders" are the cases whose rank is above a cut-off. They come before all other cases, and an index
+finds them quickly. A page that contains only leaders is read from the leaders alone. Any other page is read
+from the whole list, so the shortcut never changes the order.
 
-A blind reviewer may see few results, so most of their triage list has no rank. That list is read in two
-parts: the cases that have a rank, and then the others in their order of arrival.
+A reviewer who reads blind may see few results, so most cases in their triage list have no rank. That list is
+read in two parts: the cases that have a rank, and then the others in order of arrival.
 """
 
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from classifier.models import AnnotatedCases, Case, ModelVersion, Prediction
 
 # How many of each version's most extreme results are above the cut-off.
 REACH = 5000
-# The three probabilities add up to 1 within this.
+# The most by which the sum of the three class probabilities can differ from 1.
 ROUNDING = 1e-5
 # The rank of a case that has no result, or one that the user may not see.
 UNRANKED = -1.0
@@ -25,9 +26,10 @@ MOST_RANKED = 10_000
 
 
 def leading(order: str, version: ModelVersion | None) -> Q | None:
-    """Match the cases whose `rank` is above the cut-off, or return None if there is no shortcut.
+    """Return a condition for the cases whose `rank` is above the cut-off, or None if there is no shortcut.
 
-    The ranks are `Results.urgency` and `Results.confidence`, either of `version` or of what each case shows.
+    The rank is `Results.urgency` or `Results.confidence`. It comes from the results of `version`, or from
+    each case's displayed result if `version` is None.
     """
     if version and not version.kind.can_be_active:
         return None
@@ -46,7 +48,7 @@ def leading(order: str, version: ModelVersion | None) -> Q | None:
 
 
 def _at_reach(versions: list[int], order: str) -> list[float]:
-    """Return the probability of normal at `REACH` in this order, for each version with that many results."""
+    """Return each version's `p_normal` at position `REACH` in this order, if it has that many results."""
     in_order = Prediction.objects.order_by(order).values_list("p_normal", flat=True)
     return [value for version in versions for value in in_order.filter(version=version)[REACH : REACH + 1]]
 
@@ -58,7 +60,7 @@ class LeadersFirst:
     cases: AnnotatedCases
     leading: Q | None
     find_ranked: Callable[[], Q | None]
-    """Matches at least every case that has a rank, or gives None unless those are known to be few."""
+    """Returns a condition that includes every ranked case, or None unless there are known to be few."""
 
     def count(self) -> int:
         return self.cases.count()
@@ -76,6 +78,7 @@ class LeadersFirst:
         if len(found := list(first_part[rows])) == size:
             return found
         ahead = rows.start + len(found) if found else first_part[: rows.start].count()
-        # It is the first part's complement, so that a case that has just become open is still listed.
+        # Take everything outside the first part, so that a case is still listed if its result became visible
+        # to the user a moment ago.
         second_part = self.cases.filter(~ranked | Q(rank=UNRANKED)).order_by("pk")
         return [*found, *second_part[max(0, rows.start - ahead) : rows.stop - ahead]]

@@ -59,7 +59,7 @@ def references(apps: Any, _: Any) -> None:
 
 
 def exposures(apps: Any, _: Any) -> None:
-    """A case that is no longer confirmed was disclosed to those who saw metrics while it was."""
+    """Record exposures for users who saw metrics while a case, since reopened, was confirmed."""
     Case, Exposure, User = (apps.get_model("classifier", name) for name in ("Case", "Exposure", "User"))
     reopened = Case.objects.filter(confirmed_label="").exclude(confirmed_since=None)
     for case in reopened.annotate(until=Max("reads__superseded_at")).exclude(until=None):

@@ -45,7 +45,7 @@ class Action(models.TextChoices):
 
 
 class AppendOnly(models.QuerySet["AuditEvent"]):
-    """The database refuses these too: see the migration that adds its triggers."""
+    """A queryset that refuses updates and deletions. Database triggers refuse them too."""
 
     def update(self, **_: Any) -> NoReturn:
         raise TypeError("The audit trail is append-only.")
@@ -55,7 +55,10 @@ class AppendOnly(models.QuerySet["AuditEvent"]):
 
 
 class AuditEvent(WrittenOnce):
-    """Holds no patient detail and no label, so it outlives an erased case and unblinds nobody."""
+    """One entry in the audit trail.
+
+    It holds no patient details or labels, so it can be kept after a case is erased and cannot unblind anyone.
+    """
 
     at = models.DateTimeField(default=timezone.now)
     user = models.ForeignKey(User, models.PROTECT, null=True, related_name="+")
@@ -77,10 +80,13 @@ class AuditEvent(WrittenOnce):
 
 
 class AuditedCases(WrittenOnce):
-    """Some of the cases of an event that has many, such as an export. A row each would bury the trail."""
+    """A group of case ids for an audit event that covers many cases, such as an export.
+
+    Recording one event per case would make the audit trail too long to read.
+    """
 
     event = models.ForeignKey(AuditEvent, models.PROTECT, related_name="cases")
-    # Each id in hexadecimal, after a space.
+    # The case ids in hexadecimal, each preceded by a space.
     ids = models.TextField()
 
     def __str__(self) -> str:

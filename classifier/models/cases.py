@@ -56,7 +56,7 @@ class Priority(models.IntegerChoices):
 
 class CaseQuerySet(models.QuerySet["Case"]):
     def accessible_to(self, user: User) -> Self:
-        """Return the cases that this user's role gives them. `services/blinding.py` narrows these further."""
+        """Return the cases that the user's role permits. `services/blinding.py` narrows these further."""
         if user.is_reviewer:
             return self.all()
         sent = Upload.objects.known_to(user)
@@ -74,7 +74,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self.filter(Exists(sent), ~Exists(sent.filter(shows_case=True)), pk__in=withheld_from_anyone)
 
     def with_id(self, *uuids: UUID | str) -> Self:
-        """By a case's own id, or that of a copy that was joined to it."""
+        """Filter by case id. The id of a merged duplicate matches the case that it was merged into."""
         return self._with_original(uuid__in=uuids)
 
     def with_short_id(self, start: str) -> Self:
@@ -84,7 +84,7 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self._with_original(sha256__in=sha256)
 
     def _with_original(self, **where: object) -> Self:
-        # One statement, or a case that is being joined would be found in neither table.
+        # Search both tables in one statement, or a case that is being merged could be missed in both.
         own, joined = Case.objects.filter(**where).values("pk"), Copy.objects.filter(**where).values("case")
         return self.filter(pk__in=own.union(joined))
 
@@ -105,12 +105,12 @@ class CaseQuerySet(models.QuerySet["Case"]):
         return self.filter(UNCONFIRMED)
 
     def held_out(self, wanted: bool = True) -> Self:
-        """The patients whom local training never sees, or with False the others."""
+        """Return the cases of patients who are held out from local training, or the rest if not `wanted`."""
         cases = self.alias(lot=models.F("patient_key") % HELD_OUT_ONE_IN)
         return cases.filter(lot=0) if wanted else cases.exclude(lot=0)
 
 
-# With annotations, which the type checker cannot follow from one function to the next.
+# A queryset of cases with annotations, which the type checker cannot follow between functions.
 AnnotatedCases = models.QuerySet[Any]
 
 
@@ -119,7 +119,7 @@ def random_shuffle() -> int:
 
 
 class Case(Original, Job, ImageFacts):
-    """One image, however often it was sent. Scoring it is a job."""
+    """One X-ray image, however many times it was uploaded. The row is also the job that scores it."""
 
     is_sample = models.BooleanField(default=False)
     credit = models.TextField(blank=True)
@@ -128,7 +128,7 @@ class Case(Original, Job, ImageFacts):
     priority = models.SmallIntegerField(choices=Priority, default=Priority.SINGLE)
     released = models.BooleanField(default=False)
     result = models.OneToOneField("Prediction", models.SET_NULL, null=True, related_name="shown_on")
-    # The same pixels under another patient id, until a reviewer says whose they are.
+    # Another case that has the same image under a different patient, until a reviewer resolves the conflict.
     conflicts_with = models.ForeignKey("self", models.SET_NULL, null=True, related_name="conflicts")
 
     # The patient, the study and their details are derived: see services/cases/identity.py.
@@ -138,22 +138,23 @@ class Case(Original, Job, ImageFacts):
     patient_unclear = models.BooleanField(default=False)
     # False for a case from an earlier release, until a worker has read its files' headers again.
     identified = models.BooleanField(default=True)
-    # The original's header names an erased patient, so the sweep removes it once the picture is stored.
+    # The original file's header names an erased patient, so the periodic clean-up removes the file once the
+    # decoded image is stored.
     original_unwanted = models.BooleanField(default=False)
     patient_id = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     accession = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     site = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
     view = models.CharField(max_length=FACT_LENGTH, blank=True, db_index=True)
-    # What figures file the case under: the study date, or else the day of upload.
+    # The date used in filters and metrics: the study date, or the upload date if there is none.
     date = models.DateField(default=timezone.localdate)
 
     width = models.PositiveIntegerField(null=True)
     height = models.PositiveIntegerField(null=True)
     fingerprint = models.CharField(max_length=16, blank=True)
-    # What the small picture shows of the whole. Null if it is from release 0.1.0, which found no frame.
+    # The region of the full image that the small image shows. It is null for cases from release 0.1.0.
     frame = models.JSONField(null=True)
 
-    # These follow from the case's reads and references: see services/reading/references.py.
+    # These fields are derived from the case's reads and references by services/reading/references.py.
     confirmed_label = models.CharField(max_length=16, choices=Label, blank=True)
     confirmed_by = models.CharField(max_length=16, choices=ConfirmedBy, blank=True)
     confirmed_since = models.DateTimeField(null=True)
@@ -173,20 +174,21 @@ class Case(Original, Job, ImageFacts):
     objects = CaseQuerySet.as_manager()
 
     patient_key: int
-    # From `blinding.viewable_cases`.
+    # Whether the user may see the result. It is annotated by `blinding.viewable_cases`.
     is_open: Any
     # Pages and replies show a result only once `blinding.disclose` has set this.
     disclosed = False
     # True only for the stand-in that `as_withheld` makes.
     is_withheld = False
-    # From `objections.mark`.
+    # Whether a clinician disagrees with the result. It is set by `objections.mark`.
     is_objected_to = False
-    # From `Cohort.present`: what the filters count it with, where that is not its own result and label.
+    # Set by `Cohort.present` when the filters use a reference other than the case's confirmed label.
     counted_blind = counted_pcr = False
     counted_answer = report_label = ""
 
     class Meta:
-        # Partial, so that a planner without statistics never takes one for a scan of the scored cases.
+        # Most of these are partial indexes, so that a query planner without statistics never chooses one of
+        # them to scan the scored cases.
         indexes = [
             models.Index(fields=["priority", "id"], name="queued", condition=Q(status=Status.QUEUED)),
             models.Index(fields=["lease_until"], name="running", condition=Q(status=Status.RUNNING)),
@@ -240,12 +242,15 @@ class Case(Original, Job, ImageFacts):
 
     @property
     def state(self) -> str:
-        """How far its reading has come, in terms that a blind reader may know. An answer names this."""
+        """Return "disputed", "unconfirmed" or the confirmed label. A blind reader may see this value.
+
+        A read is submitted with the state that its reviewer saw, so that an out-of-date read can be refused.
+        """
         return "disputed" if self.disputed else self.confirmed_label or "unconfirmed"
 
     @property
     def confirmed_findings(self) -> list[CaseFinding]:
-        """Return its confirmed findings, without any that its confirmed label answers instead."""
+        """Return the confirmed findings, leaving out pneumonia and COVID-19 if the label is confirmed."""
         answered = POSITIVE_CLASSES if self.confirmed_label else ()
         confirmed = (each for each in self.findings.all() if each.confirmed_label)
         return sorted(
@@ -264,7 +269,7 @@ class Case(Original, Job, ImageFacts):
 
     @property
     def summary(self) -> str:
-        """What a reader may know of the film, blind or not."""
+        """Return the patient's age and sex and the view, which even a blind reader may see."""
         age = "" if self.age is None else f"{self.age} years"
         return " \N{MIDDLE DOT} ".join(filter(None, [age, self.sex, self.view]))
 

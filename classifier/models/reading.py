@@ -17,7 +17,7 @@ class ReadingSession(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="reading_sessions")
     started_at = models.DateTimeField(default=timezone.now)
     ended_at = models.DateTimeField(null=True)
-    # Whether the cases that are kept for it come from the Disagreements list.
+    # Whether the cases reserved for this session come from the Disagreements list.
     on_disagreements = models.BooleanField(default=False)
 
     class Meta:
@@ -30,7 +30,7 @@ class ReadingSession(models.Model):
 
 
 class Assignment(models.Model):
-    """Keeps a case for one reviewer for a while, so that two do not read what needs one."""
+    """A temporary reservation of a case for one reviewer, so that it gets no more reads than it needs."""
 
     session = models.ForeignKey(ReadingSession, models.CASCADE, related_name="assignments")
     case = models.ForeignKey("Case", models.CASCADE, related_name="assignments")
@@ -77,12 +77,12 @@ class BaseRead(models.Model):
 
 
 class Read(BaseRead):
-    """In routine reading."""
+    """A reviewer's answer in routine reading, as opposed to a validation."""
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="reads")
     reviewer = models.ForeignKey(User, models.PROTECT, related_name="reads", db_index=False)
     session = models.ForeignKey(ReadingSession, models.SET_NULL, null=True, related_name="reads")
-    # The case was chosen because a model and its radiology report differ, so it is no random sample.
+    # The case was chosen from the Disagreements list, so this read is not part of a random sample.
     from_disagreements = models.BooleanField(default=False, db_default=False)
 
     objects = ReadQuerySet.as_manager()
@@ -107,7 +107,7 @@ class Read(BaseRead):
 
 
 class Exposure(WrittenOnce):
-    """When a user first saw a case's result, or uploaded it and so was free to."""
+    """Records when a user first saw a case's result, or uploaded the case and so could have seen it."""
 
     case = models.ForeignKey("Case", models.CASCADE, related_name="exposures")
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
@@ -121,7 +121,10 @@ class Exposure(WrittenOnce):
 
 
 class FindingExposure(models.Model):
-    """When a user last saw metrics for one finding, which disclose every case on which it was confirmed."""
+    """Records when a user last saw the metrics for one finding.
+
+    The user is then treated as having seen every case on which that finding was confirmed at the time.
+    """
 
     user = models.ForeignKey(User, models.PROTECT, related_name="+", db_index=False)
     finding = models.ForeignKey("Finding", models.PROTECT, related_name="+", db_index=False)

@@ -1,8 +1,9 @@
-"""Decides which results a user may see, and records which they have seen. No other module does either.
+"""Decides which results a user may see, and records which they have seen, for the whole application.
 
 There are two kinds of blinding. While a reviewer's "Read blind" switch is on, a case is *closed* to them
-until it is confirmed or they have read it: they see its image, but not its result. While someone reads in a
-validation, its cases are *hidden* from them everywhere else, whatever their switch says.
+until it is confirmed or they have read it or seen its result. They see a closed case's image, but not its
+result. While someone reads in a validation, its cases are *hidden* from them everywhere else, whatever their
+switch says. A case that is neither closed nor hidden is *open*.
 """
 
 from collections.abc import Iterable, Iterator
@@ -65,7 +66,7 @@ CLOSED_RADIOLOGY_REPORT = "The report is hidden, like the model's result, becaus
 
 
 class Blinded(PermissionDenied):
-    """Blinding keeps something from the user. The message says why, and gives nothing away."""
+    """Raised when blinding hides something from the user. The message says why, and reveals no result."""
 
 
 @case_lock()
@@ -80,39 +81,45 @@ def closes_cases(user: User) -> bool:
 
 
 def blind_in(user: User) -> QuerySet[Participant]:
-    """Return the user's parts in the validations that they are reading."""
+    """Return the user's `Participant` records in the validations that they are still reading blind."""
     return user.participations.blind()
 
 
 def smallest_group(user: User) -> int:
-    """Return the fewest images whose pooled results the user may see, if they include unread ones."""
+    """Return the smallest group of images, including unread ones, whose combined results the user may see."""
     return SMALLEST_BLIND_GROUP if closes_cases(user) or blind_in(user).exists() else 1
 
 
 def can_pool(cases: AnnotatedCases) -> bool:
-    """Return whether figures may include these cases' closed results, because enough are pooled together.
+    """Return whether so many of these cases have hidden results that metrics would reveal none of them.
 
-    The cases must have `is_open`.
+    The queryset must be annotated with `is_open`.
     """
     return cases.filter(is_open=False).order_by().values("pk")[SMALLEST_BLIND_GROUP - 1 :].exists()
 
 
 def _hidden(user: User | None) -> QuerySet[Any] | None:
-    """Return the keys of the cases that are hidden from the user, or None to keep most queries simple."""
+    """Return the primary keys of the cases that validations hide from the user.
+
+    Return None if the user is not reading in any validation, so that callers can leave out the subquery.
+    """
     reading = list(blind_in(user).values_list("validation", flat=True)) if user else []
     return CohortCase.objects.filter(validation__in=reading).values("case") if reading else None
 
 
 def is_not_hidden(user: User | None, case: str = "pk") -> Q:
-    """Match the cases that no validation hides from the user. `case` is the path to a case's key."""
+    """Return a condition for the cases that no validation hides from the user.
+
+    `case` is the lookup path to the case's primary key.
+    """
     hidden = _hidden(user)
     return Q() if hidden is None else ~Q((f"{case}__in", hidden))
 
 
 def is_open(user: User, case: str = "") -> Q:
-    """Match the cases whose result, reads, PCR result and file names the user may learn.
+    """Return a condition for the cases whose result, reads, PCR result and file names the user may see.
 
-    `case` is the path to the case, where the query starts from another model.
+    `case` is the lookup path to the case, for a query on another model.
     """
     via, key = (f"{case}__", OuterRef(case)) if case else ("", OuterRef("pk"))
     shown = is_not_hidden(user, f"{via}pk") if user.is_reviewer else Q()
@@ -127,7 +134,10 @@ def is_open(user: User, case: str = "") -> Q:
 
 
 def few_unconfirmed_that_may_be_open(user: User, most: int) -> set[int] | None:
-    """Return keys that include every scored, unconfirmed case open to the user, or None if they are many."""
+    """Return a set of primary keys that includes every unconfirmed case whose result the user may see.
+
+    Return None if the user does not read blind, or if the set would have more than `most` keys.
+    """
     if not closes_cases(user):
         return None
     unconfirmed = Case.objects.unconfirmed().values_list("pk", flat=True)
@@ -137,7 +147,10 @@ def few_unconfirmed_that_may_be_open(user: User, most: int) -> set[int] | None:
 
 
 def is_being_read_blind(case: str) -> Exists:
-    """Match the rows whose case anyone is reading blind in a validation. `case` is the path to it."""
+    """Return a condition for the rows whose case someone is reading blind in a validation.
+
+    `case` is the lookup path to the case.
+    """
     running = Participant.objects.blind().values("validation")
     return Exists(CohortCase.objects.filter(case=OuterRef(case), exclusion="", validation__in=running))
 
@@ -173,7 +186,11 @@ def closed_among(cases: CaseQuerySet, user: User) -> CaseQuerySet:
 
 
 def find_case(user: User, uuid: UUID) -> Case:
-    """Return a visible case with its result. Raise `Blinded` if it is hidden, and otherwise `Http404`."""
+    """Return the case with this id, with its result loaded.
+
+    Raise `Blinded` if a validation hides it from the user, and `Http404` if it does not exist or the user has
+    no access to it.
+    """
     if case := visible_cases(user).with_results().with_id(uuid).first():
         return case
     if hidden_among(Case.objects.accessible_to(user), user).with_id(uuid).exists():
@@ -182,12 +199,12 @@ def find_case(user: User, uuid: UUID) -> Case:
 
 
 def is_blind_to(user: User, validation: Validation) -> bool:
-    """Return whether the user is reading any of this validation's cases blind, in it or in another."""
+    """Return whether the user is reading any of this validation's cases blind, in any validation."""
     return hidden_among(Case.objects.filter(memberships__validation=validation), user).exists()
 
 
 def visible_reports(user: User) -> QuerySet[Report]:
-    """Return the frozen reports that hold no result that is closed to the user or hidden from them."""
+    """Return the frozen reports that contain only results that the user may see."""
     closed = closed_among(Case.objects.filter(reports=OuterRef("pk")), user)
     return _reports_not_hidden(user).exclude(Exists(closed))
 
@@ -207,9 +224,10 @@ def why_report_is_hidden(user: User, report: Report) -> str:
 
 
 def disclose(user: User, cases: Iterable[Case]) -> list[Case]:
-    """Let pages and replies show the results of those cases that are open, and record that they were seen.
+    """Set `disclosed` on the cases whose results the user may see, and record that they have seen them.
 
-    The cases must have `is_open`. A case that has not been through this function shows no result.
+    The cases must be annotated with `is_open`. Pages and API responses show a result only if this function
+    has marked its case as disclosed.
     """
     cases = list(cases)
     for case in cases:
@@ -265,7 +283,7 @@ def disclosing_confirmed(user: User, *targets: str) -> Iterator[None]:
 
 
 def note_new_report(report: Report, unconfirmed: Iterable[UUID]) -> None:
-    """Record that a report's author has seen it, and which closed results it gives away."""
+    """Record that a frozen report's author has seen it, and which unconfirmed cases' results it reveals."""
     report.seen_by.add(report.user)
     for chunk in chunked(unconfirmed, CHUNK):
         report.unconfirmed_cases.add(*Case.objects.with_id(*chunk).values_list("pk", flat=True))
@@ -277,13 +295,16 @@ def disclose_report(user: User, report: Report) -> None:
         raise Blinded(reason)
     if report.export_id:
         report.seen_by.add(user)
-    else:  # It does not list its cases, so it may have any that were confirmed when it was frozen.
+    else:  # The report does not list its cases, so assume it has all that were confirmed when it was frozen.
         earlier = Q(metrics_seen_at=None) | Q(metrics_seen_at__lt=report.created_at)
         User.objects.filter(earlier, pk=user.pk).update(metrics_seen_at=report.created_at)
 
 
 def reveal(user: User, cases: AnnotatedCases) -> int:
-    """Open closed cases at the user's request, and return their number. Later reads of them are not blind."""
+    """Show the user the results that "Read blind" was hiding among these cases, and return how many.
+
+    The user's later reads of these cases are recorded as not blind.
+    """
     chosen = Case.objects.filter(is_not_hidden(user), pk__in=cases.values("pk"))
     count = 0
     for chunk in chunked(closed_among(chosen, user).only("uuid"), CHUNK):
@@ -332,7 +353,10 @@ def _seen_in_reports(rows: QuerySet[FrozenRows], user: Any, findings: Any) -> Qu
 
 
 def _witnesses(case: Case) -> QuerySet[User]:
-    """Return who could have seen the case's result or label: on a page, in figures, in a sheet or a PACS."""
+    """Return the users who could have seen the case's result or label.
+
+    They may have seen it on a page, in metrics, in a spreadsheet or in a PACS.
+    """
     if case.sent_at:
         return User.objects.all()
     user, last_saw_metrics = OuterRef("pk"), OuterRef("metrics_seen_at")
@@ -359,15 +383,21 @@ def would_read_blind(user: User, case: Case) -> bool:
 
 
 def keep_witnesses(case: Case) -> None:
-    """Record who has seen the case, before a change that removes the evidence. It needs the case lock."""
+    """Save an `Exposure` for every user who could have seen the case's result or label.
+
+    Call this, while holding the case lock, before a change that would remove the evidence that they saw it.
+    """
     exposures = [Exposure(user=user, case=case) for user in ([] if case.sent_at else _witnesses(case))]
     Exposure.objects.bulk_create(exposures, ignore_conflicts=True)
 
 
 def join(case: Case, copy: Case) -> None:
-    """Carry over who has seen a copy that is about to be joined to this case. It needs the case lock."""
+    """Record that anyone who has seen a duplicate case has also seen the case that replaces it.
+
+    The caller must hold the case lock.
+    """
     for one, other in ((case, copy), (copy, case)):
-        # A read of an image that was still waiting was not blind if its reader knew the twin's result.
+        # A read made before its own case was scored was not blind if the reader knew the other case's result.
         early = one.reads.filter(created_at__lt=one.result.created_at) if one.result else one.reads.all()
         early.filter(reviewer__in=_witnesses(other)).update(blind=False)
     keep_witnesses(copy)
@@ -377,7 +407,7 @@ def join(case: Case, copy: Case) -> None:
 
 
 def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> CaseQuerySet:
-    """Return the cases that the user could not read blind in a validation of these findings."""
+    """Return the cases that the user knows too much about to read blind in a validation of these findings."""
     case, findings = OuterRef("pk"), [*findings, *POSITIVE_CLASSES]
     evidence = (
         Exposure.objects.filter(case=case, user=user),
@@ -394,12 +424,16 @@ def seen_among(cases: CaseQuerySet, user: User, findings: Iterable[str]) -> Case
     )
     if at := User.objects.get(pk=user.pk).metrics_seen_at:
         in_metrics |= Q(confirmed_since__lte=at)
-    # Metrics have shown them nothing about a case since another validation hid it.
+    # Metrics leave out the cases that another validation hides from the user, so they reveal nothing of
+    # those.
     return cases.filter(saw | (in_metrics & is_not_hidden(user)))
 
 
 def begin_reading(participant: Participant) -> None:
-    """Record what a participant has seen so far, just before they become blind. It needs the case lock."""
+    """Record which of a validation's cases the participant has already seen, as they start reading.
+
+    The caller must hold the case lock.
+    """
     validation = participant.validation
     seen = seen_among(Case.objects.all(), participant.user, validation.targets)
     cohort = seen.filter(memberships__validation=validation)
@@ -408,7 +442,10 @@ def begin_reading(participant: Participant) -> None:
 
 @case_lock()
 def disclose_reads(user: User, member: CohortCase) -> None:
-    """Record that an adjudicator has seen colleagues' reads, which unblinds the case in other validations."""
+    """Record that an adjudicator has seen colleagues' reads of a case.
+
+    Their later reads of that case in other validations are not blind.
+    """
     _mark_seen(user, CohortCase.objects.filter(case=member.case_id).exclude(pk=member.pk))
 
 

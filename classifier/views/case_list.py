@@ -84,7 +84,8 @@ class Listing:
             value = getattr(case, name)
             later = Q((f"{name}__{lookup}", value)) | (Q((name, value)) & later)
         others = self.cases.exclude(pk=case.pk)
-        # The bounds on the first field add nothing, but let the database start at this case in its index.
+        # The conditions on the first sort field are redundant, but let the database start its index scan at
+        # this case.
         before = others.filter(~later, Q((f"{name}__{OPPOSITE[lookup]}e", value)))
         after = others.filter(later, Q((f"{name}__{lookup}e", value)))
         leading = self.chosen.leading
@@ -104,7 +105,10 @@ def suggestions(request: Request) -> dict[str, list[str]]:
 
 
 def _overruled_matches(request: Request, text: str) -> list[Upload]:
-    """Return an admin's matches among patients who are here only as a mistake on another patient's case."""
+    """Return, for an admin, the uploads that were sent under this patient id by mistake.
+
+    These are for patients who have no case of their own, so an ordinary search would not find them.
+    """
     if not (text and request.user.is_admin):
         return []
     return erasure.overruled_arrivals(Upload.objects.filter(folded_patient_id=fold(text)))[:NOTICES]
@@ -169,7 +173,9 @@ def reveal_list(request: Request) -> HttpResponse:
         ChosenCasesForm(request.POST),
     )
     if "all" in request.POST and request.POST["all"] != str(hidden.count()):
-        messages.error(request, "The list has changed, so no result was shown. Look at its number again.")
+        messages.error(
+            request, "The list has changed, so no result was shown. Check the count and try again."
+        )
     elif form.is_valid():
         chosen = hidden if "all" in request.POST else hidden.with_id(*form.cleaned_data["cases"])
         count = blinding.reveal(request.user, chosen)

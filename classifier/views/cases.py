@@ -48,13 +48,14 @@ def _finding_boxes(
 ) -> list[tuple[Finding, bool]]:
     """Return each finding on the read form, and whether it is ticked.
 
-    Besides the routine findings, the form has any that the user answered earlier, so they can be corrected.
-    It starts from the confirmed findings, so that confirming a label with one click does not overrule them.
+    The form has the routine findings, and any others that the user answered earlier so that they can be
+    corrected. Confirmed findings start ticked, so that confirming a label with one click does not overrule
+    them.
     """
     earlier = own_read.findings if own_read else {}
     confirmed = {each.finding_id: each.confirmed_label for each in shown}
     marked = [code for code, answer in (confirmed | earlier).items() if answer == PRESENT]
-    if "asked" in request.POST:  # The form was refused, and comes back as it was sent.
+    if "asked" in request.POST:  # The answer was refused, so show the boxes as they were submitted.
         marked = request.POST.getlist("marked")
     asked = findings.asked_routinely() | Finding.objects.filter(code__in=earlier)
     return [(finding, finding.code in marked) for finding in asked]
@@ -121,7 +122,7 @@ def await_outcome(request: Request, uuid: UUID) -> HttpResponse:
 
 
 def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:
-    """Render one of the dashboard's rows, under the filters in the query."""
+    """Render one case's row of the dashboard table, using the filters in the query string."""
     case = disclosed_case(request, uuid)
     chosen = filters.CohortFilter(request.GET, visible_cases(request), request=request)
     if chosen.is_valid():
@@ -132,7 +133,7 @@ def _row(request: Request, uuid: UUID, **context: object) -> HttpResponse:
 def read(request: Request, uuid: UUID) -> HttpResponse:
     case = visible_case(request, uuid)
     require(request.user.is_reviewer)
-    if request.method != "POST":  # A refused answer's page has this address.
+    if request.method != "POST":  # The page that shows a refused answer has this URL, and may be reloaded.
         return back_to(request, case)
     try:
         was_chosen = Listing.of(request).chosen.picks_disagreements

@@ -1,4 +1,4 @@
-"""Why a selection has no figures, so that an empty page names the cause and the way on."""
+"""Explains why the selected cases have no metrics, so that an empty page can say what to do next."""
 
 from dataclasses import dataclass
 
@@ -12,13 +12,14 @@ class Cause:
     action: str = ""
 
 
-# The nearest to being counted comes first.
+# The first cause that applies is shown. Causes for the cases that are closest to being counted come first.
 CAUSES = {
     Standing.TRAINED_ON: Cause(
-        "This version was trained on all of these patients, so they cannot measure it."
+        "This version was trained on all of these patients, so their images cannot be used to measure it."
     ),
     Standing.UNMENTIONED: Cause(
-        "This model does not mention the finding on these cases, and its silence is not known to mean absent."
+        "This model does not mention the finding on these cases, and it is not known whether that means "
+        "the finding is absent."
     ),
     Standing.MODEL_FAILED: Cause("This version failed on these cases.", "models", "Models"),
     Standing.NOT_SCORED: Cause("This version has not scored these cases.", "models", "Models"),
@@ -27,7 +28,8 @@ CAUSES = {
         "None of the cases whose result you may see has a PCR result.", "labels", "Import PCR results"
     ),
     Standing.HIDDEN: Cause(
-        "You read blind, and so few of these cases have a report that figures would give their results away."
+        "The metrics are hidden because you read blind. So few of these cases have a report that figures "
+        "would give their results away."
     ),
     Standing.UNCERTAIN: Cause("The radiology reports of these cases are uncertain about this finding."),
     Standing.NO_CLASS: Cause(
@@ -63,6 +65,8 @@ def why_empty(cohort: Cohort, narrowed: bool) -> Cause | None:
             "Import a model\N{RIGHT SINGLE QUOTATION MARK}s scores",
         )
     other = Cause(
-        "No case here is both scored and confirmed with an answer that can be counted.", "cases", "Cases"
+        "None of these cases has both a model result and a confirmed label that can be counted.",
+        "cases",
+        "Cases",
     )
     return next((cause for standing, cause in CAUSES.items() if standing in standings), other)

@@ -32,7 +32,7 @@ class SignInForm(AuthenticationForm):
 
 
 class PasswordAdvice(forms.BaseForm):
-    """One line in place of Django's list of rules."""
+    """Replaces Django's list of password rules with one line of help text."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -108,11 +108,11 @@ class SettingsForm(forms.ModelForm):
         model = SiteSettings
         fields = ["reads_required", "keep_originals_days"]
         help_texts = {
-            "reads_required": "With two, agreement confirms the label, and a disagreement goes to a third "
-            "reviewer. It applies to cases that nobody has answered yet.",
-            "keep_originals_days": "After this many days, each file as it was sent, with all its tags, and "
-            "the text of each radiology report are removed for good. Pictures, results and labels stay. "
-            "Leave it empty to keep everything.",
+            "reads_required": "If two reads are required, a label is confirmed when both reviewers agree, "
+            "and a third reviewer decides if they do not. A change applies only to unread cases.",
+            "keep_originals_days": "After this many days, the original files (with their DICOM tags) and the "
+            "text of radiology reports are permanently removed. Images, results and labels are kept. "
+            "Leave this empty to keep everything.",
         }
 
 
@@ -140,7 +140,7 @@ class CorrectionForm(forms.Form):
 
 
 class ShortIdField(forms.CharField):
-    """A case's id, whole or as pages show it."""
+    """A case id, either in full or in the short form that pages show."""
 
     def validate(self, value: str) -> None:
         super().validate(value)
@@ -155,7 +155,9 @@ class MergeForm(forms.Form):
         found = list(Case.objects.with_short_id(self.cleaned_data["other"])[:2])
         if len(found) != 1:
             raise forms.ValidationError(
-                "Several cases start so. Give more of the id." if found else "No case has this id."
+                "Several case ids start with these characters. Give more of the id."
+                if found
+                else "No case has this id."
             )
         return found[0]
 
@@ -189,7 +191,7 @@ class OperatingPointForm(forms.Form):
 
 
 class PercentField(forms.FloatField):
-    """Typed as a percentage, and cleaned to a share."""
+    """A field that accepts a percentage and cleans it to a fraction between 0 and 1."""
 
     def __init__(self, **options: Any) -> None:
         options = {"min_value": 0.1, "max_value": 99.9} | options
@@ -210,7 +212,9 @@ class NewOperatingPointForm(forms.Form):
 
 
 class ReasonForm(forms.Form):
-    reason = forms.CharField(max_length=500, help_text="It is printed in reports, so name no patient.")
+    reason = forms.CharField(
+        max_length=500, help_text="The reason is printed in reports, so do not identify a patient."
+    )
 
 
 class AuditFilterForm(forms.Form):

@@ -1,11 +1,11 @@
-// Turns a picker's or a drop's contents into a flat list of { file, path }.
+// Turns the files from a file picker or a drag and drop into a flat list of { file, path }.
 
 export function pickedFiles(input) {
   return [...input.files].map((file) => ({ file, path: file.webkitRelativePath || file.name }));
 }
 
 export async function droppedFiles({ items }) {
-  // The items die with the event, so take them all before the first await.
+  // The dropped items are valid only during the event, so read them all before the first await.
   const dropped = [...items].filter((item) => item.kind === "file").map((item) => [item.webkitGetAsEntry(), item.getAsFile()]);
   const found = [];
   for (const [entry, file] of dropped) {

@@ -1,4 +1,4 @@
-// The heat map and lung outline. Both come in fractions of the film.
+// Draws the heat map and lung outline. Their coordinates are fractions of the image's width and height.
 
 const OUTLINE = "#5fd4e6";
 
@@ -7,7 +7,7 @@ export async function loadOverlay(url) {
   return { heat: grid.length ? paint(grid) : null, box, outline };
 }
 
-/** Clear where there is no evidence, then red through to yellow. */
+/** Return the heat map as an image: transparent where there is no evidence, then red through to yellow as it grows. */
 function paint(grid) {
   const canvas = new OffscreenCanvas(grid[0].length, grid.length);
   const colours = grid.flat().flatMap((heat) => [255, 40 + 190 * heat ** 2, 30, 255 * heat]);
@@ -15,7 +15,7 @@ function paint(grid) {
   return canvas;
 }
 
-/** `film` is where the whole film lies on the canvas. */
+/** Draw the overlay. `film` is the rectangle that the whole image occupies on the canvas. */
 export function drawOverlay(context, { heat, box, outline }, film, opacity, outlined) {
   const at = (x, y) => [film.left + x * film.width, film.top + y * film.height];
   context.save();

@@ -1,13 +1,13 @@
-// What every page does.
+// Behaviour that is shared by every page.
 
 import { refreshToken } from "./csrf.js";
 
-// Long enough for a double click, and short enough to try again if nothing comes of the first.
+// How long to ignore a repeated submission: long enough to catch a double click, and short enough to allow a retry.
 const SENT_FOR_MS = 3000;
 
 const part = (id) => document.getElementById(id);
 
-// Filters make shareable URLs, so leave out the empty ones.
+// Leave empty filters out of the URL, so that it is short enough to share.
 for (const form of document.querySelectorAll("form[data-tidy]")) {
   form.addEventListener("formdata", ({ formData }) => {
     const filled = [...formData].filter(([, value]) => value !== "");
@@ -31,7 +31,8 @@ document.addEventListener(
     if (submitter?.dataset.confirm && !confirm(submitter.dataset.confirm)) return event.preventDefault();
     refreshToken(form);
     if (form.method !== "post") return;
-    // The browser would show only the second reply, and the first may hold a token that is shown once.
+    // Block a second submission. The browser would show only its response, and the first response may contain a token
+    // that is shown only once.
     const last = sent.get(form);
     if (last?.submitter === submitter && event.timeStamp < last.at + SENT_FOR_MS) event.preventDefault();
     else sent.set(form, { submitter, at: event.timeStamp });
@@ -60,7 +61,7 @@ let unanswered = false;
 document.addEventListener("htmx:afterRequest", ({ detail }) => {
   const superseded = detail.successful === undefined && !detail.error;
   if (superseded) return;
-  // A poll that gets through says nothing of a click that did not.
+  // A successful background poll does not mean that the user's failed action was saved, so it leaves the warning up.
   if (detail.requestConfig.verb === "post") unanswered = !detail.successful;
   part("connection").hidden = Boolean(detail.successful) && !unanswered;
 });

@@ -40,12 +40,12 @@ export class Pane {
     this.level += (y * this.width) / DRAG_FOR_WHOLE_WINDOW;
   }
 
-  /** The image's size in its own pixels, along the screen's axes. */
+  /** Return the image's size in its own pixels, along the screen's axes. */
   get size() {
     return this.#turned(this.picture);
   }
 
-  /** The greatest height, in device pixels, at which the whole image fits. */
+  /** Return the greatest height, in device pixels, at which the whole image fits. */
   get fittingHeight() {
     const { clientWidth, clientHeight } = this.canvas;
     return devicePixelRatio * Math.min(clientHeight, (clientWidth * this.size.height) / this.size.width);

@@ -28,7 +28,8 @@ export async function loadPicture(url) {
   for (let row = 0; row < pixels.length; row += width) {
     for (let at = row + 1; at < row + width; at++) pixels[at] += pixels[at - 1];
   }
-  // Halved copies keep the cost of a redraw in proportion to the screen, not the image.
+  // Keep copies at successively halved sizes, so that the cost of a redraw depends on the screen's size, not the
+  // image's.
   const levels = [{ pixels, width, height }];
   for (let last = levels[0]; Math.max(last.width, last.height) > SMALLEST_LEVEL && Math.min(last.width, last.height) > 1; ) {
     levels.push((last = halve(last)));

@@ -1,4 +1,5 @@
-// What the reading room has sent and will show. Steps are saved in order, while the reader looks at the next image.
+// Tracks the reading room's queue of images and saves its steps (answers, skips and undos). Steps are saved in order,
+// while the reader looks at the next image.
 
 import { csrfToken } from "./csrf.js";
 import { Drafts } from "./drafts.js";
@@ -9,7 +10,7 @@ const NO_REPLY = "The server did not reply.";
 export class ReadingSession {
   /** The server's latest reply: the next images, the last step and the counts. */
   known = { films: [], last: null, done: 0, skipped: 0, remaining: 0, to_go: "0" };
-  /** Images that come before the server's, because they were undone or could not be saved. */
+  /** Images to show before those from the server, because their answers were undone or could not be saved. */
   returned = [];
   drafts = new Drafts();
   /** While this is true, a new step waits for `release` or `cancel` before it is sent. */

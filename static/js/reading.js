@@ -7,7 +7,7 @@ import { listenToKeys } from "./reading-keys.js";
 import { ReadingSession } from "./reading-session.js";
 import { Viewer } from "./viewer.js";
 
-// A press this soon after an image appears was meant for the one before.
+// A key press this soon after an image appears is assumed to be meant for the previous image.
 const SLIP_MS = 350;
 const SLIP_AFTER_A_SURPRISE_MS = 800;
 const WITHOUT_FINDINGS = ["normal", "unreadable"];
@@ -23,9 +23,9 @@ const session = new ReadingSession(room.dataset.reader, replied);
 const { drafts } = session;
 const pictures = new Map();
 let current = null;
-// The answer that is waiting for its reason.
+// The chosen answer, while the reader types the reason that it requires.
 let chosen = null;
-// Each image's marks and confidence as they were before the keys that may yet turn out to be typing.
+// Each image's earlier marks and confidence, to restore if the latest keys turn out to be typing rather than commands.
 const beforeKeys = new Map();
 let deafUntil = 0;
 let shownAt = 0;
@@ -149,7 +149,7 @@ function moveOn(url, fields, words) {
 }
 
 function toggle(button) {
-  // An early mark is accepted, because ignoring it would save the finding as absent.
+  // Accept a mark even just after the image appears, because ignoring it would save the finding as absent.
   if (!current) return;
   const marks = findings.filter((each) => marked().includes(each) !== (each === button)).map(codeOf);
   drafts.change(current, { marks });

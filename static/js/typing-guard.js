@@ -1,4 +1,4 @@
-// Tells the reading room's one-key commands from text that is typed outside the note by mistake.
+// Distinguishes the reading room's one-key commands from text that is typed outside the note by mistake.
 //
 // The first letter of a sentence looks like a command. So a key acts on the screen at once, but its effect is
 // provisional until the keyboard pauses, and is taken back if the keys that follow turn out to be typing.
@@ -20,7 +20,8 @@ function looksLikeTyping({ key, kind, at }, previous) {
   const isQuick = at - previous.at < QUICK_MS;
   const followsLetter = isLetter(previous.key) && previous.kind !== "mark";
   if (previous.kind === "step") {
-    // A reader who notices a slip undoes it at once, but needs time to look at the next image before anything else.
+    // A reader may undo a mistake immediately, but needs time to look at the next image before giving any other
+    // command.
     if (key === "z" ? followsLetter : isQuick || key === "n") return true;
     return followsLetter && (isLetter(key) || key === "enter");
   }

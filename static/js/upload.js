@@ -1,4 +1,4 @@
-// Sends one film as a case, and anything more as a batch, a few files a request.
+// Uploads a single image as a case. Anything more is uploaded as a batch, with a few files per request.
 
 import { csrfToken } from "./csrf.js";
 import { droppedFiles, isZip, pickedFiles } from "./chosen-files.js";
@@ -46,7 +46,7 @@ function post(url, fields, onProgress) {
   });
 }
 
-/** The server counts a file once however often it comes, so repeating is safe. */
+/** Send a request, and retry it if it fails. This is safe because the server ignores a file that it already has. */
 async function patiently(send) {
   for (const pause of PAUSES_MS) {
     try {
@@ -88,13 +88,13 @@ async function inRequests(files) {
 
 function oneCase({ file }) {
   return async () => {
-    const sent = await patiently(() => post(site.cases, [["image", file]], (share) => show("Sending the film…", share)));
-    // A vendor's report makes no case, so it is listed in a batch of its own.
+    const sent = await patiently(() => post(site.cases, [["image", file]], (share) => show("Sending the X-ray…", share)));
+    // A vendor's report does not create a case, so it is listed in a batch of its own.
     return sent.id ? `${site.casePages}${sent.id}/` : `${site.batchPages}${sent.batch}/`;
   };
 }
 
-/** Returns a function that goes on from wherever its last call stopped. */
+/** Return a function that sends the batch, resuming from where its last call stopped. */
 async function oneBatch(files) {
   const requests = await inRequests(files);
   const total = requests.reduce((sum, request) => sum + request.bytes, 1);
@@ -115,16 +115,16 @@ async function oneBatch(files) {
 }
 
 async function plan(files) {
-  if (!files.length) throw new Refused("That held no files.");
+  if (!files.length) throw new Refused("No files were found. Choose X-rays, or a folder or ZIP that contains them.");
   if (files.length > site.fewFilms && (form.elements.patient_id.value || form.elements.accession.value)) {
-    throw new Refused(`A typed patient id or accession would go on all ${files.length} files. Clear it, or send that patient’s films alone.`);
+    throw new Refused(`The patient id or accession number that you typed would be applied to all ${files.length} files. Clear it, or upload only that patient’s X-rays.`);
   }
   const [{ file }] = files;
   const single = files.length === 1 && !(await isZip(file)) && !(await tooLarge(file));
   return single ? oneCase(files[0]) : oneBatch(files);
 }
 
-/** Without a new choice of files, it goes on with the last. */
+/** Upload the chosen files, or resume the last upload if no new files were chosen. */
 async function run(chosen) {
   if (busy) return;
   setBusy(true);

@@ -121,12 +121,12 @@ export class Viewer {
     return [this.#main, this.#other].filter((pane) => pane.picture);
   }
 
-  /** The height in device pixels at which every image fits its pane. */
+  /** Return the height, in device pixels, at which every image fits its pane. */
   get #commonHeight() {
     return Math.min(...this.#shown.map((pane) => pane.fittingHeight));
   }
 
-  /** The active image's magnification when the zoom is 1. */
+  /** Return the active image's magnification when the zoom is 1. */
   #fit() {
     return this.#commonHeight / this.#active.size.height;
   }

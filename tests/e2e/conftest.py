@@ -75,7 +75,7 @@ def new_site(request, tmp_path, imagenet):
 
 @pytest.fixture(scope="session")
 def labelled_films():
-    """Name, bytes and label: real radiographs where ../shared is present, and phantoms where it is not."""
+    """Return (name, bytes, label) for real X-rays if ../shared is present, and otherwise for phantoms."""
     folder = servers.SHARED / "data" / "full_size"
     if not folder.is_dir():
         return [(f"{n}.png", phantom.png(phantom.chest(n)), LABELS[n % 3]) for n in range(30)]
@@ -92,7 +92,10 @@ def chromium():
 
 @pytest.fixture
 def visit(chromium):
-    """Opens a site in a new browser profile. A script error or a request to another host fails the test."""
+    """Yield a function that opens a site in a new browser profile.
+
+    A script error or a request to another host fails the test.
+    """
     visitors = []
 
     def open_site(site, name=None):

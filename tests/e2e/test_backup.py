@@ -21,7 +21,7 @@ for model in kept_models():
 
 
 def figures_of(api, path, batch):
-    """Rounded, since two databases add the same rows up in different orders."""
+    """Return the metrics, rounded because two databases may add up the same rows in different orders."""
     return json.loads(
         json.dumps(api.json(path, batch=batch)), parse_float=lambda text: round(float(text), 10)
     )

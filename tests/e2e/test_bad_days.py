@@ -1,4 +1,4 @@
-"""Quick fingers, colleagues, and replies that are late, lost or doubled: no answer goes astray."""
+"""Tests that no answer is lost with fast typing, concurrent readers, or late, lost or repeated responses."""
 
 import pytest
 from playwright.sync_api import expect

@@ -1,4 +1,4 @@
-"""One walk through every page, for what must hold on all of them."""
+"""Visits every page, and checks what must be true of all of them."""
 
 import re
 

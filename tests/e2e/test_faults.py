@@ -1,4 +1,4 @@
-"""Each fault strikes in the middle of a batch, with uploads and reads going on. Nobody steps in."""
+"""Tests that a site recovers unaided from faults that occur during a batch, uploads and reads."""
 
 import itertools
 import json
@@ -23,7 +23,7 @@ ON_BOTH_STACKS = pytest.mark.parametrize("stack", ["embedded", "hospital"])
 
 
 class Department:
-    """A site at work, and a record of all that it has acknowledged."""
+    """A busy site, with a record of every upload and read that it has acknowledged."""
 
     def __init__(self, site, stack):
         self.site, self.stack = site, stack
@@ -41,7 +41,7 @@ class Department:
         until(lambda: self.site.log.count("Model loaded") >= 2 and self.site.answers("/readyz"))
 
     def begin_batch(self, **extra):
-        """Returns with most of the batch still to do, however fast the workers are."""
+        """Start a batch, and return while most of it is still unscored, however fast the workers are."""
         (pause := self.site.folder / "paused").touch()
         films = {
             f"{n}.png": film(next(self.seeds)) + (b"wait while paused" if n >= BEFORE_THE_FAULT else b"")
@@ -55,7 +55,7 @@ class Department:
         pause.unlink()
 
     def upload_and_read(self):
-        """Whether the upload was acknowledged."""
+        """Upload one image, and return whether the server acknowledged it."""
         with suppress(requests.ConnectionError):
             reply = self.api.post("cases/", files={"image": film(next(self.seeds))})
             if reply.status_code != 202:

@@ -18,7 +18,7 @@ print(json.dumps(dict(ReportTally.objects.values_list("outcome", "count"))))
 
 
 def send_all(port, acknowledged):
-    """Send as an interface engine does: each message until it is accepted, and never again afterwards."""
+    """Send messages as an interface engine does, repeating each one only until it is accepted."""
     deadline = time.monotonic() + 900
     while len(acknowledged) < MESSAGES and time.monotonic() < deadline:
         with suppress(OSError), Sender(port) as sender:

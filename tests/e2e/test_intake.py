@@ -97,7 +97,7 @@ def test_a_folder_goes_in_through_the_browser_across_a_lost_connection(new_site,
 
     page.get_by_label("Patient id").fill("P1")
     page.set_input_files("#folder", folder)
-    expect(page.get_by_role("alert")).to_contain_text("would go on all 27 files")
+    expect(page.get_by_role("alert")).to_contain_text("would be applied to all 27 files")
     page.get_by_label("Patient id").fill("")
     page.route("**/files/", lambda route: route.abort(), times=1)
     page.set_input_files("#folder", folder)

@@ -27,7 +27,10 @@ def test_fifty_clients_at_once_meet_no_error(new_site, stack):
 
 @pytest.mark.parametrize("phase", ["fuzzing", "coverage"])
 def test_schemathesis_finds_no_error_or_breach(request, new_site, tmp_path, phase):
-    """On PostgreSQL, which is the stricter. It makes up peers and webhooks, so it has only loopback."""
+    """Run on PostgreSQL, which is stricter than SQLite.
+
+    The test invents DICOM nodes and webhooks, so it runs in a network that has only a loopback interface.
+    """
     if ran_in_own_network(request):
         return
     postgres, migrated = map(request.getfixturevalue, ("postgres", "migrated_on_postgres"))

@@ -1,4 +1,4 @@
-"""Beside Orthanc and DCMTK, each test in a network of its own."""
+"""Tests DICOM networking against Orthanc and DCMTK. Each test runs in its own network."""
 
 import io
 import subprocess

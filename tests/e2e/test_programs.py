@@ -1,4 +1,4 @@
-"""Other programs: a webhook's receiver, and a client that is generated from the schema."""
+"""Tests integration with a webhook receiver, and with an API client that is generated from the schema."""
 
 import importlib
 import io

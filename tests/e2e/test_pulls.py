@@ -1,4 +1,4 @@
-"""Pulls from an archive that misbehaves end with every study here, or listed with the true reason."""
+"""Tests that a pull from a faulty archive either retrieves each study or lists the reason why it failed."""
 
 import random
 from collections import Counter
@@ -26,7 +26,7 @@ REASONS = {
 
 @pytest.fixture
 def pulling(new_site):
-    """A site, its admin's client, and the archive that it knows as PACS."""
+    """Provide a site, its admin's client, and an archive that the site knows as PACS."""
     fast = {"CXRWEB_LEASE_SECONDS": "6", "CXRWEB_PULL_PAUSE_SECONDS": "0"}
     site = new_site(launcher=UNGATED, CXRWEB_DICOM_PORT=str(port := free_port()), **fast).serve()
     until(lambda: listens(port))

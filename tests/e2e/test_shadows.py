@@ -1,4 +1,4 @@
-"""Shadow models on a real site: beside one that hangs, through kills and restarts, and in a backup."""
+"""Tests shadow models on a real site: when one hangs, when processes are killed, and in a backup."""
 
 import os
 from pathlib import Path

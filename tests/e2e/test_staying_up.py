@@ -1,4 +1,4 @@
-"""Clients that stall, crawl, crowd or are nobody."""
+"""Tests that the server stays available when clients stall, are slow, are numerous or are not signed in."""
 
 import threading
 from contextlib import ExitStack

@@ -1,4 +1,4 @@
-"""Outgoing HTTPS trusts the system's certificate authorities, and DICOM over TLS does not start to."""
+"""Tests that outgoing HTTPS trusts the system's certificate authorities, and that DICOM over TLS does not."""
 
 import os
 import subprocess

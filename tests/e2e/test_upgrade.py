@@ -1,4 +1,4 @@
-"""A site that release 0.1.0's own code has filled, opened by today's."""
+"""Tests that the current code opens a site that was filled by release 0.1.0."""
 
 import csv
 import json
@@ -23,7 +23,7 @@ def released(tmp_path_factory):
 
 
 def use(site):
-    """Returns the clients, and the cases by what is special about them."""
+    """Fill the site, and return its clients and its cases, keyed by what is special about each case."""
     lead, ada, ben = site.api(), site.api("ada", "reviewer"), site.api("ben", "reviewer")
     films = {
         "plain": image(0),

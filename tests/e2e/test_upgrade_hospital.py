@@ -1,4 +1,4 @@
-"""A site that release 0.2.0's own code has filled and connected to DICOM nodes, opened by today's."""
+"""Tests that the current code opens a site that release 0.2.0 filled and connected to DICOM nodes."""
 
 import json
 from contextlib import closing
@@ -61,7 +61,7 @@ def check_unchanged(hospital, before):
 
 
 def check_clinicians(hospital):
-    """Check that each sees their own patients, and a notice in place of a colleague's."""
+    """Check that each user sees their own patients, and a notice in place of a colleague's patient."""
     cleo, dana, cases = hospital.cleo, hospital.dana, hospital.cases
     for name, strangers_id in (
         ("wrong first", rival_record("wrong first")[0]),

@@ -1,4 +1,4 @@
-"""Every URL, as a stranger and as each role. A URL that the table does not know fails."""
+"""Tests every URL when signed out and as each role. A URL that is missing from the table fails."""
 
 import pytest
 from django.db import transaction
@@ -10,7 +10,7 @@ from tests.support.routes import ACCESS, ROLES, all_urls
 
 
 def attempt(client, method, url):
-    """The response, with its effects undone."""
+    """Make a request, undo its effects, and return the response."""
     cookies = {name: cookie.value for name, cookie in client.cookies.items()}
     with transaction.atomic():
         response = getattr(client, method)(url)

@@ -137,7 +137,7 @@ def test_a_positive_below_even_odds_is_explained_by_the_models_threshold(clinici
 
     assert "Pneumonia is possible" in page
     assert "The model reports pneumonia above 20.0%" in page
-    assert "It counts as <strong>Other pneumonia" in page
+    assert "This result counts as <strong>Other pneumonia" in page
 
 
 def test_triage_puts_a_positive_of_any_probability_before_every_negative(clinician):

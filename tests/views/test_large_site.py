@@ -1,4 +1,4 @@
-"""What changes past the size at which every case can be read for a page."""
+"""Tests how pages behave when a site has too many cases to read them all for each request."""
 
 from datetime import timedelta
 

@@ -19,7 +19,7 @@ CASES = 60
 
 @pytest.fixture
 def ranked(clinician):
-    """Cases with tied and extreme results from two versions, some held, confirmed or a clinician's."""
+    """Create cases with tied and extreme results from two versions, in a mix of statuses and owners."""
     dice, versions = random.Random(0), [records.version("first"), records.version("second")]
     ModelVersion.objects.update(activated_at=timezone.now())
     for number in range(CASES):

@@ -129,7 +129,7 @@ def test_a_report_on_another_finding_leaves_routine_reading_blind(admin, reviewe
 
 
 def test_only_one_module_decides_or_records_blinding():
-    """Other modules may call it and read `is_open`, but may not touch the records that it keeps."""
+    """Check that only the blinding module touches its records. Others may call it and read `is_open`."""
     records_of_blinding = re.compile(
         r"Exposure\.objects|\.exposures\b|[.]seen_by|_seen_by|metrics_seen_at|unconfirmed_cases|\.reads_blind"
     )

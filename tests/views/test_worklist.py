@@ -90,7 +90,7 @@ def test_a_blind_read_cannot_be_undone_once_the_result_is_seen(reviewer):
     step(reviewer, step(reviewer)["films"][0]["answer"], label="covid19")
     reviewer.get(case.get_absolute_url())
 
-    assert "blind read stands" in step(reviewer, f"/read/{case.uuid}/undo/")["error"]
+    assert "blind read cannot be undone" in step(reviewer, f"/read/{case.uuid}/undo/")["error"]
     assert records.fresh(case).blind_label == "covid19"
 
 

@@ -1,4 +1,7 @@
-"""Joins a decoded case to any other case of the same image. It needs the case lock."""
+"""Detects cases that contain the same image ("twins") and merges them into one case.
+
+The caller must hold the case lock.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -37,19 +40,22 @@ FACT_NAMES = {"patient_id": "patient id", "accession": "accession number", "site
 
 
 def what_was_kept(case: Case, upload: Upload) -> str:
-    """Tell a sender which of their details the case did not take, but not what it has in their place."""
+    """Return a notice that names the details in a duplicate upload that differ from the existing case's.
+
+    The notice does not reveal the case's own values. It is empty if nothing differs.
+    """
     stated = {name: (getattr(upload, fact), getattr(case, fact)) for fact, name in FACT_NAMES.items()}
     kept = [name for name, (theirs, ours) in stated.items() if theirs and not same(theirs, ours)]
     if not kept:
         return ""
     return (
         f"The case keeps the {' and '.join(kept)} that it had. "
-        "Its first sender or a reviewer can correct that on its page."
+        "The person who first uploaded it, or a reviewer, can correct that on the case's page."
     )
 
 
 def kept_from(user: User, case: Case) -> str:
-    """Return the same notice for this user's latest upload, unless the case has been corrected since."""
+    """Return the `what_was_kept` notice for the user's latest upload, unless the case was corrected since."""
     noted = [each for each in case.uploads.all() if each.user_id == user.pk and each.reason]
     if not noted or case.uploads.filter(corrections__created_at__gt=noted[-1].created_at).exists():
         return ""
@@ -57,7 +63,7 @@ def kept_from(user: User, case: Case) -> str:
 
 
 def _twins(case: Case) -> list[Case]:
-    """Return the other cases of the same image, starting with those that are in no conflict."""
+    """Return the other cases with the same image. Those without a patient conflict come first."""
     if not case.pixel_hash:
         return []
     found = {
@@ -65,7 +71,8 @@ def _twins(case: Case) -> list[Case]:
         *Copy.objects.filter(pixel_hash=case.pixel_hash).values_list("case", flat=True),
     }
     if case.sop_uid and case.patient_id:
-        # Lossy compression changes the pixels. Faulty devices reuse a UID, so the study must be the same too.
+        # Lossy compression changes the pixels, so also match by SOP Instance UID. Faulty devices reuse UIDs,
+        # so the patient and study must match too.
         alike = {fact: getattr(case, fact) for fact in ("sop_uid", "study_uid", "accession", "study_date")}
         recompressed = Case.objects.filter(patient=case.patient_key, **alike).exclude(pixel_hash="")
         found.update(recompressed.values_list("pk", flat=True))
@@ -74,7 +81,7 @@ def _twins(case: Case) -> list[Case]:
 
 
 def with_possible_twins(cases: Sequence[Case]) -> set[Case]:
-    """Return every one of these cases for which `_twins` could find something once all of them are saved."""
+    """Return those of the cases that may have a duplicate, either among themselves or in the database."""
     hashes = Counter(case.pixel_hash for case in cases if case.pixel_hash)
     stored = (
         each.objects.filter(pixel_hash__in=list(hashes)).values_list("pixel_hash", flat=True)
@@ -104,7 +111,7 @@ def rival_of(case: Case) -> Case | None:
 
 
 def join_twins(case: Case) -> Case:
-    """Join the case to every twin whose patient does not contradict it, and return the case that remains."""
+    """Merge the case with each duplicate whose patient details are compatible, and return the merged case."""
     for twin in _twins(case):
         twin = fresh(twin)
         if _disagree(case, twin):
@@ -116,7 +123,10 @@ def join_twins(case: Case) -> Case:
 
 
 def _share_merge(*pair: Case) -> None:
-    """Record that a merge is why these twins are one patient's, since joining them leaves only one id."""
+    """Link both cases' uploads to the patient merge that gave the two cases the same patient.
+
+    Joining the cases keeps only one of their patient ids, so the link would otherwise be lost.
+    """
     details = {(fold(each.patient_id), fold(each.issuer), each.birth_key) for each in pair}
     if pair[0].patient_key != pair[1].patient_key or len(details) == 1:
         return
@@ -127,7 +137,11 @@ def _share_merge(*pair: Case) -> None:
 
 
 def join(user: User | None, *pair: Case) -> Case:
-    """Make two cases one, and return it. The older one remains, unless only the other can be counted."""
+    """Merge two cases of the same image, and return the one that remains.
+
+    A scored case is kept in preference to an unscored one, then a case without a patient conflict, and then
+    the older case.
+    """
     case, copy = sorted(pair, key=lambda c: (c.status != Status.SCORED, bool(c.conflicts_with_id), c.pk))
     _join_reading(case, copy)
     objections.join(case, copy)
@@ -169,9 +183,9 @@ def join(user: User | None, *pair: Case) -> Case:
 
 
 def _join_memberships(user: User | None, case: Case, copy: Case, gained: set[int]) -> None:
-    """Put the case in its copy's place in each cohort, and amend every validation whose results may change.
+    """Replace the duplicate with the case in each cohort, and amend the validations that this affects.
 
-    `gained` has the versions whose results the case has just taken over from its copy.
+    `gained` holds the primary keys of the model versions whose results were just moved from the duplicate.
     """
     moving = copy.memberships.exclude(validation__in=case.memberships.values("validation"))
     affected = {
@@ -190,7 +204,7 @@ def _join_memberships(user: User | None, case: Case, copy: Case, gained: set[int
 
 
 def _join_predictions(case: Case, copy: Case) -> set[int]:
-    """Give the case the results that only its copy has, and return the keys of their versions."""
+    """Copy to the case any results that only its duplicate has, and return their versions' primary keys."""
     gained = set()
     for prediction in copy.predictions.exclude(version__in=case.predictions.values("version")):
         values = {field.attname: getattr(prediction, field.attname) for field in Prediction._meta.fields}

@@ -1,1 +1,1 @@
-"""Reviewers' answers, the confirmed label, blinding and the worklist."""
+"""Records reviewers' reads, derives each case's confirmed label, and chooses the cases to read next."""

@@ -11,7 +11,8 @@ from classifier.services.shared.locks import case_lock
 from classifier.sheets.label_sheets import COLUMNS
 from classifier.sheets.tables import squeeze
 
-# A sheet's column is recognised by a finding's code or name, so neither may already mean something else.
+# Columns in imported spreadsheets are matched by a finding's code or name, so a finding cannot use a heading
+# that already has another meaning.
 RESERVED = {
     *("classes", "normal", "score", "status", "notice", "patient", OTHER_FINDING, UNREADABLE),
     *(f"p_{label}" for label in LABELS),
@@ -31,7 +32,7 @@ def save(user: User, finding: Finding) -> Finding:
     others = Finding.objects.exclude(code=finding.code)
     taken = {*map(squeeze, RESERVED), *(squeeze(text) for each in others for text in (each.code, each.name))}
     faults = {
-        field: "A sheet's column of this name already means something else. Choose another."
+        field: "In imported sheets, a column of this name already means something else. Choose another."
         for field in ("code", "name")
         if squeeze(getattr(finding, field)) in (*taken, "")
     }

@@ -40,9 +40,10 @@ def withdraw(user: User, case: Case) -> None:
 
 
 def show(user: User, case: Case) -> Sequence[Objection]:
-    """Return the objections that the user may read, and note that an author has seen the case's label.
+    """Return the objections that the user may read, and record that their author has seen the outcome.
 
-    The case must have been through `blinding.disclose`, because a reason can give its result away.
+    Call `blinding.disclose` on the case first. Nothing is returned for an undisclosed case, because the
+    reason for an objection can reveal the model's result.
     """
     if not case.disclosed:
         return []
@@ -72,7 +73,7 @@ def newly_answered(user: User) -> Sequence[Case]:
 
 
 def join(case: Case, copy: Case) -> None:
-    """Move a copy's objections to the case that it is being joined to. It needs the case lock."""
+    """Move a duplicate case's objections to the case that replaces it. The caller must hold the case lock."""
     for objection in copy.objections.all():
         if own := case.objections.filter(user=objection.user_id).first():
             own.reason = "\n".join(dict.fromkeys(filter(None, [own.reason, objection.reason])))

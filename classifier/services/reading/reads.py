@@ -1,4 +1,4 @@
-"""Reviewers' answers."""
+"""Records and undoes reads. A read is one reviewer's label and findings for one case."""
 
 from collections.abc import Mapping
 
@@ -58,10 +58,11 @@ def record_read(
     findings: Mapping[str, bool] | None = None,
     from_disagreements: bool = False,
 ) -> Read:
-    """Record a reviewer's answer. Giving the same answer twice makes one read.
+    """Record a reviewer's answer and return the read. Repeating an answer returns the existing read.
 
-    `state` is the case's `state` as the user saw it. `findings` says whether each finding that they were
-    asked about is present. What they said earlier about any other finding still holds.
+    `state` is the value of `Case.state` that the user saw, and is used to reject an out-of-date answer.
+    `findings` says whether each finding that they were asked about is present. Their earlier answers about
+    other findings are kept.
     """
     case = fresh(case)
     if case.status != Status.SCORED and not case.is_waiting:
@@ -98,7 +99,7 @@ def record_read(
 
 
 def _answers_anew(case: Case, opinion: rules.Opinion) -> bool:
-    """Return whether the read can bring the case into figures that do not count it yet."""
+    """Return whether the read answers something, a label or a finding, that is not yet confirmed."""
     confirmed = {each.finding_id for each in case.confirmed_findings}
     return not (case.confirmed_label and opinion.findings.keys() <= confirmed)
 
@@ -112,7 +113,7 @@ def _earlier_marks(own: Read | None, label: str) -> dict[str, bool]:
 def _checked(findings: Mapping[str, bool]) -> dict[str, bool]:
     known = Finding.objects.exclude(code__in=POSITIVE_CLASSES).values_list("code", flat=True)
     if findings and (unknown := findings.keys() - set(known)):
-        raise Refusal(f"'{min(unknown)[:40]}' is not a finding that can be marked beside the label.")
+        raise Refusal(f"'{min(unknown)[:40]}' is not a finding that can be marked in a read.")
     return dict(findings)
 
 
@@ -123,14 +124,19 @@ def _was_last(own: Read | None, case: Case) -> bool:
 
 @case_lock()
 def undo_read(user: User, read: Read) -> None:
-    """Takes back a slip. An answer that has been built on, or that could be tactical, stands."""
+    """Undo a read that was made by mistake, or raise `Refusal`.
+
+    A read cannot be undone after a colleague has answered the case. Once the reviewer has seen the result,
+    they also cannot undo a blind read or a read of a disputed case, since that could bias the metrics.
+    """
     case = fresh(read.case)
     if not _was_last(read, case):
-        raise Refusal("A colleague has answered this case since, so your read stands.")
+        raise Refusal("A colleague has answered this case after you, so your read cannot be undone.")
     if blinding.has_seen(user, case):
         if read.blind:
             raise Refusal(
-                "You have seen this result since, so the blind read stands. Correct it on the case's page."
+                "You have seen this result since you read the case, so your blind read cannot be undone. "
+                "Correct it on the case's page."
             )
         if case.disputed:
             raise Refusal(rules.PARTY)
@@ -141,7 +147,7 @@ def undo_read(user: User, read: Read) -> None:
 
 @case_lock()
 def set_reads_required(user: User, required: int) -> None:
-    """It applies to cases that nobody has answered. The others go on as they began."""
+    """Set how many reads confirm a label. Cases that already have a read keep their current requirement."""
     if SiteSettings.load().reads_required != required:
         SiteSettings.objects.update(reads_required=required)
         audit.record(user, Action.CHANGED_SETTINGS, detail=f"Reads per case: {required}")
@@ -152,9 +158,16 @@ def half_read() -> QuerySet[Case]:
 
 
 def confirm_half_read(user: User, expected: int) -> None:
-    """An admin's choice, after going down to one read, since it opens these cases' results for good."""
+    """Confirm the cases that have one read and are waiting for a second, if there are `expected` of them.
+
+    An admin may do this after lowering the site's requirement to one read. It is not automatic, because
+    confirming a case permanently reveals its result to reviewers who read blind.
+    """
     if half_read().count() != expected or SiteSettings.load().reads_required != 1:
-        raise Refusal("The cases that wait for a second read have changed. Look at their number again.")
+        raise Refusal(
+            "Nothing was confirmed, because the cases that wait for a second read have changed. "
+            "Check their number and try again."
+        )
     for chunk in chunked(half_read().values_list("pk", flat=True), CHUNK):
         with case_lock():
             for case in half_read().filter(pk__in=chunk):

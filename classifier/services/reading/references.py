@@ -1,4 +1,8 @@
-"""A case's references, and the one place where its confirmed label and findings are derived from them."""
+"""Stores each case's reference labels, and derives its confirmed label and findings from them.
+
+A reference is an answer from one source: reviewers' reads, an import or a PCR test. No other module derives
+confirmed labels.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,9 +22,10 @@ from classifier.services.shared import audit, changes, events
 from classifier.services.shared.locks import case_lock, fresh
 
 Source = Reference.Source
-# The first of these sources that has an answer gives the confirmed one. PCR is only ever measured against.
+# The confirmed label comes from the first of these sources that has an answer. A PCR result is used only as a
+# reference for metrics, and never confirms a label.
 PRECEDENCE = (Source.READING, Source.IMPORT)
-# A source, and the code of a finding or None.
+# A source and a finding code. The code is None for the case's overall label.
 Question = tuple[str, str | None]
 
 
@@ -43,7 +48,7 @@ def _withdrawals(new: Statement, said: Mapping[Question, Reference]) -> Iterator
 
 
 def _replace(statements: Sequence[Statement], user: User | None = None) -> list[Statement]:
-    """Store the statements that say something new, and return those."""
+    """Store and return the statements that differ from the current references, which they supersede."""
     said: defaultdict[int, dict[Question, Reference]] = defaultdict(dict)
     for old in Reference.objects.current().filter(case__in={each.case.pk for each in statements}):
         said[old.case_id][old.source, old.finding_id] = old
@@ -61,7 +66,10 @@ def _replace(statements: Sequence[Statement], user: User | None = None) -> list[
 
 
 def import_references(user: User | None, statements: Sequence[Statement]) -> None:
-    """Store imported labels, findings and PCR results. It needs the case lock, and fresh cases."""
+    """Store imported labels, findings and PCR results.
+
+    The caller must hold the case lock, and must have loaded the cases after taking it.
+    """
     changed = _replace(statements, user)
     cases = {each.case.pk: each.case for each in changed}
     one_by_one = {
@@ -75,7 +83,7 @@ def import_references(user: User | None, statements: Sequence[Statement]) -> Non
 
 
 def _confirm_together(statements: Sequence[Statement]) -> None:
-    """Do in a few queries what `settle` would do for cases that nobody has read."""
+    """Apply imported statements to unread cases in bulk, with the same effect as `settle` on each."""
     now, alike = timezone.now(), defaultdict(list)
     for each in statements:
         alike[each.source, each.finding_id, each.label].append(each.case)
@@ -114,7 +122,10 @@ def import_label(user: User | None, case: Case, label: str) -> None:
 
 
 def settle(case: Case) -> None:
-    """Bring the summaries of a case's reads and references up to date. It needs the case lock."""
+    """Recalculate a case's confirmed label, findings and reading status from its reads and references.
+
+    The caller must hold the case lock.
+    """
     reads = list(case.reads.filter(undone=False))
     current = [read for read in reads if read.superseded_at is None]
     findings = {each.finding_id: each for each in case.findings.all()}
@@ -157,7 +168,10 @@ def settle(case: Case) -> None:
 def _confirmed(
     case: Case, finding: str | None, said: Mapping[Question, Reference], reads: Sequence[Read]
 ) -> Reference | None:
-    """Return the reference that takes precedence. An import does not end reading that had already begun."""
+    """Return the reference that gives the confirmed answer, or None if there is none.
+
+    An imported answer is ignored if the readers are in dispute, or if it arrived after the first read.
+    """
     first = next((said[source, finding] for source in PRECEDENCE if (source, finding) in said), None)
     if first and first.source == Source.IMPORT:
         answers = [read for read in reads if finding in (None, *POSITIVE_CLASSES, *read.findings)]
@@ -191,7 +205,7 @@ def _summarise(
 
 @dataclass(frozen=True)
 class ImportedLabel:
-    """An imported label or finding, in the shape of a read."""
+    """An imported label or finding, with the attributes of a `Read` so that a history can list both."""
 
     label: str
     findings: dict[str, str]
@@ -210,7 +224,11 @@ class ImportedLabel:
 
 
 def history(case: Case) -> list[Read | ImportedLabel]:
-    """Return a disclosed case's reads and imports. Otherwise return only disputed reads, for adjudicators."""
+    """Return the case's reads and imported labels, oldest first.
+
+    If the case's result is hidden from the user, return nothing, unless the case is disputed. An adjudicator
+    needs its current reads, so those are returned.
+    """
     reads = case.reads.select_related("reviewer")
     if not case.disclosed:
         return list(reads.current()) if case.disputed else []

@@ -1,4 +1,4 @@
-"""What an answer does to a case, and what a case's answers add up to. docs/user-guide.md has the table."""
+"""Rules for when reads confirm a label, when they are in dispute, and when a read is an adjudication."""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -51,7 +51,7 @@ def kind_of_answer(
             raise Refusal(PARTY)
         return Read.Kind.READ if own else Read.Kind.ADJUDICATION
     if own and own.kind == Read.Kind.ADJUDICATION and case.confirmed_label == opinion.label == own.label:
-        return Read.Kind.ADJUDICATION  # A new note must not withdraw the decision.
+        return Read.Kind.ADJUDICATION  # Editing the note must not cancel the adjudication.
     by_readers = case.findings.exclude(confirmed_by__in=["", ConfirmedBy.IMPORT])
     confirmed = Opinion(case.confirmed_label, dict(by_readers.values_list("finding", "confirmed_label")))
     if not case.confirmed_label or opinion.agrees_with(confirmed):
@@ -71,10 +71,10 @@ def _fits(presence: str, label: str) -> bool:
 
 
 def consensus_of(reads: Sequence[BaseRead], required: int, finding: str | None = None) -> Consensus:
-    """Return what the reads add up to, for the label or for one finding.
+    """Return the answer that the reads confirm, for the case's label or for one finding.
 
-    The reads are in order of time, with at most one by each reviewer. Readers who differ about anything are
-    in dispute, and nothing that they said is confirmed until it has been adjudicated.
+    The reads must be in time order, with at most one per reviewer. If more than one read is required and the
+    readers differ about anything, the case is disputed and nothing is confirmed until it is adjudicated.
     """
     is_adjudicated = any(read.kind == Read.Kind.ADJUDICATION for read in reads)
     pairs = combinations(map(Opinion.of, reads), 2)
@@ -85,7 +85,7 @@ def consensus_of(reads: Sequence[BaseRead], required: int, finding: str | None =
         for read in reads
         if not finding or finding in read.findings
     ]
-    if finding and is_adjudicated:  # An answer that the deciding label rules out has been overruled with it.
+    if finding and is_adjudicated:  # Ignore answers that contradict the adjudicated label.
         label = consensus_of(reads, required).label
         answers = [(kind, answer) for kind, answer in answers if _fits(answer, label)]
     if decisions := [answer for kind, answer in answers if kind == Read.Kind.ADJUDICATION]:

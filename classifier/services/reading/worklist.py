@@ -1,4 +1,4 @@
-"""Hands each reviewer their next cases, in their own shuffled order, without collisions."""
+"""Reserves each reviewer's next cases, in a random order, so that no case gets more readers than needed."""
 
 import random
 from datetime import timedelta
@@ -13,7 +13,7 @@ from classifier.services.reading import reads
 from classifier.services.shared.errors import Refusal
 from classifier.services.shared.locks import case_lock, fresh
 
-# The image on the screen, and two that are preloaded.
+# The number of cases to reserve: the one on the screen and two that are preloaded.
 AHEAD = 3
 KEPT_FOR = timedelta(minutes=10)
 CANDIDATES = 50
@@ -24,7 +24,7 @@ def current_session(user: User, on_disagreements: bool = False) -> ReadingSessio
     """Return the user's open session, after switching it to or from the Disagreements list if need be."""
     session = ReadingSession.objects.get_or_create(user=user, ended_at=None)[0]
     if session.on_disagreements != on_disagreements:
-        with case_lock():  # Cases that were kept or skipped as disagreements must not pass for routine ones.
+        with case_lock():  # Cases reserved or skipped in one list must not carry over to the other.
             session.assignments.all().delete()
             session.on_disagreements = on_disagreements
             session.save(update_fields=["on_disagreements"])
@@ -102,12 +102,12 @@ def last_step(session: ReadingSession) -> Read | Assignment | None:
 
 @case_lock()
 def undo(session: ReadingSession, case: Case) -> None:
-    """Undo this reading session's read or skip of the case, and show it next. It is idempotent."""
+    """Undo this session's read or skip of the case, and show the case next. Repeating this is harmless."""
     case = fresh(case)
     if read := session.reads.current().filter(case=case).first():
         reads.undo_read(session.user, read)
     elif case.reads.current().filter(reviewer=session.user).exists():
-        raise Refusal("You have answered this case elsewhere since. Correct it on its page.")
+        raise Refusal("You have since answered this case elsewhere. Correct it on the case's page.")
     later = list(session.assignments.filter(skipped=False).exclude(case=case).values_list("case", flat=True))
     session.assignments.filter(case__in=[case.pk, *later]).delete()
     until = timezone.now() + KEPT_FOR

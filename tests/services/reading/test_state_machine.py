@@ -19,7 +19,7 @@ class ExpectedCase:
     required: int = 1
     imported: str = ""
     answers: dict = field(default_factory=dict)
-    """Reviewer to label, note, whether it adjudicates and whether it is blind, the latest last."""
+    """Maps each reviewer to (label, note, is an adjudication, is blind), with the latest read last."""
     saw: set = field(default_factory=set)
     log: list = field(default_factory=list)
 
@@ -44,7 +44,7 @@ class ExpectedCase:
             self.saw.add(who)
 
     def answer(self, who, label, note, seen_as, required):
-        """Whether it is taken."""
+        """Apply an answer, and return whether it is accepted."""
         own, state = self.answers.get(who), self.state
         if own and own[0] == label and note in ("", own[1]) and (state == label or not self.is_confirmed):
             return True
