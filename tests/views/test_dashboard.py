@@ -304,7 +304,7 @@ def test_rows_show_the_result_and_label_that_the_filters_count(reviewer):
 
     assert tags(reviewer.text("/cases/", query)) == ["covid19", "pneumonia"]
     assert tags(reviewer.text("/dashboard/", query)) == ["covid19"]
-    assert "Counted blind as Other pneumonia" in reviewer.text("/dashboard/", query)
+    assert "Label from blind reads: Other pneumonia" in reviewer.text("/dashboard/", query)
     assert (
         reviewer.json("cases/", **query, label="covid19")["results"][0]["prediction"]["model_version"]
         == "second"

@@ -96,6 +96,11 @@ class Headline:
         return self.detection or self.summary.any_pneumonia
 
     @property
+    def has_left_out(self) -> bool:
+        """Return whether any selected case is outside the matrix and its "Other finding" row."""
+        return any(count for standing, count in self.left_out.items() if standing != Standing.OTHER_FINDING)
+
+    @property
     def disagreement_share(self) -> float:
         return self.from_disagreements / self.summary.n if self.summary.n else 0
 

@@ -73,7 +73,7 @@ def trend_of(cases: CountedCases, smallest: int = 1) -> Trend:
     days = np.fromiter(map(date.toordinal, cases.columns["date"]), np.int64, len(cases.confirmed))
     unit = _unit_for(days)
     distinct, places = np.unique(days, return_inverse=True)
-    numbers = np.array([unit.number_of(date.fromordinal(day)) for day in distinct])[places]
+    numbers = np.array([unit.number_of(date.fromordinal(day)) for day in distinct.tolist()])[places]
     found, sizes = np.unique(numbers, return_counts=True)
     shown = found[sizes >= smallest][-MOST_PERIODS:].tolist()
     return Trend(unit.name, [_period(cases, numbers == number, number, unit) for number in shown])
@@ -82,7 +82,7 @@ def trend_of(cases: CountedCases, smallest: int = 1) -> Trend:
 def _unit_for(days: NDArray[np.int64]) -> Unit:
     """Return the shortest unit that divides the date range into few enough, and large enough, periods."""
     ends = np.quantile(days, [STRAY_DATES, 1 - STRAY_DATES], method="nearest")
-    first, last = map(date.fromordinal, ends)
+    first, last = map(date.fromordinal, ends.tolist())
     most = min(MOST_PERIODS, max(1, len(days) // FEWEST_PER_PERIOD))
     return next((unit for unit in UNITS if unit.number_of(last) - unit.number_of(first) < most), UNITS[-1])
 
