@@ -7,7 +7,7 @@ run: .venv/runtime
 	$(BIN)/python manage.py serve $(ARGS)
 
 test: .venv/development
-	$(BIN)/pytest --numprocesses auto -m "not slow" $(ARGS)
+	$(BIN)/pytest --numprocesses auto --dist worksteal -m "not slow" $(ARGS)
 
 test-all: .venv/development
 	$(BIN)/pytest --numprocesses auto --dist worksteal $(ARGS)

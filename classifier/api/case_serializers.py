@@ -268,7 +268,7 @@ class ReadSerializer(serializers.ModelSerializer):
     )
     from_disagreements = serializers.BooleanField(
         default=False,
-        help_text="Set it if you chose the case because the model and the radiology report differ.",
+        help_text="Set it if you chose the case from the Disagreements list.",
     )
     kind = serializers.ChoiceField(READ_KINDS, read_only=True)
 

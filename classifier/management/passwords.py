@@ -13,5 +13,7 @@ def ask_password(name: str) -> str:
         if getpass("Password again: ") != password:
             raise CommandError("The two passwords differ. Run the command again.")
     except EOFError:
-        raise CommandError("No password was given. To add a user without one, use --token.") from None
+        raise CommandError(
+            "No password was given. To add a user without one, use add_user --token."
+        ) from None
     return password

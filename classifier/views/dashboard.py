@@ -54,7 +54,8 @@ def _headline(request: Request, cohort: Cohort) -> Context:
 
 
 def _overview(request: Request, cohort: Cohort) -> Context:
-    context = _headline(request, cohort) | {"to_read": counting.count(worklist.awaiting(request.user))}
+    context = _headline(request, cohort)
+    context["to_read"] = counting.count(worklist.awaiting(request.user))
     context["trend_charts"] = trend_layout.lay_out(context["headline"].trend)
     if request.htmx.target != "figures":
         is_own_result = cohort.follows_from_label and cohort.is_scored_here

@@ -21,6 +21,9 @@ if (matchMedia("(width > 68rem)").matches) {
   for (const group of document.querySelectorAll("[data-open-when-wide]")) group.open = true;
 }
 
+// A form that comes back with an error may be far down the page.
+document.querySelector("form :is(.errorlist, .notice.bad:not([hidden]))")?.scrollIntoView({ block: "center" });
+
 document.querySelector("[data-print]")?.addEventListener("click", () => print());
 
 const sent = new WeakMap();

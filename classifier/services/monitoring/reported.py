@@ -48,9 +48,7 @@ def images_among(cases: CaseQuerySet) -> list[JudgedImage]:
     rows = cohort.cases.order_by("date", "pk").values_list(*facts, "standing", "reference", "called")
     positive = cohort.positive
     return [
-        JudgedImage._make(
-            (*known, standing == Standing.COUNTED, reference == positive, reference == called)
-        )
+        JudgedImage._make((*known, standing == Standing.COUNTED, reference == positive, reference == called))
         for *known, standing, reference, called in rows
         if standing in (Standing.COUNTED, Standing.UNCERTAIN)
     ]

@@ -235,7 +235,7 @@ def test_the_preview_names_columns_takes_choices_and_puts_problems_first(reviewe
     sheet = records.file_of(b"file,label,PCR (swab)\n0.png,normal,N\n1.png,Mass,Y\n")
     url = reviewer.post("/labels/", {"file": sheet}).url
     page = reviewer.get(url)
-    assert "Ignored: PCR (swab)" in page.text
+    assert "These columns are ignored: PCR (swab)" in page.text
     assert [row.row.number for row in page.context["page"]] == [3, 2]
 
     page = reviewer.post(url, form_of(page) | {"pcr": "PCR (swab)"}, follow=True)

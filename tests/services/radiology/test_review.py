@@ -122,7 +122,7 @@ def test_spot_checks_measure_the_rules_as_they_were_before_any_correction(admin,
         "recall": (2 / 3, 3),
         "precision": (1, 2),
     }
-    assert "75.0% were right" in reviewer.text("/dashboard/", {"reference": "report"})
+    assert "75.0% of the labels were right" in reviewer.text("/dashboard/", {"reference": "report"})
     assert [reviewer.read(case, "normal").json()["blind"] for case in cases.values()] == [False] * 4 + [True]
 
 

@@ -147,7 +147,7 @@ def test_a_refused_candidate_shows_the_comparison_that_it_lost(admin, has_thresh
 
     assert "cannot be activated" in page
     assert '<h2 class="lead">Worse</h2>' in page
-    assert "gainst parent, on the three classes" in page
+    assert "ompared with parent, on the three classes" in page
     assert "from <strong>1.00</strong> to <strong>0.40</strong>" in page
 
 
