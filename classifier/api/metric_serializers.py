@@ -130,7 +130,7 @@ class MetricsSerializer(serializers.Serializer):
     )
     extraction = ExtractionSerializer(allow_null=True, help_text="Null unless `reference=report`.")
     from_disagreements = serializers.IntegerField(
-        help_text="How many counted cases were read because a model disagreed with the radiology report."
+        help_text="How many counted cases were chosen for reading from the Disagreements list."
     )
     notice = Notice()
 

@@ -16,7 +16,7 @@ from classifier.filters.cohorts import CohortFilter
 from classifier.filters.fields import AnyChoice, FlagFilter
 from classifier.filters.leaders import UNRANKED, LeadersFirst
 from classifier.labels import CLASSES, LABELS, OTHER_FINDING, POSITIVE_CLASSES, RESULT_NAMES, SIDE_NAMES
-from classifier.models import AnnotatedCases, Case, CaseQuerySet, Label, Objection, Status, User
+from classifier.models import AnnotatedCases, Case, CaseQuerySet, CaseReport, Label, Objection, Status, User
 from classifier.services import blinding
 from classifier.services.metrics.cohort import Cohort, Source, Standing
 
@@ -100,7 +100,8 @@ class CaseFilter(CohortFilter):
         errors = Cohort(own, self.chosen["version"], self.chosen["target"], Source.REPORT).errors
         # Avoid EXISTS, which PostgreSQL would turn into a join that reads every case, even for one page.
         is_error = IsNull(Subquery(errors.values("pk")[:1]), False)
-        matches = Q(is_error)
+        # Without any report, that subquery would be run in vain for every case.
+        matches = Q(is_error) if CaseReport.objects.exists() else Q(pk__in=[])
         if self.chosen["target"] in POSITIVE_CLASSES and not self.chosen["version"]:
             matches |= Q(pk__in=Objection.objects.values("case"))
         return cases.filter(matches) if wanted else cases

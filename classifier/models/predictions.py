@@ -15,7 +15,7 @@ from classifier.labels import (
 from classifier.models.choices import PredictedClass
 from classifier.models.findings import Finding
 from classifier.models.frozen import WrittenOnce
-from classifier.network.head import UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND
+from classifier.network.head import PROBABILITY_DOUBTS, UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND
 
 
 class Prediction(WrittenOnce):
@@ -60,29 +60,32 @@ class Prediction(WrittenOnce):
 
     @property
     def headline(self) -> str:
-        """Return the result in one plain sentence, which never says more about the type than is known."""
+        """Return the result in one plain sentence. It names a type of pneumonia only if the model is sure."""
         if self.label == NORMAL:
             if self.p_normal >= 0.5:
-                return "The model found no pattern of pneumonia."
+                return f"The model found no {'clear ' * self.uncertain}pattern of pneumonia."
             if self.version.threshold is not None:
                 return "The probability of pneumonia is below this site's threshold."
             # Release 0.1.0 stored the likeliest single class, which can be normal when pneumonia is likelier.
             return "The model is undecided about pneumonia."
         if self.is_only_possible:
             return "Pneumonia is possible, but less likely than not."
-        if self.doubt == UNSURE_OF_KIND or self.reason_for_type:
+        if self.uncertain and self.doubt != UNSURE_OF_KIND:
+            return "The X-ray may show pneumonia, but the model is unsure."
+        if self.uncertain or self.reason_for_type:
             return "The model found a pattern of pneumonia, but cannot tell which type."
         kind = "COVID-19" if self.label == COVID19 else "a type other than COVID-19"
         return f"The model found a pattern of pneumonia, and suggests {kind}."
 
     @property
     def caveat(self) -> str:
-        """Return the main limit of this result, or why it is flagged if the headline does not say so."""
-        if self.doubt and self.doubt not in (UNLIKELY_BUT_POSSIBLE, UNSURE_OF_KIND):
-            return self.doubt
-        if self.label == NORMAL:
-            return "The model does not look for any other disease."
-        return "Other lung and heart diseases often give the same result."
+        """Return this result's main limit, after any reason for uncertainty that the headline lacks."""
+        limit = (
+            "The model does not look for any other disease."
+            if self.label == NORMAL
+            else "Other lung and heart diseases often give the same result."
+        )
+        return limit if self.doubt in ("", *PROBABILITY_DOUBTS) else f"{self.doubt} {limit}"
 
     @property
     def reason_for_type(self) -> str:

@@ -122,7 +122,8 @@ def case_list(request: Request) -> HttpResponse:
         page = page_of(request, listing.chosen.for_paging(cases), is_costly=disagreements)
         listing.present(blinding.disclose(request.user, page))
     hidden = [case for case in page if not case.disclosed]
-    objections.mark(request.user, page)
+    # Outside Disagreements, the mark would lead a blind reviewer to a biased sample that counts as routine.
+    objections.mark(request.user, (case for case in page if case.disclosed or disagreements))
     context = {
         "listing": listing,
         "form": listing.chosen.form,

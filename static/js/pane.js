@@ -62,7 +62,7 @@ export class Pane {
     canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
     canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
     readout.textContent = "";
-    if (!picture) return;
+    if (!picture || !canvas.height) return;
     const [scale, room] = [height / this.size.height, this.#turned(canvas)];
     const panned = new DOMMatrix().rotate(-90 * turns).scale(devicePixelRatio).transformPoint({ x, y });
     const box = { width: picture.width * scale, height: picture.height * scale };

@@ -123,7 +123,8 @@ export class Viewer {
 
   /** Return the height, in device pixels, at which every image fits its pane. */
   get #commonHeight() {
-    return Math.min(...this.#shown.map((pane) => pane.fittingHeight));
+    // A pane that is hidden for printing has no height.
+    return Math.min(...this.#shown.map((pane) => pane.fittingHeight || Infinity));
   }
 
   /** Return the active image's magnification when the zoom is 1. */

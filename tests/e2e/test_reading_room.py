@@ -214,5 +214,7 @@ def test_other_films_side_by_side_presets_rotation_and_a_printout(new_site, visi
     page.emulate_media(media="print")
     expect(page.get_by_role("navigation", name="Main")).to_be_hidden()
     expect(page.locator("h1")).to_have_css("color", "rgb(24, 33, 44)")
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    assert re.search(r" [1-9]\d*%", viewer.locator("[data-readout]").first.text_content())
     for paper in ("A4", "Letter"):
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1

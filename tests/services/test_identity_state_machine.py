@@ -91,7 +91,7 @@ def are_strangers(one, other):
 
 class Oracle:
     def __init__(self, hospital, seed, validation_seed):
-        """The validations have their own seed, so changing their steps leaves the other steps as they are."""
+        """Give validations their own seed, so that changing their steps leaves the other steps alone."""
         self.hospital, self.random = hospital, Random(seed)
         self.history = History(hospital, self.random, self.check_receipt)
         self.validations = ValidationHistory(self.history, Random(validation_seed))
@@ -120,7 +120,7 @@ class Oracle:
         return [each for each in decoded if each.image == case.image and each != case]
 
     def check_receipt(self, node, result, cases):
-        """A result answers a live arrival, goes where its sender's go, and agrees with the case."""
+        """Check that a result answers a live upload, reaches the right node and agrees with its case."""
         kind, sop_uid = source_of(result)
         self.history.note("received", node, kind, sop_uid, result.PatientID)
         answered = [

@@ -8,6 +8,7 @@ from PIL import Image
 
 from classifier.labels import label_of
 from classifier.models import Case, ModelVersion, Prediction
+from classifier.network.head import UNSURE_IF_ABNORMAL, UNSURE_OF_KIND
 from tests.support import phantom, records
 from tests.support.pages import listed
 
@@ -122,7 +123,21 @@ def test_the_track_record_counts_no_pneumonia_as_right_for_another_finding(clini
 def test_label_and_headline_follow_one_rule(probabilities, label, headline):
     assert label_of(probabilities) == label
     scores = dict(zip(("p_normal", "p_pneumonia", "p_covid19"), probabilities, strict=True))
-    assert Prediction(label=label, version=ModelVersion(), **scores).headline.endswith(headline)
+    result = Prediction(label=label, version=ModelVersion(), uncertain=False, **scores)
+    assert result.headline.endswith(headline)
+
+
+@pytest.mark.parametrize("doubt", [UNSURE_IF_ABNORMAL, UNSURE_OF_KIND, "The image is unfamiliar."])
+def test_an_uncertain_result_names_no_type_and_keeps_its_warning(doubt):
+    flagged = {"version": ModelVersion(), "uncertain": True, "doubt": doubt, "p_pneumonia": 0.01}
+    positive = Prediction(label="covid19", p_normal=0.4, p_covid19=0.59, **flagged)
+    negative = Prediction(label="normal", p_normal=0.9, p_covid19=0.09, **flagged)
+
+    assert "COVID" not in positive.headline
+    assert ("found a pattern" in positive.headline) == (doubt == UNSURE_OF_KIND)
+    assert negative.headline == "The model found no clear pattern of pneumonia."
+    assert negative.caveat.endswith("does not look for any other disease.")
+    assert ("unfamiliar" in positive.caveat) == ("unfamiliar" in doubt)
 
 
 def test_a_positive_below_even_odds_is_explained_by_the_models_threshold(clinician):

@@ -28,6 +28,7 @@ def test_it_goes_to_the_reviewers_and_the_clinician_sees_the_outcome_once(clinic
 
     assert listed_for(reviewer) == [str(case.uuid)]
     assert "A clinician disagrees" in reviewer.text(f"/{LISTED}")
+    assert "A clinician disagrees" not in reviewer.text("/cases/")
     assert NOTICE not in clinician.text("/upload/")
     read = reviewer.post(f"/{LISTED.replace('?', f'{case.uuid}/read/?')}", {"label": "other_finding"})
     assert read.status_code == 302

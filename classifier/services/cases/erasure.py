@@ -209,6 +209,7 @@ def _remove_misfiled_arrivals(traces: Traces, erased: CaseQuerySet) -> None:
             upload.patient_id = ""
         upload.save()
         traces.scrub_path(upload, was_theirs=True)
+        traces.scrub_objections(case)
         SiteSettings.objects.update(log_holds_erased=True)
         filing.settle([case])
 

@@ -229,6 +229,13 @@ class Traces:
         findable = {each.pk for each in unnamed if self._is_surely_theirs(each)}
         return [each for each in others if each.pk not in findable]
 
+    def scrub_objections(self, case: Case) -> None:
+        """Erase each reason that mentions the patient from a case that was once misfiled under them."""
+        for objection in case.objections.all():
+            if self.is_in(objection.reason) or self._has_surname(objection.reason):
+                objection.reason = ERASED
+                objection.save()
+
     def scrub_path(self, upload: Upload, was_theirs: bool = False) -> None:
         """Replace each part of the upload's path that mentions the patient with "[erased]".
 

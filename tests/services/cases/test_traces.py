@@ -149,6 +149,8 @@ def test_a_patient_leaves_the_case_that_once_came_under_their_id(admin, worker, 
             f"/api/v1/cases/{ids[1]}/resolve/", {"patient": "other" if "right first" in how else "this"}
         )
 
+    Case.objects.with_id(ids[0]).get().objections.create(user=admin.user, reason="Mr PLANTED has oedema")
+
     erase(admin, "WRONG77")
     remove_originals(worker)
 
