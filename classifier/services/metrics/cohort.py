@@ -169,7 +169,7 @@ class Cohort:
         return results_of(self.version, self.finding, until)
 
     def summary(self, column: str) -> Any:
-        """Return an expression for a column that summarises the target's reads, such as `blind_label`."""
+        """Return an expression for a column that sums up the reads of this finding, such as `blind_label`."""
         return F(column) if self.follows_from_label else Coalesce(f"summary_{self.target}__{column}", NOTHING)
 
     def _label_or_finding(self, label: str, of_finding: str) -> Any:

@@ -73,7 +73,7 @@ class Weights:
         return list(images.values())[:: -1 if latest else 1]
 
     def _without_threshold(self, result: Any) -> tuple[str, bool]:
-        """Return the label and uncertainty that the base version would give.
+        """Return the label and uncertainty that the model would give without this site's threshold.
 
         This keeps a change of threshold from being detected as drift.
         """
