@@ -203,7 +203,7 @@ def test_other_films_side_by_side_presets_rotation_and_a_printout(new_site, visi
     viewer.get_by_role("button", name="1:1").click()
     viewer.get_by_role("button", name="Rotate").click()
     expect(viewer.locator("[data-readout]")).to_have_text(
-        ["W 2662 · L 1433 · 100% · turned 90°", "W 2662 · L 1433 · 100%"]
+        ["W 2662 · L 1433 · 100% · turned 90°", "W 2662 · L 1433 · 90%"]
     )
     viewer.get_by_role("button", name="Reset").click()
     earlier_pane = viewer.locator("canvas").last

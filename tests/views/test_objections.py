@@ -6,7 +6,7 @@ from classifier.models import AuditEvent, Case, Objection
 from classifier.services.cases import copies
 from classifier.services.shared.locks import case_lock
 from tests.support import records
-from tests.support.validations import JSON
+from tests.support.validations import JSON, started
 
 LISTED = "cases/?disagreements=true&reference=report&confirmed_label=none"
 NOTICE = "its label has now been confirmed"
@@ -72,6 +72,23 @@ def test_a_repeat_makes_one_and_it_can_be_withdrawn(clinician, reviewer):
 
     assert ">I disagree<" in disagree(clinician, case, withdraw="true")
     assert listed_for(reviewer) == []
+
+
+def test_a_stale_page_cannot_withdraw_one_that_has_been_answered(clinician, reviewer):
+    case = records.scored(by=clinician)
+    disagree(clinician, case)
+    reviewer.read(case, "covid19")
+
+    assert "can no longer be withdrawn" in disagree(clinician, case, withdraw="true")
+    assert Objection.objects.exists()
+
+
+def test_lists_that_a_validation_has_emptied_say_so(clinician, reviewer, admin):
+    disagree(clinician, records.scored(by=clinician))
+    started(admin, [reviewer])
+
+    for url in (f"/{LISTED}", "/cases/?order=triage&confirmed_label=none&actionable=true"):
+        assert "No cases to list" in reviewer.text(url)
 
 
 @pytest.mark.parametrize(

@@ -35,7 +35,10 @@ def record(user: User, case: Case, reason: str = "") -> Objection:
 @case_lock()
 def withdraw(user: User, case: Case) -> None:
     case = fresh(case)
-    if case.objections.filter(user=user).delete()[0]:
+    own = case.objections.filter(user=user)
+    if case.confirmed_label and own.exists():
+        raise Refusal("The case's label has been confirmed, so your disagreement can no longer be withdrawn.")
+    if own.delete()[0]:
         audit.record(user, Action.DISAGREED, case, "Withdrawn")
 
 
