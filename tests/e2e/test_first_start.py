@@ -39,6 +39,7 @@ def test_from_first_start_to_the_dashboard_in_a_browser(new_site, visit, labelle
 
     expect(page.locator("[data-readout]")).to_contain_text("W 255")
     expect(page.locator("#outcome")).to_contain_text("Not a diagnosis")
+    page.get_by_text("How the image was prepared for the model").click()
     page.locator(".steps img").last.scroll_into_view_if_needed()
     expect(page.locator(".steps img").last).to_have_js_property("naturalWidth", 224)
     page.get_by_role("button", name=LABEL_NAMES[first[2]], exact=True).click()

@@ -55,7 +55,7 @@ def test_from_an_export_to_a_weekly_chart_and_through_a_backup_to_erasure(new_si
     page.reload()
     page.get_by_role("button", name=f"Import {IMAGES} reports").click()
     page.get_by_role("main").get_by_role("link", name="Dashboard").click()
-    expect(page.locator("#accuracy")).to_contain_text("83.3%")
+    expect(page.locator("#accuracy")).to_contain_text("5 of 6")
     expect(page.locator(".extraction")).to_contain_text("Nobody has checked")
     until(lambda: page.goto("/monitoring/") and page.locator("#reports .weekly-charts svg").count())
 
@@ -76,7 +76,7 @@ def test_from_an_export_to_a_weekly_chart_and_through_a_backup_to_erasure(new_si
     page.wait_for_timeout(1000 * SHORTEST_READING.total_seconds())
     page.get_by_role("button", name="stop here").click()
     page.goto("/dashboard/?reference=report")
-    expect(page.locator(".extraction")).to_contain_text("0.0% were right")
+    expect(page.locator(".extraction")).to_contain_text("0.0% of the labels were right")
     expect(page.locator("#uncertain-mentions")).to_contain_text("uncertain for 1 more")
 
     page.goto("/radiology-reports/phrases/")
