@@ -25,7 +25,7 @@ MOST_LABELS = 10_000
 PEOPLE = {"ada": "reviewer", "ben": "reviewer", "eve": "reviewer", "cleo": "clinician", "dan": "admin"}
 TABS = ("curves", "subgroups", "errors")
 DISAGREEMENTS = "disagreements=true&reference=report&confirmed_label=none"
-TRIAGE = "order=triage&confirmed_label=none"
+TRIAGE = "order=triage&confirmed_label=none&actionable=true"
 DEVICE_AND_YEAR = "device=Maker+Model+1&date_from=2024-01-01&date_to=2024-12-31"
 
 

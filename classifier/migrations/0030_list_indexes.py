@@ -1,14 +1,6 @@
 """Adds indexes that keep a large site's lists and case pages quick."""
 
-from typing import Any
-
 from django.db import migrations, models
-
-
-def forget_statistics(apps: Any, editor: Any) -> None:
-    """Have the sweep analyse SQLite's indexes again. This pragma holds the site's size at the last time."""
-    if editor.connection.vendor == "sqlite":
-        editor.execute("PRAGMA user_version = 0")
 
 
 class Migration(migrations.Migration):
@@ -38,5 +30,4 @@ class Migration(migrations.Migration):
             model_name="prediction",
             index=models.Index(fields=["version", "p_normal", "case"], name="by_probability"),
         ),
-        migrations.RunPython(forget_statistics, migrations.RunPython.noop),
     ]

@@ -3,7 +3,9 @@
 from datetime import timedelta
 
 import pytest
+from django.core.management.sql import emit_post_migrate_signal
 from django.db import connection
+from django.db.migrations import Migration
 from django.utils import timezone
 
 from classifier.models import Case, KeptHeadline
@@ -99,7 +101,7 @@ def test_a_clinician_with_very_many_uploads_sees_the_same_cases(clinician, admin
         assert list(Case.objects.withheld_from(clinician.user)) == [withheld]
 
 
-def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled(
+def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled_or_migrated(
     site, monkeypatch, django_assert_num_queries
 ):
     if connection.vendor == "postgresql":  # It keeps its own.
@@ -117,3 +119,8 @@ def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled(
             counted.append(int(cursor.fetchone()[0].split()[0]))
 
     assert counted == [2, 2, 5]
+
+    with connection.cursor() as cursor:
+        cursor.execute("DELETE FROM sqlite_stat1")  # This is what rebuilding a table does to its statistics.
+        emit_post_migrate_signal(0, False, "default", plan=[(Migration("rebuild", "classifier"), False)])
+        assert cursor.execute("SELECT stat FROM sqlite_stat1 WHERE idx = 'by_date'").fetchall()

@@ -23,6 +23,7 @@ from classifier.services.shared import changes, files, jobs
 from classifier.services.shared.errors import Refusal
 from classifier.services.site import installation
 from classifier.services.site.backup import APP, FORMAT_VERSION, HEADER, ROWS_A_QUERY
+from classifier.services.worker import upkeep
 
 FIRST_MIGRATION = (APP, "0001_initial")
 DESTINATIONS = ("peer", "webhook")
@@ -61,6 +62,7 @@ def restore(path: Path, each_file: Callable[[], object]) -> dict[str, int]:
     # A backup lists the cases that were erased while it was written.
     erasure.erase(None, Case.objects.filter(uuid__in=header.get("erased", [])))
     changes.restart()
+    upkeep.refresh_statistics()
     return header["rows"]
 
 

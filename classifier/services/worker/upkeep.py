@@ -31,8 +31,8 @@ def keep_reserve() -> None:
             reserve.write_bytes(os.urandom(RESERVE_BYTES))
 
 
-def refresh_statistics() -> None:
-    """Update SQLite's query planner statistics whenever the number of cases has doubled.
+def refresh_statistics(are_lost: bool = False) -> None:
+    """Update SQLite's query planner statistics if they are lost, or the number of cases has doubled.
 
     SQLite chooses very slow plans without statistics, and also with sampled ones, so each index is read in
     full. A pause after each index lets writers in.
@@ -41,7 +41,7 @@ def refresh_statistics() -> None:
         return
     cases = Case.objects.aggregate(last=Max("pk"))["last"] or 0
     with connection.cursor() as cursor:
-        analysed_at = cursor.execute("PRAGMA user_version").fetchone()[0]
+        analysed_at = 0 if are_lost else cursor.execute("PRAGMA user_version").fetchone()[0]
         if cases > max(FEWEST_TO_ANALYSE, 2 * analysed_at):
             for (index,) in cursor.execute("SELECT name FROM sqlite_master WHERE type = 'index'").fetchall():
                 started = time.monotonic()
