@@ -15,22 +15,24 @@ from tests.support.releases import as_before
 # Both releases can run this. It prints the rows that the API does not show in full.
 STORED = """
 import json
+CohortCase = ValidationRead.member.field.related_model
 tables = {
     Report: ("uuid", "title", "user", "created_at", "validation", "body", "figures", "withdrawal__reason"),
     ValidationRead: (
         "member__validation", "member__case", "participant", "kind", "label", "note", "blind", "confidence",
         "seconds", "created_at", "superseded_at", "undone",
     ),
-    Member: ("validation", "case", "exclusion", "disputed"),
+    CohortCase: ("validation", "case", "exclusion", "disputed"),
     Participant: ("validation", "user", "reads", "adjudicates", "number", "finished_at"),
     Validation: ("locked",),
 }
-rows = {kind.__name__: kind.objects.order_by("pk").values("pk", *names) for kind, names in tables.items()}
-print(json.dumps({table: list(each) for table, each in rows.items()}, default=str))
+rows = {kind: list(kind.objects.order_by("pk").values("pk", *names)) for kind, names in tables.items()}
+named = {"CohortCase" if kind is CohortCase else kind.__name__: each for kind, each in rows.items()}
+print(json.dumps(named, default=str))
 """
 NEW_RECORDS = """
 import json
-tables = (Finding, CaseFinding, Score, Member, Amendment, Report, FrozenExport, FrozenRows)
+tables = (Finding, CaseFinding, Score, CohortCase, Amendment, Report, FrozenExport, FrozenRows)
 print(json.dumps({kind.__name__: list(kind.objects.order_by("pk").values()) for kind in tables}, default=str))
 """
 SIGN_IN = """
