@@ -107,8 +107,8 @@ class CaseFilter(CohortFilter):
         return cases.filter(matches) if wanted else cases
 
     def needing_action(self, cases: CaseQuerySet, _: str, wanted: bool) -> CaseQuerySet:
-        is_closed = Q(status=Status.REFUSED) | Q(status=Status.HELD, conflicts_with=None)
-        return cases.exclude(is_closed) if wanted else cases
+        needs_nothing = Q(status=Status.REFUSED) | Q(status=Status.HELD, conflicts_with=None)
+        return cases.exclude(needs_nothing) if wanted else cases
 
     @property
     def picks_disagreements(self) -> bool:

@@ -13,14 +13,12 @@ from classifier.views.common import Request, back_to, reporting_outcome, visible
 
 
 class ReasonForm(forms.Form):
-    reason = forms.CharField(required=False)
+    reason = forms.CharField(max_length=NOTE_LENGTH, required=False)
 
     def text(self) -> str:
-        # A browser sends each line break as two characters, but counts it as one towards the limit.
-        reason = self.cleaned_data["reason"].replace("\r\n", "\n") if self.is_valid() else None
-        if reason is None or len(reason) > NOTE_LENGTH:
+        if not self.is_valid():
             raise Refusal(f"The reason must be plain text of up to {NOTE_LENGTH:,} characters.")
-        return reason
+        return self.cleaned_data["reason"]
 
 
 @require_POST

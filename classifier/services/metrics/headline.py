@@ -87,7 +87,7 @@ class Headline:
     extraction: spot_checks.Accuracy | None
     """How accurately labels are extracted from reports. None unless radiology reports are the reference."""
     from_disagreements: int
-    """How many of the counted cases were read because a model disagreed with the radiology report."""
+    """How many of the counted cases were chosen for reading from the Disagreements list."""
     trend: Trend
 
     @property

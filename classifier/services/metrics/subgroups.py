@@ -116,17 +116,29 @@ def _groups(
     return groups
 
 
-def _group(name: str, films: CountedCases, members: NDArray[np.bool_], whole: Group | None) -> Group:
+def figures_of(cases: CountedCases, members: NDArray[np.bool_], first_positive: int) -> dict[str, Estimate]:
+    """Return kappa, sensitivity and specificity for some of the cases.
+
+    The labels from index `first_positive` onwards count as positive. A case with another finding (index -1)
+    counts as negative, and is left out of kappa.
+    """
     confirmed, predicted, patients = (
-        each[members] for each in (films.confirmed, films.predicted, films.patients)
+        each[members] for each in (cases.confirmed, cases.predicted, cases.patients)
     )
-    present, called = (each == len(films.labels) - 1 for each in (confirmed, predicted))
-    detection = {
+    present, called, has_class = confirmed >= first_positive, predicted >= first_positive, confirmed >= 0
+    return {
+        "kappa": kappa(confirmed[has_class], predicted[has_class], patients[has_class]),
         "sensitivity": proportion(called[present], patients[present]),
         "specificity": proportion(~called[~present], patients[~present]),
     }
-    confirmed, predicted, patients = (each[confirmed >= 0] for each in (confirmed, predicted, patients))
-    figures = {"kappa": kappa(confirmed, predicted, patients), **detection}
+
+
+def _group(name: str, films: CountedCases, members: NDArray[np.bool_], whole: Group | None) -> Group:
+    figures = figures_of(films, members, first_positive=len(films.labels) - 1)
+    with_class = members & (films.confirmed >= 0)
+    confirmed, predicted, patients = (
+        each[with_class] for each in (films.confirmed, films.predicted, films.patients)
+    )
     weak = [
         figure
         for figure, estimate in figures.items()

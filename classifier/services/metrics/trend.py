@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from classifier.services.metrics.columns import CountedCases
-from classifier.stats.agreement import kappa
-from classifier.stats.intervals import Estimate, proportion
+from classifier.services.metrics.subgroups import figures_of
+from classifier.stats.intervals import Estimate
 
 MOST_PERIODS = 26
 # Longer periods are used if the shorter ones would have fewer cases than this on average.
@@ -65,8 +65,7 @@ def trend_of(cases: CountedCases, smallest: int = 1) -> Trend:
     """Measure the cases in each period, leaving out the periods that have fewer than `smallest` cases.
 
     The cases need a `date` column. Every label but the first counts as positive, so the three classes give
-    the sensitivity and specificity for any pneumonia. A case with another finding (index -1) counts as
-    negative, and is left out of kappa.
+    the sensitivity and specificity for any pneumonia.
     """
     if not len(cases.confirmed):
         return Trend(UNITS[0].name, [])
@@ -76,7 +75,11 @@ def trend_of(cases: CountedCases, smallest: int = 1) -> Trend:
     numbers = np.array([unit.number_of(date.fromordinal(day)) for day in distinct.tolist()])[places]
     found, sizes = np.unique(numbers, return_counts=True)
     shown = found[sizes >= smallest][-MOST_PERIODS:].tolist()
-    return Trend(unit.name, [_period(cases, numbers == number, number, unit) for number in shown])
+    periods = [
+        Period(number, unit.name_of(number), **figures_of(cases, numbers == number, first_positive=1))
+        for number in shown
+    ]
+    return Trend(unit.name, periods)
 
 
 def _unit_for(days: NDArray[np.int64]) -> Unit:
@@ -85,17 +88,3 @@ def _unit_for(days: NDArray[np.int64]) -> Unit:
     first, last = map(date.fromordinal, ends.tolist())
     most = min(MOST_PERIODS, max(1, len(days) // FEWEST_PER_PERIOD))
     return next((unit for unit in UNITS if unit.number_of(last) - unit.number_of(first) < most), UNITS[-1])
-
-
-def _period(cases: CountedCases, members: NDArray[np.bool_], number: int, unit: Unit) -> Period:
-    confirmed, predicted, patients = (
-        each[members] for each in (cases.confirmed, cases.predicted, cases.patients)
-    )
-    present, called, has_class = confirmed > 0, predicted > 0, confirmed >= 0
-    return Period(
-        number,
-        unit.name_of(number),
-        kappa=kappa(confirmed[has_class], predicted[has_class], patients[has_class]),
-        sensitivity=proportion(called[present], patients[present]),
-        specificity=proportion(~called[~present], patients[~present]),
-    )
