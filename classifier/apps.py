@@ -16,7 +16,8 @@ def _analyse_again(plan: Any = None, **_: Any) -> None:
     from classifier.services.worker import upkeep  # Models cannot be imported while the app is loading.
 
     if any(each.app_label == "classifier" and not is_undone for each, is_undone in plan or []):
-        upkeep.refresh_statistics(are_lost=True)
+        upkeep.forget_statistics()
+        upkeep.refresh_statistics()
 
 
 class ClassifierConfig(AppConfig):

@@ -124,3 +124,11 @@ def test_sqlite_gets_full_statistics_whenever_the_site_has_doubled_or_migrated(
         cursor.execute("DELETE FROM sqlite_stat1")  # This is what rebuilding a table does to its statistics.
         emit_post_migrate_signal(0, False, "default", plan=[(Migration("rebuild", "classifier"), False)])
         assert cursor.execute("SELECT stat FROM sqlite_stat1 WHERE idx = 'by_date'").fetchall()
+
+        # If the process is stopped before it has renewed them, the sweep does so later.
+        cursor.execute("DELETE FROM sqlite_stat1")
+        with monkeypatch.context() as stopped:
+            stopped.setattr(upkeep, "refresh_statistics", lambda: None)
+            emit_post_migrate_signal(0, False, "default", plan=[(Migration("rebuild", "classifier"), False)])
+        upkeep.refresh_statistics()
+        assert cursor.execute("SELECT stat FROM sqlite_stat1 WHERE idx = 'by_date'").fetchall()

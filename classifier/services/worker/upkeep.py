@@ -31,8 +31,15 @@ def keep_reserve() -> None:
             reserve.write_bytes(os.urandom(RESERVE_BYTES))
 
 
-def refresh_statistics(are_lost: bool = False) -> None:
-    """Update SQLite's query planner statistics if they are lost, or the number of cases has doubled.
+def forget_statistics() -> None:
+    """Record in the database that SQLite's statistics are out of date, until they have all been renewed."""
+    if connection.vendor == "sqlite":
+        with connection.cursor() as cursor:
+            cursor.execute("PRAGMA user_version=0")
+
+
+def refresh_statistics() -> None:
+    """Update SQLite's query planner statistics if they are out of date, or the number of cases has doubled.
 
     SQLite chooses very slow plans without statistics, and also with sampled ones, so each index is read in
     full. A pause after each index lets writers in.
@@ -41,7 +48,7 @@ def refresh_statistics(are_lost: bool = False) -> None:
         return
     cases = Case.objects.aggregate(last=Max("pk"))["last"] or 0
     with connection.cursor() as cursor:
-        analysed_at = 0 if are_lost else cursor.execute("PRAGMA user_version").fetchone()[0]
+        analysed_at = cursor.execute("PRAGMA user_version").fetchone()[0]
         if cases > max(FEWEST_TO_ANALYSE, 2 * analysed_at):
             for (index,) in cursor.execute("SELECT name FROM sqlite_master WHERE type = 'index'").fetchall():
                 started = time.monotonic()
