@@ -1,5 +1,6 @@
 import os
 from contextlib import closing
+from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -56,6 +57,8 @@ def corpus(shared):
 @pytest.fixture
 def site(db, settings, tmp_path, request, monkeypatch):
     """Set up an empty site in this process, with its own file store."""
+    # Leases and retry delays derive from this setting, and none may run out because the machine is slow.
+    settings.LEASE = timedelta(hours=1)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}
