@@ -6,9 +6,9 @@ from datetime import date, timedelta
 from itertools import pairwise
 
 from classifier.stats.intervals import Estimate
+from classifier.stats.positions import BOTTOM, MIDDLE, TOP, positions_of
 
 WEEK = timedelta(7)
-AXIS_STEPS = 5
 
 
 @dataclass(frozen=True)
@@ -33,25 +33,9 @@ class WeeklyChart:
 
 
 def lay_out(weeks: Mapping[date, Estimate]) -> WeeklyChart:
-    """Return the chart's layout, with the weeks in order.
-
-    A gap of any length takes the space of one week, so that one wrong date cannot distort the axis.
-    """
-    order = sorted(weeks)
-    places = dict.fromkeys(order[:1], 0)
-    for earlier, later in pairwise(order):
-        places[later] = places[earlier] + (1 if later - earlier == WEEK else 2)
-    width = max(places.values(), default=0) + 1
-    lowest = min((each.low for each in weeks.values() if each.low is not None), default=0)
-    floor = min(int(lowest * AXIS_STEPS), AXIS_STEPS - 1) / AXIS_STEPS
-
-    def height(share: float) -> str:
-        return f"{(1 - share) / (1 - floor):.1%}"
-
-    marks = [
-        Mark(week, each, f"{(place + 0.5) / width:.1%}", *map(height, (each.value, each.low, each.high)))
-        for week, place in places.items()
-        if (each := weeks[week]).value is not None and each.low is not None and each.high is not None
-    ]
+    """Return the chart's layout, with the weeks in order."""
+    numbered = {week.toordinal() // 7: week for week in weeks}
+    positions, bottom = positions_of({number: weeks[week] for number, week in numbered.items()})
+    marks = [Mark(numbered[number], weeks[numbered[number]], *each) for number, each in positions.items()]
     links = [(earlier, later) for earlier, later in pairwise(marks) if later.week - earlier.week == WEEK]
-    return WeeklyChart(marks, links, [(share, height(share)) for share in (1, (1 + floor) / 2, floor)])
+    return WeeklyChart(marks, links, [(1, TOP), ((1 + bottom) / 2, MIDDLE), (bottom, BOTTOM)])
