@@ -42,6 +42,24 @@ def add_column_option(parser: ArgumentParser) -> None:
     )
 
 
+def add_date_order_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--date-order",
+        choices=[DAY_FIRST, MONTH_FIRST],
+        default="",
+        help="how to read a date such as 03/04/2025",
+    )
+
+
+def add_preview_option(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--preview",
+        "--dry-run",
+        action="store_true",
+        help="show what each row would do, without saving anything",
+    )
+
+
 def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
     add_column_option(parser)
     parser.add_argument(
@@ -59,12 +77,7 @@ def add_sheet_options(parser: ArgumentParser, with_dates: bool = False) -> None:
             default=DEFAULT_DAYS,
             help="the maximum number of days between a dated test and the image that it is matched to",
         )
-        parser.add_argument(
-            "--date-order",
-            choices=[DAY_FIRST, MONTH_FIRST],
-            default="",
-            help="how to read a date such as 03/04/2025",
-        )
+        add_date_order_option(parser)
 
 
 def choices_of(options: dict[str, Any]) -> Choices:

@@ -5,7 +5,7 @@ from typing import Any
 from django.core.management import CommandError
 
 from classifier.management.label_report import label_report
-from classifier.management.sheet_options import add_sheet_options, choices_of
+from classifier.management.sheet_options import add_preview_option, add_sheet_options, choices_of
 from classifier.management.site_command import SiteCommand
 from classifier.services.labels import sheet_import
 from classifier.services.labels.planning import TROUBLE
@@ -22,12 +22,7 @@ class Command(SiteCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("sheet", type=Path)
-        parser.add_argument(
-            "--preview",
-            "--dry-run",
-            action="store_true",
-            help="show what each row would do, without saving anything",
-        )
+        add_preview_option(parser)
         add_sheet_options(parser, with_dates=self.imports == "Labels")
 
     def read(self, data: bytes, options: dict[str, Any]) -> Sheet:

@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management import CommandError
 
 from classifier.management.report_options import add_sheet, read_sheet, status_word
+from classifier.management.sheet_options import add_date_order_option, add_preview_option
 from classifier.management.site_command import SiteCommand
 from classifier.services.labels import report_import
 from classifier.services.labels.report_import import TROUBLE, RowOutcome
-from classifier.sheets.dates import DAY_FIRST, MONTH_FIRST
 from classifier.sheets.label_sheets import Choices
 
 
@@ -20,12 +20,7 @@ class Command(SiteCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_sheet(parser)
-        parser.add_argument(
-            "--preview",
-            "--dry-run",
-            action="store_true",
-            help="show what each row would do, without saving anything",
-        )
+        add_preview_option(parser)
         parser.add_argument(
             "--word",
             type=status_word,
@@ -34,12 +29,7 @@ class Command(SiteCommand):
             metavar="WORD=MEANING",
             help="what a report status in the sheet means, such as Complete=final",
         )
-        parser.add_argument(
-            "--date-order",
-            choices=[DAY_FIRST, MONTH_FIRST],
-            default="",
-            help="how to read a date such as 03/04/2025",
-        )
+        add_date_order_option(parser)
 
     def handle(self, *, sheet: Path, preview: bool, **options: Any) -> None:
         words = {"status": dict(options["word"])}

@@ -41,7 +41,7 @@ class Command(import_labels.Command):
         )
 
     def read(self, data: bytes, options: dict[str, Any]) -> ScoreSheet:
-        targets, thresholds = (_as_list(options[name]) for name in ("target", "threshold"))
+        targets, thresholds = options["target"] or [], options["threshold"] or []
         others = {name: options[name] for name in ("out_of", "confirm_scale", "replace")}
         model = outside_models.describe(options["name"], targets, thresholds, **others)
         return ScoreSheet.of(data, choices_of(options), model)
@@ -51,8 +51,3 @@ class Command(import_labels.Command):
         for summary in sheet.summaries:
             lines += [f"{summary.name}: {summary.in_words}", *(f"  {each}" for each in summary.examples)]
         return "\n".join(lines)
-
-
-def _as_list(given: Any) -> list[Any]:
-    """Return the option as a list. `call_command` can pass a single value for a repeatable option."""
-    return [] if given is None else given if isinstance(given, list) else [given]
