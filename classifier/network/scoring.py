@@ -15,15 +15,13 @@ from classifier.imaging.preprocessing import SIZE, Channels, network_input, shri
 from classifier.imaging.radiograph import Radiograph
 from classifier.imaging.scoring_input import ScoringInput
 from classifier.network.bundle import Bundle
-from classifier.network.engines import Device, Engine, EngineName, NoEngine, load_engine
+from classifier.network.engines import Device, Engine, EngineName, load_engine
 from classifier.network.familiarity import Familiarity, summary_of
 from classifier.network.head import Calibration, Head
 from classifier.network.imagenet import read_imagenet
 from classifier.network.results import Classified, Held, Score
 from classifier.network.small_networks import Gate, Segmenter
 from classifier.network.vgg import Floats, Weights
-
-__all__ = ["NoEngine", "Scorer", "vgg16_weights"]
 
 UNFAMILIAR = "This image is unlike those that the model was trained on."
 RELEASED = "This image was held as unsuitable, and the model may not have been trained on any like it."

@@ -3,9 +3,9 @@ import pytest
 
 from classifier.imaging.preprocessing import network_input, shrink
 from classifier.network.cpu_engines import Int8Engine, checked_engine
-from classifier.network.engines import gpu_obstacle
+from classifier.network.engines import NoEngine, gpu_obstacle
 from classifier.network.float_engine import FloatEngine
-from classifier.network.scoring import NoEngine, Scorer, vgg16_weights
+from classifier.network.scoring import Scorer, vgg16_weights
 from tests.support.phantom import chest
 
 

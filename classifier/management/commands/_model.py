@@ -8,8 +8,9 @@ from django.conf import settings
 from django.core.management.base import BaseCommand, CommandError
 
 from classifier.network.bundle import DEFAULT_BUNDLE, BadBundle, Bundle
+from classifier.network.engines import NoEngine
 from classifier.network.imagenet import WeightsUnavailable, ensure_imagenet
-from classifier.network.scoring import NoEngine, Scorer
+from classifier.network.scoring import Scorer
 from classifier.training.examples import BadData
 
 

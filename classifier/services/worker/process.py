@@ -101,7 +101,8 @@ class WorkerProcess:
 
     def scorer_of(self, bundle: Bundle) -> "Scorer":
         # Imported here so that the web process never loads an inference runtime.
-        from classifier.network.scoring import NoEngine, Scorer
+        from classifier.network.engines import NoEngine
+        from classifier.network.scoring import Scorer
 
         try:
             imagenet = ensure_imagenet(settings.IMAGENET_CACHE_DIR, settings.IMAGENET_SOURCE_DIR)
