@@ -158,7 +158,7 @@ def main() -> None:
     reports = [report for report in read_reports(options.archive) if report.half == options.half]
     labeller = Labeller()
     with_text = [report for report in reports if report.body.strip()]
-    unlabelled = sum(not labeller.read(report.text).is_report for report in with_text)
+    unlabelled = sum(not labeller.read(report.text).labels for report in with_text)
     print(f"The {options.half} half has {len(reports)} reports, of which {len(with_text)} have text.")
     print(f"{unlabelled} of those are not recognised as reports. A missing label counts as absent.")
     found = [labeller.read(report.text).labels for report in reports]

@@ -28,13 +28,13 @@ def test_a_mention_points_at_the_deciding_sentence():
 
 def test_an_addendum_alone_has_mentions_but_no_labels():
     reading = LABELLER.read("ADDENDUM 4 May:\nThere is a tiny pneumothorax. No other nodule is seen.")
-    assert (reading.is_addendum, reading.is_report, reading.labels) == (True, False, {})
+    assert (reading.is_addendum, reading.labels) == (True, {})
     assert {code: mention.label for code, mention in reading.mentions.items()} == {"pneumothorax": PRESENT}
 
 
 def test_an_addendum_with_its_original_is_a_report():
     reading = LABELLER.read("Clear lungs.\nAddendum: There is a tiny pneumothorax.")
-    assert (reading.is_addendum, reading.is_report) == (False, True)
+    assert (reading.is_addendum, bool(reading.labels)) == (False, True)
 
 
 def test_another_language_has_no_mentions():
@@ -142,6 +142,5 @@ def test_no_text_or_addition_causes_a_crash(seed):
         for _ in range(800):
             text = noise(chance.choice([4, 12, 80]))
             reading = labeller.read(text)
-            assert bool(reading.labels) == reading.is_report
             assert all(0 <= start < end <= len(text) for _, start, end in reading.mentions.values())
             assert is_chest_xray(noise(4), text) in (True, False, None)

@@ -31,4 +31,4 @@ def expected(labels):
 def test_a_report_gets_its_labels(text, labels):
     reading = LABELLER.read(text)
     assert reading.labels == expected(labels)
-    assert reading.is_report == (labels != "only")
+    assert bool(reading.labels) == (labels != "only")

@@ -41,12 +41,13 @@ class Mention(NamedTuple):
 class Reading:
     mentions: dict[str, Mention]
     """The findings that the text mentions, by code."""
-    is_report: bool
-    """Whether the text is recognisably an English chest X-ray report."""
     is_addendum: bool
     """Whether the text is only an addendum, without the original report."""
     labels: dict[str, str]
-    """The label of each mentioned finding, plus "absent" for those that the report rules out by omission."""
+    """The label of each mentioned finding, plus "absent" for those that the report rules out by omission.
+
+    It is empty unless the text is recognisably an English chest X-ray report.
+    """
     wording: str = field(repr=False)
     """The normalised descriptive text, which is the same for copies of a report from different systems."""
 
@@ -100,18 +101,18 @@ class Labeller:
         mentions = {code: mention for part in (original, *addenda) for code, mention in part.mentions.items()}
         wording = wording_of(text, body, {each.start for each in mentions.values()})
         if not is_english(body.sentences, self._vocabulary.words):
-            return Reading({}, False, is_addendum, {}, wording)
+            return Reading({}, is_addendum, {}, wording)
         _add_implications(mentions)
         mentions = {code: mentions[code] for code in self._vocabulary.codes if code in mentions}
         is_complete = original.is_complete
         if not (original.has_content and (is_complete or mentions)) or subject_of(text, body) in _NOT_CHEST:
-            return Reading(mentions, False, is_addendum, {}, wording)
+            return Reading(mentions, is_addendum, {}, wording)
         labels = {
             code: mentions[code].label if code in mentions else ABSENT
             for code in self._vocabulary.codes
             if code in mentions or (is_complete and code not in NEVER_ABSENT_BY_SILENCE)
         }
-        return Reading(mentions, True, False, labels, wording)
+        return Reading(mentions, False, labels, wording)
 
     def _read_part(self, text: str, sentences: list[Sentence], is_addendum: bool = False) -> _Part:
         part, measured = _Part(), None
