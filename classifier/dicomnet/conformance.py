@@ -31,7 +31,7 @@ CXRweb provides the Verification (C-ECHO) and Storage (C-STORE) services as an S
 storage commitment.
 
 - A sender must use a registered AE title, and connect from the host that is registered for that title.
-  Any other sender gets an A-ASSOCIATE-RJ.
+  It must also call CXRweb's own AE title. Any other sender gets an A-ASSOCIATE-RJ.
 - Up to {tables.MOST_ASSOCIATIONS} associations can run at once, with PDUs of up to {tables.LARGEST_PDU:,} bytes.
 - TLS 1.2 or later is optional.
 - AE titles and implementation version names that are padded with NUL are accepted, and so are UIDs that are
@@ -80,11 +80,11 @@ the C-STORE statuses above as failure reasons.
 
 | HTTP status | Meaning |
 |---|---|
-| 200 | Every object was stored |
-| 202 | Some of the objects were stored |
+| 200 | Every object was accepted. An object that CXRweb has no use for is accepted and then discarded |
+| 202 | Some of the objects were accepted |
 | 400 | The body is malformed or truncated |
-| 409 | None of the objects was stored |
-| 415 | The body has a content encoding, such as gzip |
+| 409 | None of the objects was accepted |
+| 415 | The content type is wrong, or the body has a content encoding such as gzip |
 | 503 | The failure is temporary. Send the request again |
 
 A study UID in the path is not supported. CXRweb does not provide QIDO-RS or WADO-RS.

@@ -90,7 +90,7 @@ class CohortFilter(filters.FilterSet):
         to_field_name="name",
         method="of_version",
         label="Model version",
-        empty_label="As each case shows",
+        empty_label="Shown to clinicians",
     )
     batch = AnyId(method="in_batch", label="Batch", min_value=1, max_value=2**31)
     alert = AnyId(method="of_alert", label="Alert", min_value=1, max_value=2**31)

@@ -89,7 +89,7 @@ class Peer(Destination):
         """Return a description of where this node's results go, and which nodes' results it receives."""
         where = f"to {self.results_to}" if self.results_to else "back to it"
         is_off = self.sends == self.Sends.NOTHING
-        own = "Its images get no results" if is_off else f"{self.get_sends_display()} go {where}"
+        own = "No results are sent for its images" if is_off else f"{self.get_sends_display()} go {where}"
         senders = ", ".join(map(str, self.routed_here.exclude(sends=self.Sends.NOTHING)))
         return f"{own}. It receives the results of {senders}" if senders else own
 

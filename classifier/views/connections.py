@@ -50,13 +50,15 @@ class PeerForm(forms.ModelForm):
             "clinicians",
             "account",
         ]
+        labels = {"tls": "Use TLS to connect to this node"}
         widgets = {"clinicians": forms.CheckboxSelectMultiple}
         help_texts = {
-            "port": "Needed for echoes, pulls and receiving results.",
+            "port": "CXRweb needs the port to send an echo, pull studies or deliver results.",
             "sends": "This applies to images that the node sends, not pulls. Anyone may see a result in the "
             "PACS, so later reads of that image are recorded as not blind.",
-            "site": "Replaces the institution that is named in its images.",
-            "clinicians": "They see this node's images as if they had uploaded them. Reviewers see all.",
+            "site": "If you enter a site, it replaces the institution that is named in the node's images.",
+            "clinicians": "The ticked clinicians see this node's images as if they had uploaded them. "
+            "Reviewers see every image.",
             "account": "Images that this account sends by STOW-RS count as this node's.",
         }
 
@@ -80,7 +82,7 @@ class PullForm(forms.Form):
         widget=forms.Textarea({"rows": 4}),
     )
     date_from = forms.DateField(
-        label="Or studies from", required=False, widget=forms.DateInput({"type": "date"})
+        label="Or study dates from", required=False, widget=forms.DateInput({"type": "date"})
     )
     date_to = forms.DateField(label="To", required=False, widget=forms.DateInput({"type": "date"}))
 

@@ -17,7 +17,7 @@ from classifier.labels import CLASSES, POSITIVE_CLASSES
 from classifier.models import Case, CaseReport, ModelVersion, Report, Status
 from classifier.services import blinding
 from classifier.services.cases import samples
-from classifier.services.metrics import kept, reports, trend_layout
+from classifier.services.metrics import kept, reports
 from classifier.services.metrics.cohort import NO_NUMBERS, Cohort
 from classifier.services.metrics.headline import headline
 from classifier.services.metrics.scores import curves_of, decision, versions_behind
@@ -56,7 +56,7 @@ def _headline(request: Request, cohort: Cohort) -> Context:
 def _overview(request: Request, cohort: Cohort) -> Context:
     context = _headline(request, cohort)
     context["to_read"] = counting.count(worklist.awaiting(request.user))
-    context["trend_charts"] = trend_layout.lay_out(context["headline"].trend)
+    context["trend_charts"] = context["headline"].trend.charts()
     if request.htmx.target != "figures":
         is_own_result = cohort.follows_from_label and cohort.is_scored_here
         has_result = Q(status=Status.SCORED) if is_own_result else Q(chosen__isnull=False)
@@ -198,7 +198,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "targets": _targets(chosen.pooled, chosen.form.fields["target"].choices),
         "models": _models(chosen.pooled),
         # This needs a query, so it is passed uncalled. The template calls it only if the tab is empty.
-        "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target"})),
+        "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target", "samples"})),
     }
     if tab in ("curves", "threshold") and not chosen.pooled.has_numbers:
         return render(request, "dashboard/no_numbers.html", context | {"reason": NO_NUMBERS})

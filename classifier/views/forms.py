@@ -86,9 +86,9 @@ class UserForm(forms.ModelForm):
 
 
 class TokenForm(forms.Form):
-    name = forms.CharField(max_length=80, label="What it is for")
+    name = forms.CharField(max_length=80, label="Token name")
     scope = forms.TypedChoiceField(
-        label="It can do", choices=Scope.choices, required=False, empty_value=Scope.ALL
+        label="Permissions", choices=Scope.choices, required=False, empty_value=Scope.ALL
     )
     lifetime = forms.TypedChoiceField(
         label="Expires",
@@ -107,6 +107,7 @@ class SettingsForm(forms.ModelForm):
     class Meta:
         model = SiteSettings
         fields = ["reads_required", "keep_originals_days"]
+        labels = {"reads_required": "Reads required per case"}
         help_texts = {
             "reads_required": "If two reads are required, a label is confirmed when both reviewers agree, "
             "and a third reviewer decides if they do not. A change applies only to unread cases.",
@@ -207,8 +208,8 @@ class NewOperatingPointForm(forms.Form):
     metric = forms.ChoiceField(
         label="Aim for", choices=[("sensitivity", "Sensitivity"), ("specificity", "Specificity")]
     )
-    wanted = PercentField(label="Of, %", initial=90, min_value=50)
-    prevalence = PercentField(label="Prevalence here, %")
+    wanted = PercentField(label="Wanted value, %", initial=90, min_value=50)
+    prevalence = PercentField(label="Your prevalence, %")
 
 
 class ReasonForm(forms.Form):

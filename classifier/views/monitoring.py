@@ -7,6 +7,7 @@ from typing import Any
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
+from django.utils.formats import date_format
 from django.views.decorators.http import require_POST
 
 from classifier.labels import PNEUMONIA
@@ -14,7 +15,7 @@ from classifier.models import Alert, Finding, ModelVersion, User, WeeklyTally
 from classifier.services import blinding
 from classifier.services.monitoring import alerts, baselines, other_models, reported, weeks
 from classifier.stats.intervals import Estimate
-from classifier.stats.weekly_chart import lay_out
+from classifier.stats.series_chart import lay_out
 from classifier.views.common import Request, for_admins, for_reviewers, page_of, reporting_outcome
 from classifier.views.repeats import once
 
@@ -67,13 +68,15 @@ def _week_on_dashboard(tally: WeeklyTally) -> str:
 
 
 def _charts(tallies: Sequence[WeeklyTally]) -> dict[str, Any]:
-    """Return the context of the weekly charts. The tallies are newest first."""
+    """Return the context of the weekly charts."""
     charts = {
-        figure: lay_out({each.week: Estimate(**getattr(each, figure) or {}) for each in tallies})
+        figure: lay_out(
+            (each.week.toordinal() // 7, date_format(each.week), Estimate(**getattr(each, figure) or {}))
+            for each in tallies
+        )
         for figure in reported.FIGURES
     }
-    drawn = charts if charts["agreement"].marks else {}
-    return {"charts": drawn, "first": tallies[-1].week, "last": tallies[0].week}
+    return {"charts": charts if charts["agreement"].points else {}}
 
 
 def _against_reports(user: User, by: str, name: str) -> dict[str, Any]:

@@ -52,7 +52,8 @@ class PlanForm(forms.ModelForm):
     class Meta:
         model = Validation
         fields = ["name", "reference", "reads_required", "sample_size", "seed", "one_film_a_patient"]
-        labels = {"sample_size": "Random sample (empty: all)", "one_film_a_patient": "One image per patient"}
+        labels = {"sample_size": "Random sample size", "one_film_a_patient": "One image per patient"}
+        widgets = {"sample_size": forms.NumberInput({"placeholder": "All images"})}
 
     def __init__(self, data: Any, instance: Validation) -> None:
         super().__init__(data, instance=instance, prefix="plan")
@@ -128,7 +129,11 @@ class ReassignForm(ReasonForm):
     giver = forms.ModelChoiceField(User.objects.none(), label="From")
     taker = forms.ModelChoiceField(REVIEWERS, label="To")
     count = forms.IntegerField(
-        label="Images (empty: all their work)", min_value=1, max_value=10**6, required=False
+        label="Number of images",
+        help_text="Leave this empty to reassign all of their remaining work.",
+        min_value=1,
+        max_value=10**6,
+        required=False,
     )
     field_order = ["giver", "taker", "count"]
 

@@ -17,7 +17,7 @@ class ScoreSheetForm(SheetForm):
     name = forms.CharField(
         label="The model's name", max_length=120, help_text="Use the same name to add scores or findings."
     )
-    target = forms.ChoiceField(label="The sheet scores", initial=PNEUMONIA, required=False)
+    target = forms.ChoiceField(label="Finding that the sheet scores", initial=PNEUMONIA, required=False)
     out_of = forms.FloatField(label="Scores are out of", initial=1)
     threshold = forms.FloatField(
         required=False,

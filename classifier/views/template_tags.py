@@ -21,7 +21,7 @@ from classifier.views.uploads import CHECKLIST_COOKIE
 
 register = template.Library()
 
-UNDEFINED = format_html('<span class="undefined">{}</span>', "undefined")
+UNDEFINED = format_html('<span class="muted" title="{}">\N{EN DASH}</span>', "This cannot be calculated.")
 SHADES = 5
 
 
@@ -120,6 +120,11 @@ def paused_by_restore() -> list[Peer | Webhook]:
 def breakable(phrase: str) -> str:
     """Let a line break after each of a phrase's alternatives."""
     return phrase.replace("|", "|\N{ZERO WIDTH SPACE}")
+
+
+@register.filter
+def paired_with(first: Sequence[Any], second: Sequence[Any]) -> list[tuple[Any, Any]]:
+    return list(zip(first, second, strict=True))
 
 
 @register.filter

@@ -28,7 +28,7 @@ def site(new_site):
 def test_two_readers_an_adjudicator_and_the_lead(site, visit, labelled_films, tmp_path):
     lead, api = visit(site, "lead"), site.api("script")
     lead.goto("/settings/")
-    lead.get_by_label("Reads a case").select_option("Two")
+    lead.get_by_label("Reads required per case").select_option("Two")
     lead.get_by_role("button", name="Save").click()
     films = [each for number, each in enumerate(labelled_films) if number % 3 != 2 - number // 3 % 3]
     truth = {api.upload(data, patient_id=f"P{n // 2}"): label for n, (_, data, label) in enumerate(films)}

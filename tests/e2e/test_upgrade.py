@@ -111,7 +111,7 @@ def switch_model(site, page, api, case):
     page.get_by_role("link", name="Built-in model 1").click()
     expect(page.get_by_role("heading", name="Limits")).to_be_visible()
     page.go_back()
-    page.get_by_role("link", name="New: why switch").click()
+    page.get_by_role("link", name="New: see what it changes").click()
     expect(page.locator("#why-switch")).to_contain_text("with other findings from rsna, compared with")
     page.get_by_role("button", name="Score them in the background").click()
     await_backfills(site)

@@ -259,7 +259,7 @@ def test_showing_results_says_how_many_and_shows_no_more(reviewer):
     for _ in range(27):
         records.scored()
     page = reviewer.text("/cases/")
-    assert "Show results of these 25" in page
+    assert "Show 25 results" in page
     assert "Show all 27 in the list" in page
 
     reviewer.post("/cases/reveal/", {"cases": re.findall(r'name="cases" value="([^"]+)"', page)})

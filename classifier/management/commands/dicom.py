@@ -22,6 +22,8 @@ class Command(SiteCommand):
             raise CommandError(
                 "The DICOM receiver is off until CXRWEB_DICOM_PORT is set. The usual port is 11112."
             )
+        if settings.DICOM_TLS_KEY and not settings.DICOM_TLS_CERT:
+            raise CommandError("TLS needs a certificate in CXRWEB_DICOM_TLS_CERT, as well as the key.")
         address = settings.DICOM_HOST, settings.DICOM_PORT
         try:
             server = receiver.listen(

@@ -18,6 +18,7 @@ from classifier.stats.ranking import Answers, Performance, Ranking, rank
 
 FEWEST_MODELS, MOST_MODELS = 2, 4
 FACTS = (*subgroups.GROUPINGS, "date")
+Subgroups = dict[str, list[tuple[subgroups.Group, ...]]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class SideBySide:
     patients: int
     left_out: list[LeftOut]
     ranking: Ranking
-    subgroups: dict[str, list[tuple[subgroups.Group, ...]]]
+    subgroups: Subgroups
     """The groups for each attribute, such as sex or device. Each tuple has one entry per model."""
     disagreements: int
     listed: NDArray[np.intp]
@@ -53,6 +54,22 @@ class SideBySide:
     @property
     def models(self) -> list[tuple[ModelVersion, Performance]]:
         return list(zip(self.versions, self.ranking.models, strict=True))
+
+    @property
+    def judged_subgroups(self) -> Subgroups:
+        """Return the subgroups that can be judged for at least one of the models."""
+        return self._subgroups_that(can_be_judged=True)
+
+    @property
+    def small_subgroups(self) -> Subgroups:
+        return self._subgroups_that(can_be_judged=False)
+
+    def _subgroups_that(self, can_be_judged: bool) -> Subgroups:
+        kept = {
+            fact: [row for row in rows if any(group.can_be_judged for group in row) == can_be_judged]
+            for fact, rows in self.subgroups.items()
+        }
+        return {fact: rows for fact, rows in kept.items() if rows}
 
     @property
     def left_out_total(self) -> int:
@@ -116,7 +133,7 @@ def _pooled(cohorts: list[Cohort]) -> list[Cohort]:
     return whole if cohorts[0].by_report and blinding.can_pool(counted_by_all(whole)) else cohorts
 
 
-def _subgroups(cohort: Cohort, films: Sequence[CountedCases]) -> dict[str, list[tuple[subgroups.Group, ...]]]:
+def _subgroups(cohort: Cohort, films: Sequence[CountedCases]) -> Subgroups:
     """Return each model's figures by subgroup, omitting attributes that are the same for every image."""
     found = [subgroups.breakdown(cohort, replace(each, columns=films[0].columns)) for each in films]
     by_model = [each.subgroups | {"period": each.periods} for each in found]

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from classifier.services.metrics.columns import CountedCases
 from classifier.services.metrics.subgroups import figures_of
 from classifier.stats.intervals import Estimate
+from classifier.stats.series_chart import SeriesChart, lay_out
 
 MOST_PERIODS = 26
 # Longer periods are used if the shorter ones would have fewer cases than this on average.
@@ -59,6 +60,14 @@ class Trend:
     unit: str
     periods: list[Period]
     """The latest periods that have cases, oldest first."""
+
+    def charts(self) -> dict[str, SeriesChart]:
+        """Return a chart for each figure that is defined in at least two periods."""
+        charts = {
+            figure: lay_out((each.number, each.name, getattr(each, figure)) for each in self.periods)
+            for figure in ("kappa", "sensitivity", "specificity")
+        }
+        return {figure: chart for figure, chart in charts.items() if len(chart.points) > 1}
 
 
 def trend_of(cases: CountedCases, smallest: int = 1) -> Trend:

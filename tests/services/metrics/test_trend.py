@@ -14,7 +14,6 @@ from classifier.models import Case, KeptHeadline
 from classifier.services.metrics import kept
 from classifier.services.metrics.columns import CountedCases
 from classifier.services.metrics.trend import trend_of
-from classifier.services.metrics.trend_layout import lay_out
 from tests.support import records
 from tests.support.report_texts import PNEUMONIA, case_with
 
@@ -77,7 +76,7 @@ def test_each_period_has_the_figures_of_its_own_cases():
 def test_a_line_does_not_bridge_a_week_without_cases():
     days = [MONDAY + timedelta(weeks=week) for week in (0, 1, 4) for _ in range(20)]
 
-    chart = lay_out(trend_of(cases_on(days)))[1]
+    chart = trend_of(cases_on(days)).charts()["sensitivity"]
 
     assert [(point.x, point.y) for point in chart.points] == [
         (x, "0.0%") for x in ("12.5%", "37.5%", "87.5%")
@@ -88,7 +87,7 @@ def test_a_line_does_not_bridge_a_week_without_cases():
 
 
 def test_a_single_period_is_not_a_trend():
-    assert lay_out(trend_of(cases_on(daily(7)))) == lay_out(trend_of(cases_on([]))) == []
+    assert trend_of(cases_on(daily(7))).charts() == trend_of(cases_on([])).charts() == {}
 
 
 @pytest.fixture
@@ -111,7 +110,7 @@ def test_the_overview_gives_sensitivity_and_specificity_for_pneumonia(two_weeks,
     assert [(each.sensitivity.value, each.specificity.value) for each in periods] == [
         pytest.approx((5 / 6, 4 / 6))
     ] * 2
-    assert response.text.count('class="trend-chart"') == 3
+    assert response.text.count('class="series"') == 3
     assert "trend" not in reviewer.json("metrics/", target=target)
 
 
