@@ -9,6 +9,7 @@ from classifier.labels import LABELS
 from classifier.stats.intervals import (
     Estimate,
     Z,
+    difference,
     effective_films,
     patient_numbers,
     variance_of_mean,
@@ -76,4 +77,4 @@ def kappa_gain(
         return Estimate(n=old.films)
     gain = new.value - old.value
     half = Z * sqrt(variance_of_mean(new.influence() - old.influence(), patient_numbers(patients, old.films)))
-    return Estimate(gain, gain - half, gain + half, old.films)
+    return difference(gain, gain - half, gain + half, old.films, largest=2)

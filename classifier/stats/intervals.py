@@ -23,6 +23,14 @@ class Estimate:
     n: int = 0
 
 
+def difference(value: float, low: float, high: float, n: int, largest: float = 1) -> Estimate:
+    """Return a difference whose interval contains it, and lies between `-largest` and `largest`.
+
+    With very few images, an approximate interval can break either rule.
+    """
+    return Estimate(value, max(-largest, min(low, value)), min(largest, max(high, value)), n)
+
+
 def patient_numbers(patients: ArrayLike | None, films: int) -> NDArray[np.intp]:
     """Return each image's patient as a number from 0.
 

@@ -8,7 +8,9 @@ from numpy.typing import ArrayLike
 
 from classifier.stats.agreement import kappa_gain
 from classifier.stats.curves import auc_and_influence
-from classifier.stats.intervals import Estimate, Z, patient_numbers, variance_of_mean
+from classifier.stats.intervals import Estimate, Z, difference, patient_numbers, variance_of_mean
+
+FEWEST_IMAGES = 10
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,11 @@ class Differences:
     specificity: Estimate
     kappa: Estimate
     auc: Estimate
+
+    @property
+    def can_be_judged(self) -> bool:
+        """Return whether there are enough images, with and without the finding, to trust the intervals."""
+        return min(self.sensitivity.n, self.specificity.n) >= FEWEST_IMAGES
 
 
 def share_gain(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
@@ -32,7 +39,7 @@ def share_gain(first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Esti
         return Estimate()
     spread = variance_of_mean(gains - gains.mean(), patient_numbers(patients, films)) * films**2
     centre, half = float(gains.sum()) / (films + 2), Z * sqrt(spread + 1) / (films + 2)
-    return Estimate(float(gains.mean()), max(-1.0, centre - half), min(1.0, centre + half), films)
+    return difference(float(gains.mean()), centre - half, centre + half, films)
 
 
 def auc_gain(present: ArrayLike, first: ArrayLike, second: ArrayLike, patients: ArrayLike) -> Estimate:
@@ -41,7 +48,7 @@ def auc_gain(present: ArrayLike, first: ArrayLike, second: ArrayLike, patients: 
         return Estimate(n=len(present))
     (one, on_one), (other, on_other) = (auc_and_influence(present, scores) for scores in (first, second))
     half = Z * sqrt(variance_of_mean(on_one - on_other, patient_numbers(patients, len(present))))
-    return Estimate(one - other, one - other - half, one - other + half, len(present))
+    return difference(one - other, one - other - half, one - other + half, len(present))
 
 
 def differences(

@@ -32,6 +32,8 @@ PAGES = (
     {name for name, methods in ACCESS.items() if "get" in methods and ":" not in name} - FRAGMENTS - PICTURES
 )
 LONG_PRODUCT = "Acme Healthcare Diagnostics Companion for Chest X-rays, Enterprise Edition"
+CUT_OFF = """[...document.querySelectorAll(".scroll")]
+  .filter((each) => each.scrollWidth > each.clientWidth + 1).map((each) => each.innerText.slice(0, 40))"""
 SECRETS = re.compile(rb"PLANTED|19610304|1961-03-04|4 Mar 1961")
 
 
@@ -61,6 +63,7 @@ class Inspector:
             page.set_viewport_size({"width": width, "height": 900})
             if page.evaluate("document.documentElement.scrollWidth > innerWidth"):
                 self.faults.append((path, f"is wider than {width} px"))
+            self.faults += [(path, f"cuts off {table!r} at {width} px") for table in page.evaluate(CUT_OFF)]
 
 
 def test_every_page_is_accessible_and_the_patients_name_stays_in_the_original(new_site, visit):

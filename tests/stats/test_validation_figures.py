@@ -109,3 +109,17 @@ def test_shifted_probabilities_are_right_at_the_new_prevalence():
     assert operating_point.shift_for(0.02, present, at_even_odds) == pytest.approx(
         np.log(0.02 / 0.98), abs=0.1
     )
+
+
+def test_with_few_images_a_difference_stays_in_its_interval_and_within_what_is_possible():
+    random, extremes = np.random.default_rng(0), set()
+    for _ in range(500):
+        present, first, second = random.random((3, images := random.integers(2, 8))) < 0.5
+        found = paired.differences(present, (first, second), range(images), tuple(random.random((2, images))))
+        assert not found.can_be_judged
+        for name, each in vars(found).items():
+            if each.value is not None:
+                largest = 2 if name == "kappa" else 1
+                assert -largest <= each.low <= each.value <= each.high <= largest
+                extremes |= {name} if abs(each.value) == largest else set()
+    assert extremes == {"sensitivity", "specificity", "kappa", "auc"}

@@ -227,3 +227,9 @@ def test_the_cases_that_a_reviewer_is_reading_in_a_validation_are_left_out(admin
     for person, count in ((admin, 4), (reviewer, 1)):
         found = person.json("models/compare/", version=["first", "Alpha"])
         assert (found["n"], found["disagreements"], found["left_out"]) == (count, count, [])
+
+
+def test_groups_that_are_too_small_to_judge_are_folded_away(reviewer, scored):
+    listed, _, folded = reviewer.text(PAGE).partition('class="small-groups"')
+
+    assert [re.findall(r'breaks">([FM]) ', part) for part in (listed, folded)] == [["F"], ["M"]]

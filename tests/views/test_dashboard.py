@@ -401,3 +401,12 @@ def test_the_threshold_starts_at_that_of_the_version_whose_scores_are_measured(r
     for page in (first_given, reviewer.text("/dashboard/curves/")):
         assert f"These are the scores of {records.version().label}" in page
         assert 'version=new">Measure the active model' in page
+
+
+def test_an_empty_dashboard_says_what_it_lacks(reviewer):
+    assert "The public samples have not been loaded" in reviewer.text("/dashboard/?samples=true")
+
+    records.score(records.scored(confirmed="normal"), records.vendor(effusion=0.5), effusion=0.9)
+
+    page = reviewer.text("/dashboard/?version=Vendor&target=effusion")
+    assert "a reference for Pleural effusion, which a confirmed label alone does not give" in page
