@@ -21,6 +21,7 @@ class Command(SiteCommand):
 
     def handle(self, *, file: Path, **_: Any) -> None:
         self.tidy_up_on_sigterm()
+        self.say("Restoring the files, and then the database. Even a small backup can take a minute.")
         with tqdm(desc="Restoring", unit=" files") as progress:
             rows = restore(file, progress.update)
         self.say(f"Cases restored: {rows['classifier.case']}.")

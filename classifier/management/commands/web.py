@@ -47,8 +47,8 @@ class Command(SiteCommand):
     def welcome(self, url: str) -> None:
         self.say(f"CXRweb is running, with its data in {settings.DATA_DIR}. Ctrl-C stops it.")
         if accounts.needs_first_admin():
-            self.say("Open this link to create the first admin. It works once.")
-            self.say(f"\n    {url}{accounts.setup_path()}\n\n")
+            link = url + accounts.setup_path()
+            self.say(f"Open this link to create the first admin. It works once.\n\n    {link}\n\n")
         else:
             self.say(f"Open {url}/")
 
