@@ -58,10 +58,12 @@ def corpus(shared):
 def site(db, settings, tmp_path, request, monkeypatch):
     """Set up an empty site in this process, with its own file store."""
     # Leases and retry delays derive from this setting, and none may run out because the machine is slow.
-    settings.LEASE = timedelta(hours=1)
+    settings.LEASE = timedelta(minutes=10)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}
+    # No test in this process loses power, and flushing each file to disk is slow.
+    monkeypatch.setattr(os, "fsync", lambda _: None)
     # The real disk's free space changes between requests, and may be low enough to raise an alert.
     ample = SimpleNamespace(free=1e12, total=2e12)
     monkeypatch.setattr(disk, "shutil", SimpleNamespace(disk_usage=lambda _: ample))
@@ -114,7 +116,7 @@ def two_reads(site):
 
 @pytest.fixture(scope="session")
 def shipped_scorer(shipped, imagenet):
-    return Scorer.load(shipped, imagenet)
+    return Scorer.load(shipped, imagenet, threads=1)
 
 
 @pytest.fixture
@@ -127,6 +129,8 @@ def worker(site, settings, imagenet, shipped_scorer, monkeypatch):
         return shipped_scorer if is_shipped else load(bundle, *options)
 
     monkeypatch.setattr(Scorer, "load", load_unless_shipped)
+    # The session has already checked the built-in model's files against their checksums.
+    monkeypatch.setattr(installation, "Bundle", SimpleNamespace(open=lambda _: shipped_scorer.bundle))
     settings.IMAGENET_CACHE_DIR = imagenet.parent
     installation.install_shipped_model()
     process = WorkerProcess(WorkerOptions("test"))

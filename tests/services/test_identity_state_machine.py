@@ -306,6 +306,7 @@ def play(template, db, settings, tmp_path, monkeypatch):
     return play
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seeds", [(2, 1)], ids=str)
 def test_every_result_goes_to_the_right_record_and_nowhere_else(play, seeds):
     happened = play(*seeds)

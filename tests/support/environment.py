@@ -1,6 +1,7 @@
 """A pytest plugin that loads before Django's settings, so that tests cannot reach a real site's data."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -53,6 +54,11 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.slow)
     if config.option.postgresql:
         items[:] = [item for item in items if {"db", "transactional_db"} & set(item.fixturenames)]
+
+
+def pytest_collection_finish():
+    """Stop the garbage collector from rescanning the modules and tests that last for the whole run."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -5,12 +5,14 @@ import json
 import os
 import socket
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pydicom
 import requests
 from pydicom import uid
 from pynetdicom import AE, evt
+from pynetdicom.transport import ThreadedAssociationServer
 
 from classifier.dicomnet.client import QUERY_CLASSES
 from classifier.dicomnet.tables import RESULT_CLASSES
@@ -62,6 +64,22 @@ def c_store(port, *objects, aet="PACS", called="CXRWEB", tls=None):
     return statuses
 
 
+class NodeServer(ThreadedAssociationServer):
+    """Serves an application entity on loopback, without the delays of pynetdicom's own `start_server`."""
+
+    @classmethod
+    def start(cls, entity, port, handlers):
+        server = entity.make_server(("127.0.0.1", port), evt_handlers=handlers, server_class=cls)
+        # Accepted sockets inherit this option. Without it, a reply waits 40 ms for a delayed acknowledgement.
+        server.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        entity._servers.append(server)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        return server
+
+    def service_actions(self):
+        """Skip the full garbage collection that pynetdicom would run after every 60 polls."""
+
+
 class Archive:
     """A DICOM node in this process that keeps what it is sent.
 
@@ -78,7 +96,7 @@ class Archive:
         for kind in (*self.classes, *QUERY_CLASSES, "1.2.840.10008.1.1"):
             entity.add_supported_context(kind)
         handlers = [(evt.EVT_C_STORE, self._keep), (evt.EVT_C_FIND, self._find), (evt.EVT_C_MOVE, self._move)]
-        self.server = entity.start_server(("127.0.0.1", self.port), False, evt_handlers=handlers)
+        self.server = NodeServer.start(entity, self.port, handlers)
         return self
 
     def _keep(self, event):

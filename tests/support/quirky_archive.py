@@ -9,6 +9,7 @@ from pydicom import uid
 from pynetdicom import AE, evt
 
 from classifier.dicomnet.client import QUERY_CLASSES
+from tests.support.pacs import NodeServer
 from tests.support.servers import free_port
 
 PENDING = 0xFF00
@@ -51,7 +52,7 @@ class QuirkyArchive:
         for kind in (uid.ComputedRadiographyImageStorage, uid.CTImageStorage):
             self.entity.add_requested_context(kind, uid.ExplicitVRLittleEndian)
         handlers = [(evt.EVT_C_FIND, self._find), (evt.EVT_C_MOVE, self._move)]
-        self.entity.start_server(("127.0.0.1", self.port), False, evt_handlers=handlers)
+        NodeServer.start(self.entity, self.port, handlers)
 
     def add(self, data, **hidden):
         header = pydicom.dcmread(io.BytesIO(data))

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import json
 import secrets
 
 from classifier.imaging import picture, rendering
@@ -20,7 +21,7 @@ from classifier.models import (
     Status,
     Upload,
 )
-from classifier.network.bundle import DEFAULT_BUNDLE, Bundle
+from classifier.network.bundle import DEFAULT_BUNDLE, MANIFEST
 from classifier.services.cases import intake, pictures
 from classifier.services.reading import references
 from classifier.services.shared import files
@@ -39,11 +40,11 @@ def file_of(data, name="film.png"):
 
 def version(name="first"):
     active = not ModelVersion.objects.exists()
-    known = ModelVersion.objects.filter(name=name).first()
+    known = ModelVersion.objects.filter(name=name).defer("manifest").first()
     return known or ModelVersion.objects.create(
         name=name,
         checksum=secrets.token_hex(32),
-        manifest=Bundle.open(DEFAULT_BUNDLE).manifest,
+        manifest=json.loads((DEFAULT_BUNDLE / MANIFEST).read_bytes()),
         file_names=[],
         origin="installed",
         active=active,

@@ -154,7 +154,8 @@ def everything_seen(person, urls, case, batch, queries=None):
     return seen
 
 
-@pytest.mark.parametrize("role", ["reviewer", pytest.param("admin", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("role", ["reviewer", "admin"])
 def test_no_route_tells_a_blind_reviewer_anything(request, role, two_reads, reviewer, colleague, clinician):
     person = request.getfixturevalue(role)
     # The admin is also the uploader, who asked to read blind.

@@ -43,6 +43,7 @@ def everything_listed(person, query):
     return pages[0]["count"], ids, rows, [(each["previous"], each["next"]) for each in neighbours]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["triage", "confidence"])
 @pytest.mark.parametrize(
     ("role", "filters"),
@@ -57,6 +58,7 @@ def test_the_shortcut_changes_no_page(ranked, request, monkeypatch, order, role,
         assert everything_listed(person, query) == sorted_in_full
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opened", [0, 3, 4, 20])
 def test_a_blind_reviewers_triage_is_the_same_when_read_in_two_parts(ranked, reviewer, monkeypatch, opened):
     SiteSettings.objects.update(reads_required=2)

@@ -29,6 +29,7 @@ def test_a_copy_is_the_same_case_and_its_id_keeps_working(worker, clinician, out
     assert Patient.objects.count() == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 def test_any_mix_of_copies_in_any_order_gives_one_case_an_image(worker, admin, seed):
     def figures(sendings, dice=None):

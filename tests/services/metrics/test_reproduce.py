@@ -79,6 +79,7 @@ def equal(ours, theirs):
     return list(map(value, ours)) == pytest.approx(list(map(value, theirs)), nan_ok=True)
 
 
+@pytest.mark.slow
 def test_the_script_gives_every_figure(two_reads, reviewer, colleague, admin, tmp_path, monkeypatch, capsys):
     fill([reviewer, colleague, admin])
     monkeypatch.setattr(sys, "argv", ["reproduce.py", str(export := tmp_path / "export.csv")])

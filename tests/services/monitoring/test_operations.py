@@ -76,8 +76,8 @@ def test_backlogs_are_alerts_that_are_mailed_and_posted_once_and_end_by_themselv
     records.scored(confirmed="normal")
     records.queued()
     assert watch() == []
-    Case.objects.update(created_at=ago(hours=1))
-    Delivery.objects.update(created_at=ago(hours=1))
+    Case.objects.update(created_at=ago(days=1))
+    Delivery.objects.update(created_at=ago(days=1))
 
     assert sorted(watch()) == sorted(watch()) == ["deliveries", "queue"]
     assert [mail.to for mail in mailoutbox] == [["pacs@example.org"]] * 2
@@ -118,7 +118,7 @@ def test_promtool_accepts_the_metrics_and_the_rules(clinician, admin):
 
 
 def test_refusing_everything_is_an_outage_although_one_refusal_was_already_reported(site):
-    webhook, earlier = Webhook.objects.create(url="http://127.0.0.1:9/"), timezone.now() - timedelta(hours=1)
+    webhook, earlier = Webhook.objects.create(url="http://127.0.0.1:9/"), timezone.now() - timedelta(hours=6)
 
     def kinds_after(count, **fields):
         for _ in range(count):

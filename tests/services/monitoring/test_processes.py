@@ -8,6 +8,7 @@ from unittest.mock import Mock
 from uuid import uuid4
 
 import pytest
+from django.conf import settings as site_settings
 from django.core.management import CommandError, call_command
 from django.test import Client
 from django.utils import timezone
@@ -21,8 +22,8 @@ from tests.support.servers import ROOT
 Part = Process.Part
 
 
-def process(part, seconds_ago=0, **fields):
-    seen_at = timezone.now() - timedelta(seconds=seconds_ago)
+def process(part, leases_ago=0, **fields):
+    seen_at = timezone.now() - leases_ago * site_settings.LEASE
     return Process.objects.create(
         **{"id": uuid4(), "part": part, "host": socket.gethostname(), "pid": 1, "seen_at": seen_at, **fields}
     )
@@ -36,7 +37,7 @@ def open_alerts():
     return sorted(Alert.objects.filter(ending="").values_list("kind", "subject"))
 
 
-@pytest.mark.parametrize("end", [{"seconds_ago": 50}, {"state": "stopped"}, {"state": "crashed"}])
+@pytest.mark.parametrize("end", [{"leases_ago": 2}, {"state": "stopped"}, {"state": "crashed"}])
 def test_an_ended_sweep_and_receiver_are_reported(admin, end):
     process(Part.SWEEP, **end)
     process(Part.RECEIVER, **end)
@@ -64,10 +65,10 @@ def test_a_containers_check_is_not_satisfied_by_another_machines_sweep(site):
 def test_a_lost_worker_is_reported_until_a_new_one_replaces_it(site):
     process(Part.SWEEP)
     survivor = processes.Heartbeat(Part.WORKER)
-    survivor.started_at -= timedelta(hours=1)
-    process(Part.WORKER, 100, state="stopped")
+    survivor.started_at -= timedelta(days=1)
+    process(Part.WORKER, 3, state="stopped")
     assert red() == set()
-    process(Part.WORKER, 100)
+    process(Part.WORKER, 3)
     survivor()
     assert red() == {"processes"}
     processes.Heartbeat(Part.WORKER)()
@@ -76,7 +77,7 @@ def test_a_lost_worker_is_reported_until_a_new_one_replaces_it(site):
 
 def test_the_web_server_raises_and_emails_the_alert_for_a_dead_sweep(site, settings, mailoutbox):
     settings.SMTP_URL, settings.ALERT_EMAILS = "smtp://localhost", ["pacs@example.org"]
-    process(Part.SWEEP, 100)
+    process(Part.SWEEP, 3)
     watch = Watch()
     watch.stand_in()
     assert open_alerts() == []

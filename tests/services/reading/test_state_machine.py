@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import pytest
 from django.db import transaction
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -69,6 +70,7 @@ class ExpectedCase:
         return True
 
 
+@pytest.mark.slow
 def test_reading_follows_the_rules(reviewer, colleague, admin):
     people = [reviewer, colleague, admin]
     numbers = {person.user.pk: number for number, person in enumerate(people)}

@@ -8,6 +8,7 @@ from tests.support.reproducing import assert_reproduced
 from tests.support.validations import answer, call, export, started
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("targets", "reference", "comparisons"),
     [(["pneumonia"], "readers", 5), (["covid19"], "import", 5), (["effusion", "pneumonia"], "readers", 7)],

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import pytest
 from django.db import transaction
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
@@ -38,6 +39,7 @@ class Study:
         return who != self.adjudicator or len(set(self.reads)) == 2
 
 
+@pytest.mark.slow
 def test_validations_follow_the_rules_and_leave_routine_reading_alone(reviewer, colleague, admin):
     people = [reviewer, colleague, admin]
     numbers = {person.user.pk: number for number, person in enumerate(people)}

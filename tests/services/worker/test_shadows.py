@@ -132,6 +132,7 @@ def test_a_bundle_gives_the_same_result_in_shadow_as_in_the_pool(worker, admin, 
     assert records.fresh(case).result.version.active
 
 
+@pytest.mark.slow
 def test_activating_a_shadow_version_lets_the_retired_one_run_in_shadow(worker, admin, tmp_path):
     first = ModelVersion.objects.get()
     second = install(another_bundle(tmp_path / "bundle").folder, "--shadow")
@@ -163,6 +164,7 @@ def test_the_stored_picture_is_used_once_the_original_has_been_removed(worker, f
     assert state(admin, fellow)["failures"] == [{"reason": files.LOST, "count": 1}]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "reason"),
     [("spins", "longer than the limit of 1 seconds"), ("grows", "more memory than the limit of 4 GB")],
@@ -198,6 +200,7 @@ def test_a_score_that_is_not_a_probability_is_a_failure(worker, toy, admin, tmp_
     assert (case.scores.get(finding="pneumothorax"), case.scores.count()) == (good, 3)
 
 
+@pytest.mark.slow
 def test_a_model_that_keeps_crashing_is_paused_and_can_be_resumed(worker, toy, admin, reviewer):
     crashing, working = toy("aborts"), toy()
     upload(worker, *map(picture, range(7)))

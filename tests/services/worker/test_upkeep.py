@@ -20,7 +20,7 @@ from tests.support.phantom import film
 
 def test_a_clock_that_is_set_back_hides_no_dead_worker(worker, admin):
     worker.active_model()
-    later = timezone.now() + timedelta(hours=1)
+    later = timezone.now() + timedelta(days=1)
     Worker.objects.update(seen_at=later)
     Case.objects.filter(pk=records.queued().pk).update(status="running", claim=worker.id, lease_until=later)
     sweep.sweep()
@@ -30,7 +30,7 @@ def test_a_clock_that_is_set_back_hides_no_dead_worker(worker, admin):
 @pytest.mark.parametrize("was_dropped", [False, True])
 def test_a_worker_that_wakes_from_sleep_is_ready_again_on_its_next_turn(worker, was_dropped):
     scoring_loop.score_for_a_turn(worker)
-    Worker.objects.update(seen_at=timezone.now() - timedelta(hours=1))
+    Worker.objects.update(seen_at=timezone.now() - timedelta(days=1))
     if was_dropped:
         Worker.objects.all().delete()
 
