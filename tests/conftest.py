@@ -129,7 +129,8 @@ def worker(site, settings, imagenet, shipped_scorer, monkeypatch):
         return shipped_scorer if is_shipped else load(bundle, *options)
 
     monkeypatch.setattr(Scorer, "load", load_unless_shipped)
-    # The session has already checked the built-in model's files against their checksums.
+    # The session has already checked these large files against their checksums.
+    monkeypatch.setattr("classifier.services.worker.process.ensure_imagenet", lambda *_: imagenet)
     monkeypatch.setattr(installation, "Bundle", SimpleNamespace(open=lambda _: shipped_scorer.bundle))
     settings.IMAGENET_CACHE_DIR = imagenet.parent
     installation.install_shipped_model()

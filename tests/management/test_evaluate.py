@@ -71,6 +71,7 @@ def test_other_findings_are_measured_beside_the_three_classes(tmp_path):
     assert "leave out 3 images with other findings" in evaluate("--data", tmp_path / "manifest.csv")
 
 
+@pytest.mark.slow
 def test_the_shipped_model_still_does_what_its_card_says_of_a_source(corpus, tmp_path):
     header, *rows = (corpus / "manifest.csv").read_text(encoding="utf-8").splitlines()
     chosen = [

@@ -200,6 +200,7 @@ def test_the_probabilities_suit_a_site_where_pneumonia_is_rare(parent, tmp_path)
     assert 1 - answers(candidate, features_of(unseen, 2))[:, 0].mean() == pytest.approx(0.1, abs=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("images", "every", "wrong"), [(60, 5, 0), (800, 12, 0), (1500, 8, 0.05)])
 def test_training_keeps_the_sensitivity_and_calibrates_where_pneumonia_is_rare(
     parent, tmp_path, images, every, wrong
@@ -261,6 +262,7 @@ def test_a_report_that_the_model_firmly_contradicts_pulls_less_than_a_confirmed_
     assert confirmed[0, 0] / 10 < reported[0, 0] < 0
 
 
+@pytest.mark.slow
 def test_reports_with_mistakes_win_back_errors_and_keep_the_naming_of_covid19(parent, tmp_path):
     labels = np.arange(600) % 3
     stated = (labels > 0) ^ (np.random.default_rng(0).permutation(600) < 60)
