@@ -57,8 +57,8 @@ def corpus(shared):
 @pytest.fixture
 def site(db, settings, tmp_path, request, monkeypatch):
     """Set up an empty site in this process, with its own file store."""
-    # Leases and retry delays derive from this setting, and none may run out because the machine is slow.
-    settings.LEASE = timedelta(minutes=10)
+    # No lease, retry delay or worker's turn may run out because the machine is slow.
+    settings.LEASE, settings.SCORING_TURN = timedelta(minutes=10), timedelta(minutes=5)
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
     store = {**settings.STORAGES["default"], "OPTIONS": {"location": tmp_path / "files"}}
     settings.STORAGES = {**settings.STORAGES, "default": store}

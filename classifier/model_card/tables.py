@@ -7,7 +7,7 @@ from typing import Any
 from classifier.labels import COVID19, LABEL_NAMES, LABELS, NORMAL, OTHER_FINDING, TRAINING_LABELS
 
 Figures = Mapping[str, Any]
-UNDEFINED = "undefined"
+UNDEFINED = "\N{EN DASH}"
 FEWEST_TO_COMPARE = 30
 VERIFIED_ADULTS = "test, adults with verified labels"
 IMAGE_KINDS = {**LABEL_NAMES, OTHER_FINDING: "Other finding"}

@@ -17,6 +17,31 @@ print(case.uuid)
 """
 
 
+def test_confirming_labels_on_the_dashboard_neither_moves_its_rows_nor_leaves_it(new_site, visit):
+    site = new_site(PYTHONPATH=str(ROOT)).serve("--no-worker")
+    site.add_person("lead", "admin")
+    site.query(
+        "from tests.support import records\nfor each in ['normal', 'covid19'] * 2: records.scored(each)"
+    )
+    page = visit(site, "lead")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    page.goto("/dashboard/")
+    rows = page.locator("#results tbody tr")
+    place = rows.first.bounding_box()["y"]
+
+    for count, label in enumerate(("COVID-19", "Normal", "Normal"), 1):
+        rows.nth(count - 1).get_by_role("button", name=label).click()
+        expect(page.get_by_role("heading", name="Confusion matrix")).to_contain_text(f"n = {count}")
+        assert rows.first.bounding_box()["y"] == place
+
+    # Press a button of the new row at the earliest moment that a person could.
+    page.evaluate("""() => document.addEventListener("htmx:afterSwap", () => setTimeout(() =>
+        document.querySelector("#results tbody tr:last-child [value=covid19]").click()), { once: true })""")
+    rows.last.get_by_role("button", name="Normal").click()
+    expect(rows.last.get_by_role("button", name="COVID-19")).to_have_attribute("aria-pressed", "true")
+    assert page.url == f"{site.url}/dashboard/"
+
+
 def test_the_dashboard_the_label_buttons_and_a_forms_error_need_no_scrolling(new_site, visit):
     site = new_site(PYTHONPATH=str(ROOT)).serve("--no-worker")
     site.add_person("lead", "admin")

@@ -142,7 +142,7 @@ def test_blind_upload_the_other_keys_and_the_viewer(site, visit):
     assert showing(page) == third
 
     page.goto(f"/cases/{first}/")
-    expect(page.locator("#reading")).to_contain_text("Effusion")
+    expect(page.locator("#reads")).to_contain_text("Effusion")
     readout, canvas = page.locator("[data-readout]"), page.locator("canvas")
     expect(readout).to_contain_text("W 4095")
     page.get_by_label("Heat map").fill("0")

@@ -29,6 +29,6 @@ def test_a_bundle_that_records_nothing_claims_nothing(shipped):
 
 
 def test_an_undefined_figure_is_never_zero():
-    assert percent({"value": None, "low": None, "high": None, "n": 0}) == "undefined"
+    assert percent({"value": None, "low": None, "high": None, "n": 0}) == "\N{EN DASH}"
     measured = {"value": 0.25, "low": 0.1, "high": 0.5, "n": 8}
     assert (percent(measured), count(measured)) == ("25.0% (10.0 to 50.0)", "2 of 8")

@@ -62,8 +62,7 @@ def test_an_export_records_its_cases_filters_and_count_beyond_their_erasure(revi
 
 
 def test_the_trail_filters_by_date(admin):
-    records.scored()
-    today = timezone.localdate()
+    today = timezone.localdate(AuditEvent.objects.get(case=records.scored().uuid, action="uploaded").at)
 
     assert "<td>Uploaded" in admin.text("/audit/", {"date_from": today, "date_to": today})
     assert "<td>Uploaded" not in admin.text("/audit/", {"date_to": "2001-01-01"})

@@ -1,9 +1,10 @@
 """Reviewers see a report, correct its labels and spot-check the extraction. Admins extend the phrases."""
 
 import re
+from datetime import timedelta
 
 from classifier.models import Finding, PhraseList, SpotCheck
-from classifier.services.radiology import extraction
+from classifier.services.radiology import extraction, spot_checks
 from tests.support import records
 from tests.support.report_texts import CLEAR, EFFUSION, GERMAN, PNEUMONIA, case_with, labels_of, send
 from tests.support.validations import started
@@ -155,7 +156,8 @@ def test_added_phrases_apply_to_stored_reports_and_can_be_taken_back(admin):
     assert add_phrases(admin, "no_such_finding", "blob").status_code == 409
 
 
-def test_a_slow_double_click_does_not_pass_the_next_report(reviewer):
+def test_a_slow_double_click_does_not_pass_the_next_report(reviewer, monkeypatch):
+    monkeypatch.setattr(spot_checks, "SHORTEST_READING", timedelta(hours=1))
     case = case_with(CLEAR)
     reviewer.post("/radiology-reports/spot-check/")
 
