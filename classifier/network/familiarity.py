@@ -45,9 +45,10 @@ class Familiarity:
 
 
 def fit_familiarity(train: Floats, groups: NDArray[np.generic], val: Floats) -> Weights:
-    """Fit the domain centres and covariance to `train`, and the radius to `val`.
+    """Estimate each group's centre and the covariance from the features in `train`.
 
-    The radius needs held-out images, because training images lie closer to the centres than new ones do.
+    The radius, which is the distance from a centre beyond which an image counts as unfamiliar, is estimated
+    from `val`. It needs held-out images, because training images lie closer to the centres than new ones do.
     """
     points = _evened(train)
     _, group_of, sizes = np.unique(groups, return_inverse=True, return_counts=True)

@@ -40,7 +40,7 @@ def check() -> None:
 
 
 def _review(version: int, outcomes: Outcomes, latest_day: int) -> bool:
-    """Clear the alerts whose falls are over, or else raise alerts for new falls.
+    """Clear each alert whose fall in agreement is over. If there is none, raise alerts for new falls.
 
     Return whether any alert was cleared. The caller must then review again to find new falls.
     """
