@@ -40,9 +40,10 @@ def check() -> None:
 
 
 def _review(version: int, outcomes: Outcomes, latest_day: int) -> bool:
-    """Clear each alert whose fall in agreement is over. If there is none, raise alerts for new falls.
+    """Clear the alerts whose falls in agreement are over, and raise alerts for new falls.
 
-    Return whether any alert was cleared. The caller must then review again to find new falls.
+    Return whether any alert was cleared. The caller must then review again, because a measure (sensitivity
+    or specificity) that had an alert cleared was not searched for new falls.
     """
     own = Alert.objects.filter(kind=KIND, fall__version=version)
     known = {_episode(each): each for each in [*own.filter(ending=""), *own.exclude(ending="")[:MOST_ENDED]]}
