@@ -7,6 +7,8 @@ from django import template
 from django.utils.html import format_html
 
 from classifier.labels import DISCLAIMER, NEGATIVE, NORMAL, OTHER_FINDING, POSITIVE, RESULT_NAMES, SIDE_NAMES
+from classifier.model_card.tables import Figures
+from classifier.model_card.tables import count as count_in_words
 from classifier.models import Case, Finding, Label, ModelVersion, Participant, Peer, User, Webhook
 from classifier.models.connections import RESTORED
 from classifier.services import blinding
@@ -15,6 +17,7 @@ from classifier.services.metrics.subgroups import Group
 from classifier.services.radiology import spot_checks
 from classifier.services.reading import objections
 from classifier.services.site import checklist, health
+from classifier.stats.intervals import Estimate
 from classifier.stats.summary import Summary
 from classifier.views import menu
 from classifier.views.uploads import CHECKLIST_COOKIE
@@ -23,11 +26,24 @@ register = template.Library()
 
 UNDEFINED = format_html('<span class="muted" title="{}">\N{EN DASH}</span>', "This cannot be calculated.")
 SHADES = 5
+FEWEST_FOR_A_PERCENTAGE = 10
 
 
 @register.filter
 def share(value: float | None) -> str:
     return UNDEFINED if value is None else f"{value:.1%}"
+
+
+@register.filter
+def is_few(cases: int) -> bool:
+    """Return whether a figure from this many cases should be played down, or shown as a count."""
+    return cases < FEWEST_FOR_A_PERCENTAGE
+
+
+@register.filter
+def as_count(proportion: Estimate | Figures) -> str:
+    """Format a proportion as a count, such as "7 of 9". Monitoring stores its estimates as dictionaries."""
+    return count_in_words(vars(proportion) if isinstance(proportion, Estimate) else proportion)
 
 
 @register.filter

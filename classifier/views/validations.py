@@ -77,13 +77,15 @@ def detail(request: Request, pk: int) -> HttpResponse:
         selection = selection_of(validation.filters)
         drawn = plans.draw(validation, selection)
         sizes = plans.sizes(validation, drawn.films_a_patient)
+        ready = readiness.of(validation, drawn)
         context |= {
             "plan": plans.in_words(validation, selection),
             "flow": drawn.flow,
             "sizes": sizes,
             "underpowered": sum(needed > len(drawn.cases) for _, needed in sizes),
             "people": plans.people_of(validation),
-            "ready": readiness.of(validation, drawn),
+            "ready": ready,
+            "lacking_scores": ready.lacking_scores(validation.versions.defer("manifest"), len(drawn.cases)),
         }
         return render(request, "validations/draft.html", context)
     is_blind = blinding.is_blind_to(user, validation)

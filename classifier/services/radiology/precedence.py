@@ -31,7 +31,7 @@ def has_only_a_date(report: RadiologyReport) -> bool:
 
 
 def _placed_at(report: RadiologyReport) -> datetime:
-    """Return the time used to sort a version.
+    """Return the time by which this version of a report is ordered among the others.
 
     A report that has only a date sorts at the start of that day, unless it is a withdrawal.
     """

@@ -1,12 +1,13 @@
 """Counts the references and scores that a draft's cohort has, so that gaps show before it is locked."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from more_itertools import chunked
 
 from classifier.labels import UNCERTAIN
-from classifier.models import Case, Validation
+from classifier.models import Case, ModelVersion, Validation
 from classifier.services import blinding
 from classifier.services.metrics.results import results_of
 from classifier.services.validations import plans, references
@@ -22,6 +23,18 @@ class Readiness:
     """The number of images with a score, by finding and then by model."""
     seen: dict[str, int]
     """The number of images that each reader or adjudicator could not read blind, by username."""
+
+    def lacking_scores(
+        self, versions: Iterable[ModelVersion], images: int
+    ) -> list[tuple[ModelVersion, str, int]]:
+        """Return each model that cannot run here and lacks scores, with the finding and its count."""
+        return [
+            (version, code, counts[version.name])
+            for version in versions
+            if not version.kind.scores_images
+            for code, counts in self.scores.items()
+            if counts.get(version.name, images) < images
+        ]
 
 
 def of(validation: Validation, drawn: plans.Draw) -> Readiness:
