@@ -34,7 +34,7 @@ from classifier.views.common import (
     page_of,
     visible_cases,
 )
-from classifier.views.empty import why_empty
+from classifier.views.empty import NO_CASES, NO_MATCH, NO_SAMPLES, why_empty
 from classifier.views.forms import OperatingPointForm, ReportForm
 from classifier.views.repeats import once
 
@@ -191,6 +191,10 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
     }
     if not chosen.is_valid():
         return render(request, "dashboard/base.html", context, status=400)
+    if chosen.chosen["samples"] and not context["has_samples"]:
+        without_cases = NO_SAMPLES
+    else:
+        without_cases = NO_MATCH if query.keys() - {"target"} else NO_CASES
     context |= {
         "cohort": chosen.pooled,
         "in_words": list(chosen.in_words()),
@@ -198,7 +202,7 @@ def dashboard(request: Request, tab: str = "overview") -> HttpResponse:
         "targets": _targets(chosen.pooled, chosen.form.fields["target"].choices),
         "models": _models(chosen.pooled),
         # This needs a query, so it is passed uncalled. The template calls it only if the tab is empty.
-        "why_empty": partial(why_empty, chosen.pooled, narrowed=bool(query.keys() - {"target", "samples"})),
+        "why_empty": partial(why_empty, chosen.pooled, without_cases),
     }
     if tab in ("curves", "threshold") and not chosen.pooled.has_numbers:
         return render(request, "dashboard/no_numbers.html", context | {"reason": NO_NUMBERS})

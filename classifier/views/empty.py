@@ -45,19 +45,21 @@ CAUSES = {
     Standing.DISPUTED: Cause("These cases await adjudication.", "worklist", "Start reading"),
     Standing.WAITING: Cause("These cases are still waiting for the model."),
 }
+NO_CASES = Cause("There are no cases yet.", "upload", "Upload X-rays")
+NO_SAMPLES = Cause("The public samples have not been loaded.")
+NO_MATCH = Cause("No case passes these filters.")
 
 
-def why_empty(cohort: Cohort, narrowed: bool) -> Cause | None:
-    """Return why the cohort has no figures, or None if it has some."""
+def why_empty(cohort: Cohort, without_cases: Cause) -> Cause | None:
+    """Return why the cohort has no figures, or None if it has some.
+
+    `without_cases` is the cause to return if the cohort has no cases at all.
+    """
     standings = set(cohort.cases.order_by().values_list("standing", flat=True).distinct())
     if Standing.COUNTED in standings:
         return None
     if not standings:
-        return (
-            Cause("No case passes these filters.")
-            if narrowed
-            else Cause("There are no cases yet.", "upload", "Upload X-rays")
-        )
+        return without_cases
     if not (cohort.version or cohort.follows_from_label):
         return Cause(
             "No model has scores for this finding.",

@@ -405,6 +405,7 @@ def test_the_threshold_starts_at_that_of_the_version_whose_scores_are_measured(r
 
 def test_an_empty_dashboard_says_what_it_lacks(reviewer):
     assert "The public samples have not been loaded" in reviewer.text("/dashboard/?samples=true")
+    assert "The public samples have not been loaded" in reviewer.text("/dashboard/classes/?samples=true")
 
     records.score(records.scored(confirmed="normal"), records.vendor(effusion=0.5), effusion=0.9)
 
